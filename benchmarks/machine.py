@@ -26,9 +26,9 @@ def describe() -> str:
 def _best_time(body: Function, context: np.ndarray) -> float:
     """Of running `body` once on each thread."""
     code = jit.load(body.text(), ["body"])
-    signature = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 3)
+    signature = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 4)
     loop = signature(threads.PARALLEL_FOR.address())
-    arguments = code["body"], context.ctypes.data, threads.get_num_threads()
+    arguments = code["body"], context.ctypes.data, threads.get_num_threads(), 0
     best, stop = float("inf"), time.perf_counter() + 0.4
     while (start := time.perf_counter()) < stop:
         loop(*arguments)

@@ -10,39 +10,29 @@ A job is a row of words: the fields below, the kernel's arguments, and then each
 
 from __future__ import annotations
 
-import sys
-
 from compiler.backend import jit, runtime, threads
-from compiler.backend.ssa import I1, I32, I64, PTR, Function, Record, ceil_divide, intrinsic, select
+from compiler.backend.ssa import I1, I32, I64, PTR, Function, Record, ceil_divide, intrinsic
 from compiler.lowering.parallel import CHUNK_WORK
 
 MAX_CHUNKS = 32
 JOB = {"chunks": I64, "step": I64, "trips": I64, "state": PTR, "kernel": PTR}
-JOB |= {"long": I64, "begun": I64, "ended": I64}
-LONG_WORK = 1 << 30  # a chunk of such a job may take long enough to keep Ctrl-C waiting
-_YIELD = "@SwitchToThread" if sys.platform == "win32" else "@sched_yield"
+
+
+def _poll() -> Function:
+    f = Function("poll_job", I32, job=PTR)
+    f.ret(f.call(I32, runtime.POLL.name, Record(JOB, f.parameters[0])["state"], 0))
+    return f
 
 
 def _run_chunk() -> Function:
     f = Function("run_chunk", I32, job=PTR, chunk=I64, thread=I64)
     (address, chunk, thread), job = f.parameters, Record(JOB, f.parameters[0])
+    status = f.call(I32, runtime.POLL.name, job["state"], thread)
+    with f.when(status.ne(runtime.DONE)):
+        f.ret(status)
     start = chunk * job["step"]
     stop = intrinsic("smin", start + job["step"], job["trips"])
-    arguments = job["state"], address, thread, chunk, start, stop
-    with f.when(job["long"].eq(0)):
-        f.ret(f.call(I32, job["kernel"], *arguments))
-    job.field("begun").atomically("add", 1)
-    status = f.variable(f.call(I32, job["kernel"], *arguments))
-    job.field("ended").atomically("add", 1)
-    # Only the calling thread sees signals, so it waits for the others here, where it can look.
-    with (
-        f.when(thread.eq(0) & job.field("begun").watch().eq(job["chunks"])),
-        f.repeat() as go_on_if,
-    ):
-        go_on_if(status.load().eq(runtime.DONE) & (job.field("ended").watch() < job["chunks"]))
-        f.call(I32, _YIELD)
-        status.store(f.call(I32, runtime.POLL.name, job["state"], 0, runtime.SIGNAL_WORK >> 14))
-    f.ret(status.load())
+    f.ret(f.call(I32, job["kernel"], job["state"], address, thread, chunk, start, stop))
     return f
 
 
@@ -62,15 +52,14 @@ def _share() -> Function:
         f.ret(f.call(I32, kernel, state, address, 0, 0, 0, trips))
     step = ceil_divide(trips, lanes << doublings) * lanes  # whole vectors
     job.update(chunks=ceil_divide(trips, step), step=step, trips=trips, state=state, kernel=kernel)
-    job.update(long=select((work >= LONG_WORK) | (work < 0), 1, 0), begun=0, ended=0)
-    body = f.symbol("@run_chunk")
-    f.ret(f.call(I32, threads.PARALLEL_FOR.name, body, address, job["chunks"]))
+    body, poll = f.symbol("@run_chunk"), f.symbol("@poll_job")
+    f.ret(f.call(I32, threads.PARALLEL_FOR.name, body, address, job["chunks"], poll))
     return f
 
 
 SHARE = jit.shared(
     "@share",
     "declare i32 @share(ptr, ptr, ptr, i64, i64, i64) nounwind",
-    lambda: "\n".join([f"declare i32 {_YIELD}()", _run_chunk().text("internal"), _share().text()]),
+    lambda: "\n".join([_poll().text("internal"), _run_chunk().text("internal"), _share().text()]),
     [runtime.POLL, runtime.SPEND, threads.PARALLEL_FOR],
 )

@@ -304,7 +304,7 @@ class Emitter:
         self.work.store(total)
         with self.f.when(RULES["u"]["greater"](total, total.like(runtime.POLL_WORK)), rarely=True):
             self.work.store(0)
-            self.pass_on(self.call(I32, runtime.POLL, self.state.address, self.thread, total))
+            self.pass_on(self.call(I32, runtime.POLL, self.state.address, self.thread))
 
     # Elementwise ops
 

@@ -8,7 +8,8 @@ the process. Our own passes have already fused and vectorised the loops, so LLVM
 would only make the user wait.
 
 llvmlite hands over C++ objects, and freeing them in the wrong order kills the process. So none of
-them leaves this file, and none is left to the garbage collector.
+them leaves this file, none is left to the garbage collector, and all are handled on a thread of
+their own, where no KeyboardInterrupt can come between two steps.
 """
 
 import functools
@@ -16,29 +17,34 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 from typing import ParamSpec, TypeVar
 
 import llvmlite.binding as llvm
 
 from compiler.backend.target import Target, host
 
-__all__ = ["Code", "Routine", "assembly", "load", "once", "optimised", "prelude", "shared"]
+__all__ = ["Code", "Routine", "assembly", "load", "once", "prelude", "shared"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+STACK_BYTES = 16 << 20  # LLVM recurses
+
 # llvmlite's own lock, which it takes around each call. With a second lock of ours, a finaliser
 # that runs during such a call could take the two in the opposite order.
 _lock: threading.RLock = llvm.ffi.lib._lock._lock
+_building = threading.RLock()  # for `once`. It may be held while waiting for the other, not after.
 if hasattr(os, "register_at_fork"):
     # Fork only between compiles, or the child would inherit LLVM half-way through one. An RLock
     # knows its owner by thread id, which the forking thread keeps in the child.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+    for _each in (_lock, _building):  # the last to register is the first to be taken
+        os.register_at_fork(
+            before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release
+        )
 
 
 @dataclass(frozen=True)
@@ -79,14 +85,14 @@ def once(build: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(build)
     def locked(*args: P.args, **kwargs: P.kwargs) -> T:
-        with _lock:
+        with _building:
             return cached(*args, **kwargs)
 
     return locked
 
 
 def load(
-    text: str,
+    text: str | Sequence[str],
     exports: Iterable[str],
     routines: Iterable[Routine] = (),
     imports: Mapping[str, int] | None = None,
@@ -94,6 +100,9 @@ def load(
     effort: int = 2,
 ) -> Code:
     """Compile `text` for this processor and link it into the process.
+
+    Several texts are compiled one by one and may call each other, so that LLVM has a long program
+    only a piece at a time.
 
     A declared symbol is sought among `routines` and `imports`, and then in the process, which has
     libm and CPython. `effort` is the level of LLVM's code generator, from 0 to 2. At 0, as in a
@@ -108,15 +117,9 @@ def load(
         library.export_symbol(name)
 
     target = host()
-    with _module(text, target) as module:
-        library.add_object_img(_machine(target, effort).emit_object(module))
-
-    # A linker never forgets a library, so each piece of code has its own and takes it along.
-    with _lock, ExitStack() as owned:
-        linker = llvm.create_lljit_compiler(_machine(target, effort), use_jit_link=_NEAR)
-        owned.enter_context(linker)
-        tracker = owned.enter_context(library.link(linker, "code"))
-        return Code({name: tracker[name] for name in exports}, owned.pop_all().close)
+    for piece in [text] if isinstance(text, str) else text:
+        library.add_object_img(_object(piece, target, effort))
+    return _link(library, exports, target, effort)
 
 
 def shared(
@@ -128,17 +131,64 @@ def shared(
     return Routine(name, (declaration,), lambda: code(host())[name[1:]])
 
 
-def optimised(text: str, target: Target | None = None) -> str:
-    """The LLVM IR that the code generator is given."""
-    with _module(text, target or host()) as module:
-        return str(module)
-
-
 def assembly(text: str, target: Target | None = None) -> str:
     """The assembly that `text` becomes, on any target."""
-    target = target or host()
+    return _assembly(text, target or host())
+
+
+def _aside(work: Callable[P, T]) -> Callable[P, T]:
+    """Runs `work` on a new thread, with the lock. Ctrl-C ends the wait, and the thread goes on."""
+
+    @functools.wraps(work)
+    def start_and_wait(*args: P.args, **kwargs: P.kwargs) -> T:
+        outcome: SimpleQueue[T | Exception] = SimpleQueue()
+
+        def run() -> None:
+            try:
+                with _lock:
+                    outcome.put(work(*args, **kwargs))
+            except Exception as error:
+                outcome.put(error)
+
+        usual = threading.stack_size(STACK_BYTES)
+        try:
+            # Not a daemon: the process must not take LLVM down around it at exit.
+            threading.Thread(target=run, name="LLVM", daemon=False).start()
+        except RuntimeError:  # no more threads are allowed
+            run()
+        finally:
+            threading.stack_size(usual)
+        while True:
+            with suppress(Empty):  # on Windows, a wait without an end is deaf to Ctrl-C
+                result = outcome.get(timeout=0.1)
+                break
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    return start_and_wait
+
+
+@_aside
+def _object(text: str, target: Target, effort: int) -> bytes:
+    with _module(text, target) as module:
+        return bytes(_machine(target, effort).emit_object(module))
+
+
+@_aside
+def _assembly(text: str, target: Target) -> str:
     with _module(text, target) as module:
         return str(_machine(target, 2).emit_assembly(module))
+
+
+@_aside
+def _link(library: llvm.JITLibraryBuilder, exports: list[str], target: Target, effort: int) -> Code:
+    # A linker never forgets a library, so each piece of code has its own and takes it along.
+    with ExitStack() as owned:
+        linker = llvm.create_lljit_compiler(_machine(target, effort), use_jit_link=_NEAR)
+        owned.enter_context(linker)
+        tracker = owned.enter_context(library.link(linker, "code"))
+        return Code({name: tracker[name] for name in exports}, owned.pop_all().close)
 
 
 # LLVM's newer linker keeps code and constants together, so a constant is one short load away. On
@@ -146,7 +196,7 @@ def assembly(text: str, target: Target | None = None) -> str:
 _NEAR = sys.platform != "win32"
 
 
-@once
+@functools.cache
 def _machine(target: Target, effort: int) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
@@ -160,7 +210,7 @@ def _machine(target: Target, effort: int) -> llvm.TargetMachine:
 def _module(text: str, target: Target) -> Iterator[llvm.ModuleRef]:
     """Parse, verify and tidy, in a context of its own: a context keeps every constant it saw."""
     machine = _machine(target, 2)
-    with _lock, llvm.create_context() as context, machine.target_data as layout:
+    with llvm.create_context() as context, machine.target_data as layout:
         header = f'target datalayout = "{layout}" target triple = "{machine.triple}" '
         with llvm.parse_assembly(header + text, context) as module:
             module.verify()  # the passes and the code generator crash on bad IR

@@ -22,9 +22,10 @@ from compiler.backend.loops import LoopWriter, lanes_of
 from compiler.backend.ssa import I1, Type, Value, intrinsic, select
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.op import Op
+from compiler.ir.polynomials import leaves_of
 from compiler.ir.structured import if_
 from compiler.kernels.ops import LOAD
-from compiler.lowering.access import work, work_of_trip
+from compiler.lowering.access import walk, work
 from compiler.lowering.loops import EMPTY, LOOP, PREFETCH, STORE
 
 MAX_STACK_BYTES = 3072  # for a kernel's rows; Windows needs a probe for larger frames
@@ -36,6 +37,16 @@ _ACCESSES: dict[Op, tuple[Callable, Callable]] = {
 }
 
 
+def may_be_long(kernel: Binding) -> bool:
+    amount, inside = work(kernel), list(walk(kernel))
+    if not isinstance(amount, int) or amount > runtime.LONG_WORK:
+        return True
+    # `work` only guesses at an extent that the kernel computes or reads from an array.
+    computed = {result for each in inside for result in each.results}
+    extents = (n for each in inside if each.op is LOOP for n in each.attrs["shape"])
+    return any(leaf in computed for n in extents for leaf in leaves_of(n))
+
+
 class KernelEmitter(Emitter):
     def __init__(self, unit: Unit, name: str, **parameters: Type) -> None:
         super().__init__(unit, name, **parameters)
@@ -45,12 +56,9 @@ class KernelEmitter(Emitter):
 
     def kernel(self, loop: Binding, chunk: tuple[Value, Value] | None = None) -> list[Value]:
         """The whole loop or some of its trips. Sums come out in their wide dtype."""
-        amount = work(loop)
-        self.polls = not isinstance(amount, int) or amount > runtime.SIGNAL_WORK
+        self.polls = may_be_long(loop)
         self.work = self.f.variable(0)
-        if self.polls and chunk:
-            self.spend(self.size(work_of_trip(loop)) * (chunk[1] - chunk[0]))
-        totals = LoopWriter(self, loop, self.block, self.polls).write(chunk, wide=True)
+        totals = LoopWriter(self, loop, self.block, self.polls).write(chunk, outermost=True)
         self.unit.frame_size = max(self.unit.frame_size, len(self.buffers))
         return totals
 

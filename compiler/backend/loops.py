@@ -34,6 +34,7 @@ from compiler.lowering.loops import LOOP, STORE
 from compiler.lowering.vectors import lane_dtype
 
 BLOCK_TRIPS = 32
+POLL_TRIPS = 1024  # in a block of a loop that has no totals
 
 Bound = Value | int
 
@@ -95,8 +96,10 @@ class LoopWriter:
         self.polls_each_trip = polls and has_loops and not loop.attrs["unrolled"]
         self.polls_each_block = polls and not has_loops
 
-    def write(self, chunk: tuple[Value, Value] | None = None, wide: bool = False) -> list[Value]:
-        """The whole loop or a chunk of its trips. The totals may be asked for in wide dtypes."""
+    def write(
+        self, chunk: tuple[Value, Value] | None = None, outermost: bool = False
+    ) -> list[Value]:
+        """The whole loop or a chunk of its trips. An outermost one gives totals in wide dtypes."""
         e, first, extent = self.e, self.loop.attrs["start"], self.extent
         start, stop = chunk or (
             n if isinstance(n, int) else e.size(n) for n in (first, first + extent)
@@ -105,11 +108,13 @@ class LoopWriter:
             self.divide_early()
         is_long = not isinstance(extent, int) or extent > 2 * BLOCK_TRIPS * self.count
         hows = self.loop.attrs["combine"]
-        if is_long and hows and (self.polls_each_block or "sum" in hows):
+        # An inner loop that only stores whole vectors is no longer than a row in memory.
+        must_poll = self.polls_each_block and (hows or self.count == 1 or outermost)
+        if is_long and (must_poll or "sum" in hows):
             values = self.in_blocks(start, stop)
-            return values if wide else list(map(Total.narrow, self.totals, values))
+            return values if outermost else list(map(Total.narrow, self.totals, values))
         values = self.trips(start, stop)
-        return list(map(Total.widen, self.totals, values)) if wide else values
+        return list(map(Total.widen, self.totals, values)) if outermost else values
 
     def divide_early(self) -> None:
         """Computes the quotients that the loop does not change. LLVM would leave them in it."""
@@ -121,7 +126,7 @@ class LoopWriter:
                     self.e.factor(factor)
 
     def in_blocks(self, start: Bound, stop: Bound) -> list[Value]:
-        e, step = self.e, BLOCK_TRIPS * self.count
+        e, step = self.e, (BLOCK_TRIPS if self.totals else POLL_TRIPS) * self.count
         variables = [total.wide.start(self.f, self.width // self.count) for total in self.totals]
         with self.f.loop(start, stop, step) as first, e.scope():
             if self.polls_each_block:

@@ -18,14 +18,15 @@ import numpy as np
 from compiler.backend import jit
 from compiler.backend.emitter import Unit
 from compiler.backend.layout import lay_out
+from compiler.backend.machine import total_memory
 from compiler.backend.program import ENTRY, write_program
 from compiler.backend.target import host
-from compiler.backend.workspace import Workspace, memory_limit
+from compiler.backend.workspace import Workspace
 from compiler.backend.wrapper import write_call, write_flatten
 from compiler.errors import VerifyError
 from compiler.ir.arguments import bind_arguments
 from compiler.ir.module import Module, rich_display
-from compiler.ir.nodes import Data
+from compiler.ir.nodes import Data, cached
 from compiler.ir.types import StaticType, TupleType, Type, as_dtype
 
 __all__ = ["Native", "compile_module"]
@@ -63,7 +64,7 @@ class Native:
 
         self.flat = with_globals(self.attempt, otherwise=otherwise)
 
-    @functools.cached_property
+    @cached
     def _flatten(self) -> Callable[[tuple], tuple | None]:
         return write_flatten(self.module.interface)
 
@@ -79,7 +80,7 @@ class Native:
     def measure(self, args: tuple, kwargs: dict[str, Any]) -> Workspace:
         """A new workspace, as one call leaves it."""
         workspace = self.new_workspace()
-        workspace.keep = memory_limit()
+        workspace.keep = total_memory()
         self.call_in(workspace, args, kwargs)
         return workspace
 
@@ -87,7 +88,7 @@ class Native:
         """The memory that a call needs besides its arguments and results. It runs the call."""
         return self.measure(args, kwargs).used_bytes
 
-    @functools.cached_property
+    @cached
     def assembly(self) -> str:
         return jit.assembly(self.llvm_ir, self.unit.target)
 

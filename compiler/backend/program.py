@@ -12,7 +12,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -27,9 +27,11 @@ from compiler.ir import structured
 from compiler.ir.module import Module
 from compiler.ir.nodes import Atom, Binding, Block, Const, Function, type_of
 from compiler.ir.op import constant
+from compiler.ir.polynomials import Size
 from compiler.ir.types import INT, TAPE
 from compiler.kernels.ops import LOAD
 from compiler.lowering.access import work
+from compiler.lowering.buffers import ASSIGN
 from compiler.lowering.liveness import outside_kernels
 from compiler.lowering.loops import LOOP, PRODUCT, STORE, VIEW, is_array
 
@@ -65,15 +67,22 @@ def type_in_register(type_: Any) -> Type:
     return PTR if type_ == TAPE or type_.shape else register_type(type_.dtype)
 
 
+def _work(binding: Binding) -> Size:
+    return type_of(binding.operands[0]).size if binding.op is ASSIGN else work(binding)
+
+
+def _is_small(amount: Size) -> TypeGuard[int]:
+    return isinstance(amount, int) and amount <= runtime.POLL_WORK
+
+
 def _steady_work(block: Block) -> int:
-    """The work of a block, but for its loops and large kernels, which count their own."""
+    """The work of a block, but for its loops, large kernels and copies, which count their own."""
     total = 8
     for binding in block.bindings:
         if binding.op is structured.if_:
             total += sum(map(_steady_work, binding.blocks))
         elif binding.op not in (structured.for_loop, structured.while_loop):
-            amount = work(binding)
-            total += amount if isinstance(amount, int) and amount <= runtime.POLL_WORK else 0
+            total += amount if _is_small(amount := _work(binding)) else 0
     return total
 
 
@@ -168,6 +177,8 @@ class FunctionEmitter(Emitter):
         op, operands = binding.op, binding.operands
         if op in (LOOP, PRODUCT):
             return self.kernel(binding)
+        if op is ASSIGN:
+            self.spend_if_large(binding)
         if op in self.homes.writers:
             return self.homes.writers[op](binding)
         if op is LOAD:
@@ -205,12 +216,14 @@ class FunctionEmitter(Emitter):
             self.fail_if(count < 0, "value", "cannot shift by {}, which is negative", count)
         return [value]
 
+    def spend_if_large(self, binding: Binding) -> None:
+        if not _is_small(amount := _work(binding)):
+            self.pass_on(self.call(I32, runtime.SPEND, self.state.address, self.size(amount, None)))
+
     def kernel(self, binding: Binding) -> list[Value]:
         launch.check_sizes(self, binding)
-        amount = work(binding)
-        is_large = not isinstance(amount, int) or amount > runtime.POLL_WORK
-        if is_large and not binding.attrs.get("threads"):
-            self.pass_on(self.call(I32, runtime.SPEND, self.state.address, self.size(amount, None)))
+        if not binding.attrs.get("threads"):  # or `share` does
+            self.spend_if_large(binding)
         began = self.f.call(I64, "@llvm.readcyclecounter") if self.unit.timed else None
         results = []
         if binding.op is PRODUCT:

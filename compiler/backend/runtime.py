@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -40,7 +41,8 @@ from compiler.backend.threads import MAX_THREADS
 DONE, FAILED, INTERRUPTED, TOO_DEEP, WRONG_LAYOUT, OUT_OF_MEMORY = 0, 1, 2, 3, 4, -1
 
 POLL_WORK = 1 << 17  # a call that does less never lets go of the GIL
-SIGNAL_WORK = 1 << 27  # some milliseconds; taking the GIL more often would wait on other threads
+LONG_WORK = 1 << 27  # a kernel that does more polls as it goes
+SIGNAL_MILLISECONDS = 20  # taking the GIL more often would be a wait on Python's other threads
 ALIGNMENT = 64
 MAX_NUMBERS = 16  # in one error message
 
@@ -57,7 +59,7 @@ STATE = {
     "clock": PTR,  # for timing: the ticks and the calls of each kernel
     "interpreter": PTR,  # what CPython gave us in exchange for the GIL
     "work": I64,  # since the last poll
-    "unchecked_work": I64,  # since the last look for signals
+    "looked": I64,  # when it last looked for signals
     "stop": I64,
     "site": I64,  # of the first error, from 1
     **{f"number{k}": I64 for k in range(MAX_NUMBERS)},
@@ -95,13 +97,14 @@ def _reserve() -> Function:
         with f.when((size < 0) | (size > state["limit"])):
             f.ret(0)
         old = intrinsic("smax", buffer["capacity"] - 1, 0)
-        # By half at least, or an array that grows with each trip would be allocated in each.
-        wanted = intrinsic("smax", size, old + (old >> 1))
         f.call(VOID, "@free", buffer["allocated"])
         buffer.update(data=0, capacity=0, allocated=0)
         held = state.field("held").atomically("sub", old) - old
-        with f.when(held + wanted > state["limit"]):
+        room = state["limit"] - held
+        with f.when(size > room):
             f.ret(0)
+        # By half at least, or an array that grows with each trip would be allocated in each.
+        wanted = intrinsic("smax", size, intrinsic("smin", old + (old >> 1), room))
         allocated = f.call(PTR, "@malloc", wanted + ALIGNMENT)
         with f.when(_is_null(allocated)):
             f.ret(0)
@@ -198,18 +201,26 @@ def _rewind() -> Function:
     return f
 
 
+def _milliseconds(f: Function) -> Value:
+    if sys.platform == "win32":
+        return f.call(I64, "@GetTickCount64")
+    now = f.stack(I64, 2)
+    f.call(I32, "@clock_gettime", f.constant(I32, time.CLOCK_MONOTONIC), now)
+    return now[0] * 1000 + now[1] // 1_000_000
+
+
 def _poll() -> Function:
-    f = Function("poll_signals", I32, state=PTR, thread=I64, work=I64)
-    state, (_, thread, work) = Record(STATE, f.parameters[0]), f.parameters
+    """Goes by the clock, since an addition that misses the cache is a hundred that do not."""
+    f = Function("poll_signals", I32, state=PTR, thread=I64)
+    state, thread = Record(STATE, f.parameters[0]), f.parameters[1]
     with f.when(thread.eq(0) & state.field("stop").watch().eq(0)):
+        now = _milliseconds(f)
         with f.when(_is_null(state["interpreter"])):
-            state["interpreter"] = f.call(PTR, "@PyEval_SaveThread")
-        state["unchecked_work"] = state["unchecked_work"] + intrinsic("umin", work, SIGNAL_WORK)
-        with f.when(state["unchecked_work"] >= SIGNAL_WORK):
-            state["unchecked_work"] = 0
+            state.update(interpreter=f.call(PTR, "@PyEval_SaveThread"), looked=now)
+        with f.when(now - state["looked"] >= SIGNAL_MILLISECONDS):
             f.call(VOID, "@PyEval_RestoreThread", state["interpreter"])
             raised = f.call(I32, "@PyErr_CheckSignals").ne(0)
-            state["interpreter"] = f.call(PTR, "@PyEval_SaveThread")
+            state.update(interpreter=f.call(PTR, "@PyEval_SaveThread"), looked=_milliseconds(f))
             with f.when(raised):
                 state.field("stop").atomically("xchg", INTERRUPTED)
     f.ret(state.field("stop").watch().cast("trunc", I32))
@@ -219,17 +230,17 @@ def _poll() -> Function:
 def _spend() -> Function:
     f = Function("spend", I32, state=PTR, work=I64)
     state, work = Record(STATE, f.parameters[0]), f.parameters[1]
-    total = state["work"] + intrinsic("umin", work, SIGNAL_WORK)
+    total = state["work"] + intrinsic("umin", work, LONG_WORK)
     state["work"] = select(total > POLL_WORK, 0, total)
     with f.when(total > POLL_WORK):
-        f.ret(f.call(I32, "@poll_signals", state.address, 0, total))
+        f.ret(f.call(I32, "@poll_signals", state.address, 0))
     f.ret(DONE)
     return f
 
 
 def _poll_product() -> Function:
     f = Function("poll_product", I32, state=PTR)
-    f.ret(f.call(I32, "@poll_signals", f.parameters[0], 0, SIGNAL_WORK // 4))
+    f.ret(f.call(I32, "@poll_signals", f.parameters[0], 0))
     return f
 
 
@@ -257,16 +268,7 @@ def _enter() -> Function:
             word.to(F64).store(f.call(F64, "@PyFloat_AsDouble", thing))
         with f.when(is_a(thing, int)):
             word.store(f.call(I64, "@PyLong_AsUnsignedLongLongMask", thing))
-    state.update(
-        work=0,
-        unchecked_work=0,
-        stop=0,
-        site=0,
-        tape_piece=0,
-        tape_top=0,
-        tape_end=0,
-        tape_origin=0,
-    )
+    state.update(work=0, stop=0, site=0, tape_piece=0, tape_top=0, tape_end=0, tape_origin=0)
     status = f.call(I32, state["program"], state.address)
     with f.when(state["interpreter"].ne(0)):
         f.call(VOID, "@PyEval_RestoreThread", state["interpreter"])
@@ -282,6 +284,8 @@ declare ptr @malloc(i64)
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
 declare i32 @madvise(ptr, i64, i32)
+declare i32 @clock_gettime(i32, ptr)
+declare i64 @GetTickCount64()
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
@@ -308,7 +312,7 @@ RESERVE = _routine("ptr", "reserve", "ptr, ptr, i64")
 FOLLOW = _routine("ptr", "follow", "ptr, ptr")
 PUSH = _routine("ptr", "push", "ptr, i64")
 REWIND = _routine("void", "rewind_tape", "ptr, ptr")
-POLL = _routine("i32", "poll_signals", "ptr, i64, i64")
+POLL = _routine("i32", "poll_signals", "ptr, i64")
 SPEND = _routine("i32", "spend", "ptr, i64")
 POLL_PRODUCT = _routine("i32", "poll_product", "ptr")
 

@@ -1,11 +1,12 @@
 """One loop, shared among the processor's cores.
 
-    i32 @parallel_for(ptr %body, ptr %context, i64 %chunks)
+    i32 @parallel_for(ptr %body, ptr %context, i64 %chunks, ptr %poll)
 
 calls `i32 body(context, chunk, thread)` once for each chunk. With 8 chunks and 2 threads, the
 caller (thread 0) starts on chunks 0 to 3 and a worker on 4 to 7. Whoever finishes first takes
 what is left of the other's share. So the loop ends even if no worker ever wakes, as after a fork.
 A body that returns anything but 0 cancels the chunks not yet begun, and the loop returns it.
+So does `i32 poll(context)`, unless null, which the caller calls while it waits for the workers.
 
 Which thread runs a chunk varies. Choose the chunks from the sizes alone and keep one partial
 result for each, and the answer is the same on every run, with any number of threads.
@@ -14,14 +15,13 @@ The pool is native code, so it never needs the GIL. It borrows CPython's portabl
 """
 
 import ctypes
-import math
 import operator
 import os
 import sys
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable
 
 from compiler.backend.jit import Code, Routine, load, once
+from compiler.backend.machine import available_cores
 from compiler.backend.ssa import I32, I64, PTR, VOID, Function, Record, Value, minimum, select
 from compiler.backend.target import host
 
@@ -30,6 +30,7 @@ __all__ = ["NUM_THREADS", "PARALLEL_FOR", "get_num_threads", "set_num_threads"]
 COUNT_VARIABLE = "ADJOINT_EXPLORER_THREADS"
 MAX_THREADS = 256
 SPINS = 8192  # about 200 µs of waiting awake, which bridges the gap from one kernel to the next
+_YIELD = "@SwitchToThread" if sys.platform == "win32" else "@sched_yield"
 
 _chosen: int | None = None
 _loaded: list[Code] = []  # the pool, once some code has needed it
@@ -56,38 +57,6 @@ def set_num_threads(count: int | None) -> None:
     _chosen = None if count is None else min(operator.index(count), MAX_THREADS)
     for code in _loaded:
         _publish_count(code)
-
-
-def available_cores(root: Path = Path("/")) -> int:
-    """The cores that this process may run on, or fewer if its container has a CPU limit."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    # Rounded down: threads that overdraw a quota are all stopped until its next period.
-    return max(1, min([allowed or 1, *map(math.floor, _quotas(root))]))
-
-
-def _quotas(root: Path) -> Iterator[float]:
-    """The CPU limits of this process's control groups and their ancestors, in cores."""
-    mount = root / "sys/fs/cgroup"
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        controllers, _, path = line.partition(":")[2].partition(":")
-        group = Path(path.lstrip("/"))
-        for each in (group, *group.parents):
-            if not controllers:  # version 2
-                words = _read(mount / each / "cpu.max").split()
-            elif "cpu" in controllers.split(","):  # version 1
-                files = ("cpu.cfs_quota_us", "cpu.cfs_period_us")
-                words = [_read(mount / "cpu" / each / name).strip() for name in files]
-            else:
-                continue
-            if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
-                yield int(words[0]) / int(words[1])
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
 
 
 # The pool's memory is a row of records, 128 bytes apart so that no two share a cache line: first
@@ -121,7 +90,7 @@ def _seat(thread: Value) -> Record:
     return Record(_SEAT, thread.function.symbol("@state").at((thread + 1) * _RECORD_BYTES))
 
 
-def _relax(f: Function, spins: Value) -> None:
+def _relax(f: Function, spins: Value, meanwhile: Callable[[], None] = lambda: None) -> None:
     """One trip of a waiting loop. Now and then it offers the core to whoever else wants it."""
     if host().is_x86:
         f.call(VOID, "@llvm.x86.sse2.pause")
@@ -129,7 +98,14 @@ def _relax(f: Function, spins: Value) -> None:
         f.call(VOID, "@llvm.aarch64.isb", f.constant(I32, 15))
     spins.store(spins.load() + 1)
     with f.when((spins.load() % 128).eq(0)):
-        f.call(I32, "@yield")
+        f.call(I32, _YIELD)
+        meanwhile()
+
+
+def _cancel_unless_zero(status: Value) -> None:
+    f = status.function
+    with f.when(status.ne(0)):
+        _pool(f).field("status").atomically("xchg", status.cast("sext", I64))
 
 
 def _drain() -> str:
@@ -141,9 +117,7 @@ def _drain() -> str:
         with f.repeat() as go_on_if:
             chunk = seat.field("next").atomically("add", 1)
             go_on_if((chunk < seat["end"]) & pool.field("status").watch().eq(0))
-            status = f.call(I32, pool["body"], pool["context"], chunk, thread)
-            with f.when(status.ne(0)):
-                pool.field("status").atomically("xchg", status.cast("sext", I64))
+            _cancel_unless_zero(f.call(I32, pool["body"], pool["context"], chunk, thread))
     return f.text("internal")
 
 
@@ -192,8 +166,13 @@ def _start_workers(f: Function, wanted: Value) -> None:
 
 
 def _parallel_for() -> str:
-    f = Function("parallel_for", I32, body=PTR, context=PTR, chunks=I64)
-    (body, context, chunks), pool = f.parameters, _pool(f)
+    f = Function("parallel_for", I32, body=PTR, context=PTR, chunks=I64, poll=PTR)
+    (body, context, chunks, poll), pool = f.parameters, _pool(f)
+
+    def look_around() -> None:
+        with f.when(poll.ne(0) & pool.field("status").watch().eq(0)):
+            _cancel_unless_zero(f.call(I32, poll, context))
+
     wanted = minimum(f.call(I64, "@num_threads"), chunks)
     with f.when(wanted > 1), f.when(pool.field("busy").atomically("xchg", 1).eq(0)):
         _start_workers(f, wanted - 1)
@@ -216,7 +195,7 @@ def _parallel_for() -> str:
         spins = f.variable(0)
         with f.repeat() as go_on_if:
             go_on_if(pool.field("inside").watch().ne(0))
-            _relax(f, spins)
+            _relax(f, spins, look_around)
         status = pool["status"].cast("trunc", I32)
         pool.field("busy").atomically("xchg", 0)
         f.ret(status)
@@ -236,7 +215,7 @@ declare ptr @PyThread_allocate_lock()
 declare i32 @PyThread_acquire_lock(ptr, i32)
 declare void @PyThread_release_lock(ptr)
 declare i32 @PyThread_start_new_thread(ptr, ptr)
-declare i32 @yield()
+declare i32 {_YIELD}()
 define i64 @num_threads() nounwind {{
   %count = load atomic i64, ptr @count monotonic, align 8
   ret i64 %count
@@ -247,8 +226,7 @@ define i64 @num_threads() nounwind {{
 @once
 def _code() -> Code:
     text = "\n".join([_DECLARATIONS, _drain(), _worker(), _parallel_for()])
-    system = "@SwitchToThread" if sys.platform == "win32" else "@sched_yield"
-    code = load(text.replace("@yield", system), ["parallel_for", "num_threads", "state", "count"])
+    code = load(text, ["parallel_for", "num_threads", "state", "count"])
     _publish_count(code)
     _loaded.append(code)
     if hasattr(os, "register_at_fork"):  # a child has none of its parent's workers
@@ -262,7 +240,7 @@ def _publish_count(code: Code) -> None:
 
 PARALLEL_FOR = Routine(
     "@parallel_for",
-    ("declare i32 @parallel_for(ptr, ptr, i64) nounwind",),
+    ("declare i32 @parallel_for(ptr, ptr, i64, ptr) nounwind",),
     lambda: _code()["parallel_for"],
 )
 NUM_THREADS = Routine(

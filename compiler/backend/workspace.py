@@ -7,38 +7,27 @@ never share one, and a forked child only loses those that were in use.
 from __future__ import annotations
 
 import ctypes
-import functools
-import os
+import math
 import sys
-import threading
 import weakref
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
-from compiler.backend import runtime
+from compiler.backend import machine, runtime
 from compiler.backend.emitter import Site
 from compiler.backend.runtime import FIELDS, FIRST_WORD
 from compiler.errors import CompilerError
 from compiler.ir.structured import fail_unless
 
 RECYCLED_BYTES = 1 << 16  # from here up, malloc may hand out pages that must each be faulted in
-STACK_MARGIN = 24 << 10  # for kernels, the library and malloc, below the deepest call
+STACK_MARGIN = 24 << 10  # at least: for kernels, malloc and signal handlers, below the deepest call
 
 
-@functools.cache
 def memory_limit() -> int:
-    """What one workspace may grow to. Past it, a MemoryError is better than being killed."""
-    limits = [1 << 46]
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        path = Path("/sys/fs/cgroup", name)
-        if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdecimal():
-            limits.append(int(text))
-    return min(limits) * 3 // 4
+    """How much more a call may take just now. A MemoryError is better than being killed."""
+    return machine.free_memory() * 7 // 8
 
 
 class Workspace:
@@ -49,9 +38,12 @@ class Workspace:
         self.set(program=program, frame_size=frame_size, limit=memory_limit())
         self.scalars = {code: self.words.view(code) for code in "?bBhHiIlLqQfd"}
         self.spares: dict[int, list[np.ndarray]] = {}
-        self.keep = memory_limit() // 16  # more than this is given back after the call
-        self.clear = functools.partial(_clear, self.state)
-        weakref.finalize(self, self.clear).atexit = False
+        self.keep = machine.total_memory() // 20  # more than this is given back after the call
+        weakref.finalize(self, _clear, self.state).atexit = False
+
+    def clear(self) -> None:
+        _clear(self.state)
+        self.set(limit=memory_limit())
 
     def set(self, **fields: int) -> None:
         for name, value in fields.items():
@@ -68,9 +60,9 @@ class Workspace:
 
     def allow_recursion(self) -> None:
         """As deep as this thread's stack allows, but not so deep that arrays fill the memory."""
-        self.set(
-            stack_limit=_stack_bottom() + STACK_MARGIN, depth_limit=10 * sys.getrecursionlimit()
-        )
+        stack = machine.stack()
+        margin = max(STACK_MARGIN, len(stack) // 16)
+        self.set(stack_limit=stack.start + margin, depth_limit=10 * sys.getrecursionlimit())
 
     def result(
         self, position: int, shape: tuple[int, ...], dtype: np.dtype, size: int
@@ -83,28 +75,27 @@ class Workspace:
         unused = [k for k in range(len(spares)) if sys.getrefcount(spares[k]) == _UNUSED]
         if unused and size <= len(spares[unused[-1]]) - runtime.ALIGNMENT <= 2 * size:
             memory = spares[unused[-1]]
-        elif size > memory_limit():
-            raise MemoryError(f"cannot allocate a result of shape {shape} and dtype {dtype}")
-        else:
+        elif _is_modest(size):
             memory = np.empty(size + runtime.ALIGNMENT, np.uint8)
-            if size < memory_limit() // 64:  # two: `y = f(x)` holds the last until the next is made
-                spares[:] = [*spares[-1:], memory]
-            else:
-                return np.empty(shape, dtype)
+            spares[:] = [*spares[-1:], memory]  # two: `y = f(x)` holds the last as the next is made
+        else:
+            return _new_array(shape, dtype, size)
         return np.ndarray(shape, dtype, memory, -_address(memory) % runtime.ALIGNMENT)
 
     def reported(self, position: int, ndim: int, dtype: np.dtype) -> np.ndarray:
         """A copy of a result whose shape only the call could tell."""
         address, *shape = self.words[position : position + 1 + ndim].tolist()
-        array = np.empty(shape, dtype)
+        array = _new_array(shape, dtype, math.prod(shape) * dtype.itemsize)
         ctypes.memmove(_address(array), address, array.nbytes)
         return array
 
     def fail(self, status: int, sites: Sequence[Site]) -> NoReturn:
+        if status in (runtime.TOO_DEEP, runtime.OUT_OF_MEMORY):
+            self.clear()  # it has grown far past what a call that ends would need
         if status == runtime.TOO_DEEP:
             raise RecursionError("maximum recursion depth exceeded in a compiled function")
         if status == runtime.OUT_OF_MEMORY:
-            raise MemoryError("a compiled function needs more memory than this machine has")
+            raise MemoryError("a compiled function needs more memory than is free")
         first = FIELDS["number0"]
         error, message, stack = sites[self.fields[FIELDS["site"]] - 1]
         if error == "memory":
@@ -117,6 +108,17 @@ class Workspace:
         raise AssertionError("fail_unless(False) returned")
 
 
+def _is_modest(size: int) -> bool:
+    return size < machine.total_memory() // 80
+
+
+def _new_array(shape: Sequence[int], dtype: np.dtype, size: int) -> np.ndarray:
+    """The system would grant more than it has, and kill the process as the pages are written."""
+    if not _is_modest(size) and size > memory_limit():
+        raise MemoryError(f"cannot allocate a result of shape {tuple(shape)} and dtype {dtype}")
+    return np.empty(shape, dtype)
+
+
 def _address(array: np.ndarray) -> int:
     return ctypes.c_void_p.from_address(id(array) + object.__basicsize__).value or 0
 
@@ -126,28 +128,3 @@ def _clear(state: np.ndarray) -> None:
 
 
 _UNUSED = next(sys.getrefcount(spares[0]) for spares in [[np.empty(0)]])
-_thread = threading.local()
-
-
-def _stack_bottom() -> int:
-    """The lowest address of this thread's stack."""
-    if not hasattr(_thread, "bottom"):
-        _thread.bottom = _ask_for_stack_bottom()
-    return _thread.bottom
-
-
-def _ask_for_stack_bottom() -> int:
-    low, size = ctypes.c_size_t(), ctypes.c_size_t()
-    if sys.platform == "win32":
-        ctypes.windll.kernel32.GetCurrentThreadStackLimits(ctypes.byref(low), ctypes.byref(size))
-        return low.value + (16 << 10)  # above the guard pages
-    system, thread = ctypes.CDLL(None), ctypes.c_size_t(threading.get_ident())
-    if sys.platform == "darwin":
-        system.pthread_get_stackaddr_np.restype = ctypes.c_size_t
-        system.pthread_get_stacksize_np.restype = ctypes.c_size_t
-        return system.pthread_get_stackaddr_np(thread) - system.pthread_get_stacksize_np(thread)
-    attributes = (ctypes.c_int64 * 32)()
-    if system.pthread_getattr_np(thread, attributes) == 0:
-        system.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(size))
-        system.pthread_attr_destroy(attributes)
-    return low.value

@@ -158,7 +158,16 @@ def branching(x, n):
     return x if n < 2 else branching(x, n // 2) + branching(np.sin(x), n // 2)
 
 
+def long_copies(x, n):
+    a, b, total = np.cumsum(np.tile(x, 10**6)), np.cumsum(np.tile(-x, 10**6)), 0.0
+    for i in range(n):
+        total += (a if i % 2 else b)[i % 7] + a[i % 5] * b[i % 3]
+    return total
+
+
 ENDLESS = {
+    "long_copies": long_copies,
+    "slow_steps": lambda x, n: np.fmod(x[0] * 1e300, np.arange(1, n) * 1e-300).sum(),
     "while": spin,
     "for": nested_loops,
     "recursion": branching,

@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from compiler.backend import jit, threads
+from compiler.backend import jit, machine, threads
 
 BODY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-LOOP = ctypes.CFUNCTYPE(ctypes.c_int32, BODY, ctypes.c_void_p, ctypes.c_int64)
+POLL = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
+LOOP = ctypes.CFUNCTYPE(ctypes.c_int32, BODY, ctypes.c_void_p, ctypes.c_int64, POLL)
 COUNT_VISITS = """
 define i32 @body(ptr %visits, i64 %chunk, i64 %thread) nounwind {
   %mine = getelementptr i64, ptr %visits, i64 %chunk
@@ -29,9 +30,9 @@ def four_threads():
     threads.set_num_threads(None)
 
 
-def parallel_for(body, chunks):
+def parallel_for(body, chunks, poll=None):
     wrapped = BODY(lambda _, chunk, thread: body(chunk, thread) or 0)
-    return LOOP(threads.PARALLEL_FOR.address())(wrapped, None, chunks)
+    return LOOP(threads.PARALLEL_FOR.address())(wrapped, None, chunks, POLL(poll or 0))
 
 
 def threads_that_meet(count):
@@ -53,7 +54,7 @@ def test_each_chunk_runs_once_in_many_loops_from_many_callers():
     def run(chunks):
         visits = np.zeros(chunks + 1, np.int64)
         for trip in range(1, 1001):
-            assert loop(body, visits.ctypes.data, chunks) == 0
+            assert loop(body, visits.ctypes.data, chunks, POLL()) == 0
             assert visits.tolist() == [trip] * chunks + [0]
 
     run(5)
@@ -83,6 +84,16 @@ def test_a_failure_is_returned_and_cancels_the_rest(count):
     assert parallel_for(lambda chunk, thread: ran.append(chunk) or -5, 1000) == -5
     assert 1 <= len(ran) <= count
     assert parallel_for(lambda chunk, thread: 0, 10) == 0
+
+
+def test_the_caller_polls_while_it_waits_for_a_worker():
+    barrier, polled = threading.Barrier(2, timeout=30), threading.Event()
+
+    def body(chunk, thread):
+        barrier.wait()
+        return thread and not polled.wait(30)
+
+    assert parallel_for(body, 2, lambda _: polled.set() or 9) == 9
 
 
 def test_a_nested_loop_runs_on_its_caller():
@@ -116,29 +127,8 @@ def test_the_count_comes_from_the_call_then_the_environment(monkeypatch):
     with pytest.raises(ValueError, match="ADJOINT_EXPLORER_THREADS is 'many'"):
         threads.get_num_threads()
     monkeypatch.delenv(threads.COUNT_VARIABLE)
-    assert threads.get_num_threads() == threads.available_cores()
+    assert threads.get_num_threads() == machine.available_cores()
     with pytest.raises(ValueError, match="0 threads"):
         threads.set_num_threads(0)
     with pytest.raises(TypeError):
         threads.set_num_threads(2.5)
-
-
-@pytest.mark.parametrize(
-    ("groups", "files", "cores"),
-    [
-        ("", {}, 16),
-        ("0::/", {"cpu.max": "max 100000"}, 16),
-        ("0::/", {"cpu.max": "250000 100000"}, 2),
-        ("0::/", {"cpu.max": "50000 100000"}, 1),
-        ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, 3),
-        ("4:cpu,cpuacct:/x", {"cpu/cpu.cfs_quota_us": "400", "cpu/cpu.cfs_period_us": "100"}, 4),
-        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 16),
-    ],
-)
-def test_a_containers_limit_is_respected(groups, files, cores, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in {**files, "proc/self/cgroup": groups}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert threads.available_cores(tmp_path) == cores

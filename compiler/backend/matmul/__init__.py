@@ -51,4 +51,4 @@ def definitions(element: Type, target: Target) -> str:
     outer = [tiles.outer_kernel(t, element, target) for t in tiles.outer_tiles(element, target)]
     dot = tiles.dot_kernel(tiles.dot_tile(element, target), element, target)
     rest = [write(element, target) for write in (tiles.merge, packing.pack, tasks.task, plan.entry)]
-    return "\n".join([packing.SCRATCH_DECLARATIONS, *outer, dot, *rest])
+    return "\n".join([packing.SCRATCH_DECLARATIONS, *outer, dot, tasks.poll(element), *rest])

@@ -212,7 +212,8 @@ def _run(f: Function, job: Record, threads: Value, tasks: Value, element: Type) 
             f.ret(OUT_OF_MEMORY)
         job["partials"] = partials = buffer.to(element)
         with f.when(threads > 1):
-            status.store(f.call(I32, PARALLEL_FOR.name, f.symbol("@task"), job.address, tasks))
+            task, poll = f.symbol("@task"), f.symbol("@poll_job")
+            status.store(f.call(I32, PARALLEL_FOR.name, task, job.address, tasks, poll))
         with f.loop(0, select(threads > 1, 0, tasks)) as number, f.when(status.load().eq(0)):
             status.store(f.call(I32, "@task", job.address, number, 0))
 

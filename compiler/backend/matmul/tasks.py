@@ -93,16 +93,27 @@ def _offsets(job: Record, flat: Value, first: Value | int, count: Value) -> list
     return [each.load() for each in offsets]
 
 
-def _poll(job: Record, thread: Value, block: Record) -> None:
+def poll(element: Type) -> str:
+    """Calls the product's `poll`, and tells the tasks that are under way if they must stop."""
+    f = Function("poll_job", I32, job=PTR)
+    job = Record(job_fields(element), f.parameters[0])
+    with f.when(job["poll"].ne(0)):
+        status = f.call(I32, job["poll"], job["poll_context"])
+        with f.when(status.ne(0)):
+            job.field("status").atomically("xchg", status.cast("sext", I64))
+            f.ret(status)
+    f.ret(0)
+    return f.text("internal")
+
+
+def _poll_now_and_then(job: Record, thread: Value, block: Record) -> None:
     f = thread.function
-    with f.when(thread.eq(0) & job["poll"].ne(0)):
+    with f.when(thread.eq(0)):
         area = (block["rows"] + 16) * (block["cols"] + 16)
         job["unpolled"] += area * (block["depth"] * block["segments"] + 1)
         with f.when(job["unpolled"] > POLL_EVERY):
             job["unpolled"] = 0
-            status = f.call(I32, job["poll"], job["poll_context"])
-            with f.when(status.ne(0)):
-                job.field("status").atomically("xchg", status.cast("sext", I64))
+            f.call(I32, "@poll_job", job.address)
 
 
 def task(element: Type, target: Target) -> str:
@@ -161,10 +172,8 @@ def task(element: Type, target: Target) -> str:
                 block["b"] = select(pack_b, packed_b, b)
                 with f.when(pack_b & b.ne(in_buffer.load())):  # batches may share their B
                     in_buffer.store(b)
-                    width, strides = (
-                        job["tile_cols"],
-                        (job["b_segment"], job["b_row"], job["b_col"]),
-                    )
+                    width = job["tile_cols"]
+                    strides = job["b_segment"], job["b_row"], job["b_col"]
                     panel = pack(packed_b, width, b, *strides, right - left, job["cols"] - left)
                     block.update(b_panel=panel, b_row=width, b_segment=block["depth"] * width)
                     block["last_col"] = right
@@ -182,7 +191,7 @@ def task(element: Type, target: Target) -> str:
                     f.call(VOID, job["kernel"], block.address)
                     with f.when(final & (step + 1).eq(end_step)):
                         run_epilogue(job, batch, i, rows, left, right - left)
-                    _poll(job, thread, block)
+                    _poll_now_and_then(job, thread, block)
                     go_on_if(job.field("status").watch().eq(0))
             block["accumulate"] = 1
     f.ret(job.field("status").watch().cast("trunc", I32))
