@@ -16,6 +16,7 @@ from ..ir.nodes import Binding, Block, size_of_atom, type_of
 from ..ir.polynomials import Size, Variable, from_terms, leaves_of, linear_in, terms_of
 from ..ir.sizes import floordiv, in_range, product, recombine, substitute_size
 from ..ir.types import Shape
+from ..kernels.integers import may_not_fit
 from ..kernels.ops import LOAD
 from .loops import PRODUCT, STORE
 
@@ -84,11 +85,10 @@ def walk(binding: Binding) -> Iterator[Binding]:
 
 def is_harmless(binding: Binding) -> bool:
     """Whether it may run where the program would not have run it: in a loop of no trips."""
-    return not binding.has_effect and all(
-        all(map(in_range, indices_of(each), type_of(each.operands[0]).shape))
-        for each in walk(binding)
-        if each.op is LOAD
-    )
+    if binding.has_effect or may_not_fit(binding):
+        return False
+    loads = (each for each in walk(binding) if each.op is LOAD)
+    return all(all(map(in_range, indices_of(x), type_of(x.operands[0]).shape)) for x in loads)
 
 
 def typical(size: Size) -> int:

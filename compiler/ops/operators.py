@@ -17,8 +17,8 @@ from ..errors import DomainError, DTypeError, UnsupportedError
 from ..ir.builder import current
 from ..ir.nodes import Var, const, leaves_in, size_of_atom
 from ..ir.op import Op, value
-from ..ir.polynomials import Size, terms_of
-from ..ir.sizes import at_most, floordiv, mod
+from ..ir.polynomials import Poly, Size, terms_of
+from ..ir.sizes import at_most, floordiv, mod, substitute_size
 from ..ir.types import BOOL, FLOAT, INT, Tensor
 from ..ir.value import Value, implements
 from . import arithmetic as arith
@@ -55,11 +55,9 @@ OPERATORS: dict[Callable[..., Any], Op] = {
 _VERBS = {"add": "add", "subtract": "subtract", "multiply": "multiply", "divide": "divide"}
 
 
-def _is_checked(x: Value) -> bool:
-    """The compiler's own kernels are trusted. So are sizes in a user's: a check would slow it."""
-    builder = current()
-    varies = any(isinstance(leaf, Var) for leaf in leaves_in(x.atom)) or x.constant is not None
-    return not builder.in_kernel or (builder.in_users_kernel and varies)
+def _is_checked() -> bool:
+    """The compiler's own kernels are trusted."""
+    return not current().in_kernel or current().in_users_kernel
 
 
 def apply(op: Op, *operands: Any) -> Value:
@@ -68,7 +66,7 @@ def apply(op: Op, *operands: Any) -> Value:
     assert op.dtypes
     dtypes = op.dtypes(*[x.type for x in values])
     values = [fit_python_int(x, dtype) for x, dtype in zip(values, dtypes)]
-    if op is arith.power and dtypes[-1].kind == "i" and _is_checked(values[1]):
+    if op is arith.power and dtypes[-1].kind == "i" and _is_checked():
         exponent = values[1]
         lowest = np.min(exponent, initial=0) if exponent.shape else exponent
         message = "an integer cannot be raised to a negative power\nMake the base a float."
@@ -90,7 +88,7 @@ def fit_python_int(x: Value, dtype: np.dtype) -> Value:
         if not limits.min <= x.constant <= limits.max:
             raise DomainError(f"the Python int {x.constant} does not fit in {dtype}")
         return value(dtype.type(x.constant)) if too_long else x
-    if dtype != INT.dtype and _is_checked(x):
+    if dtype != INT.dtype and _is_checked():
         fits = (x >= limits.min) & (x <= min(limits.max, 2**63 - 1))
         require(fits, f"the Python int {{}} does not fit in {dtype}", x, error="value")
     return x
@@ -128,6 +126,16 @@ def fold_sizes(op: Op, a: Size, b: Size = 0) -> Any:
     return size if isinstance(size, int) or (small and len(repr(size)) < 160) else None
 
 
+def _may_divide_by_zero(a: Value, b: Value) -> bool:
+    """`(i + 1) % n` cannot, if `n == 0` would leave the index `i` no value to take."""
+    divisor = size_of_atom(b.atom)
+    if isinstance(divisor, Poly) and divisor.factor is not None:
+        indices = (x for x in leaves_in(a.atom) if isinstance(x, Var) and x.high is not None)
+        if any(substitute_size(i.high, {divisor.factor: 0}) == -1 for i in indices if i.low == 0):
+            return False
+    return decide(logic.not_equal, divisor, 0) is not True
+
+
 def _python_operator(op: Op, *values: Value) -> Value:
     """An operator on Python's own numbers, for which bools are ints and a zero divisor is wrong."""
     symbol = SYMBOLS[op]
@@ -139,8 +147,10 @@ def _python_operator(op: Op, *values: Value) -> Value:
     values = tuple(weaken(x, INT) if x.type == BOOL else x for x in values)
     if any(x.type != INT for x in values):
         return apply(op, *values)
-    if symbol in ("//", "%") and _is_checked(values[1]):
+    if symbol in ("//", "%") and _is_checked() and _may_divide_by_zero(*values):
         require(values[1] != 0, "integer division by zero", error="value")
+        if current().in_kernel:  # `if_then_else` moves a check with the binding that it guards
+            return apply(op, *values)
     if symbol == "**" and values[1].constant != 0 and at_most(size_of_atom(values[1].atom), 0):
         return apply(op, weaken(values[0], FLOAT), values[1])
     folded = fold_sizes(op, *[size_of_atom(x.atom) for x in values])

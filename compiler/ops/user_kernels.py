@@ -10,25 +10,31 @@ Outside a capture these are plain Python loops, so a rule that uses them can be 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..errors import ShapeError
 from ..ir.builder import Hooks, current
-from ..ir.nodes import Atom, Binding, Block, Var, leaves_in
-from ..ir.op import constant, emit, value
+from ..ir.nodes import Binding, Block
+from ..ir.op import emit, value
 from ..ir.structured import if_, trace
 from ..ir.substitute import splice
 from ..ir.types import Tensor
 from ..ir.value import Value, implements, overridable
 from ..kernels.build import emit_compute, trace_over
-from ..kernels.ops import COMPUTE, LOAD
+from ..kernels.integers import LIMIT, bounds_to_test
 from .casts import cast, weaken
-from .checks import as_items, as_shape
+from .checks import as_items, as_shape, require
+from .kernel_bodies import is_kernel_op, needed_by, without_invariants, without_unused
 from .kernel_loops import as_loops
 from .logic import common_dtype
+
+TOO_LARGE = (
+    "a Python int in this kernel could grow past 64 bits\n"
+    "Use floats, as in `float(i) ** 3`, or `np.int64(i)` if the number may wrap around."
+)
 
 
 @overridable
@@ -54,7 +60,7 @@ def reduce_max(extent: Any, fn: Callable[..., Any]) -> Any:
 
 @overridable
 def if_then_else(test: Any, a: Any, b: Any) -> Any:
-    """`a` if `test`, else `b`. In a kernel, only the side that is taken is read."""
+    """`a` if `test`, else `b`. In a kernel, only the side that is taken is read and checked."""
     return a if test else b
 
 
@@ -72,37 +78,18 @@ def _kernel(combine: str | None, shape: Any, fn: Callable[..., Any]) -> Value:
 
     builder = current()
     body = trace_over(sizes, element, "kpq" if combine else "ijlm")
-    body = _without_invariants(_without_unused(body))
+    body = without_invariants(without_unused(body), sizes)
     if not sizes:
         x = splice(body, ())[0]
         return cast(x, x.dtype)
-    if all(map(_is_kernel_op, body.walk())):
+    bounds = bounds_to_test(body) if all(map(is_kernel_op, body.walk())) else None
+    if bounds is not None:
+        for bound in bounds:
+            require(value(bound) < LIMIT, TOO_LARGE, error="value")
         return emit_compute(sizes, [combine], body)[0]
     with builder.block() as made:
         emit_compute(sizes, [combine], body)
     return as_loops(made[0])[0]
-
-
-def _is_kernel_op(binding: Binding) -> bool:
-    if binding.op in (COMPUTE, LOAD):
-        return True
-    scalar = all(isinstance(x.type, Tensor) and not x.type.shape for x in binding.results)
-    return scalar and (binding.op is if_ or binding.op.kind == "elementwise")
-
-
-def _without_invariants(block: Block, local: set[Var] | None = None) -> Block:
-    """Emits the whole-array work that needs no index, such as `w.T`, in front of the kernel."""
-    local = set(block.params) | (local or set())
-    kept = []
-    for binding in block.bindings:
-        on_arrays = binding.op is constant or not _is_kernel_op(binding)
-        if on_arrays and not binding.has_effect and local.isdisjoint(binding.uses):
-            current().append(binding)
-            continue
-        blocks = tuple(_without_invariants(inner, local) for inner in binding.blocks)
-        kept.append(binding.with_blocks(blocks))
-        local.update(binding.results)
-    return Block(block.params, tuple(kept), block.results)
 
 
 @implements(compute)
@@ -128,26 +115,9 @@ def _if_then_else(test: Any, a: Any, b: Any) -> Value:
     return emit(if_, [type_], [test], blocks)[0]
 
 
-def _needed(atoms: Sequence[Atom], bindings: Sequence[Binding]) -> list[Binding]:
-    """The bindings that the atoms depend on, and the checks, in order."""
-    wanted, found = set(leaves_in(tuple(atoms))), []
-    for binding in reversed(bindings):
-        if not binding.results or not wanted.isdisjoint(binding.results):
-            wanted.update(binding.uses)
-            found.append(binding)
-    return found[::-1]
-
-
-def _without_unused(block: Block) -> Block:
-    """Drops the reads that `if_then_else` has copied into its sides, so that they cannot fail."""
-    kept = _needed(block.results, block.bindings)
-    bindings = (b.with_blocks(tuple(map(_without_unused, b.blocks))) for b in kept)
-    return Block(block.params, tuple(bindings), block.results)
-
-
 def _side(x: Value, type_: Tensor, bindings: list[Binding], test: Value) -> Block:
-    anyway = set(_needed([test.atom], bindings))
-    own = tuple(b for b in _needed([x.atom], bindings) if b not in anyway)
+    anyway = set(needed_by([test.atom], bindings))
+    own = tuple(b for b in needed_by([x.atom], bindings) if b not in anyway)
 
     def side() -> list[Value]:
         (y,) = splice(Block((), own, (x.atom,)), ())

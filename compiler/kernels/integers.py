@@ -1,0 +1,145 @@
+"""How large the Python ints in a kernel can get. They have 64 bits, and there they would wrap.
+
+    compute(n, lambda i: (i * i + 7) % m)        `i * i + 7` is at most  n * n + 7
+
+So one test of `n`, before the kernel runs, stands for a test of every step at every index.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+
+from ..ir.nodes import Atom, Binding, Block, Var, size_of_atom, type_of
+from ..ir.polynomials import Factor, Opaque, Poly, Size, Symbol, leaves_of, size_of, terms_of
+from ..ir.sizes import at_most, maximum, substitute_size
+from ..ir.structured import if_
+from ..ir.types import INT
+from .ops import LOAD
+
+LIMIT = 1 << 62  # also the bound that stands for "any int at all"
+LONGEST_AXIS = 1 << 48
+MAX_TERMS = 16
+
+
+def _power(a: Size, b: Size) -> Size:
+    if a in (0, 1):
+        return 1
+    if not isinstance(b, int) or b > 62:
+        return LIMIT
+    return functools.reduce(lambda x, y: _capped(x * y), [a] * b, 1)
+
+
+# From bounds on the absolute values of the operands, to a bound on that of the result.
+_GROWING: dict[str, Callable[..., Size]] = {
+    "add": lambda a, b: a + b,
+    "subtract": lambda a, b: a + b,
+    "multiply": lambda a, b: a * b,
+    "power": _power,
+    "left_shift": lambda a, b: a * _power(2, b),
+}
+_FITTING: dict[str, Callable[..., Size]] = {
+    **dict.fromkeys(["negative", "absolute", "floor_divide", "right_shift"], lambda a, *_: a),
+    **dict.fromkeys(["bitwise_and", "bitwise_or", "bitwise_xor"], lambda a, b: 2 * (a + b)),
+    "remainder": lambda a, b: b,
+    "invert": lambda a: a + 1,
+}
+
+
+def may_not_fit(binding: Binding) -> bool:
+    """Whether it is arithmetic on Python ints that raises an error if it runs outside a kernel."""
+    name = binding.op.name
+    return (name in _GROWING or name == "right_shift") and binding.result.type == INT
+
+
+def bounds_to_test(body: Block) -> list[Size] | None:
+    """The sizes that must be below `LIMIT`, or None if only a test of each step will do.
+
+    The kernels that are nested in `body` answer for themselves.
+    """
+    bounds = _Bounds()
+    bounds.block(body)
+    if LIMIT in bounds.steps:
+        return None
+    return [bound for bound in bounds.steps if _at_worst(bound) >= LIMIT]
+
+
+def _at_worst(bound: Size) -> Size:
+    leaves = leaves_of(bound)
+    return substitute_size(bound, {x: LONGEST_AXIS if type(x) is Symbol else LIMIT for x in leaves})
+
+
+def _capped(bound: Size) -> Size:
+    terms = terms_of(bound)
+    return bound if len(terms) <= MAX_TERMS and all(c < LIMIT for _, c in terms) else LIMIT
+
+
+class _Bounds:
+    def __init__(self) -> None:
+        self.of_variable: dict[Var, Size] = {}
+        self.steps: dict[Size, None] = {}  # the bound of each step that might not fit
+
+    def step(self, bound: Size) -> Size:
+        self.steps[bound := _capped(bound)] = None
+        return bound
+
+    def block(self, block: Block) -> list[Size]:
+        for binding in block.bindings:
+            self.of_variable.update(zip(binding.results, self.binding(binding)))
+        return self.atoms(block.results)
+
+    def binding(self, binding: Binding) -> list[Size]:
+        name = binding.op.name
+        if binding.op is if_:
+            return [_capped(a + b) for a, b in zip(*map(self.block, binding.blocks))]
+        if binding.op is LOAD:  # an index that wraps is out of range, unless it is then divided
+            for index in binding.operands[1:]:
+                self.size(size_of_atom(index))
+            return [LIMIT]
+        operands = self.atoms(binding.operands)
+        if binding.blocks or binding.result.type != INT:
+            return [LIMIT] * len(binding.results)
+        if name.endswith("_shift") and not at_most(0, size_of_atom(binding.operands[1])):
+            return [self.step(LIMIT)]
+        if name in _GROWING:
+            return [self.step(_GROWING[name](*operands))]
+        if name == "astype" and type_of(binding.operands[0]).dtype == "uint64":
+            return [self.step(LIMIT)]
+        if name == "astype":
+            return operands
+        return [_capped(_FITTING[name](*operands)) if name in _FITTING else LIMIT]
+
+    def atoms(self, atoms: Iterable[Atom]) -> list[Size]:
+        return [self.atom(atom) for atom in atoms]
+
+    def atom(self, atom: Atom) -> Size:
+        type_ = type_of(atom)
+        if type_ == INT:
+            return self.computed(size_of_atom(atom))
+        return {"b": 1, "f": LIMIT}.get(type_.dtype.kind, _capped(256**type_.dtype.itemsize))
+
+    def computed(self, size: Size) -> Size:
+        """Like `size`, where the value itself matters."""
+        is_arithmetic = isinstance(size, Poly) and size.factor is None
+        return self.step(self.size(size)) if is_arithmetic else self.size(size)
+
+    def size(self, size: Size) -> Size:
+        total: Size = 0
+        for monomial, coefficient in terms_of(size):
+            term: Size = abs(coefficient)
+            for factor in monomial:
+                term = _capped(term * self.factor(factor))
+            total = total + term
+        return _capped(total)
+
+    def factor(self, factor: Factor) -> Size:
+        if isinstance(factor, Opaque):
+            first, *others = [self.computed(arg) for arg in factor.args]
+            return {"//": first, "%": others[0]}.get(factor.kind, sum(others, first))
+        if isinstance(factor, Symbol):
+            return size_of(factor)
+        if factor in self.of_variable:
+            return self.of_variable[factor]  # type: ignore[index]
+        if factor.low == 0 and factor.high is not None:
+            return self.size(factor.high + 1)
+        return maximum(size_of(factor), -size_of(factor))
