@@ -10,7 +10,7 @@ Scalars are spread over the lanes only when they meet a vector.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -50,6 +50,7 @@ from compiler.ir.sizes import at_most
 MAX_SYMBOL = 1 << 48  # no array has a longer axis, unless it is empty
 INLINE_REPEATS = 200  # an `exp` that runs less often is called, and not written out
 MAX_INLINED = 12  # in one function
+MANY_INLINED = 40  # in one program. After each so many, an `exp` must run twice as often.
 _INT64 = np.dtype("int64")
 
 
@@ -72,6 +73,11 @@ class Unit:
     routines: dict[Routine, None] = field(default_factory=dict)
     sites: dict[Site, int] = field(default_factory=dict)
     frame_size: int = 1
+    inlined: int = 0  # copies of `exp` and its kind, in the kernels so far
+
+    def function(self, name: str, **parameters: Type) -> Function:
+        kind = AnnotatedFunction if self.annotated else Function
+        return kind(name, I32, self.target.has_fma, **parameters)
 
 
 class AnnotatedFunction(Function):
@@ -132,9 +138,8 @@ def may_overflow(size: Size) -> bool:
 
 class Emitter:
     def __init__(self, unit: Unit, name: str, **parameters: Type) -> None:
-        kind = AnnotatedFunction if unit.annotated else Function
-        self.unit, self.f = unit, kind(name, I32, unit.target.has_fma, **parameters)
-        self.values: dict[Any, Value] = {}  # of variables and symbols
+        self.unit, self.f = unit, unit.function(name, **parameters)
+        self.values: MutableMapping[Any, Value] = {}  # of variables and symbols
         self.known: dict[Any, Value] = {}  # sizes that are already computed here
         self.factors: dict[Atom, tuple[Value, Value]] = {}  # of the products in this scope
         self.lanes = Lanes()
@@ -169,6 +174,10 @@ class Emitter:
         return self.f.call(result, routine.name, *arguments)
 
     # Values
+
+    def here(self, value: Value) -> Value:
+        """The value, which another part of this function may have computed."""
+        return value
 
     def spread(self, value: Value) -> Value:
         count = self.lanes.count
@@ -340,6 +349,7 @@ class Emitter:
             quick = small_power(values[0], atoms[1].value)
             if quick is not None:
                 return quick
-        inline = self.repeats >= INLINE_REPEATS and self.inlined < MAX_INLINED
+        often = INLINE_REPEATS << self.unit.inlined // MANY_INLINED
+        inline = self.repeats >= often and self.inlined < MAX_INLINED
         self.inlined += inline
         return functions.apply(name, values, self.unit.target, inline, self.call)

@@ -1,7 +1,8 @@
 """The code for the memory plan: buffers, swaps and the tape.
 
 A function's fixed buffers lie end to end in one allocation, so each is a constant offset from one
-pointer. A growing buffer is asked for its memory each time an array is put in it.
+pointer, unless it is ever swapped. A growing buffer is asked for its memory each time an array
+is put in it.
 
 A tape is the address of a record with one word for each field: a scalar, or the address of an array
 that lasts as long. The empty tape is null.
@@ -10,6 +11,7 @@ that lasts as long. The empty tape is null.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 
 from compiler.backend import runtime
 from compiler.backend.arithmetic import register_type
@@ -41,26 +43,34 @@ def _padded(size: int) -> int:
 
 class Homes:
     def __init__(
-        self, e: Emitter, bindings: Sequence[Binding], link: Value, outputs: Mapping[int, Value]
+        self,
+        e: Emitter,
+        bindings: Sequence[Binding],
+        link: Value,
+        outputs: Mapping[int, Value],
+        cells: int,
     ) -> None:
-        self.e, self.f, self.outputs = e, e.f, outputs
+        """`memory` starts with so many spare words, for the parts of a long function."""
+        self.e, self.outputs = e, outputs
         homes = homes_in(bindings)
         fixed = [home for home in homes if home.kind == "fixed" and not e.unit.guarded]
         growing = [home for home in homes if home.kind == "growing" or e.unit.guarded]
         self.numbers = {home: number for number, home in enumerate(growing, start=1)}
         e.unit.frame_size = max(e.unit.frame_size, len(growing) + 1)
-        if homes or any(binding.op is call for binding in bindings):
+        if homes or cells or any(binding.op is call for binding in bindings):
             self.frame = e.allocated(runtime.FOLLOW, link)
-        self.pointers: dict[Home, Value] = {}  # variables, since swaps change them
-        if fixed:
-            total = sum(_padded(home.capacity) for home in fixed)
-            memory, offset = (
-                e.allocated(runtime.RESERVE, runtime.buffer_of(self.frame, 0), total),
-                0,
-            )
-            for home in fixed:
-                self.pointers[home] = e.f.variable(memory.at(offset))
-                offset += _padded(home.capacity)
+        sizes = (_padded(home.capacity) for home in fixed)
+        # No allocation of 2**62 bytes succeeds, and a larger number might not be one of LLVM's.
+        *starts, total = (min(n, 1 << 62) for n in accumulate(sizes, initial=_padded(8 * cells)))
+        self.offsets = dict(zip(fixed, starts))
+        if fixed or cells:
+            self.memory = e.allocated(runtime.RESERVE, runtime.buffer_of(self.frame, 0), total)
+        swapped = {home for each in bindings if each.op is SWAP for home in each.attrs["homes"]}
+        self.pointers = {
+            home: e.f.variable(self.memory.at(offset))
+            for home, offset in self.offsets.items()
+            if home in swapped
+        }
         self.writers: dict[Op, Callable[[Binding], list[Value]]] = {
             PLACE: self.place,
             ASSIGN: self.assign,
@@ -74,15 +84,17 @@ class Homes:
     def buffer(self, home: Home) -> Value:
         """The record of a growing buffer."""
         if home.kind == "return":
-            return self.outputs[home.number]
-        return runtime.buffer_of(self.frame, self.numbers[home])
+            return self.e.here(self.outputs[home.number])
+        return runtime.buffer_of(self.e.here(self.frame), self.numbers[home])
 
     def place(self, binding: Binding) -> list[Value]:
         e, home, type_ = self.e, binding.attrs["home"], binding.result.type
         if home in self.pointers:
-            return [self.pointers[home].load()]
+            return [e.here(self.pointers[home]).load()]
+        if home in self.offsets:
+            return [self.memory.at(self.offsets[home])]
         if home.kind == "result":
-            return [self.outputs[home.number]]
+            return [e.here(self.outputs[home.number])]
         if home.kind == "tape":
             return [e.allocated(runtime.PUSH, e.bytes_of(type_))]
         if not binding.attrs["fresh"]:
@@ -92,13 +104,13 @@ class Homes:
     def assign(self, binding: Binding) -> list[Value]:
         target, source = map(self.e.operand, binding.operands)
         size = self.e.bytes_of(type_of(binding.operands[0]))
-        self.f.call(VOID, "@llvm.memcpy", target, source, size, self.f.constant(I1, 0))
+        self.e.f.call(VOID, "@llvm.memcpy", target, source, size, self.e.f.constant(I1, 0))
         return []
 
     def swap(self, binding: Binding) -> list[Value]:
         a, b = binding.attrs["homes"]
         if a in self.pointers:
-            pairs = [(self.pointers[a], self.pointers[b])]
+            pairs = [(self.e.here(self.pointers[a]), self.e.here(self.pointers[b]))]
         else:
             x, y = self.buffer(a).to(I64), self.buffer(b).to(I64)
             pairs = [(x.at(k), y.at(k)) for k in range(len(runtime.BUFFER))]
@@ -117,14 +129,14 @@ class Homes:
 
     def pack(self, binding: Binding) -> list[Value]:
         if not binding.operands:
-            return [self.f.symbol("null")]
+            return [self.e.f.symbol("null")]
         record = self.e.allocated(runtime.PUSH, 8 * len(binding.operands))
         for position, value in enumerate(map(self.e.operand, binding.operands)):
             record.to(I64).at(position).to(value.type).store(value)
         return [record]
 
     def unpack(self, binding: Binding) -> list[Value]:
-        e, f, record = self.e, self.f, self.e.operand(binding.operands[0])
+        e, f, record = self.e, self.e.f, self.e.operand(binding.operands[0])
         results = binding.results
         types = [
             PTR if x.type == TAPE or is_array(x) else register_type(x.type.dtype) for x in results

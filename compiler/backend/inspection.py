@@ -100,6 +100,11 @@ def _annotated(native: Native, target: Target | None) -> Program:
     return _once(native, unit.target, lambda: write_program(native.module, native.layout, unit))
 
 
+def _definitions(program: Program, kernel_id: int | None) -> list[str]:
+    texts = program.kernels.texts
+    return [texts[kernel_id]] if kernel_id in texts else program.functions
+
+
 _LOCATION = re.compile(r", !dbg !DILocation\(line: (\d+), scope: !SCOPE\)")
 
 
@@ -108,7 +113,7 @@ def llvm_of(
 ) -> Annotated:
     """The LLVM IR of one kernel, or of the functions that call the kernels."""
     program = _annotated(native, target)
-    lines = program.kernels.texts.get(kernel_id, "\n\n".join(program.functions)).split("\n")
+    lines = "\n\n".join(_definitions(program, kernel_id)).split("\n")
     found = [_LOCATION.search(line) for line in lines]
     ids = [int(match[1]) - 1 if match and match[1] != "0" else None for match in found]
     whole = Annotated(_LOCATION.sub("", "\n".join(lines)), ids)
@@ -120,13 +125,7 @@ def assembly_of(
 ) -> Annotated:
     """The assembly of one kernel, or of the functions that call the kernels."""
     program = _annotated(native, target)
-    if kernel_id in program.kernels.texts:
-        text = program.kernels.texts[kernel_id]
-    else:
-        heads = (text.partition("\n")[0] for text in program.kernels.texts.values())
-        declared = [head.replace("define", "declare").removesuffix(" {") for head in heads]
-        text = "\n".join([*program.functions, *declared])
-    text = jit.prelude(program.unit.routines) + _with_debug_information(text)
+    text = _with_debug_information(program.alone(_definitions(program, kernel_id)))
     whole = _read_locations(jit.assembly(text, program.unit.target))
     return whole if kernel_id in (None, *program.kernels.texts) else _lines_of(whole, kernel_id)
 
@@ -138,7 +137,7 @@ def _lines_of(code: Annotated, id_: int | None) -> Annotated:
 
 
 def _with_debug_information(text: str) -> str:
-    first, *functions = re.split(r"^(?=define )", text, flags=re.MULTILINE)
+    first, *functions = re.split(r"^(?=define i32 )", text, flags=re.MULTILINE)
     notes = [
         "!llvm.dbg.cu = !{!0}",
         "!llvm.module.flags = !{!3}",
@@ -168,7 +167,7 @@ def _read_locations(assembly: str) -> Annotated:
             continue
         if words[0] == ".loc":
             current = int(words[2]) - 1 if words[2] != "0" else None
-        elif re.fullmatch(r"_?(kernel_\d+|function_\d+|program):", words[0]):
+        elif re.fullmatch(r"_?((kernel|function|part)_\d+|program):", words[0]):
             current, inside = None, True
         elif re.match(r"\.?Lfunc_end", words[0]):
             inside = False

@@ -226,8 +226,10 @@ class _PassManager(llvm.ModulePassManager):
 def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     with (
         llvm.create_pipeline_tuning_options() as options,
+        # llvmlite leaks 1.5 kB with each builder. One cannot be kept, though: a run leaves it with
+        # callbacks into that run's stack, and a second run would call them.
         llvm.create_pass_builder(machine, options) as builder,
-        _PassManager() as passes,  # good for one run only
+        _PassManager() as passes,
     ):
         passes.add_always_inliner_pass()
         passes.add_sroa_pass()

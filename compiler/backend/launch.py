@@ -34,15 +34,13 @@ class Kernels:
     """The kernels of a program."""
 
     names: dict[str, str] = field(default_factory=dict)  # by text
-    texts: dict[int | None, str] = field(
-        default_factory=dict
-    )  # of the first binding to have each name
-
+    texts: dict[int, str] = field(default_factory=dict)  # by the id of the first binding with each
     count: int = 0  # of the kernels so far, with products and repeats
 
     def add(self, binding: Binding, k: Emitter) -> str:
-        text = k.f.text("" if k.unit.annotated else "internal")
+        text = k.f.text()
         if text not in self.names or k.unit.annotated:
+            k.unit.inlined += k.inlined
             self.names[text] = f"@{_NAME}{self.count}"
             self.texts[binding.id] = text.replace(f"@{_NAME}", self.names[text], 1)
         return self.names[text]

@@ -43,7 +43,7 @@ class Native:
         self.module, self.layout = module, lay_out(module)
         program = write_program(module, self.layout, unit)
         self.unit, self.llvm_ir, self.clocked = unit, program.text, program.timed
-        code, layout = jit.load(self.llvm_ir, [ENTRY], unit.routines), self.layout
+        code, layout = jit.load(program.pieces(), [ENTRY], unit.routines), self.layout
         constants = [_in_order(data) for data in layout.own]
 
         # None of these refers to `self`, so that dropping a Native frees its memory at once.

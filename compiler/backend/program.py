@@ -16,29 +16,43 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from compiler.backend import accesses, launch, runtime
+from compiler.backend import accesses, launch, parts, runtime
 from compiler.backend.arithmetic import convert, memory_type, register_type
 from compiler.backend.emitter import INLINE_REPEATS, Emitter, Unit
 from compiler.backend.homes import Homes
 from compiler.backend.jit import prelude
 from compiler.backend.layout import Layout, word_dtype
-from compiler.backend.ssa import F64, I32, I64, PTR, Record, Type, Value, intrinsic, pointer, select
-from compiler.ir import structured
+from compiler.backend.ssa import (
+    F64,
+    I32,
+    I64,
+    PTR,
+    Function,
+    Record,
+    Type,
+    Value,
+    intrinsic,
+    pointer,
+    select,
+)
+from compiler.ir import nodes, structured
 from compiler.ir.module import Module
-from compiler.ir.nodes import Atom, Binding, Block, Const, Function, type_of
+from compiler.ir.nodes import Atom, Binding, Block, Const, cached, type_of
 from compiler.ir.op import constant
 from compiler.ir.polynomials import Size
 from compiler.ir.types import INT, TAPE
 from compiler.kernels.ops import LOAD
 from compiler.lowering.access import work
-from compiler.lowering.buffers import ASSIGN
+from compiler.lowering.buffers import ASSIGN, SWAP
 from compiler.lowering.liveness import outside_kernels
 from compiler.lowering.loops import LOOP, PRODUCT, STORE, VIEW, is_array
 
 ENTRY = "program"
-# LLVM's time grows faster than a function's length. Past these it is asked not to optimise, which
-# costs a nanosecond or so for each line that runs.
+_NAMES = re.compile(r"@[\w.]+")
+# Past these, LLVM is asked not to optimise a function, which costs a nanosecond or so for each
+# line that runs.
 MAX_STRAIGHT_LINES, MAX_LINES_WITH_LOOPS = 120, 3000
+PIECE_LINES = 3000  # what LLVM is given at a time
 _BOOL, _INT64 = np.dtype(bool), np.dtype("int64")
 
 
@@ -50,17 +64,43 @@ class Program:
     timed: list[int]  # the ids of the kernels, in the order of their clocks
 
     @property
+    def definitions(self) -> list[str]:
+        return [*self.functions, *self.kernels.texts.values()]
+
+    @property
     def text(self) -> str:
-        parts = [*self.functions, *self.kernels.texts.values(), prelude(self.unit.routines)]
-        return "\n\n".join(parts)
+        return "\n\n".join([*self.definitions, prelude(self.unit.routines)])
+
+    @cached
+    def _declarations(self) -> dict[str, str]:
+        heads = (text.partition(" nounwind")[0] for text in self.definitions)
+        return {_NAMES.findall(head)[0]: head.replace("define", "declare") for head in heads}
+
+    def alone(self, definitions: Sequence[str]) -> str:
+        """The text of some of the functions, with what they need to know of the rest."""
+        text = "\n".join(definitions)
+        defined = {_NAMES.findall(each.partition("(")[0])[0] for each in definitions}
+        used = dict.fromkeys(name for name in _NAMES.findall(text) if name not in defined)
+        declared = [self._declarations[name] for name in used if name in self._declarations]
+        routines = (each for each in self.unit.routines if each.name in used)
+        return "\n".join([prelude(routines), *declared, text])
+
+    def pieces(self) -> list[str]:
+        runs = parts.cut(self.definitions, lambda text: text.count("\n"), PIECE_LINES)
+        return list(map(self.alone, runs))
 
 
 def write_program(module: Module, layout: Layout, unit: Unit) -> Program:
     program = Program(unit, [], launch.Kernels(), [])
     for function in module.functions.values():
-        writer = FunctionEmitter(module, function, layout, program)
-        program.functions.append(writer.write())
+        program.functions += FunctionEmitter(module, function, layout, program).write()
     return program
+
+
+def _unoptimised(text: str) -> str:
+    # LLVM may then fold a float's load into a 16-byte operand, and read past an array.
+    text = re.sub(r"= load (float|double)", r"= load volatile \1", text)
+    return text.replace(" nounwind {", " nounwind noinline optnone {", 1)
 
 
 def type_in_register(type_: Any) -> Type:
@@ -87,7 +127,9 @@ def _steady_work(block: Block) -> int:
 
 
 class FunctionEmitter(Emitter):
-    def __init__(self, module: Module, source: Function, layout: Layout, program: Program) -> None:
+    def __init__(
+        self, module: Module, source: nodes.Function, layout: Layout, program: Program
+    ) -> None:
         self.module, self.source, self.layout, self.program = module, source, layout, program
         self.is_entry = source.name == module.entry
         parameters = {"state": PTR}
@@ -97,13 +139,13 @@ class FunctionEmitter(Emitter):
             parameters |= {f"a{k}": type_in_register(x.type) for k, x in enumerate(source.params)}
             parameters |= {f"r{k}": PTR for k in range(len(source.body.results))}
         super().__init__(program.unit, self.name_of(source.name), **parameters)
-        self.state = Record(runtime.STATE, self.f.parameters[0])
-        self.work, self.checks_overflow = self.state.field("work"), True
+        self.checks_overflow = True
         bindings = outside_kernels(source.body)
         loops = (structured.for_loop, structured.while_loop, structured.call)
         self.has_loops = any(binding.op in loops for binding in bindings)
-        kernels = (each for each in bindings if each.op in (LOOP, PRODUCT))
-        self.context = self.f.stack(I64, max(map(launch.context_words, kernels), default=0) + 1)
+        self.is_long = len(bindings) > parts.MAX_WHOLE
+        self.cells, self.parts = parts.Cells(), list[Function]()
+        self.begin(bindings)
 
         if self.is_entry:
             link, self.depth = self.state.field("calls"), self.size(0)
@@ -116,7 +158,28 @@ class FunctionEmitter(Emitter):
             self.values.update(zip(leaves, rest))
             self.outputs = dict(enumerate(rest[len(leaves) :]))
             self.refuse_to_go_deeper()
-        self.homes = Homes(self, bindings, link, self.outputs)
+        self.homes = Homes(self, bindings, link, self.outputs, self.count_cells(bindings))
+        if self.is_long:
+            self.cells.starts[self.f] = self.homes.memory
+            self.values = parts.Fetched(dict(self.values), self.here)
+
+    def begin(self, bindings: Sequence[Binding]) -> None:
+        """Starts the LLVM function that these bindings are written in."""
+        self.state = Record(runtime.STATE, self.f.parameters[0])
+        self.work, self.known, self.factors = self.state.field("work"), {}, {}
+        kernels = (each for each in bindings if each.op in (LOOP, PRODUCT))
+        self.context = self.f.stack(I64, max(map(launch.context_words, kernels), default=0) + 1)
+
+    def count_cells(self, bindings: Sequence[Binding]) -> int:
+        """Enough for every value: the variables, the swapped pointers, the frame and the depth."""
+        if not self.is_long:
+            return 0
+        params = sum(len(block.params) for each in bindings for block in each.blocks)
+        made = sum(len(each.results) + 2 * (each.op is SWAP) for each in bindings)
+        return len(self.values) + len(self.outputs) + params + made + 2
+
+    def here(self, value: Value) -> Value:
+        return self.cells.fetch(value, self.f)
 
     def name_of(self, function: str) -> str:
         """Users' names stay out of the text."""
@@ -139,7 +202,7 @@ class FunctionEmitter(Emitter):
         with self.f.when(too_deep, rarely=True):
             self.f.ret(runtime.TOO_DEEP)
 
-    def write(self) -> str:
+    def write(self) -> list[str]:
         body = self.source.body
         amount = _steady_work(body)
         if amount > runtime.POLL_WORK or not self.is_entry:
@@ -151,13 +214,13 @@ class FunctionEmitter(Emitter):
             elif not is_array(result):
                 value = self.operand(result)
                 self.outputs[k].to(value.type).store(value)
-        self.f.ret(runtime.DONE)
-        text = self.f.text("" if self.is_entry else "internal")
-        if text.count("\n") > (MAX_LINES_WITH_LOOPS if self.has_loops else MAX_STRAIGHT_LINES):
-            # LLVM may then fold a float's load into a 16-byte operand, and read past an array.
-            text = re.sub(r"= load (float|double)", r"= load volatile \1", text)
-            return text.replace(" nounwind {", " nounwind noinline optnone {", 1)
-        return text
+        for f in (self.f, *self.parts):  # only now, since a part may have had stores added
+            f.ret(runtime.DONE)
+        texts = [f.text() for f in (self.f, *self.parts)]
+        lines = sum(text.count("\n") for text in texts)
+        if lines > (MAX_LINES_WITH_LOOPS if self.has_loops else MAX_STRAIGHT_LINES):
+            return list(map(_unoptimised, texts))
+        return texts
 
     def report(self, position: int, result: Atom) -> None:
         """A scalar, or the address and the shape of an array whose size Python could not know."""
@@ -169,9 +232,29 @@ class FunctionEmitter(Emitter):
             self.word(position + 1 + axis).store(self.size(extent))
 
     def block(self, block: Block) -> None:
-        for binding in block.bindings:
+        runs = parts.runs_of(block) if self.is_long else []
+        if len(runs) > 1:
+            for run in runs:
+                self.part(run)
+        else:
+            self.bindings(block.bindings)
+
+    def bindings(self, bindings: Sequence[Binding]) -> None:
+        for binding in bindings:
             self.at(binding)
             self.values.update(zip(binding.results, self.binding(binding)))
+
+    def part(self, bindings: Sequence[Binding]) -> None:
+        outer = self.f, self.state, self.work, self.known, self.factors, self.context
+        memory, number = self.homes.memory, len(self.program.functions) + len(self.parts)
+        part = self.f = self.unit.function(f"part_{number}", state=PTR, memory=PTR)
+        self.parts.append(part)
+        self.cells.starts[part] = self.homes.memory = part.parameters[1]
+        self.begin(parts.steps_of(bindings))
+        self.bindings(bindings)
+        self.f, self.state, self.work, self.known, self.factors, self.context = outer
+        self.homes.memory = memory
+        self.pass_on(self.f.call(I32, part.name, self.state.address, memory))
 
     def binding(self, binding: Binding) -> Sequence[Value]:
         op, operands = binding.op, binding.operands
@@ -305,7 +388,7 @@ class FunctionEmitter(Emitter):
             else self.f.stack(type_in_register(x.type))
             for x in binding.results
         ]
-        where = (self.state.address, self.homes.frame, self.depth + 1)
+        where = (self.state.address, self.here(self.homes.frame), self.here(self.depth) + 1)
         self.pass_on(
             self.f.call(I32, f"@{self.name_of(callee.name)}", *where, *arguments, *outputs)
         )

@@ -229,7 +229,7 @@ def test_identical_kernels_compile_once():
             x = np.tanh(x @ w)
         return x
 
-    assert build(layers, np.eye(32), np.eye(32)).llvm_ir.count("define internal i32 @kernel") <= 2
+    assert build(layers, np.eye(32), np.eye(32)).llvm_ir.count("define i32 @kernel") in (1, 2)
 
 
 def test_names_stay_out_of_llvm():
