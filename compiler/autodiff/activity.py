@@ -14,20 +14,11 @@ from typing import Any
 from .. import ops
 from ..errors import GradientError
 from ..ir.builder import current
-from ..ir.names import carried_pairs
 from ..ir.nodes import Atom, Binding, Block, Var
-from ..ir.op import OPS
-from ..ir.structured import for_loop, if_, while_loop
+from ..ir.structured import carried_through, for_loop, if_, while_loop
 from ..ir.types import is_differentiable
 from ..ir.value import Value
 
-# The ops whose slopes are finite wherever their operands are.
-BOUNDED = {
-    *(op for op in OPS.values() if op.kind in ("linear", "multilinear")),
-    *(ops.add, ops.subtract, ops.multiply, ops.negative, ops.absolute, ops.astype, ops.where),
-    *(ops.maximum, ops.minimum, ops.sin, ops.cos, ops.tanh),
-    *(ops.constant, if_, for_loop, while_loop, ops.make_tuple, ops.field),
-}
 _CHOICES = (ops.max, ops.min, ops.prod, ops.argmax, ops.argmin)
 _SUMS = (ops.add, ops.subtract, ops.negative, ops.astype)
 
@@ -52,8 +43,9 @@ def rule_for(binding: Binding, position: int) -> Callable[..., Any] | None:
 def _edges(binding: Binding) -> Iterator[tuple[Atom, Var]]:
     """Each (source, result) along which a derivative can flow."""
     if binding.op in (for_loop, while_loop):
-        ends = binding.blocks[0].results[binding.op is while_loop :]
-        for (param, result), start, end in zip(carried_pairs(binding), binding.operands[1:], ends):
+        for param, end, start, result in zip(
+            *carried_through(binding), binding.operands[1:], binding.results
+        ):
             yield from ((start, param), (end, param), (param, result))
     elif binding.op is if_:
         for block in binding.blocks:
@@ -92,9 +84,17 @@ def active_variables(block: Block, inputs: Iterable[Var], outputs: Iterable[Atom
     return _reach(inputs, onward) & _reach(outputs, back)
 
 
+def downstream(block: Block, start: Iterable[Atom]) -> set[Var]:
+    return _reach(start, _flows(block)[0])
+
+
+def upstream(block: Block, start: Iterable[Atom]) -> set[Var]:
+    return _reach(start, _flows(block)[1])
+
+
 def first_nonlinear(block: Block, inputs: Iterable[Var], inside: tuple = ()) -> Binding | None:
     """The first binding that plainly keeps the block from being linear in its inputs."""
-    moving = _reach(inputs, _flows(block)[0])
+    moving = downstream(block, inputs)
     for binding in block.walk():
         op, moves = binding.op, [x in moving for x in binding.operands]
         if op is ops.call and any(moves) and binding.attrs["callee"] not in inside:

@@ -30,8 +30,9 @@ from ..ir.substitute import Substitution
 from ..ir.trees import TUPLE
 from ..ir.types import INT, TAPE, TupleType, Type, is_differentiable
 from ..ir.value import Value
-from .activity import BOUNDED, active_variables
+from .activity import active_variables
 from .control import packing
+from .doubt import doubtful_variables, has_bounded_slopes
 from .kernel_stages import prepare_kernels
 from .leaves import Leaves, derivative_types, is_zero, shared_out, written_out
 from .registry import apply_rule, find_rule
@@ -79,14 +80,6 @@ def callee_of(binding: Binding) -> Function:
 
 def _several(types: Sequence[Type]) -> Type:
     return types[0] if len(types) == 1 else TupleType(TUPLE, tuple(types))
-
-
-def _has_bounded_slopes(f: Function) -> bool:
-    """Whether a zero gradient stays zero on its way back through `f`, for finite values."""
-    return all(
-        b.op in BOUNDED or not any(is_differentiable(z.type) for z in b.results)
-        for b in f.body.walk()
-    )
 
 
 def _seeded_items(body: Block, seeds: Leaves) -> list[tuple[Atom, Leaves]]:
@@ -138,7 +131,8 @@ def differentiate(f: Function, used: tuple[bool, ...], journal: Journal) -> tupl
         place = len(journal.entries)
         body = prepare_kernels(f.body, f.params, invertible=True)
         items = _seeded_items(body, [Value(g) if g else None for g in slots])
-        sweep = Reverse(active_variables(body, f.params, [x for x, _ in items]), journal)
+        active = active_variables(body, f.params, [x for x, _ in items])
+        sweep = Reverse(active, doubtful_variables(body, f.params), journal)
         sweep.taped = set(body.defined())
         with builder.block() as emitted:
             for item, leaves in items:
@@ -170,7 +164,7 @@ def through_the_callee(sweep: Reverse, old: Binding, incoming: list[Leaves]) -> 
         return _by_registered_rule(sweep, old, g)
     builder, f, place = current(), callee_of(old), len(sweep.journal.entries)
     used = tuple(leaf is not None for leaf in incoming[0])
-    if not all(used) and _has_bounded_slopes(f):  # see Note [Ignored results]
+    if not all(used) and has_bounded_slopes(f.body):  # see Note [Ignored results]
         used = (True,) * len(used)
     g = list(compress(g, used))
     forward_name, backward_name = differentiate(f, used, sweep.journal)

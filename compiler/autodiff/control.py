@@ -11,10 +11,8 @@ element of a large one stays a write to one element.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-
-import numpy as np
 
 from .. import ops
 from ..ir.builder import current
@@ -22,24 +20,27 @@ from ..ir.nodes import Atom, Binding, Block, Var, const, index_var, size_of_atom
 from ..ir.op import emit
 from ..ir.structured import carried_through, for_loop, if_, pack, while_loop
 from ..ir.substitute import Substitution
-from ..ir.types import INT, TAPE
+from ..ir.types import BOOL, INT, TAPE
 from ..ir.value import Value
-from .leaves import Leaves, derivative_types, shared_out, written_out, zero
+from .doubt import always_runs, used_on_every_trip
+from .joins import Join, Side
+from .leaves import Leaves, shared_out, written_out
 from .reverse import HANDLERS, Reverse
 from .tapes import pruned, reading_tape, save_on_tape, split_residuals
+from .unreached import Maybe, Test, as_flag
 
 
 @contextmanager
-def inside(sweep: Reverse, block: Block) -> Iterator[list[Binding]]:
+def inside(sweep: Reverse, block: Block, *known: Test) -> Iterator[list[Binding]]:
     """Collects the adjoint of a nested block, which leaves the outer adjoints as they were."""
-    outer = sweep.adjoints, sweep.taped
-    sweep.adjoints = {var: sweep.adjoints[var] for var in block.reads if var in sweep.adjoints}
-    sweep.taped = {*sweep.taped, *block.defined()}
+    outer = sweep.adjoints, sweep.taped, sweep.known
+    sweep.adjoints = {var: sweep.of(var) for var in sweep.active_among(block.reads)}
+    sweep.taped, sweep.known = {*sweep.taped, *block.defined()}, (*sweep.known, *known)
     try:
         with current().block() as bindings:
             yield bindings
     finally:
-        sweep.adjoints, sweep.taped = outer
+        sweep.adjoints, sweep.taped, sweep.known = outer
 
 
 def packing(fields: Sequence[Atom], owner: Binding | None) -> Binding:
@@ -58,26 +59,20 @@ def _with_parts(
 def the_same_side(sweep: Reverse, old: Binding, incoming: list[Leaves]) -> list[Binding]:
     """The gradient goes back through the side that was taken, and through that one alone."""
     journal, place = sweep.journal, len(sweep.journal.entries)
-    outer = [var for var in old.uses if var in sweep.active]
-    before = {var: sweep.of(var) for var in outer}
-    sides = []
-    for block in old.blocks:
-        with inside(sweep, block) as emitted:
+    (test,) = old.operands
+    before = {var: sweep.of(var) for var in sweep.active_among(old.uses)}
+    sides, rewritten = [], []
+    for block, holds in zip(old.blocks, (True, False)):
+        with inside(sweep, block, Test(test, holds)) as emitted:
             sweep.adjoints.update(before)
             for result, g in zip(block.results, incoming):
                 sweep.give(old, result, g)
-            sides.append((sweep.sweep(block.bindings), emitted, {v: sweep.of(v) for v in outer}))
-    changed = [
-        (var, k, type_)
-        for var in outer
-        for k, type_ in enumerate(derivative_types(var.type))
-        if any(totals[var][k] is not before[var][k] for *_, totals in sides)
-    ]
+            rewritten.append(sweep.sweep(block.bindings))
+            sides.append(Side(emitted, {var: sweep.of(var) for var in before}, sweep.known))
+    join = Join(test, before, sides, sweep.doubtful)
     tape, forwards, backwards, saved = Var(TAPE, "tape"), [], [], []
-    for block, (forward, emitted, totals) in zip(old.blocks, sides):
-        with current().block() as zeros:
-            ends = [zero(t) if totals[v][k] is None else totals[v][k] for v, k, t in changed]
-        backward = pruned(Block((), (*emitted, *zeros), tuple(x.atom for x in ends)))  # type: ignore[union-attr]
+    for block, forward, side in zip(old.blocks, rewritten, sides):
+        backward = pruned(join.block(side))
         fields, again = split_residuals(forward, (), backward, sweep.taped)
         backwards.append(reading_tape(backward, tape, fields, again, renaming := Substitution()))
         journal.rename(place, renaming)
@@ -90,66 +85,108 @@ def the_same_side(sweep: Reverse, old: Binding, incoming: list[Leaves]) -> list[
         ]
         new = _with_parts(old, [tape], [], taping)
         journal.note("save", save_on_tape, old, produced=[new, *saved], consumed=[old])
-    results = emit(if_, [type_ for *_, type_ in changed], old.operands, backwards)
+    results, after = join.emit(backwards)
     made = current().bindings[-1:]
     journal.note("branch", the_same_side, old, None, incoming, results, made, at=place)
-    tests = [Value(old.operands[0]), np.logical_not(Value(old.operands[0]))]
-    for (var, k, type_), total in zip(changed, results):
-        givers = [test for test, side in zip(tests, sides) if side[2][var][k] is not None]
-        sweep.marked(total, givers[0] if len(givers) == 1 and type_ != TAPE else None)
-        sweep.adjoints[var] = [*sweep.of(var)[:k], total, *sweep.of(var)[k + 1 :]]
+    sweep.adjoints.update(after)
     return [new]
+
+
+class _Totals:
+    """What a backward loop carries, in this order: the adjoints of the values that the forward
+    loop carried, those of the outer variables that it read, and flags for those of either kind
+    that some trip may not reach.
+    """
+
+    def __init__(self, sweep: Reverse, loop: Binding, incoming: list[Leaves]) -> None:
+        params = carried_through(loop)[0]
+        self.carried = [k for k, param in enumerate(params) if param in sweep.active]
+        self.outer = sweep.active_among(loop.blocks[0].reads)
+        self.owners = [*(params[k] for k in self.carried), *self.outer]
+        self.given = [*(incoming[k] for k in self.carried), *map(sweep.of, self.outer)]
+
+        def is_sure(leaves: Leaves) -> bool:
+            return all(sweep.reached(g) is True for g in leaves)
+
+        sure = used_on_every_trip(loop, [k for k in self.carried if is_sure(incoming[k])])
+        unsure = {params[k] for k in self.carried if k not in sure}
+        each = [(var, g) for var, leaves in zip(self.owners, self.given) for g in leaves]
+        # By the position of the total: the flag inside the loop, and how it starts.
+        self.flags = {
+            k: (Var(BOOL, f"{var.name or 'value'}_reached"), sweep.reached(g))
+            for k, (var, g) in enumerate(each)
+            if var in sweep.doubtful and (var in unsure or not is_sure([g]))
+        }
+
+    def written(self, adjoints: Iterable[Leaves]) -> list[Value]:
+        return [g for own, var in zip(adjoints, self.owners) for g in written_out(own, var.type)]
+
+    def hand_over(
+        self, sweep: Reverse, loop: Binding, totals: Sequence[Value], targets: Sequence[Atom]
+    ) -> None:
+        """Makes `totals` the outer adjoints, and gives the carried ones to their `targets`."""
+        runs = shared_out(totals, [var.type for var in self.owners])
+        sweep.adjoints.update(zip(self.outer, runs[len(self.carried) :]))
+        for k, leaves in zip(self.carried, runs):
+            sweep.give(loop, targets[k], leaves)
+
+
+def _under(flags: Mapping[int, Atom], totals: Iterable[Value]) -> list[Value]:
+    return [Maybe(g.atom, Test(flags[k])) if k in flags else g for k, g in enumerate(totals)]
 
 
 def the_trips_in_reverse(sweep: Reverse, old: Binding, incoming: list[Leaves]) -> list[Binding]:
     """The gradient goes back through the trips, the last one first."""
     journal, place = sweep.journal, len(sweep.journal.entries)
-    (body,), is_for = old.blocks, old.op is for_loop
-    params, ends = carried_through(old)
-    carried = [k for k, param in enumerate(params) if param in sweep.active]
-    outer = [var for var in body.reads if var in sweep.active]
-    assert all(isinstance(var, Var) for var in outer)
-    owners: list = [*(params[k] for k in carried), *outer]
-    given = [*(incoming[k] for k in carried), *map(sweep.of, owners[len(carried) :])]
-    start = [g for leaves, var in zip(given, owners) for g in written_out(leaves, var.type)]
-    totals = [Var(g.type) for g in start]
+    (body,), (params, ends) = old.blocks, carried_through(old)
+    totals = _Totals(sweep, old, incoming)
+    start = totals.written(totals.given)
+    running = [Var(g.type) for g in start]
+    flags = {k: flag for k, (flag, _) in totals.flags.items()}
+    start += [as_flag(at_first) for _, at_first in totals.flags.values()]
 
     with inside(sweep, body) as emitted:
-        runs = shared_out(map(Value, totals), [var.type for var in owners])
-        sweep.adjoints.update(zip(owners[len(carried) :], runs[len(carried) :]))
-        for k, g in zip(carried, runs):
-            sweep.give(old, ends[k], g)
+        totals.hand_over(sweep, old, _under(flags, map(Value, running)), ends)
         forward = sweep.sweep(body.bindings)
-        after = [g.atom for var in owners for g in written_out(sweep.of(var), var.type)]
-    backward = pruned(Block(tuple(totals), tuple(emitted), tuple(after)))
-    fields, again = split_residuals(forward, params, backward, sweep.taped)
+        reached = [sweep.reached(g) for var in totals.owners for g in sweep.of(var)]
+        after = totals.written(map(sweep.of, totals.owners)) + [as_flag(reached[k]) for k in flags]
+    trip = pruned(Block((*running, *flags.values()), tuple(emitted), tuple(x.atom for x in after)))
+    fields, again = split_residuals(forward, params, trip, sweep.taped)
     replacement, count, tape = _taping_loop(old, forward, fields)
     journal.note("save", save_on_tape, old, produced=replacement, consumed=[old])
 
-    index = index_var(size_of_atom(count), body.params[0].name if is_for else "trip")
-    renaming = Substitution({body.params[0]: index} if is_for else {})
-    link = [Var(TAPE, "tape")] if fields else []  # the tape of the trips before this one
-    this = Var(TAPE, "tape")
-    backward = Block(backward.params, backward.bindings, (*backward.results, *link))
-    backward = reading_tape(backward, this, [*fields, *link], again, renaming)
-    backward = Block(
-        (index, *backward.params, *([this] if fields else [])), backward.bindings, backward.results
-    )
+    backward, renaming = _backward_body(old, count, trip, fields, again)
     journal.rename(place, renaming)
-
     types = [var.type for var in backward.params[1:]]
     reverse = not old.attrs.get("reverse", False)
     results = emit(for_loop, types, [count, *start, *tape], [backward], reverse=reverse)
     made = current().bindings[-1:]
     journal.note("loop", the_trips_in_reverse, old, None, incoming, results, made, at=place)
-    runs = shared_out(results, [var.type for var in owners])
-    for var, leaves in zip(owners, runs):
+
+    for var, leaves in zip(totals.owners, shared_out(results, [v.type for v in totals.owners])):
         if len(leaves) == 1 and var.name and leaves[0].type != TAPE:
-            leaves[0].named(f"{var.name}_adjoint{'_so_far' * (var in outer)}")
-    sweep.adjoints.update(zip(owners[len(carried) :], runs[len(carried) :]))
-    for k, leaves in zip(carried, runs):
-        sweep.give(old, old.operands[1 + k], leaves)
+            leaves[0].named(f"{var.name}_adjoint{'_so_far' * (var in totals.outer)}")
+    still_open = {
+        k: flag.atom
+        for (k, (_, at_first)), flag in zip(totals.flags.items(), results[len(running) :])
+        if not (reached[k] is True and (at_first is True or always_runs(old)))
+    }
+    totals.hand_over(sweep, old, _under(still_open, results), old.operands[1:])
     return replacement
+
+
+def _backward_body(
+    old: Binding, count: Atom, trip: Block, fields: Sequence[Var], again: Sequence[Binding]
+) -> tuple[Block, Substitution]:
+    """`trip` as the body of a loop: with an index of its own, and reading one tape on each trip."""
+    indices = old.blocks[0].params[:1] if old.op is for_loop else ()
+    index = index_var(size_of_atom(count), indices[0].name if indices else "trip")
+    renaming = Substitution(dict.fromkeys(indices, index))
+    this, earlier = Var(TAPE, "tape"), Var(TAPE, "tape")
+    tapes, links = ([this], [earlier]) if fields else ([], [])
+    trip = Block(trip.params, trip.bindings, (*trip.results, *links))
+    trip = reading_tape(trip, this, [*fields, *links], again, renaming)
+    return Block((index, *trip.params, *tapes), trip.bindings, trip.results), renaming
 
 
 def _taping_loop(

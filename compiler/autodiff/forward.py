@@ -11,8 +11,10 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from .. import ops
 from ..errors import CompilerError
@@ -26,6 +28,7 @@ from ..ir.value import Value
 from ..kernels.ops import LOAD
 from ..ops.shapes import expand
 from .activity import active_variables, rule_for
+from .doubt import doubtful_variables, feeding_risks, is_risky
 from .leaves import (
     Leaves,
     derivative_types,
@@ -36,6 +39,7 @@ from .leaves import (
     written_out,
 )
 from .steps import Journal, watch
+from .unreached import Reached, Test, any_of, as_flag, only_when, when_reached
 
 # For ops that replace the original binding too: (sweep, binding) emits both.
 HANDLERS: dict[Op, Callable[[Forward, Binding], None]] = {}
@@ -44,8 +48,13 @@ HANDLERS: dict[Op, Callable[[Forward, Binding], None]] = {}
 class Forward:
     """The state of a sweep: the tangent of each variable that has one."""
 
-    def __init__(self, tangents: dict[Var, Leaves], active: set[Var], journal: Journal) -> None:
-        self.tangents, self.active, self.journal = tangents, active, journal
+    def __init__(
+        self, block: Block, tangents: dict[Var, Leaves], journal: Journal, unknown: Iterable[Var]
+    ) -> None:
+        self.tangents, self.journal = dict(tangents), journal
+        self.active = active_variables(block, tangents, block.results)
+        self.doubtful = doubtful_variables(block, unknown)
+        self.exposed = feeding_risks(block, self.doubtful)
         self.part_of: Binding | None = None  # the kernel, if this sweep is over its body
 
     def of(self, atom: Atom) -> Leaves:
@@ -57,6 +66,14 @@ class Forward:
             leaves[0].named(
                 f"{var.name}_tangent" if var.settled or not is_temporary(var.name) else None
             )
+
+    def guarded(self, binding: Binding, reached: Reached, tangent: Value | None) -> Value | None:
+        """A binding's tangent, kept at zero where none came in: see Note [Unreached values]."""
+        if tangent is None or not isinstance(reached, Test):
+            return tangent
+        if is_risky(binding, self.doubtful) and tangent.type != TAPE:
+            tangent = np.where(as_flag(reached), tangent, 0)
+        return only_when(reached, tangent)
 
     def sweep(self, bindings: Sequence[Binding]) -> None:
         """Emits the bindings, each followed by its tangent."""
@@ -78,8 +95,15 @@ class Forward:
     ) -> None:
         """Emits the binding, and then the tangents of all its results, as one step."""
         current().append(binding)
-        leaves, made = watch(emit)
         inputs = [self.of(var) for var in binding.uses if var in self.tangents]
+
+        def all_tangents() -> Leaves:
+            if binding.op in (make_tuple, field, barrier):  # each tangent keeps its own test
+                return emit()
+            reached = any_of(when_reached(t) for leaves in inputs for t in leaves)
+            return [self.guarded(binding, reached, t) for t in emit()]
+
+        leaves, made = watch(all_tangents)
         for var, own in zip(binding.results, shared_out(leaves, [v.type for v in binding.results])):
             self.set(var, own)
             self.journal.note("rule", rule, binding, var, inputs, own, made, name=name)
@@ -131,14 +155,17 @@ def _sum_of_shares(
 
     def add_the_shares(a: Value, b: Value) -> Value:
         """A result moves by the sum of what each operand moves it by."""
-        return a + b
+        return only_when(any_of(map(when_reached, (a, b))), a + b)
 
     for k in moving:
         rule: Any = rule_for(binding, k)
 
         def emit(rule: Any = rule, k: int = k) -> Value | None:
             share = rule(ops.cast(tangents[k], z.dtype), z, *operands, **binding.attrs)
-            return None if share is None else expand(ops.cast(share, z.dtype), z.shape)
+            if share is None:
+                return None
+            share = Value(expand(ops.cast(share, z.dtype), z.shape).atom)
+            return sweep.guarded(binding, when_reached(tangents[k]), share)
 
         share, made = watch(emit)
         sweep.journal.note(
@@ -215,8 +242,7 @@ HANDLERS.update(dict.fromkeys([make_tuple, field, pack, unpack, barrier, LOAD], 
 
 def tangent_of_block(block: Block, tangents: dict[Var, Leaves]) -> Leaves:
     """Emits a block's bindings with their tangents, and gives those of its results."""
-    active = active_variables(block, tangents, block.results)
-    sweep = Forward(tangents, active, Journal())
+    sweep = Forward(block, tangents, Journal(), ())
     sweep.part_of = current().origin.adjoint_of
     sweep.sweep(block.bindings)
     return [t for result in block.results for t in sweep.of(result)]

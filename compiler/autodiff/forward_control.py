@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from ..ir.builder import current
 from ..ir.nodes import Atom, Binding, Block, Function, Var, type_of
@@ -18,27 +19,33 @@ from ..ir.structured import (
 )
 from ..ir.substitute import Substitution
 from ..ir.trees import TUPLE
-from ..ir.types import TupleType
+from ..ir.types import BOOL, TupleType
 from ..ir.value import Value
 from ..kernels.build import emit_compute
 from ..kernels.ops import COMPUTE
-from .activity import active_variables
 from .calls import callee_of, declare, define, writing
+from .doubt import always_runs, feeding_risks, moving_on_every_trip
 from .forward import HANDLERS, Forward, tangent_of_block, transposed
 from .kernel_stages import prepare_kernels
 from .leaves import Leaves, derivative_types, is_zero, shared_out, written_out
 from .registry import apply_rule, find_rule
 from .steps import Journal
 from .tapes import pruned
+from .unreached import Reached, Test, after_branch, any_of, as_flag, only_when, when_reached
 
 
 def push_forward(
-    block: Block, tangents: dict[Var, Leaves], journal: Journal | None = None
+    block: Block,
+    tangents: dict[Var, Leaves],
+    journal: Journal | None = None,
+    unknown: Sequence[Var] = (),
 ) -> tuple[Block, list[list[Atom]]]:
-    """`block` with tangents among its bindings, and the tangent of each of its results."""
+    """`block` with tangents among its bindings, and the tangent of each of its results.
+
+    `unknown` are the parameters that may not be finite.
+    """
     block = prepare_kernels(block, list(tangents), invertible=False)
-    active = active_variables(block, tangents, block.results)
-    sweep = Forward(dict(tangents), active, journal or Journal())
+    sweep = Forward(block, tangents, journal or Journal(), unknown)
     with current().block() as emitted:
         sweep.sweep(block.bindings)
         ends = [written_out(sweep.of(x), type_of(x)) for x in block.results]
@@ -46,45 +53,95 @@ def push_forward(
     return Block(block.params, tuple(emitted), block.results), atoms
 
 
-def _with_tangents(
-    sweep: Forward, block: Block, ends: Sequence[Atom], params: Sequence[Var]
-) -> Block:
+class _Carrying(NamedTuple):
+    """What a branch or a loop needs to carry tangents. Flags come after the tangents."""
+
+    owners: list[Var]  # the results that get them
+    blocks: list[Block]
+    starts: list[Value]
+    reached: Sequence[Reached | None]  # when each tangent is real; None if a flag says
+    flagged: list[int]  # the tangents that have a flag
+
+
+def _swept(sweep: Forward, block: Block, ends: Sequence[Atom]) -> tuple[Block, list[Reached]]:
+    """The block, giving the tangents of `ends` too, and when each of those is real."""
     with current().block() as emitted:
         sweep.sweep(block.bindings)
         more = [t.atom for x in ends for t in written_out(sweep.of(x), type_of(x))]
-    return Block((*block.params, *params), tuple(emitted), (*block.results, *more))
+    cases = [when_reached(t) for x in ends for t in sweep.of(x)]
+    return Block(block.params, tuple(emitted), (*block.results, *more)), cases
+
+
+def _with_flags(block: Block, params: Sequence[Var], cases: Iterable[Reached]) -> Block:
+    with current().block() as tail:
+        flags = [as_flag(case).atom for case in cases]
+    return Block((*block.params, *params), (*block.bindings, *tail), (*block.results, *flags))
+
+
+def _through_branch(sweep: Forward, old: Binding) -> _Carrying:
+    moving = [k for k, var in enumerate(old.results) if var in sweep.active]
+    owners = [old.results[k] for k in moving]
+    sides = [_swept(sweep, block, [block.results[k] for k in moving]) for block in old.blocks]
+    each = [var for var in owners for _ in derivative_types(var.type)]
+    reached = [
+        after_branch(old.operands[0], cases) if var in sweep.exposed else True
+        for var, *cases in zip(each, *(cases for _, cases in sides))
+    ]
+    flagged = [k for k, case in enumerate(reached) if case is None]
+    blocks = [_with_flags(block, (), [cases[k] for k in flagged]) for block, cases in sides]
+    return _Carrying(owners, blocks, [], reached, flagged)
+
+
+def _through_loop(sweep: Forward, old: Binding) -> _Carrying:
+    (body,), (params, ends) = old.blocks, carried_through(old)
+    moving = [k for k, var in enumerate(params) if var in sweep.active]
+    given = [(k, t) for k in moving for t in sweep.of(old.operands[1 + k])]
+    starts = [t for k in moving for t in written_out(sweep.of(old.operands[1 + k]), params[k].type)]
+
+    first, last = moving_on_every_trip(old, lambda x: True in map(when_reached, sweep.of(x)))
+    sure_after = last if always_runs(old) else first
+    at_risk = feeding_risks(body, sweep.doubtful)
+    at_risk |= {param for param, end in zip(params, ends) if end in at_risk}
+    unsure = {k for k in moving if params[k] in at_risk and k not in first}
+    unsure |= {k for k in moving if old.results[k] in sweep.exposed and k not in sure_after}
+    flags = {
+        j: Var(BOOL, f"{params[k].name or 'value'}_reached")
+        for j, (k, _) in enumerate(given)
+        if k in unsure
+    }
+
+    inner = [Var(t.type) for t in starts]
+    marked = (
+        only_when(Test(flags[j]) if j in flags else True, Value(t)) for j, t in enumerate(inner)
+    )
+    for k, leaves in zip(moving, shared_out(marked, [params[k].type for k in moving])):
+        sweep.set(params[k], leaves)
+    block, cases = _swept(sweep, body, [ends[k] for k in moving])
+    block = _with_flags(block, [*inner, *flags.values()], [cases[j] for j in flags])
+    starts += [as_flag(when_reached(given[j][1])) for j in flags]
+    reached = [None if k in unsure - sure_after else True for k, _ in given]
+    return _Carrying([old.results[k] for k in moving], [block], starts, reached, list(flags))
 
 
 def alongside(sweep: Forward, old: Binding) -> None:
     """The branch or the loop computes the tangents of its values beside them."""
     place = len(sweep.journal.entries)
-    moving = [k for k, var in enumerate(old.results) if var in sweep.active]
-    starts: list[Value] = []
-    if old.op is if_:
-        blocks = [_with_tangents(sweep, b, [b.results[k] for k in moving], ()) for b in old.blocks]
-    else:
-        (body,), (params, ends) = old.blocks, carried_through(old)
-        moving = [k for k, var in enumerate(params) if var in sweep.active]
-        starts = [
-            t for k in moving for t in written_out(sweep.of(old.operands[1 + k]), params[k].type)
-        ]
-        inner = [Var(t.type) for t in starts]
-        for k, leaves in zip(
-            moving, shared_out(map(Value, inner), [params[k].type for k in moving])
-        ):
-            sweep.set(params[k], leaves)
-        blocks = [_with_tangents(sweep, body, [ends[k] for k in moving], inner)]
-    owners = [old.results[k] for k in moving]
+    through = _through_branch if old.op is if_ else _through_loop
+    owners, blocks, starts, reached, flagged = through(sweep, old)
     results = [Var(t) for var in owners for t in derivative_types(var.type)]
+    flags = {k: Var(BOOL) for k in flagged}
+    parts = (*old.results, *results, *flags.values()), old.op
     operands = (*old.operands, *(t.atom for t in starts))
-    new = Binding(
-        (*old.results, *results), old.op, operands, old.attrs, tuple(blocks), old.origin, old.id
-    )
+    new = Binding(*parts, operands, old.attrs, tuple(blocks), old.origin, old.id)
     current().append(new)
-    for var, leaves in zip(owners, shared_out(map(Value, results), [var.type for var in owners])):
+    tangents = (
+        only_when(Test(flags[k]) if case is None else case, Value(var))
+        for k, (var, case) in enumerate(zip(results, reached))
+    )
+    for var, leaves in zip(owners, shared_out(tangents, [var.type for var in owners])):
         sweep.set(var, leaves)
-    kind = "branch" if old.op is if_ else "loop"
-    sweep.journal.note(kind, alongside, old, None, starts, results, [new], consumed=[old], at=place)
+    kind, given = "branch" if old.op is if_ else "loop", starts[: len(results)]
+    sweep.journal.note(kind, alongside, old, None, given, results, [new], consumed=[old], at=place)
 
 
 def _tangent_function(f: Function, moving: tuple[bool, ...], journal: Journal) -> str:
@@ -105,7 +162,7 @@ def _tangent_function(f: Function, moving: tuple[bool, ...], journal: Journal) -
         runs = shared_out([var and Value(var) for var in given], [p.type for p in f.params])
         with writing(journal, name), builder.block() as tail:
             tangents = {p: leaves for p, leaves in zip(f.params, runs) if not is_zero(leaves)}
-            body, (ends,) = push_forward(f.body, tangents, journal)
+            body, (ends,) = push_forward(f.body, tangents, journal, f.params)
             both = make_tuple(body.results[0], *ends, container=TUPLE)
         define(name, Block(params, (*body.bindings, *tail), (both.atom,)))
     return builder.cache[key]
@@ -127,7 +184,9 @@ def into_the_callee(sweep: Forward, old: Binding) -> None:
     new = builder.bindings.pop()
     builder.append(Binding(new.results, call, new.operands, new.attrs, (), old.origin, old.id))
     builder.append(Binding(old.results, field, (both.atom,), {"position": 0}, (), old.origin))
-    leaves = [field(both, position=k) for k in range(1, len(both.type.fields))]
+    reached = any_of(map(when_reached, tangents))
+    fields = (field(both, position=k) for k in range(1, len(both.type.fields)))
+    leaves = [sweep.guarded(old, reached, t) for t in fields]
     sweep.set(old.result, leaves)
     made = builder.bindings[start:]
     sweep.journal.note(

@@ -8,7 +8,7 @@ kernel that cannot be put so, or whose reads cannot be traced back, becomes ordi
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ..ir.builder import current
@@ -36,22 +36,32 @@ class Flat(NamedTuple):
 
 
 def flat_form(kernel: Binding) -> Flat | None:
+    """The kernel as a map, a sum, or a map whose element is a sum. None if it is anything else."""
     (body,), extents = kernel.blocks, kernel.attrs["shape"]
-    outer = {(None,): len(extents), ("sum",): 0}.get(kernel.attrs["combine"])
-    last = body.bindings[-1] if body.bindings else None
-    if outer and last and last.attrs.get("combine") == ("sum",) and last.results == body.results:
-        (inner,) = last.blocks
-        if not _is_rectangular(last, Block(body.params, body.bindings, ()).defined()):
-            return None
-        bindings = (*body.bindings[:-1], *inner.bindings)
-        body = Block((*body.params, *inner.params), bindings, inner.results)
-        extents = (*extents, *last.attrs["shape"])
-    if outer is None or any(binding.op is COMPUTE for binding in body.walk()):
+    if kernel.attrs["combine"] == ("sum",):
+        flat = Flat(body, extents, 0)
+    elif kernel.attrs["combine"] == (None,):
+        flat = _with_inner_sum(body, extents) or Flat(body, extents, len(extents))
+    else:
         return None
-    return Flat(body, extents, outer) if kernel.result.type.ndim == outer else None
+    is_scalar_code = not any(binding.op is COMPUTE for binding in flat.body.walk())
+    return flat if is_scalar_code and kernel.result.type.ndim == flat.outer else None
 
 
-def _is_rectangular(kernel: Binding, local: Iterator[Var] | Collection[Var]) -> bool:
+def _with_inner_sum(body: Block, extents: Shape) -> Flat | None:
+    """A map's body and the sum that it ends with, as one block over the indices of both."""
+    if not extents or not body.bindings:
+        return None
+    *before, last = body.bindings
+    ends_in_sum = last.attrs.get("combine") == ("sum",) and last.results == body.results
+    if not ends_in_sum or not _is_rectangular(last, body.defined()):
+        return None
+    (inner,) = last.blocks
+    both = Block((*body.params, *inner.params), (*before, *inner.bindings), inner.results)
+    return Flat(both, (*extents, *last.attrs["shape"]), len(extents))
+
+
+def _is_rectangular(kernel: Binding, local: Iterable[Var]) -> bool:
     return set(local).isdisjoint(leaf for n in kernel.attrs["shape"] for leaf in leaves_of(n))
 
 

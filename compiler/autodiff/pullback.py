@@ -13,6 +13,7 @@ from ..ir.types import Type
 from ..ir.value import Value
 from . import calls, control, kernel_gradients  # noqa: F401  (they add their handlers)
 from .activity import active_variables, first_nonlinear
+from .doubt import doubtful_variables
 from .kernel_stages import prepare_kernels
 from .leaves import Leaves, is_zero, written_out, zero
 from .reverse import Reverse
@@ -43,7 +44,9 @@ def pull_back(
     with builder.block() as emitted:
         given, made = watch(seeds)
         outputs = block.results[: len(given)]
-        sweep = Reverse(active_variables(block, inputs, outputs), journal)
+        sweep = Reverse(
+            active_variables(block, inputs, outputs), doubtful_variables(block), journal
+        )
         for result, leaves in zip(outputs, given):
             target = result if isinstance(result, Var) else None
             journal.note("seed", seed, None, target, (), list(leaves), made)

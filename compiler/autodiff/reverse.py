@@ -9,10 +9,9 @@ summed over any broadcast, cast, and added to what the operand has been given so
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from .. import ops
 from ..errors import CompilerError, GradientError
@@ -24,7 +23,9 @@ from ..ir.structured import barrier, field, make_tuple, pack, unpack, unpack_as
 from ..ir.types import TAPE, Tensor, is_differentiable
 from ..ir.value import Value
 from ..ops.shapes import alias, expand
-from .activity import BOUNDED, rule_for
+from .activity import rule_for
+from .doubt import is_risky
+from .joins import Join, Side
 from .leaves import (
     Leaves,
     derivative_types,
@@ -36,6 +37,7 @@ from .leaves import (
     written_out,
 )
 from .steps import Journal, watch
+from .unreached import Reached, Test, any_of, only_when, when_reached
 
 # For ops that are more than one rule per operand: (sweep, binding, its results' adjoints) → the
 # forward bindings that take its place, or None if it stays as it is.
@@ -60,33 +62,78 @@ def cast_back(share: Value, type_: Tensor) -> Value:
 class Reverse:
     """The state of a sweep: the adjoint so far of each active variable."""
 
-    def __init__(self, active: set[Var], journal: Journal) -> None:
-        self.active, self.journal = active, journal
-        self.adjoints: dict[Var, Leaves] = {}
-        # An adjoint that is zero unless its test is true, since one side of a branch gave it.
-        self.only_if: dict[Atom, Value] = {}
+    def __init__(self, active: set[Var], doubtful: set[Var], journal: Journal) -> None:
+        self.active, self.doubtful, self.journal = active, doubtful, journal
+        self.adjoints: MutableMapping[Var, Leaves] = {}
         self.taped: set[Var] = set()  # defined in the loops, branches and callee around here
+        self.known: tuple[Test, ...] = ()  # the tests of the backward branches around here
 
     def of(self, var: Var) -> Leaves:
         return self.adjoints.get(var) or no_derivative(var.type)
 
+    def active_among(self, things: Iterable[Any]) -> list[Var]:
+        return [thing for thing in things if thing in self.active]
+
+    def reached(self, adjoint: Value | None) -> Reached:
+        return when_reached(adjoint, self.known)
+
     def sweep(self, bindings: Sequence[Binding]) -> tuple[Binding, ...]:
         """Emits the adjoint of `bindings`, and gives them back, saving what the adjoint needs."""
+        waiting = list(bindings)
         forward: list[Binding] = []
-        for binding in reversed(bindings):
-            changed = None
-            if not all(is_zero(self.of(var)) for var in binding.results):
-                try:
-                    changed = self.visit(binding)
-                except CompilerError as error:
-                    raise error.at(binding.origin.stack) from None
-            forward += [binding] if changed is None else reversed(changed)
+        while waiting:
+            test = self._guard(waiting[-1])
+            forward += self._only_if(test, waiting) if test else self._visit(waiting.pop())
         return tuple(reversed(forward))
 
-    def visit(self, binding: Binding) -> Sequence[Binding] | None:
-        incoming = [self.finish(var) for var in binding.results]
-        with current().at(Origin(binding.origin.stack, binding.origin.composite, binding)):
-            return HANDLERS.get(binding.op, _by_rules)(self, binding, incoming)
+    def _visit(self, binding: Binding) -> Sequence[Binding]:
+        """Emits one binding's adjoint. Gives what takes its place, last first."""
+        if all(is_zero(self.of(var)) for var in binding.results):
+            return [binding]
+        try:
+            incoming = [self.finish(var) for var in binding.results]
+            with current().at(_adjoint_origin(binding)):
+                changed = HANDLERS.get(binding.op, _by_rules)(self, binding, incoming)
+        except CompilerError as error:
+            raise error.at(binding.origin.stack) from None
+        return [binding] if changed is None else changed[::-1]
+
+    def _guard(self, binding: Binding) -> Test | None:
+        """The test without which a binding's slopes must be left alone: Note [Unreached values]."""
+        if not is_risky(binding, self.doubtful):
+            return None
+        cases = {self.reached(g) for var in binding.results for g in self.of(var)} - {False}
+        test = cases.pop() if len(cases) == 1 else None
+        return test if isinstance(test, Test) else None
+
+    def _only_if(self, test: Test, waiting: list[Binding]) -> list[Binding]:
+        """Visits the next bindings inside an `if`, for as long as only that test reaches them."""
+        outer, known, first = self.adjoints, self.known, waiting[-1]
+
+        def belongs(binding: Binding) -> bool:
+            given = (g for var in binding.results for g in outer.get(var, ()))
+            only_so = all(when_reached(g, known) in (False, test) for g in given)
+            return only_so and self._guard(binding) is None  # guards do not nest
+
+        changed: dict[Var, Leaves] = {}
+        forward: list[Binding] = []
+        self.adjoints, self.known = ChainMap(changed, outer), (*known, test)
+        with current().block() as emitted:
+            while waiting and belongs(waiting[-1]):
+                binding = waiting.pop()
+                forward += self._visit(binding)
+                for var in binding.results:
+                    changed.pop(var, None)
+        self.adjoints, self.known = outer, known
+
+        before = {var: self.of(var) for var in changed}
+        taken = Side(emitted, changed, (*known, test))
+        skipped = Side((), before, (*known, test.opposite()))
+        sides = [taken, skipped] if test.holds else [skipped, taken]
+        with current().at(_adjoint_origin(first)):
+            join = Join(test.atom, before, sides, self.doubtful)
+            self.adjoints.update(join.emit([join.block(side) for side in sides])[1])
+        return forward
 
     def finish(self, var: Var) -> Leaves:
         """The complete adjoint of a variable, named after it."""
@@ -102,9 +149,9 @@ class Reverse:
                 and isinstance(var.type, Tensor)
             ):
                 # Under its own name too, although it is a number or another's adjoint.
-                leaves = self.adjoints[var] = [alias(leaves[0]).named(name)]
+                copy = only_when(self.reached(leaves[0]), alias(leaves[0]).named(name))
+                leaves = self.adjoints[var] = [copy]
                 self.journal.alias(atom, current().bindings[-1], var)
-                self.marked(Value(current().bindings[-1].result), self.only_if.get(atom))
         return leaves
 
     def give(self, binding: Binding | None, target: Atom, shares: Leaves) -> None:
@@ -127,20 +174,14 @@ class Reverse:
                 self.journal.note(kind, rule, binding, target, inputs, outcome, made)
             return outcome
 
-        test = self.only_if.get(share.atom)
+        cases = self.reached(total), self.reached(share)
         if share.type != type_:
             share = step("unbroadcast", sum_back, share, extra=type_)
             share = expand(step("cast", cast_back, share, extra=type_), type_.shape)
-        if total is None:
-            return self.marked(share, test)
-        # In a loop, reading `x[i]` must not cost a whole array of zeros on each trip.
-        both = step("accumulate", accumulate, total, share, extra=bool(self.taped))
-        return self.marked(both, test if test is self.only_if.get(total.atom) else None)
-
-    def marked(self, adjoint: Value, test: Value | None) -> Value:
-        if test is not None and isinstance(adjoint.atom, Var):
-            self.only_if[adjoint.atom] = test
-        return adjoint
+        if total is not None:
+            # In a loop, reading `x[i]` must not cost a whole array of zeros on each trip.
+            share = step("accumulate", accumulate, total, share, extra=bool(self.taped))
+        return only_when(any_of(cases) if target in self.doubtful else True, share)
 
     def share(
         self, binding: Binding, target: Atom, rule: Any, incoming: Any, emit: Any, name: str = ""
@@ -150,6 +191,10 @@ class Reverse:
             shares, made = watch(emit)
             self.journal.note("rule", rule, binding, target, incoming, shares, made, name=name)  # type: ignore[arg-type]
             self.give(binding, target, shares)
+
+
+def _adjoint_origin(forward: Binding) -> Origin:
+    return Origin(forward.origin.stack, forward.origin.composite, forward)
 
 
 def _may_rename(old: str | None, forward: str) -> bool:
@@ -162,7 +207,7 @@ def _may_rename(old: str | None, forward: str) -> bool:
 def _by_rules(sweep: Reverse, binding: Binding, incoming: list[Leaves]) -> None:
     operands, results = list(map(Value, binding.operands)), list(map(Value, binding.results))
     g: Any = [next(iter(written_out(g, z.type)), None) for g, z in zip(incoming, results)]
-    test = sweep.only_if.get(g[0].atom) if len(g) == 1 else None
+    reached = any_of(sweep.reached(g) for leaves in incoming for g in leaves)
     g, z = (g, results) if binding.op.has_many_results else (g[0], results[0])
     # A write's adjoint reads a place of `g` and clears it. Reading first lets it clear in place.
     order = list(enumerate(binding.operands))
@@ -171,9 +216,7 @@ def _by_rules(sweep: Reverse, binding: Binding, incoming: list[Leaves]) -> None:
 
             def emit(rule: Any = rule) -> Leaves:
                 share = rule(g, z, *operands, **binding.attrs)
-                if share is not None and test is not None and binding.op not in BOUNDED:
-                    share = np.where(test, share, 0)  # that zero, times an infinite slope, is NaN
-                return [None if share is None else sweep.marked(value(share), test)]
+                return [None if share is None else only_when(reached, value(share))]
 
             sweep.share(binding, operand, rule, incoming, emit, binding.op.name)
 
@@ -200,14 +243,17 @@ def unpack_the_adjoints(sweep: Reverse, binding: Binding, incoming: list[Leaves]
     """The adjoint of a tape is a tape of adjoints."""
     types = [t for x in binding.operands for t in derivative_types(type_of(x))]
     if types:
-        _hand_on(sweep, binding, unpack_the_adjoints, incoming, [*unpack_as(incoming[0][0], types)])
+        ((tape,),) = incoming
+        fields: Leaves = [only_when(sweep.reached(tape), g) for g in unpack_as(tape, types)]
+        _hand_on(sweep, binding, unpack_the_adjoints, incoming, fields)
 
 
 def pack_the_adjoints(sweep: Reverse, binding: Binding, incoming: list[Leaves]) -> None:
     """The adjoint of a tape is a tape of adjoints."""
     pairs = (pair for pair in zip(incoming, binding.results) if is_differentiable(pair[1].type))
     fields = [g for leaves, var in pairs for g in written_out(leaves, var.type)]
-    _hand_on(sweep, binding, pack_the_adjoints, incoming, [pack(*fields)])
+    reached = any_of(sweep.reached(g) for leaves in incoming for g in leaves)
+    _hand_on(sweep, binding, pack_the_adjoints, incoming, [only_when(reached, pack(*fields))])
 
 
 HANDLERS.update(

@@ -12,7 +12,7 @@ from ..errors import CompilerError, VerifyError
 from .module import Module
 from .nodes import Atom, Binding, Block, Function, leaves_in, type_of
 from .polynomials import Poly
-from .structured import bind_call, call, for_loop, if_, unpack, while_loop
+from .structured import bind_call, call, carried_through, for_loop, if_, unpack, while_loop
 from .types import INT, TAPE, Tensor, Type
 
 
@@ -100,15 +100,15 @@ class _Verifier:
 
 def _loop(binding: Binding, operands: list[Type], results: list[Type]) -> None:
     (body,) = binding.blocks
-    given = _types(body.results)
+    params, ends = carried_through(binding)
     if binding.op is for_loop:
         _same("its count and index", [operands[0], body.params[0].type], [INT, INT])
     else:
         _test(operands[0])
-        _test(given.pop(0))
+        _test(type_of(body.results[0]))
     _same("its starting values", operands[1:], results)
-    _same("its parameters", _types(body.params[binding.op is for_loop :]), results)
-    _same("its body's results", given, results)
+    _same("its parameters", _types(params), results)
+    _same("its body's results", _types(ends), results)
 
 
 def _types(atoms: Iterable[Atom]) -> list[Type]:

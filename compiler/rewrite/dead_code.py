@@ -6,13 +6,13 @@ is dead, although the loop reads it on every trip.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..ir.module import Module
 from ..ir.nodes import Binding, Block, Function, leaves_in
 from ..ir.record import record
-from ..ir.structured import call, for_loop, if_, while_loop
+from ..ir.structured import call, carried_through, for_loop, if_, while_loop
 from ..kernels.ops import COMPUTE
 
 Keeps = Callable[[Binding], bool]
@@ -48,8 +48,8 @@ class _Sweeper:
         inner = (b for block in binding.blocks for b in block.bindings)
         return binding.has_effect and (self.keeps(binding) or any(map(self.must_run, inner)))
 
-    def block(self, block: Block, wanted: Collection[int]) -> Block:
-        results = tuple(x for position, x in enumerate(block.results) if position in wanted)
+    def block(self, block: Block, wanted: Iterable[int]) -> Block:
+        results = tuple(block.results[position] for position in wanted)
         live, kept = set(leaves_in(results)), []
         for binding in reversed(block.bindings):
             if live.isdisjoint(binding.results) and not self.must_run(binding):
@@ -85,11 +85,12 @@ class _Sweeper:
         return new
 
     def prune_loop(self, loop: Binding, used: list[int]) -> tuple[list[int], Block]:
-        (body,), is_for = loop.blocks, loop.op is for_loop
-        carried = body.params[is_for:]
+        (body,), (carried, ends) = loop.blocks, carried_through(loop)
+        index = body.params[: len(body.params) - len(carried)]  # of a `for`
+        tests = len(body.results) - len(ends)  # a `while` gives its test first
 
         def wanted() -> list[int]:
-            return used if is_for else [0, *(k + 1 for k in used)]
+            return [*range(tests), *(tests + k for k in used)]
 
         rehearsal = _Sweeper(self.keeps, lambda *_: None)
         while len(used) < len(carried):
@@ -100,7 +101,7 @@ class _Sweeper:
                 break
             used = sorted(used + more)
         new = self.block(body, wanted())
-        params = (*body.params[:is_for], *(carried[k] for k in used))
+        params = (*index, *(carried[k] for k in used))
         return used, new if params == new.params else Block(params, new.bindings, new.results)
 
 

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from fuzz import planted
+from fuzz import paths, planted
 from fuzz.campaign import describe, shrink, verdict
 from fuzz.compare import check, ops_of
 from fuzz.generate import generate, programs
@@ -39,6 +39,11 @@ def test_every_way_of_running_a_program_agrees(program):
 @given(programs)
 def test_damaged_text_gives_a_module_or_a_clear_error(program):
     demand(check_mutations, program)
+
+
+def test_derivatives_follow_the_path_that_was_taken():
+    seeds = [*range(60), 656, 1748, 2261]
+    assert sum(map(paths.check, seeds)) > 3 * len(seeds)
 
 
 def test_a_wrong_derivative_is_found_and_shrunk():
