@@ -19,8 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import ops
-from ..ir.nodes import Atom
+from ..ir.nodes import Atom, Binding
 from ..ir.op import value
+from ..ir.structured import if_
 from ..ir.types import BOOL
 from ..ir.value import Value
 
@@ -90,3 +91,9 @@ def after_branch(test: Atom, sides: Sequence[Reached]) -> Reached | None:
         return then
     both_plain = isinstance(then, bool) and isinstance(otherwise, bool)
     return Test(test, bool(then)) if both_plain else None
+
+
+def is_guard(binding: Binding) -> bool:
+    """Whether it is an `if` in a derivative that stands for no `if` of the original."""
+    forward = binding.origin.adjoint_of
+    return binding.op is if_ and forward is not None and forward.op is not if_
