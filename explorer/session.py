@@ -29,9 +29,7 @@ from compiler.ir.types import is_differentiable
 
 from .example import Example, snapshot, zeros_of
 from .pipeline import plan
-from .program import Program, memoized
-
-per_session = memoized
+from .program import Program
 
 PATIENCE = 3  # seconds
 

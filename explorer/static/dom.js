@@ -83,8 +83,11 @@ export function pane(title, ...tools) {
   return { el: h("section.ae-pane", {}, head, body), head, body };
 }
 
+/** NaN and the infinities arrive as text, since JSON cannot hold them. */
+export const isNumber = (x) => typeof x === "number";
+
 export function formatNumber(x, digits = 4) {
-  if (typeof x !== "number") return { nan: "NaN", inf: "∞", "-inf": "−∞" }[x] ?? String(x);
+  if (!isNumber(x)) return { nan: "NaN", inf: "∞", "-inf": "−∞" }[x] ?? String(x);
   const size = Math.abs(x);
   const text =
     size !== 0 && (size < 1e-3 || size >= 1e6)

@@ -10,7 +10,7 @@ function sorted(value) {
   return `{${keys.sort().map((key) => `${JSON.stringify(key)}:${sorted(value[key])}`)}}`;
 }
 
-export function keyOf(name, params) {
+function keyOf(name, params) {
   return name + sorted(params);
 }
 

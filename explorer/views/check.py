@@ -22,14 +22,15 @@ from compiler.ir.record import Rewrite
 
 from ..graph import picture, standalone
 from ..graph.labels import shorten
-from ..session import Session, per_session
+from ..program import memoized
+from ..session import Session
 from .view import Options, Question, View
 
 MOST_POINTS = 1500  # in the scatter plot
 EXPORTED_LOOKS, EXPORT_SECONDS = 24, 1.0
 
 
-@per_session
+@memoized
 def _report(session: Session) -> Report:
     return check_gradient(session.source, *session.args, wrt=session.wrt)
 

@@ -13,12 +13,12 @@ from compiler import build
 from compiler.errors import CompilerError
 from compiler.ir.trees import tree_leaves
 
-from ..program import describe
-from ..session import Session, evaluate_briefly, per_session
+from ..program import describe, memoized
+from ..session import Session, evaluate_briefly
 from .native import general
 
 
-@per_session
+@memoized
 def result_at(session: Session, stage: int) -> Any:
     """The result of that stage's module, or the error that it raises."""
     found = session.program.stage(stage)

@@ -14,7 +14,7 @@ from compiler.ir.record import Stage
 
 from ..program import Program, memoized
 from ..provenance import Lineage, Subjects, advance, bindings_of, lineage
-from ..session import Session, per_session
+from ..session import Session
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def general(program: Program) -> Build:
     return Build(program.lowered, [lineage(program, i) for i in range(len(program.lowered))])
 
 
-@per_session
+@memoized
 def specialised(session: Session) -> Build:
     """The same passes, after the sliders' sizes are bound. `Gradient` is not run again, so that
     both builds have the same subjects."""

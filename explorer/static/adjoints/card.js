@@ -1,7 +1,7 @@
 // One step of a walk in words, as a formula, and as numbers.
 
-import { wrappedCode } from "../check/quotes.js";
 import { h, prose } from "../dom.js";
+import { wrappedCode } from "../quotes.js";
 import { tile } from "./numbers.js";
 
 const KINDS = {

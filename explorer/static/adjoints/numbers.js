@@ -3,9 +3,8 @@
 // Values are blue and derivatives orange, as everywhere. Negative entries are grey, and in bars
 // they hang below the line. What is not finite is red and crossed.
 
-import { formatNumber, h, s } from "../dom.js";
+import { formatNumber, h, isNumber, s } from "../dom.js";
 
-const isNumber = (x) => typeof x === "number";
 const largest = ({ cells }) => Math.max(0, ...cells.filter(isNumber).map(Math.abs));
 const cross = (x, y, w, height) => `M${x} ${y}l${w} ${height}m0 ${-height}l${-w} ${height}`;
 const SHADES = 12;

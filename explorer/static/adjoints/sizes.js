@@ -1,7 +1,7 @@
 // How large the gradient is at each layer, and at each trip of a loop, on a logarithmic scale.
 
-import { chart, isNumber, linear, logarithmic } from "../check/chart.js";
-import { formatNumber, h, note, pane, put, s } from "../dom.js";
+import { chart, linear, lineKey, logarithmic } from "../chart.js";
+import { formatNumber, h, isNumber, note, pane, put, s } from "../dom.js";
 
 const positive = (x) => isNumber(x) && x > 0;
 
@@ -50,15 +50,9 @@ function series({ title, unit, lines }, width) {
     const dot = ([a, b]) => b && s("circle.ae-trip-dot", { cx: plot.px(a), cy: plot.py(b), r: 3 });
     plot.add(plot.line(drawn, `ae-series-${i}`), own.length < 30 && drawn.map(dot));
   });
-  const sample = (i) =>
-    s(
-      "svg.ae-sample",
-      { viewBox: "0 0 24 8" },
-      s(`path.ae-trace.ae-series-${i}`, { d: "M1 4H23" }),
-    );
-  const keys = lines.map(({ name }, i) => h("span", {}, sample(i), h("code", {}, name)));
+  const keys = lines.map(({ name }, i) => [`ae-series-${i}`, h("code", {}, name)]);
   const box = pane(title);
-  put(box.body, plot.el, h("div.ae-legend", {}, keys));
+  put(box.body, plot.el, lineKey(...keys));
   return box.el;
 }
 

@@ -1,7 +1,7 @@
 // Each forward binding beside its adjoint bindings, with its value and its gradient.
 
-import { wrappedCode } from "../check/quotes.js";
 import { h, put, scrollWithin } from "../dom.js";
+import { wrappedCode } from "../quotes.js";
 import { tile } from "./numbers.js";
 
 export function tablePane(app) {

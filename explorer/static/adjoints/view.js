@@ -1,7 +1,7 @@
 // The Adjoints view: the walk, the bindings side by side, and the gradient's size by layer.
 
-import { quotation } from "../check/quotes.js";
 import { button, choice, h, menu, note, prose, put } from "../dom.js";
+import { quotation } from "../quotes.js";
 import { sizesPane } from "./sizes.js";
 import { tablePane } from "./table.js";
 import { walkPane } from "./walk.js";

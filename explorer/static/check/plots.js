@@ -1,10 +1,10 @@
 // The three pictures of a check: all comparisons at once, and two close looks at one of them.
 
-import { formatNumber, h, s } from "../dom.js";
-import { chart, isNumber, linear, logarithmic, signedLogarithmic } from "./chart.js";
+import { chart, linear, logarithmic, signedLogarithmic } from "../chart.js";
+import { formatNumber, h, isNumber, s } from "../dom.js";
 
 // Each status has a shape of its own, so colour is never the only signal.
-export const STATUSES = {
+const STATUSES = {
   agrees: ["agrees", "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0"],
   wrong: ["wrong", "M-4.5-4.5L4.5 4.5M-4.5 4.5L4.5-4.5"],
   kink: ["kink", "M0-6.5L6.5 5H-6.5Z"],
@@ -142,14 +142,4 @@ export function profile({ profile: { shifts, rises } }, point, width) {
     symbol(point.status, { transform: `translate(${plot.px(0)} ${plot.py(0)}) scale(1.2)` }),
   );
   return plot.el;
-}
-
-export function lineKey(...entries) {
-  const sample = (name) =>
-    s("svg.ae-sample", { viewBox: "0 0 24 8" }, s(`path.ae-trace.${name}`, { d: "M1 4H23" }));
-  return h(
-    "div.ae-legend",
-    {},
-    entries.map(([name, text]) => h("span", {}, sample(name), text)),
-  );
 }

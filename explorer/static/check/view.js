@@ -1,9 +1,10 @@
 // The Check view: the verdict and why, the rule at fault on the graph, and the plots.
 
-import { choice, formatNumber, h, note, pane, plural, prose, put, s } from "../dom.js";
+import { lineKey } from "../chart.js";
+import { choice, formatNumber, h, isNumber, note, pane, plural, prose, put, s } from "../dom.js";
 import { GraphPane } from "../graph.js";
-import { badge, errorCurve, legend, lineKey, profile, scatter } from "./plots.js";
-import { quotation, wrappedCode } from "./quotes.js";
+import { quotation, wrappedCode } from "../quotes.js";
+import { badge, errorCurve, legend, profile, scatter } from "./plots.js";
 
 const VERDICTS = {
   pass: ["✓", "Pass", "Autodiff agrees with finite differences."],
@@ -130,7 +131,7 @@ export function mount(el, app) {
       }
       if (picked !== point) return;
       if (found.missing) return put(one.body, note(found.missing));
-      if (closeUp === "error" && typeof point.autodiff !== "number") {
+      if (closeUp === "error" && !isNumber(point.autodiff)) {
         return put(
           one.body,
           note("Autodiff gave no number here, so there is no error to plot.", "warn"),
@@ -173,5 +174,5 @@ export function mount(el, app) {
     return Boolean(direction);
   }
 
-  return { refresh, key, hide() {} };
+  return { refresh, key };
 }

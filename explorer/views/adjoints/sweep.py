@@ -25,7 +25,8 @@ from compiler.ir.record import Rewrite, Stage
 from compiler.ir.structured import pack
 
 from ...graph.timeline import CONTROL
-from ...session import Session, per_session
+from ...program import memoized
+from ...session import Session
 from .frames import forward_of
 
 MOST_DIRECTIONS = 24
@@ -117,7 +118,7 @@ def _nested(block: Block) -> Iterator[Block]:
             yield from _nested(inner)
 
 
-@per_session
+@memoized
 def sweep_of(session: Session, mode: str) -> Sweep:
     source, stage = session.source, session.gradient
     if mode == "forward":

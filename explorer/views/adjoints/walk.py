@@ -17,8 +17,9 @@ from compiler.ir.nodes import Var
 from compiler.ir.types import StaticType
 
 from ...graph.labels import one_line
+from ...program import memoized
 from ...provenance import subject_of
-from ...session import Session, per_session
+from ...session import Session
 from . import local_cards, region_cards
 from .frames import Frame, Place, place_of, trace
 from .summaries import Shelf, size_of
@@ -65,7 +66,7 @@ def replay(session: Session, mode: str, along: int = 0, pin: Place = ()) -> Repl
 
 
 # The three parts of the view share one run.
-usual_replay = per_session(lambda session, mode: replay(session, mode))
+usual_replay = memoized(lambda session, mode: replay(session, mode))
 
 
 def replay_of(session: Session, mode: str, along: int, pin: Place = ()) -> Replay:

@@ -3,17 +3,15 @@
 //     const plot = chart({ x: linear(0, 10), y: logarithmic(1e-9, 1), xLabel: "trip" });
 //     plot.add(plot.line(points, "ae-curve"));
 
-import { formatNumber, s } from "../dom.js";
+import { formatNumber, h, isNumber, s } from "./dom.js";
 
 const RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹";
 
-export function powerOfTen(exponent) {
+function powerOfTen(exponent) {
   if (exponent === 0) return "1";
   const digits = [...String(Math.abs(exponent))].map((digit) => RAISED[digit]).join("");
   return exponent === 1 ? "10" : `10${exponent < 0 ? "⁻" : ""}${digits}`;
 }
-
-export const isNumber = (x) => typeof x === "number";
 
 /** A scale maps a number to 0..1, and has ticks: [number, label]. */
 export function linear(low, high, whole = false) {
@@ -97,4 +95,15 @@ export function chart({ x, y, xLabel, yLabel, label, width, height = 230 }) {
 
   const add = (...children) => el.append(...children.flat(Infinity).filter(Boolean));
   return { el, box, px, py, text, line, add, behind };
+}
+
+/** The legend of a chart: each entry is the class of a line, and its name. */
+export function lineKey(...entries) {
+  const sample = (name) =>
+    s("svg.ae-sample", { viewBox: "0 0 24 8" }, s(`path.ae-trace.${name}`, { d: "M1 4H23" }));
+  return h(
+    "div.ae-legend",
+    {},
+    entries.map(([name, text]) => h("span", {}, sample(name), text)),
+  );
 }

@@ -1,7 +1,7 @@
 // The user's code and the rules' code, quoted in a card or a verdict.
 
-import { highlight } from "../code.js";
-import { h } from "../dom.js";
+import { highlight } from "./code.js";
+import { h } from "./dom.js";
 
 /** Highlighted, and never broken inside a subscript such as `a[i, k]`. */
 function pieces(code) {
