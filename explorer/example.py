@@ -7,12 +7,14 @@ A slider never changes what was given. It is a setting that is applied afterward
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from compiler.errors import ArgumentError
 from compiler.ir.module import Interface
 from compiler.ir.polynomials import Symbol, leaves_of
 from compiler.ir.signatures import all_sizes, solve_symbols
@@ -20,6 +22,7 @@ from compiler.ir.sizes import substitute_size
 from compiler.ir.trees import split, tree_map, tree_paths, tree_refill
 from compiler.ir.types import StaticType, Tensor, TupleType, Type, tree_of_type
 
+MOST_ENTRIES = 50_000_000  # of an array that is drawn or resized
 FIRST_SIZE = 5  # Symbols that no value decides get 5, 6, 7...: unequal sizes tell axes apart.
 
 
@@ -62,6 +65,7 @@ class Example:
     def values(self, positive: bool = False) -> tuple[Any, ...]:
         """One argument for each parameter. With `positive`, floats are drawn between 0 and 1."""
         sizes, leaves = self.current_sizes(), []
+        self._refuse_if_vast(sizes)
         for seed, (path, type_, given) in enumerate(self.inputs()):
             if isinstance(type_, StaticType):
                 leaves.append(type_.value)
@@ -72,6 +76,15 @@ class Example:
             else:
                 leaves.append(resize(given, shape_of(type_, sizes)))
         return tree_refill(tuple(map(tree_of_type, self.interface.types)), leaves)
+
+    def _refuse_if_vast(self, sizes: Mapping[str, int]) -> None:
+        """A few more digits in a size's box must not use up the memory."""
+        for path, type_, given in self.inputs():
+            shape = shape_of(type_, sizes) if isinstance(type_, Tensor) else ()
+            if math.prod(shape) > MOST_ENTRIES and shape != np.shape(given):
+                problem = f"an example for `{path}` would have the shape {shape}"
+                limit = f"The explorer makes up arrays of {MOST_ENTRIES:,} entries at most."
+                raise ArgumentError(problem, f"{limit} Choose smaller sizes.")
 
     def drawn(self) -> list[str]:
         return [x.path for x in self.inputs() if isinstance(x.type, Tensor) and x.given is None]
@@ -111,7 +124,12 @@ def _leaves_like(type_: Type, given: Any) -> Iterator[Any]:
 
 def snapshot(args: Sequence[Any]) -> tuple[Any, ...]:
     """A copy of the arrays: training in place, in a later cell, must not change what is shown."""
-    return tree_map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, tuple(args))
+
+    def copy(x: Any) -> Any:
+        is_array = hasattr(type(x), "__array__") and not isinstance(x, np.generic)
+        return np.array(np.asanyarray(x), subok=True) if is_array else x
+
+    return tree_map(copy, tuple(args))
 
 
 def shape_of(type_: Tensor, sizes: Mapping[str, int]) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ Two things light up together when they share a subject.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 Subjects = frozenset[int]
 NONE: Subjects = frozenset()
+ADJOINT_NAME = re.compile(r"_adjoint(_\d+)*$")  # Later passes number the copies and the parts.
 
 
 def within(bindings: Iterable[Binding]) -> Iterator[Binding]:
@@ -45,7 +47,7 @@ def bindings_of(module: Module) -> Iterator[Binding]:
 
 def is_backward(binding: Binding) -> bool:
     """Whether it is part of the backward sweep. The seed is, though it is no binding's adjoint."""
-    if any((var.name or "").endswith("_adjoint") for var in outputs(binding)):
+    if any(ADJOINT_NAME.search(var.name or "") for var in outputs(binding)):
         return True
     return any(part.origin.adjoint_of is not None for part in within([binding]))
 

@@ -21,7 +21,7 @@ from compiler.autodiff.checking.compare import random_cotangent
 from compiler.autodiff.wrt import choose, ints_as_floats, with_floats
 from compiler.errors import ArgumentError, CompilerError
 from compiler.ir.arguments import bind_arguments
-from compiler.ir.interpreter import run
+from compiler.ir.interpreter import Observer, run
 from compiler.ir.module import Module
 from compiler.ir.record import Stage
 from compiler.ir.trees import tree_leaves
@@ -100,16 +100,20 @@ class Session:
         return notes
 
 
-def evaluate_briefly(module: Module, args: Sequence[Any]) -> Any:
-    """For what runs unasked: an endless loop in the program must not keep the kernel busy."""
-    deadline = time.process_time() + PATIENCE
+def time_limit(seconds: float) -> Observer:
+    """For the interpreter: an endless loop in the program must not keep the kernel busy."""
+    deadline = time.thread_time() + seconds
 
     def watch(*_: object) -> None:
-        if time.process_time() > deadline:
-            raise TimeoutError(f"the interpreter needs over {PATIENCE} s for this example")
+        if time.thread_time() > deadline:
+            raise TimeoutError(f"the interpreter needs over {seconds} s for this example")
 
-    with np.errstate(all="ignore"):
-        return run(module, tuple(args), {}, watch)
+    return watch
+
+
+def evaluate_briefly(module: Module, args: Sequence[Any]) -> Any:
+    """For what runs unasked."""
+    return run(module, tuple(args), {}, time_limit(PATIENCE))
 
 
 def _is_finite_on(module: Module, args: Sequence[Any]) -> bool:
@@ -142,8 +146,9 @@ def open_session(
         advice = "Pass the function itself, and then its arguments: `explore(f, x)`."
         raise ArgumentError(f"cannot explore a {type(target).__name__}", advice)
     names, types = module.interface.names, module.interface.types
-    wanted = wrt if wrt in (None, ()) else tuple(names[i] for i in choose(wrt, names, types))
-    program = Program(module, wanted, plan(module, passes, rules))
+    if wrt not in (None, ()):
+        wrt = tuple(dict.fromkeys(names[i] for i in choose(wrt, names, types)))
+    program = Program(module, wrt, plan(module, passes, rules))
     return checked(Session(fn, program, Example(module.interface, snapshot(args))))
 
 

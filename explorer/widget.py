@@ -132,7 +132,7 @@ class Explorer(anywidget.AnyWidget):
             else:
                 reply = answer(self.session, message["request"], message["params"])
         except KeyboardInterrupt:
-            reply = {"error": {"message": "Interrupted."}}
+            reply = {"error": {"message": "Interrupted.", "interrupted": True}}
         self.send({"id": message["id"], "answer": json.dumps(reply)})
 
     def _obey(self, command: str, params: dict[str, Any]) -> None:

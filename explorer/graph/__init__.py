@@ -56,9 +56,10 @@ def picture_of(
     room: tuple[float, float] = (0, 0),
 ) -> dict[str, Any]:
     root = tree(items)
-    open_up(root, grouping, toggled, changed)
+    remark = open_up(root, grouping, toggled, changed)
     scene = compose(root, lineage, room)
     try:
-        return {**draw(scene, lay_out(scene)), "dot": to_dot(scene, labelled=True)}
+        drawn = draw(scene, lay_out(scene))
     except LayoutError as error:
         return {"failed": str(error)}
+    return {**drawn, "dot": to_dot(scene, labelled=True), "remark": remark}

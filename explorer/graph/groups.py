@@ -151,9 +151,12 @@ def _chunk(part: list[Group]) -> Group:
     return made
 
 
-def open_up(root: Group, grouping: str, toggled: Collection[str], changed: Collection[int]) -> None:
-    """Opens the groups that `grouping` allows, and then turns over those that the user did."""
-    _open_within(root, READABLE if grouping == "auto" else MOST, grouping, changed)
+def open_up(root: Group, grouping: str, toggled: Collection[str], changed: Collection[int]) -> str:
+    """Opens the groups that `grouping` allows, and then turns over those that the user did.
+
+    Gives a remark if the user asked for more than can be drawn.
+    """
+    all_fit = _open_within(root, READABLE if grouping == "auto" else MOST, grouping, changed)
     waiting = [root]
     while waiting:
         for group in waiting.pop().children.values():
@@ -164,15 +167,18 @@ def open_up(root: Group, grouping: str, toggled: Collection[str], changed: Colle
             if group.is_open:
                 group.is_framed = group.key in toggled or group.kind in FRAMED
                 waiting.append(group)
+    return "" if all_fit or grouping == "auto" else f"Past {MOST} nodes, the rest stay grouped."
 
 
-def _open_within(root: Group, budget: int, closed_kind: str, changed: Collection[int]) -> None:
-    count, order = 1, itertools.count()
+def _open_within(root: Group, budget: int, closed_kind: str, changed: Collection[int]) -> bool:
+    """Whether the budget was enough."""
+    count, order, all_fit = 1, itertools.count(), True
     waiting = [(False, 0, 0, root)]
     while waiting:
         _, rank, _, group = heapq.heappop(waiting)
         more = len(group.children) - 1
         if group is not root and (group.kind == closed_kind or count + more > budget):
+            all_fit &= group.kind == closed_kind
             continue
         group.is_open, count = True, count + more
         for child in group.children.values():
@@ -182,3 +188,4 @@ def _open_within(root: Group, budget: int, closed_kind: str, changed: Collection
                 depth = abs(rank) + 1
                 entry = not touched, -depth if touched else depth, next(order), child
                 heapq.heappush(waiting, entry)
+    return all_fit

@@ -85,7 +85,8 @@ def items_of(
         for inner in block.bindings:
             yield from items_of(inner, here, opened)
     results = [atom for block in binding.blocks for atom in block.results]
-    reads = variables([*(() if is_loop else binding.operands), *results])
+    # Of a loop's operands, only its count or its first test has no parameter to go into.
+    reads = variables([*binding.operands[: 1 if is_loop else None], *results])
     yield Item("join", binding.id, binding, outputs(binding), reads, inside)
 
 

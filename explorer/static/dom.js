@@ -77,6 +77,13 @@ export function note(text, kind = "info") {
   return h(`div.ae-note.ae-${kind}`, { role: kind === "bad" && "alert" }, sign, words);
 }
 
+/** An error from the kernel, in the place of what was asked for. Any other is thrown on. */
+export function failure(error, retry) {
+  if (!error.answered) throw error;
+  const again = error.interrupted && button("Try again", retry);
+  return h("div.ae-problem", {}, note(error.message, "bad"), again);
+}
+
 export function pane(title, ...tools) {
   const head = h("header.ae-head", {}, h("span.ae-title", {}, title), tools);
   const body = h("div.ae-body");

@@ -59,7 +59,9 @@ export function kernelHost(model, signal) {
     async request(name, params, { fresh = false } = {}) {
       const key = keyOf(name, params);
       if (fresh || !answers.has(key)) answers.set(key, send({ request: name, params }));
-      return unwrap(await answers.get(key));
+      const answer = await answers.get(key);
+      if (answer.error?.interrupted) answers.delete(key); // It may well succeed the next time.
+      return unwrap(answer);
     },
     command: async (name, params) => unwrap(await send({ command: name, params })),
     get: (name) => model.get(name),

@@ -3,6 +3,13 @@
 
 import { button, formatNumber, h, note, pane, put } from "./dom.js";
 
+/** For a narrow box, in which 0.000001 would be cut down to a zero. */
+function briefly(x) {
+  if (Number.isInteger(x)) return x;
+  const rounded = Number(x.toPrecision(7));
+  return Math.abs(x) < 1e-3 ? rounded.toExponential() : rounded;
+}
+
 export function inputsPane(app) {
   const { el, body } = pane("Inputs");
   const rows = h("div.ae-arguments");
@@ -49,7 +56,7 @@ export function inputsPane(app) {
     });
     const attrs = { type: "number", step: "any", "aria-label": `Value of ${label}` };
     const number = h("input", { ...attrs, onchange: moved });
-    setters.push((state) => (range.value = number.value = Number(read(state).toPrecision(7))));
+    setters.push((state) => (range.value = number.value = briefly(read(state))));
     return h("span.ae-slider", {}, range, number);
   }
 

@@ -97,7 +97,12 @@ export function openShell(host, signal) {
       view.mounted ??= MOUNTS[view.name](view.el, app, view.banner);
       const stale = view.stale;
       view.stale = false;
-      await (stale ? view.mounted.refresh() : view.mounted.show?.());
+      try {
+        await (stale ? view.mounted.refresh() : view.mounted.show?.());
+      } catch (error) {
+        view.stale = true; // It is drawn in part at best, so it starts afresh the next time.
+        throw error;
+      }
       // What was selected meanwhile, in another view, is brought into sight.
       if (selection.chosen.length) selection.set(selection.chosen);
     });

@@ -13,7 +13,7 @@ import numpy as np
 from compiler.errors import Source
 from compiler.ir.polynomials import show_size
 from compiler.ir.trees import tree_leaves
-from compiler.ir.types import DTYPE_NAMES, StaticType
+from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor
 
 from ..editing import editable_text, sources_of
 from ..graph.labels import one_line, shorten, show_names
@@ -115,7 +115,17 @@ def _inputs(session: Session) -> Iterator[dict[str, Any]]:
         elif type_.dtype.kind == "b" or not np.isfinite(value):
             yield {**row, "fixed": str(value)}
         else:
-            reach = 2 * max(math.ceil(abs(float(2 if given is None else given))), 1)
-            low = -reach if type_.is_float or value < 0 else 0
-            step = 10.0 ** math.floor(math.log10(reach / 100)) if type_.is_float else 1
-            yield {**row, "value": np.asarray(value).item(), "range": (low, reach, step)}
+            span = _slider(float(2 if given is None else given), type_)
+            yield {**row, "value": np.asarray(value).item(), "range": span}
+
+
+def _slider(given: float, type_: Tensor) -> tuple[float, float, float]:
+    """Its ends and its step."""
+    size = min(abs(given), 1e300)
+    if type_.is_float and 1e-300 < size < 0.05:  # A rate or a tolerance keeps its scale and sign.
+        reach = 10.0 ** math.ceil(math.log10(2 * size))
+        return (reach / 100, reach, reach / 100) if given > 0 else (-reach, 0, reach / 100)
+    reach = 2 * max(math.ceil(size), 1)
+    if type_.is_float:
+        return -reach, reach, 10.0 ** math.floor(math.log10(reach / 100))
+    return -reach if given < 0 else 0, min(reach, int(np.iinfo(type_.dtype).max)), 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from compiler.ir.trees import tree_paths
 
 from ..graph.labels import shorten
 from ..session import Session
+from .comparison import result_at
 from .native import build_of
 
 BUDGET = 0.08  # seconds for each thing that is timed
@@ -49,10 +50,20 @@ def measure(session: Session, bound: bool = False) -> dict[str, Any]:
             for id_, timing in inspection.time_kernels(native, *args).items()
         },
     }
-    if not bound and (printed := build.module_at("graph")):
-        plain = under_numpy(printed)
-        found["numpy"] = seconds_of(lambda: plain(*args))
-    return found
+    printed = None if bound else build.module_at("graph")
+    return found | _time_numpy(session, printed, args) if printed else found
+
+
+def _time_numpy(session: Session, printed: Module, args: Sequence[Any]) -> dict[str, Any]:
+    """Its time, or why it has none."""
+    # Plain Python cannot be given a time limit, so the interpreter goes first.
+    if isinstance(result_at(session, 0), TimeoutError):
+        return {"untimed": "NumPy is not timed, since it would take too long over this example."}
+    plain = under_numpy(printed)
+    try:
+        return {"numpy": seconds_of(lambda: plain(*args))}
+    except RecursionError:
+        return {"untimed": "NumPy is not timed, since this recursion is too deep for Python."}
 
 
 def _results(session: Session, result: Any) -> Iterator[dict[str, str]]:
@@ -72,4 +83,5 @@ def summary(x: Any) -> str:
     first = [f"{v:.6g}" if isinstance(v, float) else str(v) for v in array.flat[:4].tolist()]
     if not array.ndim:
         return shorten(first[0], 60)
-    return f"[{', '.join(first + ['…'] * (array.size > 4))}]  shape {array.shape}"
+    numbers = ", ".join(first + ["…"] * (array.size > 4))
+    return f"[{numbers}]" if array.ndim == 1 and array.size <= 4 else f"{array.shape}: [{numbers}]"

@@ -85,6 +85,25 @@ def test_an_endless_run_can_be_interrupted(lab):
     expect(page.locator(".ae-values")).to_contain_text("-1")
 
 
+def test_an_example_that_fails_leaves_no_old_verdict_or_numbers(lab):
+    page = show(lab, "explore(lambda x, i: x[i] ** 2, np.arange(3.0), np.int64(2))")
+    for tab, shown in (("Check", ".ae-verdict"), ("Adjoints", ".ae-slots")):
+        page.get_by_role("tab", name=tab).click()
+        expect(page.locator(shown).first).to_be_visible()
+        page.get_by_role("slider", name="i", exact=True).fill("4")
+        expect(page.locator(".ae-view:visible")).to_contain_text("index 4 is out of bounds")
+        expect(page.locator(shown)).to_have_count(0)
+        page.get_by_role("slider", name="i", exact=True).fill("1")
+    expect(page.locator(".ae-slots").first).to_be_visible()
+
+
+def test_a_long_walk_fetches_its_later_cards(lab):
+    page = show(lab, "explore(chain(60), np.ones(2), view='adjoints')")
+    press(page, "Next step")
+    page.keyboard.press("End")
+    expect(page.locator(".ae-step-card h4")).to_contain_text("The gradient")
+
+
 def test_change_the_source(lab):
     page = show(lab, "view = explore(scalar, 2.0, 5.0); view")
     page.locator(".ae-source-pane").get_by_role("button", name="Edit").click()

@@ -5,19 +5,32 @@ import json
 import numpy as np
 import programs
 import pytest
+from browser.examples import chain
 from checking.examples import power, scalar
 
 import compiler as C
 from explorer.session import open_session
-from explorer.views import adjoints
+from explorer.views import adjoints, snapshot
+from explorer.views.adjoints import frames, replay
 from explorer.views.adjoints.summaries import size_of, summarise
 from explorer.views.view import plain
 
 rng = np.random.default_rng(0)
 
 
-def walk(fn, *args, mode="reverse", along=0, pin=()):
-    return adjoints.walk(open_session(fn, args), mode, along, pin)
+def walk(fn, *args, mode="reverse", along=0):
+    return with_cards(open_session(fn, args), mode, along, ())
+
+
+def with_cards(session, *params):
+    """A walk in which each step has its card, with the card's texts and numbers filled in."""
+    data = adjoints.walk(session, *params)
+    for first in range(0, len(data["steps"]), data["page"]):
+        page = adjoints.page(session, *params, first // data["page"])
+        for step, card in zip(data["steps"][first:], page["cards"]):
+            step.update(card, **{key: page["texts"][card[key]] for key in ("loops", "source")})
+            step["tiles"] = [numbers(page, n) for _, n, _ in card["tiles"] if n is not None]
+    return data
 
 
 def steps(data, kind):
@@ -26,7 +39,7 @@ def steps(data, kind):
 
 def numbers(data, index):
     summary = data["shelf"][index]
-    return summary["value"] if summary["kind"] == "number" else summary["cells"]
+    return summary.get("value", summary.get("cells", summary))
 
 
 def history(data, name, frame=0):
@@ -46,7 +59,7 @@ def test_a_rule_is_shown_as_a_formula_and_as_numbers():
     (step,) = [s for s in steps(data, "rule") if s["line"] == "t2 = np.sin(y)"]
     assert step["formula"] == ("y_adjoint", "t2_adjoint * np.cos(y)")
     assert step["numbers"] == "(-1) * np.cos(5) = -0.2837"
-    assert "np.cos" in data["texts"][step["source"]]
+    assert "np.cos" in step["source"]
 
 
 def test_a_fan_out_is_accumulated_in_a_step_of_its_own():
@@ -93,7 +106,7 @@ def test_the_walk_goes_through_every_level_of_a_recursion():
 
 def test_a_long_loop_shows_its_ends_and_any_trip_that_is_asked_for():
     session = open_session(decay, (1.0, 0.5))
-    data = adjoints.walk(session, "reverse", 0, ())
+    data = with_cards(session, "reverse", 0, ())
     titles = [s["title"] for s in data["steps"] if s["kind"] in ("trip", "skip")]
     trips = [f"Trip {n} of 40" for n in (40, 39, 38, 2, 1)]
     assert titles == [*trips[:3], "Trips 37 to 3", *trips[3:]]
@@ -101,9 +114,9 @@ def test_a_long_loop_shows_its_ends_and_any_trip_that_is_asked_for():
     assert steps(data, "loop")[0]["tape"] == "Each trip saved `x_1` on the tape: 8 bytes."
 
     skipped = steps(data, "skip")[0]["skipped"]
-    pinned = adjoints.walk(session, "reverse", 0, [[skipped["binding"], 19]])
+    pinned = with_cards(session, "reverse", 0, [[skipped["binding"], 19]])
     step = pinned["steps"][pinned["pinned"] - 1]
-    assert step["title"] == "Trip 20 of 40" and numbers(pinned, step["tiles"][0][1]) == 0.5**20
+    assert step["title"] == "Trip 20 of 40" and step["tiles"][0] == 0.5**20
 
 
 def test_a_while_loop_with_a_branch_takes_the_side_of_each_trip():
@@ -152,7 +165,7 @@ def test_the_loops_of_a_derived_kernel_run_and_give_its_gradient():
 
     x, w = rng.normal(size=9), rng.normal(size=3)
     data = walk(f, x, w)
-    code = data["texts"][steps(data, "call")[0]["loops"]]
+    code = steps(data, "call")[0]["loops"]
     assert "w_adjoint[i] += out_adjoint[j] * x[2 * j + i]" in code
     scope = {"x": x, "w": w, "out_adjoint": np.ones(4)}
     exec(code, scope := {**scope, "x_adjoint": np.empty(9), "w_adjoint": np.empty(3)})
@@ -166,9 +179,7 @@ def test_a_registered_rule_is_named_and_written_in_the_callers_names():
     data = walk(lambda x: np.sum(half(x)), np.ones(3))
     step = steps(data, "rule")[-1]
     assert "`halved`" in step["text"]
-    assert (
-        data["texts"][step["loops"]] == "for i in range(3):\n    x_adjoint[i] = t0_adjoint[i] / 2"
-    )
+    assert step["loops"] == "for i in range(3):\n    x_adjoint[i] = t0_adjoint[i] / 2"
 
 
 def late_overflow(x):
@@ -182,6 +193,37 @@ def test_a_module_that_has_tapes_of_its_own_can_be_walked():
     data = walk(adjoint, 2.0, np.int64(3))
     a, (b,) = open_session(adjoint, (2.0, np.int64(3))).cotangent
     assert history(data, "x")[-1] == (pytest.approx(a * 12 + b * 12), True)
+
+
+OPENING = {"views": ["adjoints"], "view": "adjoints", "stage": 0, "mode": "reverse"}
+
+
+def test_a_long_walk_opens_with_its_first_cards_and_has_the_others_on_demand():
+    session = open_session(chain(60), (np.ones(2),))
+    opening = json.loads(snapshot(session, OPENING))["answers"]
+    assert sum(key.startswith("adjoints.page") for key in opening) == 1
+    data = with_cards(session, "reverse", 0, ())
+    assert len(data["steps"]) > data["page"] and data["steps"][-1]["title"] == "The gradient"
+
+
+def test_a_sweep_with_too_many_steps_is_not_run(monkeypatch):
+    monkeypatch.setattr(replay, "MOST_STEPS", 20)
+    monkeypatch.delattr(replay, "trace")
+    data = adjoints.walk(open_session(chain(10), (np.ones(2),)), "reverse", 0, ())
+    assert "a walk holds 20 at most" in data["absent"]
+
+
+def test_an_endless_loop_is_given_up_once_and_the_picture_has_the_plain_graph(monkeypatch):
+    def endless(x):
+        while x > 0:
+            x = np.sqrt(x + 1)
+        return x
+
+    monkeypatch.setattr(frames, "SECONDS", 0.05)
+    session = open_session(endless, (1.0,))
+    assert "Try smaller inputs or fewer trips" in snapshot(session, OPENING)
+    monkeypatch.delattr(replay, "trace")
+    assert "sqrt" in adjoints.VIEW.picture(session, OPENING)
 
 
 def test_the_saved_picture_has_the_numbers():

@@ -120,6 +120,25 @@ def test_a_large_program_opens_small_and_loses_no_binding():
     assert held == sorted(binding.id for binding in module.main.body.walk())
 
 
+def test_a_picture_says_when_it_could_not_open_all_that_was_asked(monkeypatch):
+    session = session_of("network")
+    assert picture(session, session.source, grouping="helper")["remark"] == ""
+    monkeypatch.setattr(groups, "MOST", 12)
+    assert "Past 12 nodes" in picture(session, session.source, grouping="none")["remark"]
+
+
+def test_the_first_test_of_a_while_leads_into_its_loop():
+    def halve(x):
+        while x > 1:
+            x = x / 2
+        return x
+
+    session = open_session(halve, [5.0])
+    drawn = picture(session, session.source)
+    unread = {node["key"] for node in drawn["nodes"]} - {e["source"] for e in drawn["edges"]}
+    assert len(unread) == 1  # the `return`
+
+
 def test_a_layout_that_takes_too_long_is_given_up(monkeypatch):
     def time_out(command, **options):
         raise subprocess.TimeoutExpired(command, options["timeout"])

@@ -52,6 +52,23 @@ def test_the_example_is_a_copy():
     assert session.args[0].sum() == 3
 
 
+def test_anything_that_is_an_array_is_copied():
+    class Column:
+        def __array__(self, dtype=None, copy=None):
+            return numbers
+
+    numbers = np.ones(3)
+    session = open_session(examples.branch, [Column()])
+    numbers[:] = 0
+    assert np.sum(session.args[0]) == 3
+
+
+def test_a_vast_size_is_refused_before_anything_is_allocated():
+    session = open_session(examples.branch, [C.f64["n", "n"]])
+    with pytest.raises(C.CompilerError, match=r"`x` would have the shape \(1000000, 1000000\)"):
+        commands.resize(session, "n", 10**6)
+
+
 def test_an_axis_becomes_symbolic_with_those_that_must_agree():
     w, x, y, rate = args = examples.regression_inputs()
     concrete = open_session(examples.regression, args)

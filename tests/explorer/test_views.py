@@ -129,8 +129,25 @@ def test_a_run_gives_results_and_times():
     found = measure(open_session(examples.regression, args, wrt="w"))
     value, gradient = found["results"]
     assert value == {"name": "value", "text": f"{examples.regression(*args):.6g}"}
-    assert gradient["name"] == "∂/∂w" and "(3,)" in gradient["text"]
+    assert gradient["name"] == "∂/∂w" and gradient["text"].count(",") == 2
     assert found["native"] > 0 and found["numpy"] > 0 and found["kernels"]
+
+
+def test_a_run_that_numpy_cannot_make_still_has_its_result(monkeypatch):
+    found = measure(open_session(examples.recursion, (1.0, np.int64(2000))))
+    assert found["results"][1]["text"] == "2001" and "too deep for Python" in found["untimed"]
+    monkeypatch.setattr("explorer.session.PATIENCE", -1)
+    found = measure(open_session(examples.pendulum, (1.0, 0.0)))
+    assert "numpy" not in found and "too long" in found["untimed"]
+
+
+@pytest.mark.parametrize(
+    "given, span",
+    [(0.5, (-2, 2, 0.01)), (1e-6, (1e-7, 1e-5, 1e-7)), (np.uint8(200), (0, 255, 1))],
+)
+def test_a_slider_suits_its_number(given, span):
+    _, row = shell.state(open_session(lambda x, k: x * k, (1.0, given)))["inputs"]
+    assert row["range"] == pytest.approx(span)
 
 
 def test_the_memory_plan_shows_reuse_and_what_the_backward_sweep_keeps_alive(network):

@@ -172,8 +172,8 @@ export class Board {
   }
 
   passesOn(node, step) {
-    if (step.kind === "skip") return false;
-    if (step.kind === "call") return step.binding === null && node.kind === "output";
+    if (step.kind === "skip" || step.kind === "call") return false;
+    if (step.kind === "enter") return node.kind === "output";
     const fromNextTrip =
       step.kind === "trip" && this.state.walk.steps[this.last[1] - 2].kind !== "loop";
     if (fromNextTrip || step.kind === "return") return node.kind === "carried";

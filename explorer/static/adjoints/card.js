@@ -70,9 +70,10 @@ function formula(step) {
   );
 }
 
-export function stepCard(step, walk, room, details) {
+/** `step` has the fields of its card too, whose numbers and texts are on `page`. */
+export function stepCard(step, page, room, details) {
   const figure = ([name, number, role]) =>
-    tile(name, walk.shelf[number], role, { room, absent: "none" });
+    tile(name, page.shelf[number], role, { room, absent: "none" });
   const fold = (name, title, code) =>
     code &&
     h(
@@ -88,7 +89,7 @@ export function stepCard(step, walk, room, details) {
     step.formula && formula(step),
     step.tiles.length > 0 && h("div.ae-tiles", {}, step.tiles.map(figure)),
     step.tape && h("p.ae-tape", {}, prose(step.tape)),
-    fold("loops", "The gradient's kernels, as loops", walk.texts[step.loops]),
-    fold("source", "The rule as it is written", walk.texts[step.source]),
+    fold("loops", "The gradient's kernels, as loops", page.texts[step.loops]),
+    fold("source", "The rule as it is written", page.texts[step.source]),
   ];
 }

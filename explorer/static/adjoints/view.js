@@ -1,6 +1,6 @@
 // The Adjoints view: the walk, the bindings side by side, and the gradient's size by layer.
 
-import { button, choice, h, menu, note, prose, put } from "../dom.js";
+import { button, choice, failure, h, menu, note, prose, put } from "../dom.js";
 import { quotation } from "../quotes.js";
 import { sizesPane } from "./sizes.js";
 import { tablePane } from "./table.js";
@@ -12,6 +12,7 @@ export function mount(el, app) {
   let pin = []; // a trip that the walk must not leave out
   let along = 0; // in forward mode, which input moves
   let asked = 0;
+  let shownWalk = null;
 
   const redraw = (position) => app.attempt(() => draw(position));
   const panes = {
@@ -63,7 +64,14 @@ export function mount(el, app) {
     put(direction, shown && ["Along ", menu(options, String(along), pick, "Direction")]);
   }
 
-  let shownWalk = null;
+  /** The last numbers must not stay, since they belong to another example or another mode. */
+  function showOnly(message) {
+    shownWalk = null;
+    panes.walk.hide();
+    put(alarm);
+    put(direction);
+    put(body, message);
+  }
 
   async function draw(position) {
     const ticket = ++asked;
@@ -71,22 +79,27 @@ export function mount(el, app) {
       mode: part === "sizes" ? "reverse" : mode,
       along: mode === "forward" && part !== "sizes" ? along : 0,
     };
-    const walk = await app.request("adjoints.walk", { ...params, pin });
-    const data =
-      part === "walk" || "absent" in walk
-        ? walk
-        : await app.request(`adjoints.${part}`, part === "sizes" ? {} : params);
+    const question = { ...params, pin: part === "walk" ? pin : [] };
+    let walk, data;
+    try {
+      walk = data = await app.request("adjoints.walk", question);
+      if (part !== "walk" && !("absent" in walk)) {
+        data = await app.request(`adjoints.${part}`, part === "sizes" ? {} : params);
+      }
+    } catch (error) {
+      return ticket === asked && showOnly(failure(error, () => redraw(position)));
+    }
     if (ticket !== asked) return;
     if (params.along && params.along >= walk.directions?.length)
       return ((along = 0), draw(position));
     modes.hidden = part === "sizes";
     if (part !== "walk") panes.walk.hide();
-    if ("absent" in walk) return (put(alarm), put(direction), put(body, note(walk.absent)));
+    if ("absent" in walk) return showOnly(note(walk.absent));
     if (walk !== shownWalk) showTrouble(walk.trouble);
     shownWalk = walk;
     showDirections(walk);
     if (body.firstChild !== panes[part].el) put(body, panes[part].el);
-    await panes[part].load(data, position === "pinned" ? walk.pinned : position);
+    await panes[part].load(data, position === "pinned" ? walk.pinned : position, question);
   }
 
   return {

@@ -1,6 +1,6 @@
 // The walk: a stepper, the graph, and the card of the current step. It needs no kernel to step.
 
-import { button, h, put } from "../dom.js";
+import { button, failure, h, put } from "../dom.js";
 import { stepper } from "../stepper.js";
 import { Board, boardKey } from "./board.js";
 import { openingCard, stepCard } from "./card.js";
@@ -10,7 +10,9 @@ const MOST_CRUMBS = 4;
 
 export function walkPane(app, onpin) {
   let state = null;
+  let params = null; // what the walk was asked for with
   let position = 0;
+  let turn = 0; // A card that arrives after a later step was taken is dropped.
   let behind = true; // whether the selection changed while the walk was out of sight
   const details = { loops: true, source: false };
   const steps = stepper({ play: true, onstep: (i) => app.attempt(() => show(i)) });
@@ -75,13 +77,27 @@ export function walkPane(app, onpin) {
     over.setAttribute("aria-disabled", !step?.end);
     out.setAttribute("aria-disabled", !step?.frame);
     showCrumbs(step);
-    const room = Math.max(Math.floor((card.clientWidth - 74) / 2), 110);
-    put(card, step ? stepCard(step, walk, room, details) : openingCard(walk.mode));
-    if (step?.skipped && app.live) card.append(tripPicker(step.skipped));
-    card.dataset.kind = step?.kind ?? "start";
-    card.scrollTop = 0;
     app.point(step?.subjects ?? []);
-    await board.show(state, position);
+    await Promise.all([showCard(step), board.show(state, position)]);
+  }
+
+  async function showCard(step) {
+    const { walk } = state;
+    const mine = ++turn;
+    const index = Math.max(position - 1, 0);
+    const number = Math.floor(index / walk.page);
+    const content = await app.request("adjoints.page", { ...params, number }).then(
+      (page) => {
+        if (!step) return openingCard(walk.mode);
+        const room = Math.max(Math.floor((card.clientWidth - 74) / 2), 110);
+        const words = stepCard({ ...step, ...page.cards[index % walk.page] }, page, room, details);
+        return [words, step.skipped && app.live && tripPicker(step.skipped)];
+      },
+      (error) => failure(error, () => jump(position)),
+    );
+    if (mine !== turn) return;
+    put(card, content);
+    card.scrollTop = 0;
   }
 
   function jump(at) {
@@ -100,8 +116,9 @@ export function walkPane(app, onpin) {
     return (near < 0 ? all.findIndex(chosen) : near) + 1 || position;
   }
 
-  async function load(walk, at) {
+  async function load(walk, at, asked) {
     steps.stop();
+    params = asked;
     if (walk !== state?.walk) state = new WalkState(walk);
     over.hidden = out.hidden = walk.frames.length === 1;
     put(key, boardKey(walk.mode));

@@ -1,7 +1,7 @@
 // The Check view: the verdict and why, the rule at fault on the graph, and the plots.
 
 import { lineKey } from "../chart.js";
-import { choice, formatNumber, h, isNumber, note, pane, plural, prose, put, s } from "../dom.js";
+import { choice, failure, formatNumber, h, isNumber, note, pane, plural, prose, put, s } from "../dom.js";
 import { GraphPane } from "../graph.js";
 import { quotation, wrappedCode } from "../quotes.js";
 import { badge, errorCurve, legend, profile, scatter } from "./plots.js";
@@ -21,6 +21,11 @@ const MEANINGS = {
   "round-off": "Round-off hides the slope, so it is not judged.",
   undefined: "The function is not finite here, so it is not judged.",
 };
+
+function meaning({ status, autodiff }) {
+  const isLost = status === "wrong" && !isNumber(autodiff);
+  return isLost ? "The function has a slope here, but autodiff lost it." : MEANINGS[status];
+}
 
 /** A label on the lower edge of a node. */
 function faultTag(node, text) {
@@ -121,7 +126,7 @@ export function mount(el, app) {
         h("span", {}, badge(point.status), h("code", {}, point.label)),
         h("span", {}, "autodiff ", number(point.autodiff)),
         h("span", {}, "finite differences ", number(point.numeric)),
-        h("span", {}, MEANINGS[point.status]),
+        h("span", {}, meaning(point)),
       );
       let found;
       try {
@@ -153,8 +158,11 @@ export function mount(el, app) {
 
   async function refresh() {
     if (!root.children.length) put(root, note("Checking the gradient…"));
-    const report = await app.request("check.report", {});
+    const report = await app.request("check.report", {}).catch((error) => ({ error }));
     [points, picked] = [[], null];
+    // The last verdict must not stay, since it is about another example.
+    const retry = () => app.attempt(refresh);
+    if (report.error) return put(root, failure(report.error, retry));
     if ("absent" in report) return put(root, note(report.absent));
     points = report.inputs.flatMap((x, input) => x.probes.map((probe) => ({ ...probe, input })));
     const inputs = table(report);

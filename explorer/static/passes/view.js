@@ -55,13 +55,14 @@ export function mount(el, app, banner) {
     "Grouping",
   );
   const functions = h("span");
+  const remark = h("span");
   const verdict = h("span.ae-comparison");
   const card = h("div.ae-card");
   const sides = h("div.ae-sides", {}, before.el, after.el);
   put(banner, strip.el);
   put(
     el,
-    h("div.ae-row", {}, forms, app.live && grouping, functions, verdict),
+    h("div.ae-row", {}, forms, app.live && grouping, functions, remark, verdict),
     sides,
     steps.el,
     card,
@@ -121,6 +122,8 @@ export function mount(el, app, banner) {
     forms.hidden = steps.el.hidden = stage === 0;
     grouping.hidden = !asGraph(0);
     showFunctions(name, asGraph(0));
+    const said = shown.map(({ picture }) => picture?.remark).find(Boolean);
+    put(remark, said ? note(said) : null);
     showSides(stage, shown, rewrite, focus);
     steps.set(at.step, data.rewrites.length);
     const jump = (step) => change({ step });
@@ -167,7 +170,10 @@ export function mount(el, app, banner) {
       const changed = [...(isShared ? marked.flat() : marked[i]), ...about];
       const opened = graph.shown.filter((node) => node.bindings.some((id) => focus?.includes(id)));
       const selected = rewrite ? [] : graph.selected();
-      graph.reveal([opened, selected, changed].find((nodes) => nodes.length) ?? []);
+      // `Gradient` is about the backward sweep, though the tape changes the forward pass too.
+      const isBackward = (node) => node?.el.classList.contains("ae-adjoint");
+      const sweep = data.name === "Gradient" && !rewrite ? changed.filter(isBackward) : [];
+      graph.reveal([opened, selected, sweep, changed].find((nodes) => nodes.length) ?? []);
     });
   }
 

@@ -4,9 +4,9 @@ import { h, note } from "../dom.js";
 import { showBytes } from "./units.js";
 
 function summary({ workspace, tape, shared, unshared }) {
-  const saved = unshared > shared && `; with no reuse its arrays would take ${showBytes(unshared)}`;
-  const taped = tape ? ` The tape takes ${showBytes(tape)}.` : "";
-  return `The workspace is ${showBytes(workspace)}${saved || ""}.${taped}`;
+  const taped = tape ? `, of which the tape takes ${showBytes(tape)}` : "";
+  const reuse = `Arrays of ${showBytes(unshared)} in all share buffers of ${showBytes(shared)}.`;
+  return `The workspace is ${showBytes(workspace)}${taped}. ${unshared > shared ? reuse : ""}`;
 }
 
 export function memoryTimeline(plan) {

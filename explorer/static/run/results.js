@@ -30,14 +30,14 @@ export function results(general, bound) {
         bar(seconds / longest),
         h("b", {}, showTime(seconds)),
       ]),
-      general.numpy !== undefined && h("small", {}, verdict),
+      h("small", {}, general.numpy === undefined ? general.untimed : verdict),
     ),
     h(
       "div.ae-values",
       { tabindex: 0, role: "group", "aria-label": "Results" },
       general.results.map(({ name, text }) => [
         h("code", {}, h("b", {}, name)),
-        h("code", {}, text),
+        h("code", { title: text }, text),
       ]),
     ),
   ];

@@ -1,7 +1,7 @@
 // The Run view: run the native code, and read each kernel from plain loops down to assembly.
 
 import { Listing } from "../code.js";
-import { button, choice, h, pane, plural, put, scrollWithin } from "../dom.js";
+import { button, choice, failure, h, pane, plural, put, scrollWithin } from "../dom.js";
 import { memoryTimeline } from "./memory.js";
 import { bar, results } from "./results.js";
 import { showTime } from "./units.js";
@@ -149,8 +149,9 @@ export function mount(el, app) {
     memory.hidden = at.part !== "memory";
     special.el.hidden = !bound;
     if (at.part === "memory") {
-      const plan = await app.request("run.memory", { bound });
-      return mine === turn && put(memory, memoryTimeline(plan));
+      const plan = app.request("run.memory", { bound });
+      const shown = await plan.then(memoryTimeline, (error) => failure(error, () => change({})));
+      return mine === turn && put(memory, shown);
     }
     markKernel();
     const kernel = kernels[at.kernel];

@@ -18,17 +18,19 @@ from typing import Any
 import numpy as np
 
 from compiler.ir.arguments import bind_arguments, pack_arguments
-from compiler.ir.interpreter import Interpreter, Path, Running, evaluate_atom
+from compiler.ir.interpreter import Interpreter, Observer, Path, Running, evaluate_atom
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var, type_of
 from compiler.ir.structured import call, for_loop, if_, while_loop
 from compiler.ir.trees import split, tree_map
 from compiler.ir.types import TAPE, TupleType, Type
 
+from ...session import time_limit
 from .formulas import number
 from .summaries import size_of
 
 FIRST_TRIPS, LAST_TRIPS = 2, 3
+SECONDS = 10  # for both runs
 DEEPEST = 24  # frames within frames
 MOST_BINDINGS = 900  # in all the frames that are kept, beyond the entry's
 MOST_SIZES = 200  # trips of a loop at which the size of its adjoints is noted
@@ -123,8 +125,8 @@ def place_of(path: Path) -> Place:
 class _Visitor(Interpreter):
     """Runs a module, and leaves each block's variables in its frame, if it has one."""
 
-    def __init__(self, module: Module, root: Frame) -> None:
-        super().__init__(module, lambda *_: None)
+    def __init__(self, module: Module, root: Frame, watch: Observer) -> None:
+        super().__init__(module, watch)
         self.root = root
         self.open: list[Frame | None] = []
 
@@ -165,8 +167,8 @@ class _Visitor(Interpreter):
 
 
 class _Forward(_Visitor):
-    def __init__(self, module: Module, pinned: Collection[Place]) -> None:
-        super().__init__(module, Frame(module.entry, module.main.body))
+    def __init__(self, module: Module, pinned: Collection[Place], watch: Observer) -> None:
+        super().__init__(module, Frame(module.entry, module.main.body), watch)
         self.pinned = {place[: depth + 1] for place in pinned for depth in range(len(place))}
 
     def frame(self, outer: Frame, binding: Binding, trip: int, block: Block) -> Frame | None:
@@ -200,11 +202,12 @@ class _Forward(_Visitor):
 
 
 def trace(
-    source: Module, derived: Module, args: Sequence[Any], pinned: Collection[Place] = ()
+    source: Module, derived: Module, args: Sequence[Any], pinned: Collection[Place]
 ) -> tuple[Frame, Any]:
     """The entry's frame, and what `derived` returns for `args`. `source` takes the first ones."""
-    forward = _Forward(source, pinned)
+    watch = time_limit(SECONDS)
+    forward = _Forward(source, pinned, watch)
     forward.start(args[: len(source.interface.names)])
     forward.prune()
     forward.root.derived = [derived.entry]
-    return forward.root, _Visitor(derived, forward.root).start(args)
+    return forward.root, _Visitor(derived, forward.root, watch).start(args)

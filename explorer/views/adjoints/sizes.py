@@ -21,15 +21,15 @@ from ...graph.labels import heading
 from ...provenance import subject_of
 from ...session import Session
 from .frames import Frame
+from .replay import Replay, replay_of
 from .summaries import size_of
-from .walk import Replay, replay_of
 
 MOST_ROWS, MOST_PLOTS, MOST_LINES = 60, 3, 3
 STRIKING = 1e3  # a change in size from one end to the other that is worth a word
 
 
 def sizes(session: Session) -> dict[str, Any]:
-    run = replay_of(session, "reverse", 0)
+    run = replay_of(session, "reverse")
     layers, plots = list(_layers(run)), [*_trips(run), *_levels(run)][:MOST_PLOTS]
     groups = {"Values, from the first to the last": layers, "Inputs": list(_inputs(session, run))}
     courses = [[(f"`{row['name']}`", row["size"]) for row in layers if row["repeats"]]]

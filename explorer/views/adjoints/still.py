@@ -15,16 +15,17 @@ from compiler.ir.types import Tensor
 from ...graph import picture, standalone
 from ...session import Session
 from ..view import Options
+from .replay import attempt_replay
 from .summaries import size_of
-from .walk import replay_of
 
 ROOM = (150, 22)
 
 
 def still(session: Session, options: Options) -> str:
-    if session.gradient is None:
+    run = attempt_replay(session, options["mode"])
+    if isinstance(run, str):
         return standalone(picture(session, session.source)["svg"])
-    run, drawn = replay_of(session, options["mode"], 0), picture(session, session.source, room=ROOM)
+    drawn = picture(session, session.source, room=ROOM)
     root, numbers = run.walker.root, Element("g", {"font-size": "13", "text-anchor": "middle"})
     named = {var.name: var for var in root.defines if isinstance(var.type, Tensor)}
     for node in drawn["nodes"]:

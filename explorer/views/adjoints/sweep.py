@@ -18,7 +18,6 @@ from compiler import history, passes
 from compiler.autodiff.activity import active_variables
 from compiler.autodiff.checking.compare import tensors
 from compiler.autodiff.leaves import as_tree
-from compiler.autodiff.wrt import choose
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.record import Rewrite, Stage
@@ -118,29 +117,31 @@ def _nested(block: Block) -> Iterator[Block]:
             yield from _nested(inner)
 
 
+def _inputs(session: Session) -> dict[Var, int]:
+    """The parameters that are differentiated, and their positions."""
+    source = session.source
+    return {source.main.params[k]: k for k in map(source.interface.names.index, session.active)}
+
+
 @memoized
 def sweep_of(session: Session, mode: str) -> Sweep:
-    source, stage = session.source, session.gradient
+    stage = session.gradient
     if mode == "forward":
-        (stage,) = history(source, [passes.Tangent(session.wrt)])
+        (stage,) = history(session.source, [passes.Tangent(session.wrt)])
     assert stage is not None
-    positions = choose(session.wrt, source.interface.names, source.interface.types)
-    return Sweep(mode, stage, tuple(source.main.params[k] for k in positions))
+    return Sweep(mode, stage, tuple(_inputs(session)))
 
 
-def _moving(session: Session, sweep: Sweep) -> Iterator[tuple[Var, str, Any, Any]]:
+def _moving(session: Session) -> Iterator[tuple[Var, str, Any, Any]]:
     """Each differentiated tensor: its parameter, its name, its type and its value."""
-    face, params = session.source.interface, session.source.main.params
-    for var in sweep.inputs:
-        position = params.index(var)
-        leaves = tensors(var.type, session.args[position], face.names[position])
+    for var, k in _inputs(session).items():
+        leaves = tensors(var.type, session.args[k], session.source.interface.names[k])
         yield from ((var, name, type_, x) for name, type_, x in leaves if type_.is_float)
 
 
-def directions(session: Session, sweep: Sweep) -> list[str]:
+def directions(session: Session) -> list[str]:
     """The inputs along which forward mode may move."""
-    names = [name for _, name, _, _ in _moving(session, sweep)]
-    return names[:MOST_DIRECTIONS] if sweep.mode == "forward" else []
+    return [name for _, name, _, _ in _moving(session)][:MOST_DIRECTIONS]
 
 
 def arguments(session: Session, sweep: Sweep, along: int) -> tuple[Any, ...]:
@@ -148,6 +149,6 @@ def arguments(session: Session, sweep: Sweep, along: int) -> tuple[Any, ...]:
     if sweep.mode == "reverse":
         return session.inputs(sweep.stage.after)
     leaves = defaultdict(list)
-    for number, (var, _, type_, x) in enumerate(_moving(session, sweep)):
+    for number, (var, _, type_, x) in enumerate(_moving(session)):
         leaves[var].append(np.full(np.shape(x), number == along, type_.dtype)[()])
     return (*session.args, *(as_tree(leaves[var], var.type) for var in sweep.inputs))

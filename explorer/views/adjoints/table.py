@@ -16,9 +16,9 @@ from ...session import Session
 from .frames import Frame
 from .loops import as_loops, has_kernels
 from .region_cards import kernel_loops
+from .replay import replay_of
 from .summaries import Shelf
 from .sweep import Sweep
-from .walk import replay_of
 from .walker import like_the_value
 
 MOST_ROWS = 400  # of one function

@@ -1,4 +1,4 @@
-"""A walk as plain data: its frames, its steps, and a shelf of the numbers that they refer to.
+"""A walk as plain data: its frames, steps and cards, and shelves of the numbers they refer to.
 
 The page finds a variable by its name. A loop's carried variable shares its name with the loop's
 result, so inside the loop it gets a prime: `h'`.
@@ -6,26 +6,25 @@ result, so inside the loop it gets a prime: `h'`.
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from compiler.autodiff.checking.nonfinite import Trouble, find_trouble
+from compiler.autodiff.checking.nonfinite import Trouble
 from compiler.ir.nodes import Var
 from compiler.ir.types import StaticType
 
 from ...graph.labels import one_line
-from ...program import memoized
 from ...provenance import subject_of
 from ...session import Session
 from . import local_cards, region_cards
-from .frames import Frame, Place, place_of, trace
-from .summaries import Shelf, size_of
-from .sweep import Sweep, arguments, directions, sweep_of
-from .walker import FOLLOWERS, Move, Walker, home, like_the_value
+from .frames import Frame, Place, place_of
+from .replay import attempt_replay, replay_of
+from .summaries import Shelf
+from .sweep import directions
+from .walker import FOLLOWERS, Move, home, like_the_value
 
+PAGE = 200  # steps
 MOST_TILES = 8
 EXPORTED_DIRECTIONS = 4  # of forward mode, in a page that has no kernel to compute others
 CARDS = {
@@ -44,56 +43,49 @@ CARDS = {
 }
 
 
-@dataclass(frozen=True)
-class Replay:
-    sweep: Sweep
-    walker: Walker
-    trouble: Trouble | None
+Pin = Sequence[Sequence[int]]  # a `Place`, as it comes from the page
 
 
-def replay(session: Session, mode: str, along: int = 0, pin: Place = ()) -> Replay:
-    sweep = sweep_of(session, mode)
-    args = arguments(session, sweep, along)
-    root, result = trace(sweep.source, sweep.stage.after, args, [pin])
-    trouble = None
-    seen = (frame.read(var) for frame in root.walk() for var in frame.defines)
-    if not all(math.isfinite(size_of(x) or 0) for x in (result, *seen)):
-        trouble = find_trouble(sweep.stage.after, args)
-    place = place_of(trouble.path) if trouble else ()
-    if all(frame.place != place for frame in root.walk()):  # The walk must not leave that out.
-        root, result = trace(sweep.source, sweep.stage.after, args, [pin, place])
-    return Replay(sweep, Walker(sweep, root, result), trouble)
+def _place(pin: Pin) -> Place:
+    return tuple((binding, trip) for binding, trip in pin)
 
 
-# The three parts of the view share one run.
-usual_replay = memoized(lambda session, mode: replay(session, mode))
+def page(session: Session, mode: str, along: int, pin: Pin, number: int) -> dict[str, Any]:
+    """The cards of `PAGE` steps. They take most of a walk's time, so they are made on demand."""
+    run = replay_of(session, mode, along, _place(pin))
+    shelf, texts = Shelf(), dict[str, int]()
+
+    def shown(move: Move) -> dict[str, Any]:
+        card = CARDS[move.kind](run.sweep, move)
+        return {
+            **vars(card),
+            "line": move.binding and one_line(move.binding),
+            "tiles": [[name, shelf.put(x), role] for name, x, role in card.tiles[:MOST_TILES]],
+            "loops": texts.setdefault(card.loops, len(texts)),
+            "source": texts.setdefault(card.source, len(texts)),
+        }
+
+    cards = [shown(move) for move in run.walker.moves[number * PAGE : (number + 1) * PAGE]]
+    return {"cards": cards, "texts": list(texts), "shelf": shelf.summaries()}
 
 
-def replay_of(session: Session, mode: str, along: int, pin: Place = ()) -> Replay:
-    return replay(session, mode, along, pin) if along or pin else usual_replay(session, mode)
-
-
-def walk(session: Session, mode: str, along: int, pin: Sequence[Sequence[int]]) -> dict[str, Any]:
-    """`along` is the input that forward mode moves, and `pin` a frame not to be left out."""
-    if session.gradient is None:
-        return {"absent": session.no_gradient}
-    place = tuple((binding, trip) for binding, trip in pin)
-    run = replay_of(session, mode, along, place)
+def walk(session: Session, mode: str, along: int, pin: Pin) -> dict[str, Any]:
+    """All that the graph shows at each step."""
+    place = _place(pin)
+    run = attempt_replay(session, mode, along, place)
+    if isinstance(run, str):
+        return {"absent": run}
     sweep, moves, shelf = run.sweep, run.walker.moves, Shelf()
     numbers = {frame: number for number, frame in enumerate(run.walker.root.walk())}
     last = {slot: move for move in moves for slot in move.sets}
-    texts: dict[str, int] = {}
 
     def step(move: Move) -> dict[str, Any]:
-        card, binding = CARDS[move.kind](sweep, move), move.binding
+        binding = move.binding
         along: list[Any] = [binding.operands[k] for k in move.operands] if binding else []
         along = along or [move.target] * (mode == "reverse" and binding is not None)
         return {
             "frame": numbers[move.frame],
-            "kind": card.kind,
-            "title": card.title,
-            "text": card.text,
-            "line": binding and one_line(binding),
+            "kind": move.kind,
             "binding": binding and binding.id,
             "subjects": _subjects(session, move),
             "target": _key(move.frame, move.target),
@@ -101,13 +93,6 @@ def walk(session: Session, mode: str, along: int, pin: Sequence[Sequence[int]]) 
                 subject_of(session, v) for at, v in move.sets if at.is_call and v in at.block.params
             ],
             "along": [key for x in along if (key := _key(move.frame, x))],
-            "formula": card.formula,
-            "entry": card.entry,
-            "numbers": card.numbers,
-            "tiles": [[name, shelf.put(x), role] for name, x, role in card.tiles[:MOST_TILES]],
-            "tape": card.tape,
-            "loops": texts.setdefault(card.loops, len(texts)),
-            "source": texts.setdefault(card.source, len(texts)),
             "sets": [
                 [numbers[at], _key(at, v), shelf.put(like_the_value(x, v)), last[at, v] is move]
                 for (at, v), x in move.sets.items()
@@ -126,12 +111,12 @@ def walk(session: Session, mode: str, along: int, pin: Sequence[Sequence[int]]) 
         ]
     return {
         "mode": mode,
-        "directions": directions(session, sweep),
+        "directions": directions(session) if mode == "forward" else [],
         "exported": EXPORTED_DIRECTIONS,
         "frames": frames,
         "steps": steps,
         "saved": saved,
-        "texts": list(texts),
+        "page": PAGE,
         "shelf": shelf.summaries(),
         "trouble": run.trouble and _trouble(run.trouble, moves, mode),
         "pinned": next((i + 1 for i, move in enumerate(moves) if move.frame.place == place), 0),
