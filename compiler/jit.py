@@ -25,7 +25,7 @@ from .frontend import calls
 from .frontend.arrays import lift, lower
 from .frontend.capture import capture_typed, types_of
 from .frontend.guards import Guards, History
-from .frontend.parameters import EMPTY, Parameter, Signature, name_for
+from .frontend.parameters import EMPTY, Parameter, Signature, name_for, require_function
 from .frontend.scopes import enter
 from .frontend.shortcut import Shortcut, is_value, shortcut
 from .ir.builder import is_staging
@@ -77,8 +77,7 @@ class Jitted:
         staged: Callable[..., Any] | None = None,
         floats: Callable[..., Any] | None = None,
     ) -> None:
-        if not callable(fn):
-            Signature(fn)  # raises the error
+        require_function(fn)
         functools.update_wrapper(self, fn, updated=())
         self.__wrapped__ = fn
         self._staged, self._floats = staged, floats

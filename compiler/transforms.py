@@ -27,7 +27,7 @@ from .autodiff.staged import (
     type_of_staged,
 )
 from .autodiff.wrt import choose, ints_as_floats, is_single, positions_of, with_floats
-from .errors import ArgumentError
+from .errors import ArgumentError, GradientError
 from .frontend.capture import capture
 from .frontend.parameters import Signature, call_with
 from .ir.builder import Hooks, is_staging
@@ -160,13 +160,10 @@ def jvp(fn: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[
 
     A tangent of None holds its argument still, which is also how to pass an axis or a count.
     """
-    if not all(isinstance(x, (tuple, list)) for x in (primals, tangents)) or len(primals) != len(
-        tangents
-    ):
-        advice = "Write `jvp(f, (x,), (dx,))`."
-        raise ArgumentError(
-            "`jvp` takes a tuple of arguments and a tuple of as many tangents", advice
-        )
+    are_tuples = all(isinstance(x, (tuple, list)) for x in (primals, tangents))
+    if not are_tuples or len(primals) != len(tangents):
+        problem = "`jvp` takes a tuple of arguments and a tuple of as many tangents"
+        raise ArgumentError(problem, "Write `jvp(f, (x,), (dx,))`.")
     moved = tuple(x if t is None else _staged_floats(x) for x, t in zip(primals, tangents))
     return _run(_jvp, fn, moved, ints_as_floats(tuple(tangents)))
 
@@ -187,6 +184,10 @@ def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
 
     def pullback(cotangent: Any) -> Any:
         given = from_like(cotangent, type_, "the cotangent")
+        for g, t in zip(given, types):
+            if g is not None and np.shape(g) != t.shape:
+                problem = f"the cotangent has shape {np.shape(g)}, but the result is {t}"
+                raise GradientError(problem, "A cotangent has the shape of its value.")
         leaves = [
             np.zeros(t.shape, t.dtype) if g is None else np.asarray(g, t.dtype)
             for g, t in zip(given, types)

@@ -28,6 +28,7 @@ from ..ir.trees import split
 from ..ir.types import Shape, Tensor, as_dtype
 from ..ir.value import Value, run_composite
 from . import known, operations, writes
+from .limits import counted
 from .state import CELL, Deferred, Memory, Poison, Slot, now, tick
 
 if TYPE_CHECKING:
@@ -116,14 +117,15 @@ class Staged:
 
     def __iter__(self) -> Iterator[Any]:
         if not self.sizes:
-            raise ArgumentError(f"cannot iterate over {self.describe()}, a scalar")
+            advice = "To count up to it, write `range(...)` of it." * (self.dtype.kind in "iu")
+            raise ArgumentError(f"cannot iterate over {self.describe()}, a scalar", advice)
         if not isinstance(self.sizes[0], int):
             raise UnsupportedError(
                 f"cannot list the rows of {self.describe()}: "
                 f"their number, `{self.sizes[0]}`, is known only at run time",
                 "Walk it with a `for` statement, or index it.",
             )
-        return (self[i] for i in range(self.sizes[0]))
+        return counted(map(self.__getitem__, range(self.sizes[0])), self.sizes[0])
 
     def __contains__(self, item: Any) -> bool:
         return bool(operations.apply(np.any, (self == item,)))

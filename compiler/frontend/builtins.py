@@ -6,6 +6,7 @@ isinstance(x, np.ndarray)   answers for the object that NumPy would have there
 
 from __future__ import annotations
 
+import ast
 import copy
 import dataclasses
 import functools
@@ -19,7 +20,9 @@ from .. import ops
 from ..errors import ArgumentError, UnsupportedError
 from ..ir.op import value
 from ..ir.types import FLOAT, INT
-from . import calls, objects, operations, sequences
+from ..ir.value import Value
+from ..text.reader import SYNTAX_OPERATORS
+from . import attributes, calls, objects, operations, sequences, subscripts
 from .arrays import Array, Staged, is_known, lift
 from .branches import as_python_bool
 from .joins import convert
@@ -32,32 +35,14 @@ from .state import UNBOUND, force, now
 
 replaces(bool, operator.truth)(lambda x=False: as_python_bool(objects.truth(x)))
 replaces(abs, operator.abs)(lambda x: objects.unary(abs, x))
-replaces(operator.getitem)(lambda x, key: objects.get_item(x, key))
-replaces(operator.setitem)(lambda x, key, new: objects.set_item(x, key, new))
-replaces(setattr)(lambda x, name, new: objects.set_attribute(x, name, new))
-replaces(object.__setattr__)(lambda x, name, new: objects.store_attribute(x, name, new))
+replaces(operator.getitem)(lambda x, key: subscripts.get_item(x, key))
+replaces(operator.setitem)(lambda x, key, new: subscripts.set_item(x, key, new))
+replaces(setattr)(lambda x, name, new: attributes.set_attribute(x, name, new))
+replaces(object.__setattr__)(lambda x, name, new: attributes.store_attribute(x, name, new))
 replaces(functools.partial)(lambda *a, **k: now().register(functools.partial(*a, **k)))
-for _name in [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and_",
-    "or_",
-    "xor",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-]:
-    _function = getattr(operator, _name)
-    replaces(_function)(lambda a, b, function=_function: objects.binary(function, a, b))
+for _syntax, _function in SYNTAX_OPERATORS.items():
+    _protocol = objects.unary if issubclass(_syntax, ast.unaryop) else objects.binary
+    replaces(_function)(functools.partial(_protocol, _function))
 
 
 @replaces(locals, globals, eval, exec, breakpoint)
@@ -66,28 +51,6 @@ def _looks_at_frames(*_: Any, **__: Any) -> None:
         "`eval`, `exec`, `locals`, `globals` and `breakpoint` are not supported",
         "Write the code out, and name the variables.",
     )
-
-
-@replaces(print)
-def _print(*args: Any, **kwargs: Any) -> None:
-    texts = [calls.call(str, (x,), {}) for x in args]
-    kwargs["end"] = "  (printed at compile time)" + (kwargs.get("end") or "\n")
-    now().show(functools.partial(print, *texts, **kwargs))
-
-
-def _text(original: Any, *names: str) -> None:
-    def staged(*args: Any, **kwargs: Any) -> Any:
-        for name in names if args else ():
-            if method := objects.special(args[0], name):
-                return method(*args[1:] if name == "__format__" else ())
-        return original(*args, **kwargs)
-
-    replaces(original)(staged)
-
-
-_text(str, "__str__", "__repr__")
-_text(repr, "__repr__")
-_text(format, "__format__", "__str__", "__repr__")
 
 
 @replaces(len)
@@ -116,7 +79,7 @@ def _float(x: Any = 0.0) -> Any:
     return method() if (method := objects.special(x, "__float__")) else float(x)
 
 
-@replaces(int, operator.index)
+@replaces(int)
 def _int(x: Any = 0, *base: Any, **kwargs: Any) -> Any:
     if isinstance(x, Staged) and isinstance(x := _one_number(x, "int"), Staged):
         if x.dtype.kind == "f":
@@ -126,12 +89,31 @@ def _int(x: Any = 0, *base: Any, **kwargs: Any) -> Any:
     return method() if (method := objects.special(x, "__int__")) else int(x, *base, **kwargs)
 
 
+@replaces(operator.index)
+def _index(x: Any) -> Any:
+    if not isinstance(x, Staged):
+        return operator.index(x)
+    operator.index(operations.example(x))  # raises what Python would
+    return _int(x)
+
+
 @replaces(round)
 def _round(number: Any, ndigits: Any = None) -> Any:
     if not isinstance(number, Staged) or not isinstance(x := _one_number(number, "round"), Staged):
         return round(find(number), ndigits)
+    if value(x).type == FLOAT and type(ndigits) is int and 0 < ndigits <= 10:
+        return lift(convert(_round_decimal(value(x), 10.0**ndigits), FLOAT))
     rounded = operations.apply(np.round, (x, ndigits or 0))
     return _int(rounded) if ndigits is None else lift(convert(rounded, value(x).type))
+
+
+def _round_decimal(x: Value, scale: float) -> Value:
+    """Python rounds 2.675 down, as it is a little less than that; `x * scale` hides as much."""
+    scaled, high = x * scale, ops.cast(ops.cast(x, np.float32), np.float64)
+    lost = (high * scale - scaled) + (x - high) * scale  # both products are exact
+    is_tie = scaled - np.floor(scaled) == 0.5
+    whole = np.rint(np.where(is_tie, scaled + np.sign(lost) / 2, scaled))
+    return np.where(abs(scaled) < 2.0**53, whole / scale, x)
 
 
 @replaces(pow)
@@ -163,7 +145,7 @@ def _getattr(x: Any, name: str, *default: Any) -> Any:
     try:
         if isinstance(x, Staged):
             getattr(operations.example(x), name)
-        return objects.get_attribute(x, name)
+        return attributes.get_attribute(x, name)
     except AttributeError:
         if default:
             return default[0]
@@ -179,7 +161,7 @@ def _hasattr(x: Any, name: str) -> bool:
 
 @replaces(vars)
 def _vars(x: Any) -> Any:
-    return {name: force(objects.get_attribute(x, name)) for name in vars(x)}
+    return {name: force(attributes.get_attribute(x, name)) for name in vars(x)}
 
 
 @replaces(copy.copy)
@@ -188,7 +170,7 @@ def _copy(x: Any) -> Any:
         return calls.adopt(copy.copy(x))
     made = now().register(object.__new__(type(x)))
     for name in stored_attributes(x):
-        objects.store_attribute(made, name, force(objects.get_attribute(x, name)))
+        attributes.store_attribute(made, name, force(attributes.get_attribute(x, name)))
     return made
 
 

@@ -15,7 +15,7 @@ import dataclasses
 import functools
 import inspect
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -25,6 +25,7 @@ from ..ir.builder import current
 from ..ir.value import FUNCTIONS, name_of
 from ..ops.library import register_optional
 from . import (  # noqa: F401  (they fill STAGED)
+    attributes,
     builtins,
     collecting,
     folds,
@@ -35,6 +36,8 @@ from . import (  # noqa: F401  (they fill STAGED)
     sourceless,
     stand_ins,
     statements,
+    subscripts,
+    texts,
 )
 from .arrays import Array, Staged, lift, lower, map_staged, staged_in
 from .failures import advised
@@ -50,48 +53,20 @@ from .libraries import (
     module_of,
     only_shows,
 )
-from .outside import name_of_container, reference
+from .limits import MAX_DEPTH, step, too_deep
+from .outside import Outside, name_of_container, reference
 from .pinning import pin, unwatched
 from .sequences import ranges_as_arrays
 from .source import Definition, definition_of
-from .state import Poison, check_size, force, now, too_deep
+from .state import Poison, force, now
 
-MAX_DEPTH = 200  # of calls that are inlined
 CALL_BACK = (np.fromfunction, np.apply_along_axis, np.piecewise, np.vectorize.__call__)
 CONTAINERS = (list, dict, set, deque, bytearray)
-CHANGES = set(
-    [
-        "append",
-        "appendleft",
-        "extend",
-        "extendleft",
-        "insert",
-        "pop",
-        "popleft",
-        "popitem",
-        "remove",
-        "clear",
-        "sort",
-        "reverse",
-        "rotate",
-        "update",
-        "setdefault",
-        "add",
-        "discard",
-        "move_to_end",
-        "subtract",
-        "difference_update",
-        "intersection_update",
-        "symmetric_difference_update",
-        "__setitem__",
-        "__delitem__",
-        "__iadd__",
-        "__imul__",
-        "__ior__",
-        "__iand__",
-        "__isub__",
-        "__ixor__",
-    ]
+CHANGES = frozenset(  # the methods by which those change
+    """append appendleft extend extendleft insert pop popleft popitem remove clear sort reverse
+    rotate update setdefault add discard move_to_end subtract difference_update intersection_update
+    symmetric_difference_update __setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__
+    __ixor__""".split()  # noqa: SIM905
 )
 
 
@@ -101,7 +76,7 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if isinstance(callee, MethodType) and not is_library(callee.__func__):
         return call(callee.__func__, (_brought_in(callee.__self__, "self"), *args), kwargs)
     if type(callee) is functools.partial:
-        parts = (force(objects.get_attribute(callee, n)) for n in ("func", "args", "keywords"))
+        parts = (force(attributes.get_attribute(callee, n)) for n in ("func", "args", "keywords"))
         function, first, keywords = parts
         return call(function, (*first, *args), {**keywords, **kwargs})
     if hasattr(type(callee), "__inline__"):  # what `jit` and `function` return
@@ -111,10 +86,7 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if method := objects.special(callee, "__call__"):
         return method(*args, **kwargs)
     if not callable(callee):
-        what, advice = f"this {type(callee).__name__}", "Write it without the brackets."
-        if isinstance(callee, Staged):
-            what, advice = callee.describe(), "Index with `[...]`, and multiply with `*`."
-        raise advised(TypeError(f"{what} is not a function, and cannot be called"), advice)
+        raise TypeError(f"this {type(callee).__name__} is not a function, and cannot be called")
     if isinstance(callee, operations.Method):
         return callee(*map(force, args), **{name: force(x) for name, x in kwargs.items()})
     if module_of(callee) == "contextlib" and is_users(
@@ -138,12 +110,12 @@ def _call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, A
     if not state.birth(fn):
         outside = reference(fn)
         outside.attribute("__code__").force()
-        defaults = defaults and outside.attribute("__defaults__").force()
+        defaults = defaults and _defaults(fn, outside.attribute("__defaults__"))
         keywords = keywords and outside.attribute("__kwdefaults__").force()
     definition = state.definitions.get(id(fn.__code__)) or definition_of(fn.__code__)
     if state.depth >= MAX_DEPTH:
         raise too_deep(f"calls nest more than {MAX_DEPTH} deep")
-    check_size()
+    step()
     origin = builder.origin
     state.depth += 1
     try:
@@ -157,6 +129,14 @@ def _call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, A
         state.depth -= 1
     builder.origin = origin
     return result
+
+
+def _defaults(fn: FunctionType, given: Outside) -> tuple[Any, ...]:
+    """Each is imported under its parameter's name, which errors and listings then use."""
+    guards, code = now().guards, fn.__code__
+    for back, name in enumerate(code.co_varnames[: code.co_argcount][::-1][: len(given.thing)], 1):
+        guards.item(given.path, len(given.thing) - back, name)
+    return given.force()
 
 
 @functools.lru_cache(maxsize=512)
@@ -182,8 +162,9 @@ def _walk(frame: Frame, arguments: dict[str, Any]) -> Any:
         return frame.state.register(generators.generate(frame))
     statements.run(frame, frame.definition.body)
     exits.unless(exits.returned, lambda: frame.state.store(exits.result, None))
+    frame.at(frame.definition.last_return)
+    frame.state.returned_at = frame.builder.origin.stack
     if isinstance(result := exits.result.read(), Poison):
-        frame.at(frame.definition.last_return)
         result.force()
     return result
 
@@ -222,11 +203,11 @@ def _fill_dataclass(made: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     given = inspect.signature(made.__init__).bind(*args, **kwargs).arguments
     for field in dataclasses.fields(made):
         if field.name in given:
-            objects.store_attribute(made, field.name, given.pop(field.name))
+            attributes.store_attribute(made, field.name, given.pop(field.name))
         elif field.default_factory is not dataclasses.MISSING:
-            objects.store_attribute(made, field.name, call(field.default_factory, (), {}))
+            attributes.store_attribute(made, field.name, call(field.default_factory, (), {}))
         elif field.default is not dataclasses.MISSING:
-            objects.store_attribute(made, field.name, _brought_in(field.default, field.name))
+            attributes.store_attribute(made, field.name, _brought_in(field.default, field.name))
     if finish := objects.special(made, "__post_init__"):
         finish(*given.values())
 
@@ -243,10 +224,7 @@ def _call_library(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         args, kwargs = lower((args, kwargs))
         return lift(callee(*args, **kwargs))
     if only_shows(callee):
-        args, kwargs = map_staged(str, (args, kwargs))
-        if module != "pprint" and args and isinstance(args[0], str):
-            args[0] += "  (at compile time, whether or not this line runs)"
-        return now().show(functools.partial(callee, *args, **kwargs))
+        return texts.log(callee, args, kwargs)
     if isinstance(callee, np.ufunc) or module.partition(".")[0] in NUMERIC:
         return _call_numeric(callee, owner, args, kwargs)
     return call_python(callee, args, kwargs)
@@ -268,6 +246,8 @@ def _call_numeric(callee: Any, owner: Any, args: list[Any], kwargs: dict[str, An
         callee = functools.wraps(type(callee), updated=())(functools.partial(callee))
     if callee not in FUNCTIONS:
         register_optional()
+    if args and isinstance(args[0], (Iterator, ValuesView)) and name_of(callee).startswith("np."):
+        operations.check_operand(args[0])
     if callee is np.concatenate and args[1:] and isinstance(args[1], Array):
         advice = "Write `np.concatenate([a, b])`."
         raise advised(TypeError("np.concatenate takes its arrays in one list"), advice)

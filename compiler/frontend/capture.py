@@ -24,7 +24,6 @@ from ..ir.types import StaticType, Tensor, TupleType, Type
 from ..ir.value import Value
 from . import calls, functions
 from .guards import Guards
-from .outside import reference
 from .parameters import EMPTY, Parameter, Signature, call_with
 from .scopes import capturing, pack_result, run_sealed, unpack_argument
 from .stack import with_room
@@ -76,9 +75,6 @@ def capture_typed(
 
     def body() -> Value:
         values = [unpack_argument(Value(param), str(param.name)) for param in params]
-        for leaf in tree_leaves(values):
-            if isinstance(leaf, set):  # the one mutable container that is not a tree
-                reference(leaf).force()
         result = call_with(lambda args, kwargs: calls.call(fn, args, kwargs), parameters, values)
         return pack_result(result)
 

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .loops import Loop
 
 MAX_PASSES = 50
+ARRAYS = ("array", "contents")
 
 
 class Staging:
@@ -48,6 +49,8 @@ class Staging:
         # starts at zero is not taken for a constant.
         seeds = {slot: describe(slot.read(), label(slot)) for slot in loop.assigned}
         self.forms = {s: joins.vary(form) for s, form in seeds.items() if form.kind == "number"}
+        self.forms |= self.recall()
+        self.sharing.note(self.forms, {slot: self.first(slot) for slot in self.forms})
 
     def first(self, slot: Slot) -> Any:
         return UNBOUND if slot in self.loop.retyped else slot.read()
@@ -57,8 +60,25 @@ class Staging:
             region = self.trace()
             current().origin = self.origin
             if self.settle(region):
+                self.remember()
                 return self.emit(region)
         raise UnsupportedError("the types in this loop change with every trip", joins.SAME_TYPE)
+
+    def remember(self) -> None:
+        """A loop inside another is staged on each pass over that one. To start from what it
+        carried the last time saves a pass at each level, and so a factor of two."""
+        starts = [region.start for region in self.state.regions if region.kind is Kind.DATA]
+        varying = [s for s, form in self.forms.items() if starts and form.value is joins.VARIES]
+        # Each call of a helper has slots of its own, so variables count by name.
+        names = {s.name for s in varying if s in self.loop.assigned}
+        lasting = [s for s in varying if s.born < starts[0] and not isinstance(s.holder, list)]
+        self.state.carried[self.loop.key, self.origin.stack] = names, lasting
+
+    def recall(self) -> dict[Slot, Form]:
+        names, lasting = self.state.carried.get((self.loop.key, self.origin.stack), ((), ()))
+        slots = [*(slot for slot in self.loop.assigned if slot.name in names), *lasting]
+        forms = {slot: describe(slot.read(), "") for slot in slots if self.state.may_store(slot)}
+        return {s: Form(f.kind, f.detail) for s, f in forms.items() if f.kind in ARRAYS}
 
     def trace(self) -> Region:
         state, loop = self.state, self.loop

@@ -27,6 +27,7 @@ from ..ir.value import Value
 from . import operations
 from .arrays import Array, Staged, fresh, lift
 from .joins import NUMBERS
+from .limits import MAX_STEPS
 from .sequences import Walk
 from .state import Kind, now, tick
 
@@ -95,7 +96,11 @@ def collect(walk: Walk, element: Callable[[Any], Any], name: str) -> Any:
     sizes = {leaf for x in values for leaf in leaves_in(x.type)}
     if changes or not sizes.isdisjoint(body.defined()):
         return None
-    if isinstance(walk.count, int) and not any(map(_is_data, body.reads)):
+    if (
+        isinstance(walk.count, int)
+        and walk.count < MAX_STEPS // 4
+        and not any(map(_is_data, body.reads))
+    ):
         return None  # Python can work the items out, and may need to know them
     types = [Tensor((walk.length, *x.shape), x.dtype) for x in values]
     params = [Var(type_) for type_ in types]

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
+from operator import length_hint
 from typing import Any
 
 from ..errors import UnsupportedError
@@ -18,8 +19,8 @@ from . import collecting, expressions, loops, objects, statements
 from .branches import Exits, branch
 from .failures import located
 from .frames import Frame
+from .limits import Budget, LimitError
 from .sequences import as_walk, is_walkable
-from .state import LimitError
 
 
 class Generator:
@@ -37,7 +38,7 @@ class Generator:
 
     def __next__(self) -> Any:
         if self._items is None:
-            self._items = self._pull(0)
+            self._items = self._frame.state.register(self._pull(0))
         origin = self._frame.builder.origin
         item = next(self._items)
         self._frame.builder.origin = origin
@@ -60,8 +61,9 @@ class Generator:
             yield self._element()
             return
         frame, clause = self._frame, self._node.generators[depth]
-        budget = loops.Budget()
-        for item in objects.iterate(self._source(depth)):
+        source = objects.iterate(self._source(depth))
+        budget = Budget(0 if isinstance(self._node, ast.GeneratorExp) else length_hint(source))
+        for item in source:
             statements.assign(frame, clause.target, item)
             if all(self._passes(test) for test in clause.ifs):
                 yield from self._pull(depth + 1)
@@ -88,7 +90,7 @@ class Generator:
                 is_long = not is_constant or walk.count > collecting.LONG  # type: ignore[operator]
                 name = statements.index_name(clause.target, clause.iter)
                 if is_long and (rows := collecting.collect(walk, self._item, name)) is not None:
-                    self._items = iter(())
+                    self._items = frame.state.register(iter(()))
                     return rows
             except Exception as error:
                 if not is_constant or isinstance(error, LimitError):
@@ -107,10 +109,13 @@ class Generator:
     def push(self, consume: Callable[[Any], None], exits: Exits) -> None:
         """Calls `consume` on each item, until it sets `exits.stop`."""
         if self._items is not None:
-            return each(iter(self._items), consume, exits)
-        self._frame.state.check_resizable(self, "a generator")
-        self._items = iter(())
+            return loops.run_for(self, loops.Loop(consume, exits), objects.iterate)
+        state = self._frame.state
+        state.check_resizable(self, "a generator")
         self._push(0, consume, exits)
+        self._items = state.register(iter(()))
+        if exits.stop.read() is not False:
+            state.overrun[id(self)] = self
 
     def _push(self, depth: int, consume: Callable[[Any], None], exits: Exits) -> None:
         if depth == len(self._node.generators):

@@ -1,7 +1,8 @@
 """`raise`, `assert`, `try` and `with`.
 
 An exception that is raised when compiling is Python's own, and is caught as usual. One that depends
-on data is a check at run time, which no handler sees. The exception to that is a common idiom:
+on data is a check at run time, which no handler sees. But a statement that may fail in a
+factorisation, or in the arithmetic that `traps` knows, becomes a test of that:
 
     try:                                     if the factorisation would succeed:
         L = np.linalg.cholesky(a)      →         L = np.linalg.cholesky(a)
@@ -25,13 +26,17 @@ from ..ir.op import value
 from ..ir.structured import repeat
 from ..ir.value import Value
 from ..ops.library.linalg import cholesky_op, slogdet_op, solve_op
-from . import calls, expressions, objects, statements
+from . import attributes, calls, expressions, statements
 from .arrays import lift
 from .branches import Test, array_truth, branch
 from .failures import stack_of
 from .frames import Frame
 from .libraries import is_users
 from .state import force
+
+FORESEEN = (np.linalg.LinAlgError, ZeroDivisionError, OverflowError)  # and so a ValueError too
+FACTORISING = (cholesky_op, solve_op)
+MAX_FORESEEN = 4  # in one statement, since each has a copy of the handler
 
 
 def run_raise(frame: Frame, node: ast.Raise | ast.Assert) -> None:
@@ -59,8 +64,8 @@ def run_try(frame: Frame, node: ast.Try) -> None:
 
 def _attempt(frame: Frame, node: ast.Try, kinds: list[Any], body: list[ast.stmt]) -> None:
     """Runs `body`, which is what remains of the `try` block, and then a handler or the `else`."""
-    exits, singular = frame.exits, np.linalg.LinAlgError("the matrix cannot be factorised")
-    by_statement = any(isinstance(singular, kind) for kind in kinds)
+    exits = frame.exits
+    by_statement = any(issubclass(error, tuple(kinds)) for error in FORESEEN)
     first, rest = (body[:1], body[1:]) if by_statement else (body, [])
 
     def handle(error: Exception) -> None:
@@ -79,41 +84,60 @@ def _attempt(frame: Frame, node: ast.Try, kinds: list[Any], body: list[ast.stmt]
         _attempt(frame, node, kinds, rest) if rest else statements.run(frame, node.orelse)
 
     def proceed() -> None:
-        frame.state.handlers.append(tuple(kinds))
         try:
-            try:
-                statements.run(frame, first)
-            finally:
-                frame.state.handlers.pop()
+            _run_under(frame, kinds, first)
         except Exception as error:
             handle(error)
         else:
             exits.unless(exits.skip, following)
 
-    works = _linear_algebra_works(frame, first) if by_statement else True
-    branch(works, proceed, lambda: handle(singular))
+    def foresee(passed: int) -> None:
+        found = by_statement and passed < MAX_FORESEEN and _hazard(frame, kinds, first, passed)
+        if found:
+            branch(found[0], lambda: foresee(passed + 1), lambda: handle(found[1]))
+        else:
+            proceed()
+
+    foresee(0)
 
 
-def _linear_algebra_works(frame: Frame, block: list[ast.stmt]) -> Test:
-    """Computes, without raising, whether the first factorisation in one statement would succeed."""
+def _run_under(frame: Frame, kinds: list[Any], block: list[ast.stmt]) -> None:
+    frame.state.handlers.append(tuple(kinds))
+    try:
+        statements.run(frame, block)
+    finally:
+        frame.state.handlers.pop()
+
+
+def _hazard(
+    frame: Frame, kinds: list[Any], block: list[ast.stmt], passed: int
+) -> tuple[Test, Exception] | None:
+    """Whether one statement gets past its next point of failure, and what it raises if not."""
     state = frame.state
-    if not isinstance(block[0], (ast.Assign, ast.Return, ast.Expr)):
-        return True
+    if not isinstance(block[0], (ast.Assign, ast.AugAssign, ast.Return, ast.Expr)):
+        return None
     try:
         with state.region() as region:
-            statements.run(frame, block)
+            _run_under(frame, kinds, block)
     except Exception:  # it will be met again when the statement runs
-        return True
-    found = next((b for b in region.bindings if b.op in (cholesky_op, solve_op)), None)
+        return None
+    singular = np.linalg.LinAlgError("the matrix cannot be factorised")
+    errors = {
+        b: singular if b.op in FACTORISING else state.traps.get(b.id) for b in region.bindings
+    }
+    hazards: list[Any] = [pair for pair in errors.items() if isinstance(pair[1], tuple(kinds))]
     own = {*frame.slots.values(), *frame.exits.flags, frame.exits.result}
-    if found is None or not (len(region.changes) == 1 or own >= region.changes.keys()):
-        return True
+    if len(hazards) <= passed or not (len(region.changes) == 1 or own >= region.changes.keys()):
+        return None
+    found, error = hazards[passed]
     with state.scaffold():
         current().bindings.extend(region.bindings[: region.bindings.index(found)])
-    matrix = ops.cast(found.operands[0], np.float64)
     with current().at(found.origin):
-        works = _is_positive(matrix) if found.op is cholesky_op else slogdet_op(matrix)[0] != 0
-        return array_truth(lift(np.all(works)))
+        works = Value(found.operands[0])
+        if found.op in FACTORISING:
+            matrix = ops.cast(works, np.float64)
+            works = _is_positive(matrix) if found.op is cholesky_op else slogdet_op(matrix)[0] != 0
+        return array_truth(lift(np.all(works))), error
 
 
 def _is_positive(a: Value) -> Value:
@@ -156,7 +180,7 @@ def entered(frame: Frame, items: list[ast.withitem]) -> Iterator[None]:
         yield
         return
     manager = expressions.evaluate(frame, items[0].context_expr)
-    start, end = (force(objects.get_attribute(manager, n)) for n in ("__enter__", "__exit__"))
+    start, end = (force(attributes.get_attribute(manager, n)) for n in ("__enter__", "__exit__"))
     x = calls.call(start, (), {})
     try:
         if items[0].optional_vars:

@@ -7,15 +7,18 @@ each binding and each error points at its own piece of the line.
 from __future__ import annotations
 
 import ast
+import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ..errors import UnsupportedError
 from ..text.reader import SYNTAX_OPERATORS
-from . import calls, comprehensions, objects
+from . import attributes, calls, comprehensions, objects, subscripts
 from .branches import Test, as_python_bool, choose, choose_test, negate
+from .failures import advised
 from .frames import Frame
+from .identity import identical
 from .joins import held
 from .libraries import only_shows
 from .state import force, now
@@ -46,11 +49,11 @@ def reach(frame: Frame, node: ast.expr) -> Any:
         case ast.Attribute(owner, name):
             x = reach(frame, owner)
             frame.at(node)
-            return objects.get_attribute(x, name)
+            return attributes.get_attribute(x, name)
         case ast.Subscript(owner, key):
             x, index = reach(frame, owner), evaluate(frame, key)
             frame.at(node)
-            return objects.get_item(x, index)
+            return subscripts.get_item(x, index)
         case ast.Slice(lower, upper, step):
             return slice(*[part and evaluate(frame, part) for part in (lower, upper, step)])
         case ast.Tuple(items):
@@ -134,7 +137,7 @@ def _compare(frame: Frame, node: ast.Compare, left: Any, position: int) -> Any:
     if type(op) in SYNTAX_OPERATORS:
         result = objects.binary(SYNTAX_OPERATORS[type(op)], force(left), force(right))
     elif isinstance(op, (ast.Is, ast.IsNot)):
-        test = objects.identical(left, right)
+        test = identical(left, right)
         result = test if isinstance(op, ast.Is) else negate(test)
     else:
         test = objects.contains(force(right), force(left))
@@ -175,10 +178,23 @@ def displaying(on: bool = True) -> Iterator[None]:
 
 def _call(frame: Frame, node: ast.Call) -> Any:
     callee = evaluate(frame, node.func)
+    if not callable(callee):
+        frame.at(node)
+        raise _not_callable(node, callee)
     if only_shows(callee) and not frame.state.displaying:
         with displaying():
             return _call_with(frame, node, callee)
     return _call_with(frame, node, callee)
+
+
+def _not_callable(node: ast.Call, callee: Any) -> Exception:
+    name, kind = ast.unparse(node.func), calls.call(type, (callee,), {}).__name__
+    advice = "Index with `[...]`, and multiply with `*`."
+    if hasattr(builtins, name):
+        advice = f"A variable hides Python's `{name}`. Give it another name."
+    elif not node.args:
+        advice = "Write it without the brackets."
+    return advised(TypeError(f"`{name}` is of type {kind}, and cannot be called"), advice)
 
 
 def _call_with(frame: Frame, node: ast.Call, callee: Any) -> Any:

@@ -8,12 +8,27 @@ from __future__ import annotations
 
 import difflib
 import functools
+import re
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from ..errors import CompilerError, Stack
 from ..ir.builder import current
+
+WHY_NONE = (
+    "Is a `return` missing from the function that it came from? "
+    "Methods such as `.append` and `.sort` also give None."
+)
+NOT_AN_ARRAY = "A list or a tuple is not an array. Convert it with `np.array(...)`."
+# For the messages of Python and NumPy that leave a beginner guessing.
+WAYS_OUT = {
+    "as a data type": "A shape needs brackets of its own, as in `np.zeros((5, 3))`.",
+    r"^array\(\) takes": "The items need brackets of their own, as in `np.array([1, 2, 3])`.",
+    "sequence of integers|'float' .* as an integer": "Divide with `//`, or use `int(...)`.",
+    "operand type.*'(list|tuple)'|multiply sequence|only concatenate": NOT_AN_ARRAY,
+}
 
 
 def stack_of(error: BaseException) -> Stack:
@@ -40,18 +55,29 @@ def advised(error: Exception, advice: str) -> Exception:
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    matches = difflib.get_close_matches(name, [x for x in known if not x.startswith("_")], 1)
+    matches = difflib.get_close_matches(name, [x for x in known if not x.startswith("_")], 1, 0.7)
     return f"Did you mean `{matches[0]}`?" if matches else ""
 
 
 def _advice(error: Exception) -> str:
+    if "way_out" in vars(error):
+        return vars(error)["way_out"]
     if isinstance(error, AttributeError) and error.name:
-        if isinstance(error.obj, np.ndarray) and hasattr(np, error.name):
-            return f"It is a function and not a method: `np.{error.name}(x, ...)`."
-        return nearest(error.name, dir(error.obj))
-    if isinstance(error, TypeError) and "as a data type" in str(error):
-        return "A shape needs brackets of its own, as in `np.zeros((5, 3))`."
-    return vars(error).get("way_out", "")
+        return _for_attribute(error.obj, error.name)
+    known = WAYS_OUT.items() if isinstance(error, TypeError) else ()
+    return next((advice for pattern, advice in known if re.search(pattern, str(error))), "")
+
+
+def _for_attribute(owner: Any, name: str) -> str:
+    if owner is None:
+        return WHY_NONE
+    if isinstance(owner, dict) and name in owner:
+        return f"It is a key, so write `[{name!r}]`."
+    if isinstance(owner, np.ndarray) and hasattr(np, name):
+        return f"It is a function and not a method: `np.{name}(x, ...)`."
+    if isinstance(owner, (list, tuple)) and hasattr(np.ndarray, name):
+        return NOT_AN_ARRAY
+    return nearest(name, dir(owner))
 
 
 @functools.lru_cache(maxsize=64)

@@ -18,10 +18,11 @@ from ..errors import ArgumentError, UnsupportedError
 from ..ir.op import value
 from ..ir.sizes import maximum, minimum
 from ..ir.types import INT, Tensor
-from . import calls, comprehensions, objects, operations
+from . import calls, comprehensions, objects, operations, subscripts
 from .arrays import Array, Scalar, lift
 from .branches import Exits, as_python_bool, branch, choose, negate
 from .collecting import rows_of
+from .identity import identical
 from .joins import common_type, convert, held
 from .libraries import replaces
 from .sequences import as_walk, is_walkable
@@ -34,7 +35,7 @@ def _fold(iterable: Any, step: Callable[[Any, Any], Any], start: Any, name: str)
 
     def consume(item: Any) -> None:
         old = held(total.read())
-        is_first = objects.identical(old, None)
+        is_first = identical(old, None)
         state.store(total, choose(is_first, lambda: item, lambda: step(force(old), force(item))))
 
     if start is None and is_walkable(iterable):  # the first item starts it
@@ -92,7 +93,7 @@ def _extreme(name: str, beats: Any, *args: Any, key: Any = None, default: Any = 
         return choose(objects.truth(walk), found, lambda: default)
     best = _fold(iterable, better, None, name)
     if default is not UNBOUND:
-        return choose(objects.identical(best, None), lambda: default, lambda: force(best))
+        return choose(identical(best, None), lambda: default, lambda: force(best))
     if best is None:
         raise ValueError(f"`{name}` of an empty sequence")
     return force(best)
@@ -139,7 +140,7 @@ def _sorted(iterable: Any, *, key: Any = None, reverse: bool = False) -> Any:
     # Sorting the reversed keys and reversing the result keeps ties in order, as Python does.
     order = operations.apply(np.argsort, (keys[::-1] if reverse else keys,), {"kind": "stable"})
     order = (len(keys) - 1 - order)[::-1] if reverse else order
-    return now().register([objects.pick(items, position) for position in order])
+    return now().register([subscripts.pick(items, position) for position in order])
 
 
 def index(items: Any, wanted: Any) -> Any:

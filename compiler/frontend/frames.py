@@ -92,6 +92,8 @@ def read_global(namespace: dict[str, Any], name: str, others: Iterable[str] = ()
     found = read_entry(namespace, name, name)
     if found is None and not hasattr(builtins, name):
         advice = nearest(name, [*others, *namespace]) or "Has the cell that defines it been run?"
+        if isinstance(vars(np).get(name), np.ufunc) or name == "pi":
+            advice = f"Did you mean `np.{name}`?"
         raise advised(NameError(f"the name `{name}` is not defined"), advice)
     return getattr(builtins, name) if found is None else found
 

@@ -34,11 +34,11 @@ from .arrays import Array, Buffer, Layout, Staged, lift, map_staged, staged_in
 from .branches import Pending
 from .interfaces import Arguments, close
 from .known import need
-from .parameters import Signature, call_with
+from .limits import MAX_COPIES, LimitError
+from .parameters import Signature, call_with, require_function
 from .scopes import enter, pack_result, run_sealed
-from .state import LimitError, now, tick
+from .state import now, tick
 
-MAX_COPIES = 64  # of one function, for different types and constants
 MAX_PASSES = 8
 
 
@@ -50,8 +50,7 @@ class Marked:
     _attrs: dict[str, Any]  # of its calls
 
     def __init__(self, fn: Callable[..., Any], is_kernel: bool = False, **attrs: Any) -> None:
-        if not callable(fn):
-            raise ArgumentError(f"expected a function, not {type(fn).__name__} {fn!r:.40}")
+        require_function(fn)
         if isinstance(fn, Marked):
             is_kernel, attrs = is_kernel or fn._is_kernel, fn._attrs | attrs
             fn = fn.__wrapped__

@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..errors import UnsupportedError
-from . import exceptions, expressions, loops, objects, statements
+from . import exceptions, expressions, objects, statements
 from .frames import Frame
+from .limits import Budget
 from .source import own_nodes
 
 
@@ -53,7 +54,7 @@ def _pausing(frame: Frame, node: ast.stmt) -> Iterator[Any]:
             taken = then if _decided(expressions.condition(frame, test)) else otherwise
             yield from _run(frame, taken)
         case ast.For() | ast.While():
-            budget, exits = loops.Budget(), frame.exits
+            budget, exits = Budget(), frame.exits
             for _ in _trips(frame, node):
                 yield from _run(frame, node.body)
                 frame.state.store(exits.skip, False)

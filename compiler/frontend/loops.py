@@ -14,10 +14,10 @@ import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from operator import length_hint
 from typing import Any
 
 from .. import ops
-from ..errors import CompilerError
 from ..ir.builder import current
 from ..ir.op import value
 from ..ir.sizes import at_most
@@ -25,12 +25,11 @@ from .arrays import Scalar, lift
 from .branches import Exits, Pending, Test, array_truth, branch, choose_test, negate
 from .carrying import Staging
 from .failures import located
+from .limits import MAX_UNROLLED, Budget, LimitError
 from .sequences import Cursor, Walk, as_walk, is_walkable
-from .state import Kind, LimitError, Poison, Slot, check_size, now
+from .state import UNBOUND, Kind, Poison, Slot, now
 
 SHORT = 16  # a constant loop of at most this many trips is unrolled
-MAX_UNROLLED = 2_000  # trips of one loop that emit code
-MAX_PLAIN_TRIPS = 100_000  # trips that only run Python
 MAX_PEELED = 2
 
 
@@ -45,6 +44,7 @@ class Loop:
     key: Hashable = None  # the same when the function is captured again
     is_constant: bool = False  # a `while` whose first tests were decided when compiling
     endless: bool = False  # `while True`
+    may_leave: bool = True  # whether its text has a `break` or a `return`
     retyped: dict[Slot, Poison] = field(default_factory=dict)  # by the first trip
     resized: dict[Slot, Poison] = field(default_factory=dict)  # the arrays that are ragged
 
@@ -115,7 +115,7 @@ def _keep_or_unroll(loop: Loop, go: Test, peeled: int = 0) -> None:
             ops.require(value(runs), message)
         return branch(bool(loop.retyped) or runs, lambda: _peel(loop, peeled + 1), lambda: None)
     if loop.walk is not None and isinstance(loop.walk.count, int):
-        return _unroll(loop, iter(loop.walk), failure)
+        return _unroll(loop, map(loop.walk.item, range(loop.walk.count)), failure)
     if loop.walk is not None or go is not True:
         raise failure
     _unroll(loop, itertools.repeat(None), failure)
@@ -133,8 +133,10 @@ def _peel(loop: Loop, peeled: int) -> None:
 
 
 def _unroll(loop: Loop, items: Iterator[Any], failure: Exception | None = None) -> None:
-    origin, budget, exits = current().origin, Budget(failure), loop.exits
-    for item in items:
+    origin, exits = current().origin, loop.exits
+    length = length_hint(items) if loop.walk is None else loop.walk.count
+    budget = Budget(length if isinstance(length, int) and not loop.may_leave else 0, failure)
+    while (item := _fetch(items, exits)) is not UNBOUND:
         if loop.test is None:
             exits.unless(exits.stop, functools.partial(loop.trip, item))
             go: Test = exits.stop.read() is not True
@@ -147,27 +149,12 @@ def _unroll(loop: Loop, items: Iterator[Any], failure: Exception | None = None) 
         budget.spend()
 
 
-class Budget:
-    """Counts the trips of an unrolled loop, and ends it with an error when they are too many."""
-
-    def __init__(self, failure: Exception | None = None) -> None:
-        self.failure = failure  # why it is not one loop
-        self.trips = self.emitting = 0
-        self.size = len(current().definitions)
-
-    def spend(self) -> None:
-        before, self.size = self.size, len(current().definitions)
-        self.trips += 1
-        self.emitting += self.size > before
-        check_size()
-        if self.emitting <= MAX_UNROLLED and self.trips <= MAX_PLAIN_TRIPS:
-            return
-        reason = "it walks or builds a Python container"
-        if isinstance(self.failure, CompilerError):
-            line = f" (line {self.failure.stack[-1].line})" if self.failure.stack else ""
-            reason = f"it cannot stay one loop: {self.failure.problem}{line}"
-        raise LimitError(
-            f"this loop has more than {self.trips - 1:,} trips, the most that can be unrolled",
-            f"It is unrolled because {reason}. Loop over a `range` or an array, and collect the "
-            "results in an array made beforehand, with `out[i] = ...`.",
-        )
+def _fetch(items: Iterator[Any], exits: Exits) -> Any:
+    """The next item, which Python would not take on the paths that have left the loop."""
+    state = now()
+    before = state.may_overrun
+    state.may_overrun = before or exits.stop.read() is not False
+    try:
+        return next(items, UNBOUND)
+    finally:
+        state.may_overrun = before

@@ -7,10 +7,11 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from . import calls, expressions, objects, operations, statements
+from . import attributes, calls, expressions, objects, operations, statements
 from .arrays import Staged
 from .branches import Test, branch, choose_test
 from .frames import Frame
+from .identity import identical
 from .state import force
 
 SELF_MATCHING = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
@@ -48,7 +49,7 @@ def _matches(frame: Frame, pattern: ast.pattern, x: Any) -> Test:
             other = expressions.evaluate(frame, expected)
             return objects.truth(objects.binary(operator.eq, force(x), other))
         case ast.MatchSingleton(expected):
-            return objects.identical(x, expected)
+            return identical(x, expected)
         case ast.MatchAs(_, name) | ast.MatchStar(name):
             inner = getattr(pattern, "pattern", None)
             test = _matches(frame, inner, x) if inner else True
@@ -96,5 +97,5 @@ def _instance(frame: Frame, pattern: ast.MatchClass, x: Any) -> Test:
     names = [*getattr(kind, "__match_args__", ())[: len(pattern.patterns)], *pattern.kwd_attrs]
     if not all(calls.call(hasattr, (x, name), {}) for name in names):
         return False
-    items = [force(objects.get_attribute(x, name)) for name in names]
+    items = [force(attributes.get_attribute(x, name)) for name in names]
     return _all_match(frame, [*pattern.patterns, *pattern.kwd_patterns], items)

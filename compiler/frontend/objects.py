@@ -1,4 +1,4 @@
-"""Python's protocols during a capture: operators, attributes, items, truth and iteration.
+"""Python's protocols during a capture: operators, truth and iteration.
 
 Each has three cases. An array or a staged number goes to NumPy's rules; a special method that the
 user wrote is walked like any helper; and anything else is left to Python.
@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -18,30 +17,25 @@ import numpy as np
 from .. import ops
 from ..errors import UnsupportedError
 from ..ir.op import value
-from ..ir.trees import split
-from ..ir.value import FUNCTIONS
-from . import calls, operations, writes
-from .arrays import Array, Scalar, Staged, lift, staged_in, suggest_name
-from .branches import Test, array_truth, as_python_bool, choose, choose_test, negate
-from .collecting import Rows
+from . import attributes, calls, operations, texts, writes
+from .arrays import Array, Staged, lift, staged_in
+from .branches import Test, array_truth, as_python_bool, choose_test
 from .failures import advised
 from .joins import Maybe
-from .known import UNKNOWN, find, need
-from .libraries import is_library, is_numeric, is_users
-from .loops import SHORT
-from .outside import Outside, is_array_like, name_of_container, reference
+from .known import need
+from .libraries import is_users
+from .outside import reference
 from .pinning import unwatched
-from .sequences import Walk, ranges_as_arrays
-from .state import UNBOUND, Slot, force, now
+from .sequences import Walk
+from .state import UNBOUND, force, now
 
 MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-OUT_OF_RANGE = "the index {} is out of range for this list"
 SEQUENCES = (list, tuple, str)
 
 
 def special(x: Any, name: str) -> Callable[..., Any] | None:
     """The method `name` of `x`, if the user wrote it."""
-    found = _class_member(type(x), name)
+    found = class_member(type(x), name)
     if not isinstance(found, FunctionType) or not is_users(found):
         return None
     if not now().birth(type(x)):
@@ -49,7 +43,7 @@ def special(x: Any, name: str) -> Callable[..., Any] | None:
     return lambda *args, **kwargs: calls.call(found, (x, *args), kwargs)
 
 
-def _class_member(kind: type, name: str) -> Any:
+def class_member(kind: type, name: str) -> Any:
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), UNBOUND)
 
 
@@ -68,17 +62,16 @@ def binary(function: Any, a: Any, b: Any) -> Any:
         if name in MIRRORED and type(a) is type(b) and staged_in((a, b)):
             return as_python_bool(_compare_items(function, a, b))
         if name == "mul":  # `[0.0] * n` repeats the list
-            a, b = (need(x, "the length of a list") if _is_int(x) else x for x in (a, b))
-        if isinstance(a, str) or isinstance(b, str):
-            return (
-                name == "ne" if name in ("eq", "ne") and type(a) is not type(b) else function(a, b)
-            )
-    if name in ("eq", "ne") and (a is None or b is None):
-        if getattr(a, "ndim", 0) or getattr(b, "ndim", 0):  # an array compares each element
-            return operations.apply(function, (a, b))
-        return (a is b) == (name == "eq")
-    for x in (a, b) if name not in ("or", "mod") else ():  # `int | None` and `"%s" % None`
-        operations.check_operand(x)
+            a, b = (need(x, "the length of a list") if is_integer(x) else x for x in (a, b))
+    if name == "mod" and isinstance(a, str):
+        return texts.percent(a, b)
+    if name in ("eq", "ne"):
+        for x, other in ((a, b), (b, a)):
+            if isinstance(x, Staged) and (other is None or isinstance(other, str)):
+                return _never_equal(x, name == "ne")
+    elif name != "or":  # `int | None`
+        operations.check_operand(a)
+        operations.check_operand(b)
     if name == "xor" and any(isinstance(x, Staged) and x.dtype.kind == "f" for x in (a, b)):
         raise advised(TypeError("`^` is the bitwise xor of integers"), "A power is `x ** 2`.")
     if isinstance(a, Staged) or isinstance(b, Staged):
@@ -86,7 +79,12 @@ def binary(function: Any, a: Any, b: Any) -> Any:
     return calls.adopt(function(unwatched(a), unwatched(b)))
 
 
-def _is_int(x: Any) -> bool:
+def _never_equal(x: Staged, answer: bool) -> Any:
+    """`x == None` or `x == "auto"`, which an array answers for each element."""
+    return operations.apply(np.full, (x.shape, answer)) if x.ndim else answer
+
+
+def is_integer(x: Any) -> bool:
     return isinstance(x, Staged) and not x.ndim and x.dtype.kind in "iu"
 
 
@@ -114,7 +112,7 @@ def in_place(function: Any, a: Any, b: Any) -> Any:
     name = f"__i{function.__name__.rstrip('_')}__"
     if isinstance(a, Staged) or not hasattr(type(a), name):
         return binary(function, a, b)
-    return calls.call(force(get_attribute(a, name)), (b,), {})
+    return calls.call(force(attributes.get_attribute(a, name)), (b,), {})
 
 
 def truth(x: Any) -> Test:
@@ -126,18 +124,6 @@ def truth(x: Any) -> Test:
         return truth(lift(x.length))
     method = None if isinstance(x, (int, str)) else special(x, "__bool__") or special(x, "__len__")
     return truth(method()) if method else bool(unwatched(x))
-
-
-def identical(a: Any, b: Any) -> Test:
-    for x, other in ((a, b), (b, a)):
-        if isinstance(x, Maybe) and other is None:
-            return negate(truth(x.present))
-        if isinstance(x, Scalar) and isinstance(other, bool) and x.dtype == bool:
-            return x.value.type.weak and (x if other else negate(x))
-    a, b = force(a), force(b)
-    if isinstance(a, Array) and isinstance(b, Array) and b.buffer in a.buffer.aliases:
-        raise UnsupportedError("whether these are the same array is known only at run time")
-    return a is b
 
 
 def contains(container: Any, item: Any) -> Test:
@@ -161,11 +147,14 @@ def iterate(x: Any) -> Iterator[Any]:
     if method := special(x, "__iter__"):
         x = method()
     if step := special(x, "__next__"):
-        return _stepping(step)
+        return _stepping(functools.partial(_advance, x, step))
     if isinstance(x, Iterator):
         now().check_resizable(x, "an iterator")
-    elif not isinstance(x, (Staged, Walk)) and (get := special(x, "__getitem__")):
+        return _stepping(functools.partial(_advance, x, x.__next__))
+    if not isinstance(x, (Staged, Walk)) and (get := special(x, "__getitem__")):
         return _stepping(functools.partial(_next_item, get, iter(range(2**62))))
+    if isinstance(x, int):
+        raise advised(TypeError(f"cannot iterate over the number {x}"), "Write `range(...)` of it.")
     return iter(unwatched(x))
 
 
@@ -176,6 +165,18 @@ def _stepping(step: Callable[[], Any]) -> Iterator[Any]:
         except StopIteration:
             return
         yield item
+
+
+def _advance(iterator: Any, step: Callable[[], Any]) -> Any:
+    state = now()
+    if state.may_overrun:
+        state.overrun[id(iterator)] = iterator
+    elif id(iterator) in state.overrun:
+        raise UnsupportedError(
+            "a loop may have stopped part of the way through this iterator",
+            "Make a new iterator, or walk a list or an array by its index.",
+        )
+    return step()
 
 
 def _next_item(get: Callable[[int], Any], positions: Iterator[int]) -> Any:
@@ -194,168 +195,5 @@ def with_length(x: Array, count: int) -> Any:
     return [x[i] for i in range(count)]
 
 
-def get_attribute(x: Any, name: str) -> Any:
-    """`x.name`, which may be `Deferred`."""
-    if isinstance(x, Outside) and _is_record(x.thing, name):
-        guards = now().guards
-        guards.expect(f"type({x.path.variable}) is {guards.constant(type(x.thing))}")
-        return x.attribute(name)
-    x = force(x)
-    if isinstance(x, Staged):
-        return getattr(x, name)
-    owner = x.__self_class__ if isinstance(x, super) else x if isinstance(x, type) else type(x)  # type: ignore[attr-defined]
-    if is_library(x if isinstance(x, ModuleType) else owner) and not _holds_data(x):
-        return lift(getattr(x, name))
-    member = _class_member(type(x), name)
-    stored = name in getattr(x, "__dict__", ())
-    if isinstance(member, property) and is_users(member.fget):
-        return calls.call(member.fget, (x,), {})
-    if isinstance(member, functools.cached_property) and not stored:
-        return calls.call(member.func, (x,), {})
-    if member is UNBOUND and not stored and (method := special(x, "__getattr__")):
-        return method(name)
-    return _read_attribute(x, name, owner, stored or isinstance(member, MemberDescriptorType))
-
-
-def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
-    state = now()
-    if not state.is_inside(x) and not isinstance(x, (super, tuple)):
-        if not hasattr(x, name):
-            state.guards.expect(f"not hasattr({state.guards.constant(x)}, {name!r})")
-        return reference(x).attribute(name)
-    found = getattr(x, name)
-    if isinstance(x, super):
-        for base in (base for base in owner.__mro__ if name in vars(base) and not is_library(base)):
-            reference(base).attribute(name).force()
-    elif not stored and not state.birth(owner) and hasattr(owner, name):
-        shared = reference(owner).attribute(name)
-        if shared.thing is found:
-            return shared
-        shared.force()  # a method: guard the class's function
-    return lift(found) if isinstance(found, np.ndarray) else found
-
-
-def _is_record(thing: Any, name: str) -> bool:
-    """Whether one field can be read without importing the whole of `thing`."""
-    if is_array_like(thing):  # a pandas frame
-        return name == "values" or name in getattr(thing, "columns", ())
-    parts = None if isinstance(thing, (dict, list)) else split(thing)
-    return parts is not None and name in (parts[0].keys or ()) and not now().is_inside(thing)
-
-
-def _holds_data(x: Any) -> bool:
-    """Whether an object of a library's class may hold what the user has put there."""
-    return hasattr(x, "__dict__") and not isinstance(x, (ModuleType, type, np.ufunc))
-
-
-def set_attribute(x: Any, name: str, new: Any) -> None:
-    if isinstance(x, Staged):
-        if name == "flat":
-            return writes.set_item(x.flat, ..., new)
-        raise UnsupportedError(f"cannot set `.{name}` of an array", "Use `x = x.reshape(...)`.")
-    member = _class_member(type(x), name)
-    if isinstance(member, property) and is_users(member.fset):
-        calls.call(member.fset, (x, new), {})
-    elif method := special(x, "__setattr__"):
-        method(name, new)
-    else:
-        store_attribute(x, name, new)
-
-
-def store_attribute(x: Any, name: str, new: Any) -> None:
-    state, what = now(), f"the attribute `{name}` of this {type(x).__name__}"
-    state.will_change(x, what)
-    suggest_name(new, name)
-    if isinstance(x, type) or hasattr(_class_member(type(x), name), "__set__"):
-        state.check_resizable(x, what)
-        return delattr(x, name) if new is UNBOUND else setattr(x, name, new)
-    state.store(Slot(vars(x), name, state.birth(x), name), new)
-
-
-def get_item(x: Any, key: Any) -> Any:
-    """`x[key]`, which may be `Deferred`."""
-    if isinstance(x, Outside) and (item := x.item(key)) is not None:
-        return item
-    x = force(x)
-    if isinstance(x, (Staged, Rows)):
-        return x[ranges_as_arrays(key)]
-    if method := special(x, "__getitem__"):
-        return method(key)
-    getter = _class_member(type(x), "__getitem__")
-    if getter is UNBOUND and not isinstance(x, type):
-        operations.check_operand(x)
-        what = f"`{x.__name__}` is a function" if hasattr(x, "__name__") else f"this is {x!r:.40}"
-        advice = "Call it with `(...)`." if callable(x) else ""
-        raise advised(TypeError(f"{what}, which cannot be indexed"), advice)
-    if is_numeric(type(x)):  # np.r_[...]
-        return operations.apply(
-            getter if getter in FUNCTIONS else operator.getitem, (unwatched(x), key)
-        )
-    if isinstance(x, (list, tuple)) and _is_int(key) and find(key) is UNKNOWN:
-        return pick(x, key)
-    if isinstance(x, defaultdict) and key not in x and x.default_factory:
-        set_item(x, key, calls.call(x.default_factory, (), {}))
-    if not isinstance(x, (*SEQUENCES, dict, range, type)) and not now().is_inside(x):
-        return Outside(x[key], now().guards.item(reference(x).path, key, str(key)))
-    if isinstance(x, dict) and key not in x and not hasattr(x, "__missing__"):
-        raise advised(KeyError(key), f"The keys are {', '.join(map(repr, x)):.200}.")
-    found = x[key]
-    return now().register(found) if type(key) is slice else found
-
-
-def pick(items: Any, index: Any) -> Any:
-    """An item of a list of numbers, by an index that is known only at run time."""
-    kinds = {value(item).type if is_number(item) else None for item in items}
-    if len(kinds) == 1 and None not in kinds:
-        picked = operations.apply(np.array, (items,))[index]
-        return lift(ops.weaken(value(picked))) if value(items[0]).type.weak else picked
-    count = len(items)
-    ops.require(
-        (value(index) >= -count) & (value(index) < count), OUT_OF_RANGE, index, error="index"
-    )
-
-    def among(low: int, high: int) -> Any:
-        if high - low == 1:
-            return items[low]
-        middle = (low + high) // 2
-        sides = functools.partial(among, low, middle), functools.partial(among, middle, high)
-        return choose(truth(position < middle), *sides)
-
-    try:
-        if 0 < count <= SHORT:
-            position = index % count
-            return among(0, count)
-    except UnsupportedError:
-        pass
-    raise UnsupportedError(
-        f"{index.describe()} is known only at run time, but picks from a {type(items).__name__}",
-        "Make one array of the items, with `np.stack` or `np.array`, and index that, or choose "
-        "with `if`.",
-    )
-
-
 def is_number(x: Any) -> bool:
     return isinstance(x, (int, float, np.number)) or (isinstance(x, Staged) and not x.ndim)
-
-
-def set_item(x: Any, key: Any, new: Any) -> None:
-    """`x[key] = new`, or `del x[key]` for UNBOUND."""
-    if isinstance(x, Staged) and new is not UNBOUND:
-        return writes.set_item(x, ranges_as_arrays(key), force(new))
-    name, args = ("__delitem__", (key,)) if new is UNBOUND else ("__setitem__", (key, new))
-    if method := special(x, name):
-        return method(*args)
-    if not hasattr(type(x), name):
-        raise TypeError(f"the items of a {type(x).__name__} cannot be changed")
-    state, what = now(), name_of_container(x) if not now().birth(x) else f"this {type(x).__name__}"
-    if isinstance(key, str):
-        suggest_name(new, key)
-    if isinstance(x, list) and not isinstance(key, slice):
-        key = range(len(x))[key]
-    exists = key in x if isinstance(x, dict) else isinstance(x, list) and type(key) is int
-    if exists and new is not UNBOUND:
-        state.will_change(x, what)
-        state.store(Slot(x, key, state.birth(x), key if isinstance(key, str) else "item"), new)
-    else:
-        state.check_resizable(x, what)
-        getattr(x, name)(*args)

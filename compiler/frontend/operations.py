@@ -9,7 +9,7 @@ An operation is a function, a `(ufunc, "reduce")` pair, or the name of a method 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from ..errors import CompilerError, UnsupportedError
 from ..ir.op import value
 from ..ir.types import DTYPE_NAMES
 from ..ir.value import ATTRIBUTES, FUNCTIONS, METHODS, Value, name_of, run_composite, unsupported
-from . import arrays, known, views, writes
-from .failures import advised
+from . import arrays, calls, known, traps, views, writes
+from .failures import WHY_NONE, advised
 
 # Their results' axes may lie in memory in any order, even if their operands' do not.
 REORDERING = {"getitem", "einsum", "tensordot", "apply_along_axis", "asfortranarray", "cross"}
@@ -28,7 +28,9 @@ REORDERING = {"getitem", "einsum", "tensordot", "apply_along_axis", "asfortranar
 NEVER_SCALAR = {"array", "asarray", "asanyarray", "copy", "full", "where", "broadcast_to"} | {
     f"{fill}_like" for fill in ("zeros", "ones", "empty", "full")
 }
-TYPE_ONLY = {"result_type", "can_cast", "isscalar", "iscomplexobj", "isrealobj", "common_type"}
+TYPE_ONLY = {"result_type", "can_cast", "common_type", "iterable"} | {
+    f"is{what}" for what in ("scalar", "complexobj", "realobj")
+}
 
 
 def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
@@ -40,14 +42,16 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
         if made is not None:
             return made
     operands = arrays.staged_in((args, kwargs))
+    traps.before(operation, args)
     result = compute(operation, args, kwargs, operands)
+    traps.after(operation, args, result)
     given = [x for x in operands if isinstance(x, arrays.Array)]
     ordered = name not in REORDERING and all(x.layout for x in given)
     ordered = (ordered or (operation == "copy" and len(args) == 1)) and "order" not in kwargs
     made = arrays.lift(result, arrays.Layout.CONTIGUOUS if ordered else arrays.Layout.UNKNOWN)
     if name in NEVER_SCALAR and not isinstance(operation, str) and isinstance(result, Value):
         made = made if result.shape else arrays.fresh(_as_contents(result))
-    views.note_shared_memory(name, made, given)
+    views.note_shared_memory(name, kwargs, made, given)
     return made
 
 
@@ -169,6 +173,8 @@ class Method:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.__name__ in ("tolist", "item"):
             return (_item if self.__name__ == "item" else _to_list)(self.x, *args)
+        if self.__name__ == "is_integer":
+            return calls.call(bool, (self.x % 1 == 0,), {})
         return apply(self.__name__, (self.x, *args), kwargs)
 
     def __repr__(self) -> str:
@@ -178,8 +184,10 @@ class Method:
 def check_operand(x: Any) -> None:
     """Explains the things that most often stand where an array was meant."""
     if x is None:
-        advice = "Is a `return` missing from the function that it came from?"
-        raise advised(TypeError("expected an array or a number, not None"), advice)
+        raise advised(TypeError("expected an array or a number, not None"), WHY_NONE)
+    if isinstance(x, (Iterator, ValuesView)):
+        advice = "Make a list of it first, with `list(...)` or square brackets."
+        raise advised(TypeError("expected an array or a list, not an iterator"), advice)
     if type(x).__module__.startswith("scipy.sparse"):
         raise UnsupportedError("sparse matrices are not supported", "Use `.toarray()`.")
     if isinstance(x, Method):

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from types import BuiltinMethodType, MethodType
 from typing import Any
@@ -20,11 +20,12 @@ import numpy as np
 
 from .. import ops
 from ..errors import DTypeError
-from ..ir.trees import split
+from ..ir.trees import Container, base_of, split
 from ..ir.types import DTYPE_NAMES
 from ..ir.value import Value
 from .arrays import Layout, Scalar, Staged, fresh, read_only, stage
 from .guards import Path
+from .libraries import is_library
 from .state import Deferred, now
 
 PLAIN = (int, float, str, bool, bytes, type(None))
@@ -112,11 +113,11 @@ def _import(thing: Any, path: Path) -> Any:
     if isinstance(thing, MethodType):  # made afresh by each read
         guards.expect(f"{x} == {guards.constant(thing)}")
         return thing
-    if isinstance(thing, BuiltinMethodType) and _is_imported(thing.__self__):
+    if isinstance(thing, BuiltinMethodType) and is_imported(thing.__self__):
         owner = Outside(thing, path).attribute("__self__").force()
         guards.expect(f"{x}.__name__ == {thing.__name__!r}")
         return getattr(owner, thing.__name__)
-    if not _is_imported(thing):
+    if not is_imported(thing):
         guards.expect_same(path, thing)
         return thing
     is_container = not is_array_like(thing) or bool(split(thing))
@@ -132,9 +133,11 @@ def _import(thing: Any, path: Path) -> Any:
     return made
 
 
-def _is_imported(thing: Any) -> bool:
+def is_imported(thing: Any) -> bool:
     """Whether the captured code gets a stand-in for this, and not the object itself."""
-    return isinstance(thing, (list, set, deque)) or is_array_like(thing) or bool(split(thing))
+    is_container = isinstance(thing, (list, dict, set, deque)) or bool(split(thing))
+    is_users_tuple = isinstance(thing, tuple) and not is_library(type(thing))
+    return is_container or is_users_tuple or is_array_like(thing)
 
 
 def _import_array(thing: Any, path: Path) -> Any:
@@ -156,33 +159,51 @@ def _import_container(thing: Any, path: Path) -> Any:
     guards.expect(f"type({x}) is {guards.constant(type(thing))}")
     if isinstance(thing, set):
         guards.expect(f"{x} == {guards.constant(set(thing))}")
-        return set(thing)
-    if not isinstance(thing, (tuple, list, deque, dict)):  # a dataclass
+        made = copy.copy(thing)
+    elif isinstance(thing, (tuple, list, deque, dict)):
+        made = _import_items(thing, path)
+    else:  # a dataclass
         made = object.__new__(type(thing))
-        if hasattr(thing, "__dict__"):
-            guards.expect(f"len(vars({x})) == {len(vars(thing))}")
-        for name in stored_attributes(thing):
-            object.__setattr__(made, name, Outside(thing, path).attribute(name).force())
-        return made
+    if type(thing).__dictoffset__:
+        guards.expect(f"len(vars({x})) == {len(vars(thing))}")
+    names = stored_attributes(thing) + ["default_factory"] * isinstance(thing, defaultdict)
+    for name in names:
+        object.__setattr__(made, name, Outside(thing, path).attribute(name).force())
+    return made
+
+
+def _import_items(thing: Any, path: Path) -> Any:
+    """A copy that holds imported items. The methods of a subclass have no part in it."""
+    guards, base = now().guards, base_of(type(thing))
     is_dict = isinstance(thing, dict)
-    keys = list(thing) if is_dict else list(range(len(thing)))
+    if type(thing) is not base:
+        code = f"{guards.constant(_as_stored)}({{}})"
+        path = guards.follow(path, code, path.name)
+    stored, x = _as_stored(thing), path.variable
+    keys = list(stored) if is_dict else list(range(len(stored)))
     guards.expect(
         f"list({x}) == {guards.constant(keys)}" if is_dict else f"len({x}) == {len(keys)}"
     )
-    items = [thing[key] for key in keys]
+    items = list(stored.values() if is_dict else stored)
     if len(items) > LONG and all(type(item) in PLAIN for item in items):
         same, held = guards.constant(operator.is_), f"{x}.values()" if is_dict else x
         guards.expect(f"all(map({same}, {held}, {guards.constant(items)}))")
-        return copy.copy(thing)
-    names = (key if isinstance(key, str) else f"{path.name}_{key}" for key in keys)
-    paths = [guards.item(path, key, name) for key, name in zip(keys, names)]
-    items = [Outside(item, at).force() for item, at in zip(items, paths)]
-    if isinstance(thing, tuple):
+    else:
+        names = (key if isinstance(key, str) else f"{path.name}_{key}" for key in keys)
+        paths = [guards.item(path, key, name) for key, name in zip(keys, names)]
+        items = [Outside(item, at).force() for item, at in zip(items, paths)]
+    if is_dict:
+        return Container(type(thing), tuple(keys)).build(items)
+    if base is tuple:
         return tuple.__new__(type(thing), items)
-    made = copy.copy(thing)
-    for key, item in zip(keys, items):
-        made[key] = item
+    made = base.__new__(type(thing))
+    base.__init__(made, items, *[thing.maxlen] if base is deque else ())
     return made
+
+
+def _as_stored(thing: Any) -> Any:
+    base = base_of(type(thing))
+    return dict(base.items(thing)) if isinstance(thing, dict) else list(base.__iter__(thing))
 
 
 def stored_attributes(thing: Any) -> list[str]:

@@ -13,6 +13,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from ..errors import ArgumentError, CompilerError
+from ..ir.module import Module
 from ..ir.names import Namer, identifier
 from ..ir.trees import tree_leaves
 from ..ir.types import Tensor, Type, type_of_tree
@@ -43,13 +44,20 @@ def name_for(fn: Any) -> str:
     return "f" if name == "<lambda>" else identifier(name)
 
 
+def require_function(fn: Any) -> None:
+    if isinstance(fn, Module):
+        advice = "`build` compiles a module, and `passes.Gradient()` differentiates one."
+        raise ArgumentError("expected a function, not a Module", advice)
+    if not callable(fn):
+        raise ArgumentError(
+            f"expected a function, not {type(fn).__name__} {fn!r:.40}",
+            "Pass the function itself and not its result: `f`, not `f(x)`.",
+        )
+
+
 class Signature:
     def __init__(self, fn: Any) -> None:
-        if not callable(fn):
-            raise ArgumentError(
-                f"expected a function, not {type(fn).__name__} {fn!r:.40}",
-                "Pass the function itself and not its result: `f`, not `f(x)`.",
-            )
+        require_function(fn)
         self.fn, self.name = fn, name_for(fn)
         inner = innermost(fn)
         inner = inner if isinstance(inner, FunctionType) else type(inner).__call__
@@ -58,7 +66,7 @@ class Signature:
         self.signature = _inspect(fn) if self.inner else ANY
         # A decorator sees which arguments are given, and may supply others itself.
         self.is_wrapped = _has_own_wrapper(fn)
-        namespace = {**getattr(inner, "__globals__", {}), **_closure(inner)}
+        namespace = {**self.inner.__globals__, **_closure(self.inner)} if self.inner else {}
         notes = {name: p.annotation for name, p in self.signature.parameters.items()}
         notes["return"] = self.signature.return_annotation
         self.annotations = {name: _our_type(note, namespace) for name, note in notes.items()}
@@ -128,18 +136,14 @@ def _has_own_wrapper(fn: Any) -> bool:
     return hasattr(fn, "__wrapped__")
 
 
-def _closure(fn: Any) -> dict[str, Any]:
+def _closure(fn: FunctionType) -> dict[str, Any]:
     found = {}
-    for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or ()) if _is_def(fn) else ():
+    for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or ()):
         try:
             found[name] = cell.cell_contents
         except ValueError:  # not yet assigned
             continue
     return found
-
-
-def _is_def(fn: Any) -> bool:
-    return isinstance(fn, FunctionType)
 
 
 def _our_type(note: Any, namespace: dict[str, Any]) -> Type | None:

@@ -10,7 +10,6 @@ worst compiles more often than it had to.
 from __future__ import annotations
 
 import functools
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -22,7 +21,15 @@ from .arrays import Staged
 from .frames import read_cell
 from .known import find
 from .libraries import NUMERIC, is_library, is_numeric
-from .outside import PLAIN, Outside, read_entry, reference, stored_attributes
+from .outside import (
+    PLAIN,
+    Outside,
+    is_array_like,
+    is_imported,
+    read_entry,
+    reference,
+    stored_attributes,
+)
 from .source import all_codes
 from .state import force, now
 
@@ -66,8 +73,10 @@ def _reachable(x: Any) -> Iterator[Any]:
         yield type(x)
         if parts := split(x):
             yield from parts[1]
-        elif isinstance(x, (set, deque)):
-            yield from x
+        elif is_imported(x) and not is_array_like(x):  # a container that is not a tree
+            x = reference(x).force()
+            yield from x.values() if isinstance(x, dict) else x
+            yield from (getattr(x, name) for name in stored_attributes(x))
         elif now().is_inside(x):
             yield from (getattr(x, name) for name in stored_attributes(x))
         elif hasattr(x, "__dict__") or not is_library(type(x)):

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import UnsupportedError
+from ..errors import CompilerError, UnsupportedError
 from ..ir.builder import Hooks, current
 from ..ir.nodes import Binding, Var, static
 from ..ir.structured import from_tree, to_tree
@@ -27,7 +27,7 @@ from .arrays import lift, lower
 from .failures import located
 from .guards import Guards
 from .operations import Method, check_operand
-from .outside import read_entry
+from .outside import is_imported, read_entry, reference
 from .prune import prune
 from .state import Kind, Scope, State, active, now
 
@@ -77,14 +77,25 @@ def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             return invoke(fn, *args, **kwargs)
 
     def body() -> Any:
-        result = calls.call(fn, *lift((args, kwargs), owner="the argument"))
-        if isinstance(result, Method):
-            check_operand(result)
-        return lower(result)
+        return _handed_out(calls.call(fn, *lift((args, kwargs), owner="the argument")), _no_method)
 
     bindings, result = run_sealed(body)
     current().bindings.extend(bindings)
     return result
+
+
+def _handed_out(result: Any, leaf: Callable[[Any], Any]) -> Any:
+    """A function's result as Values. What is wrong with it is reported at the `return`."""
+    try:
+        return tree_map(leaf, lower(result))
+    except (CompilerError, TypeError) as error:
+        raise located(error).at(now().returned_at) from None  # type: ignore[attr-defined]
+
+
+def _no_method(x: Any) -> Any:
+    if isinstance(x, Method):
+        check_operand(x)
+    return x
 
 
 def depend(mapping: Mapping, key: Any) -> None:
@@ -109,7 +120,9 @@ def unpack_argument(param: Value, name: str) -> Any:
     for path, leaf in tree_paths(tree, ""):
         if re.search(r"\[\d+\]$", path) and isinstance(var := getattr(leaf, "atom", None), Var):
             now().made_up_names[var.name] = var
-    return lift(tree, owner="the argument")
+    # A container that is not a tree, such as a set, is a constant whose items may change.
+    imported = lambda x: reference(x, name).force() if is_imported(x) else x  # noqa: E731
+    return lift(tree_map(imported, tree), owner="the argument")
 
 
 def pack_result(result: Any) -> Value:
@@ -118,11 +131,10 @@ def pack_result(result: Any) -> Value:
             return Value(static(x))
         if x is None or isinstance(x, (Value, str, int, float, np.generic, np.ndarray)):
             return x
-        check_operand(x)
         raise UnsupportedError(
-            f"a compiled function cannot return a {type(x).__name__}",
+            f"a compiled function cannot return a {type(_no_method(x)).__name__}",
             "It can return arrays, numbers, and tuples, lists, dicts, named tuples and dataclasses "
             "of them.",
         )
 
-    return from_tree(tree_map(leaf, lower(result))).named("out")
+    return from_tree(_handed_out(result, leaf)).named("out")

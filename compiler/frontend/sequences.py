@@ -16,7 +16,7 @@ from ..ir.builder import current
 from ..ir.op import value
 from ..ir.polynomials import Size
 from ..ir.sizes import floordiv, maximum, minimum, mod, product
-from . import operations
+from . import limits, operations
 from .arrays import Array, Staged, lift
 from .known import need
 from .state import now
@@ -45,7 +45,7 @@ class Walk:
             ) from None
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.item, range(len(self)))
+        return limits.counted(map(self.item, range(len(self))), len(self))
 
 
 class Range(Walk):
@@ -95,6 +95,7 @@ class Cursor:
     def __next__(self) -> Any:
         if self._position >= len(self._check()):
             raise StopIteration
+        limits.step()
         self._position += 1
         return self._check().item(self._position - 1)
 

@@ -72,12 +72,11 @@ def shortcut(
         expect(f"type({x}) is {constant(kind)}")
         if keys is None or issubclass(kind, tuple):
             expect(f"len({x}) == {len(fields)}")
-        elif issubclass(kind, dict):
+        elif kind is dict:
             expect(f"tuple({x}) == {constant(keys)}")
             x = f"{x}.values()"
-        else:
-            # An instance may have gained or lost an attribute that is not a field.
-            expect(f"(parts := {constant(split)}({x}))[0].keys == {constant(keys)}")
+        else:  # it may have gained or lost an attribute
+            expect(f"(parts := {constant(split)}({x})) and parts[0] == {constant(type_.container)}")
             x = "parts[1]"
         for item, field in zip(unpack(len(fields), x), fields):
             take_apart(item, field)

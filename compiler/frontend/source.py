@@ -59,7 +59,7 @@ class Definition:
                         names.pop(step.argval, None)
         return list(names)
 
-    @property
+    @functools.cached_property
     def last_return(self) -> ast.AST:
         nodes = [part for statement in self.body for part in own_nodes(statement)]
         return [self.node, *(node for node in nodes if isinstance(node, ast.Return))][-1]

@@ -14,7 +14,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ..errors import UnsupportedError
-from . import calls, objects
+from . import attributes, calls, subscripts
 from .arrays import Staged
 from .frames import read_cell, read_global
 from .pinning import pin
@@ -75,10 +75,10 @@ class _Watched:
         self.__wrapped__, self._watch = thing, watch
 
     def __getattr__(self, name: str) -> Any:
-        return _watched(force(objects.get_attribute(self.__wrapped__, name)), self._watch)
+        return _watched(force(attributes.get_attribute(self.__wrapped__, name)), self._watch)
 
     def __getitem__(self, key: Any) -> Any:
-        return force(objects.get_item(self.__wrapped__, key))
+        return force(subscripts.get_item(self.__wrapped__, key))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         args = tuple(x.__wrapped__ if isinstance(x, _Watched) else x for x in args)

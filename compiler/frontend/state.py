@@ -11,7 +11,6 @@ A region notes the writes to slots that are older than itself, and undoes them w
 from __future__ import annotations
 
 import itertools
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,16 +19,14 @@ from enum import Enum
 from types import CellType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..errors import UnsupportedError
+from ..errors import Stack, UnsupportedError
 from ..ir.builder import Builder, current
 from ..ir.names import Namer
 from ..ir.nodes import Binding, Origin
+from .limits import MAX_NESTING, too_deep
 
 if TYPE_CHECKING:
     from .guards import Guards
-
-MAX_NESTING = 64
-MAX_VALUES = 100_000  # that one capture may define
 
 tick = itertools.count(1).__next__  # orders the births of objects and regions
 
@@ -41,10 +38,6 @@ class Absent(Enum):
 
 UNBOUND, UNSET = Absent.UNBOUND, Absent.UNSET
 CELL = object()  # the key of a slot whose holder has `cell_contents`
-
-
-class LimitError(UnsupportedError):
-    """A limit was reached. No other way of compiling the same code is tried."""
 
 
 class Deferred:
@@ -170,6 +163,7 @@ class State:
         self.memories: dict[int, Memory] = {}  # of the containers that have met at a join
         self.scaffolding: set[int] = set()  # bindings of our own, dropped if nothing needs them
         self.handlers: list[Any] = []  # the exception classes of the open `try` statements
+        self.traps: dict[int, Exception] = {}  # what Python would raise, by the id of its check
         self.raised: BaseException | None = None  # by the latest `raise` or `assert`
         self.definitions: dict[int, Any] = {}  # of the functions made here, by the id of their code
         self.finished: list[Any] = []  # the copies of each `@function` that still stand
@@ -177,7 +171,11 @@ class State:
         self.collected: dict[int, Any] = {}  # the arrays behind the lists of long comprehensions
         self.made_up_names: dict[Any, Any] = {}  # the variables that are named after a position
         self.long_loops: set[Hashable] = set()  # the `while` loops that have outlasted a trial
+        self.carried: dict[Hashable, Any] = {}  # by each inner loop, when it was last staged
+        self.overrun: dict[int, Any] = {}  # iterators that may have given more than was used
+        self.may_overrun = False  # an item is being fetched for a loop that may have been left
         self.writes = 0
+        self.returned_at: Stack = ()  # where the latest call ended
         self.depth = 0  # of calls
         self.displaying = False  # whether the text being made is only for a person to read
 
@@ -197,13 +195,16 @@ class State:
     def store(self, slot: Slot, value: Any) -> None:
         regions = self.regions
         if regions and slot.born < regions[-1].start:
-            if any(r.kind is Kind.SEALED and slot.born < r.start for r in regions):
+            if not self.may_store(slot):
                 what = f"`{slot.name}`" if slot.name else "something"
                 problem = f"{what} is changed inside {Kind.SEALED.value}, but belongs outside it"
                 raise UnsupportedError(problem, "Return the new value instead.")
             if slot not in regions[-1].saved:
                 regions[-1].saved[slot] = slot.read()
         slot.write(value)
+
+    def may_store(self, slot: Slot) -> bool:
+        return not any(r.kind is Kind.SEALED and slot.born < r.start for r in self.regions)
 
     def memory_of(self, container: Any) -> Memory:
         if id(container) not in self.memories:
@@ -344,24 +345,3 @@ def now() -> State:
     state = active.get()
     assert state is not None
     return state
-
-
-def check_size() -> None:
-    if len(current().definitions) > MAX_VALUES:
-        raise LimitError(
-            f"this function unrolls into more than {MAX_VALUES:,} operations",
-            "Use whole-array operations, loops over a `range` that fill an array with "
-            "`out[i] = ...`, or `@function` for a helper that is called many times.",
-        )
-
-
-def too_deep(problem: str) -> LimitError:
-    calls = Counter(location.source.function for location in current().origin.stack)
-    for name, count in calls.most_common(1):
-        if count > 8:
-            return LimitError(
-                f"`{name}` calls itself, and its recursion does not end when compiling",
-                f"Helpers are inlined, and here {problem}. If the depth depends on data, put "
-                f"`@compiler.function` above `{name}`.",
-            )
-    return LimitError(problem, "Move some of them into a helper marked with `@compiler.function`.")

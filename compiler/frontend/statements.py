@@ -19,10 +19,11 @@ from typing import Any
 
 from ..errors import UnsupportedError
 from ..text.reader import SYNTAX_OPERATORS
-from . import calls, exceptions, loops, matching, objects
+from . import attributes, calls, exceptions, loops, matching, objects, subscripts
 from .arrays import Array, Staged
 from .branches import branch
 from .expressions import condition, evaluate, hold, make_function, reach
+from .failures import advised
 from .frames import Frame
 from .outside import read_entry
 from .pinning import pin
@@ -133,15 +134,18 @@ def assign(frame: Frame, target: ast.expr, x: Any) -> None:
         case ast.Attribute(owner, name):
             holder = evaluate(frame, owner)
             frame.at(target)
-            objects.set_attribute(holder, name, x)
+            attributes.set_attribute(holder, name, x)
         case ast.Subscript(owner, key):
             holder, index = evaluate(frame, owner), evaluate(frame, key)
             frame.at(target)
-            objects.set_item(holder, index, x)
+            subscripts.set_item(holder, index, x)
 
 
 def _unpack(frame: Frame, x: Any, parts: list[ast.expr]) -> list[Any]:
     star = next((i for i, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
+    if objects.is_number(x):
+        advice = "For positions beside the items of a loop, use `enumerate(...)`."
+        raise advised(TypeError(f"cannot unpack one number into {len(parts)} names"), advice)
     if star is None and isinstance(x, Array) and x.ndim:
         x = objects.with_length(x, len(parts))
     items = list(itertools.islice(objects.iterate(x), len(parts) + 1 if star is None else None))
@@ -168,17 +172,17 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
         case ast.Attribute(owner, name):
             holder = evaluate(frame, owner)
             frame.at(node.target)
-            objects.set_attribute(holder, name, updated(objects.get_attribute(holder, name)))
+            attributes.set_attribute(holder, name, updated(attributes.get_attribute(holder, name)))
         case ast.Subscript(owner, key):
             holder, index = evaluate(frame, owner), evaluate(frame, key)
             frame.at(node.target)
-            old = objects.get_item(holder, index)
+            old = subscripts.get_item(holder, index)
             if isinstance(holder, Array):
                 other = evaluate(frame, node.value)
                 frame.at(node)
                 update_item(function, holder, ranges_as_arrays(index), old, other)
             else:
-                objects.set_item(holder, index, updated(old))
+                subscripts.set_item(holder, index, updated(old))
 
 
 def index_name(target: ast.expr, source: ast.expr) -> str:
@@ -202,7 +206,8 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
             assign(frame, node.target, item)
         run(frame, node.body)
 
-    loop = loops.Loop(body, exits, assigned, key=node)
+    may_leave = any(isinstance(part, (ast.Break, ast.Return)) for part in own_nodes(node))
+    loop = loops.Loop(body, exits, assigned, key=node, may_leave=may_leave)
     if isinstance(node, ast.For):
         source = evaluate(frame, node.iter)
         loop.index_name = index_name(node.target, node.iter)
@@ -240,7 +245,7 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
         if isinstance(node, ast.ImportFrom):
             namespace = frame.function.__globals__
             module = __import__(node.module or "", namespace, None, [alias.name], node.level)
-            x = force(objects.get_attribute(module, alias.name))
+            x = force(attributes.get_attribute(module, alias.name))
         else:
             x = importlib.import_module(alias.name) if alias.asname else __import__(alias.name)
         frame.store(alias.asname or alias.name.partition(".")[0], x)

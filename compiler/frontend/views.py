@@ -230,6 +230,11 @@ def _unless_converted(operation: Any, x: arrays.Array, args: tuple, kwargs: dict
     return x if x.dtype.kind != "c" else None
 
 
+def _conjugate(operation: Any, x: arrays.Array, args: tuple, kwargs: dict) -> Any:
+    """The method gives a real array itself, and the function a copy."""
+    return x if isinstance(operation, str) and x.dtype.kind != "c" else None
+
+
 def _diag(operation: Any, x: arrays.Array, args: tuple, kwargs: dict) -> Any:
     return _read_only(operation, x, args, kwargs) if x.ndim == 2 else None
 
@@ -239,9 +244,14 @@ def flat(x: arrays.Array) -> arrays.Array:
     return _same_order("reshape", x, (-1,), {})
 
 
-def note_shared_memory(name: str, result: Any, operands: Sequence[arrays.Array]) -> None:
-    """Other functions may give views too, which we do not follow."""
-    suspect = name in ("broadcast_arrays", "as_strided") or (name, len(operands)) == ("einsum", 1)
+def note_shared_memory(
+    name: str, kwargs: dict[str, Any], result: Any, operands: Sequence[arrays.Array]
+) -> None:
+    """Other functions may give views too, or their very operand, which we do not follow."""
+    suspect = name in MAY_VIEW or (name, len(operands)) == ("einsum", 1)
+    suspect = suspect or (name == "meshgrid" and not kwargs.get("copy", True))
+    if name in MAY_DO_NOTHING and operands and isinstance(result, arrays.Array):
+        suspect = result.contents() is operands[0].contents()
     held = [x for x in operands if suspect or arrays.is_known(x)]
     for made in arrays.staged_in(result) if held else ():
         for x in held if isinstance(made, arrays.Array) else ():
@@ -250,6 +260,8 @@ def note_shared_memory(name: str, result: Any, operands: Sequence[arrays.Array])
                 made.buffer.may_alias({x.buffer, *x.buffer.aliases})
 
 
+MAY_VIEW = {"broadcast_arrays", "as_strided", "ix_"}
+MAY_DO_NOTHING = {"diff", "matrix_power"}  # as `np.diff(x, 0)` does
 VIEWS: dict[str, Callable[..., Any]] = {
     name: make
     for make, names in {
@@ -261,6 +273,7 @@ VIEWS: dict[str, Callable[..., Any]] = {
         _parted: "flip fliplr flipud split array_split hsplit vsplit dsplit unstack trim_zeros",
         _read_only: "broadcast_to diagonal sliding_window_view",
         _diag: "diag",
+        _conjugate: "conj conjugate",
         _unless_converted: "asarray asanyarray array astype view real ascontiguousarray "
         "asfortranarray require",
     }.items()

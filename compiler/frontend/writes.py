@@ -18,7 +18,8 @@ from ..errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from ..ir.builder import current
 from ..ir.op import value
 from ..ir.sizes import minimum
-from ..ir.types import Tensor
+from ..ir.trees import tree_leaves
+from ..ir.types import INT, Tensor
 from ..ir.value import Value, run_composite
 from . import arrays, known, operations, views
 from .state import Poison, now
@@ -49,7 +50,37 @@ def _assigned(x: Any, key: Any, new: Any) -> Any:
         array = array.copy()
         array[key] = new
         return arrays.read_only(array)
-    return run_composite("setitem", ops.assign, value(x), _staged_key(key), arrays.lower(new))
+    return run_composite("setitem", _assign, value(x), _staged_key(key), arrays.lower(new))
+
+
+def _assign(x: Value, key: Any, new: Any) -> Value:
+    """NumPy casts an array without a look, but refuses a single number that does not fit.
+
+    Its own scalars it takes for arrays if `x` is unsigned, or if the key holds an index array.
+    """
+    is_listed = isinstance(new, (list, tuple))
+    is_basic = not any(isinstance(k, list) or getattr(k, "ndim", 0) for k in views.key_items(key))
+    numbers = [v for v in tree_leaves(new) if isinstance(v, (Value, int, float, np.number))]
+    for number in map(value, numbers) if x.dtype.kind in "iu" else ():
+        if number.type == INT and not is_listed:  # `assign` has a quicker check for these
+            continue
+        is_checked = number.type.weak or (x.dtype.kind == "i" and (is_basic or is_listed))
+        if is_checked and not number.shape and not np.can_cast(number.dtype, x.dtype):
+            _require_range(number, x.dtype)
+    return ops.assign(x, key, new)
+
+
+def _require_range(number: Value, dtype: np.dtype) -> None:
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if number.type.is_float:  # it is cut towards zero
+        whole = np.trunc(ops.cast(number, np.float64))
+        fits = (whole >= float(low)) & (whole < float(high + 1))
+    else:
+        own = np.iinfo(number.dtype)
+        fits = (number >= max(low, own.min)) & (number <= min(high, own.max))
+    problem = f"cannot store this number in an array of {dtype}"
+    advice = f"It is NaN, or outside the range from {low} to {high}. NumPy refuses this too."
+    ops.require(fits, f"{problem}\n{advice}", error="value")
 
 
 def _staged_key(key: Any) -> Any:
@@ -183,6 +214,11 @@ def write(operation: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]
     result = operations.apply(operation, args[:position], kwargs)
     results = list(result) if len(outs) > 1 else [result]
     for target, item in zip(outs, results, strict=True):
+        if not isinstance(target, arrays.Array | None):
+            raise ArgumentError(
+                f"{operations.full_name(operation)} cannot store its result: `out` is not an array",
+                f"It computes with {position} of its arguments, and the next one is `out`.",
+            )
         if target is not None:
             _store_result(target, item, **options)
     stored = tuple(item if target is None else target for target, item in zip(outs, results))

@@ -27,6 +27,9 @@ def as_array(x: Any, name: str) -> np.ndarray:
     if isinstance(x, np.matrix):
         advice = "Its `*` means something else than an array's. Pass `np.asarray(...)` of it."
         raise ArgumentError(f"`{name}` is an np.matrix, which is not supported", advice)
+    if isinstance(x, Tensor):
+        advice = "A call needs numbers. Types are for `capture` and for annotations."
+        raise ArgumentError(f"`{name}` is the type {x}, not an array", advice)
     try:
         array = np.asarray(x)
     except (TypeError, ValueError) as error:
@@ -35,7 +38,8 @@ def as_array(x: Any, name: str) -> np.ndarray:
         return array.astype(as_dtype(array.dtype), copy=False)
     except DTypeError as error:
         problem = f"`{name}` has the dtype {array.dtype}, which is not supported"
-        raise DTypeError(problem, error.advice) from None
+        mixed = "It may hold text or None. Pick the columns of numbers, and use `.astype(float)`."
+        raise DTypeError(problem, mixed if array.dtype == object else error.advice) from None
 
 
 def type_of_argument(x: Any, name: str) -> Type:

@@ -6,7 +6,7 @@ split({"w": a, "b": c})   →   Container(dict, ("w", "b")), [a, c]
 from __future__ import annotations
 
 import dataclasses
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -17,6 +17,7 @@ class Container:
 
     kind: type
     keys: tuple[Any, ...] | None = None
+    factory: Callable[[], Any] | None = None  # of a `defaultdict`
 
     @property
     def has_attributes(self) -> bool:
@@ -26,12 +27,20 @@ class Container:
     def build(self, items: Iterable[Any]) -> Any:
         if self.keys is None:
             return self.kind(items)
-        if issubclass(self.kind, dict):
-            return self.kind(zip(self.keys, items))
+        if self.kind is dict:
+            return dict(zip(self.keys, items))
         if issubclass(self.kind, tuple):
             return tuple.__new__(self.kind, items)
-        # Not through __init__: its __post_init__ has already had its effect on these items.
-        made: Any = object.__new__(self.kind)
+        # Not through __init__, which has already had its effect on these items.
+        if issubclass(self.kind, dict):
+            base = base_of(self.kind)
+            made = base.__new__(self.kind)
+            if self.factory is not None:
+                made.default_factory = self.factory
+            for key, item in zip(self.keys, items):
+                base.__setitem__(made, key, item)
+            return made
+        made = object.__new__(self.kind)
         for key, item in zip(self.keys, items):
             object.__setattr__(made, key, item)
         return made
@@ -58,19 +67,29 @@ def split(tree: Any) -> tuple[Container, list[Any]] | None:
     kind = type(tree)
     if kind is tuple or kind is list:
         return (TUPLE if kind is tuple else LIST), list(tree)
-    if kind is dict or kind is OrderedDict:
-        return Container(kind, tuple(tree)), list(tree.values())
-    if isinstance(tree, dict):
-        return Container(dict, tuple(tree)), list(tree.values())
+    if kind is dict or (issubclass(kind, dict) and _is_only_items(tree)):
+        factory = tree.default_factory if issubclass(kind, defaultdict) else None
+        return Container(kind, tuple(tree), factory), list(tree.values())
     if isinstance(tree, tuple) and hasattr(kind, "_fields"):
         return Container(kind, kind._fields), list(tree)
     if hasattr(kind, "__dataclass_fields__") and not isinstance(tree, Leaf):
-        fields = [field.name for field in dataclasses.fields(tree)]
-        keys = tuple(
-            dict.fromkeys([*fields, *getattr(tree, "__dict__", ())])
-        )  # as __post_init__ left it
+        fields = [field.name for field in dataclasses.fields(tree) if hasattr(tree, field.name)]
+        keys = tuple(dict.fromkeys([*fields, *getattr(tree, "__dict__", ())]))
         return Container(kind, keys), [getattr(tree, key) for key in keys]
     return None
+
+
+def base_of(kind: type) -> Any:
+    """The built-in container that a class is or extends, whose methods reach the stored items."""
+    return next(base for base in (OrderedDict, dict, list, tuple, deque) if issubclass(kind, base))
+
+
+def _is_only_items(tree: dict) -> bool:
+    """Whether a subclass of `dict` keeps nothing else, and gives its items as they are stored."""
+    kind, base = type(tree), base_of(type(tree))
+    readers = ("__getitem__", "__iter__", "keys", "values")
+    is_plain = all(getattr(kind, name) is getattr(base, name) for name in readers)
+    return is_plain and not (kind.__dictoffset__ and vars(tree))
 
 
 def tree_leaves(tree: Any) -> Iterator[Any]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from frontend.agree import VECTORS, Cases, agree, ops_of, refusal
+from frontend.agree import VECTORS, Cases, agree
 
 import compiler as C
 
-any_size, fixed_size, refused = Cases(), Cases(), Cases()
+any_size, fixed_size = Cases(), Cases()
 
 
 @any_size
@@ -335,22 +335,6 @@ def binary_search(x):
 
 
 @any_size
-def finally_runs_on_the_way_out(x):
-    y = x.copy()
-
-    def first(v):
-        try:
-            if v > 0:
-                return 1.0
-            y[1] = 5
-        finally:
-            y[0] += 1
-        return 2.0
-
-    return first(x[0]), y
-
-
-@any_size
 def match_on_data(x):
     match int(x[0] > 0) + int(x[1] > 0), "tag":
         case 0, _:
@@ -524,29 +508,6 @@ def a_size_depends_on_a_branch(x):
     return y * 2
 
 
-@any_size
-def adds_jitter_until_the_factorisation_works(x):
-    jitter = 0.0
-    for _ in range(40):
-        try:
-            a = np.diag(x[:3] + jitter)
-            factor = np.linalg.cholesky(a)
-        except np.linalg.LinAlgError:
-            jitter += 0.25
-        else:
-            break
-    return factor, jitter
-
-
-@any_size
-def falls_back_on_a_singular_matrix(x):
-    a = np.diag(np.maximum(x[:2], 0))
-    try:
-        return np.linalg.inv(a) @ x[:2]
-    except np.linalg.LinAlgError:
-        return x[:2]
-
-
 @pytest.mark.parametrize("fn", any_size + fixed_size)
 def test_at_a_fixed_size(fn):
     agree(fn, VECTORS)
@@ -556,192 +517,3 @@ def test_at_a_fixed_size(fn):
 @pytest.mark.parametrize("fn", any_size)
 def test_at_a_symbolic_size(fn):
     agree(fn, [*VECTORS, VECTORS[1][:4]], C.f64["n"])
-
-
-def test_sixteen_trips_are_unrolled_and_seventeen_are_not():
-    def repeat(trips):
-        def f(x):
-            for _ in range(trips):
-                x = np.sin(x)
-            return x
-
-        return ops_of(agree(f, VECTORS))
-
-    assert repeat(16) == ["sin"] * 16
-    assert repeat(17) == repeat(1000) == ["for", "sin"]
-
-
-def test_a_long_constant_while_stays_one_loop():
-    def f(x):
-        t = 0.0
-        while t < 1:
-            x = np.sin(x)
-            t += 0.01
-        return x
-
-    assert ops_of(agree(f, VECTORS)).count("sin") == 1
-
-
-def test_a_loop_carries_only_what_changes():
-    def f(x):
-        scale, total, out = x * 2, 0.0, np.zeros(len(x))
-        for i in range(len(x)):
-            t = scale[i] * 3
-            row = scale * t
-            total += row[0]
-            out[i] = total
-        return out
-
-    loop = next(b for b in agree(f, VECTORS).main.body.bindings if b.op.name == "for")
-    assert len(loop.results) == 2
-
-
-def test_an_early_return_needs_no_flag():
-    def f(x):
-        if x[0] > 0:
-            return x * 2
-        return -x
-
-    assert ops_of(agree(f, VECTORS)) == ["index", "greater", "if", "multiply", "negative"]
-
-
-def test_a_weak_number_takes_the_dtype_of_the_other_side():
-    def f(x):
-        total = 0
-        for v in x:
-            total += v if v > 0 else 0.5
-        return total
-
-    agree(f, [x.astype(np.float32) for x in VECTORS[:2]])
-
-
-def test_assert_and_raise_are_checked_at_run_time():
-    def f(x):
-        assert x[0] < 5, "too large"
-        if x[1] > 5:
-            raise KeyError(f"bad {x[1]}")
-        return x
-
-    module = agree(f, VECTORS)
-    with pytest.raises(AssertionError, match=r"(?s)too large.*assert x\[0\] < 5"):
-        C.evaluate(module, np.full(20, 9.0))
-    with pytest.raises(C.CompilerError, match="KeyError: 'bad"):
-        C.evaluate(module, np.arange(20) * 9.0)
-
-
-@refused.saying("terms.append", "out[i] = ...")
-def appends_under_a_test(x):
-    terms = []
-    if x[0] > 0:
-        terms.append(x)
-    return terms
-
-
-@refused.saying("`y` is f64[20] on one path and f32[20] on another", "return y")
-def two_dtypes(x):
-    y = x
-    if x[0] > 0:
-        return x
-    if x[1] > 0:
-        y = x
-    else:
-        y = x.astype(np.float32)
-    return y
-
-
-@refused.saying("`act` is `sin` on one path and `cos` on another")
-def two_functions(x):
-    if x[0] > 0:
-        act = np.sin
-    else:
-        act = np.cos
-    return act(x)
-
-
-@refused.saying("may have been changed through another name", 'picked["w"]')
-def changes_one_of_two_dicts(x):
-    a, b = {"w": 1.0}, {"w": 2.0}
-    picked = a if x[0] > 0 else b
-    a["w"] = 5.0
-    return picked["w"]
-
-
-@refused.saying("`y` has no value here", "return y")
-def never_set(x):
-    if x[0] > 100:
-        y = x
-    return y
-
-
-@refused.saying("`except` cannot catch it")
-def catches_what_data_raises(x):
-    try:
-        if x[0] > 0:
-            raise ValueError
-    except ValueError:
-        return -x
-    return x
-
-
-@refused.saying("an iterator", "next(scales)")
-def advances_an_iterator_under_a_test(x):
-    scales = iter([1, 2, 3])
-    if x[0] > 0:
-        x = x * next(scales)
-    return x * next(scales)
-
-
-@refused.saying("2,000 trips", "out[i] = ...")
-def appends_too_often(x):
-    path = []
-    for _ in range(10**6):
-        path.append(x := x * 0.5)
-    return path
-
-
-@refused.saying("@compiler.function", "halve")
-def halve(x):
-    return x if x[0] < 1 else halve(x / 2)
-
-
-@refused.saying("`x` is f64[", "out[i] = ...")
-def grows_for_as_long_as_the_data_says(x):
-    while x.sum() < 100:
-        x = np.append(x, 30.0)
-    return x
-
-
-@refused.saying("overflow")
-def overflows_at_run_time(x):
-    k = 1
-    while x[0] * 0 + k < 1e30:
-        k *= 3
-    return k
-
-
-@pytest.mark.parametrize("fn, words", refused)
-def test_refusal(fn, words):
-    message = refusal(fn, VECTORS[0])
-    assert all(word in message for word in words), message
-
-
-def test_the_size_of_a_program_is_limited(monkeypatch):
-    def f(x):
-        for _ in [0] * 100:
-            for _ in [0] * 100:
-                x = np.sin(x)
-        return x
-
-    monkeypatch.setattr("compiler.frontend.state.MAX_VALUES", 500)
-    assert "more than 500 operations" in refusal(f, 1.0)
-
-
-def test_nested_constant_whiles_are_each_tried_once():
-    def count(x, depth):
-        k = 0
-        while k < 30:
-            x = count(x, depth - 1) if depth else np.sin(x)
-            k += 1
-        return x
-
-    assert ops_of(C.capture(count, 1.0, 4)).count("while") == 5

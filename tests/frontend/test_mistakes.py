@@ -269,6 +269,74 @@ def complex_numbers(x, w):
     return abs(np.exp(1j * x)).sum()
 
 
+@mistakes.saying("len(x)", "range(")
+def forgets_range(x, w):
+    for i in len(x):
+        return x[i]
+
+
+@mistakes.saying("i, v", "enumerate")
+def forgets_enumerate(x, w):
+    for i, v in x[0]:
+        return i * v
+
+
+@mistakes.saying("`sum`", "another name")
+def hides_a_builtin(x, w):
+    sum = 0
+    return sum(x)
+
+
+@mistakes.saying("out[0]", ".append")
+def assigns_into_an_empty_list(x, w):
+    out = []
+    out[0] = x
+
+
+@mistakes.saying("np.array(...)")
+def list_for_an_array(x, w):
+    return [v * 2 for v in x] - 1.0
+
+
+@mistakes.saying("None", "`.append`")
+def keeps_what_append_returns(x, w):
+    return [].append(x).append(w)
+
+
+@mistakes.saying("`np.log`")
+def forgets_np(x, w):
+    return log(x).sum()
+
+
+@mistakes.saying("np.log(x, 2)", "`out`")
+def base_of_a_logarithm(x, w):
+    return np.log(x, 2).sum()
+
+
+@mistakes.saying("np.mean(v", "square brackets")
+def generator_for_numpy(x, w):
+    return np.mean(v for v in x)
+
+
+@mistakes.saying("['w']")
+def attribute_for_a_key(x, w):
+    return {"w": w}.w
+
+
+@mistakes.saying("np.zeros(len(x) / 2)", "`//`")
+def float_for_a_size(x, w):
+    return np.zeros(len(x) / 2)
+
+
+def remembers(x, seen=[]):  # noqa: B006
+    seen.append(x)
+
+
+@mistakes.saying("the list `seen`")
+def list_as_a_default(x, w):
+    return remembers(x)
+
+
 @pytest.mark.parametrize("fn, words", mistakes)
 def test_the_message(fn, words):
     with pytest.raises(C.CompilerError) as caught:
@@ -292,3 +360,13 @@ def test_what_was_printed_before_an_error_is_shown(capsys):
     with pytest.raises(C.CompilerError):
         C.jit(f)(X)
     assert capsys.readouterr().out.count("shape (5, 3)") == 1
+
+
+def test_a_result_that_cannot_be_returned_is_quoted():
+    with pytest.raises(C.CompilerError, match=r"(?s)cannot return a Dense.*x, Dense\(\)"):
+        C.jit(lambda x: (x, Dense()))(X)
+
+
+def test_a_percent_format_shows_the_type(capsys):
+    C.capture(lambda x: print("%5.2f%% of %d" % (x.sum(), len(x))), X)  # noqa: UP031
+    assert capsys.readouterr().out.startswith("<f64[()]>% of 5 ")

@@ -351,6 +351,34 @@ def imports_and_del(x):
     return table
 
 
+@cases
+def rounding_of_python_floats(x):
+    zero = float(x[0] * 0)
+    ties = [2.675, 0.285, 1.005, 0.15, 0.25, 0.375, -2.675, 12345.6785]
+    return [round(zero + v, digits) * 1e3 for v in ties for digits in (1, 2, 3)]
+
+
+@cases
+def asking_what_a_value_is(x):
+    return x.__class__ is np.ndarray, np.iterable(x), np.iterable(x[0]), float(x[0]).is_integer()
+
+
+@cases
+def the_method_conj_gives_the_array_itself(x):
+    y = x.copy()
+    y.conj()[0] = np.conj(y)[1] = 5
+    return y
+
+
+@cases
+def a_generator_goes_on_after_a_break(x):
+    rest = (v * x[0] for v in [1, 2, 3, 4])
+    for k, _ in enumerate(rest):
+        if k:
+            break
+    return sum(rest)
+
+
 @pytest.mark.parametrize("fn", cases)
 def test_python(fn):
     agree(fn, VECTORS)

@@ -289,3 +289,48 @@ def adds_floats_to_integers(x):
 def test_refusal(fn, words):
     message = refusal(fn, MATRICES[0])
     assert all(word in message for word in words), message
+
+
+KEYS = [0, slice(None), [0], np.array([True, False])]
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64])
+@pytest.mark.parametrize("kind", [float, np.float64, np.int64])
+def test_a_number_that_does_not_fit_is_refused_where_numpy_refuses_it(dtype, kind):
+    numbers = [-129, -128, -1, 127, 128, 256]
+    numbers += [] if kind is np.int64 else [-128.9, -0.9, 255.9, 2.0**63, np.nan, -np.inf]
+    for key, wrap in [*((key, False) for key in KEYS), (slice(1), True), ([1], True)]:
+
+        def f(v, key=key, wrap=wrap):
+            y = np.zeros(2, dtype)
+            y[key] = [v] if wrap else v
+            return y
+
+        module = C.capture(f, kind(0))
+        for v in map(kind, numbers):
+            try:
+                want = f(v)
+            except (ValueError, OverflowError):
+                with pytest.raises(ValueError, match="cannot store this number"):
+                    C.evaluate(module, v)
+            else:
+                got = C.evaluate(module, v)
+                assert not abs(v) < 1000 or got.tolist() == want.tolist()
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        lambda y: np.diff(y, 0),
+        lambda y: np.meshgrid(y, copy=False)[0],
+        lambda y: np.linalg.matrix_power(y[:3], 1),
+    ],
+)
+def test_a_function_that_may_give_its_operand_back(same):
+    def f(x):
+        y = x.copy()
+        same(y)[0] = 1
+        return y
+
+    assert "may have been changed" in refusal(f, MATRICES[0])

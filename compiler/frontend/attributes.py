@@ -1,0 +1,101 @@
+"""`x.name`, read and assigned.
+
+    model.w           of an object from outside: a read that is guarded
+    self.h = h        of one that this capture made: a slot, which a branch or a loop can carry
+
+A property or a `__getattr__` of the user's is walked like any helper.
+"""
+
+from __future__ import annotations
+
+import functools
+from types import MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..errors import UnsupportedError
+from ..ir.trees import split
+from . import calls, objects, operations, writes
+from .arrays import Staged, lift, suggest_name
+from .libraries import is_library, is_users
+from .outside import Outside, is_array_like, reference
+from .state import UNBOUND, Slot, force, now
+
+
+def get_attribute(x: Any, name: str) -> Any:
+    """`x.name`, which may be `Deferred`."""
+    if isinstance(x, Outside) and _is_record(x.thing, name):
+        guards = now().guards
+        guards.expect(f"type({x.path.variable}) is {guards.constant(type(x.thing))}")
+        return x.attribute(name)
+    x = force(x)
+    if isinstance(x, Staged):
+        return type(operations.example(x)) if name == "__class__" else getattr(x, name)
+    owner = x.__self_class__ if isinstance(x, super) else x if isinstance(x, type) else type(x)  # type: ignore[attr-defined]
+    if is_library(x if isinstance(x, ModuleType) else owner) and not _holds_data(x):
+        return lift(getattr(x, name))
+    member = objects.class_member(type(x), name)
+    stored = name in getattr(x, "__dict__", ())
+    if isinstance(member, property) and is_users(member.fget):
+        return calls.call(member.fget, (x,), {})
+    if isinstance(member, functools.cached_property) and not stored:
+        return calls.call(member.func, (x,), {})
+    if member is UNBOUND and not stored and (method := objects.special(x, "__getattr__")):
+        return method(name)
+    return _read_attribute(x, name, owner, stored or isinstance(member, MemberDescriptorType))
+
+
+def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
+    state = now()
+    if not state.is_inside(x) and not isinstance(x, (super, tuple)):
+        if not hasattr(x, name):
+            state.guards.expect(f"not hasattr({state.guards.constant(x)}, {name!r})")
+        return reference(x).attribute(name)
+    found = getattr(x, name)
+    if isinstance(x, super):
+        for base in (base for base in owner.__mro__ if name in vars(base) and not is_library(base)):
+            reference(base).attribute(name).force()
+    elif not stored and not state.birth(owner) and hasattr(owner, name):
+        shared = reference(owner).attribute(name)
+        if shared.thing is found:
+            return shared
+        shared.force()  # a method: guard the class's function
+    return lift(found) if isinstance(found, np.ndarray) else found
+
+
+def _is_record(thing: Any, name: str) -> bool:
+    """Whether one field can be read without importing the whole of `thing`."""
+    if is_array_like(thing):  # a pandas frame
+        return name == "values" or name in getattr(thing, "columns", ())
+    parts = None if isinstance(thing, (dict, list)) else split(thing)
+    return parts is not None and name in (parts[0].keys or ()) and not now().is_inside(thing)
+
+
+def _holds_data(x: Any) -> bool:
+    """Whether an object of a library's class may hold what the user has put there."""
+    return hasattr(x, "__dict__") and not isinstance(x, (ModuleType, type, np.ufunc))
+
+
+def set_attribute(x: Any, name: str, new: Any) -> None:
+    if isinstance(x, Staged):
+        if name == "flat":
+            return writes.set_item(x.flat, ..., new)
+        raise UnsupportedError(f"cannot set `.{name}` of an array", "Use `x = x.reshape(...)`.")
+    member = objects.class_member(type(x), name)
+    if isinstance(member, property) and is_users(member.fset):
+        calls.call(member.fset, (x, new), {})
+    elif method := objects.special(x, "__setattr__"):
+        method(name, new)
+    else:
+        store_attribute(x, name, new)
+
+
+def store_attribute(x: Any, name: str, new: Any) -> None:
+    state, what = now(), f"the attribute `{name}` of this {type(x).__name__}"
+    state.will_change(x, what)
+    suggest_name(new, name)
+    if isinstance(x, type) or hasattr(objects.class_member(type(x), name), "__set__"):
+        state.check_resizable(x, what)
+        return delattr(x, name) if new is UNBOUND else setattr(x, name, new)
+    state.store(Slot(vars(x), name, state.birth(x), name), new)

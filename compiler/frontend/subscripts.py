@@ -1,0 +1,123 @@
+"""`x[key]`, read and assigned. Arrays go by NumPy's rules, and this file has the containers.
+
+params["w"] = w        an item that exists is a slot, which a branch or a loop can carry
+layers[k]              for a `k` that depends on data, a choice among the items
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..errors import UnsupportedError
+from ..ir.op import value
+from ..ir.value import FUNCTIONS
+from . import calls, objects, operations, writes
+from .arrays import Staged, lift, suggest_name
+from .branches import choose
+from .collecting import Rows
+from .failures import advised
+from .known import UNKNOWN, find
+from .libraries import is_numeric
+from .loops import SHORT
+from .outside import Outside, name_of_container, reference
+from .pinning import unwatched
+from .sequences import ranges_as_arrays
+from .state import UNBOUND, Slot, force, now
+
+OUT_OF_RANGE = "the index {} is out of range for this list"
+
+
+def get_item(x: Any, key: Any) -> Any:
+    """`x[key]`, which may be `Deferred`."""
+    if isinstance(x, Outside) and (item := x.item(key)) is not None:
+        return item
+    x = force(x)
+    if isinstance(x, (Staged, Rows)):
+        return x[ranges_as_arrays(key)]
+    if method := objects.special(x, "__getitem__"):
+        return method(key)
+    getter = objects.class_member(type(x), "__getitem__")
+    if getter is UNBOUND and not isinstance(x, type):
+        operations.check_operand(x)
+        what = f"`{x.__name__}` is a function" if hasattr(x, "__name__") else f"this is {x!r:.40}"
+        advice = "Call it with `(...)`." if callable(x) else ""
+        raise advised(TypeError(f"{what}, which cannot be indexed"), advice)
+    if is_numeric(type(x)):  # np.r_[...]
+        return operations.apply(
+            getter if getter in FUNCTIONS else operator.getitem, (unwatched(x), key)
+        )
+    if isinstance(x, (list, tuple)) and objects.is_integer(key) and find(key) is UNKNOWN:
+        return pick(x, key)
+    if isinstance(x, defaultdict) and key not in x and x.default_factory:
+        set_item(x, key, calls.call(x.default_factory, (), {}))
+    if not isinstance(x, (list, tuple, str, dict, range, type)) and not now().is_inside(x):
+        return Outside(x[key], now().guards.item(reference(x).path, key, str(key)))
+    if isinstance(x, dict) and key not in x and (missing := objects.special(x, "__missing__")):
+        return missing(key)
+    if isinstance(x, dict) and key not in x and not hasattr(x, "__missing__"):
+        raise advised(KeyError(key), f"The keys are {', '.join(map(repr, x)):.200}.")
+    found = x[key]
+    return now().register(found) if type(key) is slice else found
+
+
+def pick(items: Any, index: Any) -> Any:
+    """An item of a list of numbers, by an index that is known only at run time."""
+    kinds = {value(item).type if objects.is_number(item) else None for item in items}
+    if len(kinds) == 1 and None not in kinds:
+        picked = operations.apply(np.array, (items,))[index]
+        return lift(ops.weaken(value(picked))) if value(items[0]).type.weak else picked
+    count = len(items)
+    ops.require(
+        (value(index) >= -count) & (value(index) < count), OUT_OF_RANGE, index, error="index"
+    )
+
+    def among(low: int, high: int) -> Any:
+        if high - low == 1:
+            return items[low]
+        middle = (low + high) // 2
+        sides = functools.partial(among, low, middle), functools.partial(among, middle, high)
+        return choose(objects.truth(position < middle), *sides)
+
+    try:
+        if 0 < count <= SHORT:
+            position = index % count
+            return among(0, count)
+    except UnsupportedError:
+        pass
+    raise UnsupportedError(
+        f"{index.describe()} is known only at run time, but picks from a {type(items).__name__}",
+        "Make one array of the items, with `np.stack` or `np.array`, and index that, or choose "
+        "with `if`.",
+    )
+
+
+def set_item(x: Any, key: Any, new: Any) -> None:
+    """`x[key] = new`, or `del x[key]` for UNBOUND."""
+    if isinstance(x, Staged) and new is not UNBOUND:
+        return writes.set_item(x, ranges_as_arrays(key), force(new))
+    name, args = ("__delitem__", (key,)) if new is UNBOUND else ("__setitem__", (key, new))
+    if method := objects.special(x, name):
+        return method(*args)
+    if not hasattr(type(x), name):
+        raise TypeError(f"the items of a {type(x).__name__} cannot be changed")
+    state, what = now(), name_of_container(x) if not now().birth(x) else f"this {type(x).__name__}"
+    if isinstance(key, str):
+        suggest_name(new, key)
+    if isinstance(x, list) and not isinstance(key, slice):
+        if not -len(x) <= operator.index(key) < len(x):
+            advice = "Add to a list with `.append(...)`, or make an array first, with `np.zeros`."
+            raise advised(IndexError(f"this list of {len(x)} items has no place {key}"), advice)
+        key = operator.index(key) % len(x)
+    exists = key in x if isinstance(x, dict) else isinstance(x, list) and type(key) is int
+    if exists and new is not UNBOUND:
+        state.will_change(x, what)
+        state.store(Slot(x, key, state.birth(x), key if isinstance(key, str) else "item"), new)
+    else:
+        state.check_resizable(x, what)
+        getattr(x, name)(*args)
