@@ -20,6 +20,7 @@ import numpy as np
 from compiler.backend import functions, runtime
 from compiler.backend.arithmetic import (
     RULES,
+    below,
     combine,
     compare_mixed,
     convert,
@@ -306,12 +307,21 @@ class Emitter:
             self.f.ret(runtime.OUT_OF_MEMORY)
         return address
 
+    def reserve(self, buffer: Value, size: Value) -> Value:
+        """A growing buffer's memory. In a loop it nearly always has room, which saves the call."""
+        if self.repeats == 1 or self.unit.guarded:
+            return self.allocated(runtime.RESERVE, buffer, size)
+        record = Record(runtime.BUFFER, buffer)
+        with self.f.when(below(size, record["capacity"]) ^ 1, rarely=True):
+            self.allocated(runtime.RESERVE, buffer, size)
+        return record["data"]
+
     def spend(self, amount: Value | int) -> None:
         """Counts work, and polls when enough has been done."""
         assert self.work is not None
         total = self.work.load() + (amount if isinstance(amount, Value) else min(amount, 1 << 62))
         self.work.store(total)
-        with self.f.when(RULES["u"]["greater"](total, total.like(runtime.POLL_WORK)), rarely=True):
+        with self.f.when(below(total.like(runtime.POLL_WORK), total), rarely=True):
             self.work.store(0)
             self.pass_on(self.call(I32, runtime.POLL, self.state.address, self.thread))
 

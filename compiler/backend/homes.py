@@ -99,7 +99,7 @@ class Homes:
             return [e.allocated(runtime.PUSH, e.bytes_of(type_))]
         if not binding.attrs["fresh"]:
             return [self.buffer(home).to(PTR).load()]
-        return [e.allocated(runtime.RESERVE, self.buffer(home), e.bytes_of(type_))]
+        return [e.reserve(self.buffer(home), e.bytes_of(type_))]
 
     def assign(self, binding: Binding) -> list[Value]:
         target, source = map(self.e.operand, binding.operands)
@@ -124,7 +124,9 @@ class Homes:
         return [self.e.state.field("tape_top").to(PTR).load()]
 
     def rewind(self, binding: Binding) -> list[Value]:
-        self.e.call(VOID, runtime.REWIND, self.e.state.address, self.e.operand(binding.operands[0]))
+        e, mark = self.e, self.e.operand(binding.operands[0])
+        with e.f.when(e.state.field("tape_top").to(PTR).load().ne(mark)):
+            e.call(VOID, runtime.REWIND, e.state.address, mark)
         return []
 
     def pack(self, binding: Binding) -> list[Value]:

@@ -94,7 +94,7 @@ class KernelEmitter(Emitter):
         frame = self.allocated(runtime.FOLLOW, link)
         buffer = runtime.buffer_of(frame, self.buffers.setdefault(array, len(self.buffers)))
         size = intrinsic("umin", self.bytes_of(type_), 1 << 54) * count
-        return self.allocated(runtime.RESERVE, buffer, size)
+        return self.reserve(buffer, size)
 
     def branch(self, binding: Binding) -> list[Value]:
         test = self.operand(binding.operands[0], np.dtype(bool))

@@ -9,11 +9,12 @@ Kernels that come out as the same text are one function.
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from compiler.backend import matmul, runtime
-from compiler.backend.arithmetic import memory_type, register_type
+from compiler.backend.arithmetic import below, memory_type, register_type
 from compiler.backend.chunks import JOB, MAX_CHUNKS, SHARE
 from compiler.backend.emitter import Emitter, may_overflow
 from compiler.backend.kernel import KernelEmitter
@@ -25,6 +26,7 @@ from compiler.ir.sizes import product
 from compiler.kernels.ops import LOAD
 from compiler.lowering.access import offset_of, walk, work
 from compiler.lowering.loops import PRODUCT, STORE
+from compiler.lowering.parallel import CHUNK_WORK
 
 _NAME = "kernel_"
 
@@ -130,8 +132,19 @@ def share_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Value) ->
     k.f.ret(runtime.DONE)
 
     body, trips = e.f.symbol(kernels.add(loop, k)), e.size(product(loop.attrs["shape"]))
-    sizes = trips, lanes_of(loop, e.unit.target), e.size(work(loop), None)
-    e.pass_on(e.call(I32, SHARE, e.state.address, body, context, *sizes))
+    amount = e.size(work(loop), None)
+    sharing: AbstractContextManager[None] = nullcontext()
+    if e.repeats > 1 and not isinstance(work(loop), int):
+        # What `share` would do with a small job, without the calls that lead there.
+        is_small = below(amount, 2 * CHUNK_WORK) & (trips > 0)
+        with e.f.when(is_small):
+            e.spend(amount)
+            Record(JOB, context)["chunks"] = 1
+            e.pass_on(e.f.call(I32, body, e.state.address, context, 0, 0, 0, trips))
+        sharing = e.f.when(~is_small)
+    with sharing:
+        sizes = trips, lanes_of(loop, e.unit.target), amount
+        e.pass_on(e.call(I32, SHARE, e.state.address, body, context, *sizes))
     if not loop.results:
         return []
 

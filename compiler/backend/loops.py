@@ -129,9 +129,10 @@ class LoopWriter:
         e, step = self.e, (BLOCK_TRIPS if self.totals else POLL_TRIPS) * self.count
         variables = [total.wide.start(self.f, self.width // self.count) for total in self.totals]
         with self.f.loop(start, stop, step) as first, e.scope():
+            end = intrinsic("smin", first + step, stop)
             if self.polls_each_block:
-                e.spend(e.size(work_of_trip(self.loop) * step))
-            parts = self.trips(first, intrinsic("smin", first + step, stop))
+                e.spend(e.size(work_of_trip(self.loop)) * (end - first))
+            parts = self.trips(first, end)
             for total, variable, part in zip(self.totals, variables, parts):
                 total.wide.add(variable, total.widen(part))
         return [variable.load() for variable in variables]

@@ -300,7 +300,11 @@ class FunctionEmitter(Emitter):
         return [value]
 
     def spend_if_large(self, binding: Binding) -> None:
-        if not _is_small(amount := _work(binding)):
+        if _is_small(amount := _work(binding)):
+            return
+        if self.repeats > 1:
+            self.spend(self.size(amount, None))
+        else:  # slower, but less for LLVM to do
             self.pass_on(self.call(I32, runtime.SPEND, self.state.address, self.size(amount, None)))
 
     def kernel(self, binding: Binding) -> list[Value]:

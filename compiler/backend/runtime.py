@@ -14,7 +14,9 @@ of the tape, and one for each thread's rows. All are kept, so a second call allo
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -209,6 +211,15 @@ def _milliseconds(f: Function) -> Value:
     return now[0] * 1000 + now[1] // 1_000_000
 
 
+def _on_main_thread(f: Function) -> Value:
+    """Only that one hears signals. Another must not even ask for the GIL in mid-kernel: at exit,
+    CPython would end it on the spot, while the workers still read their job from its stack.
+    """
+    main = f.symbol("@main_thread", I32).load()
+    # The result is a C long, of which every platform has at least these 32 bits.
+    return main.eq(0) | f.call(I32, "@PyThread_get_thread_ident").eq(main)
+
+
 def _poll() -> Function:
     """Goes by the clock, since an addition that misses the cache is a hundred that do not."""
     f = Function("poll_signals", I32, state=PTR, thread=I64)
@@ -217,7 +228,7 @@ def _poll() -> Function:
         now = _milliseconds(f)
         with f.when(_is_null(state["interpreter"])):
             state.update(interpreter=f.call(PTR, "@PyEval_SaveThread"), looked=now)
-        with f.when(now - state["looked"] >= SIGNAL_MILLISECONDS):
+        with f.when(now - state["looked"] >= SIGNAL_MILLISECONDS), f.when(_on_main_thread(f)):
             f.call(VOID, "@PyEval_RestoreThread", state["interpreter"])
             raised = f.call(I32, "@PyErr_CheckSignals").ne(0)
             state.update(interpreter=f.call(PTR, "@PyEval_SaveThread"), looked=_milliseconds(f))
@@ -280,6 +291,8 @@ def _enter() -> Function:
 
 
 _DECLARATIONS = """
+@main_thread = global i32 0
+declare i32 @PyThread_get_thread_ident()
 declare ptr @malloc(i64)
 declare ptr @calloc(i64, i64)
 declare void @free(ptr)
@@ -300,7 +313,17 @@ _PARTS = (_reserve, _follow, _clear, _push, _rewind, _poll, _spend, _poll_produc
 def _code() -> Code:
     functions = [write() for write in _PARTS]
     text = "\n".join([_DECLARATIONS, *(f.text() for f in functions)])
-    return load(text, [f.name[1:] for f in functions])
+    code = load(text, ["main_thread", *(f.name[1:] for f in functions)])
+
+    def name_main_thread() -> None:
+        main = threading.main_thread().ident
+        is_real = main in sys._current_frames()  # with green threads it is not, and 0 means any
+        ctypes.c_uint32.from_address(code["main_thread"]).value = main if main and is_real else 0
+
+    name_main_thread()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=name_main_thread)
+    return code
 
 
 def _routine(result: str, name: str, parameters: str) -> Routine:
