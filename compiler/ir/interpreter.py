@@ -92,8 +92,28 @@ def _as_type(x: Any, type_: Type) -> Any:
     return x.item() if type_.weak else x[()]
 
 
-_EXACT = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
-_EXACT["power"] = lambda a, b: a ** min(b, 64 + b % 2)  # enough to tell whether it fits
+def _shift_count(count: int) -> int:
+    if count < 0:
+        raise DomainError(f"cannot shift by {count}, which is negative")
+    return min(count, 64)
+
+
+def _exact_power(base: int, exponent: int) -> int:
+    return base ** min(exponent, 64 + exponent % 2)
+
+
+# Python's ints grow where NumPy's would wrap. Each is computed far enough to tell whether it fits.
+_EXACT: dict[str, Callable[..., int]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "absolute": abs,
+    "floor_divide": _SIZE_ARITHMETIC["//"],
+    "power": _exact_power,
+    "left_shift": lambda a, count: a << _shift_count(count),
+    "right_shift": lambda a, count: a >> _shift_count(count),
+}
 
 
 def evaluate_binding(binding: Binding, env: dict) -> Sequence[Any]:

@@ -4,6 +4,7 @@
     x[:-1]  has size  max(max(n - 1, 0), 0)  →  max(n - 1, 0)
 
 The prover is sound and incomplete. "No" means "not shown", and costs a check at run time.
+What it shows of `a % b` holds only if `b` is not 0, so whoever makes one must see to that.
 """
 
 from __future__ import annotations

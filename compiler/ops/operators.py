@@ -130,8 +130,9 @@ def _may_divide_by_zero(a: Value, b: Value) -> bool:
     """`(i + 1) % n` cannot, if `n == 0` would leave the index `i` no value to take."""
     divisor = size_of_atom(b.atom)
     if isinstance(divisor, Poly) and divisor.factor is not None:
-        indices = (x for x in leaves_in(a.atom) if isinstance(x, Var) and x.high is not None)
-        if any(substitute_size(i.high, {divisor.factor: 0}) == -1 for i in indices if i.low == 0):
+        indices = (x for x in leaves_in(a.atom) if isinstance(x, Var) and x.low == 0)
+        highs = (i.high for i in indices if i.high is not None)
+        if any(substitute_size(high, {divisor.factor: 0}) == -1 for high in highs):
             return False
     return decide(logic.not_equal, divisor, 0) is not True
 
