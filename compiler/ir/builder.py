@@ -10,6 +10,8 @@ One builder is active at a time in each thread, so rules are plain NumPy and nev
 from __future__ import annotations
 
 import gc
+import os
+import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -92,19 +94,36 @@ def not_staging() -> Iterator[None]:
         _active.reset(token)
 
 
+_pausing: set[int] = set()  # the threads that have turned the collector off
+
+
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """Compiling makes many objects that all stay alive, and searching them for cycles is futile.
 
     A collection may also run finalizers, in which Python drops a KeyboardInterrupt.
     """
-    was_on = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():
+        yield
+        return
     try:
+        _pausing.add(threading.get_ident())
+        gc.disable()
         yield
     finally:
-        if was_on:
-            gc.enable()
+        gc.enable()
+        _pausing.discard(threading.get_ident())
+
+
+def _resume_collector() -> None:
+    """In a forked child, the thread that would have turned it on again does not exist."""
+    if _pausing:
+        _pausing.clear()
+        gc.enable()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_resume_collector)
 
 
 class Hooks:

@@ -6,10 +6,10 @@ import dataclasses
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+from .cached import cached
 from .equality import function_key
 from .nodes import Function, type_of
 from .trees import Leaf
@@ -73,7 +73,7 @@ class Module(Leaf):
         """The large arrays and the classes that the text refers to by name."""
         return dict(self.listing.constants)
 
-    @cached_property
+    @cached
     def listing(self) -> Any:
         """The text, with the place of each binding and variable in it."""
         return DISPLAYS["listing"](self)
@@ -81,7 +81,7 @@ class Module(Leaf):
     def replace(self, **changes: Any) -> Module:
         return dataclasses.replace(self, **changes)
 
-    @cached_property
+    @cached
     def _key(self) -> tuple:
         functions = frozenset((name, function_key(f)) for name, f in self.functions.items())
         return (self.entry, self.level, functions)

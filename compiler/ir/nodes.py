@@ -11,33 +11,20 @@ binding id that it does not rewrite, so the explorer can follow one through the 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..errors import Stack
+from .cached import cached
 from .polynomials import Poly, Size, Symbol, Variable, size_of
 from .trees import Leaf
 from .types import BOOL, FLOAT, INT, StaticType, Tensor, TupleType, Type
 
 if TYPE_CHECKING:
     from .op import Op
-
-
-T = TypeVar("T")
-
-
-class cached(Generic[T]):
-    """`functools.cached_property` without its lock, which costs more than most of these values."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, owner: Any, _: Any = None) -> T:
-        found = owner.__dict__[self.compute.__name__] = self.compute(owner)
-        return found
 
 
 class Var(Variable):

@@ -11,9 +11,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
 from typing import Any
+
+from .cached import cached
 
 _serials = itertools.count()
 
@@ -46,7 +47,7 @@ class Opaque:
     kind: str
     args: tuple[Size, ...]
 
-    @cached_property
+    @cached
     def order(self) -> tuple:
         return (2, self.kind, tuple(map(order_of, self.args)))
 
