@@ -173,3 +173,12 @@ def test_the_displays_hold_no_noise_and_keep_text_as_text():
     report = C.check_gradient(lambda p: np.sum(np.sin(p[key])), {key: np.ones(3)})
     assert repr(report).splitlines()[2] == "  p['<b>&']  f64[3]  all 3 entries agree"
     assert "&lt;b&gt;&amp;" in report._repr_html_() and key not in report._repr_html_()
+
+
+def test_an_infinite_slope_is_followed_into_a_kernels_gradient():
+    @C.kernel
+    def gaps(a):
+        return C.compute((3, 3), lambda i, j: C.reduce_sum(2, lambda k: (a[i, k] - a[j, k]) ** 2))
+
+    report = C.check_gradient(lambda a: np.sum(np.sqrt(gaps(a))), rng.random((3, 2)))
+    assert "The derivative of `np.sqrt(gaps(a))` makes an infinity" in repr(report)

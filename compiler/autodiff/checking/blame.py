@@ -25,7 +25,10 @@ from ...ir.structured import call, make_tuple
 from ...ir.substitute import Substitution
 from ...ir.trees import TUPLE
 from ...ir.types import INT, TupleType, is_differentiable
+from ...kernels.ops import COMPUTE
+from ...ops import stop_gradient
 from ..activity import active_variables
+from ..reverse import HANDLERS
 from .compare import Comparison, tensors
 from .probes import Input
 from .survey import survey
@@ -104,7 +107,7 @@ def _suspects(whole: Comparison, registered_only: bool) -> dict[int, _Suspect]:
 def _outside_kernels(block: Block) -> Iterator[Binding]:
     for binding in block.bindings:
         yield binding
-        if binding.op.name in ("if", "for", "while"):
+        if binding.op is not COMPUTE:
             for inner in binding.blocks:
                 yield from _outside_kernels(inner)
 
@@ -114,8 +117,8 @@ def _rule_name(module: Module, binding: Binding) -> str:
     if binding.op is call:
         callee = module.functions[binding.attrs["callee"]]
         return binding.attrs.get("rule") or (callee.name if callee.is_kernel else "")
-    structure = ("if", "for", "while", "tuple", "field", "pack", "unpack", "barrier")
-    return "" if binding.op.name in (*structure, "stop_gradient") else binding.op.name
+    is_structure = binding.op in HANDLERS and binding.op is not COMPUTE
+    return "" if is_structure or binding.op is stop_gradient else binding.op.name
 
 
 def _collect_runs(whole: Comparison, suspects: dict[int, _Suspect]) -> None:

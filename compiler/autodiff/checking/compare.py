@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import CompilerError
+from ...ir.cached import cached
 from ...ir.module import Module
 from ...ir.record import recording
 from ...ir.trees import split, tree_map
@@ -140,13 +141,13 @@ class Comparison:
             index = tuple(map(int, np.unravel_index(first.at[0], self.leaves[first.slot].shape)))
         return Probe(index, claim, slope, status, pushes, line)
 
-    @functools.cached_property
+    @cached
     def output_noise(self) -> np.ndarray:
         """The round-off in each output."""
         moved = self._spread(self.runner.module, self._outputs, self.outputs)
         return np.where(self.finite, moved + EPSILON * abs(self.outputs), 0.0)
 
-    @functools.cached_property
+    @cached
     def gradient_noise(self) -> dict[int, np.ndarray]:
         """The round-off in each entry of the gradient."""
 

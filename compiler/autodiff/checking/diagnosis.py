@@ -16,11 +16,12 @@ from ...ir.module import Module
 from ...ir.trees import tree_leaves
 from ...ir.types import Tensor, is_differentiable
 from ..wrt import choose, with_floats
-from .blame import find_faults
+from .blame import Fault, find_faults
 from .compare import Comparison
 from .nonfinite import find_trouble
-from .probes import Input
+from .probes import Input, Probe
 from .report import Report
+from .slopes import Status
 from .survey import survey
 from .variants import bindings_of, uncut
 
@@ -41,7 +42,7 @@ def check_gradient(fn: Callable[..., Any] | Module, *args: Any, wrt: Any = None)
     if cuts and _has(inputs, "wrong"):
         inputs = _excuse_cuts(whole, inputs)
 
-    faults: tuple = ()
+    faults: tuple[Fault, ...] = ()
     if _has(inputs, "wrong"):
         faults = find_faults(whole)
     elif any(map(_in_doubt, inputs)):
@@ -57,7 +58,7 @@ def check_gradient(fn: Callable[..., Any] | Module, *args: Any, wrt: Any = None)
     return Report(module.entry, inputs, faults, trouble, cuts, whole.seeded, whole.seconds_per_run)
 
 
-def _has(inputs: tuple[Input, ...], status: Any) -> bool:
+def _has(inputs: tuple[Input, ...], status: Status) -> bool:
     return any(found.counts[status] for found in inputs)
 
 
@@ -73,7 +74,7 @@ def _excuse_cuts(whole: Comparison, inputs: tuple[Input, ...]) -> tuple[Input, .
     except CompilerError:  # the cut may be there because what is behind it has no derivative
         joined = None
 
-    def excuse(probe: Any) -> Any:
+    def excuse(probe: Probe) -> Probe:
         if probe.status != "wrong" or not math.isfinite(probe.autodiff):
             return probe
         if joined is not None and joined.claim(probe.pushes)[0] == probe.autodiff:

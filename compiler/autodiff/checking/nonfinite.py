@@ -21,7 +21,9 @@ from ...ir.arguments import bind_arguments, pack_arguments
 from ...ir.interpreter import Interpreter, evaluate_atom
 from ...ir.module import Module
 from ...ir.nodes import Binding
+from ...ir.structured import field, make_tuple, pack, unpack
 from ...ir.trees import tree_leaves, tree_paths
+from ...kernels.ops import COMPUTE
 from .compare import tensors
 
 _OVERFLOW = "The true result is too large for its dtype."
@@ -117,9 +119,10 @@ class _Tracer:
         return self.causes[id(x)][1] if id(x) in self.causes else self.latest
 
     def observe(self, binding: Binding, env: dict, path: tuple) -> None:
-        if binding.op.name in ("pack", "unpack", "tuple", "field"):
+        if binding.op in (pack, unpack, make_tuple, field):
             return
-        operands = [evaluate_atom(atom, env) for atom in binding.operands]
+        read = binding.uses if binding.op is COMPUTE else binding.operands
+        operands = [evaluate_atom(atom, env) for atom in read]
         forward = binding.origin.adjoint_of
         masks = [self.masked[id(x)][1] for x in operands if id(x) in self.masked]
         if forward is not None and forward.op is ops.where:
@@ -162,7 +165,7 @@ class _Tracer:
             # An infinity that the user wrote may be a mask; turning it into a NaN is the fault.
             if cause.kind != "input" or _word(inherited[0]) == word:
                 return cause
-        if binding.blocks and binding.op.name != "compute" and self.latest:
+        if binding.blocks and binding.op is not COMPUTE and self.latest:
             return self.latest
         infinite = any(map(_word, entries))
         if binding.op.name == "constant" or (infinite and word != "a NaN"):

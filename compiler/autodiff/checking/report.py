@@ -19,6 +19,7 @@ from typing import Literal
 
 from ...errors import Location
 from ...ir.nodes import Binding
+from ...ir.structured import call
 from .blame import Fault
 from .nonfinite import Trouble, describe
 from .probes import Input, Probe
@@ -73,7 +74,7 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
-        """ "pass", "fail", or "inconclusive" when no entry could be judged."""
+        """One of "pass", "fail", and "inconclusive" when no entry could be judged."""
         if self.faults or self._has("wrong"):
             return "fail"
         return "pass" if self._has("agrees") else "inconclusive"
@@ -223,7 +224,7 @@ def _accuse(fault: Fault) -> Remark:
     else:
         digits = 4 if abs(ratios[0] - 1) > 9e-4 else 7
         how = f"is {_steady(ratios[0], digits)} times what it should be"
-    derived = binding.op.name == "call" and "rule" not in binding.attrs
+    derived = binding.op is call and "rule" not in binding.attrs
     who = "The gradient derived from the kernel" if derived else "The rule"
     text = f"{who} `{fault.rule}` is at fault. Tested alone, its gradient for `{operand.name}`"
     return Remark(f"{text} {how}.", binding)

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from ... import ops
 from ...ir.arguments import pack_arguments
 from ...ir.interpreter import Interpreter, Observer, Path
 from ...ir.module import Module
 from ...ir.nodes import Binding
 from ...ir.record import recording
-from ...ir.structured import while_loop
+from ...ir.structured import call, for_loop, if_, while_loop
 from .variants import bounded
 
 # Rough seconds: to interpret a binding, to touch an entry of an array, and to compile a module.
@@ -74,9 +75,9 @@ class Runner:
 
     def _count(self, binding: Binding, env: dict, path: Path) -> None:
         sizes = [getattr(env.get(var), "size", 1) for var in (*binding.uses, *binding.results)]
-        if binding.op.name == "matmul":
+        if binding.op is ops.matmul:
             sizes.append(math.sqrt(math.prod(sizes)) / 20)
-        elif binding.op.name in ("index", "call", "if", "for", "while"):
+        elif binding.op in (ops.index, call, if_, for_loop, while_loop):
             sizes = []
         self.bindings += 1
         self.arithmetic += ENTRY * sum(sizes) * (50 if binding.blocks else 1)

@@ -30,8 +30,9 @@ from .slopes import EPSILON
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 # Ops that never round. Programs rely on that, as in `x == np.maximum(x, y)`.
-EXACT = {"where", "maximum", "minimum", "absolute", "negative", "sign", "copysign", "astype"} | {
-    *("floor", "ceil", "rint", "trunc", "floor_divide", "stop_gradient")
+EXACT = {
+    *(ops.where, ops.maximum, ops.minimum, ops.absolute, ops.negative, ops.sign, ops.copysign),
+    *(ops.astype, ops.floor, ops.ceil, ops.rint, ops.trunc, ops.floor_divide, ops.stop_gradient),
 }
 
 
@@ -84,8 +85,8 @@ def shaken(module: Module, rng: np.random.Generator, sign: int) -> Module:
 
     def shake(binding: Binding) -> Iterable[Binding]:
         op = binding.op
-        elementwise = op.kind == "elementwise" and op.name not in EXACT
-        if not (elementwise or op.name in ("sum", "prod", "cumsum", "matmul")):
+        elementwise = op.kind == "elementwise" and op not in EXACT
+        if not (elementwise or op in (ops.sum, ops.prod, ops.cumsum, ops.matmul)):
             return [binding]
         if not binding.result.type.is_float:
             return [binding]
