@@ -23,6 +23,7 @@ __all__ = [
     "boolean",
     "check",
     "checkpoint",
+    "dict_like",
     "erf",
     "f32",
     "f64",
@@ -70,6 +71,11 @@ def span(start: int, size: int, step: int) -> slice:
 def record(kind: type, /, **fields: Any) -> Any:
     """A dataclass with these fields, made without running its `__init__`."""
     return Container(kind, tuple(fields)).build(fields.values())
+
+
+def dict_like(kind: type, items: dict, factory: Callable[[], Any] | None = None) -> Any:
+    """A subclass of `dict` with these items, made without running its `__init__`."""
+    return Container(kind, tuple(items), factory).build(items.values())
 
 
 class Tape:

@@ -11,6 +11,7 @@ What a block hands out has a type that makes sense outside it: no size that the 
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -102,7 +103,10 @@ def _show_tuple(show: Any, _: Any, *items: str, container: Container) -> str:
             return f"{show(container.kind)}({pairs})"
         return f"{show.helper('record')}({show(container.kind)}, {pairs})"
     plain = _show_tuple(show, _, *items, container=Container(dict, container.keys))
-    return f"{show(container.kind)}({plain})"
+    if container.kind is OrderedDict:
+        return f"{show(container.kind)}({plain})"
+    factory = "" if container.factory is None else f", {show(container.factory)}"
+    return f"{show.helper('dict_like')}({show(container.kind)}, {plain}{factory})"
 
 
 def show_field(show: Any, types: Sequence[TupleType], x: str, position: int) -> str:

@@ -80,13 +80,11 @@ class Printer(Speller):
 
     def line(self, text: str) -> None:
         text = "    " * self.depth + text
+        first = {found[0]: found.span() for found in reversed(list(_NAME.finditer(text)))}
         for var in self._defined:
-            found = next((m for m in _NAME.finditer(text) if m[0] == self.name(var)), None)
-            self.listing.spans[self.function_name, var] = (
-                len(self.out),
-                *(found.span() if found else (0, 0)),
-            )
-            self.listing.names[self.function_name, var] = self.name(var)
+            key, name = (self.function_name, var), self.name(var)
+            self.listing.spans[key] = (len(self.out), *first.get(name, (0, 0)))
+            self.listing.names[key] = name
         self._defined = []
         self.out.append(text)
 

@@ -260,6 +260,8 @@ class Reader:
                 return Span(*map(ops.as_size, args))
             case "record", [type() as kind]:
                 return Container(kind, tuple(named)).build(named.values())
+            case "dict_like", [type() as kind, dict(items), *factory]:
+                return Container(kind, tuple(items), *factory).build(items.values())
             case "checkpoint", [_Callee(callee, marks)]:
                 return _Callee(callee, {**marks, "checkpoint": True})
             case "with_gradient", [_Callee(callee, marks), str(rule)]:

@@ -1,7 +1,7 @@
 """The stored format: text that a release printed opens, whole, in every later one."""
 
 import dataclasses
-from collections import OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -142,3 +142,22 @@ def test_edited_text_cannot_reach_outside_an_array(line):
     text = 'from compiler.printed import span, updated\ndef f(x: f64["n"]):\n    n = x.shape[0]\n'
     with pytest.raises(C.CompilerError):
         C.build(C.parse(f"{text}    {line}\n    return y"))(X)
+
+
+class Settings(dict):
+    def __init__(self, scale):
+        super().__init__(scale=scale)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: defaultdict(float, a=x),
+        lambda x: OrderedDict(a=x),
+        lambda x: Counter({"a": x}),
+        Settings,
+    ],
+)
+def test_a_subclass_of_dict_comes_back(make):
+    found = round_trip(lambda d: make(2 * sum(d.values())), make(1.5))
+    assert found == make(3.0) and type(found) is type(make(3.0))
