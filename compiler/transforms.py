@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from .autodiff.leaves import as_tree, derivative_types, from_like
+from .autodiff.leaves import as_tree, from_like
 from .autodiff.modules import unit_seed
 from .autodiff.staged import (
     Traced,
@@ -32,7 +32,7 @@ from .frontend.capture import capture
 from .frontend.parameters import Signature, call_with
 from .ir.builder import Hooks, is_staging
 from .ir.trees import tree_leaves, tree_map
-from .ir.types import FLOAT, INT
+from .ir.types import FLOAT, INT, derivative_types
 from .ir.value import Value
 from .jit import Jitted
 from .pipeline import build
@@ -179,7 +179,7 @@ def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
         return output, lambda cotangent: _vjp(fn, primals, ints_as_floats(cotangent))
     primals = tree_map(lambda x: x.copy() if hasattr(type(x), "__array__") else x, primals)
     type_ = type_of_staged(output)
-    types: list[Any] = derivative_types(type_)
+    types = derivative_types(type_)
     snapshot = capture(_jitted(_vjp, fn), primals, as_tree(types, type_))
 
     def pullback(cotangent: Any) -> Any:

@@ -28,13 +28,13 @@ from ..ir.signatures import all_sizes
 from ..ir.structured import barrier, bind_call, call, call_function, field, make_tuple
 from ..ir.substitute import Substitution
 from ..ir.trees import TUPLE
-from ..ir.types import INT, TAPE, TupleType, Type, is_differentiable
+from ..ir.types import INT, TAPE, TupleType, Type, derivative_types, is_differentiable
 from ..ir.value import Value
 from .activity import active_variables
 from .control import packing
 from .doubt import doubtful_variables, has_bounded_slopes
 from .kernel_stages import prepare_kernels
-from .leaves import Leaves, derivative_types, is_zero, shared_out, written_out
+from .leaves import Leaves, is_zero, shared_out, written_out
 from .registry import apply_rule, find_rule
 from .reverse import HANDLERS, Reverse
 from .steps import Journal, watch

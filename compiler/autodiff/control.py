@@ -161,7 +161,8 @@ def the_trips_in_reverse(sweep: Reverse, old: Binding, incoming: list[Leaves]) -
     reverse = not old.attrs.get("reverse", False)
     results = emit(for_loop, types, [count, *start, *tape], [backward], reverse=reverse)
     made = current().bindings[-1:]
-    journal.note("loop", the_trips_in_reverse, old, None, incoming, results, made, at=place)
+    step = old, None, incoming, results[: len(running)], made
+    journal.note("loop", the_trips_in_reverse, *step, at=place, owners=totals.owners)
 
     for var, leaves in zip(totals.owners, shared_out(results, [v.type for v in totals.owners])):
         if len(leaves) == 1 and var.name and leaves[0].type != TAPE:

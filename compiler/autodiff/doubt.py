@@ -22,7 +22,7 @@ from .activity import downstream, upstream
 # The ops that only move or add derivatives, whatever the values are.
 HAND_ON = {
     *(op for op in OPS.values() if op.kind == "linear"),
-    *(ops.add, ops.subtract, ops.negative, ops.astype, ops.where, ops.stop_gradient),
+    *(ops.add, ops.subtract, ops.negative, ops.astype, ops.where),
     *(ops.constant, ops.make_tuple, ops.field, pack, unpack, barrier, if_),
 }
 # The ops whose values and slopes are finite wherever their operands are, short of overflow.

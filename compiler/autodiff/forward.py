@@ -23,7 +23,7 @@ from ..ir.names import is_temporary
 from ..ir.nodes import Atom, Binding, Block, Origin, Var, type_of
 from ..ir.op import Op, value
 from ..ir.structured import barrier, field, make_tuple, pack, unpack, unpack_as
-from ..ir.types import TAPE, is_differentiable
+from ..ir.types import TAPE, derivative_types, is_differentiable
 from ..ir.value import Value
 from ..kernels.ops import LOAD
 from ..ops.shapes import expand
@@ -31,7 +31,6 @@ from .activity import active_variables, rule_for
 from .doubt import doubtful_variables, feeding_risks, is_risky
 from .leaves import (
     Leaves,
-    derivative_types,
     field_range,
     is_zero,
     no_derivative,
@@ -212,17 +211,13 @@ def transposed(sweep: Forward, binding: Binding, shares: Callable[..., list[Leav
     ]
 
 
-def _all_tangents(sweep: Forward, binding: Binding) -> Leaves:
-    return [t for x in binding.operands for t in sweep.of(x)]
-
-
 def side_by_side(sweep: Forward, binding: Binding) -> None:
     """Tangents are packed, unpacked and handed on just as their values are."""
 
     def emit() -> Leaves:
-        tangents = _all_tangents(sweep, binding)
         if binding.op is field:
-            return tangents[field_range(binding)]
+            return sweep.of(binding.operands[0])[field_range(binding)]
+        tangents = [t for x in binding.operands for t in sweep.of(x)]
         if binding.op is pack:
             return [
                 pack(*(t for x in binding.operands for t in written_out(sweep.of(x), type_of(x))))

@@ -19,7 +19,7 @@ from ..ir.structured import (
 )
 from ..ir.substitute import Substitution
 from ..ir.trees import TUPLE
-from ..ir.types import BOOL, TupleType
+from ..ir.types import BOOL, TupleType, derivative_types
 from ..ir.value import Value
 from ..kernels.build import emit_compute
 from ..kernels.ops import COMPUTE
@@ -27,7 +27,7 @@ from .calls import callee_of, declare, define, writing
 from .doubt import always_runs, feeding_risks, moving_on_every_trip
 from .forward import HANDLERS, Forward, tangent_of_block, transposed
 from .kernel_stages import prepare_kernels
-from .leaves import Leaves, derivative_types, is_zero, shared_out, written_out
+from .leaves import Leaves, is_zero, shared_out, written_out
 from .registry import apply_rule, find_rule
 from .steps import Journal
 from .tapes import pruned
@@ -141,7 +141,8 @@ def alongside(sweep: Forward, old: Binding) -> None:
     for var, leaves in zip(owners, shared_out(tangents, [var.type for var in owners])):
         sweep.set(var, leaves)
     kind, given = "branch" if old.op is if_ else "loop", starts[: len(results)]
-    sweep.journal.note(kind, alongside, old, None, given, results, [new], consumed=[old], at=place)
+    step = old, None, given, results, [new]
+    sweep.journal.note(kind, alongside, *step, consumed=[old], at=place, owners=owners)
 
 
 def _tangent_function(f: Function, moving: tuple[bool, ...], journal: Journal) -> str:

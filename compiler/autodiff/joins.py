@@ -9,9 +9,9 @@ from ..ir.builder import current
 from ..ir.nodes import Atom, Binding, Block, Var
 from ..ir.op import emit
 from ..ir.structured import if_
-from ..ir.types import BOOL, Type
+from ..ir.types import BOOL, Type, derivative_types
 from ..ir.value import Value
-from .leaves import Leaves, derivative_types, zero
+from .leaves import Leaves, zero
 from .unreached import Reached, Test, after_branch, as_flag, only_when, when_reached
 
 

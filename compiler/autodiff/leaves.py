@@ -15,16 +15,18 @@ from ..errors import GradientError
 from ..ir.nodes import Binding, type_of
 from ..ir.structured import pack
 from ..ir.trees import TUPLE, split, tree_map
-from ..ir.types import TAPE, Tensor, TupleType, Type, is_differentiable, leaf_types, tree_of_type
+from ..ir.types import (
+    TAPE,
+    Tensor,
+    TupleType,
+    Type,
+    derivative_types,
+    is_differentiable,
+    tree_of_type,
+)
 from ..ir.value import Value
 
 Leaves = list[Value | None]
-
-
-def derivative_types(type_: Type) -> list[Type]:
-    """The type of each entry. The derivative of a Python float is a NumPy one."""
-    leaves = filter(is_differentiable, leaf_types(type_))
-    return [Tensor((), t.dtype) if isinstance(t, Tensor) and t.weak else t for t in leaves]
 
 
 def no_derivative(type_: Type) -> Leaves:
@@ -52,9 +54,8 @@ def shared_out(leaves: Iterable[Any], types: Iterable[Type]) -> list[list[Any]]:
 
 def field_range(binding: Binding) -> slice:
     """The entries of a tuple that belong to the field which this binding reads."""
-    fields, position = type_of(binding.operands[0]).fields, binding.attrs["position"]
-    start = sum(len(derivative_types(field)) for field in fields[:position])
-    return slice(start, start + len(derivative_types(fields[position])))
+    before, position = type_of(binding.operands[0]).derivatives_before, binding.attrs["position"]
+    return slice(before[position], before[position + 1])
 
 
 def as_tree(leaves: Sequence[Any], type_: Type) -> Any:

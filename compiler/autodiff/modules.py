@@ -13,10 +13,10 @@ from ..ir.names import Namer, settle_names
 from ..ir.nodes import Atom, Binding, Block, Function, Var, type_of
 from ..ir.structured import from_tree, make_tuple, to_tree
 from ..ir.trees import TUPLE, tree_paths
-from ..ir.types import StaticType, Tensor, Type, type_of_tree
+from ..ir.types import StaticType, Tensor, Type, derivative_types, type_of_tree
 from ..ir.value import Value
 from .forward_control import push_forward
-from .leaves import Leaves, as_tree, derivative_types, from_like
+from .leaves import Leaves, as_tree, from_like
 from .pullback import pull_back, seed
 from .steps import Journal, watch
 from .wrt import choose

@@ -20,7 +20,7 @@ from ..ir.names import is_temporary
 from ..ir.nodes import Atom, Binding, Origin, Var, type_of
 from ..ir.op import Op, value
 from ..ir.structured import barrier, field, make_tuple, pack, unpack, unpack_as
-from ..ir.types import TAPE, Tensor, is_differentiable
+from ..ir.types import TAPE, Tensor, derivative_types, is_differentiable
 from ..ir.value import Value
 from ..ops.shapes import alias, expand
 from .activity import rule_for
@@ -28,7 +28,6 @@ from .doubt import is_risky
 from .joins import Join, Side
 from .leaves import (
     Leaves,
-    derivative_types,
     field_range,
     is_zero,
     no_derivative,
@@ -154,15 +153,15 @@ class Reverse:
                 self.journal.alias(atom, current().bindings[-1], var)
         return leaves
 
-    def give(self, binding: Binding | None, target: Atom, shares: Leaves) -> None:
-        """Adds to the adjoint of `target`."""
+    def give(self, binding: Binding | None, target: Atom, shares: Leaves, start: int = 0) -> None:
+        """Adds to the adjoint of `target`, from its entry `start` on."""
         if target not in self.active:
             return
         assert isinstance(target, Var)
-        totals = list(self.of(target))
-        for k, (share, type_) in enumerate(zip(shares, derivative_types(target.type), strict=True)):
+        totals, types = list(self.of(target)), derivative_types(target.type)
+        for k, share in enumerate(shares, start):
             if share is not None:
-                totals[k] = self._add(binding, target, totals[k], share, type_)
+                totals[k] = self._add(binding, target, totals[k], share, types[k])
         self.adjoints[target] = totals
 
     def _add(
@@ -234,9 +233,12 @@ def to_each_field(sweep: Reverse, binding: Binding, incoming: list[Leaves]) -> N
 
 def into_the_field(sweep: Reverse, binding: Binding, incoming: list[Leaves]) -> None:
     """The gradient goes to the field that was read, and the other fields get none."""
-    shares = no_derivative(type_of(binding.operands[0]))
-    shares[field_range(binding)] = incoming[0]
-    _hand_on(sweep, binding, into_the_field, incoming, shares)
+    whole, entries = binding.operands[0], field_range(binding)
+    if isinstance(whole, Var) and whole in sweep.active:
+        shares = no_derivative(whole.type)
+        shares[entries] = incoming[0]
+        sweep.journal.note("rule", into_the_field, binding, whole, incoming, shares)
+        sweep.give(binding, whole, incoming[0], entries.start)
 
 
 def unpack_the_adjoints(sweep: Reverse, binding: Binding, incoming: list[Leaves]) -> None:

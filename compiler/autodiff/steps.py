@@ -27,6 +27,8 @@ class Step:
     inputs: tuple[Any, ...]  # the incoming derivatives; to accumulate, the total and the share
     outcome: Any
     rule_name: str
+    # Of a loop or a branch: the forward variables whose derivatives `outcome` lists, in its order.
+    owners: tuple[Var, ...] = ()
 
 
 @dataclass
@@ -69,10 +71,11 @@ class Journal:
         name: str = "",
         consumed: Sequence[Binding] = (),
         at: int | None = None,
+        owners: Sequence[Var] = (),
     ) -> None:
         if self.enabled:
             given, result = _atoms([tuple(map(_single, inputs)), _single(outcome)], lambda x: x)
-            step = Step(kind, binding, target, given, result, name or rule.__name__)
+            step = Step(kind, binding, target, given, result, name or rule.__name__, tuple(owners))
             entry = _Entry(rule, step, [b.id for b in produced], consumed, self.function)
             self.entries.insert(len(self.entries) if at is None else at, entry)
 

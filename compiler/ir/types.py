@@ -13,12 +13,14 @@ import ast
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ..errors import DTypeError, ShapeError
+from .cached import cached
 from .polynomials import Poly, Size, show_size, symbol
 from .sizes import floordiv, maximum, minimum, mod, product
 from .trees import Container, Leaf, split
@@ -135,10 +137,20 @@ FAMILIES = {name: TensorFamily(dtype) for dtype, name in DTYPE_NAMES.items()}
 FLOAT, INT, BOOL = (Tensor((), dtype, weak=True) for dtype in ("float64", "int64", "bool"))
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, repr=False)
 class TupleType(Leaf):
     container: Container
     fields: tuple[Type, ...]
+
+    # Kept, since a model may have thousands of parameters and each read of one asks for these.
+    @cached
+    def derivative_types(self) -> tuple[Type, ...]:
+        return tuple(t for field in self.fields for t in derivative_types(field))
+
+    @cached
+    def derivatives_before(self) -> tuple[int, ...]:
+        """For each field, and then for the end, how many of those come before it."""
+        return tuple(accumulate((len(derivative_types(t)) for t in self.fields), initial=0))
 
     def __repr__(self) -> str:
         return repr(self.container.build(self.fields))
@@ -201,5 +213,14 @@ def is_differentiable(type_: Type) -> bool:
     if isinstance(type_, Tensor):
         return type_.is_float
     if isinstance(type_, TupleType):
-        return any(map(is_differentiable, type_.fields))
+        return bool(type_.derivative_types)
     return type_ == TAPE
+
+
+def derivative_types(type_: Type) -> tuple[Type, ...]:
+    """A type for each float tensor or tape in a value. A Python float's is a NumPy float."""
+    if isinstance(type_, TupleType):
+        return type_.derivative_types
+    if not is_differentiable(type_):
+        return ()
+    return (Tensor((), type_.dtype) if isinstance(type_, Tensor) and type_.weak else type_,)
