@@ -23,7 +23,7 @@ from .ir.op import value
 from .ir.structured import fail_unless
 from .ir.value import implements, overridable
 from .ops.checks import as_items
-from .ops.library import special_functions
+from .ops.library import exponentials, special_functions
 from .ops.library.arguments import asarray, choose_from, count_up
 from .ops.library.windows import TOO_LONG, Window, slide
 
@@ -80,12 +80,6 @@ def _require(ok: Any, message: str, *numbers: Any, error: str = "shape") -> None
         fail_unless(ok, *numbers, error=error, message=message)
 
 
-def _top(x: Any, axis: Any) -> Any:
-    """A finite shift that keeps `exp` from overflowing. It cancels, so it needs no gradient."""
-    top = np.max(ops.stop_gradient(x) if is_staging() else x, axis, keepdims=True, initial=-np.inf)
-    return np.where(np.isfinite(top), top, 0)
-
-
 @_layer
 def relu(x: Any) -> Any:
     """`max(x, 0)`. Its slope at 0 is 0, as in PyTorch."""
@@ -119,26 +113,20 @@ def gelu(x: Any, approximate: str = "none") -> Any:
 @_layer
 def softmax(x: Any, axis: Any = -1) -> Any:
     """`exp(x)`, scaled to sum to 1 along `axis`."""
-    x = _floats(x)
-    e = np.exp(x - _top(x, axis))
-    return e / np.sum(e, axis, keepdims=True)
+    return exponentials.softmax(_floats(x), axis)
 
 
 @_layer
 def log_softmax(x: Any, axis: Any = -1) -> Any:
     """`log(softmax(x))`, which stays finite where the softmax underflows."""
-    x = _floats(x)
-    shifted = x - _top(x, axis)
-    return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
+    return exponentials.log_softmax(_floats(x), axis)
 
 
 @_layer
 def logsumexp(x: Any, axis: Any = -1, keepdims: bool = False) -> Any:
     """`log(sum(exp(x)))` along `axis`, without overflow."""
-    x = _floats(x)
-    top = _top(x, axis)
-    total = np.sum(np.exp(x - top), axis, keepdims=keepdims)
-    return np.log(total) + np.reshape(top, total.shape)
+    total, top = exponentials.scaled_sum(_floats(x), axis, keepdims)
+    return np.log(total) + top
 
 
 @_layer

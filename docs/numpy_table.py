@@ -18,6 +18,7 @@ import scipy.special
 import scipy.stats
 
 from compiler import nn
+from compiler.frontend.operations import TYPE_ONLY
 from compiler.frontend.writes import METHODS_ONLY, WRITERS
 from compiler.ir.value import ATTRIBUTES, FUNCTIONS, METHODS
 from compiler.ops.library import register_optional
@@ -78,6 +79,7 @@ def table() -> str:
         for topic, files in TOPICS.items()
     }
     assert not by_file, f"these files need a topic: {list(by_file)}"
+    rows["`np`: questions about types"] = list(TYPE_ONLY)
     rows["`np`: writing in place"] = [
         n for n in WRITERS if hasattr(np, n) and n not in METHODS_ONLY
     ]

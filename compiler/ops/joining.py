@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ShapeError
+from ..errors import DTypeError, ShapeError
 from ..ir.op import Op, value
 from ..ir.polynomials import Size
 from ..ir.sizes import floordiv
@@ -30,6 +30,7 @@ from .checks import (
 from .elementwise import SIGNED, UNIT
 from .indexing import along, index, update
 from .keys import Span, resolve_slice
+from .logic import common_dtype
 from .shapes import strong, zeros_like
 
 MAX_SELECTED = 4  # more parts than this are written one by one, not chosen between in one kernel
@@ -99,7 +100,8 @@ concatenate: Op = Op(
 @implements(np.concatenate)
 def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Value:
     refuse_keywords("np.concatenate", out=out)
-    parts = [strong(x).reshape(-1) if axis is None else strong(x) for x in arrays]
+    given = [value(x) for x in arrays]
+    parts = [strong(x).reshape(-1) if axis is None else strong(x) for x in given]
     if not parts or not all(x.ndim == parts[0].ndim > 0 for x in parts):
         types = ", ".join(str(x.type) for x in parts[:6]) or "no arrays"
         advice = "They need the same number of axes, at least one. `np.stack` adds an axis."
@@ -112,7 +114,13 @@ def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = No
                 advice = f"Axis {k} must agree: {x.describe()} has `{has}`, and another `{wants}`."
                 problem = f"cannot concatenate along axis {axis}"
                 raise ShapeError(problem, advice + size_advice(has, wants))
-    dtype = np.result_type(*{x.dtype for x in parts}) if dtype is None else dtype
+    dtype = common_dtype(*{x.type for x in given}) if dtype is None else np.dtype(dtype)
+    for x in given:
+        if not x.type.weak and not np.can_cast(x.dtype, dtype, "same_kind"):
+            advice = "NumPy refuses this too. Convert the result with `.astype(...)`."
+            raise DTypeError(
+                f"cannot join {x.describe()}, a {x.type}, into an array of {dtype}", advice
+            )
     parts = [conform(cast(x, dtype), _resized(shape, axis, x.shape[axis])) for x in parts]
     return concatenate(*parts, axis=axis) if len(parts) > 1 else parts[0]
 

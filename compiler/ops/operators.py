@@ -218,4 +218,16 @@ def _positive(x: Any) -> Value:
 
 @implements(np.where)
 def _where(condition: Any, *choices: Any) -> Any:
-    return apply(logic.where, condition, *choices) if choices else np.nonzero(condition)
+    if not choices:
+        return np.nonzero(condition)
+    values = [value(x) for x in choices]
+    dtype = logic.common_dtype(*[x.type for x in values])
+    return apply(logic.where, condition, *[_wrapped(x, dtype) for x in values])
+
+
+def _wrapped(x: Value, dtype: np.dtype) -> Value:
+    """Unlike a ufunc, `np.where` wraps a Python int that its result cannot hold."""
+    if x.type != INT or dtype.kind not in "iu" or dtype == INT.dtype:
+        return x
+    fits = x.constant is not None and np.iinfo(dtype).min <= x.constant <= np.iinfo(dtype).max
+    return x if fits else cast(x, dtype)

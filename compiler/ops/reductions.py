@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import DomainError, ShapeError
 from ..ir.op import Op, value
 from ..ir.sizes import product
 from ..ir.structured import repeat
@@ -19,6 +20,7 @@ from .checks import as_axes, as_axis, refuse_keywords, require
 from .elementwise import SIGNED
 from .indexing import along, index, update
 from .keys import TAKE, Span
+from .operators import fit_python_int
 from .shapes import expand, reshape, strong, zeros_like
 
 Axes = tuple[int, ...]
@@ -35,8 +37,18 @@ def keep_axes(y: Value, x: Value, axis: Axes) -> Value:
     return y if fits else reshape(y, shape=shape)
 
 
+def show_axes(x: Tensor, axis: Axes, keepdims: bool) -> str:
+    which = "" if len(axis) == x.ndim else f", axis={axis[0] if len(axis) == 1 else axis}"
+    return which + ", keepdims=True" * keepdims
+
+
 def _reduction(name: str, derivative: Callable[..., Any], kind: str = "") -> Op:
-    def lower(x: Value, axis: Axes, keepdims: bool) -> Value:
+    """Over nothing, each gives its identity. NumPy's `max` and `min` must be told that one.
+
+    So they have the attribute `initial=True` unless a check in front has ruled out empty axes.
+    """
+
+    def lower(x: Value, axis: Axes, keepdims: bool, **_: Any) -> Value:
         def element(*outer: Value) -> Value:
             kept = [i for k, i in enumerate(outer) if not (keepdims and k in axis)]
 
@@ -48,20 +60,27 @@ def _reduction(name: str, derivative: Callable[..., Any], kind: str = "") -> Op:
 
         return compute(_reduced(x.shape, axis, keepdims), element)
 
-    def show(_: Any, types: Sequence[Tensor], x: str, axis: Axes, keepdims: bool) -> str:
-        which = (
-            "" if len(axis) == types[0].ndim else f", axis={axis[0] if len(axis) == 1 else axis}"
-        )
-        return f"np.{name}({x}{which}{', keepdims=True' * keepdims})"
+    def show(
+        show: Any,
+        types: Sequence[Tensor],
+        x: str,
+        axis: Axes,
+        keepdims: bool,
+        initial: bool = False,
+    ) -> str:
+        start = f", initial={show(identity_of(name, types[0].dtype).item())}" if initial else ""
+        return f"np.{name}({x}{show_axes(types[0], axis, keepdims)}{start})"
 
-    def read(x: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
+    def read(x: Value, axis: Any = None, *, keepdims: bool = False, initial: Any = None) -> Value:
+        if initial is not None:
+            return getattr(np, name)(x, axis, keepdims=keepdims, initial=initial)
         x = _widened(x, None) if name in ("sum", "prod") else x
         return op(x, axis=tuple(sorted(as_axes(axis, x.ndim))), keepdims=bool(keepdims))
 
     op = Op(
         name,
-        infer=lambda x, axis, keepdims: Tensor(_reduced(x.shape, axis, keepdims), x.dtype),
-        evaluate=lambda x, axis, keepdims: COMBINE[name].reduce(
+        infer=lambda x, axis, keepdims, **_: Tensor(_reduced(x.shape, axis, keepdims), x.dtype),
+        evaluate=lambda x, axis, keepdims, **_: COMBINE[name].reduce(
             x, axis, x.dtype, keepdims=keepdims, initial=identity_of(name, x.dtype)
         ),
         show=show,
@@ -79,7 +98,7 @@ def to_every_term(g: Value, z: Value, x: Value, axis: Axes, keepdims: bool) -> V
     return expand(keep_axes(g, x, axis), x.shape)
 
 
-def to_the_extremes(g: Value, z: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
+def to_the_extremes(g: Value, z: Value, x: Value, axis: Axes, keepdims: bool, **_: Any) -> Value:
     """The gradient goes to the largest (or least) element, and ties share it equally."""
     chosen = cast(x == keep_axes(z, x, axis), x.dtype)
     return chosen * (keep_axes(g, x, axis) / sum_(chosen, axis=axis, keepdims=True))
@@ -120,12 +139,35 @@ def _require_items(name: str, x: Value, axes: Axes) -> None:
         require(value(x.shape[axis]) > 0, f"an empty array has no {name}: axis {axis} has size 0")
 
 
-def _reduce(op: Op, x: Value, axis: Any, keepdims: Any, initial: Any, where: Any) -> Value:
+def _chosen(op: Op, x: Value, axis: Any, where: Any) -> tuple[Value, Axes]:
+    """The items to reduce, with the identity for those that `where` leaves out, and the axes."""
     axes = tuple(sorted(as_axes(None if not x.ndim and axis in (0, -1) else axis, x.ndim)))
     if where is not True:
         x = np.where(expand(where, x.shape), x, identity_of(op.name, x.dtype))
-    y = op(x, axis=axes, keepdims=bool(keepdims)) if axes else x
-    return y if initial is None else COMBINE[op.name](y, cast(initial, y.dtype))
+    return x, axes
+
+
+def _as_initial(initial: Any, dtype: np.dtype) -> Value:
+    start = value(initial)
+    if start.ndim:
+        raise ShapeError(f"`initial=` must be one number, but {start.describe()} is {start.type}")
+    if start.constant is not None and dtype.kind in "iu" and not np.isfinite(start.constant):
+        advice = f"Use `np.iinfo(np.{dtype}).min` or `.max`, or make the array a float one."
+        raise DomainError(f"`initial={start.constant}` does not fit in {dtype}", advice)
+    return cast(fit_python_int(start, dtype), dtype)
+
+
+def _extreme_from(op: Op, x: Value, axes: Axes, keepdims: bool, start: Value) -> Value:
+    is_identity = start.constant == identity_of(op.name, x.dtype)
+    if is_identity or not x.type.is_float:
+        y = op(x, axis=axes, keepdims=keepdims, initial=True) if axes else x
+        return y if is_identity else COMBINE[op.name](y, start)
+    # It competes as one more item, so that a tie with it is shared like any other.
+    others = _reduced(x.shape, axes, keepdims)
+    order = (*(k for k in range(x.ndim) if k not in axes), *axes)
+    items = x.transpose(order).reshape((*others, product(x.shape[k] for k in axes)))
+    items = np.concatenate([items, expand(start, (*others, 1))], -1)
+    return op(items, axis=(len(others),), keepdims=False)
 
 
 def _register_total(op: Op) -> None:
@@ -140,7 +182,9 @@ def _register_total(op: Op) -> None:
         where: Any = True,
     ) -> Value:
         refuse_keywords(f"np.{op.name}", out=out)
-        y = _reduce(op, _widened(value(a), dtype), axis, keepdims, initial, where)
+        x, axes = _chosen(op, _widened(value(a), dtype), axis, where)
+        y = op(x, axis=axes, keepdims=bool(keepdims)) if axes else x
+        y = y if initial is None else COMBINE[op.name](y, _as_initial(initial, y.dtype))
         return y if dtype is None else cast(y, dtype)
 
 
@@ -155,12 +199,16 @@ def _register_extreme(op: Op) -> None:
         where: Any = True,
     ) -> Value:
         refuse_keywords(f"np.{op.name}", out=out)
-        x = strong(a)
+        given = strong(a)
+        x, axes = _chosen(op, cast(given, np.uint8) if given.dtype == bool else given, axis, where)
         if initial is None:
             require(where is True, f"np.{op.name} with `where=` needs `initial=`", error="value")
-            _require_items(f"{op.name}imum", x, as_axes(axis, x.ndim) if x.ndim else ())
-        numbers = cast(x, np.uint8) if x.dtype == bool else x
-        return cast(_reduce(op, numbers, axis, keepdims, initial, where), x.dtype)
+            _require_items(f"{op.name}imum", x, axes)
+            y = op(x, axis=axes, keepdims=bool(keepdims)) if axes else x
+        else:
+            start = cast(_as_initial(initial, given.dtype), x.dtype)
+            y = _extreme_from(op, x, axes, bool(keepdims), start)
+        return cast(y, given.dtype)
 
 
 def _position_of(extreme: Op) -> Op:

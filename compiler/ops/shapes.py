@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from ..errors import ShapeError, UnsupportedError
-from ..ir.nodes import size_of_atom
+from ..ir.nodes import Var, size_of_atom
 from ..ir.op import Op, value
 from ..ir.polynomials import Size
-from ..ir.sizes import at_most, floordiv, is_static, mod, product
+from ..ir.sizes import at_most, floordiv, is_static, maximum, mod, product
 from ..ir.structured import check
 from ..ir.types import Shape, Tensor
 from ..ir.value import Value, implements
 from ..kernels.build import compute, load, load_broadcast
 from .casts import cast
-from .checks import as_axes, as_extent, as_items, as_shape, as_size, conform
+from .checks import as_axes, as_extent, as_items, as_shape, as_size, conform, require
 from .elementwise import POSITIVE, SIGNED
+
+NO_QUOTIENT = "cannot work out the size that -1 stands for\nThe other sizes must all be positive."
 
 
 def strong(x: Any) -> Value:
@@ -89,6 +91,19 @@ def _read_reshape(x: Value, shape: Any) -> Value:
     return np.reshape(x, sizes) if -1 in sizes else reshape(x, shape=sizes)
 
 
+def _fill_in_at_run_time(total: Size, sizes: list[Size]) -> list[Size]:
+    """An integer from the data may turn out to be the -1. Then it is what the others leave."""
+    filled = list(sizes)
+    for axis, size in enumerate(sizes):
+        given = value(size)
+        if isinstance(given.atom, Var) and not at_most(0, size):
+            others = value(product(sizes[:axis] + sizes[axis + 1 :]))
+            require((given >= 0) | (others > 0), NO_QUOTIENT)
+            left = value(total) // np.maximum(others, 1)
+            filled[axis] = maximum(as_size(np.where(given < 0, left, given)), 0)
+    return filled
+
+
 @implements(np.reshape)
 def _reshape(a: Any, shape: Any, order: str = "C", *, copy: Any = None) -> Value:
     x, sizes = strong(a), [as_size(size) for size in as_items(shape)]
@@ -102,8 +117,11 @@ def _reshape(a: Any, shape: Any, order: str = "C", *, copy: Any = None) -> Value
     unknown = [axis for axis, size in enumerate(sizes) if isinstance(size, int) and size < 0]
     if len(unknown) > 1:
         raise ShapeError(problem, "Only one size may be -1.")
+    if not unknown:
+        sizes = _fill_in_at_run_time(x.size, sizes)
     sizes = [1 if axis in unknown else as_extent(size) for axis, size in enumerate(sizes)]
     for axis in unknown:
+        require(value(product(sizes)) > 0, NO_QUOTIENT)
         sizes[axis] = floordiv(x.size, product(sizes))
     total = product(sizes)
     if total != x.size:

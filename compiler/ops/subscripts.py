@@ -138,7 +138,7 @@ def assign(x: Value, subscript: Any, v: Any) -> Value:
 
 
 def accumulate_at(x: Value, subscript: Any, v: Any) -> Value:
-    """What `x` holds after `np.add.at(x, subscript, v)`."""
+    """What `x` holds after `np.add.at(x, subscript, v)`, with `v` cast to the dtype of `x`."""
     v = value(v)
     if v.type.is_float and not x.type.is_float:
         raise DTypeError(f"cannot add {v.type} into {x.type}", "Make the array a float one.")

@@ -46,7 +46,7 @@ SHAPES = [
     lambda t: [np.rot90(t, turns, (2, 1)) for turns in range(-1, 3)],
     lambda x, k: (np.roll(x, 7), np.roll(x, (1, -k), (0, 1)), np.roll(x, (1, 2), 0)),
     lambda x: (np.fft.fftshift(x), np.fft.ifftshift(x, 0)),
-    lambda x, s: (np.real(s), np.imag(x), s.real, x.imag, x.conj(), x.conjugate()),
+    lambda x, s: (np.real(s), np.imag(x), s.real, x.imag, x.conj(), s.conj(), s.conjugate()),
 ]
 
 JOINING = [
@@ -121,7 +121,7 @@ SORTING = [
     lambda v, s: np.searchsorted(v, s, sorter=np.argsort(v)),
     unless(
         lambda v, i: (np.bincount(i), np.bincount(i, v, minlength=5)),
-        empty="NumPy's dtype changes when there are no weights to add",
+        empty="NumPy's dtype changes with no items, and one module has one dtype",
     ),
     lambda x: (np.digitize(x, [-1, 0, 1]), np.digitize(x, [1, 0, -1], right=True)),
     lambda x: (np.histogram(x * 1, 4), np.histogram_bin_edges(x * 1, 3, (0, 1))),

@@ -56,9 +56,19 @@ def test_elimination_pivots_at_a_size_where_it_matters():
 
 def test_one_sort_serves_every_size_and_is_stable():
     order = C.build(C.capture(lambda x: np.argsort(x), C.f64["n"]))
-    for n in (*range(18), 1000, 300_001):
+    for n in (*range(70), 256, 257, 1000, 300_001):
         x = rng.choice([0.0, -0.0, 1.0, -2.0, np.nan, np.inf, 0.5], n)
         assert_same(order(x), np.argsort(x, stable=True))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float32])
+def test_rows_sort_apart_and_their_padding_stays_last(dtype):
+    def orders(x):
+        return np.argsort(x, 0, stable=True), np.argsort(x, 1, stable=True)
+
+    x = rng.integers(-2, 2, (37, 5)).astype(dtype)
+    x[::3] = np.iinfo(dtype).max if x.dtype.kind in "iu" else np.array(np.nan).astype(dtype)
+    assert_same(C.jit(orders)(x), orders(x))
 
 
 def test_an_item_on_the_edge_of_a_bin_is_counted_where_numpy_counts_it():

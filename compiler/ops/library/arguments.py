@@ -9,7 +9,7 @@ by its own name. All other NumPy in this package is staged because an argument i
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,10 @@ from ...ir.sizes import product
 from ...ir.trees import tree_leaves
 from ...ir.types import as_dtype
 from ...ir.value import Value, implements
+from .. import logic
 from ..casts import cast
 from ..checks import as_axes, as_axis, conform, require
+from ..operators import fit_python_int
 from ..shapes import iota
 
 
@@ -39,7 +41,7 @@ def asarray(x: Any, dtype: Any = None) -> Value:
     if isinstance(x, (list, tuple)) and not is_plain(x):
         return stack([asarray(item, dtype) for item in x])
     x = value(x)
-    return cast(x, x.dtype if dtype is None else dtype)
+    return cast(x, x.dtype) if dtype is None else cast(fit_python_int(x, dtype), dtype)
 
 
 def arrays(items: Iterable[Any]) -> list[Value]:
@@ -49,8 +51,7 @@ def arrays(items: Iterable[Any]) -> list[Value]:
 
 def common_dtype(*operands: Any) -> np.dtype:
     """What NumPy promotes these to. Python numbers are weak."""
-    types = [value(x).type for x in operands]
-    return np.result_type(*[t.dtype.type(0).item() if t.weak else t.dtype for t in types])
+    return logic.common_dtype(*[value(x).type for x in operands])
 
 
 def promoted(*operands: Any) -> list[Value]:
@@ -71,7 +72,7 @@ def known(x: Any) -> Any:
 
 
 def choose_from(name: str, given: Any, options: Collection[Any]) -> None:
-    if given not in options:
+    if not isinstance(given, Hashable) or given not in options:
         names = ", ".join(map(repr, options))
         raise UnsupportedError(f"{name}={given!r} is not supported", f"Choose from {names}.")
 
@@ -133,8 +134,8 @@ def merge_last(x: Value, axis: Any) -> tuple[Value, tuple[Size, ...]]:
 @implements(np.stack)
 def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Value:
     if isinstance(arrays, Value):
-        return np.moveaxis(asarray(arrays, dtype), 0, axis)
-    parts = [asarray(part, dtype) for part in arrays]
+        return np.moveaxis(np.concatenate([arrays], dtype=dtype), 0, axis)
+    parts = [asarray(part) for part in arrays]
     if not parts:
         raise ShapeError("need at least one array to stack")
     first = parts[0]
@@ -146,4 +147,5 @@ def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Value:
             raise ShapeError(f"cannot make one array of {first.type} and {part.type}", advice)
     axis = as_axis(axis, first.ndim + 1)
     shape = (*first.shape[:axis], 1, *first.shape[axis:])
-    return np.concatenate([np.reshape(conform(part, first.shape), shape) for part in parts], axis)
+    slices = [np.reshape(conform(part, first.shape), shape) for part in parts]
+    return np.concatenate(slices, axis, dtype=dtype)

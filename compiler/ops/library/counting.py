@@ -17,11 +17,12 @@ from ...ir.op import value
 from ...ir.value import Value, implements
 from ..checks import as_extent, as_size, conform, require
 from ..subscripts import accumulate_at, assign
-from .arguments import asarray, common_dtype, count_up, expect_ndim, is_plain, promoted
+from .arguments import asarray, choose_from, common_dtype, count_up, expect_ndim, is_plain, promoted
 from .creation import linspace, zeros
 from .indexing import integers
+from .merge_sort import precedes
 from .shapes import ravel
-from .sorting import argsort, precedes, searchsorted
+from .sorting import argsort, searchsorted
 
 
 @implements(np.bincount)
@@ -29,9 +30,10 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Value:
     bins = expect_ndim(integers(x), 1, 1)
     require(np.all(bins >= 0), "an item of np.bincount is negative", error="value")
     size = sizes.maximum(as_size(np.max(np.append(bins, -1))) + 1, as_extent(minlength))
-    if weights is None:
-        return accumulate_at(zeros(size, int), bins, 1)
-    return accumulate_at(zeros(size), bins, conform(asarray(weights, float), bins.shape))
+    amounts = asarray(1) if weights is None else conform(asarray(weights, float), bins.shape)
+    if bins.size == 0:  # NumPy then never looks at the weights' dtype
+        return zeros(size, int)
+    return accumulate_at(zeros(size, amounts.dtype), bins, amounts)
 
 
 @implements(np.digitize)
@@ -81,8 +83,13 @@ def histogram(
 
 @implements(np.unique)
 def unique(
-    ar: Any, return_index: Any = False, return_inverse: Any = False, return_counts: Any = False
+    ar: Any,
+    return_index: Any = False,
+    return_inverse: Any = False,
+    return_counts: Any = False,
+    axis: Any = None,
 ) -> Any:
+    choose_from("axis", axis, (None,))
     x = ravel(ar)
     order, i = argsort(x), count_up(x.size)
     ordered = x[order]
@@ -111,13 +118,15 @@ def isin(
 
 @implements(np.union1d)
 def union1d(ar1: Any, ar2: Any) -> Value:
-    return unique(np.concatenate([ravel(ar1), ravel(ar2)], dtype=common_dtype(ar1, ar2)))
+    return unique(np.concatenate([value(ar1), value(ar2)], None))
 
 
 @implements(np.intersect1d)
 def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Value:
-    x = unique(promoted(ar1, ar2)[0])
-    return x[isin(x, ar2)]
+    """An item is in both if it has a twin, once the two sets are sorted together."""
+    sets = [ravel(x) if assume_unique else unique(x) for x in (ar1, ar2)]
+    both = np.sort(np.concatenate(sets))
+    return both[:-1][both[1:] == both[:-1]]
 
 
 @implements(np.setdiff1d)

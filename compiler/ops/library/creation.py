@@ -128,10 +128,6 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     return first + cast(steps, dtype) * (second - first)
 
 
-def _range_dtype(start: Any, stop: Any) -> np.dtype:
-    return common_dtype(start, stop, 1.0)
-
-
 @implements(np.linspace)
 def linspace(
     start: Any,
@@ -142,7 +138,7 @@ def linspace(
     dtype: Any = None,
     axis: Any = 0,
 ) -> Any:
-    num, working = as_extent(num), _range_dtype(start, stop)
+    num, working = as_extent(num), common_dtype(start, stop, 1.0)
     start, stop = asarray(start, working), asarray(stop, working)
     gaps = num - 1 if endpoint else num
     step = (stop - start) / sizes.maximum(gaps, 1)
@@ -153,7 +149,9 @@ def linspace(
     y = np.moveaxis(y, 0, axis)
     if dtype is not None:
         y = asarray(np.floor(y) if as_dtype(dtype).kind in "iu" else y, dtype)
-    return (y, np.where(value(gaps) > 0, step, np.nan)) if retstep else y
+    if not retstep:
+        return y
+    return y, value(np.nan) if sizes.at_most(gaps, 0) else np.where(value(gaps) > 0, step, np.nan)
 
 
 @implements(np.logspace)
@@ -222,7 +220,8 @@ def range_of(key: slice) -> Value:
 def grid(kind: Any, key: Any) -> Any:
     if isinstance(key, slice):
         return range_of(key)
-    lines = [range_of(part) for part in key]
-    lines = [cast(line, common_dtype(*lines)) for line in lines]
+    ends = [x for part in key for x in (part.start, part.stop, part.step) if x is not None]
+    dtype = common_dtype(0, *[abs(x) if isinstance(x, complex) else x for x in ends])
+    lines = [cast(range_of(part), dtype) for part in key]
     grids = meshgrid(*lines, sparse=kind.sparse, indexing="ij")
     return grids if kind.sparse else stack(grids)

@@ -169,15 +169,17 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
 
 
 @implements(np.vectorize.__call__)
-def vectorized(function: np.vectorize, *args: Any) -> Value:
+def vectorized(function: np.vectorize, /, *args: Any, **kwargs: Any) -> Value:
     if function.signature or function.excluded or len(function.otypes or "") > 1:
         advice = "Write a `for` loop that fills an array."
         raise UnsupportedError("np.vectorize is supported from numbers to one number only", advice)
-    operands = np.broadcast_arrays(*arrays(args))
+    operands = np.broadcast_arrays(*arrays([*args, *kwargs.values()]))
     flat, shape, count = [ravel(x) for x in operands], operands[0].shape, operands[0].size
 
     def result(numbers: list[Value]) -> Value:
-        return expect_ndim(value(Hooks.invoke(function.pyfunc, *numbers)), 0, 0)
+        named = dict(zip(kwargs, numbers[len(args) :]))
+        out = Hooks.invoke(function.pyfunc, *numbers[: len(args)], **named)
+        return expect_ndim(value(out), 0, 0)
 
     def step(i: Value, out: Value) -> list[Value]:
         return [assign(out, i, result([weaken(x[i]) for x in flat]))]
@@ -197,7 +199,6 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     others = lines.shape[:-1]
     count = sizes.product(others)
     lines = np.reshape(lines, (count, x.shape[axis]))
-
     expect_items(count, "what np.apply_along_axis walks")
 
     def result(i: Any) -> Value:

@@ -31,13 +31,14 @@ from .arguments import (
     replaced,
 )
 from .creation import array, full, range_of, zeros
+from .indexing import integers
 from .shapes import atleast_1d, atleast_2d, atleast_3d, ravel
 
 
 def _join(parts: list[Value], axis: int, dtype: Any = None) -> Value:
     if not parts:
         raise ShapeError("need at least one array to concatenate")
-    return np.concatenate([asarray(part, dtype) for part in parts], axis)
+    return np.concatenate(parts, axis, dtype=dtype)
 
 
 @implements(np.vstack)
@@ -92,9 +93,10 @@ def join_key(kind: Any, key: Any) -> Value:
     if any(isinstance(item, str) for item in key):
         raise UnsupportedError("a string in np.r_ or np.c_ is not supported", "Use np.concatenate.")
     parts = [range_of(item) if isinstance(item, slice) else value(item) for item in key]
+    parts = [asarray(part, common_dtype(*parts)) for part in parts]
     if kind is np.c_:
-        return _join([_as_columns(part) for part in parts], -1, common_dtype(*parts))
-    return _join([atleast_1d(part) for part in parts], 0, common_dtype(*parts))
+        return _join([_as_columns(part) for part in parts], -1)
+    return _join([atleast_1d(part) for part in parts], 0)
 
 
 @implements(np.append)
@@ -179,8 +181,7 @@ def resize(a: Any, new_shape: Any) -> Value:
 def _positions(obj: Any, n: Any, limit: Any) -> Value:
     """Indices into an axis of size `n`, counted from its start, and checked to be below `limit`."""
     at = count_up(n)[obj] if isinstance(obj, slice) else asarray(obj)
-    at = np.flatnonzero(at) if at.dtype.kind == "b" else at
-    at = asarray(at, int) if at.size == 0 else at + np.int64(0)
+    at = np.flatnonzero(at) if at.dtype.kind == "b" else integers(at)
     problem = "an index is out of bounds for an axis of size {}"
     require(np.all((at >= -n) & (at < limit)), problem, n, error="index")
     return np.where(at < 0, at + n, at)
@@ -193,7 +194,8 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Value:
     if isinstance(obj, slice) or value(obj).ndim:
         if is_plain(obj) and isinstance(n, int):  # so that the size stays known
             return along(x, axis, np.delete(np.arange(n), obj))
-        return along(x, axis, assign(full(n, True), obj, False))
+        key = list(obj) if isinstance(obj, tuple) else obj
+        return along(x, axis, assign(full(n, True), key, False))
     i = count_up(sizes.maximum(n - 1, 0))
     return along(x, axis, i + (i >= _positions(obj, n, n)))
 

@@ -73,26 +73,3 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Value:
     if not gaps:
         return compare()[0]
     return branch(value(sum(gap * gap for gap in gaps)) == 0, compare, lambda: [False])[0]
-
-
-@implements(np.isscalar)
-def isscalar(element: Any) -> bool:
-    return value(element).ndim == 0 if isinstance(element, Value) else np.isscalar(element)
-
-
-@implements(np.iscomplexobj)
-def iscomplexobj(x: Any) -> bool:
-    return value(x).dtype.kind == "c"
-
-
-@implements(np.isrealobj)
-def isrealobj(x: Any) -> bool:
-    return not iscomplexobj(x)
-
-
-@implements(np.result_type)
-def result_type(*arrays_and_dtypes: Any) -> np.dtype:
-    staged = [x for x in arrays_and_dtypes if isinstance(x, Value)]
-    others = [x for x in arrays_and_dtypes if not isinstance(x, Value)]
-    stand_ins = [x.dtype.type(0).item() if x.type.weak else x.dtype for x in staged]
-    return np.result_type(*stand_ins, *others)

@@ -138,6 +138,9 @@ def _slope(y: Value, spacing: Value, edge_order: int) -> Value:
         h = diff(conform(inexact(spacing), (n,)))
         before, after, chords = h[HEAD], h[TAIL], diff(y) / h
         inner = (after * chords[..., HEAD] + before * chords[..., TAIL]) / (before + after)
+        # With even steps NumPy never reads the middle point, so a NaN there does no harm.
+        unread = np.all(h[TAIL] == h[HEAD]) & ~np.isfinite(conform(y[..., 1:-1], inner.shape))
+        inner = np.where(unread, (y[..., 2:] - y[..., :-2]) / (before + after), inner)
     else:
         chords, inner = diff(y) / spacing, (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
     first, last = chords[..., :1], chords[..., -1:]
@@ -189,10 +192,11 @@ def interp(
     i = np.maximum(j - 1, 0)
     x0, x1, y0, y1 = xp[i], xp[j], fp[i], fp[j]
     slope = (y1 - y0) / np.where(x1 == x0, 1, x1 - x0)
-    # From the nearer end, so that the table's own points come out exactly.
-    y = np.where(inside == x1, y1 + slope * (inside - x1), y0 + slope * (inside - x0))
+    # From the right end at that end, so that the table's own points come out exactly.
+    from_right = (inside == x1) | np.isinf(x0)
+    y = np.where(from_right, y1, y0) + slope * (inside - np.where(from_right, x1, x0))
     # An infinity in the table spoils the slope, but not the points beside it.
     spare = np.where(inside == x1, y1, np.where((inside == x0) | (y0 == y1), y0, y0 + y1))
-    y = np.where(np.isfinite(slope) | np.isnan(x), y, spare)
+    y = np.where(np.isfinite(slope) & np.isfinite(inside) | np.isnan(x), y, spare)
     y = np.where(below, fp[0] if left is None else left, y)
     return np.where(above, fp[-1] if right is None else right, y)

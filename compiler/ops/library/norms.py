@@ -1,39 +1,85 @@
 """The norms of vectors and matrices.
 
-np.linalg.norm(x)   is   np.sqrt(np.sum(x * x))
+    np.linalg.norm(x, 1)   is   np.sum(abs(x))
+
+Each is a cone, and like `abs` has slope 0 at its tip. It has no curvature there: a second
+derivative is NaN, because a 0 would give `norm(x) ** 2` a wrong one in silence.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...errors import ShapeError, UnsupportedError
+from ...ir.op import Op
+from ...ir.types import Tensor
 from ...ir.value import Value, implements
 from ..casts import cast
 from ..checks import as_axes
+from ..elementwise import SIGNED
+from ..reductions import Axes, keep_axes, show_axes, sum_
 from .arguments import choose_from, expect_ndim, inexact, known
 
 
-def _of_vectors(x: Value, order: Any, axes: tuple[int, ...], keepdims: Any) -> Value:
+def along_the_unit_vector(g: Value, z: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
+    """x / z, and 0 where z is 0"""
+    g, z = keep_axes(g, x, axis), keep_axes(z, x, axis)
+    divisor = np.where(z == 0, 1, z)
+    is_away = np.sqrt(z / divisor)  # 1, or else a 0 whose own slope is not finite
+    return g * is_away / divisor * x
+
+
+def _length(x: Any, axis: Axes, keepdims: bool) -> Any:
+    return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
+
+
+def _show_length(_: Any, types: Sequence[Tensor], x: str, axis: Axes, keepdims: bool) -> str:
+    return f"np.linalg.vector_norm({x}{show_axes(types[0], axis, keepdims)})"
+
+
+# The usual norm is a primitive, since the slope of its square root is not finite at the tip.
+length = Op(
+    "norm",
+    infer=sum_.infer,
+    evaluate=_length,
+    show=_show_length,
+    derivative=(along_the_unit_vector,),
+    lower=_length,
+    samples=[(lambda x: np.linalg.norm(x, axis=1) * np.linalg.norm(x), SIGNED)],
+)
+
+
+def root(total: Value, take: Callable[[Value], Value] = np.sqrt) -> Value:
+    """The root of any other sum of powers. At the tip, `total ** 1.5` has the slopes wanted."""
+    at_tip = total == 0
+    return np.where(at_tip, total**1.5, take(np.where(at_tip, 1, total)))
+
+
+def _of_order(x: Value, p: Any, axes: Axes, keepdims: Any) -> Value:
+    total = np.sum(abs(x) ** p, axes, keepdims=keepdims)
+    return np.where((total == 0) & (p < 0), np.inf, root(total, lambda t: t ** (1 / p)))
+
+
+def _of_vectors(x: Value, order: Any, axes: Axes, keepdims: Any) -> Value:
     order = known(order)
     if isinstance(order, str):
         raise ShapeError(f"a vector has no norm of order {order!r}")
     if not isinstance(order, Value):
         if order == 2:
-            return np.sqrt(np.sum(x * x, axes, keepdims=keepdims))
+            return length(x, axis=tuple(sorted(axes)), keepdims=bool(keepdims))
         if order == np.inf:
             return np.max(abs(x), axes, keepdims=keepdims, initial=0)
         if order == -np.inf:
             return np.min(abs(x), axes, keepdims=keepdims)
         if order in (0, 1):
             return cast(np.sum(abs(x) if order else x != 0, axes, keepdims=keepdims), x.dtype)
-        return cast(np.sum(abs(x) ** order, axes, keepdims=keepdims) ** (1 / order), x.dtype)
+        return cast(_of_order(x, order, axes, keepdims), x.dtype)
     # An order that comes at run time may be any of those above.
     special = np.isinf(order) | (order == 0)
-    p = cast(np.where(special, 1, order), x.dtype)
-    out = np.sum(abs(x) ** p, axes, keepdims=keepdims) ** (1 / p)
+    out = _of_order(x, cast(np.where(special, 1, order), x.dtype), axes, keepdims)
     smallest = np.min(abs(x), axes, keepdims=keepdims, initial=np.inf)
     out = np.where(order == -np.inf, smallest, out)
     for each in (0, np.inf):

@@ -85,7 +85,7 @@ def vander(x: Any, N: Any = None, increasing: Any = False) -> Value:
 @implements(np.polyfit)
 def polyfit(x: Any, y: Any, deg: Any, *, w: Any = None) -> Value:
     x, y = expect_ndim(asarray(x, float), 1, 1), expect_ndim(asarray(y, float), 1, 2)
-    terms = operator.index(deg) + 1
+    terms = operator.index(value(as_extent(deg))) + 1
     problem = f"cannot fit {terms} coefficients to {{}} points"
     require(value(x.size) >= terms, problem, x.size, error="linalg")
     y = conform(y, (x.size, *y.shape[1:]))

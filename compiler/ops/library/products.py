@@ -15,7 +15,7 @@ from ...errors import ShapeError
 from ...ir.op import value
 from ...ir.value import Value, implements
 from ..casts import cast
-from ..checks import as_axes, as_axis, conform, require
+from ..checks import as_axes, as_items, conform, require
 from .arguments import arrays, asarray, expect_ndim, promoted, stack
 from .creation import array
 from .einsum import Term, contract
@@ -49,7 +49,7 @@ def outer(a: Any, b: Any) -> Value:
 @implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Value:
     a, b = promoted(a, b)
-    if not isinstance(axes, (list, tuple)):
+    if len(as_items(axes)) != 2:
         axes = range(-operator.index(axes), 0), range(operator.index(axes))
     of_a, of_b = as_axes(axes[0], a.ndim), as_axes(axes[1], b.ndim)
     if len(of_a) != len(of_b):
@@ -99,13 +99,12 @@ def kron(a: Any, b: Any) -> Value:
     return np.reshape(blocks, [n * m for n, m in zip(a.shape, b.shape)])
 
 
-def _components(x: Value, axis: Any) -> list[Any]:
+def _components(x: Value, axis: Any) -> list[Value]:
     x = np.moveaxis(x, axis, 0)
-    if x.shape[0] == 2:
-        return [x[0], x[1], x.dtype.type(0)]
     n = x.shape[0]
-    require(value(n) == 3, "np.cross takes vectors of 3 items, not {}", n, error="shape")
-    return [x[0], x[1], x[2]]
+    if n != 2:
+        require(value(n) == 3, "np.cross takes vectors of 3 items, not {}", n, error="shape")
+    return [x[i] for i in range(2 if n == 2 else 3)]
 
 
 @implements(np.cross, np.linalg.cross)
@@ -116,6 +115,10 @@ def cross(
         axisa = axisb = axisc = axis
     a, b = promoted(a, b)
     u, v = _components(a, axisa), _components(b, axisb)
-    if a.shape[as_axis(axisa, a.ndim)] == b.shape[as_axis(axisb, b.ndim)] == 2:
-        return u[0] * v[1] - u[1] * v[0]
-    return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
+
+    def term(i: int, j: int) -> Any:
+        return u[i] * v[j] if i < len(u) and j < len(v) else 0
+
+    if len(u) == len(v) == 2:
+        return term(0, 1) - term(1, 0)
+    return stack([term(i, j) - term(j, i) for i, j in ((1, 2), (2, 0), (0, 1))], axisc)

@@ -85,7 +85,7 @@ def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Value
 @implements(math.dist)
 def dist(p: Any, q: Any, /) -> Value:
     p = _reals(p)
-    return weaken(np.linalg.norm(p - conform(_reals(q), p.shape)))
+    return weaken(np.hypot.reduce(p - conform(_reals(q), p.shape)))
 
 
 @implements(math.prod)

@@ -43,10 +43,11 @@ def _beside(x: Value, q: Value, method: str, skip_nans: bool) -> tuple[Value, Va
     if x.dtype.kind == "f":  # a NaN after the last item is the answer where there is none
         ordered = np.concatenate([ordered, full((*rows, 1), np.nan, x.dtype)], -1)
         count = np.sum(~np.isnan(x), -1, keepdims=True)
-    position = METHODS[method](np.maximum(count - 1, 0) * np.ravel(asarray(q, float)))
-    low = cast(np.floor(position), np.dtype(int))
+    levels, last = np.ravel(inexact(q)), np.maximum(count - 1, 0)
+    position = METHODS[method](cast(last, levels.dtype) * levels)
+    low = np.minimum(cast(np.floor(position), int), last)
     # At a whole position the upper item has no weight, but it gives the slope in `q`.
-    high = np.minimum(low + 1, np.maximum(count - 1, 0))
+    high = np.minimum(low + 1, last)
     ends = [i if skip_nans else np.where(count < n, n, i) for i in (low, high)]
     below, above = (np.take_along_axis(ordered, i, -1) for i in ends)
     return below, above, position - low
@@ -66,7 +67,8 @@ def _quantile(
     levels = np.asarray(q) if is_plain(q) else asarray(q)
     ok = np.all((levels >= 0) & (levels <= scale))
     require(ok, f"a quantile is outside 0 to {scale}", error="value")
-    blends, q = method in ("linear", "midpoint"), value(q) if scale == 1 else value(q) / scale
+    q = value(q) if scale == 1 else value(q) / scale
+    blends = method == "midpoint" or (method == "linear" and q.dtype.kind == "f")
     x, kept = merge_last(asarray(a, common_dtype(asarray(a), q, 1.0) if blends else None), axis)
     if not skip_nans:
         expect_items(x.shape[-1], "the sample of a quantile")

@@ -15,7 +15,7 @@ from ...ir.structured import repeat
 from ...ir.value import Value, implements
 from ..casts import cast, stop_gradient
 from ..checks import as_extent
-from .arguments import choose_from, expect_ndim, finite, inexact, promoted
+from .arguments import asarray, choose_from, expect_ndim, finite, inexact, promoted
 from .diagonals import eye, tri
 from .linalg import square
 
@@ -27,7 +27,8 @@ def _matrix(a: Any, check_finite: Any) -> Value:
 
 
 def _operand(x: Any, check_finite: Any) -> Value:
-    x = expect_ndim(inexact(x), 1, 2)
+    x = expect_ndim(asarray(x), 1, 2)
+    x = cast(x, np.promote_types(x.dtype, np.float32))  # as SciPy picks its LAPACK routine
     return finite(x) if check_finite else x
 
 

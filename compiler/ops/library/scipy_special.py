@@ -1,6 +1,6 @@
 """The functions of `scipy.special` that models use, for those who have imported it.
 
-logsumexp(x)   is   top + np.log(np.sum(np.exp(x - top))),   with top = np.max(x)
+xlogy(x, y)   is   x * np.log(y),   and 0 where x is 0
 """
 
 from __future__ import annotations
@@ -13,46 +13,24 @@ import numpy as np
 
 from ...ir.op import value
 from ...ir.value import Value, implements
-from ..casts import stop_gradient
 from ..transcendental import erf
+from . import exponentials
 from . import special_functions as functions
 from .arguments import asarray, common_dtype, inexact
 from .ufuncs import ufunc
-
-
-def _top(x: Value, axis: Any) -> Value:
-    """A shift that keeps `exp` from overflowing. It cancels, so it needs no gradient."""
-    return np.max(stop_gradient(x), axis, keepdims=True, initial=-np.inf)
 
 
 def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
 ) -> Any:
     x = np.atleast_1d(inexact(a) if b is None else asarray(a, common_dtype(a, b, 1.0)))
-    if b is not None:
-        x = np.where(value(b) == 0, -np.inf, x)
-    top = _top(x, axis)
-    top = np.where(np.isfinite(top), top, 0)
-    total = np.sum(np.exp(x - top) if b is None else b * np.exp(x - top), axis, keepdims=keepdims)
-    out = np.log(abs(total) if return_sign else total) + np.reshape(top, total.shape)
+    total, top = exponentials.scaled_sum(x, axis, keepdims, None if b is None else value(b))
+    out = np.log(abs(total) if return_sign else total) + top
     return (out, np.sign(total)) if return_sign else out
 
 
 def _as_exp_takes(x: Any) -> Value:
     return asarray(x, np.result_type(value(x).dtype, np.float16))
-
-
-def softmax(x: Any, axis: Any = None) -> Value:
-    x = _as_exp_takes(x)
-    e = np.exp(x - _top(x, axis))
-    return e / np.sum(e, axis, keepdims=True)
-
-
-def log_softmax(x: Any, axis: Any = None) -> Value:
-    x = _as_exp_takes(x)
-    top = _top(x, axis)
-    shifted = x - np.where(np.isfinite(top), top, 0)
-    return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
 
 
 def _times_log(x: Value, y: Value, log: Callable[[Value], Value]) -> Value:
@@ -67,8 +45,11 @@ def entr(x: Value) -> Value:
 
 def rel_entr(x: Value, y: Value) -> Value:
     usual = (x > 0) & (y > 0) | np.isnan(x) | np.isnan(y)
-    ratio = np.where(usual, x, 1) / np.where(usual, y, 1)
-    return np.where(usual | (x == 0) & (y >= 0), x * np.log(ratio), np.inf)
+    top, bottom = np.where(usual, x, 1), np.where(usual, y, 1)
+    gap = np.log(top) - np.log(bottom)
+    near = abs(gap) < 1  # there the difference loses digits, and far from there the ratio overflows
+    gap = np.where(near, np.log(np.where(near, top, 1) / np.where(near, bottom, 1)), gap)
+    return np.where(usual | (x == 0) & (y >= 0), x * gap, np.inf)
 
 
 def huber(delta: Value, r: Value) -> Value:
@@ -76,18 +57,14 @@ def huber(delta: Value, r: Value) -> Value:
     return np.where(delta < 0, np.inf, loss)
 
 
-def betaln(a: Value, b: Value) -> Value:
-    return functions.gammaln(a) + functions.gammaln(b) - functions.gammaln(a + b)
-
-
 def beta(a: Value, b: Value) -> Value:
     signs = [np.sign(functions.gamma(np.minimum(x, 1))) for x in (a, b, a + b)]
-    return signs[0] * signs[1] * signs[2] * np.exp(betaln(a, b))
+    return signs[0] * signs[1] * signs[2] * np.exp(functions.betaln(a, b))
 
 
 def factorial(n: Any) -> Value:
-    n = inexact(n)
-    return np.where(n < 0, 0, _in_float64(functions.gamma)(np.where(n < 0, 0, n) + 1))
+    n = asarray(n, float)
+    return np.where(n < 0, 0, functions.gamma(np.where(n < 0, 0, n) + 1))
 
 
 def _in_float64(formula: Callable[..., Value]) -> Callable[..., Value]:
@@ -108,7 +85,7 @@ UFUNCS: dict[str, Callable[..., Value]] = {
     "rel_entr": rel_entr,
     "huber": huber,
     "beta": _in_float64(beta),
-    "betaln": _in_float64(betaln),
+    "betaln": _in_float64(functions.betaln),
     "erfc": _in_float64(functions.erfc),
     "erfcx": _in_float64(functions.erfcx),
     "erfinv": _in_float64(functions.erfinv),
@@ -122,8 +99,8 @@ UFUNCS: dict[str, Callable[..., Value]] = {
 OTHERS: dict[str, Callable[..., Any]] = {
     "factorial": factorial,
     "logsumexp": logsumexp,
-    "softmax": softmax,
-    "log_softmax": log_softmax,
+    "softmax": lambda x, axis=None: exponentials.softmax(_as_exp_takes(x), axis),
+    "log_softmax": lambda x, axis=None: exponentials.log_softmax(_as_exp_takes(x), axis),
     "softplus": lambda x: np.logaddexp(0, asarray(x)),
 }
 

@@ -89,16 +89,31 @@ def _sin_pi(x: Value) -> Value:
     return np.sin(np.pi * (x - np.rint(x)))
 
 
+def _stirling(z: Value) -> Value:
+    """What Stirling's formula for `gammaln(z)` leaves out, for `z >= SHIFT`."""
+    coefficients = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)]
+    return np.polyval(coefficients[::-1], 1 / (z * z)) / z
+
+
 def gammaln(x: Value) -> Value:
     y = np.where(x > 0, x, 1 - x)
     low = np.where(y < SHIFT, y, 1)
     z = np.where(y < SHIFT, y + SHIFT, y)
-    coefficients = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)]
-    series = np.polyval(coefficients[::-1], 1 / (z * z)) / z
-    out = (z - 0.5) * (np.log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + series
+    out = (z - 0.5) * (np.log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + _stirling(z)
     out = out - np.where(y < SHIFT, np.log(math.prod(low + k for k in range(SHIFT))), 0)
     reflected = np.log(np.pi / abs(_sin_pi(np.where(x > 0, 0.5, x)))) - out
     return np.where(np.isinf(x), x, np.where(x > 0, out, reflected))
+
+
+def betaln(a: Value, b: Value) -> Value:
+    low, high = np.where(a < b, a, b), np.where(a < b, b, a)
+    # For a large `high`, gammaln(high) and gammaln(high + low) nearly cancel, so Stirling's formula
+    # is subtracted term by term.
+    is_far = (high >= SHIFT) & (low > 0) & np.isfinite(high)
+    z, step = np.where(is_far, high, SHIFT), np.where(is_far, low, 0)
+    far = step * (1 - np.log(z + step)) - (z - 0.5) * np.log1p(step / z)
+    far = far + _stirling(z) - _stirling(z + step)
+    return gammaln(low) + np.where(is_far, far, gammaln(high) - gammaln(a + b))
 
 
 def gamma(x: Value) -> Value:
@@ -116,7 +131,7 @@ def digamma(x: Value) -> Value:
     z = y + SHIFT
     coefficients = [b / (2 * k) for k, b in enumerate(BERNOULLI, 1)]
     series = np.polyval(coefficients[::-1], 1 / (z * z)) / (z * z)
-    out = np.log(z) - 0.5 / z - series - sum(1 / (y + k) for k in range(SHIFT))
+    out = np.log(z) - 0.5 / z - series - sum((1 / (y + k) for k in range(1, SHIFT)), 1 / y)
     turn = np.where(x >= 0, 0.25, x - np.rint(x))
     reflected = np.where(turn == 0, np.nan, out - np.pi / np.tan(np.pi * turn))
     return np.where(x >= 0, out, reflected)

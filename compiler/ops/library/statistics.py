@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ArgumentError, ShapeError
+from ...errors import ArgumentError, DTypeError, ShapeError
 from ...ir import sizes
 from ...ir.op import value
 from ...ir.types import INT
 from ...ir.value import Value, implements
-from ..casts import cast
+from ..casts import cast, weaken
 from ..checks import as_axes, as_size, conform, require
 from .arguments import asarray, common_dtype, expect_ndim, inexact, known
+from .norms import root
 from .shapes import atleast_2d, squeeze
 
 
@@ -62,19 +63,20 @@ def var(
     if correction is not None and known(ddof) != 0:
         raise ArgumentError("`ddof` and `correction` are two names for one thing; give one")
     ddof = known(ddof if correction is None else correction)
-    x = inexact(a) if dtype is None else asarray(a, dtype)
-    centred = x - mean(x, axis, keepdims=True, where=where)
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise DTypeError(f"cannot take a variance in {np.dtype(dtype)}", "Give a float dtype.")
+    centre = mean(a, axis, dtype, keepdims=True, where=where)
+    centred = asarray(a) - centre
     if where is not True:  # before the square, whose slope would be NaN at a NaN
         centred = np.where(where, centred, 0)
-    total, count = _total(centred * centred, axis, keepdims, where)
+    total, count = _total(cast(centred * centred, centre.dtype), axis, keepdims, where)
     if isinstance(ddof, Value) or ddof != 0:
-        count = count - ddof
-        count = _at_least_zero(count, x.dtype)
-    return cast(total / count, x.dtype)
+        count = _at_least_zero(count - weaken(ddof), centre.dtype)
+    return cast(total / count, centre.dtype)
 
 
 def _root_of(variance: Callable[..., Value]) -> Callable[..., Value]:
-    return functools.wraps(variance)(lambda *args, **kwargs: np.sqrt(variance(*args, **kwargs)))
+    return functools.wraps(variance)(lambda *args, **kwargs: root(variance(*args, **kwargs)))
 
 
 implements(np.std, method="std")(_root_of(var))
@@ -131,7 +133,7 @@ def cov(
     ddof = (0 if bias else 1) if ddof is None else ddof
     if fweights is None and aweights is None:
         weighted = centred = x - mean(x, 1, keepdims=True)
-        freedom = value(x.shape[1]) - ddof
+        freedom = value(x.shape[1]) - weaken(ddof)
     else:
         f, a = (asarray(1 if w is None else w, x.dtype) for w in (fweights, aweights))
         require(np.all((f >= 0) & (a >= 0)), "a weight of np.cov is negative", error="value")

@@ -17,11 +17,12 @@ from ...ir.structured import branch, repeat
 from ...ir.value import FUNCTIONS, Value, implements
 from ..casts import cast
 from ..checks import as_axis, require
-from ..subscripts import assign
+from ..subscripts import accumulate_at, assign
 from . import ufuncs  # noqa: F401  (so that BINARY has those too)
 from .arguments import (
     along,
     asarray,
+    common_dtype,
     count_up,
     expect_items,
     expect_ndim,
@@ -47,8 +48,8 @@ REDUCTIONS: dict[np.ufunc, Any] = {
     np.multiply: np.prod,
     np.maximum: np.max,
     np.minimum: np.min,
-    np.logical_and: np.all,
-    np.logical_or: np.any,
+    np.logical_and: np.prod,  # these two work on booleans
+    np.logical_or: np.sum,
 }
 
 
@@ -69,9 +70,13 @@ def reduce(
 ) -> Value:
     x = _working(ufunc, asarray(array), dtype)
     axis = None if x.ndim == 0 else axis
-    if ufunc in REDUCTIONS and initial is None and where is True:
-        return cast(REDUCTIONS[ufunc](x, axis, keepdims=keepdims), x.dtype)
-    initial = ufunc.identity if initial is None else initial
+    initial = None if initial is None else asarray(initial, x.dtype)
+    if ufunc in REDUCTIONS:
+        return cast(
+            REDUCTIONS[ufunc](x, axis, keepdims=keepdims, initial=initial, where=where), x.dtype
+        )
+    if initial is None and ufunc.identity is not None:
+        initial = cast(ufunc.identity, x.dtype)
     items, kept = merge_last(x, axis)
     mask = None if where is True else merge_last(np.broadcast_to(asarray(where), x.shape), axis)[0]
     n = items.shape[-1]
@@ -79,7 +84,7 @@ def reduce(
         expect_items(0 if mask is not None else n, f"what np.{ufunc.__name__} reduces")
         skip, start = 1, items[..., 0]
     else:
-        skip, start = 0, full(items.shape[:-1], asarray(initial).astype(x.dtype))
+        skip, start = 0, full(items.shape[:-1], initial)
 
     def step(i: Value, total: Value) -> list[Value]:
         combined = ufunc(total, items[..., i + skip])
@@ -124,14 +129,25 @@ def outer(ufunc: np.ufunc, A: Any, B: Any, /, **kwargs: Any) -> Value:
     return ufunc(np.reshape(a, a.shape + (1,) * b.ndim), b, **kwargs)
 
 
+def _adds_as_it_stores(a: Value, b: Value) -> bool:
+    """Whether casting `b` first changes no sum. Integers wrap the same before and after."""
+    common = common_dtype(a, b)
+    if a.dtype.kind == "f" and b.constant is not None:
+        return bool(cast(b, a.dtype).constant == b.constant)
+    return common == a.dtype or (common.kind in "iu" and a.dtype.kind in "iu")
+
+
 def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> Value:
     """What `a` holds after `a[i] = ufunc(a[i], b)` for each index in turn, repeated ones too.
 
     The front end makes the assignment, since only it knows which names share that array.
     """
-    a = asarray(a)
+    a, b = asarray(a), asarray(b)
+    if ufunc in (np.add, np.subtract) and _adds_as_it_stores(a, b):
+        b = cast(b, a.dtype)
+        return accumulate_at(a, indices, b if ufunc is np.add else -b)
     places = np.reshape(count_up(a.size), a.shape)[indices]
-    operands = ravel(np.broadcast_to(asarray(b), places.shape))
+    operands = ravel(np.broadcast_to(b, places.shape))
     places = ravel(places)
 
     def step(i: Value, flat: Value) -> list[Value]:

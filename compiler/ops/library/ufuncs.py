@@ -88,8 +88,7 @@ def quotient_and_remainder(x: Value, y: Value) -> tuple[Value, Value]:
 
 @ufunc(np.modf)
 def modf(x: Value) -> tuple[Value, Value]:
-    whole = np.trunc(x)
-    return np.where(np.isinf(x), 0, x - whole), whole
+    return np.fmod(np.where(np.isinf(x), np.sign(x), x), 1), np.trunc(x)
 
 
 @ufunc(np.fmax)
@@ -143,7 +142,7 @@ def gcd(x: Value, y: Value) -> Value:
         a, b = np.where(b == 0, a, b), a % b
         return np.any(b), a, b
 
-    return repeat_while(True, np.broadcast_arrays(abs(x), abs(y)), euclid)[0]
+    return abs(repeat_while(True, np.broadcast_arrays(x, y), euclid)[0])
 
 
 @ufunc(np.lcm)
