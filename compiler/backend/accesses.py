@@ -13,15 +13,15 @@ A lane that is switched off touches no memory.
 
 from __future__ import annotations
 
-from compiler.backend.arithmetic import below, combine, memory_type
+from compiler.backend.arithmetic import below, combine, from_memory, memory_type, to_memory
 from compiler.backend.emitter import Emitter
+from compiler.backend.failures import TOO_MANY_BITS, Problem
 from compiler.backend.ssa import I1, I8, I32, I64, VOID, Value, select
+from compiler.backend.target import CACHE_LINE
 from compiler.ir.nodes import Binding, type_of
 from compiler.ir.polynomials import Size, leaves_of
 from compiler.lowering.access import indices_of, offset_of, split_offset
 from compiler.lowering.vectors import MAX_SHUFFLED_STRIDE
-
-CACHE_LINE = 64
 
 
 def load(e: Emitter, binding: Binding) -> Value:
@@ -50,7 +50,7 @@ def _check(e: Emitter, binding: Binding) -> None:
     shape = type_of(binding.operands[0]).shape
     for axis, (index, extent) in enumerate(zip(indices_of(binding), shape)):
         limit = e.size(extent)
-        position, limits = e.together([e.size(index, "value"), limit])
+        position, limits = e.together([e.size(index, TOO_MANY_BITS), limit])
         bad = below(position, limits) ^ 1
         if position.type.lanes > 1 and e.lanes.mask is not None:
             bad &= e.lanes.mask
@@ -59,7 +59,7 @@ def _check(e: Emitter, binding: Binding) -> None:
                 position = e.f.call(I64, "@llvm.vector.reduce.umax", select(bad, position, 0))
             problem = f"index {{}} is out of bounds for axis {axis} with size {{}}"
             advice = "A kernel's indices never wrap. Guard with `if_then_else`."
-            e.fail("index", f"{problem}\n{advice}", position, limit)
+            e.fail(Problem("index", f"{problem}\n{advice}"), position, limit)
 
 
 class Access:
@@ -98,17 +98,11 @@ class Access:
             self.offsets = e.size(offset)
 
     def read(self) -> Value:
-        value = self._read()
-        return value.ne(0) if self.dtype.kind == "b" else value
+        return from_memory(self._read(), self.dtype)
 
     def _read(self) -> Value:
-        f, start, stride, live, count = (
-            self.f,
-            self.start,
-            self.stride,
-            self.live,
-            self.e.lanes.count,
-        )
+        f, start, stride, live = self.f, self.start, self.stride, self.live
+        count = self.e.lanes.count
         zeros = f.constant(start.pointee.times(count), 0)
         if self.offsets is None and stride == 0:
             return start.load()
@@ -132,11 +126,8 @@ class Access:
 
     def write(self, value: Value) -> None:
         f, start, stride, live = self.f, self.start, self.stride, self.live
-        if self.dtype.kind == "b":
-            value = value.cast("zext", start.pointee)
-        if value.type.lanes == 1 or (
-            self.offsets is None and stride == 1 and live == value.type.lanes
-        ):
+        value, count = to_memory(value), value.type.lanes
+        if count == 1 or (self.offsets is None and stride == 1 and live == count):
             start.store(value)
         elif self.offsets is not None or (live is None and stride != 1):
             f.call(VOID, "@llvm.masked.scatter", value, self._addresses(), self._mask())

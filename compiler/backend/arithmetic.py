@@ -11,10 +11,26 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from compiler.backend.ssa import F32, F64, I1, I32, I64, Function, Type, Value, intrinsic, select
+from compiler.backend.maths import ROUNDINGS
+from compiler.backend.ssa import (
+    F32,
+    F64,
+    I1,
+    I8,
+    I32,
+    I64,
+    PTR,
+    Function,
+    Type,
+    Value,
+    intrinsic,
+    select,
+)
+from compiler.ir.types import TAPE
 
 Rule = Callable[..., Value]
 _INT128 = Type("i128")
@@ -27,7 +43,21 @@ def register_type(dtype: np.dtype) -> Type:
 
 
 def memory_type(dtype: np.dtype) -> Type:
-    return Type("i8") if dtype.kind == "b" else register_type(dtype)
+    return I8 if dtype.kind == "b" else register_type(dtype)
+
+
+def type_in_register(type_: Any) -> Type:
+    """An array or a tape is known by its address."""
+    return PTR if type_ == TAPE or type_.shape else register_type(type_.dtype)
+
+
+def to_memory(value: Value) -> Value:
+    """A bool is a bit in a register, and a byte in memory."""
+    return value.cast("zext", I8) if value.type.element == "i1" else value
+
+
+def from_memory(value: Value, dtype: np.dtype) -> Value:
+    return value.ne(0) if dtype.kind == "b" else value
 
 
 def number(f: Function, value: float, dtype: np.dtype, lanes: int = 1) -> Value:
@@ -135,7 +165,6 @@ _ANY: dict[str, Rule] = {
     "logical_or": lambda x, y: _truth(x) | _truth(y),
     "logical_not": lambda x: _truth(x) ^ 1,
     "where": lambda test, x, y: select(_truth(test), x, y),
-    "stop_gradient": _same,
 }
 _FLOAT: dict[str, Rule] = _ANY | {
     "divide": operator.truediv,
@@ -160,7 +189,7 @@ _INTEGER: dict[str, Rule] = _ANY | {
     "isnan": _always(False),
     "isinf": _always(False),
     "isfinite": _always(True),
-    **dict.fromkeys(("floor", "ceil", "rint", "trunc"), _same),
+    **dict.fromkeys(ROUNDINGS, _same),
 }
 _SIGNED: dict[str, Rule] = _INTEGER | {
     "floor_divide": lambda x, y: floor_divmod(x, y)[0],

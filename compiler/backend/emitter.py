@@ -10,10 +10,11 @@ Scalars are spread over the lanes only when they meet a vector.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,9 @@ from compiler.backend.arithmetic import (
     small_power,
     unsigned_divmod,
 )
+from compiler.backend.failures import NO_MEMORY, NO_TAPE, TOO_LARGE, TOO_MANY_BITS, Problem, Site
 from compiler.backend.jit import Routine
+from compiler.backend.overflow import may_overflow
 from compiler.backend.ssa import (
     I1,
     I32,
@@ -45,22 +48,13 @@ from compiler.backend.ssa import (
 from compiler.backend.target import Target
 from compiler.errors import Stack, UnsupportedError
 from compiler.ir.nodes import Atom, Binding, Const, type_of
-from compiler.ir.polynomials import Factor, Opaque, Poly, Size, Symbol, terms_of
+from compiler.ir.polynomials import Factor, Opaque, Poly, Size
 from compiler.ir.sizes import at_most
 
-MAX_SYMBOL = 1 << 48  # no array has a longer axis, unless it is empty
 INLINE_REPEATS = 200  # an `exp` that runs less often is called, and not written out
 MAX_INLINED = 12  # in one function
 MANY_INLINED = 40  # in one program. After each so many, an `exp` must run twice as often.
 _INT64 = np.dtype("int64")
-
-
-class Site(NamedTuple):
-    """A place where the program may fail: an error's name, as in a `check`, or "memory"."""
-
-    error: str
-    message: str
-    stack: Stack
 
 
 @dataclass
@@ -72,7 +66,7 @@ class Unit:
     guarded: bool = False  # each array is allocated on its own
     timed: bool = False
     routines: dict[Routine, None] = field(default_factory=dict)
-    sites: dict[Site, int] = field(default_factory=dict)
+    sites: dict[Site, int] = field(default_factory=dict)  # each with its status
     frame_size: int = 1
     inlined: int = 0  # copies of `exp` and its kind, in the kernels so far
 
@@ -112,32 +106,7 @@ class Rows:
     lanes: Lanes = Lanes()  # of one row
 
 
-def magnitude(size: Size) -> int:
-    """A bound on the absolute value of a size, and of every step in computing it."""
-    total = 0
-    for monomial, coefficient in terms_of(size):
-        term = abs(coefficient)
-        for factor in monomial:
-            term *= max(_magnitude_of(factor), 1)
-        total += term
-    return total
-
-
-def _magnitude_of(factor: Factor) -> int:
-    if isinstance(factor, Symbol):
-        return MAX_SYMBOL
-    if isinstance(factor, Opaque):
-        return max(map(magnitude, factor.args))
-    if factor.low is None or factor.high is None:
-        return (1 << 63) - 1
-    return min(max(magnitude(factor.low), magnitude(factor.high)), (1 << 63) - 1)
-
-
-def may_overflow(size: Size) -> bool:
-    return magnitude(size) >= 1 << 63
-
-
-class Emitter:
+class Emitter(ABC):
     def __init__(self, unit: Unit, name: str, **parameters: Type) -> None:
         self.unit, self.f = unit, unit.function(name, **parameters)
         self.values: MutableMapping[Any, Value] = {}  # of variables and symbols
@@ -154,6 +123,15 @@ class Emitter:
         self.repeats = 1  # about how often the code that is being written runs in one call
         self.inlined = 0  # calls of `exp` and its kind
         self.stack: Stack = ()
+
+    def bindings(self, bindings: Sequence[Binding]) -> None:
+        for binding in bindings:
+            self.at(binding)
+            self.values.update(zip(binding.results, self.binding(binding)))
+
+    @abstractmethod
+    def binding(self, binding: Binding) -> Sequence[Value]:
+        """Writes its code, and gives the values of its results."""
 
     def at(self, binding: Binding) -> None:
         """Says which binding the next instructions are for."""
@@ -212,12 +190,12 @@ class Emitter:
                 return number(self.f, atom.value, dtype)
             value = number(self.f, atom.value, atom.type.dtype)
         else:
-            value = self.size(atom, "value") if isinstance(atom, Poly) else self.leaf(atom)
+            value = self.size(atom, TOO_MANY_BITS) if isinstance(atom, Poly) else self.leaf(atom)
         return value if dtype is None else convert(value, type_of(atom).dtype, dtype)
 
     # Sizes
 
-    def size(self, size: Size, error: str | None = "memory") -> Value:
+    def size(self, size: Size, error: Problem | None = TOO_LARGE) -> Value:
         """Outside kernels an overflow raises that error, unless the size is only an estimate."""
         if not isinstance(size, Poly):
             return number(self.f, size, _INT64)
@@ -235,7 +213,7 @@ class Emitter:
             self.known[size, error] = total
         return self.known[size, error]
 
-    def factor(self, factor: Factor, error: str | None = None) -> Value:
+    def factor(self, factor: Factor, error: Problem | None = None) -> Value:
         if not isinstance(factor, Opaque):
             return self.leaf(factor)
         if (factor, error) not in self.known:
@@ -249,12 +227,12 @@ class Emitter:
             self.known[factor, error] = result
         return self.known[factor, error]
 
-    def exactly(self, opcode: str, x: Value, y: Value, error: str | None) -> Value:
+    def exactly(self, opcode: str, x: Value, y: Value, error: Problem | None) -> Value:
         x, y = self.together([x, y])
         if error is None:
             return x * y if opcode == "mul" else x + y
         pair = self.f.call(Type("{i64, i1}"), f"@llvm.s{opcode}.with.overflow", x, y)
-        self.fail_on_overflow(self.f.emit(I1, f"extractvalue {pair}, 1"), error)
+        self.fail_if(self.f.emit(I1, f"extractvalue {pair}, 1"), error)
         return self.f.emit(I64, f"extractvalue {pair}, 0")
 
     def bytes_of(self, type_: Any) -> Value:
@@ -272,27 +250,23 @@ class Emitter:
 
     # Failing
 
-    def fail_if(self, bad: Value, error: str, message: str, *numbers: Value) -> None:
-        with self.f.when(bad, rarely=True):
-            self.fail(error, message, *numbers)
-
-    def fail(self, error: str, message: str, *numbers: Value) -> None:
+    def status_for(self, problem: Problem) -> int:
         sites, self.may_fail = self.unit.sites, True
-        site = sites.setdefault(Site(error, message, self.stack), len(sites) + 1)
-        claim = f"cmpxchg {self.state.field('site')}, i64 0, i64 {site} seq_cst seq_cst"
-        pair = self.f.emit(Type("{i64, i1}"), claim)  # two threads may fail at once
-        with self.f.when(self.f.emit(I1, f"extractvalue {pair}, 1")):
-            for k, each in enumerate(numbers[: runtime.MAX_NUMBERS]):
-                self.state[f"number{k}"] = each
-        self.f.ret(runtime.FAILED)
+        return sites.setdefault(Site(problem, self.stack), runtime.FIRST_SITE + len(sites))
 
-    def fail_on_overflow(self, overflowed: Value, error: str) -> None:
-        message = (
-            "a Python integer grew past 64 bits\nCompiled code keeps Python's integers in 64 bits. "
-            "Use floats, or np.int64 if the number may wrap around."
-        )
-        too_large = "an array would have more than 2**63 elements"
-        self.fail_if(overflowed, error, too_large if error == "memory" else message)
+    def fail_if(self, bad: Value, problem: Problem, *numbers: Value) -> None:
+        with self.f.when(bad, rarely=True):
+            self.fail(problem, *numbers)
+
+    def fail(self, problem: Problem, *numbers: Value) -> None:
+        status = self.status_for(problem)
+        if numbers:
+            claim = f"cmpxchg {self.state.field('site')}, i64 0, i64 {status} seq_cst seq_cst"
+            pair = self.f.emit(Type("{i64, i1}"), claim)  # two threads may fail at once
+            with self.f.when(self.f.emit(I1, f"extractvalue {pair}, 1")):
+                for k, each in enumerate(numbers[: runtime.MAX_NUMBERS]):
+                    self.state[f"number{k}"] = each
+        self.f.ret(runtime.FAILED if numbers else status)
 
     def pass_on(self, status: Value) -> None:
         """Returns a status that is not DONE to the caller."""
@@ -301,10 +275,8 @@ class Emitter:
             self.f.ret(status)
 
     def allocated(self, routine: Routine, *arguments: Value | int) -> Value:
-        self.may_fail = True
         address = self.call(PTR, routine, self.state.address, *arguments)
-        with self.f.when(address.eq(0), rarely=True):
-            self.f.ret(runtime.OUT_OF_MEMORY)
+        self.fail_if(address.eq(0), NO_TAPE if routine is runtime.PUSH else NO_MEMORY)
         return address
 
     def reserve(self, buffer: Value, size: Value) -> Value:

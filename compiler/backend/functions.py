@@ -21,8 +21,6 @@ from compiler.backend.ssa import Function, Value, float_type
 from compiler.backend.target import Target
 from compiler.backend.vectors import join
 
-_ONE_INSTRUCTION = ("floor", "ceil", "rint", "trunc")
-
 
 def apply(
     name: str,
@@ -35,7 +33,7 @@ def apply(
     type_ = operands[0].type
     dtype, count = np.dtype(f"float{type_.bits}"), type_.lanes
     routine = maths.routine(name, dtype, count, target)
-    if routine.address is None and (inline or name in _ONE_INSTRUCTION):
+    if routine.address is None and (inline or name in maths.ROUNDINGS):
         return call(type_, routine, *operands)
     width = 1 if count == 1 else target.lanes(dtype)
     routine = _shared_copy(name, dtype, width, len(operands), target)

@@ -14,13 +14,12 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 
 from compiler.backend import runtime
-from compiler.backend.arithmetic import register_type
+from compiler.backend.arithmetic import type_in_register
 from compiler.backend.emitter import Emitter
 from compiler.backend.ssa import I1, I8, I64, PTR, VOID, Value
 from compiler.ir.nodes import Binding, type_of
 from compiler.ir.op import Op
 from compiler.ir.structured import call, pack, unpack
-from compiler.ir.types import TAPE
 from compiler.lowering.buffers import ASSIGN, MARK, PLACE, REWIND, SWAP, Home
 from compiler.lowering.loops import is_array
 
@@ -57,6 +56,9 @@ class Homes:
         growing = [home for home in homes if home.kind == "growing" or e.unit.guarded]
         self.numbers = {home: number for number, home in enumerate(growing, start=1)}
         e.unit.frame_size = max(e.unit.frame_size, len(growing) + 1)
+        if places := [each for each in bindings if each.op is PLACE]:
+            # If these allocations fail, the error quotes the line of the largest array.
+            e.stack = max(places, key=lambda place: place.attrs["home"].capacity).origin.stack
         if homes or cells or any(binding.op is call for binding in bindings):
             self.frame = e.allocated(runtime.FOLLOW, link)
         sizes = (_padded(home.capacity) for home in fixed)
@@ -140,10 +142,7 @@ class Homes:
     def unpack(self, binding: Binding) -> list[Value]:
         e, f, record = self.e, self.e.f, self.e.operand(binding.operands[0])
         results = binding.results
-        types = [
-            PTR if x.type == TAPE or is_array(x) else register_type(x.type.dtype) for x in results
-        ]
-        slots = [f.variable(f.constant(type_, 0)) for type_ in types]
+        slots = [f.variable(f.constant(type_in_register(x.type), 0)) for x in results]
         with f.when(record.ne(0)):
             for position, slot in enumerate(slots):
                 slot.store(record.to(I64).at(position).to(slot.pointee).load())

@@ -22,7 +22,7 @@ from compiler.backend import jit
 from compiler.backend.emitter import Unit
 from compiler.backend.native import Native
 from compiler.backend.plans import Buffer, Plan, Tenant, memory_plan
-from compiler.backend.program import Program, write_program
+from compiler.backend.program import Program
 from compiler.backend.target import Target
 from compiler.ir.nodes import Binding
 from compiler.lowering.access import walk
@@ -97,7 +97,7 @@ def _once(native: Native, key: Any, build: Callable[[], T]) -> T:
 
 def _annotated(native: Native, target: Target | None) -> Program:
     unit = Unit(target or native.unit.target, annotated=True)
-    return _once(native, unit.target, lambda: write_program(native.module, native.layout, unit))
+    return _once(native, unit.target, lambda: Program(native.module, native.layout, unit))
 
 
 def _definitions(program: Program, kernel_id: int | None) -> list[str]:
@@ -167,7 +167,7 @@ def _read_locations(assembly: str) -> Annotated:
             continue
         if words[0] == ".loc":
             current = int(words[2]) - 1 if words[2] != "0" else None
-        elif re.fullmatch(r"_?((kernel|function|part)_\d+|program):", words[0]):
+        elif re.fullmatch(r"_?(kernel_\d+|function_\d+|program)(\.\d+)?:", words[0]):
             current, inside = None, True
         elif re.match(r"\.?Lfunc_end", words[0]):
             inside = False

@@ -95,7 +95,6 @@ def load(
     text: str | Sequence[str],
     exports: Iterable[str],
     routines: Iterable[Routine] = (),
-    imports: Mapping[str, int] | None = None,
     *,
     effort: int = 2,
 ) -> Code:
@@ -104,15 +103,15 @@ def load(
     Several texts are compiled one by one and may call each other, so that LLVM has a long program
     only a piece at a time.
 
-    A declared symbol is sought among `routines` and `imports`, and then in the process, which has
+    A declared symbol is sought among `routines`, and then in the process, which has
     libm and CPython. `effort` is the level of LLVM's code generator, from 0 to 2. At 0, as in a
     function marked `optnone`, it may read a whole vector where the text loads one float.
     """
     exports = list(exports)
     library = llvm.JITLibraryBuilder().add_current_process()
-    compiled = {each.name[1:]: each.address() for each in routines if each.address}
-    for name, address in {**compiled, **(imports or {})}.items():
-        library.import_symbol(name, address)
+    for routine in routines:
+        if routine.address:
+            library.import_symbol(routine.name[1:], routine.address())
     for name in exports:
         library.export_symbol(name)
 

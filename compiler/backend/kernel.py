@@ -63,9 +63,7 @@ class KernelEmitter(Emitter):
         return totals
 
     def block(self, block: Block) -> None:
-        for binding in block.bindings:
-            self.at(binding)
-            self.values.update(zip(binding.results, self.binding(binding)))
+        self.bindings(block.bindings)
 
     def binding(self, binding: Binding) -> Sequence[Value]:
         op, together = binding.op, self.lanes.together

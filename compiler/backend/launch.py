@@ -16,9 +16,11 @@ from typing import Any
 from compiler.backend import matmul, runtime
 from compiler.backend.arithmetic import below, memory_type, register_type
 from compiler.backend.chunks import JOB, MAX_CHUNKS, SHARE
-from compiler.backend.emitter import Emitter, may_overflow
+from compiler.backend.emitter import Emitter
+from compiler.backend.failures import TOO_LARGE, TOO_MANY_BITS
 from compiler.backend.kernel import KernelEmitter
 from compiler.backend.loops import lanes_of, totals_of
+from compiler.backend.overflow import may_overflow
 from compiler.backend.ssa import I8, I32, I64, PTR, Record, Value
 from compiler.ir.nodes import Binding, Block, type_of
 from compiler.ir.polynomials import Poly, leaves_of, terms_of
@@ -38,6 +40,7 @@ class Kernels:
     names: dict[str, str] = field(default_factory=dict)  # by text
     texts: dict[int, str] = field(default_factory=dict)  # by the id of the first binding with each
     count: int = 0  # of the kernels so far, with products and repeats
+    timed: list[int] = field(default_factory=list)  # their ids, in the order of their clocks
 
     def add(self, binding: Binding, k: Emitter) -> str:
         text = k.f.text()
@@ -60,12 +63,12 @@ def context_words(kernel: Binding) -> int:
 def check_sizes(e: Emitter, kernel: Binding) -> None:
     """Kernels do not check for overflow, so their caller first computes what it can for them."""
     for each in walk(kernel):
-        sizes = [(product(each.attrs["shape"]), "memory")] if "shape" in each.attrs else []
+        sizes = [(product(each.attrs["shape"]), TOO_LARGE)] if "shape" in each.attrs else []
         if each.op.dtypes is not None:
-            sizes += [(atom, "value") for atom in each.operands if isinstance(atom, Poly)]
+            sizes += [(atom, TOO_MANY_BITS) for atom in each.operands if isinstance(atom, Poly)]
         for size, error in sizes:
             if isinstance(size, int) and may_overflow(size):
-                e.fail_on_overflow(e.size(0).eq(0), error)
+                e.fail(error)
             elif may_overflow(size) and all(leaf in kernel.reads for leaf in leaves_of(size)):
                 e.size(size, error)
 

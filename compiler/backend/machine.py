@@ -31,10 +31,12 @@ def available_cores(root: Path = Path("/")) -> int:
 @functools.cache
 def total_memory(root: Path = Path("/")) -> int:
     """In bytes: the machine's, or the container's if that is less."""
-    sizes = [1 << 46, *(limit for _, limit in _memory_limits(root))]
-    if hasattr(os, "sysconf"):
-        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    return min(sizes)
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX: its own size, and then the total
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return int(status[1])
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *(limit for _, limit in _memory_limits(root))])
 
 
 def free_memory(root: Path = Path("/")) -> int:

@@ -15,13 +15,15 @@ from typing import Any
 
 import numpy as np
 
-from compiler.backend import jit
+from compiler.backend import jit, runtime
+from compiler.backend.control import ENTRY
 from compiler.backend.emitter import Unit
+from compiler.backend.failures import NO_MEMORY, Site
 from compiler.backend.layout import lay_out
 from compiler.backend.machine import total_memory
-from compiler.backend.program import ENTRY, write_program
+from compiler.backend.program import Program
 from compiler.backend.target import host
-from compiler.backend.workspace import Workspace
+from compiler.backend.workspace import Idle, Workspace
 from compiler.backend.wrapper import write_call, write_flatten
 from compiler.errors import VerifyError
 from compiler.ir.arguments import bind_arguments
@@ -41,8 +43,8 @@ class Native:
 
     def __init__(self, module: Module, unit: Unit) -> None:
         self.module, self.layout = module, lay_out(module)
-        program = write_program(module, self.layout, unit)
-        self.unit, self.llvm_ir, self.clocked = unit, program.text, program.timed
+        program = Program(module, self.layout, unit)
+        self.unit, self.llvm_ir, self.clocked = unit, program.text, program.kernels.timed
         code, layout = jit.load(program.pieces(), [ENTRY], unit.routines), self.layout
         constants = [_in_order(data) for data in layout.own]
 
@@ -54,7 +56,9 @@ class Native:
             return workspace
 
         self.new_workspace = new_workspace
-        names = {"idle": [], "new_workspace": new_workspace, "sites": list(unit.sites)}
+        sites = {status: site for site, status in unit.sites.items()}
+        sites[runtime.OUT_OF_MEMORY] = Site(NO_MEMORY)  # in the library
+        names = {"idle": Idle(), "new_workspace": new_workspace, "sites": sites}
         self.attempt = write_call(module, layout, names | {"otherwise": _not_implemented})
         self._convert = convert = functools.partial(call_converted, module, self.attempt)
 

@@ -1,7 +1,7 @@
 """A long function in parts, since LLVM's time grows much faster than a function's length.
 
-    program:   call @part_0(state, memory)      part_0:  ...  t7 = ...   cells[0] = t7
-               call @part_1(state, memory)      part_1:  t7 = cells[0]   ...
+    program:  call @program.0(state, memory)      program.0:  t7 = ...       cells[0] = t7
+              call @program.1(state, memory)      program.1:  t7 = cells[0]  ...
 
 A value that one part needs from another goes through a cell in the workspace. Nothing is worked
 out beforehand. When the need arises, the store is added to the function that has the value, at its

@@ -19,9 +19,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from compiler.backend import accesses
-from compiler.backend.arithmetic import memory_type, number, register_type
+from compiler.backend.arithmetic import from_memory, memory_type, number, to_memory
 from compiler.backend.emitter import Emitter, Lanes, Rows
-from compiler.backend.ssa import I8, Type, Value, intrinsic, select
+from compiler.backend.ssa import Value, intrinsic, select
 from compiler.backend.vectors import join, split
 from compiler.ir.nodes import Binding, Var
 from compiler.ir.polynomials import leaves_of
@@ -41,7 +41,7 @@ def row_by_row(
     totals = [_spill(number(f, 0, dtype, lanes.count)) for dtype in dtypes]
 
     def values_of(lane: Value) -> dict[Any, Value]:
-        found = {leaf: _from_memory(x[lane], outer[leaf].type) for leaf, x in spilled.items()}
+        found = {leaf: from_memory(x[lane], leaf.type.dtype) for leaf, x in spilled.items()}
         for array in outer:
             if isinstance(array, Var) and array in per_lane:
                 start = outer[array].to(memory_type(array.type.dtype))
@@ -59,23 +59,15 @@ def row_by_row(
             e.lanes = Lanes(together=Rows(each, [] if whole else [k < rows for k in wanted]))
             e.values.update((leaf, join([x[leaf].splat(width) for x in each])) for leaf in spilled)
         for slot, total in zip(totals, write(loop)):
-            slot[lane] = _to_memory(total)
+            slot[lane] = to_memory(total)
     e.values.update(outer)
     e.per_lane = per_lane
-    return [_from_memory(x.load(lanes.count), register_type(d)) for x, d in zip(totals, dtypes)]
-
-
-def _to_memory(value: Value) -> Value:
-    return value.cast("zext", I8) if value.type.element == "i1" else value
-
-
-def _from_memory(value: Value, type_: Type) -> Value:
-    return value.ne(0) if type_.element == "i1" else value
+    return [from_memory(x.load(lanes.count), d) for x, d in zip(totals, dtypes)]
 
 
 def _spill(vector: Value) -> Value:
     """The address of a copy of its lanes."""
-    vector = _to_memory(vector)
+    vector = to_memory(vector)
     return vector.function.variable(vector).to(vector.type.times(1))
 
 

@@ -5,7 +5,8 @@ A call works on a *state*: a record, then one word for each argument, size, cons
     enter(state, x, w, n, out)     from Python: fills the words and runs the program
     reserve(state, buffer, bytes)  the buffer's memory, grown if it is too small
     push(state, bytes)             room on the tape
-    spend(state, work)             lets go of the GIL, and now and then looks for Ctrl-C
+    spend(state, work)             counts work, and after enough of it polls
+    poll_signals(state, thread)    lets go of the GIL, and now and then looks for Ctrl-C
 
 Buffers come in *frames*, which form chains: one for the depths of a recursion, one for the pieces
 of the tape, and one for each thread's rows. All are kept, so a second call allocates nothing.
@@ -37,15 +38,16 @@ from compiler.backend.ssa import (
     pointer,
     select,
 )
+from compiler.backend.target import CACHE_LINE
 from compiler.backend.threads import MAX_THREADS
 
-# What a compiled function returns. The library's matrix product also says -1 for no memory.
-DONE, FAILED, INTERRUPTED, TOO_DEEP, WRONG_LAYOUT, OUT_OF_MEMORY = 0, 1, 2, 3, 4, -1
+# What a compiled function returns, if it is not the number of a site: see failures.py.
+DONE, FAILED, INTERRUPTED, TOO_DEEP, WRONG_LAYOUT, OUT_OF_MEMORY, FIRST_SITE = range(7)
 
 POLL_WORK = 1 << 17  # a call that does less never lets go of the GIL
 LONG_WORK = 1 << 27  # a kernel that does more polls as it goes
 SIGNAL_MILLISECONDS = 20  # taking the GIL more often would be a wait on Python's other threads
-ALIGNMENT = 64
+ALIGNMENT = CACHE_LINE
 MAX_NUMBERS = 16  # in one error message
 
 STATE = {
@@ -63,7 +65,7 @@ STATE = {
     "work": I64,  # since the last poll
     "looked": I64,  # when it last looked for signals
     "stop": I64,
-    "site": I64,  # of the first error, from 1
+    "site": I64,  # of the first error that left numbers
     **{f"number{k}": I64 for k in range(MAX_NUMBERS)},
     "tape_piece": PTR,
     "tape_top": I64,

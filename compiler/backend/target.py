@@ -13,9 +13,10 @@ import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import DTypeLike
 
-__all__ = ["AARCH64", "AVX2", "AVX512", "SSE2", "Target", "host"]
+__all__ = ["AARCH64", "AVX2", "AVX512", "CACHE_LINE", "SSE2", "Target", "host"]
 
 LIMIT_VARIABLE = "ADJOINT_EXPLORER_TARGET"
+CACHE_LINE = 64  # bytes
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,26 @@
 """The memory that one call works in, which the next call uses again.
 
 A call takes a workspace from its function's list of idle ones and puts it back, so two threads
-never share one, and a forked child only loses those that were in use.
+never share one, and a forked child only loses those that were in use. When a new one is made
+and the idle ones of all functions hold too much, those of the oldest functions are dropped.
 """
 
 from __future__ import annotations
 
 import ctypes
+import itertools
 import math
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import numpy as np
 
 from compiler.backend import machine, runtime
-from compiler.backend.emitter import Site
+from compiler.backend.failures import PYTHONS_OWN, Site, exception_for
 from compiler.backend.runtime import FIELDS, FIRST_WORD
-from compiler.errors import CompilerError
-from compiler.ir.structured import fail_unless
 
 RECYCLED_BYTES = 1 << 16  # from here up, malloc may hand out pages that must each be faulted in
 STACK_MARGIN = 24 << 10  # at least: for kernels, malloc and signal handlers, below the deepest call
@@ -32,6 +33,7 @@ def memory_limit() -> int:
 
 class Workspace:
     def __init__(self, program: int, frame_size: int, words: int) -> None:
+        drop_idle(keeping=machine.total_memory() // 8)
         self.state = np.zeros(FIRST_WORD + words, np.int64)
         self.fields = self.state.data  # quicker to index than the array
         self.words = self.state[FIRST_WORD:]
@@ -53,6 +55,11 @@ class Workspace:
     def used_bytes(self) -> int:
         """Without the end of the tape's last piece, whose pages nothing has touched."""
         return self.fields[FIELDS["held"]] - self.fields[FIELDS["tape_held"]] + self.tape_bytes
+
+    @property
+    def kept_bytes(self) -> int:
+        spares = [memory for each in list(self.spares.values()) for memory in each]
+        return self.fields[FIELDS["held"]] + sum(map(len, spares))
 
     @property
     def tape_bytes(self) -> int:
@@ -89,23 +96,35 @@ class Workspace:
         ctypes.memmove(_address(array), address, array.nbytes)
         return array
 
-    def fail(self, status: int, sites: Sequence[Site]) -> NoReturn:
-        if status in (runtime.TOO_DEEP, runtime.OUT_OF_MEMORY):
+    def fail(self, status: int, sites: Mapping[int, Site]) -> NoReturn:
+        if status == runtime.FAILED:
+            status = self.fields[FIELDS["site"]]
+        numbers = self.state[FIELDS["number0"] :][: runtime.MAX_NUMBERS].tolist()
+        if sites[status].problem.error in PYTHONS_OWN:
+            drop_idle(keeping=0)
             self.clear()  # it has grown far past what a call that ends would need
-        if status == runtime.TOO_DEEP:
-            raise RecursionError("maximum recursion depth exceeded in a compiled function")
-        if status == runtime.OUT_OF_MEMORY:
-            raise MemoryError("a compiled function needs more memory than is free")
-        first = FIELDS["number0"]
-        error, message, stack = sites[self.fields[FIELDS["site"]] - 1]
-        if error == "memory":
-            raise MemoryError(str(CompilerError(message, "", stack)))
-        numbers = self.state[first : first + runtime.MAX_NUMBERS].tolist()
-        try:
-            fail_unless(False, *numbers, error=error, message=message)
-        except CompilerError as failure:
-            raise failure.at(stack) from None
-        raise AssertionError("fail_unless(False) returned")
+        raise exception_for(sites[status], numbers)
+
+
+class Idle(list[Workspace]):
+    """The workspaces of one function that no call is using."""
+
+    def __init__(self) -> None:
+        _idle[next(_serials)] = self
+
+
+_idle: weakref.WeakValueDictionary[int, Idle] = weakref.WeakValueDictionary()
+_serials = itertools.count()
+
+
+def drop_idle(keeping: int) -> None:
+    """Frees idle workspaces, of the oldest functions first, until they hold only so many bytes."""
+    lists = [idle for reference in _idle.valuerefs() if (idle := reference())]
+    excess = sum(each.kept_bytes for idle in lists for each in idle[:]) - keeping
+    for idle in lists:
+        with suppress(IndexError):  # to pop one is to own it, whatever other threads do
+            while excess > 0:
+                excess -= idle.pop().kept_bytes
 
 
 def _is_modest(size: int) -> bool:

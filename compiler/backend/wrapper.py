@@ -22,8 +22,8 @@ from typing import Any
 import numpy as np
 
 from compiler.backend import runtime
-from compiler.backend.emitter import MAX_SYMBOL
 from compiler.backend.layout import Layout
+from compiler.backend.overflow import MAX_SYMBOL
 from compiler.backend.workspace import RECYCLED_BYTES
 from compiler.errors import ShapeError
 from compiler.ir.module import Interface, Module
@@ -34,8 +34,8 @@ from compiler.ir.sizes import fold_size, maximum, product
 from compiler.ir.types import INT, Shape, StaticType, Tensor, TupleType, Type
 
 _OPAQUE: dict[str, Callable[..., str]] = {
-    "//": "({0} // {1} if {1} else 0)".format,
-    "%": "({0} % {1} if {1} else 0)".format,
+    "//": "(({0}) // ({1}) if {1} else 0)".format,
+    "%": "(({0}) % ({1}) if {1} else 0)".format,
     "min": lambda *args: f"min({', '.join(map(str, args))})",
     "max": lambda *args: f"max({', '.join(map(str, args))})",
 }
@@ -52,7 +52,8 @@ class _Source:
         return name
 
     def size(self, size: Size) -> str:
-        add, multiply = "({} + {})".format, "({} * {})".format
+        # A sum of products needs no brackets, and Python allows only so many.
+        add, multiply = "{} + {}".format, "{} * {}".format
         return str(fold_size(size, self.symbols.__getitem__, _OPAQUE, add, multiply))
 
     def shape(self, shape: Shape) -> str:
@@ -125,7 +126,7 @@ def _check_arguments(source: _Source, main: Function, give_up: str) -> list[str]
     for symbol, position, offset, scale in plan_symbols(all_sizes(p.type for p in main.params)):
         found = axes[position]
         if (offset, scale) != (0, 1):
-            found = _OPAQUE["//"](f"({found} - {source.size(offset)})", source.size(scale))
+            found = _OPAQUE["//"](f"{found} - ({source.size(offset)})", source.size(scale))
         source.lines.append(f"{source.symbols[symbol]} = {found}")
         shapes.append(f"not 0 <= {source.symbols[symbol]} <= {MAX_SYMBOL}")
     source.lines.append(f"if {' or '.join(shapes) or False}: {give_up}")

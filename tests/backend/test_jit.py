@@ -35,10 +35,10 @@ def test_a_bad_module_raises_and_the_next_one_loads(text, message):
     assert UNARY(code["f"])(1) == 2
 
 
-def test_symbols_come_from_imports_and_from_the_process():
+def test_symbols_come_from_routines_and_from_the_process():
     double = UNARY(lambda x: 2 * x)
-    imports = {"twice": ctypes.cast(double, ctypes.c_void_p).value}
-    ours = jit.load("declare i64 @twice(i64)" + caller("@twice"), ["f"], imports=imports)
+    twice = jit.Routine("@twice", (), lambda: ctypes.cast(double, ctypes.c_void_p).value)
+    ours = jit.load("declare i64 @twice(i64)" + caller("@twice"), ["f"], [twice])
     libc = jit.load("declare i64 @llabs(i64) nobuiltin " + caller("@llabs"), ["f"])
     assert (UNARY(ours["f"])(-4), UNARY(libc["f"])(-4)) == (-8, 4)
 

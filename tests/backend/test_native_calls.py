@@ -13,7 +13,7 @@ import pytest
 from backend.staging import assert_close
 
 import compiler as C
-from compiler.backend import threads, workspace
+from compiler.backend import machine, threads, workspace
 from compiler.errors import BoundsError, DomainError, ShapeError
 
 GRID = np.arange(12.0).reshape(3, 4)
@@ -69,6 +69,22 @@ def test_a_dropped_function_frees_its_workspace():
         gc.enable()
 
 
+def test_builds_for_many_shapes_do_not_each_keep_their_memory(monkeypatch):
+    monkeypatch.setattr(machine, "total_memory", lambda *_: 200 << 20)
+    monkeypatch.setattr(workspace, "memory_limit", lambda: 200 << 20)
+    f, sizes = C.jit(lambda x: np.cumsum(x)[::-1] @ x), range(1 << 20, (1 << 20) + 7)
+    for n in [*sizes, sizes[0]]:
+        assert f(np.ones(n)) == n * (n + 1) / 2
+    idle = [each for native in f.builds for each in native.attempt.__globals__["idle"]]
+    assert 2 <= len(idle) <= 4 and all(each.kept_bytes >= 8 << 20 for each in idle)
+
+
+def test_a_size_may_be_a_sum_of_hundreds():
+    types = [C.f64[f"n{k}"] for k in range(210)]
+    native = build(lambda xs: np.full(sum(len(x) for x in xs), 2.0), types)
+    assert_close(native([np.ones(2)] * 210), np.full(420, 2.0))
+
+
 def test_a_bad_index_quotes_the_line_and_the_next_call_works():
     @C.kernel
     def pick(x, rows):
@@ -111,7 +127,7 @@ def test_an_endless_tape_is_a_memory_error(monkeypatch):
         return x.sum()
 
     gradient = C.build(C.passes.Gradient()(C.capture(f, np.ones(100))))
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError, match=r"(?s)gradient needs.*while x\[0\] > 0.*loop ends"):
         gradient(np.ones(100))
     assert_close(gradient(-np.ones(100))[1], (np.ones(100),))
 
@@ -126,7 +142,7 @@ def test_endless_recursion_on_any_stack(stack_bytes):
     native, seen = build(countdown, GRID, np.int64(0)), []
 
     def run():
-        with pytest.raises(RecursionError):
+        with pytest.raises(RecursionError, match=r"(?s)countdown\(x, k - 1\).*base case"):
             native(GRID, np.int64(-1))
         seen.append(native(GRID, np.int64(2)))
 

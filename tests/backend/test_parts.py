@@ -37,7 +37,7 @@ def test_each_depth_of_a_recursion_has_its_own_cells(tiny_parts):
     module = C.passes.Gradient()(C.capture(lambda x, k: tree(x, k).sum(), x, k))
     native = C.build(module)
     assert_close(native(x, k), C.evaluate(module, x, k), 1e-9)
-    assert "part_0:" in inspection.assembly_of(native).text
+    assert "program.0:" in inspection.assembly_of(native).text
     with pytest.raises(IndexError, match=r"x\[k\]"):
         native(x, np.int64(4))
 

@@ -21,7 +21,9 @@ from compiler.backend.maths import exponential, lanewise, logarithm, trigonometr
 from compiler.backend.ssa import Function, Type, Value, float_type, intrinsic, select
 from compiler.backend.target import Target
 
-__all__ = ["NAMES", "routine"]
+__all__ = ["NAMES", "ROUNDINGS", "routine"]
+
+ROUNDINGS = ("floor", "ceil", "rint", "trunc")  # one instruction each
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,7 @@ _RECIPES = {
     "remainder": _Recipe(lanewise.remainder, 2, calls="fmod"),
     "floor_divide": _Recipe(lanewise.floor_divide, 2, calls="fmod"),
     **{name: _from_libm(c_name) for name, c_name in lanewise.C_NAMES.items()},
-    **{
-        name: _Recipe(functools.partial(intrinsic, name), inline=True)
-        for name in ("floor", "ceil", "rint", "trunc")
-    },
+    **{name: _Recipe(functools.partial(intrinsic, name), inline=True) for name in ROUNDINGS},
 }
 NAMES = frozenset(_RECIPES)
 

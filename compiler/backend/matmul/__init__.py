@@ -26,11 +26,10 @@ from numpy.typing import DTypeLike
 from compiler.backend import threads
 from compiler.backend.jit import Routine, shared
 from compiler.backend.matmul import packing, plan, tasks, tiles
-from compiler.backend.matmul.tasks import OUT_OF_MEMORY
 from compiler.backend.ssa import Type, float_type
 from compiler.backend.target import Target, host
 
-__all__ = ["OUT_OF_MEMORY", "routine"]
+__all__ = ["routine"]
 
 NEEDS = (threads.PARALLEL_FOR, threads.NUM_THREADS)
 

@@ -24,14 +24,13 @@ from compiler.backend.ssa import (
     minimum,
     pointer,
 )
-from compiler.backend.target import Target
+from compiler.backend.target import CACHE_LINE, Target
 
 SCRATCH_BYTES = 512 * 1024
 _SHELVES = 64
-_LINE = 64  # bytes in a cache line
 
 SCRATCH_DECLARATIONS = f"""
-@shelves = internal global [{_SHELVES * _LINE} x i8] zeroinitializer, align {_LINE}
+@shelves = internal global [{_SHELVES * CACHE_LINE} x i8] zeroinitializer, align {CACHE_LINE}
 declare ptr @malloc(i64)
 declare void @free(ptr)
 """
@@ -45,13 +44,13 @@ def scratch(shelf: Value, needed: Value) -> Iterator[Value]:
     one, the second finds it empty and allocates another, and whichever comes back first is freed.
     """
     f = shelf.function
-    place = f.symbol("@shelves").at(shelf % _SHELVES * _LINE).to(PTR)
+    place = f.symbol("@shelves").at(shelf % _SHELVES * CACHE_LINE).to(PTR)
     held = f.variable(f.constant(PTR, 0))
     with f.when(needed):
         held.store(place.atomically("xchg", 0))
         with f.when(held.load().eq(0)):
-            held.store(f.call(PTR, "@malloc", SCRATCH_BYTES + _LINE))
-    yield held.load().at(-held.load().cast("ptrtoint", I64) % _LINE)
+            held.store(f.call(PTR, "@malloc", SCRATCH_BYTES + CACHE_LINE))
+    yield held.load().at(-held.load().cast("ptrtoint", I64) % CACHE_LINE)
     with f.when(needed):
         spare = place.atomically("xchg", held.load())
         with f.when(spare.ne(0)):

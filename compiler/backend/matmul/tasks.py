@@ -12,6 +12,7 @@ After the last step a band of C is finished, and the epilogue sees it while it i
 
 from compiler.backend.matmul.packing import SCRATCH_BYTES, scratch, square_side
 from compiler.backend.matmul.tiles import block_fields
+from compiler.backend.runtime import OUT_OF_MEMORY
 from compiler.backend.ssa import (
     I32,
     I64,
@@ -27,7 +28,6 @@ from compiler.backend.ssa import (
 )
 from compiler.backend.target import Target
 
-OUT_OF_MEMORY = -1
 BAND = 48  # rows of packed A: whole tiles of every shape, and whole cache lines
 PACKED_A_BYTES = SCRATCH_BYTES // 4  # the start of a scratch buffer; B has the rest
 POLL_EVERY = 20_000_000  # multiply-adds, counting a thin block as 16 wide: a millisecond or two
