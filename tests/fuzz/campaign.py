@@ -86,6 +86,8 @@ def _smaller(program):
 
     if program.differentiate:
         yield changed(differentiate=False)
+    if program.twice:
+        yield changed(twice=False)
     if program.symbolic:
         yield changed(symbolic=False)
     if len(program.results) > 1:
@@ -119,7 +121,8 @@ def shrink(program, kind, judge=verdict):
 def describe(program, story):
     source = program.source[program.source.index("def program") :]
     options = {
-        name: getattr(program, name) for name in ("symbolic", "differentiate", "fuse", "guard")
+        name: getattr(program, name)
+        for name in ("symbolic", "differentiate", "fuse", "guard", "twice")
     }
     return f"{program.inputs} {options}\n{source}{story[-1800:]}"
 

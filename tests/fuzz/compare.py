@@ -7,7 +7,7 @@ reverse mode = forward mode = finite differences, along a random direction
 
 import re
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 from fuzz.generate import distance
@@ -172,7 +172,8 @@ def check(program):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         function = program.namespace["loss" if program.differentiate else "program"]
-        expected = [function(*arguments) for arguments in program.arguments()]
+        with during("the first gradient") if program.twice else nullcontext():
+            expected = [function(*arguments) for arguments in program.arguments()]
         tolerance = program.tolerance * (30 if program.differentiate else 1)
         with during("capture"):
             module = C.capture(function, *program.types())

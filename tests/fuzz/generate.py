@@ -266,7 +266,7 @@ def generate(random, length=9):
     unread = [name for name in made if sum(name == word for word in _words(text)) == 1]
     results = tuple(dict.fromkeys([made[-1], *unread[-4:], random.choice(made)]))
     options = random.random() < 0.5, differentiate, random.random() < 0.9, random.random() < 0.25
-    return Program(inputs, tuple(statements), results, tolerance, *options)
+    return Program(inputs, tuple(statements), results, tolerance, *options, random.random() < 0.2)
 
 
 def _words(text):

@@ -77,6 +77,7 @@ class Program:
     differentiate: bool = False
     fuse: bool = True
     guard: bool = False  # with unreadable pages around every buffer
+    twice: bool = False  # what is differentiated is itself a gradient
 
     @functools.cached_property
     def source(self):
@@ -84,8 +85,13 @@ class Program:
         used = compile(f"def f():\n{textwrap.indent(body, ' ')}", "", "exec")
         names = ", ".join(each for each in PARAMETERS if each in _names_in(used)) or "x"
         text = f"\ndef program({names}):\n{textwrap.indent(body, '    ')}\n"
-        if self.differentiate:
-            text += f"\ndef loss({names}):\n    return sum(weighed(r) for r in program({names}))\n"
+        weigh = "\ndef {}({names}):\n    return sum(weighed(r) for r in {}({names}))\n".format
+        floats = tuple(each for each in names.split(", ") if PARAMETERS[each][1] in ("real", float))
+        if self.differentiate and self.twice and floats:
+            text += weigh("first", "program", names=names)
+            text += f"\nslopes = C.grad(first, {floats})\n" + weigh("loss", "slopes", names=names)
+        elif self.differentiate:
+            text += weigh("loss", "program", names=names)
         return "".join([PRELUDE, *(code for name, code in HELPERS.items() if name in text), text])
 
     @property
