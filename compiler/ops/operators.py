@@ -103,6 +103,10 @@ def decide(op: Op, a: Size, b: Size) -> bool | None:
     return outcomes.pop() if len(outcomes) == 1 else None
 
 
+def _fits_64_bits(size: Size) -> bool:
+    return all(abs(c) < 2**63 for _, c in terms_of(size))
+
+
 def fold_sizes(op: Op, a: Size, b: Size = 0) -> Any:
     """What an operator gives on Python ints, as a size or a bool, or None if it must be run."""
     symbol = SYMBOLS.get(op)
@@ -114,7 +118,7 @@ def fold_sizes(op: Op, a: Size, b: Size = 0) -> Any:
         return a if at_most(0, a) else -a if at_most(a, 0) else None
     if symbol in ("+", "-", "*"):
         size = a + b if symbol == "+" else a - b if symbol == "-" else a * b
-    elif symbol in ("//", "%") and at_most(0, b):
+    elif symbol in ("//", "%") and at_most(0, b) and (isinstance(a, int) or _fits_64_bits(b)):
         size = floordiv(a, b) if symbol == "//" else mod(a, b)
     elif symbol == "**" and isinstance(b, int) and 0 <= b <= 3:
         size = [1, a, a * a, a * a * a][b]

@@ -23,3 +23,9 @@ def test_a_python_int_never_wraps(function, k):
     assert C.evaluate(module, np.int64(3)) == function(3)
     with pytest.raises(C.CompilerError, match="overflowed|negative"):
         C.evaluate(module, np.int64(k))
+
+
+@pytest.mark.parametrize("divisor", [2**63, 2**64, 10**30])
+def test_a_divisor_of_over_64_bits_is_refused(divisor):
+    with pytest.raises(C.CompilerError, match="does not fit in int64"):
+        C.capture(lambda k: (int(k) - 1) % divisor, C.i64[()])
