@@ -33,8 +33,10 @@ def sweep(module: Module, visit: Visitor) -> Module:
 def sweep_with(module: Module, make: Callable[[Builder], Sweep]) -> Module:
     """Sweeps each function with a sweeper of its own."""
     with Builder(module.functions) as builder:
-        done = {name: make(builder).function(f) for name, f in module.functions.items()}
-    unchanged = all(done[name] is function for name, function in module.functions.items())
+        done: dict[str, Function] = {}
+        while names := [name for name in builder.functions if name not in done]:  # a rule may add
+            done |= {name: make(builder).function(builder.functions[name]) for name in names}
+    unchanged = all(function is module.functions.get(name) for name, function in done.items())
     return module if unchanged else module.replace(functions=done)
 
 
