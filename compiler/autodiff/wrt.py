@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ArgumentError, GradientError
 from ..ir.trees import tree_leaves, tree_map
-from ..ir.types import Tensor, Type, is_differentiable, leaf_types
+from ..ir.types import StaticType, Tensor, Type, is_differentiable, leaf_types
 
 
 def is_single(wrt: Any) -> bool:
@@ -47,6 +47,8 @@ def choose(wrt: Any, names: Sequence[str], types: Sequence[Type]) -> list[int]:
         if k not in floats:
             problem = f"`{names[k]}` is {_describe(types[k])}, which has no gradient"
             advice = "Only floats have one. Convert it with `.astype(float)`, or change `wrt`."
+            if isinstance(types[k], StaticType):
+                advice = "Keep the arrays in a dict, a list or a dataclass, or change `wrt`."
             raise GradientError(problem, advice)
     return chosen
 
@@ -54,6 +56,8 @@ def choose(wrt: Any, names: Sequence[str], types: Sequence[Type]) -> list[int]:
 def _describe(type_: Type) -> str:
     if isinstance(type_, Tensor) and not type_.weak:
         return f"an array of {type_.dtype}"
+    if isinstance(type_, StaticType) and type(type_.value).__repr__ is object.__repr__:
+        return f"a {type(type_.value).__name__} object"
     dtypes = {str(t.dtype) for t in leaf_types(type_) if isinstance(t, Tensor)}
     return f"{type_!r:.60}" + f" ({', '.join(sorted(dtypes))})" * bool(dtypes)
 

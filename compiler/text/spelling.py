@@ -86,7 +86,7 @@ class Speller:
             return "np.bool_" if thing.kind == "b" else f"np.{thing}"
         if isinstance(thing, np.generic) and thing.dtype in DTYPE_NAMES:
             return f"{self(thing.dtype)}({show_number(thing)})"
-        if kind is Data:
+        if isinstance(thing, Data):
             return self._array(thing)
         name = getattr(thing, "__name__", None)
         return self.globals.constant(
