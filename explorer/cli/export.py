@@ -15,6 +15,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -49,13 +50,21 @@ def export_page(
 
 
 def _load(path: Path, name: str) -> Callable[..., Any]:
-    spec = importlib.util.spec_from_file_location(f"exported_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
+    if not path.is_file():
         raise CommandError(f"there is no Python file {path}")
+    if path.suffix.lower() == ".ipynb":
+        advice = "In a cell, `explore(f, x).to_html(path)` writes the same page."
+        raise CommandError(f"{path} is a notebook, and not a Python file. {advice}")
+    loader = SourceFileLoader(f"exported_{path.stem}", str(path.absolute()))  # whatever its suffix
+    spec = importlib.util.spec_from_loader(loader.name, loader)
+    assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.resolve().parent))  # It may import its neighbours.
     try:
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
+    except SystemExit:
+        advice = 'Put what it does as a script under `if __name__ == "__main__":`.'
+        raise CommandError(f"{path} exits when it is imported. {advice}") from None
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if frame.filename == spec.origin]

@@ -92,6 +92,21 @@ def test_export_says_what_is_wrong(command, args, words):
     assert status == 1 and words in said and "Traceback" not in said
 
 
+def test_export_reads_a_file_as_windows_saves_it(command, tmp_path):
+    (tmp_path / "OTHER.PY").write_text(MODEL, encoding="utf-8-sig", newline="\r\n")
+    assert command("export", "OTHER.PY:annotated") == (0, "Wrote annotated.html\n")
+
+
+@pytest.mark.parametrize(
+    "file, text, words",
+    [("script.py", "raise SystemExit(0)", "__main__"), ("lesson.ipynb", "{}", "to_html")],
+)
+def test_export_refuses_what_cannot_be_imported(command, tmp_path, file, text, words):
+    (tmp_path / file).write_text(text)
+    status, said = command("export", f"{file}:f")
+    assert status == 1 and words in said
+
+
 def test_export_quotes_the_line_at_which_the_file_fails(command, tmp_path):
     (tmp_path / "model.py").write_text("size = 1 / 0")
     status, said = command("export", "model.py:f")
