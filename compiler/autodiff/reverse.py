@@ -17,7 +17,7 @@ from .. import ops
 from ..errors import CompilerError, GradientError
 from ..ir.builder import current
 from ..ir.names import is_temporary
-from ..ir.nodes import Atom, Binding, Origin, Var, type_of
+from ..ir.nodes import Atom, Binding, Origin, Var, const, type_of
 from ..ir.op import Op, value
 from ..ir.structured import barrier, field, make_tuple, pack, unpack, unpack_as
 from ..ir.types import TAPE, Tensor, derivative_types, is_differentiable
@@ -116,10 +116,13 @@ class Reverse:
 
         changed: dict[Var, Leaves] = {}
         forward: list[Binding] = []
+        covered: list[Var] = []
+        place = len(self.journal.entries)
         self.adjoints, self.known = ChainMap(changed, outer), (*known, test)
         with current().block() as emitted:
             while waiting and belongs(waiting[-1]):
                 binding = waiting.pop()
+                covered += (var for var in binding.results if not is_zero(self.of(var)))
                 forward += self._visit(binding)
                 for var in binding.results:
                     changed.pop(var, None)
@@ -132,6 +135,8 @@ class Reverse:
         with current().at(_adjoint_origin(first)):
             join = Join(test.atom, before, sides, self.doubtful)
             self.adjoints.update(join.emit([join.block(side) for side in sides])[1])
+        step = first, None, (test.atom, const(test.holds)), None, current().bindings[-1:]
+        self.journal.note("guard", only_if_used, *step, at=place, owners=covered)
         return forward
 
     def finish(self, var: Var) -> Leaves:
@@ -150,7 +155,7 @@ class Reverse:
                 # Under its own name too, although it is a number or another's adjoint.
                 copy = only_when(self.reached(leaves[0]), alias(leaves[0]).named(name))
                 leaves = self.adjoints[var] = [copy]
-                self.journal.alias(atom, current().bindings[-1], var)
+                self.journal.alias(current().bindings[-1], var)
         return leaves
 
     def give(self, binding: Binding | None, target: Atom, shares: Leaves, start: int = 0) -> None:
@@ -190,6 +195,10 @@ class Reverse:
             shares, made = watch(emit)
             self.journal.note("rule", rule, binding, target, incoming, shares, made, name=name)  # type: ignore[arg-type]
             self.give(binding, target, shares)
+
+
+def only_if_used() -> None:
+    """A value that a run does not use passes no gradient on, whatever its slope is."""
 
 
 def _adjoint_origin(forward: Binding) -> Origin:

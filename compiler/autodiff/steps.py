@@ -20,7 +20,8 @@ from ..ir.value import Value
 class Step:
     """One step. A derivative is an operand, or a list of them (and of None) for a tuple."""
 
-    # "seed", "rule", "unbroadcast", "cast", "accumulate", "zero", "call", "loop", "branch", "save"
+    # "seed", "rule", "unbroadcast", "cast", "accumulate", "zero", "call", "loop", "branch", "save",
+    # or "guard", whose inputs are a test and what it must be for the guarded steps to run
     kind: str
     binding: Binding | None  # the forward binding
     target: Var | None  # the forward variable whose derivative this adds to
@@ -28,6 +29,7 @@ class Step:
     outcome: Any
     rule_name: str
     # Of a loop or a branch: the forward variables whose derivatives `outcome` lists, in its order.
+    # Of a guard: those whose adjoints are passed on under it.
     owners: tuple[Var, ...] = ()
 
 
@@ -79,13 +81,11 @@ class Journal:
             entry = _Entry(rule, step, [b.id for b in produced], consumed, self.function)
             self.entries.insert(len(self.entries) if at is None else at, entry)
 
-    def alias(self, old: Atom, binding: Binding, target: Var) -> None:
+    def alias(self, binding: Binding, target: Var) -> None:
         """Counts a binding that only names an adjoint as part of the step that completed it."""
         for entry in reversed(self.entries):
             if entry.step.target is target and entry.function == self.function:
                 entry.produced.append(binding.id)
-                if entry.step.outcome == old:
-                    entry.step = dataclasses.replace(entry.step, outcome=binding.result)
                 return
 
     def extend_last(self, produced: Iterable[Binding]) -> None:

@@ -49,15 +49,20 @@ class Formula:
         known = (*self.block.params, *self.block.reads)
         return [var for var in known if isinstance(var, Var) and var.name in names]
 
-    def with_numbers(self, values: Mapping[Any, Any], outcome: Any) -> tuple[str, str]:
-        """Which entry is worked out, and the working. Of an array it is the greatest in size."""
-        given = [values.get(var) for var in self.block.params]
-        if any(x is None or split(x) for x in (outcome, *given)) or not np.size(outcome):
-            return "", ""
+    def run(self, values: Mapping[Any, Any]) -> dict[Any, Any] | None:
+        """The value of each of its variables, unless a derivative that goes in is not at hand."""
+        if any(x is None or split(x) for x in map(values.get, self.block.params)):
+            return None
         env = {leaf: values[leaf] for leaf in (*self.block.params, *self.block.reads)}
         with np.errstate(all="ignore"):
             for binding in self.block.bindings:
                 env.update(zip(binding.results, evaluate_binding(binding, env)))
+        return env
+
+    def with_numbers(self, env: Mapping[Any, Any], outcome: Any) -> tuple[str, str]:
+        """Which entry is worked out, and the working. Of an array it is the greatest in size."""
+        if outcome is None or split(outcome) or not np.size(outcome):
+            return "", ""
         shape = np.shape(outcome)
         at = np.unravel_index(np.argmax(np.abs(outcome)), shape)  # a NaN counts as the greatest
         definitions: dict[Atom, Binding] = {

@@ -28,6 +28,7 @@ from compiler.ir.types import TAPE, TupleType, Type
 from ...session import time_limit
 from .formulas import number
 from .summaries import size_of
+from .sweep import Sweep
 
 FIRST_TRIPS, LAST_TRIPS = 2, 3
 SECONDS = 10  # for both runs
@@ -114,12 +115,8 @@ def _no_tapes(value: Any, type_: Type) -> Any:
     return None if type_ == TAPE else value
 
 
-def forward_of(binding: Binding) -> Binding:
-    return binding.origin.adjoint_of or binding
-
-
-def place_of(path: Path) -> Place:
-    return tuple((forward_of(binding).id, trip) for binding, trip in path)
+def place_of(sweep: Sweep, path: Path) -> Place:
+    return tuple((sweep.forward_of(b).id, trip) for b, trip in path if b.id not in sweep.guards)
 
 
 class _Visitor(Interpreter):
@@ -138,9 +135,7 @@ class _Visitor(Interpreter):
 
     def block(self, block: Block, args: Sequence[Any], env: dict, path: Path) -> Running:
         outer = self.open[-1] if path else None
-        frame = outer and self.frame(outer, *path[-1], block) if path else self.root
-        if outer:
-            self.note(outer, frame, *path[-1], args)
+        frame = outer and self.frame(outer, *path[-1], block, args) if path else self.root
         self.open.append(frame)
         results = yield from super().block(block, args, env, path[-1:])
         self.open.pop()
@@ -148,30 +143,50 @@ class _Visitor(Interpreter):
             frame.values.update({var: env[var] for var in (*block.reads, *block.defined())})
         return results
 
-    def frame(self, outer: Frame, binding: Binding, trip: int, block: Block) -> Frame | None:
-        return outer.children.get(forward_of(binding).id, {}).get(trip)
+    def frame(
+        self, outer: Frame, binding: Binding, trip: int, block: Block, args: Sequence[Any]
+    ) -> Frame | None:
+        """The frame for one run of a block of `binding`, if it is kept."""
+        raise NotImplementedError
 
-    def note(
-        self, outer: Frame, frame: Frame | None, binding: Binding, trip: int, args: Sequence[Any]
-    ) -> None:
+
+class _Derived(_Visitor):
+    """Adds to the frames that the forward run made."""
+
+    def __init__(self, sweep: Sweep, root: Frame, watch: Observer) -> None:
+        super().__init__(sweep.stage.after, root, watch)
+        self.sweep, root.derived = sweep, [self.module.entry]
+
+    def frame(
+        self, outer: Frame, binding: Binding, trip: int, block: Block, args: Sequence[Any]
+    ) -> Frame | None:
+        if binding.id in self.sweep.guards:
+            return outer
+        forward = self.sweep.forward_of(binding)
+        frame = outer.children.get(forward.id, {}).get(trip)
         if frame and binding.op is call:
             frame.derived += {binding.attrs["callee"]} - {*frame.derived}
         elif frame:
             frame.derived = outer.derived
-        loop = binding.origin.adjoint_of
-        if binding.op is for_loop and loop and loop.op in (for_loop, while_loop):
-            count = outer.runs[loop.id]
+        is_backward_loop = binding.id != forward.id and forward.op in (for_loop, while_loop)
+        if is_backward_loop and binding.op is for_loop:
+            count = outer.runs[forward.id]
             if trip % (count // MOST_SIZES + 1) == 0 or trip == count - 1:
                 sizes = [None if isinstance(x, tuple) else size_of(x) for x in args[1:]]
-                outer.sizes.setdefault(loop.id, {})[trip] = sizes
+                outer.sizes.setdefault(forward.id, {})[trip] = sizes
+        return frame
 
 
 class _Forward(_Visitor):
+    """Makes the frames."""
+
     def __init__(self, module: Module, pinned: Collection[Place], watch: Observer) -> None:
         super().__init__(module, Frame(module.entry, module.main.body), watch)
         self.pinned = {place[: depth + 1] for place in pinned for depth in range(len(place))}
 
-    def frame(self, outer: Frame, binding: Binding, trip: int, block: Block) -> Frame | None:
+    def frame(
+        self, outer: Frame, binding: Binding, trip: int, block: Block, args: Sequence[Any]
+    ) -> Frame | None:
         outer.runs[binding.id] += 1
         function = binding.attrs["callee"] if binding.op is call else outer.function
         opaque = "rule" in binding.attrs or self.module.functions[function].is_kernel
@@ -184,9 +199,6 @@ class _Forward(_Visitor):
         if old and old.trip >= FIRST_TRIPS and old.place not in self.pinned:
             del trips[old.trip]
         return made
-
-    def note(self, *_: Any) -> None:
-        """There is nothing derived to note."""
 
     def prune(self) -> None:
         """Keeps the outer frames, for as long as the walk stays of a bearable length."""
@@ -201,13 +213,10 @@ class _Forward(_Visitor):
                         del trips[frame.trip]
 
 
-def trace(
-    source: Module, derived: Module, args: Sequence[Any], pinned: Collection[Place]
-) -> tuple[Frame, Any]:
-    """The entry's frame, and what `derived` returns for `args`. `source` takes the first ones."""
+def trace(sweep: Sweep, args: Sequence[Any], pinned: Collection[Place]) -> tuple[Frame, Any]:
+    """The entry's frame, and what the derived module returns. The source takes the first `args`."""
     watch = time_limit(SECONDS)
-    forward = _Forward(source, pinned, watch)
-    forward.start(args[: len(source.interface.names)])
+    forward = _Forward(sweep.source, pinned, watch)
+    forward.start(args[: len(sweep.source.interface.names)])
     forward.prune()
-    forward.root.derived = [derived.entry]
-    return forward.root, _Visitor(derived, forward.root, watch).start(args)
+    return forward.root, _Derived(sweep, forward.root, watch).start(args)

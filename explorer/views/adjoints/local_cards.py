@@ -145,6 +145,16 @@ def zero(sweep: Sweep, move: Move) -> Card:
     )
 
 
+def unused(sweep: Sweep, move: Move) -> Card:
+    assert move.rewrite is not None
+    name = f"`{move.rewrite.detail.owners[0].name}`"
+    text = (
+        f"What would have read {name} did not run, so no gradient comes back through it. Its rule "
+        "is skipped: its slope may be infinite or NaN, and 0 times that would be NaN."
+    )
+    return Card("zero", f"{name} was not used this time", text, news(sweep, move))
+
+
 def done(sweep: Sweep, move: Move) -> Card:
     if sweep.mode == "forward":
         text = "This is how fast the result moves along one direction. Another takes another sweep."

@@ -67,12 +67,12 @@ def _attempt(session: Session, mode: str, along: int, pin: Place) -> Replay | st
 
 def _replay(session: Session, sweep: Sweep, along: int, pin: Place) -> Replay:
     args = arguments(session, sweep, along)
-    root, result = trace(sweep.source, sweep.stage.after, args, [pin])
+    root, result = trace(sweep, args, [pin])
     trouble = None
     seen = (frame.read(var) for frame in root.walk() for var in frame.defines)
     if not all(math.isfinite(size_of(x) or 0) for x in (result, *seen)):
         trouble = find_trouble(sweep.stage.after, args)
-    place = place_of(trouble.path) if trouble else ()
+    place = place_of(sweep, trouble.path) if trouble else ()
     if all(frame.place != place for frame in root.walk()):  # The walk must not leave that out.
-        root, result = trace(sweep.source, sweep.stage.after, args, [pin, place])
+        root, result = trace(sweep, args, [pin, place])
     return Replay(sweep, Walker(sweep, root, result), trouble)

@@ -15,6 +15,7 @@ from compiler.autodiff.activity import rule_for
 from compiler.autodiff.forward import its_own_derivative
 from compiler.autodiff.leaves import derivative_types, sum_back
 from compiler.autodiff.registry import apply_rule
+from compiler.ir.interpreter import evaluate_atom
 from compiler.ir.nodes import Atom, Var, type_of
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
@@ -25,6 +26,11 @@ from .formulas import Formula, stage
 from .loops import as_loops, has_kernels
 from .sweep import Sweep
 from .walker import Move
+
+NOT_MOVING_YET = (
+    "No tangent has come this far on this run, so the rule is set aside: its slope here is not "
+    "finite, and 0 times that would be NaN."
+)
 
 Recipe = tuple[list[Var], Callable[..., Any]]  # variables for the derivatives that go in; the rule
 
@@ -49,10 +55,20 @@ def work_out(sweep: Sweep, move: Move, card: Card, left: str) -> None:
     given = dict(zip(formula.block.params, inputs))
     values = ChainMap(given, move.frame.values)
     card.formula = left, str(formula)
-    card.entry, card.numbers = formula.with_numbers(values, move.outcome)
+    env = formula.run(values)
+    if env is not None and sweep.mode == "forward" and _is_held_at_zero(formula, env, move):
+        card.formula, card.text = (left, "0"), NOT_MOVING_YET
+    elif env is not None:
+        card.entry, card.numbers = formula.with_numbers(env, move.outcome)
     for var in formula.reads:
         name = "so far" if move.kind == "accumulate" and not card.tiles else str(var.name)
         card.tiles.append((name, values.get(var), "derivative" if var in given else "value"))
+
+
+def _is_held_at_zero(formula: Formula, env: dict[Any, Any], move: Move) -> bool:
+    """Whether the sweep set aside what the rule gave: see autodiff/unreached.py."""
+    given = evaluate_atom(formula.block.results[0], env)
+    return move.outcome is not None and not np.any(move.outcome) and bool(np.isnan(given).any())
 
 
 def _derivative(atom: Atom, name: str) -> Var:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from compiler.autodiff.checking.compare import tensors
-from compiler.autodiff.leaves import derivative_types, shared_out
+from compiler.autodiff.leaves import derivative_types
 from compiler.ir.names import is_temporary
 from compiler.ir.nodes import Var
 from compiler.ir.types import Tensor
@@ -23,6 +23,7 @@ from ...session import Session
 from .frames import Frame
 from .replay import Replay, replay_of
 from .summaries import size_of
+from .sweep import carried
 
 MOST_ROWS, MOST_PLOTS, MOST_LINES = 60, 3, 3
 STRIKING = 1e3  # a change in size from one end to the other that is worth a word
@@ -79,17 +80,17 @@ def _layers(run: Replay) -> Iterator[dict[str, Any]]:
 
 def _trips(run: Replay) -> Iterator[dict[str, Any]]:
     seen = set()
-    for frame in run.walker.root.walk():
-        for loop in frame.block.bindings:
-            if len(frame.sizes.get(loop.id, ())) < 2 or loop in seen:
-                continue
+    for move in run.walker.moves:
+        loop = move.binding
+        if move.kind != "loop" or not (loop and move.rewrite) or loop in seen:
+            continue
+        if len(noted := move.frame.sizes.get(loop.id, {})) > 1:
             seen.add(loop)
-            owners = run.sweep.carried(frame.function, loop)
             lines: dict[Var, list[Any]] = defaultdict(list)
-            for trip, all_sizes in sorted(frame.sizes[loop.id].items()):
-                for var, own in zip(owners, shared_out(all_sizes, [v.type for v in owners])):
-                    if var in loop.blocks[0].params and own[0] is not None:
-                        lines[var].append([trip + 1, own[0]])
+            for var, (k, *_) in carried(move.rewrite).items():
+                for trip, all_sizes in sorted(noted.items()):
+                    if var in loop.blocks[0].params and k is not None and all_sizes[k] is not None:
+                        lines[var].append([trip + 1, all_sizes[k]])
             if lines:
                 yield _plot(f"Trip by trip: {heading(loop)}", "trip", lines)
 

@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 
 from compiler import history, passes
-from compiler.autodiff.activity import active_variables
 from compiler.autodiff.checking.compare import tensors
-from compiler.autodiff.leaves import as_tree
+from compiler.autodiff.leaves import as_tree, shared_out
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.record import Rewrite, Stage
@@ -25,8 +24,8 @@ from compiler.ir.structured import pack
 
 from ...graph.timeline import CONTROL
 from ...program import memoized
+from ...provenance import bindings_of
 from ...session import Session
-from .frames import forward_of
 
 MOST_DIRECTIONS = 24
 
@@ -53,20 +52,42 @@ class Sweep:
         return {block: f.name for f in functions for block in _nested(f.body)}
 
     @cached_property
+    def _originals(self) -> dict[int, Binding]:
+        return {b.id: b for b in bindings_of(self.source)}
+
+    def is_derived(self, binding: Binding) -> bool:
+        """Its origin cannot tell: a program that calls `grad` has adjoints of its own."""
+        return binding.id not in self._originals
+
+    def forward_of(self, binding: Binding) -> Binding:
+        """The binding of the source that one of the derived module is, or is derived from."""
+        forward = binding.origin.adjoint_of if self.is_derived(binding) else None
+        return self._originals.get((forward or binding).id, binding)
+
+    @cached_property
+    def guards(self) -> set[int]:
+        """The ids of the `if`s that skip the adjoints of unused values. They open no frame."""
+        steps = (r for r in self.stage.rewrites if r.detail.kind == "guard")
+        return {binding.id for rewrite in steps for binding in rewrite.produced[:1]}
+
+    def _homes(self, block: Block, home: Block | None) -> Iterator[tuple[int, Block | None]]:
+        """Each binding's id, and the forward block that it stands in. None is a function's body."""
+        for binding in block.bindings:
+            yield binding.id, home
+            twins = (home, home) if binding.id in self.guards else self.forward_of(binding).blocks
+            for inner, twin in zip(binding.blocks, twins) if binding.op in CONTROL else ():
+                yield from self._homes(inner, twin)
+
+    @cached_property
     def _steps(self) -> dict[tuple[str, Block | None], list[Rewrite]]:
-        forward = {b.id: b for block in self.blocks for b in block.bindings}
-        home: dict[int, Block | None] = {b.id: k for k in self.blocks for b in k.bindings}
-        bodies = {function.body for function in self.source.functions.values()}
-        # None stands for the body of a function. A step lives where its bindings ended up, if it
-        # has any: the adjoint of a loop accumulates both inside its body and after it.
-        home = {id_: None if block in bodies else block for id_, block in home.items()}
-        derived: dict[tuple[str, int], Block | None] = {}
-        for name, function in self.stage.after.functions.items():
-            derived.update({(name, b.id): None for b in function.body.bindings})
-            for owner in function.body.walk():
-                twin = forward.get(forward_of(owner).id)
-                for inner, block in zip(owner.blocks, twin.blocks if twin else ()):
-                    derived.update({(name, b.id): block for b in inner.bindings})
+        # A step lives where its bindings ended up, if it has any: the adjoint of a loop
+        # accumulates both inside its body and after it.
+        home = dict(x for f in self.source.functions.values() for x in self._homes(f.body, None))
+        derived = {
+            (name, id_): block
+            for name, function in self.stage.after.functions.items()
+            for id_, block in self._homes(function.body, None)
+        }
         found = defaultdict(list)
         for rewrite in self.stage.rewrites:
             step, first = rewrite.detail, [(rewrite.function, b.id) for b in rewrite.produced[:1]]
@@ -85,9 +106,8 @@ class Sweep:
     @cached_property
     def saved(self) -> set[Var]:
         """The forward variables that go on a tape."""
-        old = {b.id for f in self.source.functions.values() for b in f.body.walk()}
-        bindings = (b for f in self.stage.after.functions.values() for b in f.body.walk())
-        fields = {x for b in bindings if b.op is pack and b.id not in old for x in b.operands}
+        tapes = (b for b in bindings_of(self.stage.after) if b.op is pack and self.is_derived(b))
+        fields = {x for tape in tapes for x in tape.operands}
         return {var for block in self.blocks for var in block.defined() if var in fields}
 
     def source_of(self, rewrite: Rewrite) -> str:
@@ -97,17 +117,15 @@ class Sweep:
             self.memo[code] = rewrite.source
         return self.memo[code]
 
-    def carried(self, function: str, loop: Binding) -> list[Var]:
-        """The forward variables whose adjoints a backward loop carries, in its order."""
-        if function not in self.memo:
-            body = self.source.functions[function].body
-            entry = function == self.source.entry
-            self.memo[function] = active_variables(
-                body, self.inputs if entry else body.params, body.results
-            )
-        (body,) = loop.blocks
-        known = (var for var in (*body.params, *body.reads) if isinstance(var, Var))
-        return [var for var in known if var in self.memo[function]]
+
+def carried(rewrite: Rewrite) -> dict[Var, list[int | None]]:
+    """For the step of a loop or a branch: each forward variable whose derivative it hands on, and
+    where that is among its results. A total that nothing reads was dropped, and has no place.
+    """
+    step, (derived, *_) = rewrite.detail, rewrite.produced
+    totals = step.outcome if isinstance(step.outcome, list) else [step.outcome]
+    places = [None if var is None else derived.results.index(var) for var in totals]
+    return dict(zip(step.owners, shared_out(places, [var.type for var in step.owners])))
 
 
 def _nested(block: Block) -> Iterator[Block]:

@@ -82,7 +82,7 @@ def _derived_bindings(sweep: Sweep) -> dict[int, list[Binding]]:
 
     def collect(function: str, block: Block) -> None:
         for binding in block.bindings:
-            forward = binding.origin.adjoint_of
+            forward = binding.origin.adjoint_of if sweep.is_derived(binding) else None
             if forward is not None and owner.setdefault(forward.id, function) == function:
                 found[forward.id].append(binding)
             for inner in binding.blocks if binding.op in CONTROL else ():
@@ -95,6 +95,6 @@ def _derived_bindings(sweep: Sweep) -> dict[int, list[Binding]]:
 
 
 def _loops(sweep: Sweep, binding: Binding, derived: list[Binding]) -> str:
-    block = Block((), tuple(derived), ())
+    block = Block((), tuple(b for b in derived if b.id not in sweep.guards), ())
     own = binding.op not in CONTROL and has_kernels(block)
     return as_loops(block) if own else kernel_loops(sweep, binding)

@@ -21,7 +21,7 @@ from . import local_cards, region_cards
 from .frames import Frame, Place, place_of
 from .replay import attempt_replay, replay_of
 from .summaries import Shelf
-from .sweep import directions
+from .sweep import Sweep, directions
 from .walker import FOLLOWERS, Move, home, like_the_value
 
 PAGE = 200  # steps
@@ -32,6 +32,7 @@ CARDS = {
     "rule": local_cards.rule,
     **dict.fromkeys(FOLLOWERS, local_cards.adjust),
     "zero": local_cards.zero,
+    "guard": local_cards.unused,
     "done": local_cards.done,
     "call": region_cards.into_call,
     "enter": region_cards.enter,
@@ -118,7 +119,7 @@ def walk(session: Session, mode: str, along: int, pin: Pin) -> dict[str, Any]:
         "saved": saved,
         "page": PAGE,
         "shelf": shelf.summaries(),
-        "trouble": run.trouble and _trouble(run.trouble, moves, mode),
+        "trouble": run.trouble and _trouble(sweep, run.trouble, moves),
         "pinned": next((i + 1 for i, move in enumerate(moves) if move.frame.place == place), 0),
     }
 
@@ -129,8 +130,8 @@ def _key(frame: Frame, var: Any) -> str | None:
 
 
 def _subjects(session: Session, move: Move) -> list[int]:
-    if move.binding is not None:
-        return [move.binding.id]
+    if move.about:
+        return [binding.id for binding in move.about]
     target = move.target
     if isinstance(target, Var) and target in move.frame.block.params:
         return [subject_of(session, target)]
@@ -156,8 +157,8 @@ def _frame(frame: Frame, numbers: dict[Frame, int], shelf: Shelf) -> dict[str, A
     }
 
 
-def _trouble(trouble: Trouble, moves: Sequence[Move], mode: str) -> dict[str, Any]:
-    place, binding = place_of(trouble.path), trouble.binding
+def _trouble(sweep: Sweep, trouble: Trouble, moves: Sequence[Move]) -> dict[str, Any]:
+    place, binding = place_of(sweep, trouble.path), trouble.binding
 
     def nearness(position: int) -> tuple[bool, bool, int]:
         move = moves[position]
@@ -165,13 +166,14 @@ def _trouble(trouble: Trouble, moves: Sequence[Move], mode: str) -> dict[str, An
         made = move.rewrite is not None and any(b is trouble.made_by for b in move.rewrite.produced)
         return here, made, len(move.frame.place)
 
-    ids = {binding.id, *(id_ for id_, _ in place)} if binding else set()
-    about = [i for i, move in enumerate(moves) if move.binding and move.binding.id in ids]
-    about = [i for i in about if binding and moves[i].binding.id == binding.id] or about  # type: ignore[union-attr]
+    def moves_about(*ids: int) -> list[int]:
+        return [i for i, move in enumerate(moves) if any(b.id in ids for b in move.about)]
+
+    about = (moves_about(binding.id) or moves_about(*dict(place))) if binding else []
     location = binding.origin.stack[-1] if binding and binding.origin.stack else None
     summary = {
         "value": "The result is not finite.",
-        "gradient": f"The {'gradient' if mode == 'reverse' else 'tangent'} is not finite.",
+        "gradient": f"The {'gradient' if sweep.mode == 'reverse' else 'tangent'} is not finite.",
         "nothing": "Something on the way is not finite, but it does not reach the result.",
     }
     return {

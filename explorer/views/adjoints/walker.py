@@ -7,9 +7,8 @@ Each move says which derivatives it sets, so the page can show the state after a
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,15 +16,15 @@ import numpy as np
 
 from compiler.autodiff.activity import rule_for
 from compiler.autodiff.checking.compare import tensors
-from compiler.autodiff.leaves import as_tree, derivative_types, shared_out
+from compiler.autodiff.leaves import as_tree, derivative_types
 from compiler.autodiff.steps import Step
 from compiler.ir.nodes import Atom, Binding, Var, type_of
 from compiler.ir.record import Rewrite
-from compiler.ir.structured import for_loop
+from compiler.ir.structured import carried_through
 from compiler.ir.types import TupleType
 
 from .frames import Frame
-from .sweep import Sweep
+from .sweep import Sweep, carried
 
 Slot = tuple[Frame, Var]  # a variable, in the frame that defines it
 FOLLOWERS = ("unbroadcast", "cast", "accumulate")
@@ -46,6 +45,11 @@ class Move:
     skipped: range = range(0)
     sets: dict[Slot, Any] = field(default_factory=dict)
     end: int | None = None  # how many moves are made when the block that it opens is done
+    passed_over: Sequence[Binding] = ()  # by a guard
+
+    @property
+    def about(self) -> Sequence[Binding]:
+        return self.passed_over or ([self.binding] if self.binding else [])
 
 
 def home(frame: Frame, var: Atom | None) -> Slot | None:
@@ -90,9 +94,15 @@ class Walker:
     def visit(self, frame: Frame) -> None:
         rewrites = self.sweep.steps(frame.derived, None if frame.is_call else frame.block)
         done: Counter[Any] = Counter()
+        unused: set[Binding] = set()
         for rewrite, after in zip(rewrites, [*rewrites[1:], None]):
             step: Step = rewrite.detail
+            if step.binding in unused:
+                continue
             inputs, outcome = frame.read(step.inputs), frame.read(step.outcome)
+            if step.kind == "guard":
+                unused.update(self.guard(frame, rewrite, *inputs))
+                continue
             move = self.move(step.kind, frame, step.binding, step.target, inputs, outcome, rewrite)
             if self.reverse and step.binding and step.kind not in FOLLOWERS:
                 for var, adjoint in zip(step.binding.results, inputs):
@@ -111,6 +121,18 @@ class Walker:
             )
             move.pending = bool(goes_on and follower.kind in FOLLOWERS)
             self.arrive(move)
+
+    def guard(self, frame: Frame, rewrite: Rewrite, test: Any, wanted: bool) -> Sequence[Binding]:
+        """The bindings whose steps did not run. Where they did, a guard needs no move."""
+        if test is None or bool(test) == wanted:
+            return ()
+        owners = set(rewrite.detail.owners)
+        bindings = [b for b in reversed(frame.block.bindings) if not owners.isdisjoint(b.results)]
+        self.move("guard", frame, rewrite.detail.binding, rewrite=rewrite, passed_over=bindings)
+        for var in rewrite.detail.owners:
+            leaves = tensors(var.type, frame.read(var))
+            self.set(frame, var, [np.zeros_like(x)[()] for _, t, x in leaves if t.is_float])
+        return bindings
 
     def arrive(self, move: Move) -> None:
         slot, old = home(move.frame, move.target), self.get(move.frame, move.target)
@@ -163,13 +185,8 @@ class Walker:
         if move.target is not None:
             self.set(move.frame, move.target, move.outcome)
         else:
-            self.set_by_name(move.frame, move.binding.results, move.rewrite.produced[0].results)
-
-    def set_by_name(self, frame: Frame, owners: Iterable[Var], derived: Sequence[Var]) -> None:
-        for var in owners:
-            for tangent in derived:
-                if re.fullmatch(rf"{var.name}_tangent(_\d+)?", str(tangent.name)):
-                    self.set(frame, var, frame.read(tangent))
+            for var, tangent in _totals(move.rewrite, move.frame, move.rewrite.produced[0].results):
+                self.set(move.frame, var, tangent)
 
     def call(self, move: Move) -> None:
         for child in move.frame.inside(move.binding):
@@ -189,43 +206,42 @@ class Walker:
     def loop(self, move: Move) -> None:
         frame, loop, rewrite = move.frame, move.binding, move.rewrite
         assert loop is not None and rewrite is not None
-        (body,), derived = loop.blocks, rewrite.produced[0]
-        if not derived.blocks or loop not in frame.block.bindings:
+        if not rewrite.produced or loop not in frame.block.bindings:
             return
-        is_for = loop.op is for_loop
-        params = body.params[is_for:]
-        ends = dict(zip(params, body.results[not is_for :]))
-        owners = self.sweep.carried(frame.function, loop) if self.reverse else []
-
-        def carried(at: Frame, atoms: Sequence[Atom]) -> Iterable[tuple[Var, Any]]:
-            return zip(owners, shared_out(at.read(list(atoms)), [var.type for var in owners]))
-
+        derived, (params, ends) = rewrite.produced[0], carried_through(loop)
+        running = carried_through(derived)[0]
+        # Where a trip's first derivatives belong: at its ends, or in forward mode at its start.
+        entries = dict(zip(params, ends) if self.reverse else zip(loop.results, params))
         trips = frame.inside(loop)[:: -1 if self.reverse else 1]
-        ahead = range(frame.runs[loop.id])[
-            :: -1 if self.reverse != bool(loop.attrs.get("reverse")) else 1
-        ]
-        for child in [*trips, None]:
-            gap = ahead[: ahead.index(child.trip)] if child else ahead
+        descending = self.reverse != bool(loop.attrs.get("reverse"))
+        ahead = range(frame.runs[loop.id])[:: -1 if descending else 1]
+        for child in trips:
+            gap = ahead[: ahead.index(child.trip)]
             ahead = ahead[len(gap) + 1 :]
+            totals = list(_totals(rewrite, child, running))
             if gap:
                 self.move("skip", frame, loop, skipped=gap)
-                if child:
-                    for var, total in carried(child, derived.blocks[0].params[1:]):
-                        self.set(frame, var, total)
-            if child:
-                opening = self.move("trip", child, loop)
-                for var, adjoint in carried(child, derived.blocks[0].params[1:]):
-                    self.set(child, ends.get(var), adjoint, only_first=True)
-                if not self.reverse:
-                    self.set_by_name(child, params, derived.blocks[0].params)
-                self.visit(child)
-                opening.end = len(self.moves) + 1
+                for var, total in totals if self.reverse else ():
+                    self.set(frame, var, total)
+            opening = self.move("trip", child, loop)
+            for var, total in totals:
+                self.set(child, entries.get(var), total, only_first=True)
+            self.visit(child)
+            opening.end = len(self.moves) + 1
+        if ahead:
+            self.move("skip", frame, loop, skipped=ahead)
         self.hand_out(move)
         if self.reverse:
             self.move("return", frame, loop)
             starts = dict(zip(params, loop.operands[1:]))
-            for var, total in carried(frame, derived.results):
+            for var, total in _totals(rewrite, frame, derived.results):
                 self.set(frame, starts.get(var, var), total, only_first=var in starts)
+
+
+def _totals(rewrite: Rewrite, frame: Frame, slots: Sequence[Var]) -> Iterator[tuple[Var, Any]]:
+    """The derivatives that a loop or a branch carries, read from its parameters or its results."""
+    for var, places in carried(rewrite).items():
+        yield var, [None if k is None else frame.read(slots[k]) for k in places]
 
 
 def _same(a: Any, b: Any) -> bool:
