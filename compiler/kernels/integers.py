@@ -120,8 +120,8 @@ class _Bounds:
 
     def computed(self, size: Size) -> Size:
         """Like `size`, where the value itself matters."""
-        is_arithmetic = isinstance(size, Poly) and size.factor is None
-        return self.step(self.size(size)) if is_arithmetic else self.size(size)
+        fits = size.factor is not None if isinstance(size, Poly) else -(2**63) <= size < 2**63
+        return self.size(size) if fits else self.step(self.size(size))
 
     def size(self, size: Size) -> Size:
         total: Size = 0

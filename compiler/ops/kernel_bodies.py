@@ -40,7 +40,9 @@ def needed_by(atoms: Sequence[Atom], bindings: Sequence[Binding]) -> list[Bindin
             keep = not wanted.isdisjoint(binding.results)
             is_needed[expression] = keep or is_needed.get(expression, False)
         else:
-            keep = not expression or is_needed.get(expression, True)
+            # A check that has left an inner kernel guards the call that made that kernel.
+            around = (expression[:depth] for depth in range(1, len(expression) + 1))
+            keep = any([is_needed[each] for each in around if each in is_needed] or [True])
         if keep:
             wanted.update(binding.uses)
             found.append(binding)

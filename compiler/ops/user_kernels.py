@@ -30,6 +30,7 @@ from .checks import as_items, as_shape, require
 from .kernel_bodies import is_kernel_op, needed_by, without_invariants, without_unused
 from .kernel_loops import as_loops
 from .logic import common_dtype
+from .operators import fit_python_int
 
 TOO_LARGE = (
     "a Python int in this kernel could grow past 64 bits\n"
@@ -110,17 +111,19 @@ def _if_then_else(test: Any, a: Any, b: Any) -> Value:
     builder, dtype = current(), common_dtype(*[x.type for x in sides])
     pending = list(builder.bindings) if builder.in_kernel else []
     type_ = Tensor((), dtype, all(x.type.weak for x in sides))
-    blocks = [_side(x, type_, pending, test) for x in sides]
+    needs = [needed_by([x.atom], pending) for x in sides]
+    # What both sides need stays outside, or a chain of choices would double at each link.
+    anyway = {*needed_by([test.atom], pending), *set(needs[0]).intersection(needs[1])}
+    owns = [tuple(b for b in need if b not in anyway or not b.results) for need in needs]
+    blocks = [_side(x, type_, own) for x, own in zip(sides, owns)]
     test = test if test.dtype == bool else cast(test, bool)
     return emit(if_, [type_], [test], blocks)[0]
 
 
-def _side(x: Value, type_: Tensor, bindings: list[Binding], test: Value) -> Block:
-    anyway = set(needed_by([test.atom], bindings))
-    own = tuple(b for b in needed_by([x.atom], bindings) if b not in anyway)
-
+def _side(x: Value, type_: Tensor, own: tuple[Binding, ...]) -> Block:
     def side() -> list[Value]:
         (y,) = splice(Block((), own, (x.atom,)), ())
+        y = fit_python_int(y, type_.dtype)
         return [weaken(y, type_) if type_.weak else cast(y, type_.dtype)]
 
     return trace((), side)

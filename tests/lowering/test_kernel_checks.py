@@ -73,6 +73,10 @@ GUARDED = {
         lambda x, y, i: C.if_then_else(i > 0, C.reduce_sum(i - 1, lambda k: x[k]), 7.0),
         [7, 0, 1],
     ),
+    "in_a_sum": (
+        lambda x, y, i: C.if_then_else(i > 0, C.reduce_sum(2, lambda k: (k + 5) // i), -1),
+        [-1, 11, 5],
+    ),
     "nested": (
         lambda x, y, i: C.if_then_else(i > 0, C.if_then_else(i < 2, 6 // (i * (2 - i)), 1), 2),
         [2, 6, 1],
@@ -120,3 +124,15 @@ def test_arithmetic_that_may_fail_stays_in_a_loop_of_no_trips():
         return total
 
     assert [C.jit(f)(np.int64(bits)) for bits in (0, 3)] == [0, 12]
+
+
+def test_a_chain_of_choices_grows_by_one_link_at_a_time():
+    def element(x, y, i):
+        item = x[i]
+        for k in list(range(40)):
+            item = C.if_then_else(i > k, item / 2, item + 1)
+        return item
+
+    module, x = capture(element), np.ones(50)
+    assert len(list(module.main.body.walk())) < 200
+    assert_same(C.evaluate(module, x, x), np.array([element(x, x, i) for i in range(50)]))
