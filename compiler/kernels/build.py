@@ -48,17 +48,10 @@ def reduce(combine: str, shape: Shape, element: Callable[..., Any]) -> Value:
     return emit_compute(shape, [combine], trace_over(shape, lambda *k: [element(*k)], "kpq"))[0]
 
 
-def scatter(
-    base: Value,
-    shape: Shape,
-    write: Callable[..., Iterable[Any]],
-    combine: str,
-    checked: bool = False,
-) -> Value:
+def scatter(base: Value, shape: Shape, write: Callable[..., Iterable[Any]], combine: str) -> Value:
     """`base`, after each `write(*indices) → (*position, value)` is "set" or "add"ed, in order."""
     blocks = [trace_over(shape, write)]
-    attrs = {"shape": tuple(shape), "combine": combine, "checked": checked}
-    return emit(SCATTER, [base.type], [base], blocks, **attrs)[0]
+    return emit(SCATTER, [base.type], [base], blocks, shape=tuple(shape), combine=combine)[0]
 
 
 def load(x: Value, *indices: Any, checked: bool = False) -> Value:

@@ -44,8 +44,13 @@ def _check_bounds(indices: Sequence[Any], shape: Sequence[Any], live: Any) -> No
             raise BoundsError(problem, "A kernel's indices never wrap. Guard with `if_then_else`.")
 
 
+def _is_inside(position: Sequence[int], shape: Sequence[int]) -> bool:
+    return all(0 <= index < extent for index, extent in zip(position, shape))
+
+
 def load_one(x: np.ndarray, indices: Sequence[int]) -> Any:
-    _check_bounds(indices, x.shape, True)
+    if not _is_inside(indices, x.shape):
+        _check_bounds(indices, x.shape, True)
     return x[tuple(indices)]
 
 
@@ -161,12 +166,12 @@ def run_scatter(binding: Binding, outer: dict) -> list[np.ndarray]:
     if 0 in shape:
         return [result]
     parts = _run_block(binding.blocks[0], env, live, len(shape))
-    *position, values = (np.broadcast_to(part, shape).ravel() for part in parts)
-    _check_bounds(position, result.shape, True)
-    # The new first axis lets a 0-d base be indexed like any other.
-    target, where = result[None], (np.zeros(len(values), int), *position)
+    # A loop that fills an array comes here for each element, and that needs no broadcasting.
+    *position, values = (np.broadcast_to(x, shape).ravel() if shape else x[()] for x in parts)
+    if shape or not _is_inside(position, result.shape):
+        _check_bounds(position, result.shape, True)
     if binding.attrs["combine"] == "add":
-        np.add.at(target, where, values)
+        np.add.at(result, tuple(position), values)
     else:
-        target[where] = values
+        result[tuple(position)] = values
     return [result]

@@ -110,15 +110,10 @@ def _may_miss(binding: Binding) -> bool:
 
 COMPUTE = Op("compute", write=_write_compute, run=run_compute, verify=_verify_compute)
 
-SCATTER = Op(
-    "scatter",
-    write=_write_scatter,
-    run=run_scatter,
-    verify=_verify_scatter,
-    effect=lambda binding: binding.attrs["checked"],
-)
+# Only lowerings make one, and they check its positions first.
+SCATTER = Op("scatter", write=_write_scatter, run=run_scatter, verify=_verify_scatter)
 
-# Before `Legalize` every load is checked; `effect` says whether that check could ever fail.
+# A user's load is checked; `effect` says whether that check could ever fail.
 LOAD = Op(
     "load",
     infer=_infer_load,

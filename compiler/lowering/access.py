@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, wraps
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from ..ir.nodes import Binding, Block, size_of_atom, type_of
@@ -28,15 +29,18 @@ arctan2 sinh cosh arcsinh arccosh arctanh cbrt hypot logaddexp fmod remainder fl
 COSTS = {"divide": 4, "sqrt": 4} | dict.fromkeys(_SLOW.split(), 24)
 
 
-def _remembered(measure: Callable[[Binding], Size]) -> Callable[[Binding], Size]:
+T = TypeVar("T")
+
+
+def remembered(measure: Callable[[Binding], T]) -> Callable[[Binding], T]:
     """Keeps each answer for as long as its binding lives."""
-    known: WeakKeyDictionary[Binding, Size] = WeakKeyDictionary()
+    known: WeakKeyDictionary[Binding, T] = WeakKeyDictionary()
 
     @wraps(measure)
-    def remembering(binding: Binding) -> Size:
-        if (size := known.get(binding)) is None:
-            size = known[binding] = measure(binding)
-        return size
+    def remembering(binding: Binding) -> T:
+        if (answer := known.get(binding)) is None:
+            answer = known[binding] = measure(binding)
+        return answer
 
     return remembering
 
@@ -57,7 +61,7 @@ def indices_of(access: Binding) -> tuple[Size, ...]:
     return tuple(map(size_of_atom, access.operands[2 if access.op is STORE else 1 :]))
 
 
-@_remembered
+@remembered
 def offset_of(access: Binding) -> Size:
     return flat_offset(type_of(access.operands[0]).shape, indices_of(access))
 
@@ -91,6 +95,7 @@ def is_harmless(binding: Binding) -> bool:
     return all(all(map(in_range, indices_of(x), type_of(x.operands[0]).shape)) for x in loads)
 
 
+@lru_cache(maxsize=1024)
 def typical(size: Size) -> int:
     """A guess at a size, for choosing between schedules."""
     guess = substitute_size(size, dict.fromkeys(leaves_of(size), TYPICAL_SIZE))
@@ -98,7 +103,7 @@ def typical(size: Size) -> int:
     return guess if guess > 0 or isinstance(size, int) else TYPICAL_SIZE
 
 
-@_remembered
+@remembered
 def work(binding: Binding) -> Size:
     """About how many additions' time it takes, in terms of the sizes outside it."""
     attrs = binding.attrs

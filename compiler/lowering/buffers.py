@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from ..errors import VerifyError
 from ..ir.nodes import Atom, Binding, Origin, Var
 from ..ir.op import Op, always
-from ..ir.polynomials import Symbol
+from ..ir.polynomials import Size, Symbol
 from ..ir.sizes import at_most
 from ..ir.types import Tensor
 from .loops import show_dtype, show_shape
@@ -38,8 +38,13 @@ class Home(NamedTuple):
     capacity: int = 0
 
     def __str__(self) -> str:
-        stem = {"result": "result", "return": "result", "tape": "tape"}.get(self.kind, "buffer")
-        return stem if self.kind == "tape" else f"{stem}{self.number}"
+        if self.kind == "tape":
+            return "tape"
+        return f"{'result' if self.kind in ('result', 'return') else 'buffer'}{self.number}"
+
+    def fits_exactly(self, size: Size) -> bool:
+        """Whether it is a buffer that could be swapped with another for so many bytes."""
+        return self.kind == "growing" or (self.kind == "fixed" and self.capacity == size)
 
 
 TAPE_TOP = Home("tape")

@@ -33,7 +33,8 @@ class FreeBuffers:
         self.count = 0
         self.free: dict[tuple[str, int], dict[Home, None]] = {}
 
-    def take(self, type_: Tensor, exact: bool) -> Home:
+    def model_for(self, type_: Tensor, exact: bool) -> Home:
+        """The kind and the capacity of the best buffer for an array: a free one's, if any fits."""
         size = type_.size * type_.dtype.itemsize
         fixed = isinstance(size, int) and size <= MAX_FIXED_BYTES and not self.all_growing
         kind, size = "fixed" if fixed else "growing", typical(size)
@@ -41,7 +42,10 @@ class FreeBuffers:
         fits = [
             n for (k, n), homes in self.free.items() if homes and k == kind and size <= n <= most
         ]
-        return self.take_like(Home(kind, 0, min(fits, default=size)))
+        return Home(kind, 0, min(fits, default=size))
+
+    def has(self, model: Home) -> bool:
+        return bool(self.free.get((model.kind, model.capacity)))
 
     def take_like(self, model: Home) -> Home:
         if homes := self.free.get((model.kind, model.capacity)):
@@ -51,8 +55,10 @@ class FreeBuffers:
 
     def claim(self, home: Home) -> bool:
         """Takes that very buffer, if it is free."""
-        homes: dict = self.free.get((home.kind, home.capacity), {})
-        return home.kind == "return" or homes.pop(home, False) is None
+        homes = self.free.get((home.kind, home.capacity), {})
+        is_free = home in homes or home.kind == "return"
+        homes.pop(home, None)
+        return is_free
 
     def release(self, homes: Iterable[Home]) -> None:
         for home in homes:
@@ -72,7 +78,7 @@ class FreeBuffers:
                 del owned[root]
             else:
                 if target is None:
-                    home = self.take(type_of(array), exact=True)
+                    home = self.take_like(self.model_for(type_of(array), exact=True))
                 elif target.kind == "result" or self.claim(target):
                     home = target
                 else:
@@ -80,13 +86,22 @@ class FreeBuffers:
                 moves += copy_to(home, array, Var(type_of(array)), origin)
             homes.append(home)
         self.release(owned.values())
-        for k, target in enumerate(targets or ()):
-            if homes[k] != target:
-                moves.append(swap(homes[k], target, origin))
-                if target in homes:
-                    homes[homes.index(target)] = homes[k]
-                else:
-                    self.claim(target)
-                    self.release([homes[k]])
-                homes[k] = target
-        return moves, homes
+        if targets:
+            moves += self._swaps(homes, targets, origin)
+        return moves, list(targets or homes)
+
+    def _swaps(self, homes: list[Home], targets: Sequence[Home], origin: Origin) -> list[Binding]:
+        """Gets the array that is in each of `homes` into its target."""
+        swaps, holds = [], {home: k for k, home in enumerate(homes)}
+        for k, target in enumerate(targets):
+            home = homes[k]
+            if home == target:
+                continue
+            swaps.append(swap(home, target, origin))
+            del holds[home]
+            if (displaced := holds.pop(target, None)) is not None:
+                homes[displaced], holds[home] = home, displaced
+            else:
+                self.claim(target)
+                self.release([home])
+        return swaps

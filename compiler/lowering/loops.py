@@ -192,10 +192,9 @@ def store(
     indices: Iterable[Size],
     origin: Origin,
     combine: str | None = None,
-    checked: bool = False,
     scattered: bool = False,
 ) -> Binding:
-    attrs = {"combine": combine, "checked": checked, "scattered": scattered}
+    attrs = {"combine": combine, "checked": False, "scattered": scattered}
     return Binding((), STORE, (target, item, *map(atom_of_size, indices)), attrs, (), origin)
 
 

@@ -13,10 +13,9 @@ what is on the tape are only borrowed, and are copied when someone needs to own 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..errors import VerifyError
 from ..ir.builder import Builder
 from ..ir.module import Module
 from ..ir.names import settle_names
@@ -25,23 +24,17 @@ from ..ir.op import constant
 from ..ir.record import record, refuse
 from ..ir.structured import call, call_function, for_loop, if_, pack, trace, unpack, while_loop
 from ..ir.substitute import Substitution
-from .buffers import (
-    TAPE_TOP,
-    Home,
-    copy_to,
-    is_known_on_entry,
-    place,
-)
+from .buffers import TAPE_TOP, Home, copy_to, is_known_on_entry, place
 from .handover import FreeBuffers, Owned
 from .liveness import Liveness, outside_kernels
 from .loops import COPY, EMPTY, VIEW, is_array
 from .tapes import Marks
 
+# What replaces a binding, given the arrays that the block owns and those of them that die in it.
+Rule = Callable[[Binding, Owned, Owned], list[Binding]]
+
 
 def plan_memory(module: Module) -> Module:
-    if module.level != "loops":
-        problem = f'PlanMemory takes a module of loops, not one of "{module.level}"'
-        raise VerifyError(problem, "Run it once, after Schedule.")
     everything = (each for f in module.functions.values() for each in outside_kernels(f.body))
     called = {binding.attrs["callee"] for binding in everything if binding.op is call}
     if module.entry in called:
@@ -136,7 +129,7 @@ class _Planner:
             return {}
         size = array.type.size * array.type.dtype.itemsize
         for x in self.live.overwritable(kernel, array):
-            if x in spent and (owned[x].kind == "growing" or owned[x][::2] == ("fixed", size)):
+            if x in spent and owned[x].fits_exactly(size):
                 return {x: owned.pop(x)}
         return {}
 
@@ -146,39 +139,40 @@ class _Planner:
             self.lasting.add(old.result)
         if old.op is unpack:
             self.on_tape.update(filter(is_array, old.results))
-        rule: Any
-        if old.op is COPY and self.live.root(old.operands[0]) in dying:
-            rule = self.update_in_place
-        elif old.op is EMPTY and dying:
-            rule = self.overwrite_an_input
-        elif old.op in (EMPTY, COPY):
-            rule = self.reuse_a_buffer
-            if old.result in self.wishes:
-                rule = self.write_to_the_result
-            elif old.result in packed:
-                rule = self.write_to_the_tape
-        elif old.op in (for_loop, while_loop, if_, call):
-            rule = {if_: self.join_branches, call: self.lend_buffers}.get(
-                old.op, self.carry_in_buffers
-            )
-        elif old.op is pack and not all(map(self.outlasts_the_tape, old.operands)):
-            rule = self.copy_to_the_tape
-        else:
+        rule = self.rule_for(old, dying, packed)
+        if rule is None:
             return [old]
-        count = self.buffers.count
         made = rule(old, owned, dying)
-        if rule == self.reuse_a_buffer and self.buffers.count > count:
-            record(rule, self.source.name, [old], made, name="add_a_buffer", identity=_NO_ROOM)
-        else:
-            record(rule, self.source.name, [old], made)
+        record(rule, self.source.name, [old], made)
         return made
+
+    def rule_for(self, old: Binding, dying: Owned, packed: set[Atom]) -> Rule | None:
+        if old.op is COPY and self.live.root(old.operands[0]) in dying:
+            return self.update_in_place
+        if old.op is EMPTY and dying:
+            return self.overwrite_an_input
+        if old.op in (EMPTY, COPY):
+            if old.result in self.wishes:
+                return self.write_to_the_result
+            if old.result in packed:
+                return self.write_to_the_tape
+            has_room = self.buffers.has(self.model_for(old.result))
+            return self.reuse_a_buffer if has_room else self.add_a_buffer
+        if old.op in (for_loop, while_loop):
+            return self.carry_in_buffers
+        if old.op is pack and not all(map(self.outlasts_the_tape, old.operands)):
+            return self.copy_to_the_tape
+        return {if_: self.join_branches, call: self.lend_buffers}.get(old.op)
 
     def outlasts_the_tape(self, atom: Atom) -> bool:
         root = self.live.root(atom)
         return not is_array(atom) or root in self.lasting or root in self.on_tape
 
+    def model_for(self, array: Atom) -> Home:
+        return self.buffers.model_for(type_of(array), exact=array in self.live.handed_on)
+
     def take(self, array: Atom) -> Home:
-        return self.buffers.take(type_of(array), exact=array in self.live.handed_on)
+        return self.buffers.take_like(self.model_for(array))
 
     def make(self, old: Binding, home: Home, owned: Owned) -> list[Binding]:
         if home != TAPE_TOP:
@@ -202,6 +196,10 @@ class _Planner:
 
     def reuse_a_buffer(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """np.empty(...)  →  a buffer whose last array is dead"""
+        return self.make(old, self.take(old.result), owned)
+
+    def add_a_buffer(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
+        """np.empty(...)  →  a new buffer, if no free one fits"""
         return self.make(old, self.take(old.result), owned)
 
     def write_to_the_result(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
@@ -262,9 +260,6 @@ class _Planner:
         arrays = dict(zip(filter(is_array, old.results), homes))
         owned.update(arrays.items())
         return [new, *(place(x, home, old.origin, fresh=False) for x, home in arrays.items())]
-
-
-_NO_ROOM = "np.empty(...)  →  a new buffer, if no free one fits"
 
 
 def _arrays(atoms: Iterable[Atom]) -> list[Atom]:

@@ -18,7 +18,6 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from .. import ops
 from ..ir.nodes import (
     Atom,
     Binding,
@@ -34,8 +33,9 @@ from ..ir.nodes import (
 from ..ir.polynomials import Size, size_of
 from ..ir.structured import if_
 from ..ir.types import Shape, Tensor
-from ..kernels.evaluate import identity_of
+from ..kernels.evaluate import COMBINE, identity_of
 from ..kernels.ops import COMPUTE, LOAD
+from ..ops.elementwise import UFUNCS
 from .domains import sort_by_level
 from .loops import empty, is_array, loop, store
 
@@ -105,8 +105,7 @@ def scatter_loops(binding: Binding, places: Places) -> list[Binding]:
     combine = "sum" if attrs["combine"] == "add" else None
     indices = map(size_of_atom, position)
     bodies = [_lower(level, places) for level in sort_by_level(block, attrs["shape"])]
-    checked = attrs.get("checked", False)
-    bodies[-1].append(store(binding.result, item, indices, binding.origin, combine, checked, True))
+    bodies[-1].append(store(binding.result, item, indices, binding.origin, combine, scattered=True))
     return _nest(binding, bodies, [], ())
 
 
@@ -119,7 +118,7 @@ def _nest(
     """Wraps each body but the first in its loop. The outermost keeps the binding's id."""
     indices, shape, origin = binding.blocks[0].params, binding.attrs["shape"], binding.origin
     if not indices:
-        return bodies[0] + [_rename(result, item, origin) for result, _, item in totals]
+        return bodies[0] + [_only_term(*total, origin) for total in totals]
     combine = tuple(how for _, how, _ in totals)
     items = tuple(item for _, _, item in totals)
     inner: list[Binding] = []
@@ -133,9 +132,10 @@ def _nest(
     return [*bodies[0], dataclasses.replace(inner[0], id=binding.id)]
 
 
-def _rename(result: Var, item: Atom, origin: Origin) -> Binding:
-    attrs = {"dtype": result.type.dtype, "weak": result.type.weak}
-    return Binding((result,), ops.astype, (item,), attrs, (), origin)
+def _only_term(result: Var, combine: str, item: Atom, origin: Origin) -> Binding:
+    """A reduction over one point. It still starts from its identity: 0.0 + -0.0 is 0.0."""
+    first = const(identity_of(combine, result.type.dtype))
+    return Binding((result,), UFUNCS[COMBINE[combine]], (first, item), {}, (), origin)
 
 
 def _lower(bindings: Iterable[Binding], places: Places) -> list[Binding]:

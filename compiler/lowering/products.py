@@ -25,9 +25,7 @@ from .loops import PRODUCT, Axis, empty, with_body
 from .nests import Place, compute_loops, load
 
 MIN_WORK = 4096  # multiply-adds, below which calling the library takes longer than a loop
-MIN_DEPTH = (
-    16  # with shorter sums, writing them down and reading them back costs more than tiles win
-)
+MIN_DEPTH = 16  # with shorter sums, storing and reloading them costs more than tiles win
 LONG_ENOUGH = 24  # among axes this long, the innermost has its elements nearest together
 
 Domain = list[tuple[Var, Size]]

@@ -16,7 +16,6 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..errors import VerifyError
 from ..ir.module import Module
 from ..ir.names import settle_names
 from ..ir.nodes import Atom, Binding, Block, Function, atom_of_size, type_of
@@ -42,11 +41,6 @@ from .vectors import use_vectors
 
 
 def schedule(module: Module) -> Module:
-    if module.level != "kernels":
-        advice = "Run it once, after Legalize and before PlanMemory."
-        raise VerifyError(
-            f'Schedule takes a module of kernels, not one of "{module.level}"', advice
-        )
     functions = {name: _Scheduler(f).function() for name, f in module.functions.items()}
     return module.replace(functions=functions, level="loops")
 

@@ -49,8 +49,8 @@ FAULTS = {
     ),
     "fusion: a short max or product is unrolled as a sum": (
         "lowering.fuse.copier:Copier._unroll",
-        "COMBINERS[how]",
-        "'add'",
+        "COMBINE[how]",
+        "COMBINE['sum']",
     ),
     "memory: a kernel overwrites an input that it reads elsewhere": (
         "lowering.liveness:Liveness.overwritable",

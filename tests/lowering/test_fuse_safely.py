@@ -102,6 +102,12 @@ def test_padding_does_not_commute_with_a_reciprocal():
         assert_same(C.evaluate(stage.after, x), (np.pad(1 / x, 1) + 1, 1 / np.pad(x, 1)))
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (3, 1), (100, 3), (100, 9)])
+def test_a_sum_starts_from_zero_however_it_is_written_out(shape):
+    module = C.passes.Legalize()(C.capture(lambda x: x.sum(axis=1), C.f64[shape]))
+    assert not np.signbit(C.build(module)(np.full(shape, -0.0))).any()
+
+
 def test_a_checkpoint_is_still_computed_twice():
     layer = C.checkpoint(lambda x: np.tanh(np.exp(x)))
     stage = fuse(lambda x: np.sum(layer(x)), normal(50), wrt=0)

@@ -27,8 +27,8 @@ from ...ir.nodes import (
     Origin,
     Var,
     atom_of_size,
+    const,
     fresh_id,
-    leaves_in,
     type_of,
 )
 from ...ir.op import Op
@@ -36,14 +36,16 @@ from ...ir.polynomials import Poly
 from ...ir.structured import if_
 from ...ir.substitute import Substitution
 from ...ir.types import INT, Shape, Tensor
+from ...kernels.evaluate import COMBINE
 from ...kernels.ops import COMPUTE, LOAD
+from ...ops.elementwise import UFUNCS
+from .blocks import needed_for
 from .hazards import may_run_early
 from .scalars import shortcut
 from .summary import volume
 
 SHORT_AXIS = 4  # elements, such as the three coordinates of a point
 MANY_POINTS = 64  # fewer are not worth the longer text
-COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 
 
 @dataclass(slots=True)
@@ -151,18 +153,23 @@ class Copier:
         )
 
     def _unroll(self, kernel: Binding, renaming: Substitution) -> list[Atom]:
-        """sum(3, f)  →  f(0) + f(1) + f(2), so that the loop around it can be the vector's."""
-        block, totals = kernel.blocks[0], list[Atom]()
+        """sum(3, f)  →  0 + f(0) + f(1) + f(2), so that the loop around it can be the vector's."""
+        block, hows = kernel.blocks[0], kernel.attrs["combine"]
         outer = {leaf: renaming.mapping[leaf] for leaf in block.reads if leaf in renaming.mapping}
+        # Only the 0 of a sum changes anything: it makes -0.0 into 0.0, as NumPy's does.
+        totals: list[Atom | None] = [
+            const(var.type.dtype.type(0)) if how == "sum" and var.type.is_float else None
+            for how, var in zip(hows, kernel.results)
+        ]
         for point in itertools.product(*map(range, kernel.attrs["shape"])):
             indices = dict(zip(block.params, map(atom_of_size, point)))
             elements = self.splice(block, Substitution(outer | indices, fresh=True))
-            terms = [self._as(v.type, x, kernel.origin) for v, x in zip(kernel.results, elements)]
-            totals = [
-                self._apply(getattr(ops, COMBINERS[how]), (a, b), type_of(a), kernel.origin)
-                for how, a, b in zip(kernel.attrs["combine"], totals, terms)
-            ] or terms
-        return totals
+            for k, (how, var, total) in enumerate(zip(hows, kernel.results, totals)):
+                term = self._as(var.type, elements[k], kernel.origin)
+                if total is not None:
+                    term = self._apply(UFUNCS[COMBINE[how]], (total, term), var.type, kernel.origin)
+                totals[k] = term
+        return [total for total in totals if total is not None]
 
     def _as(self, type_: Tensor, atom: Atom, origin: Origin) -> Atom:
         """A Python number that was stored in an array comes back with that array's dtype."""
@@ -235,15 +242,6 @@ class Copier:
     @staticmethod
     def _may_leave(scope: Scope, binding: Binding) -> bool:
         return scope.shape is not None and (scope.surely_runs or may_run_early(binding))
-
-
-def needed_for(results: tuple[Atom, ...], bindings: Sequence[Binding]) -> tuple[Binding, ...]:
-    needed, kept = set(leaves_in(results)), []
-    for binding in reversed(bindings):
-        if not needed.isdisjoint(binding.results) or binding.has_effect:
-            needed.update(binding.reads)
-            kept.append(binding)
-    return tuple(reversed(kept))
 
 
 def _rebuild(

@@ -10,29 +10,26 @@ Work also stays below a `check` that guards it, and on its side of a `barrier`.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from weakref import WeakKeyDictionary
 
 from ...ir.nodes import Atom, Binding, Block, Var
 from ...ir.sizes import at_most
 from ...ir.structured import pack
 from ...kernels.ops import COMPUTE, LOAD
-from ..access import is_harmless, walk
-
-_taken: WeakKeyDictionary[Binding, frozenset[Var]] = WeakKeyDictionary()
+from ..access import is_harmless, remembered, walk
+from ..loops import is_array
 
 
 def taken_whole(binding: Binding) -> frozenset[Var]:
     """The outer arrays that it needs in memory, because it uses them other than by a `load`."""
     if binding.op is LOAD:
         return frozenset()
-    if not binding.blocks:
-        return frozenset(_arrays(binding.operands))
-    found = _taken.get(binding)
-    if found is None:
-        inner = (var for block in binding.blocks for var in taken_in(block))
-        found = frozenset([*_arrays(binding.operands), *(v for v in inner if v in binding.reads)])
-        _taken[binding] = found
-    return found
+    operands = frozenset(_arrays(binding.operands))
+    return operands | _taken_inside(binding) if binding.blocks else operands
+
+
+@remembered
+def _taken_inside(binding: Binding) -> frozenset[Var]:
+    return frozenset(x for block in binding.blocks for x in taken_in(block) if x in binding.reads)
 
 
 def taken_in(block: Block) -> set[Var]:
@@ -46,7 +43,7 @@ def may_overwrite(binding: Binding) -> frozenset[Var]:
 
 
 def _arrays(atoms: tuple[Atom, ...]) -> Iterator[Var]:
-    return (x for x in atoms if isinstance(x, Var) and getattr(x.type, "shape", None))
+    return (x for x in atoms if isinstance(x, Var) and is_array(x))
 
 
 def may_run_early(binding: Binding) -> bool:

@@ -19,8 +19,8 @@ from ...ir.substitute import Substitution
 from ...kernels.ops import LOAD
 from ..access import offset_of
 from .axes import drop_unused_axes, split_short_axis
-from .blocks import Notes, Rule, remove_unused, replacements, with_bindings
-from .copier import Copier, needed_for
+from .blocks import Notes, Rule, needed_for, remove_unused, replacements, with_bindings
+from .copier import Copier
 from .hazards import may_overwrite, taken_in
 from .summary import divisions_in, is_kernel, is_map, summarise
 

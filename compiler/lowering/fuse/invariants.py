@@ -9,11 +9,12 @@ The loop may make no trip at all, so only work that can neither raise nor misrea
 
 from __future__ import annotations
 
-from ...ir.nodes import Binding, Block, Var
+from ...ir.nodes import Binding, Block
 from ...ir.op import constant
 from ...ir.record import record
 from ...ir.structured import barrier, for_loop, while_loop
 from ...kernels.ops import COMPUTE, LOAD
+from ..loops import is_array
 from .blocks import Notes, with_bindings
 from .hazards import may_overwrite, may_run_early
 
@@ -23,13 +24,13 @@ def hoist_invariants(block: Block, notes: Notes) -> Block:
     for old in block.bindings:
         is_loop = old.op is for_loop or old.op is while_loop
         moved = hoist_invariant(old.blocks[0]) if is_loop else []
+        made = [old]
         if moved:
-            body, gone = old.blocks[0], set(moved)
-            new = old.with_blocks(
-                (with_bindings(body, [b for b in body.bindings if b not in gone]),)
-            )
-            record(hoist_invariant, notes.function, [old], [*moved, new])
-        bindings += [*moved, new] if moved else [old]
+            (body,), gone = old.blocks, set(moved)
+            rest = with_bindings(body, [b for b in body.bindings if b not in gone])
+            made = [*moved, old.with_blocks((rest,))]
+            record(hoist_invariant, notes.function, [old], made)
+        bindings += made
     return with_bindings(block, bindings)
 
 
@@ -37,7 +38,7 @@ def hoist_invariant(body: Block) -> list[Binding]:
     """for t: (e = f(w); ...)   →   e = f(w);  for t: ..."""
     varying: set[object] = set(body.params)
     # Each trip needs an array of its own to write into, or to hand to the next trip.
-    private = {x for x in body.results if isinstance(x, Var) and getattr(x.type, "shape", None)}
+    private = set(filter(is_array, body.results))
     private.update(*map(may_overwrite, body.bindings))
     moved = []
     for binding in body.bindings:

@@ -28,7 +28,7 @@ from .summary import is_kernel, summarise
 
 
 def merge_kernels(block: Block, notes: Notes) -> Block:
-    if sum(binding.op is COMPUTE for binding in block.bindings) == 0:
+    if not any(binding.op is COMPUTE for binding in block.bindings):
         return block
     grouping = Grouping(block)
     needed = set(leaves_in(block.results)).union(*(g.uses - g.defines for g in grouping.order))

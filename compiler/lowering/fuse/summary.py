@@ -11,14 +11,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
-from weakref import WeakKeyDictionary
 
 from ... import ops
 from ...ir.nodes import Atom, Binding, Var, type_of
 from ...ir.polynomials import Opaque, Poly, Size, leaves_of, terms_of
 from ...kernels.ops import COMPUTE, LOAD, SCATTER
-from ..access import COSTS, typical
+from ..access import COSTS, remembered, typical
 
 LONG_PRODUCT = 16  # from this many terms on, a matrix product goes to the tiled routine
 
@@ -59,18 +57,14 @@ class Summary:
         return {(a.array, b.array) for a, b, terms in self.products if terms >= LONG_PRODUCT}
 
 
-_summaries: WeakKeyDictionary[Binding, Summary] = WeakKeyDictionary()
-
-
+@remembered
 def summarise(kernel: Binding) -> Summary:
     """For a `compute`, a `scatter` or a lone `load`."""
-    summary = _summaries.get(kernel)
-    if summary is None:
-        summary = _summaries[kernel] = Summary()
-        if kernel.op is LOAD:
-            _visit(summary, [kernel], (), 0)
-        else:
-            _visit(summary, kernel.blocks[0].bindings, loops_of(kernel), len(loops_of(kernel)))
+    summary = Summary()
+    if kernel.op is LOAD:
+        _visit(summary, [kernel], (), 0)
+    else:
+        _visit(summary, kernel.blocks[0].bindings, loops_of(kernel), len(loops_of(kernel)))
     return summary
 
 
@@ -132,10 +126,7 @@ def mentions(index: Atom, var: Var) -> bool:
 
 
 def volume(shape: Iterable[Size]) -> int:
-    return math.prod([size if isinstance(size, int) else _typical(size) for size in shape])
-
-
-_typical = lru_cache(maxsize=1024)(typical)
+    return math.prod([size if isinstance(size, int) else typical(size) for size in shape])
 
 
 def divisions_in(size: Size) -> int:
