@@ -7,7 +7,6 @@ So one test of `n`, before the kernel runs, stands for a test of every step at e
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable
 
 from ..ir.nodes import Atom, Binding, Block, Var, size_of_atom, type_of
@@ -27,7 +26,7 @@ def _power(a: Size, b: Size) -> Size:
         return 1
     if not isinstance(b, int) or b > 62:
         return LIMIT
-    return functools.reduce(lambda x, y: _capped(x * y), [a] * b, 1)
+    return _capped(a * _power(a, b - 1)) if b else 1
 
 
 # From bounds on the absolute values of the operands, to a bound on that of the result.
@@ -61,12 +60,12 @@ def bounds_to_test(body: Block) -> list[Size] | None:
     bounds.block(body)
     if LIMIT in bounds.steps:
         return None
-    return [bound for bound in bounds.steps if _at_worst(bound) >= LIMIT]
+    return [bound for bound in bounds.steps if _can_reach_the_limit(bound)]
 
 
-def _at_worst(bound: Size) -> Size:
-    leaves = leaves_of(bound)
-    return substitute_size(bound, {x: LONGEST_AXIS if type(x) is Symbol else LIMIT for x in leaves})
+def _can_reach_the_limit(bound: Size) -> bool:
+    largest = {x: LONGEST_AXIS if isinstance(x, Symbol) else LIMIT for x in leaves_of(bound)}
+    return at_most(LIMIT, substitute_size(bound, largest))
 
 
 def _capped(bound: Size) -> Size:
@@ -139,7 +138,7 @@ class _Bounds:
         if isinstance(factor, Symbol):
             return size_of(factor)
         if factor in self.of_variable:
-            return self.of_variable[factor]  # type: ignore[index]
+            return self.of_variable[factor]
         if factor.low == 0 and factor.high is not None:
             return self.size(factor.high + 1)
         return maximum(size_of(factor), -size_of(factor))
