@@ -82,6 +82,8 @@ STATISTICS = [
     lambda v, w: np.corrcoef(v, w),
     lambda x: (np.nansum(x, 0), np.nanprod(x), np.nancumsum(x, 1), np.nancumprod(x)),
     lambda x: (np.nanmean(x, 0), np.nanvar(x, 1, ddof=1), np.nanstd(x, keepdims=True)),
+    lambda x, u: (np.nanmean(x, 1, where=u > -1), np.nanstd(x, where=u > -1)),
+    lambda x, u: (np.nanmax(x, 1, initial=1, where=u > -1), np.nanmin(x, 0, initial=1)),
     lambda x: (np.nanmax(x, 0), np.nanmin(x), np.nanargmax(x), np.nanargmin(x, 1)),
     unless(
         lambda t: (np.median(t), np.median(t, 1), np.median(t, (0, 2), keepdims=True)),
@@ -178,7 +180,6 @@ MATH = [
     unless(
         lambda v, w: (math.dist(v, w), math.prod(v), math.prod([v, w], start=2)),
         empty="Python's empty product is an int",
-        special="Python lets an infinity beat a NaN",
     ),
     lambda k: (math.gcd(k * 6, 8), math.factorial(k + 3)),
 ]

@@ -109,6 +109,13 @@ def test_slope(name):
     assert_same(C.evaluate(C.passes.Gradient()(C.capture(fn, x)), x)[1], want, 1e-5)
 
 
+def test_a_distance_has_its_curvature_where_the_first_coordinates_agree():
+    def squared(p):
+        return math.dist(p, (1, 2, 3)) ** 2 + math.hypot(p[0] - 1, p[1] - 2, p[2]) ** 2
+
+    assert_same(C.hessian(squared)(np.array([1.0, 2, 5])), 4 * np.eye(3))
+
+
 def test_the_tip_of_a_norm_has_no_second_derivative():
     hessian = C.hessian(lambda x: np.linalg.norm(x) ** 2)
     assert np.isnan(hessian(np.zeros(2))).all()

@@ -18,11 +18,7 @@ def total(out):
 
 
 def differentiable(params):
-    def is_smooth(case):
-        has_floats = any(name not in "ik" for name in names_of(case))
-        return has_floats and applies(case, "slope")
-
-    return [param for param in params if is_smooth(param.values[0])]
+    return [p for p in params if any(name not in "ik" for name in names_of(p.values[0]))]
 
 
 def loss_of(case, args=None):

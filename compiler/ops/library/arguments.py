@@ -85,13 +85,6 @@ def expect_ndim(x: Value, low: int, high: int | None = None) -> Value:
     return x
 
 
-@implements(np.asarray_chkfinite)
-def finite(a: Any, dtype: Any = None) -> Value:
-    x = asarray(a, dtype)
-    require(np.all(np.isfinite(x)), "an array holds an infinity or a NaN", error="value")
-    return x
-
-
 def expect_items(size: Size, what: str) -> None:
     require(value(size) > 0, f"{what} is empty\nIt needs at least one item.", error="value")
 

@@ -48,6 +48,13 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Value:
     return array(a, dtype, ndmin=1)
 
 
+@implements(np.asarray_chkfinite)
+def finite(a: Any, dtype: Any = None) -> Value:
+    x = asarray(a, dtype)
+    require(np.all(np.isfinite(x)), "an array holds an infinity or a NaN", error="value")
+    return x
+
+
 def _scalar_type(kind: type, x: Any, /) -> Value:
     return asarray(x, kind)
 

@@ -69,12 +69,12 @@ def _singular_values(r: Value) -> Value:
 
 
 def _pseudoinverse(a: Value, cutoff: Any) -> list[Value]:
-    """With the singular values, none of which may be under `cutoff` times the largest."""
+    """It comes with the singular values, none of which may be under `cutoff` times the largest."""
     m, n = a.shape
     scale = np.max(abs(stop_gradient(a)), initial=1e-300)  # squares must not overflow
 
     def of_tall(a: Value) -> list[Value]:
-        q, r = factor(cast(a, float) / scale)
+        q, r = factor(a / scale)
         s = conform(_singular_values(r), (sizes.minimum(m, n),))
         require(np.all(s > cutoff * np.max(s, initial=0)), DEPENDENT, error="linalg")
         return [np.linalg.solve(r, q.T) / scale, s * scale]

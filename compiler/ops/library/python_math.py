@@ -35,6 +35,13 @@ def _reals(items: Any) -> Value:
     return expect_ndim(asarray(items if isinstance(items, Value) else list(items), float), 1, 1)
 
 
+def _length(x: Value) -> Value:
+    """Unlike NumPy's norm, Python's never overflows midway. A power of two scales exactly."""
+    top = np.max(abs(x), initial=-np.inf)
+    scale = np.where(top > 2.0**400, 2.0**600, np.where(top < 2.0**-400, 2.0**-600, 1))
+    return np.where(np.any(np.isinf(x)), np.inf, np.linalg.norm(x / scale) * scale)
+
+
 def _on_floats(formula: Callable[..., Value]) -> Callable[..., Value]:
     return lambda *numbers: weaken(formula(*map(_real, numbers)))
 
@@ -51,7 +58,7 @@ FORMULAS: dict[Any, Callable[..., Value]] = {
     math.gamma: special_functions.gamma,
     math.lgamma: lambda x: np.where(np.isinf(x), np.inf, special_functions.gammaln(x)),
     math.log: lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
-    math.hypot: lambda x, *more: functools.reduce(np.hypot, more, x if more else abs(x)),
+    math.hypot: lambda *xs: np.hypot(*xs) if len(xs) == 2 else _length(_reals(xs)),
 }
 for _function, _formula in FORMULAS.items():
     implements(_function)(_on_floats(_formula))
@@ -85,7 +92,7 @@ def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Value
 @implements(math.dist)
 def dist(p: Any, q: Any, /) -> Value:
     p = _reals(p)
-    return weaken(np.hypot.reduce(p - conform(_reals(q), p.shape)))
+    return weaken(_length(p - conform(_reals(q), p.shape)))
 
 
 @implements(math.prod)

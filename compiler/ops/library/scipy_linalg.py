@@ -15,7 +15,8 @@ from ...ir.structured import repeat
 from ...ir.value import Value, implements
 from ..casts import cast, stop_gradient
 from ..checks import as_extent
-from .arguments import asarray, choose_from, expect_ndim, finite, inexact, promoted
+from .arguments import asarray, choose_from, expect_ndim, inexact, promoted
+from .creation import finite
 from .diagonals import eye, tri
 from .linalg import square
 

@@ -1,4 +1,4 @@
-"""Means, variances and covariances, and the reductions that skip NaNs.
+"""Means, variances and covariances.
 
 np.mean(x, 0)   is   np.sum(x, 0) / n,   where n may be symbolic
 """
@@ -75,11 +75,11 @@ def var(
     return cast(total / count, centre.dtype)
 
 
-def _root_of(variance: Callable[..., Value]) -> Callable[..., Value]:
+def root_of(variance: Callable[..., Value]) -> Callable[..., Value]:
     return functools.wraps(variance)(lambda *args, **kwargs: root(variance(*args, **kwargs)))
 
 
-implements(np.std, method="std")(_root_of(var))
+implements(np.std, method="std")(root_of(var))
 
 
 @implements(np.average)
@@ -150,57 +150,3 @@ def corrcoef(x: Any, y: Any = None, rowvar: Any = True, *, dtype: Any = None) ->
         return c / c
     spread = np.sqrt(np.diagonal(c))
     return np.clip(c / spread[:, None] / spread, -1, 1)
-
-
-def _without_nans(a: Any, fill: float) -> Value:
-    x = asarray(a)
-    return np.where(np.isnan(x), fill, x) if x.dtype.kind == "f" else x
-
-
-def _filling(reduction: Callable[..., Any], fill: float) -> Callable[..., Any]:
-    return lambda a, *args, **kwargs: reduction(_without_nans(a, fill), *args, **kwargs)
-
-
-@implements(np.nanmean)
-def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Value:
-    return mean(a, axis, dtype, keepdims=keepdims, where=~np.isnan(asarray(a)))
-
-
-def _extreme(reduction: Callable[..., Any], fill: float) -> Callable[..., Value]:
-    def extreme(a: Any, axis: Any = None, *, keepdims: Any = False) -> Value:
-        x = asarray(a)
-        out = reduction(_without_nans(x, fill), axis, keepdims=keepdims)
-        if x.dtype.kind != "f":
-            return out
-        blank = np.all(np.isnan(x), axis, keepdims=keepdims)
-        if out.dtype.kind == "f":
-            return np.where(blank, np.nan, out)
-        require(~np.any(blank), "a slice holds nothing but NaNs", error="value")
-        return out
-
-    return extreme
-
-
-implements(np.nansum)(_filling(np.sum, 0))
-implements(np.nanprod)(_filling(np.prod, 1))
-implements(np.nancumsum)(_filling(np.cumsum, 0))
-implements(np.nancumprod)(_filling(np.cumprod, 1))
-implements(np.nanmax)(_extreme(np.max, -np.inf))
-implements(np.nanmin)(_extreme(np.min, np.inf))
-implements(np.nanargmax)(_extreme(np.argmax, -np.inf))
-implements(np.nanargmin)(_extreme(np.argmin, np.inf))
-
-
-@implements(np.nanvar)
-def nanvar(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: Any = False
-) -> Value:
-    x = asarray(a)
-    present = ~np.isnan(x)
-    out = var(x, axis, dtype, ddof=ddof, keepdims=keepdims, where=present)
-    if x.dtype.kind != "f":
-        return out
-    return np.where(np.sum(present, axis, keepdims=keepdims) > ddof, out, np.nan)
-
-
-implements(np.nanstd)(_root_of(nanvar))
