@@ -26,11 +26,12 @@ from .frontend.arrays import lift, lower
 from .frontend.capture import capture_typed, types_of
 from .frontend.guards import Guards, History
 from .frontend.parameters import EMPTY, Parameter, Signature, name_for, require_function
+from .frontend.reuse import build_or_reuse, history_of
 from .frontend.scopes import enter
 from .frontend.shortcut import Shortcut, is_value, shortcut
 from .ir.builder import is_staging
 from .ir.module import Module, rich_display
-from .ir.trees import tree_map
+from .ir.trees import tree_leaves, tree_map, tree_refill
 from .ir.types import INT, StaticType, TupleType, Type, leaf_types
 from .pipeline import build
 
@@ -58,6 +59,7 @@ def jit(fn: Callable[..., Any]) -> Jitted:
 @dataclass(eq=False)
 class _Build:
     key: Hashable
+    types: Sequence[Type]  # of the arguments; the module has None for the objects among them
     native: Any
     holds: Callable[[], bool]  # whether what it read from outside is still so
     is_general: bool  # whether a number that could be a constant is an input
@@ -68,7 +70,8 @@ class Jitted:
     """A compiled function.
 
     With `staged`, that is what gets captured, on Values, and `fn` gives only the signature.
-    `floats(args, kwargs)` may convert the arguments first.
+    `floats(args, kwargs)` may convert the arguments first. `like` is the user's function, if `fn`
+    is not.
     """
 
     def __init__(
@@ -76,13 +79,14 @@ class Jitted:
         fn: Callable[..., Any],
         staged: Callable[..., Any] | None = None,
         floats: Callable[..., Any] | None = None,
+        like: Callable[..., Any] | None = None,
     ) -> None:
         require_function(fn)
         functools.update_wrapper(self, fn, updated=())
         self.__wrapped__ = fn
         self._staged, self._floats = staged, floats
         self._signature: Signature | None = None
-        self._history = History()
+        self._history = history_of(fn if like is None else like)
         self._builds: list[_Build] = []  # the latest first; replaced, never changed in place
         self._shortcuts: tuple[Shortcut, ...] = ()
 
@@ -137,7 +141,7 @@ class Jitted:
         made = self._find(signature, parameters, types, self._history)
         form = len(args), *kwargs, signature
         if form not in made.shortcuts:
-            parts = made.native, made.holds, made.is_general
+            parts = made.types, made.native, made.holds, made.is_general
             made.shortcuts[form] = shortcut(signature, len(args), list(kwargs), *parts)
         first = made.shortcuts[form]
         self._shortcuts = (first, *(s for s in self._shortcuts if s is not first))[:MAX_SHORTCUTS]
@@ -162,9 +166,9 @@ class Jitted:
             usable = (b for b in self._builds if b.key == key and (history or not b.is_general))
             made = next((b for b in usable if b.holds()), None)
             if made is None:
-                module, guards = _capture(signature, parameters, types, history or History())
-                key = _key(parameters, module.interface.types)
-                made = _Build(key, build(module), guards.compile(), bool(guards.varying))
+                module, types, guards = _capture(signature, parameters, types, history or History())
+                native, key = build_or_reuse(module, build), _key(parameters, types)
+                made = _Build(key, types, native, guards.compile(), bool(guards.varying))
             if len(self._builds) >= MAX_BUILDS and made not in self._builds:
                 self._shortcuts = ()
             self._builds = [made, *(b for b in self._builds if b is not made)][:MAX_BUILDS]
@@ -173,12 +177,12 @@ class Jitted:
 
 def _capture(
     signature: Signature, parameters: Sequence[Parameter], types: Sequence[Type], history: History
-) -> tuple[Module, Guards]:
+) -> tuple[Module, list[Type], Guards]:
     """Captures with the numbers that vary as inputs, but for those that Python needs to know."""
 
-    def attempt(guards: Guards) -> tuple[Module, Guards]:
+    def attempt(guards: Guards) -> tuple[Module, list[Type], Guards]:
         general = _generalised(parameters, types, guards)
-        return capture_typed(signature, parameters, general, guards), guards
+        return capture_typed(signature, parameters, general, guards), general, guards
 
     suspects: list[Hashable] = []
     while True:
@@ -226,4 +230,10 @@ def _in_order(x: Any) -> Any:
 
 
 def _run(made: _Build, parameters: Sequence[Parameter]) -> Any:
-    return made.native(*(parameter.value for parameter in parameters))
+    pairs = zip(parameters, made.types, made.native.module.interface.types)
+    return made.native(*(p.value if a == b else _as_shown(p.value, b) for p, a, b in pairs))
+
+
+def _as_shown(tree: Any, type_: Type) -> Any:
+    pairs = zip(tree_leaves(tree), leaf_types(type_))
+    return tree_refill(tree, (t.value if isinstance(t, StaticType) else x for x, t in pairs))

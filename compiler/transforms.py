@@ -137,7 +137,7 @@ def _vjp(fn: Function, primals: tuple, cotangent: Any) -> Any:
 
 
 def _jitted(program: Function, fn: Function) -> Jitted:
-    return Jitted(lambda primals, cotangent: None, functools.partial(program, fn))
+    return Jitted(lambda primals, cotangent: None, functools.partial(program, fn), like=fn)
 
 
 _remembered = functools.lru_cache(maxsize=32)(_jitted)

@@ -20,6 +20,7 @@ import numpy as np
 
 from .. import ops
 from ..errors import ArgumentError, UnsupportedError
+from ..ir.arguments import require_plain
 from ..ir.builder import current, is_staging
 from ..ir.nodes import Const, Data, Var
 from ..ir.op import constant, value
@@ -290,8 +291,7 @@ def lift(x: Any, layout: Layout = Layout.CONTIGUOUS, owner: str | None = None) -
         layout = layout if x.ndim > 1 else Layout.CONTIGUOUS
         return fresh(x, layout, name=name, owner=owner and f"{owner} `{name or x.type}`")
     if isinstance(x, np.ndarray):
-        if isinstance(x, (np.ma.MaskedArray, np.matrix)):
-            raise UnsupportedError(f"a {type(x).__name__} is not supported", "Use plain arrays.")
+        require_plain(x, "this")
         layout = Layout.CONTIGUOUS if x.flags.c_contiguous else Layout.UNKNOWN
         return fresh(read_only(x), layout)
     state = now()

@@ -20,10 +20,11 @@ from ..ir.nodes import Block, Function, Var
 from ..ir.signatures import all_sizes, plan_symbols
 from ..ir.structured import call
 from ..ir.trees import tree_leaves, tree_map
-from ..ir.types import StaticType, Tensor, TupleType, Type
+from ..ir.types import StaticType, Tensor, TupleType, Type, leaf_types
 from ..ir.value import Value
 from . import calls, functions
 from .guards import Guards
+from .outside import PLAIN
 from .parameters import EMPTY, Parameter, Signature, call_with
 from .scopes import capturing, pack_result, run_sealed, unpack_argument
 from .stack import with_room
@@ -70,11 +71,16 @@ def _is_determined(types: Sequence[Type]) -> bool:
 def capture_typed(
     signature: Signature, parameters: Sequence[Parameter], types: Sequence[Type], guards: Guards
 ) -> Module:
+    """With guards that watch them, the objects among the arguments are None in the module."""
     plan_symbols(all_sizes(types))
-    fn, params = signature.fn, tuple(Var(t, p.name) for p, t in zip(parameters, types))
+    shown = types if guards.history is None else map(_without_objects, types)
+    fn, params = signature.fn, tuple(Var(t, p.name) for p, t in zip(parameters, shown))
 
     def body() -> Value:
-        values = [unpack_argument(Value(param), str(param.name)) for param in params]
+        values = [
+            unpack_argument(param, [getattr(t, "value", None) for t in leaf_types(type_)])
+            for param, type_ in zip(params, types)
+        ]
         result = call_with(lambda args, kwargs: calls.call(fn, args, kwargs), parameters, values)
         return pack_result(result)
 
@@ -103,6 +109,13 @@ def capture_typed(
     }
     interface = interface_of(main, tuple(p.name for p in parameters), defaults)
     return Module({f.name: settle_names(f) for f in kept}, main.name, interface)
+
+
+def _without_objects(type_: Type) -> Type:
+    if isinstance(type_, TupleType):
+        return TupleType(type_.container, tuple(map(_without_objects, type_.fields)))
+    is_object = isinstance(type_, StaticType) and not isinstance(type_.value, PLAIN)
+    return StaticType(None) if is_object else type_
 
 
 def _snapshot(x: Any) -> Any:

@@ -10,8 +10,11 @@ seen to change.
 
 from __future__ import annotations
 
+import threading
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -26,10 +29,30 @@ class Path(NamedTuple):
     name: str  # the user's
 
 
+class HiddenInput(Data):
+    """Several builds may share one, so each thread points it at an array of its own."""
+
+    def __init__(self, array: np.ndarray, name: str) -> None:
+        self._own = threading.local()
+        super().__init__(array, name, external=True)
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # and not its id, so that it outlasts the object
+
+    @property
+    def array(self) -> np.ndarray:
+        return getattr(self._own, "array", self._latest)
+
+    @array.setter
+    def array(self, array: np.ndarray) -> None:
+        self._own.array = self._latest = array
+
+
 class History:
-    """The numbers that earlier captures of one function have read, by their paths."""
+    """The numbers that earlier captures of one function have read, and their hidden inputs."""
 
     def __init__(self) -> None:
+        self.inputs: WeakValueDictionary[Hashable, HiddenInput] = WeakValueDictionary()
         self.seen: dict[Hashable, set[str]] = {}
         self.fixed: set[Hashable] = set()  # those that Python needs to know, such as an axis
 
@@ -55,6 +78,9 @@ class Guards:
         self.paths: dict[str, Path] = {}  # by the code that reads them
         self.imported: dict[Hashable, Any] = {}  # what the captured code got, by path and by id
         self.copies: set[int] = set()  # the ids of the containers among those
+        self.roots: dict[int, tuple[Hashable, ...]] = {}  # the key of each, by its id
+        self.counts: Counter[Hashable] = Counter()
+        self.inputs: dict[Data, np.ndarray] = {}  # with the arrays that this capture found
         self.unpinned: dict[int, str] = {}  # the variable of each hidden input
 
     def constant(self, thing: Any) -> str:
@@ -72,13 +98,18 @@ class Guards:
         return id(thing) in self.copies or f"k{id(thing):x}" in self.namespace
 
     def root(self, thing: Any, name: str) -> Path:
-        return Path(self.constant(thing), (id(thing),), name)
+        """Its key is its place among its kind, which the next capture's objects share."""
+        if id(thing) not in self.roots:
+            kind = type(thing).__name__, name
+            self.counts[kind] += 1
+            self.roots[id(thing)] = *kind, self.counts[kind]
+        return Path(self.constant(thing), self.roots[id(thing)], name)
 
-    def follow(self, path: Path, code: str, name: str, key: Hashable = None) -> Path:
+    def follow(self, path: Path, code: str, name: str) -> Path:
         """One step on from `path`. In `code`, {} stands for where it starts."""
         text = code.format(path.variable)
         if text not in self.paths:
-            self.paths[text] = Path(f"v{len(self.paths)}", (*path.key, code, key), name)
+            self.paths[text] = Path(f"v{len(self.paths)}", (*path.key, code), name)
             self.lines.append(f"{self.paths[text].variable} = {text}")
         return self.paths[text]
 
@@ -113,7 +144,9 @@ class Guards:
             array = np.array(array, array.dtype.newbyteorder("="), order="C")
             array.flags.writeable = False
             return Data(array, path.name)
-        data = Data(array, path.name, external=True)
+        key = len(self.inputs), path.name, array.shape, array.dtype
+        data = self.history.inputs.setdefault(key, HiddenInput(array, path.name))
+        data.array = self.inputs[data] = array
         self.expect(f"type({x}) is {self.constant(type(thing))}")
         if type(thing) is not np.ndarray:
             x = self.follow(path, "np.asarray({})", path.name).variable
@@ -129,6 +162,9 @@ class Guards:
             self.expect(f"{self.unpinned.pop(id(data))}.tobytes() == {contents}")
 
     def compile(self) -> Callable[[], bool]:
+        """The guard function. It also points the hidden inputs, as this does for the first call."""
+        for data, array in self.inputs.items():
+            data.array = array
         body = "".join(f"        {line}\n" for line in [*self.lines, *self.updates, "return True"])
         namespace = dict(self.namespace)
         exec(

@@ -116,11 +116,7 @@ class Arguments:
         """What the body gets for each Python parameter."""
         values = list(self.values)
         for position, param in zip(self.passed, params):
-            made = unpack_argument(Value(param), str(param.name))
-            pairs = list(zip(tree_leaves(made), tree_leaves(values[position])))
-            if any(new is None and old is not None for new, old in pairs):
-                made = tree_refill(made, (old if new is None else new for new, old in pairs))
-            values[position] = made
+            values[position] = unpack_argument(param, tree_leaves(values[position]))
         return values
 
     def operands(

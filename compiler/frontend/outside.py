@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..errors import DTypeError
+from ..ir.arguments import require_plain
 from ..ir.trees import Container, base_of, split
 from ..ir.types import DTYPE_NAMES
 from ..ir.value import Value
@@ -141,9 +141,7 @@ def is_imported(thing: Any) -> bool:
 
 
 def _import_array(thing: Any, path: Path) -> Any:
-    if isinstance(thing, (np.ma.MaskedArray, np.matrix)):
-        problem = f"`{path.name}` is a {type(thing).__name__}, which is not supported"
-        raise DTypeError(problem, "Use a plain array, and a mask beside it if you need one.")
+    require_plain(thing, f"`{path.name}`")
     guards = now().guards
     data = guards.hidden_input(path, thing)
     contents: Any = data

@@ -19,7 +19,7 @@ from ..errors import CompilerError, UnsupportedError
 from ..ir.builder import Hooks, current
 from ..ir.nodes import Binding, Var, static
 from ..ir.structured import from_tree, to_tree
-from ..ir.trees import tree_leaves, tree_map, tree_paths
+from ..ir.trees import tree_leaves, tree_map, tree_paths, tree_refill
 from ..ir.value import Value
 from ..ops.library import register_optional
 from . import calls
@@ -113,10 +113,15 @@ def enter(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return callee.__inline__(*lift(args), **lift(kwargs))
 
 
-def unpack_argument(param: Value, name: str) -> Any:
-    """What the user's code gets for a parameter: arrays that it may read but not write."""
+def unpack_argument(param: Var, objects: Iterable[Any]) -> Any:
+    """What the user's code gets for a parameter: arrays that it may read but not write.
+
+    Where the parameter's type has None, the leaf is the one of `objects` in that place.
+    """
+    name = str(param.name)
     with now().scaffold():
-        tree = to_tree(param, name)
+        tree = to_tree(Value(param), name)
+    tree = tree_refill(tree, (y if x is None else x for x, y in zip(tree_leaves(tree), objects)))
     for path, leaf in tree_paths(tree, ""):
         if re.search(r"\[\d+\]$", path) and isinstance(var := getattr(leaf, "atom", None), Var):
             now().made_up_names[var.name] = var

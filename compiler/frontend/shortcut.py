@@ -12,7 +12,7 @@ The native entry checks the arrays itself. Whatever does not fit gives NotImplem
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any
 
@@ -39,6 +39,7 @@ def shortcut(
     signature: Signature,
     count: int,
     keywords: list[str],
+    types: Sequence[Type],
     native: Any,
     holds: Callable[[], bool],
     is_general: bool,
@@ -88,7 +89,7 @@ def shortcut(
     parameters = signature.bind(args, kwargs)
     if any(not isinstance(parameter.value, _Name) for parameter in parameters):
         expect(f"not {constant(signature.is_stale)}()")
-    for parameter, type_ in zip(parameters, native.module.interface.types):
+    for parameter, type_ in zip(parameters, types):
         is_given = isinstance(parameter.value, _Name)
         if is_given and parameter.annotation == Tensor((), np.float64):
             x = parameter.value

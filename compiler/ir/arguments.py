@@ -19,14 +19,21 @@ from .trees import split
 from .types import FLOAT, StaticType, Tensor, TupleType, Type, as_dtype
 
 
+def require_plain(x: Any, what: str) -> None:
+    """Refuses the kinds of array whose operators mean something else."""
+    if type(x) is np.ndarray or not isinstance(x, np.ndarray):  # `np.ma` is slow to import
+        return
+    if isinstance(x, np.ma.MaskedArray):
+        advice = "The mask would be ignored. Use `x.filled(...)` and the mask as two arrays."
+        raise ArgumentError(f"{what} is a masked array, which is not supported", advice)
+    if isinstance(x, np.matrix):
+        advice = "Its `*` means something else than an array's. Use `np.asarray(...)` of it."
+        raise ArgumentError(f"{what} is an np.matrix, which is not supported", advice)
+
+
 def as_array(x: Any, name: str) -> np.ndarray:
     """`x` as NumPy reads it, in a dtype that the compiler has."""
-    if isinstance(x, np.ma.MaskedArray):
-        advice = "The mask would be ignored. Pass `x.filled(...)` and the mask as two arrays."
-        raise ArgumentError(f"`{name}` is a masked array, which is not supported", advice)
-    if isinstance(x, np.matrix):
-        advice = "Its `*` means something else than an array's. Pass `np.asarray(...)` of it."
-        raise ArgumentError(f"`{name}` is an np.matrix, which is not supported", advice)
+    require_plain(x, f"`{name}`")
     if isinstance(x, Tensor):
         advice = "A call needs numbers. Types are for `capture` and for annotations."
         raise ArgumentError(f"`{name}` is the type {x}, not an array", advice)
