@@ -93,7 +93,8 @@ class Staged:
         return lift(Tensor(self.sizes, bool).size)
 
     def describe(self) -> str:
-        return self.__staged__().describe()
+        text = self.__staged__().describe()
+        return "this integer" if "?" in text else text  # a size whose parts have no names
 
     def __repr__(self) -> str:
         if not is_staging():

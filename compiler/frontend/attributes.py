@@ -29,6 +29,8 @@ def get_attribute(x: Any, name: str) -> Any:
         guards = now().guards
         guards.expect(f"type({x.path.variable}) is {guards.constant(type(x.thing))}")
         return x.attribute(name)
+    if isinstance(x, Outside) and name == "to_numpy" and is_array_like(x.thing):
+        return now().register(functools.partial(np.asarray, x.force()))
     x = force(x)
     if isinstance(x, Staged):
         return type(operations.example(x)) if name == "__class__" else getattr(x, name)
@@ -40,7 +42,10 @@ def get_attribute(x: Any, name: str) -> Any:
     if isinstance(member, property) and is_users(member.fget):
         return calls.call(member.fget, (x,), {})
     if isinstance(member, functools.cached_property) and not stored:
-        return calls.call(member.func, (x,), {})
+        found = calls.call(member.func, (x,), {})
+        if now().is_free_to_change(x):
+            store_attribute(x, name, found)
+        return found
     if member is UNBOUND and not stored and (method := objects.special(x, "__getattr__")):
         return method(name)
     return _read_attribute(x, name, owner, stored or isinstance(member, MemberDescriptorType))
@@ -95,7 +100,10 @@ def store_attribute(x: Any, name: str, new: Any) -> None:
     state, what = now(), f"the attribute `{name}` of this {type(x).__name__}"
     state.will_change(x, what)
     suggest_name(new, name)
-    if isinstance(x, type) or hasattr(objects.class_member(type(x), name), "__set__"):
+    member = objects.class_member(type(x), name)
+    if isinstance(member, MemberDescriptorType) and not is_library(type(x)):
+        return state.store(Slot(x, member, state.birth(x), name), new)
+    if isinstance(x, type) or hasattr(member, "__set__"):
         state.check_resizable(x, what)
         return delattr(x, name) if new is UNBOUND else setattr(x, name, new)
     state.store(Slot(vars(x), name, state.birth(x), name), new)

@@ -62,7 +62,7 @@ def array_truth(x: Any) -> Test:
                 "Use `np.where(test, a, b)` to choose for each element, `&` and `|` to combine "
                 "such tests, or `.any()` or `.all()` to make one test of them.",
             )
-        x = operations.apply(np.reshape, (x, ()))
+        x = operations.apply(np.reshape, (x, ()))[()]
     test = x if x.dtype == bool else operations.apply(operator.ne, (x, 0))
     if not isinstance(test, Scalar):
         return bool(test)

@@ -58,7 +58,7 @@ from .outside import Outside, name_of_container, reference
 from .pinning import pin, unwatched
 from .sequences import ranges_as_arrays
 from .source import Definition, definition_of
-from .state import Poison, force, now
+from .state import Poison, force, now, tick
 
 CALL_BACK = (np.fromfunction, np.apply_along_axis, np.piecewise, np.vectorize.__call__)
 CONTAINERS = (list, dict, set, deque, bytearray)
@@ -95,6 +95,8 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return now().register(contextlib.contextmanager(walked(inner))(*args, **kwargs))
     if module_of(callee) == "functools" and hasattr(callee, "dispatch"):  # `singledispatch`
         return call(callee.dispatch(call(type, args[:1], {})), args, kwargs)
+    if callee is isinstance and args and isinstance(args[0], Maybe):
+        return objects.either_way(args[0], lambda x: call(isinstance, (x, *args[1:]), kwargs))
     if hasattr(callee, "cache_info"):
         return _call_cached(callee, args, kwargs)
     return _call_library(callee, list(map(force, args)), {k: force(x) for k, x in kwargs.items()})
@@ -159,7 +161,9 @@ def _walk(frame: Frame, arguments: dict[str, Any]) -> Any:
     for name, x in arguments.items():
         frame.store(name, x)
     if code.co_flags & inspect.CO_GENERATOR:
-        return frame.state.register(generators.generate(frame))
+        made = generators.generate(frame)
+        frame.state.births[id(made)] = frame.born, made  # its variables are a part of it
+        return made
     statements.run(frame, frame.definition.body)
     exits.unless(exits.returned, lambda: frame.state.store(exits.result, None))
     frame.at(frame.definition.last_return)
@@ -175,9 +179,13 @@ def _call_cached(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     key, table = (callee, repr(args), repr(kwargs)), current().cache
     if plain and key in table:
         return table[key]
+    start = tick()
     result = call(callee.__wrapped__, args, kwargs)
     if plain and not staged_in(result):
         table[key] = result
+    for x in staged_in(result) if plain else ():
+        if isinstance(x, Array) and x.buffer.born > start:  # in Python, later calls would share it
+            x.buffer.owner = x.buffer.owner or f"the cached result of `{callee.__name__}`"
     return result
 
 

@@ -26,12 +26,12 @@ from .sequences import as_walk, is_walkable
 class Generator:
     def __init__(self, frame: Frame, node: Any) -> None:
         self._node = node
+        frame.state.register(self)
         self._first = expressions.evaluate(frame, node.generators[0].iter)
         targets = [part for clause in node.generators for part in ast.walk(clause.target)]
         self._names = [part.id for part in targets if isinstance(part, ast.Name)]
         self._frame = frame.child(self._names)
         self._items: Iterator[Any] | None = None
-        frame.state.register(self)
 
     def __iter__(self) -> Generator:
         return self

@@ -13,8 +13,8 @@ factorisation, or in the arithmetic that `traps` knows, becomes a test of that:
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,8 @@ def run_raise(frame: Frame, node: ast.Raise | ast.Assert) -> None:
             error = frame.handling[-1] if frame.handling else RuntimeError("nothing to raise")
     frame.at(node)
     frame.state.raised = error = error() if isinstance(error, type) else error
+    if isinstance(node, ast.Raise) and node.cause:
+        raise error from expressions.evaluate(frame, node.cause)
     raise error
 
 
@@ -85,7 +87,8 @@ def _attempt(frame: Frame, node: ast.Try, kinds: list[Any], body: list[ast.stmt]
 
     def proceed() -> None:
         try:
-            _run_under(frame, kinds, first)
+            with _catching(frame, kinds):
+                statements.run(frame, first)
         except Exception as error:
             handle(error)
         else:
@@ -101,12 +104,14 @@ def _attempt(frame: Frame, node: ast.Try, kinds: list[Any], body: list[ast.stmt]
     foresee(0)
 
 
-def _run_under(frame: Frame, kinds: list[Any], block: list[ast.stmt]) -> None:
-    frame.state.handlers.append(tuple(kinds))
+@contextmanager
+def _catching(frame: Frame, kinds: Sequence[Any]) -> Iterator[None]:
+    handlers = frame.state.handlers
+    handlers += kinds
     try:
-        statements.run(frame, block)
+        yield
     finally:
-        frame.state.handlers.pop()
+        del handlers[len(handlers) - len(kinds) :]
 
 
 def _hazard(
@@ -117,8 +122,8 @@ def _hazard(
     if not isinstance(block[0], (ast.Assign, ast.AugAssign, ast.Return, ast.Expr)):
         return None
     try:
-        with state.region() as region:
-            _run_under(frame, kinds, block)
+        with state.region() as region, _catching(frame, kinds):
+            statements.run(frame, block)
     except Exception:  # it will be met again when the statement runs
         return None
     singular = np.linalg.LinAlgError("the matrix cannot be factorised")
@@ -163,6 +168,8 @@ def finishing(frame: Frame, action: Callable[[], None]) -> Iterator[None]:
         if not isinstance(error, CompilerError):
             stack_of(error)
             action()
+            if exits.skip.read() is True:  # a `return` there drops the exception
+                return
         raise
     flags = [flag.read() for flag in exits.flags]
     exits.clear()
@@ -182,10 +189,11 @@ def entered(frame: Frame, items: list[ast.withitem]) -> Iterator[None]:
     manager = expressions.evaluate(frame, items[0].context_expr)
     start, end = (force(attributes.get_attribute(manager, n)) for n in ("__enter__", "__exit__"))
     x = calls.call(start, (), {})
+    caught = vars(manager)["_exceptions"] if isinstance(manager, suppress) else ()
     try:
         if items[0].optional_vars:
             statements.assign(frame, items[0].optional_vars, x)
-        with entered(frame, items[1:]):
+        with _catching(frame, caught), entered(frame, items[1:]):
             yield
     except Exception as error:
         stack_of(error)

@@ -135,12 +135,12 @@ def _compare(frame: Frame, node: ast.Compare, left: Any, position: int) -> Any:
     op, right = node.ops[position], hold(frame, node.comparators[position])
     frame.at(node)
     if type(op) in SYNTAX_OPERATORS:
-        result = objects.binary(SYNTAX_OPERATORS[type(op)], force(left), force(right))
+        result = objects.compare(SYNTAX_OPERATORS[type(op)], left, right)
     elif isinstance(op, (ast.Is, ast.IsNot)):
         test = identical(left, right)
         result = test if isinstance(op, ast.Is) else negate(test)
     else:
-        test = objects.contains(force(right), force(left))
+        test = objects.contains(force(right), left)
         result = as_python_bool(test if isinstance(op, ast.In) else negate(test))
     if position + 1 == len(node.ops):
         return result

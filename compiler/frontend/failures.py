@@ -22,6 +22,7 @@ WHY_NONE = (
     "Methods such as `.append` and `.sort` also give None."
 )
 NOT_AN_ARRAY = "A list or a tuple is not an array. Convert it with `np.array(...)`."
+NO_LABELS = "A pandas column or frame is only its array here. Use its labels before the call."
 # For the messages of Python and NumPy that leave a beginner guessing.
 WAYS_OUT = {
     "as a data type": "A shape needs brackets of its own, as in `np.zeros((5, 3))`.",
@@ -75,6 +76,8 @@ def _for_attribute(owner: Any, name: str) -> str:
         return f"It is a key, so write `[{name!r}]`."
     if isinstance(owner, np.ndarray) and hasattr(np, name):
         return f"It is a function and not a method: `np.{name}(x, ...)`."
+    if isinstance(owner, np.ndarray) and name in ("values", "to_numpy", "iloc", "loc", "columns"):
+        return NO_LABELS
     if isinstance(owner, (list, tuple)) and hasattr(np.ndarray, name):
         return NOT_AN_ARRAY
     return nearest(name, dir(owner))

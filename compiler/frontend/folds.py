@@ -57,9 +57,13 @@ def _sum(iterable: Any, start: Any = 0) -> Any:
 
     if (rows := rows_of(iterable)) is not None:
         iterable = rows
-    if isinstance(iterable, Array) and iterable.ndim and iterable.dtype.kind == "f":
+    if isinstance(iterable, Array) and iterable.dtype.kind == "f" and _may_have_rows(iterable):
         return add(start, operations.apply(np.sum, (iterable,), {"axis": 0}))
     return _fold(iterable, add, start, "total")
+
+
+def _may_have_rows(x: Array) -> bool:
+    return x.ndim > 0 and x.sizes[0] != 0
 
 
 @replaces(functools.reduce)

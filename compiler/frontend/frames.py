@@ -24,14 +24,14 @@ from .failures import advised, nearest
 from .joins import Maybe
 from .outside import Outside, read_entry
 from .source import Definition
-from .state import CELL, UNBOUND, Poison, Slot, new_slot, now
+from .state import CELL, UNBOUND, Poison, Slot, new_slot, now, tick
 
 
 class Frame:
     def __init__(self, function: FunctionType, definition: Definition) -> None:
         self.function, self.definition = function, definition
         self.state, self.builder = now(), current()
-        self.caller = self.builder.origin
+        self.caller, self.born = self.builder.origin, tick()
         self.exits = Exits()
         self.handling: list[BaseException] = []  # what a bare `raise` raises again
         self.slots = {name: new_slot(UNBOUND, name) for name in definition.variables}

@@ -34,7 +34,10 @@ def identical(a: Any, b: Any) -> Test:
         if isinstance(x, Maybe) and other is None:
             return negate(array_truth(x.present))
         if isinstance(x, Scalar) and isinstance(other, bool) and x.dtype == bool:
-            return x.value.type.weak and (x if other else negate(x))
+            if not x.value.type.weak:  # where paths met, it may have been Python's on one of them
+                problem = f"{x.describe()} is NumPy's kind of bool, which `is {other}` never finds"
+                raise UnsupportedError(problem, "Test it as it is, or with `not` or `==`.")
+            return x if other else negate(x)
     a, b = force(a), force(b)
     if a is b:
         return True

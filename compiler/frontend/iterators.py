@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import calls, comprehensions, objects, operations, sequences
+from . import calls, collecting, comprehensions, objects, operations, sequences
 from .arrays import lift
 from .libraries import replaces
 from .sequences import Cursor, Walk, as_walk, is_walkable
@@ -21,6 +21,10 @@ replaces(tuple)(lambda x=(): tuple(objects.iterate(x)))
 def _list(x: Any = ()) -> Any:
     if isinstance(x, comprehensions.Generator):
         return x.as_list()
+    if isinstance(x, Cursor) and not isinstance(x.rest().count, int):
+        x = x.take()
+        if (rows := collecting.collect(x, lambda item: item, "i")) is not None:
+            return rows
     return now().register(list(objects.iterate(x)))
 
 

@@ -21,7 +21,7 @@ from .. import ops
 from ..ir.builder import current
 from ..ir.op import value
 from ..ir.sizes import at_most
-from .arrays import Scalar, lift
+from .arrays import Buffer, Scalar, lift
 from .branches import Exits, Pending, Test, array_truth, branch, choose_test, negate
 from .carrying import Staging
 from .failures import located
@@ -83,7 +83,7 @@ def run_while(loop: Loop) -> None:
                 if (go := loop.trip(None)) is not True:
                     break
         loop.is_constant = go is True
-        if go is False or trial.final:
+        if go is False or trial.resized:
             state.keep(trial)
         else:
             state.long_loops.update([loop.key] if go is True else [])
@@ -150,11 +150,26 @@ def _unroll(loop: Loop, items: Iterator[Any], failure: Exception | None = None) 
 
 
 def _fetch(items: Iterator[Any], exits: Exits) -> Any:
-    """The next item, which Python would not take on the paths that have left the loop."""
-    state = now()
-    before = state.may_overrun
-    state.may_overrun = before or exits.stop.read() is not False
-    try:
+    """The next item. Python would not ask for it on the paths that have left the loop, so on
+    those, what the user's generators did to get it is undone."""
+    state, stopped = now(), exits.stop.read()
+    if stopped is False:
         return next(items, UNBOUND)
+    asked: list[Any] = []
+    outer, state.overrunning = state.overrunning, asked
+    try:
+        with state.region(Kind.TRIAL) as trial:
+            item = next(items, UNBOUND)
     finally:
-        state.may_overrun = before
+        state.overrunning = outer
+    state.keep(trial)
+    state.overrun.update({id(iterator): iterator for iterator in asked})
+    own = min(map(state.birth, asked), default=trial.start)  # what is younger is their own state
+    for changed in trial.resized:
+        if state.birth(changed) < own and not isinstance(changed, Iterator):
+            with state.region(Kind.DATA):
+                state.check_resizable(changed, f"a {type(changed).__name__}")
+    seen = [s for s in trial.saved if s.born < own or isinstance(s.holder, Buffer)]
+    if seen:
+        branch(stopped, lambda: [state.store(s, trial.saved[s]) for s in seen], lambda: None)
+    return item

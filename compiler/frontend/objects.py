@@ -19,7 +19,7 @@ from ..errors import UnsupportedError
 from ..ir.op import value
 from . import attributes, calls, operations, texts, writes
 from .arrays import Array, Staged, lift, staged_in
-from .branches import Test, array_truth, as_python_bool, choose_test
+from .branches import Test, array_truth, as_python_bool, choose, choose_test
 from .failures import advised
 from .joins import Maybe
 from .known import need
@@ -54,7 +54,11 @@ def unary(function: Any, x: Any) -> Any:
 
 def binary(function: Any, a: Any, b: Any) -> Any:
     name = function.__name__.rstrip("_")
-    for x, other, dunder in ((a, b, name), (b, a, MIRRORED.get(name, f"r{name}"))):
+    sides = [(a, b, name), (b, a, mirrored := MIRRORED.get(name, f"r{name}"))]
+    if type(a) is not type(b) and isinstance(b, type(a)):  # a subclass with its own goes first
+        members = (class_member(type(x), f"__{mirrored}__") for x in (a, b))
+        sides = sides if operator.is_(*members) else sides[::-1]
+    for x, other, dunder in sides:
         method = not isinstance(x, (Staged, int, float)) and special(x, f"__{dunder}__")
         if method and (result := method(other)) is not NotImplemented:
             return result
@@ -77,6 +81,18 @@ def binary(function: Any, a: Any, b: Any) -> Any:
     if isinstance(a, Staged) or isinstance(b, Staged):
         return operations.apply(function, (a, b))
     return calls.adopt(function(unwatched(a), unwatched(b)))
+
+
+def compare(function: Any, a: Any, b: Any) -> Any:
+    """As `binary`, where `==` and `!=` also take a value that is None on some paths."""
+    for x, other in ((a, b), (b, a)) if function in (operator.eq, operator.ne) else ():
+        if isinstance(x, Maybe):
+            return either_way(x, lambda found, other=other: compare(function, found, other))
+    return binary(function, force(a), force(b))
+
+
+def either_way(x: Maybe, action: Callable[[Any], Any]) -> Any:
+    return choose(truth(x.present), lambda: action(x.value), lambda: action(None))
 
 
 def _never_equal(x: Staged, answer: bool) -> Any:
@@ -103,7 +119,7 @@ def _compare_items(function: Any, a: Any, b: Any) -> Test:
 
 def equal(a: Any, b: Any) -> Test:
     """As a container compares its items: by identity first."""
-    return a is b or truth(binary(operator.eq, force(a), force(b)))
+    return a is b or truth(compare(operator.eq, a, b))
 
 
 def in_place(function: Any, a: Any, b: Any) -> Any:
@@ -127,6 +143,8 @@ def truth(x: Any) -> Test:
 
 
 def contains(container: Any, item: Any) -> Test:
+    if isinstance(item, Maybe):
+        return truth(either_way(item, functools.partial(contains, container)))
     if method := special(container, "__contains__"):
         return truth(method(item))
     if isinstance(container, Staged):
@@ -135,7 +153,8 @@ def contains(container: Any, item: Any) -> Test:
         start, stop, step = container.start, container.stop, container.step  # type: ignore[union-attr]
         inside = ((item - start) * step >= 0) & ((stop - item) * step > 0)
         return truth(inside & ((item - start) % step == 0))
-    if not staged_in((item, container if isinstance(container, (list, tuple)) else ())):
+    items = container if isinstance(container, (list, tuple)) else ()
+    if not any(isinstance(x, Maybe) for x in items) and not staged_in((item, items)):
         return item in unwatched(container)
     found: Test = False
     for other in container:
@@ -169,8 +188,8 @@ def _stepping(step: Callable[[], Any]) -> Iterator[Any]:
 
 def _advance(iterator: Any, step: Callable[[], Any]) -> Any:
     state = now()
-    if state.may_overrun:
-        state.overrun[id(iterator)] = iterator
+    if state.overrunning is not None:
+        state.overrunning.append(iterator)
     elif id(iterator) in state.overrun:
         raise UnsupportedError(
             "a loop may have stopped part of the way through this iterator",

@@ -46,12 +46,14 @@ class Outside(Deferred):
     def item(self, key: Any) -> Outside | None:
         """`thing[key]`, if that is a plain read of one item."""
         thing, guards = self.thing, now().guards
+        is_table = type(thing).__module__.startswith("pandas") and hasattr(thing, "columns")
+        if is_table and type(key) is list and all(type(column) is str for column in key):
+            return Outside(thing[key], guards.item(self.path, list(key), self.path.name))
         if type(key) not in (str, int) or now().is_inside(thing):
             return None
         if type(thing) in (list, tuple):
             present = type(key) is int and -len(thing) <= key < len(thing)
         else:
-            is_table = type(thing).__module__.startswith("pandas") and hasattr(thing, "columns")
             present = (type(thing) is dict or is_table) and key in thing
         if not present:
             return None

@@ -73,6 +73,9 @@ class Range(Walk):
             count = ops.as_size(-(value(start - stop) // value(step)))
         super().__init__(count, lambda i: lift(start + i * step))
 
+    def __getitem__(self, key: Any) -> Any:
+        return ranges_as_arrays(self)[key].tolist()
+
 
 def ranges_as_arrays(x: Any) -> Any:
     """An index or an argument as NumPy reads it: `x[range(n), y]` is `x[np.arange(n), y]`."""

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
-from types import CellType
+from types import CellType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..errors import Stack, UnsupportedError
@@ -67,7 +67,7 @@ class Poison(Deferred):
 
 
 class Slot:
-    """A place that holds a value: a cell, or `holder[key]`."""
+    """A place that holds a value: a cell, `holder[key]`, or one of an object's `__slots__`."""
 
     __slots__ = ("born", "holder", "key", "name")
 
@@ -81,6 +81,8 @@ class Slot:
         return isinstance(other, Slot) and self.holder is other.holder and self.key == other.key
 
     def read(self) -> Any:
+        if type(self.key) is MemberDescriptorType:
+            return getattr(self.holder, self.key.__name__, UNBOUND)
         if self.key is not CELL:
             present = not isinstance(self.holder, dict) or self.key in self.holder
             return self.holder[self.key] if present else UNBOUND
@@ -95,6 +97,10 @@ class Slot:
             self.holder.cell_contents = value
             if value is UNBOUND:
                 del self.holder.cell_contents
+        elif type(self.key) is MemberDescriptorType:
+            self.key.__set__(self.holder, value)
+            if value is UNBOUND:
+                self.key.__delete__(self.holder)
         elif value is UNBOUND:
             self.holder.pop(self.key, None)
         else:
@@ -139,7 +145,7 @@ class Region:
     changes: dict[Slot, Any] = field(default_factory=dict)  # the values at the end
     printed: list[Callable[[], None]] = field(default_factory=list)  # shown if it is kept
     assumes: tuple[Any, bool] | None = None  # a test, and its outcome in here
-    final: bool = False  # a trial that changed a Python container cannot be taken back
+    resized: list[Any] = field(default_factory=list)  # by a trial, which then cannot be taken back
 
 
 @dataclass(eq=False)
@@ -173,7 +179,7 @@ class State:
         self.long_loops: set[Hashable] = set()  # the `while` loops that have outlasted a trial
         self.carried: dict[Hashable, Any] = {}  # by each inner loop, when it was last staged
         self.overrun: dict[int, Any] = {}  # iterators that may have given more than was used
-        self.may_overrun = False  # an item is being fetched for a loop that may have been left
+        self.overrunning: list[Any] | None = None  # those that are being asked for such an item
         self.writes = 0
         self.returned_at: Stack = ()  # where the latest call ended
         self.depth = 0  # of calls
@@ -205,6 +211,11 @@ class State:
 
     def may_store(self, slot: Slot) -> bool:
         return not any(r.kind is Kind.SEALED and slot.born < r.start for r in self.regions)
+
+    def is_free_to_change(self, thing: Any) -> bool:
+        """Whether this capture made an object, and is under the same tests as it was then."""
+        is_ours = id(thing) not in self.arguments and id(thing) not in self.memories
+        return is_ours and self.birth(thing) > self.regions[-1].start
 
     def memory_of(self, container: Any) -> Memory:
         if id(container) not in self.memories:
@@ -256,7 +267,7 @@ class State:
                         "compiling. Make an array first, with `out = np.zeros(...)`, and fill it "
                         "with `out[i] = ...`, or keep a running total.",
                     )
-                region.final = True
+                region.resized.append(thing)
 
     @contextmanager
     def region(self, kind: Kind = Kind.DATA, start: int | None = None) -> Iterator[Region]:

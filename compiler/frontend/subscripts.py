@@ -16,21 +16,20 @@ import numpy as np
 from .. import ops
 from ..errors import UnsupportedError
 from ..ir.op import value
+from ..ir.types import BOOL
 from ..ir.value import FUNCTIONS
 from . import calls, objects, operations, writes
-from .arrays import Staged, lift, suggest_name
-from .branches import choose
+from .arrays import Array, Scalar, Staged, lift, suggest_name
+from .branches import branch, choose
 from .collecting import Rows
-from .failures import advised
+from .failures import NO_LABELS, advised
 from .known import UNKNOWN, find
 from .libraries import is_numeric
 from .loops import SHORT
 from .outside import Outside, name_of_container, reference
 from .pinning import unwatched
-from .sequences import ranges_as_arrays
+from .sequences import Range, ranges_as_arrays
 from .state import UNBOUND, Slot, force, now
-
-OUT_OF_RANGE = "the index {} is out of range for this list"
 
 
 def get_item(x: Any, key: Any) -> Any:
@@ -38,7 +37,9 @@ def get_item(x: Any, key: Any) -> Any:
     if isinstance(x, Outside) and (item := x.item(key)) is not None:
         return item
     x = force(x)
-    if isinstance(x, (Staged, Rows)):
+    if isinstance(x, Array) and isinstance(key, str) and not x.dtype.names:
+        raise advised(IndexError(f"{x.describe()} is an array, and has no item {key!r}"), NO_LABELS)
+    if isinstance(x, (Staged, Rows, Range)):
         return x[ranges_as_arrays(key)]
     if method := objects.special(x, "__getitem__"):
         return method(key)
@@ -52,8 +53,8 @@ def get_item(x: Any, key: Any) -> Any:
         return operations.apply(
             getter if getter in FUNCTIONS else operator.getitem, (unwatched(x), key)
         )
-    if isinstance(x, (list, tuple)) and objects.is_integer(key) and find(key) is UNKNOWN:
-        return pick(x, key)
+    if isinstance(x, (list, tuple)) and _varies(key):
+        return pick(x, calls.call(int, (key,), {}))
     if isinstance(x, defaultdict) and key not in x and x.default_factory:
         set_item(x, key, calls.call(x.default_factory, (), {}))
     if not isinstance(x, (list, tuple, str, dict, range, type)) and not now().is_inside(x):
@@ -66,6 +67,17 @@ def get_item(x: Any, key: Any) -> Any:
     return now().register(found) if type(key) is slice else found
 
 
+def _varies(key: Any) -> bool:
+    is_index = objects.is_integer(key) or (isinstance(key, Scalar) and key.value.type == BOOL)
+    return is_index and find(key) is UNKNOWN
+
+
+def _position(index: Any, count: int) -> Any:
+    inside = (value(index) >= -count) & (value(index) < count)
+    ops.require(inside, "the index {} is out of range for this list", index, error="index")
+    return index % max(count, 1)
+
+
 def pick(items: Any, index: Any) -> Any:
     """An item of a list of numbers, by an index that is known only at run time."""
     kinds = {value(item).type if objects.is_number(item) else None for item in items}
@@ -73,9 +85,7 @@ def pick(items: Any, index: Any) -> Any:
         picked = operations.apply(np.array, (items,))[index]
         return lift(ops.weaken(value(picked))) if value(items[0]).type.weak else picked
     count = len(items)
-    ops.require(
-        (value(index) >= -count) & (value(index) < count), OUT_OF_RANGE, index, error="index"
-    )
+    position = _position(index, count)
 
     def among(low: int, high: int) -> Any:
         if high - low == 1:
@@ -86,7 +96,6 @@ def pick(items: Any, index: Any) -> Any:
 
     try:
         if 0 < count <= SHORT:
-            position = index % count
             return among(0, count)
     except UnsupportedError:
         pass
@@ -109,6 +118,8 @@ def set_item(x: Any, key: Any, new: Any) -> None:
     state, what = now(), name_of_container(x) if not now().birth(x) else f"this {type(x).__name__}"
     if isinstance(key, str):
         suggest_name(new, key)
+    if isinstance(x, list) and _varies(key) and new is not UNBOUND:
+        return _place(x, calls.call(int, (key,), {}), new)
     if isinstance(x, list) and not isinstance(key, slice):
         if not -len(x) <= operator.index(key) < len(x):
             advice = "Add to a list with `.append(...)`, or make an array first, with `np.zeros`."
@@ -121,3 +132,16 @@ def set_item(x: Any, key: Any, new: Any) -> None:
     else:
         state.check_resizable(x, what)
         getattr(x, name)(*args)
+
+
+def _place(items: list[Any], index: Any, new: Any) -> None:
+    """`items[index] = new`, as a test for each place."""
+    if len(items) > SHORT or not all(map(objects.is_number, (*items, new))):
+        raise UnsupportedError(
+            f"{index.describe()} is known only at run time, but says which item of a list changes",
+            f"That takes a list of at most {SHORT} numbers. Use an array, as from `np.zeros`.",
+        )
+    position = _position(index, len(items))
+    for k in range(len(items)):
+        store = functools.partial(set_item, items, k, new)
+        branch(objects.truth(position == k), store, lambda: None)

@@ -108,6 +108,18 @@ def previous_starts_as_none(x):
 
 
 @any_size
+def other_ways_to_ask_for_none(x):
+    best, total = None, 0.0
+    for v in x:
+        if best != None:  # noqa: E711
+            total += best
+        total += isinstance(best, float) + (best in (None, 1)) * 2 + (None in [best]) * 4
+        if best == None or v > best:  # noqa: E711
+            best = v
+    return total, np.array(list(map(np.sin, x)))
+
+
+@any_size
 def previous_is_unbound_on_the_first_trip(x):
     total = 0.0
     for i in range(len(x)):
@@ -506,6 +518,53 @@ def a_size_depends_on_a_branch(x):
     if x[1] > 0:
         y = y[y > 0]
     return y * 2
+
+
+@any_size
+def an_array_of_one_element_is_a_test(x):
+    total = 0.0
+    if x[:1].reshape(1, 1) > 0:
+        total += 1
+    return total + (2 if np.asarray(x[1] > 0) else 4)
+
+
+@any_size
+def data_says_which_item_of_a_list_changes(x):
+    counts = [0, 0, 0]
+    for v in x:
+        counts[int(v * 3) % 3 - 1] += 1
+    return counts, ("no", 1.0, 2.0)[1:][float(x[0]) > 0], range(2, 9 + int(x[0] > 0))[-1]
+
+
+@dataclass(slots=True)
+class Tally:
+    total: float = 0.0
+
+
+@any_size
+def an_object_with_slots_changes_under_data(x):
+    tally = Tally()
+    for v in x:
+        if v > 0:
+            tally.total += v
+    return tally.total
+
+
+@any_size
+def a_generator_has_no_effect_after_a_break(x):
+    calls = 0
+
+    def descend(w):
+        nonlocal calls
+        for _ in range(8):
+            w -= 0.3 * w
+            calls += 1
+            yield w
+
+    for k, w in enumerate(descend(x.copy())):
+        if np.abs(w).max() < 0.6:
+            break
+    return w, k, calls
 
 
 @pytest.mark.parametrize("fn", any_size + fixed_size)

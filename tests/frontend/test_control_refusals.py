@@ -1,5 +1,7 @@
 """The tests and loops on data that cannot be compiled, and what the message says."""
 
+import functools
+
 import numpy as np
 import pytest
 from frontend.agree import VECTORS, Cases, refusal
@@ -97,6 +99,39 @@ def goes_on_with_an_iterator_after_a_break(x):
 def goes_on_with_a_generator_after_any(x):
     rest = (v > 0 for v in x)
     return any(rest), sum(rest)
+
+
+@refused.saying("cannot change a list", "logged()")
+def a_generator_appends_after_a_break(x):
+    log = []
+
+    def logged():
+        for k in range(5):
+            log.append(k)
+            yield k
+
+    for k in logged():
+        if x[k] < 0:
+            break
+    return len(log)
+
+
+@refused.saying("the cached result of `table`")
+def writes_into_a_cached_array(x):
+    @functools.cache
+    def table(n):
+        return np.zeros(n)
+
+    table(2)[0] = x[0]
+    return table(2)
+
+
+@refused.saying("`is False`", "`not`")
+def a_bool_that_is_pythons_on_one_path(x):
+    ok = False
+    if x[0] > 0:
+        ok = x[1] > 0
+    return ok is False
 
 
 @pytest.mark.parametrize("fn, words", refused)

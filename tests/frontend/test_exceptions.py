@@ -74,6 +74,17 @@ def catches_a_division_by_zero_and_an_overflow(x):
     return total
 
 
+@handled
+def a_cause_and_a_return_in_finally(x):
+    try:
+        raise ValueError from KeyError("w")
+    except ValueError as error:
+        x = x * isinstance(error.__cause__, KeyError)
+        raise
+    finally:
+        return x  # noqa: B012
+
+
 @pytest.mark.parametrize("fn", handled)
 def test_the_handler_runs_when_pythons_would(fn):
     agree(fn, VECTORS)

@@ -270,7 +270,12 @@ def test_pandas_means_its_array():
     frame = pd.DataFrame({"a": [1.0, np.nan, 3.0], "b": X})
     f = C.jit(lambda column: (column * frame["b"] + frame.b.values, frame["a"].sum()))
     assert_same(f(frame["b"][::-1]), (X[::-1] * X + X, np.float64(np.nan)))
+    both = C.jit(lambda: frame[["b", "a"]].values[:, 0] + frame.b.to_numpy())
+    assert_same(both(), 2 * X)
     frame["b"] = 1.0
+    assert_same(both(), np.full(3, 2.0))
+    with pytest.raises(C.CompilerError, match="before the call"):
+        C.jit(lambda table: table["a"])(frame)
     assert_same(f(pd.Series(X))[0], X + 1)
 
 

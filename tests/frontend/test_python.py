@@ -379,6 +379,35 @@ def a_generator_goes_on_after_a_break(x):
     return sum(rest)
 
 
+@cases
+def a_cached_property_is_computed_once(x):
+    class Data:
+        def __init__(self):
+            self.rows = x.copy()
+
+        @functools.cached_property
+        def total(self):
+            return self.rows.sum()
+
+    data = Data()
+    before = data.total
+    data.rows[0] += 1
+    return before, data.total
+
+
+@cases
+def the_operator_of_a_subclass_goes_first(x):
+    class Plain:
+        def __mul__(self, other):
+            return x
+
+    class Special(Plain):
+        def __rmul__(self, other):
+            return -x
+
+    return Plain() * Special(), Special() * Plain(), sum(x[:0, None])
+
+
 @pytest.mark.parametrize("fn", cases)
 def test_python(fn):
     agree(fn, VECTORS)
