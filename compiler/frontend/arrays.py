@@ -30,7 +30,8 @@ from ..ir.types import Shape, Tensor, as_dtype
 from ..ir.value import Value, run_composite
 from . import known, operations, writes
 from .limits import counted
-from .state import CELL, Deferred, Memory, Poison, Slot, now, tick
+from .slots import CELL, Deferred, Memory, Slot, tick
+from .state import Poison, now
 
 if TYPE_CHECKING:
     from .views import Step

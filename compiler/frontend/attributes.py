@@ -20,7 +20,8 @@ from . import calls, objects, operations, writes
 from .arrays import Staged, lift, suggest_name
 from .libraries import is_library, is_users
 from .outside import Outside, is_array_like, reference
-from .state import UNBOUND, Slot, force, now
+from .slots import UNBOUND, Slot, force
+from .state import now
 
 
 def get_attribute(x: Any, name: str) -> Any:
@@ -40,15 +41,22 @@ def get_attribute(x: Any, name: str) -> Any:
     member = objects.class_member(type(x), name)
     stored = name in getattr(x, "__dict__", ())
     if isinstance(member, property) and is_users(member.fget):
-        return calls.call(member.fget, (x,), {})
+        return calls.call(objects.watched_member(x, name).fget, (x,), {})
     if isinstance(member, functools.cached_property) and not stored:
-        found = calls.call(member.func, (x,), {})
+        _expect_unset(x, name)
+        found = calls.call(objects.watched_member(x, name).func, (x,), {})
         if now().is_free_to_change(x):
             store_attribute(x, name, found)
         return found
     if member is UNBOUND and not stored and (method := objects.special(x, "__getattr__")):
+        _expect_unset(x, name)
         return method(name)
     return _read_attribute(x, name, owner, stored or isinstance(member, MemberDescriptorType))
+
+
+def _expect_unset(x: Any, name: str) -> None:
+    if not now().is_inside(x) and type(x).__dictoffset__:
+        now().guards.expect(f"{name!r} not in vars({now().guards.constant(x)})")
 
 
 def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
@@ -89,7 +97,7 @@ def set_attribute(x: Any, name: str, new: Any) -> None:
         raise UnsupportedError(f"cannot set `.{name}` of an array", "Use `x = x.reshape(...)`.")
     member = objects.class_member(type(x), name)
     if isinstance(member, property) and is_users(member.fset):
-        calls.call(member.fset, (x, new), {})
+        calls.call(objects.watched_member(x, name).fset, (x, new), {})
     elif method := objects.special(x, "__setattr__"):
         method(name, new)
     else:

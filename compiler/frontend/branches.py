@@ -41,7 +41,8 @@ from .joins import (
     unite,
 )
 from .sharing import Sharing
-from .state import UNSET, Flag, Kind, Poison, Region, Slot, new_slot, now, tick
+from .slots import UNSET, Flag, Slot, new_slot, tick
+from .state import Kind, Poison, Region, now
 
 RAISED_AS = {IndexError: "index", AssertionError: "assertion", np.linalg.LinAlgError: "linalg"}
 Test = bool | Scalar

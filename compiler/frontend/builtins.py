@@ -31,7 +31,8 @@ from .libraries import is_library, replaces
 from .outside import stored_attributes
 from .pinning import unwatched
 from .sequences import Walk, as_walk
-from .state import UNBOUND, force, now
+from .slots import UNBOUND, force
+from .state import now
 
 replaces(bool, operator.truth)(lambda x=False: as_python_bool(objects.truth(x)))
 replaces(abs, operator.abs)(lambda x: objects.unary(abs, x))
@@ -161,6 +162,9 @@ def _hasattr(x: Any, name: str) -> bool:
 
 @replaces(vars)
 def _vars(x: Any) -> Any:
+    if not now().is_inside(x):
+        guards = now().guards
+        guards.expect(f"list(vars({guards.constant(x)})) == {guards.constant(list(vars(x)))}")
     return {name: force(attributes.get_attribute(x, name)) for name in vars(x)}
 
 

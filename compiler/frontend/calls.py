@@ -1,10 +1,5 @@
-"""What a call means during a capture, by who wrote the callee.
-
-the user's        its source is walked, so its operations land in the caller
-NumPy's           run or staged, by `operations`
-Python's          a builtin has a staged twin; the rest of the standard library just runs
-the compiler's    runs on the immutable values of the IR
-"""
+"""What a call means during a capture. The user's own code is walked, so that its operations land
+in the caller: functions, methods, partials and classes. `library_calls` has the rest."""
 
 from __future__ import annotations
 
@@ -14,60 +9,34 @@ import copy
 import dataclasses
 import functools
 import inspect
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from collections.abc import Callable, Mapping, Sequence
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import numpy as np
-
 from ..ir.builder import current
-from ..ir.value import FUNCTIONS, name_of
-from ..ops.library import register_optional
 from . import (  # noqa: F401  (they fill STAGED)
     attributes,
     builtins,
-    collecting,
     folds,
     generators,
     iterators,
+    library_calls,
     objects,
     operations,
     sourceless,
     stand_ins,
     statements,
-    subscripts,
     texts,
 )
-from .arrays import Array, Staged, lift, lower, map_staged, staged_in
-from .failures import advised
+from .arrays import Array, Staged, lift, staged_in
 from .frames import Frame
 from .joins import Maybe
-from .known import need
-from .libraries import (
-    NUMERIC,
-    STAGED,
-    check_repeatable,
-    is_library,
-    is_users,
-    module_of,
-    only_shows,
-)
+from .libraries import is_library, is_users, module_of
 from .limits import MAX_DEPTH, step, too_deep
-from .outside import Outside, name_of_container, reference
-from .pinning import pin, unwatched
-from .sequences import ranges_as_arrays
+from .outside import Outside, reference
+from .slots import force, tick
 from .source import Definition, definition_of
-from .state import Poison, force, now, tick
-
-CALL_BACK = (np.fromfunction, np.apply_along_axis, np.piecewise, np.vectorize.__call__)
-CONTAINERS = (list, dict, set, deque, bytearray)
-CHANGES = frozenset(  # the methods by which those change
-    """append appendleft extend extendleft insert pop popleft popitem remove clear sort reverse
-    rotate update setdefault add discard move_to_end subtract difference_update intersection_update
-    symmetric_difference_update __setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__
-    __ixor__""".split()  # noqa: SIM905
-)
+from .state import Poison, now
 
 
 def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -94,12 +63,20 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     ):
         return now().register(contextlib.contextmanager(walked(inner))(*args, **kwargs))
     if module_of(callee) == "functools" and hasattr(callee, "dispatch"):  # `singledispatch`
-        return call(callee.dispatch(call(type, args[:1], {})), args, kwargs)
+        return call(_dispatched(callee, call(type, args[:1], {})), args, kwargs)
     if callee is isinstance and args and isinstance(args[0], Maybe):
         return objects.either_way(args[0], lambda x: call(isinstance, (x, *args[1:]), kwargs))
     if hasattr(callee, "cache_info"):
         return _call_cached(callee, args, kwargs)
-    return _call_library(callee, list(map(force, args)), {k: force(x) for k, x in kwargs.items()})
+    args, kwargs = list(map(force, args)), {name: force(x) for name, x in kwargs.items()}
+    return library_calls.call(callee, args, kwargs)
+
+
+def _dispatched(callee: Any, kind: type) -> Any:
+    guards, found = now().guards, callee.dispatch(kind)
+    names = map(guards.constant, (callee, kind, found))
+    guards.expect("{}.dispatch({}) is {}".format(*names))
+    return found
 
 
 def _brought_in(thing: Any, name: str) -> Any:
@@ -191,6 +168,9 @@ def _call_cached(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
 
 def _instantiate(kind: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     state = now()
+    if defaults := vars(kind).get("_field_defaults"):  # of a named tuple
+        defaults, given = _brought_in(defaults, kind.__name__), vars(kind)["_fields"][: len(args)]
+        kwargs = {name: x for name, x in defaults.items() if name not in given} | dict(kwargs)
     if type(kind).__call__ is not type.__call__ or kind.__new__ is not object.__new__:
         if not is_users(kind.__init__):  # type: ignore[misc]
             return adopt(kind(*args, **kwargs))  # a named tuple, an enum or an exception
@@ -218,113 +198,6 @@ def _fill_dataclass(made: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -
             attributes.store_attribute(made, field.name, _brought_in(field.default, field.name))
     if finish := objects.special(made, "__post_init__"):
         finish(*given.values())
-
-
-def _call_library(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if staged := STAGED.get(id(callee)):
-        return staged(*args, **kwargs)
-    owner = getattr(callee, "__self__", None)
-    module = module_of(callee if owner is None or isinstance(owner, ModuleType) else type(owner))
-    check_repeatable(callee, module)
-    if module.startswith("compiler.frontend"):
-        return adopt(callee(*args, **kwargs))
-    if module.startswith("compiler."):
-        args, kwargs = lower((args, kwargs))
-        return lift(callee(*args, **kwargs))
-    if only_shows(callee):
-        return texts.log(callee, args, kwargs)
-    if isinstance(callee, np.ufunc) or module.partition(".")[0] in NUMERIC:
-        return _call_numeric(callee, owner, args, kwargs)
-    return call_python(callee, args, kwargs)
-
-
-def _call_numeric(callee: Any, owner: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if isinstance(owner, np.ufunc):
-        return operations.apply((owner, callee.__name__), args, kwargs)
-    if isinstance(callee, np.vectorize):
-        callee, args = np.vectorize.__call__, [callee, *args]
-    is_function = isinstance(callee, (FunctionType, type, np.ufunc, BuiltinMethodType))
-    if not is_function and not hasattr(callee, "_implementation"):
-        pin(callee)  # an object, which may hold the user's data
-    for x in (*args, *kwargs.values()):
-        unwatched(x)
-    if isinstance(callee, np.poly1d):
-        callee, args = np.polyval, [callee.coeffs.copy(), *args]
-    if type(callee).__hash__ is None:
-        callee = functools.wraps(type(callee), updated=())(functools.partial(callee))
-    if callee not in FUNCTIONS:
-        register_optional()
-    if args and isinstance(args[0], (Iterator, ValuesView)) and name_of(callee).startswith("np."):
-        operations.check_operand(args[0])
-    if callee is np.concatenate and args[1:] and isinstance(args[1], Array):
-        advice = "Write `np.concatenate([a, b])`."
-        raise advised(TypeError("np.concatenate takes its arrays in one list"), advice)
-    callee, args = collecting.for_numpy(callee, list(map(ranges_as_arrays, args)), kwargs)
-    if callee in CALL_BACK:  # the user's function may read what is staged
-        return lift(operations.stage(callee, FUNCTIONS[callee], args, kwargs))
-    if callee is not np.vectorize:
-        args = [_on_plain_arrays(x, name_of(callee)) if is_users(x) else x for x in args]
-    made = operations.apply(callee, args, kwargs)
-    return now().register(made) if isinstance(made, Iterator) else made
-
-
-def _on_plain_arrays(fn: Any, caller: str) -> Callable[..., Any]:
-    """A user's function, for a library to call back."""
-
-    def callback(*args: Any, **kwargs: Any) -> Any:
-        result = call(fn, lift(args), lift(kwargs))
-        return map_staged(lambda x: np.array(need(x, f"a result for {caller}"))[()], result)
-
-    return callback
-
-
-def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Runs a function that moves values about, and watches what it does to containers."""
-    state, owner = now(), getattr(callee, "__self__", None)
-    given = [*args, *kwargs.values()]
-    if is_users(kwargs.get("key")):
-        kwargs = {**kwargs, "key": walked(kwargs["key"])}
-    if isinstance(owner, CONTAINERS) and callee.__name__ in CHANGES:
-        state.check_resizable(owner, name_of_container(owner))
-    is_fold = type(owner) in (list, tuple) and callee.__name__ in folds.METHODS
-    if is_fold and len(args) < 2 and staged_in((owner, args)):
-        return folds.METHODS[callee.__name__](owner, *args, **kwargs)
-    for x in (owner, *given):
-        if isinstance(x, Iterator):
-            state.check_resizable(x, "an iterator")
-        elif is_library(type(x)) or x is owner:
-            unwatched(x)
-    if module_of(callee) in ("builtins", "itertools", "collections"):
-        return adopt(callee(*args, **kwargs))
-    for x in (getattr(callee, "__wrapped__", None), *given):
-        if not isinstance(x, (Staged, *CONTAINERS, tuple)):
-            pin(x)
-    with watching() as watch:
-        for x in given:
-            watch(x)
-        return adopt(callee(*args, **kwargs))
-
-
-@contextlib.contextmanager
-def watching() -> Iterator[Callable[[Any], None]]:
-    """Holds code that Python runs to the rules for changing the containers that it is shown."""
-    watched: list[tuple[Any, list[int]]] = []
-
-    def watch(x: Any) -> None:
-        if isinstance(x, CONTAINERS):
-            watched.append((x, _fingerprint(x)))
-
-    yield watch
-    for x, before in watched:
-        if _fingerprint(x) != before:
-            now().check_resizable(x, f"a {type(x).__name__}")
-
-
-def _fingerprint(container: Any) -> list[int]:
-    return [
-        *map(id, container),
-        *map(id, container.values() if isinstance(container, dict) else ()),
-    ]
 
 
 def walked(fn: Any) -> Callable[..., Any]:

@@ -27,7 +27,8 @@ from .branches import Test, same_test
 from .joins import Form, Maybe, convert, describe, label, leaves, rebuild, unite
 from .overflow import try_integers
 from .sharing import Sharing
-from .state import UNBOUND, UNSET, Flag, Kind, Poison, Region, Slot, now, tick
+from .slots import UNBOUND, UNSET, Flag, Slot, tick
+from .state import Kind, Poison, Region, now
 
 if TYPE_CHECKING:
     from .loops import Loop

@@ -29,7 +29,8 @@ from .arrays import Array, Staged, fresh, lift
 from .joins import NUMBERS
 from .limits import MAX_STEPS
 from .sequences import Walk
-from .state import Kind, now, tick
+from .slots import tick
+from .state import Kind, now
 
 LONG = 32  # a comprehension of more items than this is not unrolled, if it works on data
 MAX_LISTED = 2_000  # beyond this, the rows are not put in a Python list

@@ -32,7 +32,7 @@ from .branches import Test, array_truth, branch
 from .failures import stack_of
 from .frames import Frame
 from .libraries import is_users
-from .state import force
+from .slots import force
 
 FORESEEN = (np.linalg.LinAlgError, ZeroDivisionError, OverflowError)  # and so a ValueError too
 FACTORISING = (cholesky_op, solve_op)

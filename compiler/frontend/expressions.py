@@ -21,7 +21,8 @@ from .frames import Frame
 from .identity import identical
 from .joins import held
 from .libraries import only_shows
-from .state import force, now
+from .slots import force
+from .state import now
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:

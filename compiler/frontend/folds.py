@@ -26,7 +26,8 @@ from .identity import identical
 from .joins import common_type, convert, held
 from .libraries import replaces
 from .sequences import as_walk, is_walkable
-from .state import UNBOUND, force, new_slot, now
+from .slots import UNBOUND, force, new_slot
+from .state import now
 
 
 def _fold(iterable: Any, step: Callable[[Any, Any], Any], start: Any, name: str) -> Any:

@@ -23,8 +23,9 @@ from .branches import Exits
 from .failures import advised, nearest
 from .joins import Maybe
 from .outside import Outside, read_entry
+from .slots import CELL, UNBOUND, Slot, new_slot, tick
 from .source import Definition
-from .state import CELL, UNBOUND, Poison, Slot, new_slot, now, tick
+from .state import Poison, now
 
 
 class Frame:

@@ -37,7 +37,8 @@ from .known import need
 from .limits import MAX_COPIES, LimitError
 from .parameters import Signature, call_with, require_function
 from .scopes import enter, pack_result, run_sealed
-from .state import now, tick
+from .slots import tick
+from .state import now
 
 MAX_PASSES = 8
 

@@ -72,7 +72,7 @@ class Guards:
         self.history = history  # None for a snapshot, which needs no guards
         self.fixed = fixed
         self.varying: dict[Hashable, None] = {}  # the numbers that became inputs
-        self.lines: list[str] = []
+        self.lines: dict[str, None] = {}  # in order, and each once
         self.updates: list[str] = []  # point the hidden inputs at what is there now
         self.namespace: dict[str, Any] = {"np": np}
         self.paths: dict[str, Path] = {}  # by the code that reads them
@@ -110,7 +110,7 @@ class Guards:
         text = code.format(path.variable)
         if text not in self.paths:
             self.paths[text] = Path(f"v{len(self.paths)}", (*path.key, code), name)
-            self.lines.append(f"{self.paths[text].variable} = {text}")
+            self.lines[f"{self.paths[text].variable} = {text}"] = None
         return self.paths[text]
 
     def item(self, path: Path, key: Any, name: str) -> Path:
@@ -121,7 +121,7 @@ class Guards:
         return self.follow(path, f"{{}}[{code}]", name)
 
     def expect(self, condition: str) -> None:
-        self.lines.append(f"if not ({condition}): return False")
+        self.lines[f"if not ({condition}): return False"] = None
 
     def expect_same(self, path: Path, thing: Any) -> None:
         x, k = path.variable, self.constant(thing)

@@ -21,7 +21,8 @@ from ..ir.value import Value
 from .arrays import Array, Scalar, Staged
 from .branches import Test, array_truth, negate
 from .joins import Maybe
-from .state import force, now
+from .slots import force
+from .state import now
 
 EQUAL_INPUTS = (
     "cannot tell whether these two inputs are the same object: their contents are equal\n"

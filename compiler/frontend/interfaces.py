@@ -29,7 +29,8 @@ from .joins import convert
 from .outside import reference
 from .parameters import EMPTY, Parameter
 from .scopes import unpack_argument
-from .state import force, now
+from .slots import force
+from .state import now
 
 PLAIN = (str, bool, int, type(None))
 

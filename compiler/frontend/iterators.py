@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import calls, collecting, comprehensions, objects, operations, sequences
+from . import calls, collecting, comprehensions, library_calls, objects, operations, sequences
 from .arrays import lift
 from .libraries import replaces
 from .sequences import Cursor, Walk, as_walk, is_walkable
@@ -108,7 +108,7 @@ def _map(fn: Any, *iterables: Any) -> Any:
 def _calls_back(original: Any, position: int) -> None:
     def staged(*args: Any, **kwargs: Any) -> Any:
         items = [calls.walked(x) if i == position and x else x for i, x in enumerate(args)]
-        return calls.call_python(original, items, kwargs)
+        return library_calls.call_python(original, items, kwargs)
 
     replaces(original)(staged)
 

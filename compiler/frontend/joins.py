@@ -25,7 +25,8 @@ from ..ir.value import Value
 from . import ragged
 from .arrays import Array, Scalar, fresh, lift, stage
 from .outside import stored_attributes
-from .state import UNBOUND, UNSET, Deferred, Poison, Slot, force, now
+from .slots import UNBOUND, UNSET, Deferred, Slot, force
+from .state import Poison, now
 
 VARIES: Any = object()
 NUMBERS = (bool, int, float, np.bool_, np.integer, np.float32, np.float64)

@@ -27,7 +27,8 @@ from .carrying import Staging
 from .failures import located
 from .limits import MAX_UNROLLED, Budget, LimitError
 from .sequences import Cursor, Walk, as_walk, is_walkable
-from .state import UNBOUND, Kind, Poison, Slot, now
+from .slots import UNBOUND, Slot
+from .state import Kind, Poison, now
 
 SHORT = 16  # a constant loop of at most this many trips is unrolled
 MAX_PEELED = 2
@@ -170,6 +171,11 @@ def _fetch(items: Iterator[Any], exits: Exits) -> Any:
             with state.region(Kind.DATA):
                 state.check_resizable(changed, f"a {type(changed).__name__}")
     seen = [s for s in trial.saved if s.born < own or isinstance(s.holder, Buffer)]
+
+    def undo() -> None:
+        for slot in seen:
+            state.store(slot, trial.saved[slot])
+
     if seen:
-        branch(stopped, lambda: [state.store(s, trial.saved[s]) for s in seen], lambda: None)
+        branch(stopped, undo, lambda: None)
     return item

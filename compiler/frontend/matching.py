@@ -12,7 +12,7 @@ from .arrays import Staged
 from .branches import Test, branch, choose_test
 from .frames import Frame
 from .identity import identical
-from .state import force
+from .slots import force
 
 SELF_MATCHING = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple)
 

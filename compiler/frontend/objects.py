@@ -23,11 +23,11 @@ from .branches import Test, array_truth, as_python_bool, choose, choose_test
 from .failures import advised
 from .joins import Maybe
 from .known import need
-from .libraries import is_users
-from .outside import reference
+from .libraries import is_library, is_users
 from .pinning import unwatched
 from .sequences import Walk
-from .state import UNBOUND, force, now
+from .slots import UNBOUND, force
+from .state import now
 
 MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 SEQUENCES = (list, tuple, str)
@@ -35,12 +35,22 @@ SEQUENCES = (list, tuple, str)
 
 def special(x: Any, name: str) -> Callable[..., Any] | None:
     """The method `name` of `x`, if the user wrote it."""
-    found = class_member(type(x), name)
+    found = watched_member(x, name)
     if not isinstance(found, FunctionType) or not is_users(found):
         return None
-    if not now().birth(type(x)):
-        reference(type(x)).attribute(name).force()
     return lambda *args, **kwargs: calls.call(found, (x, *args), kwargs)
+
+
+def watched_member(x: Any, name: str) -> Any:
+    """What the class of `x` has under a name. A later cell may add it, or replace it."""
+    state, kind = now(), type(x)
+    if not is_library(kind) and not state.birth(kind):
+        guards = state.guards
+        k, member = guards.constant(kind), getattr(kind, name, None)
+        guards.expect(f"getattr({k}, {name!r}, None) == {guards.constant(member)}")
+        if not state.is_inside(x) and not isinstance(x, tuple):
+            guards.expect(f"type({guards.constant(x)}) is {k}")
+    return class_member(kind, name)
 
 
 def class_member(kind: type, name: str) -> Any:
@@ -87,7 +97,7 @@ def compare(function: Any, a: Any, b: Any) -> Any:
     """As `binary`, where `==` and `!=` also take a value that is None on some paths."""
     for x, other in ((a, b), (b, a)) if function in (operator.eq, operator.ne) else ():
         if isinstance(x, Maybe):
-            return either_way(x, lambda found, other=other: compare(function, found, other))
+            return either_way(x, functools.partial(compare, function, b=other))
     return binary(function, force(a), force(b))
 
 

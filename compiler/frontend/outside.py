@@ -23,10 +23,12 @@ from ..ir.arguments import require_plain
 from ..ir.trees import Container, base_of, split
 from ..ir.types import DTYPE_NAMES
 from ..ir.value import Value
-from .arrays import Layout, Scalar, Staged, fresh, read_only, stage
+from .arrays import Layout, Scalar, Staged, fresh, read_only, stage, staged_in
 from .guards import Path
+from .known import find
 from .libraries import is_library
-from .state import Deferred, now
+from .slots import Deferred
+from .state import now
 
 PLAIN = (int, float, str, bool, bytes, type(None))
 LONG = 64  # a longer container of plain items is guarded as a whole
@@ -150,6 +152,9 @@ def _import_array(thing: Any, path: Path) -> Any:
     if data.array.dtype.newbyteorder("=") not in DTYPE_NAMES:  # only NumPy itself can use it
         guards.pin(data)
         contents = read_only(data.array.copy())
+        for item in data.array.flat if data.array.dtype == object else ():
+            for inner in () if isinstance(item, PLAIN) else staged_in(reference(item)):
+                find(inner)  # which pins it
     layout = Layout.CONTIGUOUS if np.asarray(thing).flags.c_contiguous else Layout.UNKNOWN
     return fresh(contents, layout, name=path.name, owner=f"the captured array `{path.name}`")
 

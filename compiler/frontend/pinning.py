@@ -30,8 +30,9 @@ from .outside import (
     reference,
     stored_attributes,
 )
+from .slots import force
 from .source import all_codes
-from .state import force, now
+from .state import now
 
 HOLD_DATA = NUMERIC | {"collections", "types", "argparse"}
 
@@ -66,6 +67,8 @@ def _reachable(x: Any) -> Iterator[Any]:
         yield from (reference(x).attribute(name) for name in names if hasattr(x, name))
     elif isinstance(x, type):
         for base in (base for base in x.__mro__ if not is_library(base)):
+            guards = now().guards
+            guards.expect(f"len(vars({guards.constant(base)})) == {len(vars(base))}")
             for name, member in list(vars(base).items()):
                 if callable(member) or not name.startswith(("__", "_abc")):
                     yield from (member, reference(base).attribute(name))

@@ -7,10 +7,12 @@ Every function body of a module, every kernel's lambda and every registered rule
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum
+from types import BuiltinMethodType
 from typing import Any
 
 import numpy as np
@@ -125,9 +127,14 @@ def unpack_argument(param: Var, objects: Iterable[Any]) -> Any:
     for path, leaf in tree_paths(tree, ""):
         if re.search(r"\[\d+\]$", path) and isinstance(var := getattr(leaf, "atom", None), Var):
             now().made_up_names[var.name] = var
-    # A container that is not a tree, such as a set, is a constant whose items may change.
-    imported = lambda x: reference(x, name).force() if is_imported(x) else x  # noqa: E731
-    return lift(tree_map(imported, tree), owner="the argument")
+    return lift(tree_map(functools.partial(_imported, name), tree), owner="the argument")
+
+
+def _imported(name: str, x: Any) -> Any:
+    """A container that is not a tree, or a method of one, is a constant whose items may change."""
+    holder = x.__self__ if isinstance(x, BuiltinMethodType) else x
+    is_outside = is_imported(holder) and not now().is_inside(holder)
+    return reference(x, name).force() if is_outside else x
 
 
 def pack_result(result: Any) -> Value:

@@ -13,7 +13,8 @@ from typing import Any
 
 from .arrays import Array, Layout
 from .joins import VARIES, Form, Maybe, split_object
-from .state import Absent, Memory, Slot, now
+from .slots import Absent, Memory, Slot
+from .state import now
 
 Place = tuple[Any, ...]  # a slot, and the positions that lead from its value to a part of it
 

@@ -14,12 +14,13 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ..errors import UnsupportedError
-from . import attributes, calls, subscripts
+from . import attributes, calls, library_calls, subscripts
 from .arrays import Staged
 from .frames import read_cell, read_global
 from .pinning import pin
+from .slots import force
 from .source import all_codes
-from .state import force, now
+from .state import now
 
 Watch = Callable[[Any], None]
 STAGED_BUILTINS = {"len", "min", "max", "sum", "abs", "round", "print", "isinstance", "any", "all"}
@@ -34,7 +35,7 @@ def call(
         problem = f"`{fn.__name__}` assigns to {f'`{name}`' if name else 'a global'}"
         advice = "Return the new value, and assign it after the call."
         raise UnsupportedError(f"{problem}, which lives outside the compiled function", advice)
-    with calls.watching() as watch:
+    with library_calls.watching() as watch:
         cells = tuple(
             CellType(_watched(read_cell(cell, name).force(), watch)) if name in outer else cell
             for name, cell in zip(code.co_freevars, fn.__closure__ or ())

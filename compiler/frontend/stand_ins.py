@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import UnsupportedError
-from . import calls, operations
+from . import calls, library_calls, operations
 from .arrays import staged_in
 from .libraries import replaces
 
 
 def _bisect(original: Any, a: Any, x: Any, *bounds: Any, **options: Any) -> Any:
     if bounds or options or not staged_in((a, x)) or isinstance(x, (tuple, list, str)):
-        return calls.call_python(original, (a, x, *bounds), options)
+        return library_calls.call_python(original, (a, x, *bounds), options)
     is_left = original is bisect.bisect_left
     place = operations.apply(np.searchsorted, (a, x, "left" if is_left else "right"))
     if is_left:  # nothing is less than a NaN, which NumPy sorts last

@@ -4,7 +4,6 @@
         ...                                   y = 2 * x        one slot is written: `y`
     region.changes                        {y: 2 * x}, and `y` is again what it was before
 
-Whatever a program can change is a slot: a variable, an item, an attribute, or an array's contents.
 A region notes the writes to slots that are older than itself, and undoes them when it ends.
 """
 
@@ -16,7 +15,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
-from types import CellType, MemberDescriptorType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..errors import Stack, UnsupportedError
@@ -24,31 +22,10 @@ from ..ir.builder import Builder, current
 from ..ir.names import Namer
 from ..ir.nodes import Binding, Origin
 from .limits import MAX_NESTING, too_deep
+from .slots import Deferred, Memory, Slot, tick
 
 if TYPE_CHECKING:
     from .guards import Guards
-
-tick = itertools.count(1).__next__  # orders the births of objects and regions
-
-
-class Absent(Enum):
-    UNBOUND = "a variable with no value"
-    UNSET = "a value that nothing will read, such as the result before a `return`"
-
-
-UNBOUND, UNSET = Absent.UNBOUND, Absent.UNSET
-CELL = object()  # the key of a slot whose holder has `cell_contents`
-
-
-class Deferred:
-    """A value that takes a step to get: a read from outside, or one that only some paths set."""
-
-    def force(self) -> Any:
-        raise NotImplementedError
-
-
-def force(x: Any) -> Any:
-    return x.force() if isinstance(x, Deferred) else x
 
 
 class Poison(Deferred):
@@ -64,70 +41,6 @@ class Poison(Deferred):
         if self.hint is not None:
             now().wanted_hints.add(self.hint)
         raise UnsupportedError(self.problem, self.advice)
-
-
-class Slot:
-    """A place that holds a value: a cell, `holder[key]`, or one of an object's `__slots__`."""
-
-    __slots__ = ("born", "holder", "key", "name")
-
-    def __init__(self, holder: Any, key: Any, born: int, name: str | None) -> None:
-        self.holder, self.key, self.born, self.name = holder, key, born, name
-
-    def __hash__(self) -> int:
-        return hash((id(self.holder), self.key))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Slot) and self.holder is other.holder and self.key == other.key
-
-    def read(self) -> Any:
-        if type(self.key) is MemberDescriptorType:
-            return getattr(self.holder, self.key.__name__, UNBOUND)
-        if self.key is not CELL:
-            present = not isinstance(self.holder, dict) or self.key in self.holder
-            return self.holder[self.key] if present else UNBOUND
-        try:
-            return self.holder.cell_contents
-        except ValueError:
-            return UNBOUND
-
-    def write(self, value: Any) -> None:
-        """Without telling the journal. Programs write with `State.store`."""
-        if self.key is CELL:
-            self.holder.cell_contents = value
-            if value is UNBOUND:
-                del self.holder.cell_contents
-        elif type(self.key) is MemberDescriptorType:
-            self.key.__set__(self.holder, value)
-            if value is UNBOUND:
-                self.key.__delete__(self.holder)
-        elif value is UNBOUND:
-            self.holder.pop(self.key, None)
-        else:
-            self.holder[self.key] = value
-
-
-class Flag(Slot):
-    """A truth value of our own, which says whether a `break` or the like has been passed."""
-
-    __slots__ = ()
-
-
-def new_slot(value: Any, name: str | None = None, kind: type[Slot] = Slot) -> Slot:
-    return kind(CellType() if value is UNBOUND else CellType(value), CELL, tick(), name)
-
-
-class Memory:
-    """Something that can be changed, and the others that may or may not be the very same."""
-
-    def __init__(self, born: int, container: Any = None) -> None:
-        self.born, self.container = born, container
-        self.aliases: set[Any] = set()
-
-    def may_alias(self, others: set[Any]) -> None:
-        for other in others - {self}:
-            self.aliases.add(other)
-            other.aliases.add(self)
 
 
 class Kind(Enum):

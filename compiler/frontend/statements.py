@@ -28,8 +28,8 @@ from .frames import Frame
 from .outside import read_entry
 from .pinning import pin
 from .sequences import ranges_as_arrays
+from .slots import UNBOUND, Slot, force
 from .source import own_nodes
-from .state import UNBOUND, Slot, force
 from .writes import update_item
 
 

@@ -29,7 +29,8 @@ from .loops import SHORT
 from .outside import Outside, name_of_container, reference
 from .pinning import unwatched
 from .sequences import Range, ranges_as_arrays
-from .state import UNBOUND, Slot, force, now
+from .slots import UNBOUND, Slot, force
+from .state import now
 
 
 def get_item(x: Any, key: Any) -> Any:

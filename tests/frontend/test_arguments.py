@@ -76,6 +76,13 @@ def test_a_container_that_is_no_tree_is_never_stale(kind):
             given.gain = gain
 
 
+def test_a_method_of_an_array_is_never_stale():
+    w, f = X.copy(), C.jit(lambda product: product(X))
+    product = w.dot
+    for w[0] in (1, 2):
+        assert_same(f(product), w @ X)
+
+
 def test_a_field_that_was_never_set():
     @dataclasses.dataclass
     class Layer:

@@ -60,6 +60,8 @@ class Layers(list):
     def total(self): return sum(self)
 
 layers = Layers([1.0, np.ones(3)])
+Row = collections.namedtuple("Row", "w", defaults=[weights])
+ragged = np.array([weights, np.ones(2)], object)
 cached = functools.lru_cache(lambda k: k * 2)
 def f(x): return {expression}
 """
@@ -94,6 +96,11 @@ CHANGES = [
     ("bound(x)", "model.w[0] = 4", "model.w = x"),
     ("Model().forward(x)", "Model.depth = 2", "Model.forward = lambda self, x: -x"),
     ("x * model.twice", "scale = 5.0"),
+    ("x * model.twice", "Model.twice = property(lambda self: 7)", "Model.twice = 8"),
+    ("x * len(vars(model))", "model.more = 1"),
+    ("x * bool(model)", "Model.__len__ = lambda self: 0"),
+    ("x * Row().w", "weights[0] = 3"),
+    ("x * ragged[0]", "weights[0] = 3"),
     ("x + options.eps", "options.eps = 1.0", "options = Options(2.0)"),
     ("x + dataclasses.replace(options).eps", "options.eps = 1.0"),
     ("x * table.get('k') * len(table)", "table['k'] = 2.0", "table['j'] = 2.0"),

@@ -1,0 +1,153 @@
+"""A call of code that the user did not write, which is run and not walked.
+
+np.tanh(x)            goes to `operations`
+sorted(items)         has a staged twin
+items.append(x)       just runs, and is held to the rules for changing a container
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
+from types import BuiltinMethodType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..ir.value import FUNCTIONS, name_of
+from ..ops.library import register_optional
+from . import calls, collecting, folds, operations, texts
+from .arrays import Array, Staged, lift, lower, map_staged, staged_in
+from .failures import advised
+from .known import need
+from .libraries import (
+    NUMERIC,
+    STAGED,
+    check_repeatable,
+    is_library,
+    is_users,
+    module_of,
+    only_shows,
+)
+from .outside import name_of_container
+from .pinning import pin, unwatched
+from .sequences import ranges_as_arrays
+from .state import now
+
+CALL_BACK = (np.fromfunction, np.apply_along_axis, np.piecewise, np.vectorize.__call__)
+CONTAINERS = (list, dict, set, deque, bytearray)
+CHANGES = frozenset(  # the methods by which those change
+    """append appendleft extend extendleft insert pop popleft popitem remove clear sort reverse
+    rotate update setdefault add discard move_to_end subtract difference_update intersection_update
+    symmetric_difference_update __setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__
+    __ixor__""".split()  # noqa: SIM905
+)
+
+
+def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if staged := STAGED.get(id(callee)):
+        return staged(*args, **kwargs)
+    owner = getattr(callee, "__self__", None)
+    module = module_of(callee if owner is None or isinstance(owner, ModuleType) else type(owner))
+    check_repeatable(callee, module)
+    if module.startswith("compiler.frontend"):
+        return calls.adopt(callee(*args, **kwargs))
+    if module.startswith("compiler."):
+        args, kwargs = lower((args, kwargs))
+        return lift(callee(*args, **kwargs))
+    if only_shows(callee):
+        return texts.log(callee, args, kwargs)
+    if isinstance(callee, np.ufunc) or module.partition(".")[0] in NUMERIC:
+        return _call_numeric(callee, owner, args, kwargs)
+    return call_python(callee, args, kwargs)
+
+
+def _call_numeric(callee: Any, owner: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if isinstance(owner, np.ufunc):
+        return operations.apply((owner, callee.__name__), args, kwargs)
+    if isinstance(callee, np.vectorize):
+        callee, args = np.vectorize.__call__, [callee, *args]
+    is_function = isinstance(callee, (FunctionType, type, np.ufunc, BuiltinMethodType))
+    if not is_function and not hasattr(callee, "_implementation"):
+        pin(callee)  # an object, which may hold the user's data
+    for x in (*args, *kwargs.values()):
+        unwatched(x)
+    if isinstance(callee, np.poly1d):
+        callee, args = np.polyval, [callee.coeffs.copy(), *args]
+    if type(callee).__hash__ is None:
+        callee = functools.wraps(type(callee), updated=())(functools.partial(callee))
+    if callee not in FUNCTIONS:
+        register_optional()
+    if args and isinstance(args[0], (Iterator, ValuesView)) and name_of(callee).startswith("np."):
+        operations.check_operand(args[0])
+    if callee is np.concatenate and args[1:] and isinstance(args[1], Array):
+        advice = "Write `np.concatenate([a, b])`."
+        raise advised(TypeError("np.concatenate takes its arrays in one list"), advice)
+    callee, args = collecting.for_numpy(callee, list(map(ranges_as_arrays, args)), kwargs)
+    if callee in CALL_BACK:  # the user's function may read what is staged
+        return lift(operations.stage(callee, FUNCTIONS[callee], args, kwargs))
+    if callee is not np.vectorize:
+        args = [_on_plain_arrays(x, name_of(callee)) if is_users(x) else x for x in args]
+    made = operations.apply(callee, args, kwargs)
+    return now().register(made) if isinstance(made, Iterator) else made
+
+
+def _on_plain_arrays(fn: Any, caller: str) -> Callable[..., Any]:
+    """A user's function, for a library to call back."""
+
+    def callback(*args: Any, **kwargs: Any) -> Any:
+        result = calls.call(fn, lift(args), lift(kwargs))
+        return map_staged(lambda x: np.array(need(x, f"a result for {caller}"))[()], result)
+
+    return callback
+
+
+def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Runs a function that moves values about, and watches what it does to containers."""
+    state, owner = now(), getattr(callee, "__self__", None)
+    given = [*args, *kwargs.values()]
+    if is_users(kwargs.get("key")):
+        kwargs = {**kwargs, "key": calls.walked(kwargs["key"])}
+    if isinstance(owner, CONTAINERS) and callee.__name__ in CHANGES:
+        state.check_resizable(owner, name_of_container(owner))
+    is_fold = type(owner) in (list, tuple) and callee.__name__ in folds.METHODS
+    if is_fold and len(args) < 2 and staged_in((owner, args)):
+        return folds.METHODS[callee.__name__](owner, *args, **kwargs)
+    for x in (owner, *given):
+        if isinstance(x, Iterator):
+            state.check_resizable(x, "an iterator")
+        elif is_library(type(x)) or x is owner:
+            unwatched(x)
+    if module_of(callee) in ("builtins", "itertools", "collections"):
+        return calls.adopt(callee(*args, **kwargs))
+    for x in (getattr(callee, "__wrapped__", None), *given):
+        if not isinstance(x, (Staged, *CONTAINERS, tuple)):
+            pin(x)
+    with watching() as watch:
+        for x in given:
+            watch(x)
+        return calls.adopt(callee(*args, **kwargs))
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[Callable[[Any], None]]:
+    """Holds code that Python runs to the rules for changing the containers that it is shown."""
+    watched: list[tuple[Any, list[int]]] = []
+
+    def watch(x: Any) -> None:
+        if isinstance(x, CONTAINERS):
+            watched.append((x, _fingerprint(x)))
+
+    yield watch
+    for x, before in watched:
+        if _fingerprint(x) != before:
+            now().check_resizable(x, f"a {type(x).__name__}")
+
+
+def _fingerprint(container: Any) -> list[int]:
+    return [
+        *map(id, container),
+        *map(id, container.values() if isinstance(container, dict) else ()),
+    ]
