@@ -93,7 +93,7 @@ class Access:
             assert lanes.first is not None
             self.stride, rest = parts
             step = lanes.first if self.stride == 1 else lanes.first * e.size(self.stride)
-            self.start = (self.start if rest == 0 else self.start.at(e.size(rest))).at(step)
+            self.start = self.start.at(e.size(rest)).at(step)
         else:
             self.offsets = e.size(offset)
 
@@ -114,7 +114,7 @@ class Access:
                 return zeros
             lowest = min(stride * (live - 1), 0)
             span = abs(stride) * (live - 1) + 1
-            stretch = (start.at(lowest) if lowest else start).load(span)
+            stretch = start.at(lowest).load(span)
             if stride == 1 and live == count:
                 return stretch
             picks = [stride * lane - lowest if lane < live else span for lane in range(count)]

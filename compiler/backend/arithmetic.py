@@ -164,7 +164,7 @@ _ANY: dict[str, Rule] = {
     "logical_and": lambda x, y: _truth(x) & _truth(y),
     "logical_or": lambda x, y: _truth(x) | _truth(y),
     "logical_not": lambda x: _truth(x) ^ 1,
-    "where": lambda test, x, y: select(_truth(test), x, y),
+    "where": lambda test, x, y: select(_truth(test), x, y, by_data=True),
 }
 _FLOAT: dict[str, Rule] = _ANY | {
     "divide": operator.truediv,

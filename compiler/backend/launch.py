@@ -178,7 +178,7 @@ def call_product(e: Emitter, kernels: Kernels, binding: Binding, context: Value)
     attrs, dtype = binding.attrs, type_of(binding.operands[0]).dtype
     rows, columns, depth = attrs["rows"], attrs["columns"], attrs["depth"]
     a, b, c = (e.values[array].to(memory_type(dtype)) for array in binding.operands)
-    a, b = (x if start == 0 else x.at(e.size(start)) for x, start in zip((a, b), attrs["starts"]))
+    a, b = (x.at(e.size(start)) for x, start in zip((a, b), attrs["starts"]))
     axes = [size for axis in (*attrs["batches"], *attrs["sums"]) for size in axis]
     for position, size in enumerate(axes):
         context[position] = e.size(size)

@@ -27,8 +27,9 @@ from compiler.backend.workspace import Idle, Workspace
 from compiler.backend.wrapper import write_call, write_flatten
 from compiler.errors import VerifyError
 from compiler.ir.arguments import bind_arguments
+from compiler.ir.cached import cached
 from compiler.ir.module import Module, rich_display
-from compiler.ir.nodes import Data, cached
+from compiler.ir.nodes import Data
 from compiler.ir.types import StaticType, TupleType, Type, as_dtype
 
 __all__ = ["Native", "compile_module"]

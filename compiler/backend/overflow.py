@@ -30,7 +30,9 @@ def _magnitude_of(factor: Factor) -> int:
         return MAX_SYMBOL
     if isinstance(factor, Opaque):
         return max(map(magnitude, factor.args))
-    if factor.low is None or factor.high is None:
+    if factor.low is None:
+        return 1 << 63  # the least integer, which has no negative
+    if factor.high is None:
         return (1 << 63) - 1
     return min(max(magnitude(factor.low), magnitude(factor.high)), (1 << 63) - 1)
 

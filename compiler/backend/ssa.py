@@ -77,7 +77,7 @@ def _binary(on_floats: str, on_integers: str, reflected: bool = False) -> _Opera
     return operator
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)  # never changed, but a frozen one is slow to make
 class Value:
     function: Function
     type: Type
@@ -146,7 +146,9 @@ class Value:
         return Value(self.function, pointer(pointee), self.name)
 
     def at(self, index: Value | int) -> Value:
-        step = index if isinstance(index, Value) else f"i64 {index}"
+        step = str(index) if isinstance(index, Value) else f"i64 {index}"
+        if step == "i64 0":
+            return self
         return self.function.emit(self.type, f"getelementptr {self.pointee}, {self}, {step}")
 
     def load(self, lanes: int | None = None) -> Value:
@@ -196,11 +198,15 @@ def intrinsic(name: str, x: Value, *others: Operand) -> Value:
     return x.function.call(x.type, f"@llvm.{name}", x, *map(x.like, others))
 
 
-def select(condition: Value, yes: Operand, no: Operand) -> Value:
-    """`yes if condition else no`, lane by lane. Two Python numbers are taken as i64."""
+def select(condition: Value, yes: Operand, no: Operand, *, by_data: bool = False) -> Value:
+    """`yes if condition else no`, lane by lane. Two Python numbers are taken as i64.
+
+    LLVM turns a scalar one into a branch, which is slow if the choice is made `by_data`.
+    """
     f = condition.function
     typed = next((each for each in (yes, no) if isinstance(each, Value)), f.constant(I64, 0))
-    return f.emit(typed.type, f"select {condition}, {typed.like(yes)}, {typed.like(no)}")
+    hint = ", !unpredictable !{}" * (by_data and typed.type.lanes == 1)
+    return f.emit(typed.type, f"select {condition}, {typed.like(yes)}, {typed.like(no)}{hint}")
 
 
 def minimum(x: Value, limit: Operand) -> Value:

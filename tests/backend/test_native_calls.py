@@ -107,6 +107,11 @@ def test_a_python_integer_does_not_wrap(fn):
         native(np.int64(2**32))
 
 
+def test_the_least_python_integer_has_no_negative():
+    with pytest.raises(DomainError, match="64 bits"):
+        build(lambda k: -int(k), np.int64(0))(np.int64(-(2**63)))
+
+
 @pytest.mark.parametrize("finish", [np.sum, np.cumsum])
 def test_a_size_does_not_wrap(finish):
     def f(x):
