@@ -24,6 +24,7 @@ from ..casts import cast, weaken
 from ..checks import as_size, require
 from ..subscripts import assign
 from .creation import zeros
+from .routines import routine
 
 SINGULAR = "the matrix is singular"
 NOT_POSITIVE = "the matrix is not positive definite\nA small multiple of np.eye(n) may mend it."
@@ -83,6 +84,7 @@ def _eliminate(a: Value) -> list[Value]:
     return repeat(n, [a, np.float64(1)], clear_column)
 
 
+@routine
 def solve(a: Value, b: Value) -> Value:
     n, columns = b.shape[-2:]
 
@@ -117,10 +119,12 @@ def _sign_and_logarithm(a: Value) -> list[Value]:
     return repeat(a.shape[0], [swaps, np.float64(0)], include)
 
 
+@routine
 def slogdet(a: Value) -> list[Value]:
     return _for_each(_sign_and_logarithm, a, (), ())
 
 
+@routine
 def det(a: Value) -> Value:
     def det_one(a: Value) -> list[Value]:
         sign, logarithm = _sign_and_logarithm(a)  # a product of pivots could overflow midway
@@ -129,6 +133,7 @@ def det(a: Value) -> Value:
     return _for_each(det_one, a, ())[0]
 
 
+@routine
 def cholesky(a: Value) -> Value:
     n = a.shape[-1]
 

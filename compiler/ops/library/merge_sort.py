@@ -22,6 +22,7 @@ from ..casts import cast, weaken
 from ..checks import as_size
 from ..shapes import reshape
 from .creation import zeros
+from .routines import routine
 
 LONGEST_RUN = 16  # counting costs this many comparisons for each item, but they run as vectors
 
@@ -97,6 +98,7 @@ def _merge(keys: Value, order: Value, width: Size) -> list[Value]:
     return repeat(pairs, [np.zeros_like(keys), np.zeros_like(order)], merge_pair)
 
 
+@routine
 def merge_sort(x: Value, axis: int) -> Value:
     """Runs of items are merged in pairs, until each row is one run."""
     x = np.moveaxis(x, axis, -1)
