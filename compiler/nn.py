@@ -125,8 +125,7 @@ def log_softmax(x: Any, axis: Any = -1) -> Any:
 @_layer
 def logsumexp(x: Any, axis: Any = -1, keepdims: bool = False) -> Any:
     """`log(sum(exp(x)))` along `axis`, without overflow."""
-    total, top = exponentials.scaled_sum(_floats(x), axis, keepdims)
-    return np.log(total) + top
+    return exponentials.logsumexp(_floats(x), axis, keepdims)[0]
 
 
 @_layer

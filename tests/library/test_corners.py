@@ -98,6 +98,8 @@ SLOPES = {
     "norm_of_order_three": (lambda x: np.linalg.norm(x, 3) ** 2 + x.sum(), np.zeros(3)),
     "all_distances": (lambda x: np.linalg.norm(x[:, None] - x, axis=-1).sum(), np.c_[V, INTS]),
     "standardizing_a_constant": (lambda x: (x / (np.std(x) + 1))[0], np.zeros(3)),
+    "impossible_paths": (lambda x: special.logsumexp(C.nn.logsumexp([x, x - np.inf])), V),
+    "too_few_numbers": (lambda x: np.nanstd([x, x + [0, np.nan]], 1, ddof=1)[0], V[:2]),
     "weight_of_zero": (lambda b: special.logsumexp(V, b=b), INTS * 1.0),
 }
 

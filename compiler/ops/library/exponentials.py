@@ -34,8 +34,8 @@ def log_softmax(x: Any, axis: Any) -> Any:
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
 
 
-def scaled_sum(x: Any, axis: Any, keepdims: Any, weights: Any = None) -> tuple[Any, Any]:
-    """`total` and `top`, such that `sum(weights * exp(x))` is `total * exp(top)`."""
+def logsumexp(x: Any, axis: Any, keepdims: Any, weights: Any = None) -> tuple[Any, Any]:
+    """The logarithm of the size of `sum(weights * exp(x))`, and its sign."""
     if weights is None:
         top = _finite_top(x, axis)
         terms = np.exp(x - top)
@@ -45,4 +45,8 @@ def scaled_sum(x: Any, axis: Any, keepdims: Any, weights: Any = None) -> tuple[A
         unusable = (weights == 0) & ~np.isfinite(np.exp(x - top))
         terms = weights * np.exp(np.where(unusable, -np.inf, x - top))
     total = np.sum(terms, axis, keepdims=keepdims)
-    return total, np.reshape(top, total.shape)
+    # Models write log(0) for "impossible". A sum of only such terms must not get the slope 0 / 0.
+    impossible = np.reshape(_top(x, axis), total.shape) == -np.inf
+    size = total if weights is None else abs(total)
+    logarithm = np.log(np.where(impossible, 1, size)) + np.reshape(top, total.shape)
+    return np.where(impossible, -np.inf, logarithm)[()], np.sign(total)

@@ -24,9 +24,12 @@ def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False
 ) -> Any:
     x = np.atleast_1d(inexact(a) if b is None else asarray(a, common_dtype(a, b, 1.0)))
-    total, top = exponentials.scaled_sum(x, axis, keepdims, None if b is None else value(b))
-    out = np.log(abs(total) if return_sign else total) + top
-    return (out, np.sign(total)) if return_sign else out
+    weights = None if b is None else value(b)
+    x = x if weights is None else np.broadcast_arrays(x, weights)[0]
+    out, sign = exponentials.logsumexp(x, axis, keepdims, weights)
+    if return_sign:
+        return out, sign
+    return out if weights is None else np.where(sign < 0, np.nan, out)
 
 
 def _as_exp_takes(x: Any) -> Value:

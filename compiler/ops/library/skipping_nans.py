@@ -93,10 +93,9 @@ def nanvar(
 ) -> Value:
     x = asarray(a)
     present = _present(x, where)
-    out = var(x, axis, dtype, ddof=ddof, keepdims=keepdims, where=present)
-    if x.dtype.kind != "f":
-        return out
-    return np.where(np.sum(present, axis, keepdims=keepdims) > ddof, out, np.nan)
+    if x.dtype.kind == "f":  # a slice of too few numbers is left out whole: NaN, with no slope
+        present = present & (np.sum(present, axis, keepdims=True) > ddof)
+    return var(x, axis, dtype, ddof=ddof, keepdims=keepdims, where=present)
 
 
 implements(np.nanstd)(root_of(nanvar))
