@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,7 +25,8 @@ from .timeline import CONTROL, Item
 READABLE = 64  # nodes that open by themselves
 MOST = 600  # nodes that open at all
 CHUNK = 16  # nodes in each part of a group that is too wide to open whole
-FRAMED = ("region", "side", "kernel", "helper")  # the kinds that still show when they are open
+REGIONS = ("region", "side", "kernel")  # the kinds that stand for a block
+FRAMED = (*REGIONS, "helper")  # the kinds that still show when they are open
 
 
 @dataclass(eq=False)
@@ -107,21 +109,46 @@ def _path(item: Item, depth: int, known: dict[str, list[Step]]) -> list[Step]:
     return path
 
 
+class _Grower:
+    """Makes the groups along paths. Each trip of an unrolled loop passes the same lines, and one
+    group for them all would tie the dataflow in a knot. So only an unbroken run is one group.
+    """
+
+    def __init__(self) -> None:
+        self.root = Group("", "chunk", is_open=True)
+        self.regions: dict[str, Group] = {}
+        self.runs: dict[str, list[Group]] = defaultdict(list)
+
+    def group_at(self, path: Sequence[Step]) -> Group:
+        if not path:
+            return self.root
+        key, kind, title = path[-1]
+        if key in self.regions:
+            return self.regions[key]
+        outer = self.group_at(path[:-1])
+        if kind in REGIONS:
+            made = self.regions[key] = Group(key, kind, title)
+        else:
+            runs = self.runs[f"{outer.key}/{key}"]
+            if runs and runs[-1].key == next(reversed(outer.children)):
+                return runs[-1]
+            runs.append(made := Group(f"{outer.key}/{key} #{len(runs)}", kind, title))
+        outer.children[made.key] = made
+        return made
+
+
 def tree(items: Sequence[Item]) -> Group:
-    root, slots = Group("", "chunk", is_open=True), {}
-    regions: dict[str, list[Step]] = {}
+    grower, slots = _Grower(), {}
+    paths: dict[str, list[Step]] = {}
     # The calls that led to all of a function, such as its first caller's, group nothing.
     stacks = [item.binding.origin.stack for item in items if item.binding]
     depth = min((len(stack) - 1 for stack in stacks if stack), default=0)
     for item in items:
         if item.slot not in slots:
-            group = root
-            for key, kind, title in _path(item, depth, regions):
-                whole = key if key in regions else f"{group.key}/{key}"
-                group = group.children.setdefault(whole, Group(whole, kind, title))
+            group = grower.group_at(_path(item, depth, paths))
             slots[item.slot] = group.children[item.slot] = Group(item.slot, "slot")
         slots[item.slot].versions.append(item)
-    return _tidy(root)
+    return _tidy(grower.root)
 
 
 def _tidy(group: Group) -> Group:

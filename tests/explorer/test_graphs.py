@@ -104,6 +104,19 @@ def test_groups_by_helper_and_by_line():
     assert 'logits = hidden @ params["w2"] + params["b2"]' in titles("line")
 
 
+def test_each_trip_of_an_unrolled_loop_has_groups_of_its_own():
+    def stack(x, w, b):
+        for _ in range(3):
+            x = examples.layer(x, w, b)
+            x = x * 2 + 1
+        return x
+
+    session = open_session(stack, [np.ones(2), np.eye(2), np.ones(2)])
+    drawn = picture(session, session.source, grouping="helper")
+    layers = [node["y"] for node in drawn["nodes"] if node["kind"] == "group"]
+    assert len(layers) == 3 and layers == sorted(set(layers))
+
+
 def test_a_kernel_opens_on_its_scalar_operations():
     session = session_of("redundant")
     index = index_of(session, "Fuse")

@@ -122,7 +122,7 @@ export class Board {
       const found = known.get(`${frame} ${name}`);
       const waiting = active.includes(name) ? "waiting" : "none";
       const status = found ? (found.final ? "final" : "partial") : waiting;
-      if (!name) this.graph.mark(node, "ae-faint");
+      if (!name && node.kind !== "input") this.graph.mark(node, "ae-faint");
       const signature = [frame, name, found?.number, status].join();
       if (this.drawn.get(node) === signature) continue;
       this.drawn.set(node, signature);

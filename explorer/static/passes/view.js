@@ -186,7 +186,9 @@ export function mount(el, app, banner) {
     if (asked !== data) return;
     put(verdict, note(text, kind));
     verdict.title = detail ?? "On the example input";
-    if (detail && !at.step) card.firstChild.append(note(detail, kind));
+    // An error that quotes its line goes first, and is set so that its carets line up.
+    const isQuoted = detail?.includes("\n");
+    if (detail && !at.step) card.firstChild.prepend(note(detail, isQuoted ? "bad" : kind));
   }
 
   function key(event) {

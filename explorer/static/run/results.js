@@ -36,7 +36,7 @@ export function results(general, bound) {
       "div.ae-values",
       { tabindex: 0, role: "group", "aria-label": "Results" },
       general.results.map(({ name, text }) => [
-        h("code", {}, h("b", {}, name)),
+        h("code", { title: name }, h("b", {}, name)),
         h("code", { title: text }, text),
       ]),
     ),
