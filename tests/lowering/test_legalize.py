@@ -88,6 +88,9 @@ GUARDS = {
     "chain": (lambda x, i, n: x[i - 1] if 0 < i <= n else 0.0, True),
     "or": (lambda x, i, n: 0.0 if i < 1 or i > n else x[i - 1], True),
     "not": (lambda x, i, n: 0.0 if not (i >= 1 and i - 1 < n) else x[i - 1], True),
+    "ends": (lambda x, i, n: 0.0 if i == 0 or i == n + 1 else x[i - 1], True),
+    "not_ends": (lambda x, i, n: x[i - 1] if i != 0 and i != n + 1 else 0.0, True),
+    "not_an_end": (lambda x, i, n: 0.0 if i == 0 or i == n else x[i - 1], False),
     "one_end": (lambda x, i, n: x[i - 1] if i > 0 else 0.0, False),
     "off_by_one": (lambda x, i, n: x[i - 1] if 0 <= i <= n else 0.0, False),
     "either": (lambda x, i, n: x[i - 1] if i > 0 or i <= n else 0.0, False),
@@ -110,6 +113,20 @@ def test_a_test_around_a_load_may_prove_it(name):
     else:
         with pytest.raises(IndexError):
             C.build(module)(np.ones(2))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("extra", [0, 1])
+def test_a_window_is_inside_for_every_size_that_gives_it_a_place(stride, extra):
+    def correlate(x, w):
+        size = max((len(x) - len(w)) // stride + 1 + extra, 0)
+        return C.compute(size, lambda i: C.reduce_sum(len(w), lambda k: x[stride * i + k] * w[k]))
+
+    module = C.passes.Legalize()(C.capture(correlate, C.f64["n"], C.f64["m"]))
+    assert any(b.attrs.get("checked") for b in module.main.body.walk()) == bool(extra)
+    for n, m in [] if extra else [(7, 3), (2, 5), (0, 0)]:
+        args = normal(n), normal(m)
+        np.testing.assert_allclose(C.evaluate(module, *args), correlate(*args))
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
