@@ -17,7 +17,7 @@ from ..ir.polynomials import Opaque, Size, size_of, terms_of
 from ..ir.sizes import at_most, floordiv
 from ..ir.substitute import Substitution
 from ..kernels.ops import COMPUTE, LOAD
-from .access import flat_offset, is_harmless, offset_of
+from .access import flat_offset, is_harmless, offset_of, typical
 
 
 def tidy(binding: Binding) -> list[Binding]:
@@ -71,7 +71,7 @@ def _tidy_axes(binding: Binding) -> Binding:
         axes: list[tuple[Var, Size]] = []
         changed: dict[Var, Atom] = {}
         for index, extent in zip(block.params, shape):
-            factors = [] if extent == 1 else _factors(extent, divisors.get(index, set()))
+            factors = [] if extent == 1 else _factors(extent, divisors.get(index, ()))
             parts = [index] if len(factors) == 1 else [index_var(n, index.name) for n in factors]
             axes += zip(parts, factors)
             if len(parts) != 1:
@@ -86,9 +86,9 @@ def _tidy_axes(binding: Binding) -> Binding:
         shape, position = tuple(extent for _, extent in axes), renaming.inside(position)
 
 
-def _divisors(block: Block) -> dict[object, set[int]]:
-    """For each index `j`, the numbers `c` of every `j // c` and `j % c` in an offset."""
-    found: dict[object, set[int]] = {}
+def _divisors(block: Block) -> dict[object, dict[Size, None]]:
+    """For each index `j`, the sizes `c` of every `j // c` and `j % c` in an offset."""
+    found: dict[object, dict[Size, None]] = {}
 
     def search(size: Size) -> None:
         for monomial, _ in terms_of(size):
@@ -97,8 +97,8 @@ def _divisors(block: Block) -> dict[object, set[int]]:
                     dividend, divisor = factor.args
                     search(dividend)
                     for term, c in terms_of(dividend):
-                        if len(term) == 1 and isinstance(divisor, int) and divisor % c == 0:
-                            found.setdefault(term[0], set()).add(divisor // abs(c))
+                        if len(term) == 1 and _divides(abs(c), divisor):
+                            found.setdefault(term[0], {})[floordiv(divisor, abs(c))] = None
 
     for binding in block.walk():
         if binding.op is LOAD:
@@ -106,13 +106,17 @@ def _divisors(block: Block) -> dict[object, set[int]]:
     return found
 
 
-def _factors(extent: Size, divisors: set[int]) -> list[Size]:
+def _divides(divisor: Size, size: Size) -> bool:
+    quotient = floordiv(size, divisor)
+    return quotient * divisor == size and at_most(0, quotient)
+
+
+def _factors(extent: Size, divisors: Iterable[Size]) -> list[Size]:
     """The extents of the axes that one axis splits into, outermost first."""
     factors: list[Size] = []
-    done = 1
-    for divisor in sorted(divisors):
-        divides = all(c % divisor == 0 for _, c in terms_of(extent)) and extent != divisor
-        if divides and divisor > done and divisor % done == 0:
-            factors.insert(0, divisor // done)
+    done: Size = 1
+    for divisor in sorted(divisors, key=typical):
+        if divisor not in (done, extent) and _divides(done, divisor) and _divides(divisor, extent):
+            factors.insert(0, floordiv(divisor, done))
             done = divisor
     return [floordiv(extent, done), *factors]

@@ -14,8 +14,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
+from ...ir.cached import cached
 from ...ir.nodes import Binding, Var
 from ...ir.types import Shape
 from ...kernels.ops import COMPUTE, LOAD
@@ -39,11 +39,11 @@ class Member:
     loops: tuple[Loop, ...]
     down_columns: bool = False  # the loops are those of the reduction in it
 
-    @cached_property
+    @cached
     def summary(self) -> Summary:
         return summarise(self.kernel)
 
-    @cached_property
+    @cached
     def shape(self) -> Shape:
         return tuple(extent for _, extent in self.loops)
 
