@@ -25,6 +25,7 @@ from . import joins, ragged
 from .arrays import Scalar, lift
 from .branches import Test, same_test
 from .joins import Form, Maybe, convert, describe, label, leaves, rebuild, unite
+from .limits import step
 from .overflow import try_integers
 from .sharing import Sharing
 from .slots import UNBOUND, UNSET, Flag, Slot, tick
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from .loops import Loop
 
 MAX_PASSES = 50
-ARRAYS = ("array", "contents")
 
 
 class Staging:
@@ -69,20 +69,28 @@ class Staging:
         """A loop inside another is staged on each pass over that one. To start from what it
         carried the last time saves a pass at each level, and so a factor of two."""
         starts = [region.start for region in self.state.regions if region.kind is Kind.DATA]
-        varying = [s for s, form in self.forms.items() if starts and form.value is joins.VARIES]
+        forms = self.forms if starts else {}
         # Each call of a helper has slots of its own, so variables count by name.
-        names = {s.name for s in varying if s in self.loop.assigned}
-        lasting = [s for s in varying if s.born < starts[0] and not isinstance(s.holder, list)]
-        self.state.carried[self.loop.key, self.origin.stack] = names, lasting
+        named = {s.name: form for s, form in forms.items() if s in self.loop.assigned}
+        lasting = {
+            s: f for s, f in forms.items() if s.born < starts[0] and not isinstance(s.holder, list)
+        }
+        self.state.carried[self.loop.key, self.origin.stack] = named, lasting
 
     def recall(self) -> dict[Slot, Form]:
-        names, lasting = self.state.carried.get((self.loop.key, self.origin.stack), ((), ()))
-        slots = [*(slot for slot in self.loop.assigned if slot.name in names), *lasting]
-        forms = {slot: describe(slot.read(), "") for slot in slots if self.state.may_store(slot)}
-        return {s: Form(f.kind, f.detail) for s, f in forms.items() if f.kind in ARRAYS}
+        named, lasting = self.state.carried.get((self.loop.key, self.origin.stack), ({}, {}))
+        before = {s: named[s.name] for s in self.loop.assigned if s.name in named} | lasting
+        slots = filter(self.state.may_store, before)
+        forms = {s: joins.vary_like(describe(s.read(), ""), before[s]) for s in slots}
+        return {
+            slot: form
+            for slot, form in forms.items()
+            if form.value is joins.VARIES and form.kind != "lost"
+        }
 
     def trace(self) -> Region:
         state, loop = self.state, self.loop
+        step()
         self.params = {slot: _variables(form) for slot, form in self.forms.items()}
         self.index = [] if loop.walk is None else [index_var(loop.walk.count, loop.index_name)]
         if self.breaks:

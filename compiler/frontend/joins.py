@@ -271,3 +271,12 @@ def label(slot: Slot) -> str:
 
 def vary(form: Form) -> Form:
     return replace(form, value=VARIES)
+
+
+def vary_like(form: Form, other: Form) -> Form:
+    """`form`, with its own types, but varying in the places where `other` does."""
+    same_keys = form.kind != "node" or form.detail == other.detail
+    is_alike = same_keys and (form.kind, len(form.parts)) == (other.kind, len(other.parts))
+    if other.value is not VARIES or not is_alike:
+        return form
+    return Form(form.kind, form.detail, tuple(map(vary_like, form.parts, other.parts)))

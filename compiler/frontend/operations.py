@@ -28,6 +28,7 @@ REORDERING = {"getitem", "einsum", "tensordot", "apply_along_axis", "asfortranar
 NEVER_SCALAR = {"array", "asarray", "asanyarray", "copy", "full", "where", "broadcast_to"} | {
     f"{fill}_like" for fill in ("zeros", "ones", "empty", "full")
 }
+FIRST_PARAMETERS = {"a", "m", "v", "x", "ary", "array", "filt", "object", "val"}
 TYPE_ONLY = {"result_type", "can_cast", "common_type", "iterable"} | {
     f"is{what}" for what in ("scalar", "complexobj", "realobj")
 }
@@ -37,6 +38,8 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
     name, kwargs = short_name(operation), dict(kwargs or {})
     if writes.is_write(operation, name, args, kwargs):
         return writes.write(operation, name, args, kwargs)
+    if not args and name in views.VIEWS:  # as in `np.flip(m=x)`
+        args = [kwargs.pop(key) for key in FIRST_PARAMETERS & kwargs.keys()]
     if args and isinstance(args[0], arrays.Array) and name in views.VIEWS:
         made = views.VIEWS[name](operation, args[0], tuple(args[1:]), kwargs)
         if made is not None:

@@ -19,6 +19,7 @@ from types import CodeType
 from typing import Any
 
 from ..errors import Location, Source
+from ..ir.cached import cached
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
@@ -45,7 +46,7 @@ class Definition:
             self._locations[node] = Location(self.source, *start, *end)
         return self._locations[node]
 
-    @functools.cached_property
+    @cached
     def variables(self) -> list[str]:
         """Its locals. From Python 3.12 on, the code lists those of its comprehensions too, and
         such a name may also be a global."""
@@ -59,7 +60,7 @@ class Definition:
                         names.pop(step.argval, None)
         return list(names)
 
-    @functools.cached_property
+    @cached
     def last_return(self) -> ast.AST:
         nodes = [part for statement in self.body for part in own_nodes(statement)]
         return [self.node, *(node for node in nodes if isinstance(node, ast.Return))][-1]

@@ -32,6 +32,15 @@ for _original in (bisect.bisect_left, bisect.bisect_right):
     replaces(_original)(functools.partial(_bisect, _original))
 
 
+# What lies in fresh memory would otherwise become a constant of the module.
+replaces(np.empty)(lambda *args, **kwargs: calls.call(np.zeros, args, kwargs))
+
+
+@replaces(np.empty_like)
+def _empty_like(prototype: Any, *args: Any, **kwargs: Any) -> Any:
+    return calls.call(np.zeros_like, (prototype, *args), kwargs)
+
+
 class Polynomial:
     """A `np.poly1d` whose coefficients are known only at run time."""
 

@@ -20,6 +20,7 @@ from ..ir.builder import current
 from ..ir.op import value
 from ..ir.polynomials import Size
 from ..ir.sizes import floordiv, mod
+from ..ir.types import DTYPE_NAMES
 from ..ops.indexing import checked_position
 from ..ops.keys import resolve_slice
 from . import arrays, operations
@@ -250,18 +251,23 @@ def note_shared_memory(
     """Other functions may give views too, or their very operand, which we do not follow."""
     suspect = name in MAY_VIEW or (name, len(operands)) == ("einsum", 1)
     suspect = suspect or (name == "meshgrid" and not kwargs.get("copy", True))
-    if name in MAY_DO_NOTHING and operands and isinstance(result, arrays.Array):
-        suspect = result.contents() is operands[0].contents()
-    held = [x for x in operands if suspect or arrays.is_known(x)]
+    held = [x for x in operands if suspect or name in MAY_DO_NOTHING or arrays.is_known(x)]
     for made in arrays.staged_in(result) if held else ():
         for x in held if isinstance(made, arrays.Array) else ():
-            both_known = arrays.is_known(made) and arrays.is_known(x)
-            if np.may_share_memory(made.contents(), x.contents()) if both_known else suspect:
+            a, b = made.contents(), x.contents()
+            if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+                shares = np.may_share_memory(a, b)
+            else:
+                shares = suspect or (name in MAY_DO_NOTHING and value(made).atom is value(x).atom)
+            if shares:
                 made.buffer.may_alias({x.buffer, *x.buffer.aliases})
 
 
 MAY_VIEW = {"broadcast_arrays", "as_strided", "ix_"}
-MAY_DO_NOTHING = {"diff", "matrix_power"}  # as `np.diff(x, 0)` does
+MAY_DO_NOTHING = {  # and then give their operand back, as `np.diff(x, 0)` does
+    *("diff", "polyder", "matrix_power", "histogram", "histogram_bin_edges", "asarray_chkfinite"),
+    *(dtype.name for dtype in DTYPE_NAMES),
+}
 VIEWS: dict[str, Callable[..., Any]] = {
     name: make
     for make, names in {

@@ -230,11 +230,6 @@ def _at(ufunc: np.ufunc, x: Any, key: Any, *others: Any) -> None:
     if all(map(arrays.is_known, arrays.staged_in((x, key, others)))):
         array, key, others = arrays.map_staged(known.find, (x, key, others))
         ufunc.at(contents := array.copy(), key, *others)
-    elif ufunc in (np.add, np.subtract):
-        (term,) = others
-        term = term if ufunc is np.add else -_cast(term, x.dtype)
-        operands = value(x), _staged_key(key), arrays.lower(term)
-        contents = run_composite(f"np.{ufunc.__name__}.at", ops.accumulate_at, *operands)
     else:
         contents = operations.compute((ufunc, "at"), (x, key, *others), {})
     set_item(x, ..., arrays.lift(contents))

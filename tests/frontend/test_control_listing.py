@@ -1,5 +1,7 @@
 """What tests and loops become in the module."""
 
+import runpy
+
 import numpy as np
 from frontend.agree import VECTORS, agree, ops_of
 
@@ -84,3 +86,10 @@ def test_nested_loops_are_not_walked_twice_as_often_at_each_level(monkeypatch):
     monkeypatch.setattr("compiler.frontend.limits.MAX_STEPS", 500)
     module = C.capture(lambda x: repeat(x, np.zeros(1), 11), VECTORS[0])
     assert ops_of(module).count("for") == 12
+
+
+def test_nor_are_those_whose_variables_may_have_no_value(tmp_path, monkeypatch):
+    loops = "".join(f"{' ' * d}for i{d} in range(len(x)):\n" for d in range(1, 13))
+    (file := tmp_path / "deep.py").write_text(f"def f(x):\n{loops}{' ' * 13}x = abs(x)\n return x")
+    monkeypatch.setattr("compiler.frontend.limits.MAX_VALUES", 2000)
+    assert ops_of(C.capture(runpy.run_path(str(file))["f"], C.f64["n"])).count("for") == 12

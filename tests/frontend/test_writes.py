@@ -10,6 +10,7 @@ right, refused = Cases(), Cases()
 
 VIEWS = {
     "row": lambda y: y[1],
+    "by_keyword": lambda y: np.flip(m=y),
     "column": lambda y: y[:, -1],
     "slice": lambda y: y[1:, ::-1],
     "slice_of_slice": lambda y: y[1:][::2][:, 1:],
@@ -323,6 +324,9 @@ def test_a_number_that_does_not_fit_is_refused_where_numpy_refuses_it(dtype, kin
     "same",
     [
         lambda y: np.diff(y, 0),
+        lambda y: np.float64(y),
+        lambda y: np.polyder(y[0], 0),
+        lambda y: np.asarray_chkfinite(y),
         lambda y: np.meshgrid(y, copy=False)[0],
         lambda y: np.linalg.matrix_power(y[:3], 1),
     ],
@@ -334,3 +338,13 @@ def test_a_function_that_may_give_its_operand_back(same):
         return y
 
     assert "may have been changed" in refusal(f, MATRICES[0])
+
+
+def test_an_empty_array_brings_no_stray_memory_into_the_module():
+    def f(x):
+        np.full(50, 7.0)
+        y = np.empty(50)
+        y[0] = 1
+        return y + np.empty_like(y)
+
+    assert C.evaluate(C.capture(f, 1.0), 1.0).tolist() == [1] + [0] * 49
