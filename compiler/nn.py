@@ -214,6 +214,8 @@ def conv2d(
     x, weight, groups = _array(x), _array(weight), operator.index(groups)
     if weight.ndim != 4:
         raise ShapeError(f"expected a weight as [out, channels, height, width], not {weight.shape}")
+    if groups < 1:
+        raise ArgumentError(f"`groups` must be 1 or more, not {groups}")
     outputs, inputs, *size = weight.shape
     dilation = _pair("dilation", dilation, 1)
     if isinstance(padding, str):
@@ -229,14 +231,18 @@ def conv2d(
     problem = "the images have {} channels, and the weight takes {}"
     _require(_number(channels) == inputs * groups, problem, channels, inputs * groups)
     problem = "{} output channels do not make {} equal groups"
-    _require(_number(outputs) % max(groups, 1) == 0, problem, outputs, groups)
+    _require(_number(outputs) % groups == 0, problem, outputs, groups)
     # One column for each pixel of the result, so that the whole layer is one matmul.
     depth = inputs * size[0] * size[1]
     patches = np.moveaxis(patches, (-2, -1), (-4, -3))
     patches = np.reshape(patches, (*batch, groups, depth, rows * columns))
     out = np.reshape(weight, (groups, _number(outputs) // groups, depth)) @ patches
     out = np.reshape(out, (*batch, outputs, rows, columns))
-    return out if bias is None else out + _array(bias)[:, None, None]
+    if bias is None:
+        return out
+    if (bias := _array(bias)).ndim != 1:
+        raise ShapeError(f"expected a bias for each output channel, not one of shape {bias.shape}")
+    return out + bias[:, None, None]
 
 
 def _pools(x: Any, size: Any, stride: Any, padding: Any, dilation: Any, fill: float) -> Any:

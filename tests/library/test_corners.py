@@ -39,6 +39,8 @@ VALUES = {
     "initial_infinite": (lambda x: np.max(x, initial=-np.inf), INTS),
     "initial_array": (lambda x: np.max(x, initial=x), V),
     "bincount_of_nothing": (lambda i, w: np.bincount(i, w, 2), INTS[:0], V[:0]),
+    "arange_endless_step": (lambda x: np.arange(0, x[0], np.inf), V),
+    "interp_one_point": (lambda x: np.interp(x * np.nan, [1], [2]), V),
     "mgrid_dtype": (lambda i: np.mgrid[0 : i[0], 0 : i[4]], INTS.astype(np.int32)),
     "linspace_no_step": (lambda x: np.linspace(x, 1, 1, retstep=True), V),
     "delete_tuple": (lambda x, k: np.delete(x, (0, k)), V, TWO),

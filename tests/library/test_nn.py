@@ -142,6 +142,8 @@ def test_the_masks_of_neighbouring_seeds_are_unrelated():
         (lambda x: nn.cross_entropy(x[0, 0], np.array([0])), "labels have an axis of 1"),
         (lambda x: nn.conv2d(x, np.ones((1, 3, 2, 2))), "2 channels"),
         (lambda x: nn.conv2d(x, np.ones((1, 2, 5, 5))), "does not fit"),
+        (lambda x: nn.conv2d(x, x, groups=0), "groups"),
+        (lambda x: nn.conv2d(x, x, np.ones((1, 1, 1))), "bias"),
         (lambda x: nn.max_pool2d(x, 0), "kernel_size"),
         (lambda x: nn.dropout(x, 1.5, 0), "rate"),
         (lambda x: nn.gelu(x, "fast"), "approximate"),

@@ -127,12 +127,13 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         steps = steps if step.constant == 1 else steps * step
         return cast(steps if start.constant == 0 else start + steps, dtype)
     start, stop, step = map(known, bounds)
-    count = np.ceil((stop - start) / step)
+    # A step that dwarfs the range still gives the start.
+    count = np.maximum(np.ceil((stop - start) / step), (stop - start) * np.sign(step) > 0)
     require(np.isfinite(count), "np.arange cannot count to this stop", error="value")
     steps = count_up(sizes.maximum(as_size(count.astype(np.int64)), 0))
     # NumPy rounds the first two items to the dtype, and goes on by their difference.
     first, second = asarray(start, dtype), asarray(start + step, dtype)
-    return first + cast(steps, dtype) * (second - first)
+    return np.where(steps == 0, first, first + cast(steps, dtype) * (second - first))
 
 
 @implements(np.linspace)

@@ -70,7 +70,8 @@ def cofactors(a: Value, determinant: Value) -> Value:
         return repeat(n * n, [zeros(a.shape, a.dtype)], cofactor)
 
     # The inverse is quick, but near a singular matrix its own slopes cancel to noise. Hadamard's
-    # bound, the product of the rows' lengths, says how near that is.
+    # bound, the product of the rows' lengths, says how near that is. A larger matrix is often
+    # far below the bound and sound, and would pay n ** 5 for the care.
     sign, logarithm = slogdet_op(a)
     flat = logarithm < np.sum(np.log(np.sum(a * a, -1)), -1) / 2 + np.log(1e-4)
     careful = np.any((sign == 0) | flat & (value(n) <= 8))

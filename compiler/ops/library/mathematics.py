@@ -198,5 +198,6 @@ def interp(
     # An infinity in the table spoils the slope, but not the points beside it.
     spare = np.where(inside == x1, y1, np.where((inside == x0) | (y0 == y1), y0, y0 + y1))
     y = np.where(np.isfinite(slope) & np.isfinite(inside) | np.isnan(x), y, spare)
+    y = np.where(value(last) == 0, fp[0], y)  # one point is a constant, even at a NaN
     y = np.where(below, fp[0] if left is None else left, y)
     return np.where(above, fp[-1] if right is None else right, y)

@@ -65,8 +65,8 @@ for _function, _formula in FORMULAS.items():
 
 
 def _to_integer(rounding: np.ufunc, x: Any, /) -> Value:
-    if value(x).dtype.kind != "f":
-        return value(as_size(asarray(x, int)))
+    if value(x).type.weak and value(x).dtype.kind != "f":  # NumPy's integers go through a float
+        return value(as_size(x))
     whole = rounding(_real(x))
     require(abs(whole) < 2.0**63, "cannot convert this float to an integer", error="value")
     return weaken(asarray(whole, int))

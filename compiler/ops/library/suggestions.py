@@ -23,6 +23,9 @@ _ADVICE = {
         "the matrix is data, decompose it outside the function."
     ),
     "scipy.linalg.lstsq scipy.linalg.pinv": "Use np.linalg.lstsq or np.linalg.pinv.",
+    "scipy.linalg.norm scipy.spatial.distance.euclidean": "Use np.linalg.norm.",
+    "scipy.special.comb scipy.special.binom": "Use scipy.special.gammaln.",
+    "scipy.special.kl_div": "It is `scipy.special.rel_entr(x, y) - x + y`.",
     "scipy.signal.fftconvolve scipy.signal.oaconvolve": "Use scipy.signal.convolve.",
     "scipy.spatial.distance.squareform": "For the square matrix, use `cdist(x, x)`.",
     "np.linalg.qr": (
