@@ -1,1 +1,8 @@
-"""Tensor-expression kernels: arrays defined element by element, in the same IR as the rest."""
+"""Tensor-expression kernels: arrays defined element by element, in the same IR as the rest.
+
+ops        `compute`, `scatter` and `load`
+build      emitting them from Python functions of the indices
+evaluate   their reference meaning
+integers   how large their Python ints can get
+inverse    which points read a given element, for gradients
+"""

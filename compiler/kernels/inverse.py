@@ -24,6 +24,14 @@ class Inverse(NamedTuple):
     zeros: list[Size]  # must all be 0 for the point to read that element
 
 
+def _line(gap: Size, var: Var) -> tuple[int, Size] | None:
+    """A positive number and a size, such that `gap == 0` means `number * var == size`."""
+    slope, rest = linear_in(gap, var) or (None, 0)
+    if not isinstance(slope, int) or var in leaves_of(rest):
+        return None
+    return (slope, -rest) if slope > 0 else (-slope, rest)
+
+
 def invert_read(read: Binding, body: Block, extents: Shape) -> Inverse | None:
     """None if the read's indices depend on data, or are not linear in an index of the domain."""
     array, *indices = read.operands
@@ -40,16 +48,13 @@ def invert_read(read: Binding, body: Block, extents: Shape) -> Inverse | None:
         if not unknown:
             zeros.append(gap)
             continue
-        lines = {var: linear_in(gap, var) for var in unknown}
-        if not all(
-            x and isinstance(x[0], int) and v not in leaves_of(x[1]) for v, x in lines.items()
-        ):
+        lines = {var: line for var in unknown if (line := _line(gap, var))}
+        if len(lines) < len(unknown):
             return None
         # Solve for the longest axis, which leaves the shortest sum. An outer one is likely longer.
-        known = all(isinstance(free[var], int) for var in unknown)
-        var = max(unknown, key=free.__getitem__) if known else unknown[0]  # type: ignore[arg-type]
-        slope, rest = lines[var]  # type: ignore[misc]
-        slope, rest = (slope, -rest) if slope > 0 else (-slope, rest)  # type: ignore[operator]
+        lengths = {var: n for var in unknown if isinstance(n := free[var], int)}
+        var = max(lengths, key=lengths.__getitem__) if len(lengths) == len(unknown) else unknown[0]
+        slope, rest = lines[var]
         answer = {var: floordiv(rest, slope)}
         solved = {v: substitute_size(size, answer) for v, size in solved.items()} | answer
         zeros = [substitute_size(size, answer) for size in zeros] + [mod(rest, slope)]

@@ -121,3 +121,7 @@ LOAD = Op(
     show=lambda show, types, x, *indices, checked: f"{x}[{', '.join(indices)}]",
     effect=_may_miss,
 )
+
+
+def is_kernel(binding: Binding) -> bool:
+    return binding.op is COMPUTE or binding.op is SCATTER

@@ -10,39 +10,33 @@ moves out. The attribute `position` then says where each element goes in the res
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ..ir.nodes import Atom, Binding, Block, Var, atom_of_size, index_var
 from ..ir.polynomials import Opaque, Size, size_of, terms_of
 from ..ir.sizes import at_most, floordiv
+from ..ir.structured import if_
 from ..ir.substitute import Substitution
 from ..kernels.ops import COMPUTE, LOAD
 from .access import flat_offset, is_harmless, offset_of, typical
 
 
-def tidy(binding: Binding) -> list[Binding]:
+def tidy_domains(binding: Binding) -> list[Binding]:
     """A binding with tidy domains at every depth, after what has moved out of it."""
-    if not binding.blocks:
+    if not binding.blocks or "position" in binding.attrs:  # only a tidy kernel has one
         return [binding]
-    if "position" in binding.attrs:  # tidy already
-        return [binding]
-    if "shape" in binding.attrs:
-        binding = _tidy_axes(binding)
-    blocks = [Block(b.params, tuple(_tidy_all(b.bindings)), b.results) for b in binding.blocks]
-    before: list[Binding] = []
-    if "shape" in binding.attrs:
-        (block,) = blocks
-        levels = sort_by_level(block, binding.attrs["shape"])
-        before = levels[0]
-        inside = tuple(each for level in levels[1:] for each in level)
-        blocks = [Block(block.params, inside, block.results)]
-    b = binding
-    return [*before, Binding(b.results, b.op, b.operands, b.attrs, tuple(blocks), b.origin, b.id)]
+    if binding.op is if_:
+        return [binding.with_blocks(tuple(map(_tidy_block, binding.blocks)))]
+    binding = _tidy_axes(binding)
+    block = _tidy_block(binding.blocks[0])
+    before, *levels = sort_by_level(block, binding.attrs["shape"])
+    inside = Block(block.params, tuple(each for level in levels for each in level), block.results)
+    return [*before, binding.with_blocks((inside,))]
 
 
-def _tidy_all(bindings: Iterable[Binding]) -> Iterator[Binding]:
-    for binding in bindings:
-        yield from tidy(binding)
+def _tidy_block(block: Block) -> Block:
+    bindings = tuple([each for binding in block.bindings for each in tidy_domains(binding)])
+    return Block(block.params, bindings, block.results)
 
 
 def sort_by_level(block: Block, shape: tuple[Size, ...]) -> list[list[Binding]]:

@@ -24,9 +24,9 @@ from ..ir.polynomials import leaves_of
 from ..ir.record import record, refuse
 from ..ir.structured import unpack
 from ..ir.substitute import Substitution
-from ..kernels.ops import COMPUTE, LOAD, SCATTER
+from ..kernels.ops import COMPUTE, LOAD, SCATTER, is_kernel
 from .access import flat_offset, offset_of, walk
-from .domains import tidy
+from .domains import tidy_domains
 from .epilogues import finish_each_tile
 from .loops import COPY, LOOP, PRODUCT, VIEW
 from .merging import merge_axes, unroll_short_loops
@@ -91,7 +91,7 @@ def write_loops(kernel: Binding) -> list[Binding]:
 
 def hoist_invariants(kernel: Binding) -> list[Binding]:
     """for i: a * b + x[i]  →  c = a * b;  for i: c + x[i]"""
-    return tidy(kernel)
+    return tidy_domains(kernel)
 
 
 class _Scheduler:
@@ -114,7 +114,7 @@ class _Scheduler:
         return new
 
     def binding(self, binding: Binding) -> list[Binding]:
-        if binding.op in (COMPUTE, SCATTER):
+        if is_kernel(binding):
             if (joined := join_taps(binding)) is not binding:
                 (binding,) = self.applied(join_taps, binding, [joined])
             *before, kernel = tidied = hoist_invariants(binding)
@@ -137,20 +137,16 @@ class _Scheduler:
             if view.operands[0] in self.fixed:
                 self.fixed.add(view.result)
             return self.applied(view_in_place, kernel, [view])
-        rule: Any
         if made := call_the_library(kernel, reject):
-            rule = call_the_library
+            self.applied(call_the_library, kernel, made)
             if fused := finish_each_tile(made):
-                self.applied(rule, kernel, made)
                 record(finish_each_tile, self.source.name, made, fused)
-                return fused
-        elif kernel.op is SCATTER and not reads_only_what_it_writes(kernel):
-            rule, made = read_before_writing, read_before_writing(kernel)
-        elif made := sum_rows_in_parts(kernel):
-            rule = sum_rows_in_parts
-        else:
-            rule, made = write_loops, write_loops(kernel)
-        return self.each(self.applied(rule, kernel, made))
+            return fused or self.each(made)
+        if kernel.op is SCATTER and not reads_only_what_it_writes(kernel):
+            return self.each(self.applied(read_before_writing, kernel, read_before_writing(kernel)))
+        if made := sum_rows_in_parts(kernel):
+            return self.each(self.applied(sum_rows_in_parts, kernel, made))
+        return self.each(self.applied(write_loops, kernel, write_loops(kernel)))
 
     def loop(self, binding: Binding) -> Binding:
         for rule in (merge_axes, use_vectors, use_threads, unroll_short_loops, prefetch_next_rows):

@@ -9,7 +9,7 @@ from typing import Any
 from ...ir.nodes import Atom, Binding, Block, Var, leaves_in
 from ...ir.record import record
 from ...ir.substitute import Substitution
-from .summary import is_kernel
+from ...kernels.ops import is_kernel
 
 Rule = Callable[..., Any]
 

@@ -16,13 +16,13 @@ from ... import ops
 from ...ir.nodes import Atom, Binding, Block, Var, size_of_atom
 from ...ir.record import record
 from ...ir.substitute import Substitution
-from ...kernels.ops import LOAD
+from ...kernels.ops import LOAD, is_kernel
 from ..access import offset_of
 from .axes import drop_unused_axes, split_short_axis
 from .blocks import Notes, Rule, needed_for, remove_unused, replacements, with_bindings
 from .copier import Copier
 from .hazards import may_overwrite, taken_in
-from .summary import divisions_in, is_kernel, is_map, summarise
+from .summary import divisions_in, is_map, summarise
 
 MAX_DIVISIONS = 12  # in the indices of one map; each reshape of a transpose doubles them
 
@@ -142,11 +142,12 @@ class _Sweep:
         if inline_index_map(binding):
             self.offer(binding)
         elif is_map(binding) and len(binding.results) == 1 and not binding.has_effect:
-            for rule in (drop_unused_axes, split_short_axis):
+            # The parts of a split have new indices to tidy; those of a dropped axis have none.
+            for rule, go_on in ((drop_unused_axes, self.add), (split_short_axis, self.copy)):
                 if parts := rule(binding, binding.result in self.stored):
                     self.progress.steps.append(Step(rule, [binding], parts))
                     for part in parts:
-                        (self.add if rule is drop_unused_axes else self.copy)(part)
+                        go_on(part)
                     return
         self.bindings.append(binding)
 

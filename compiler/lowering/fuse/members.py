@@ -86,17 +86,20 @@ def as_written(kernel: Binding) -> Member:
 
 def down_columns(kernel: Binding) -> Member | None:
     """The kernel with its loops exchanged, if it does nothing but reduce its columns."""
-    *before, last = kernel.blocks[0].bindings or [kernel]
-    if last is kernel or last.op is not COMPUTE or not is_map(kernel):
+    (block,) = kernel.blocks
+    if not is_map(kernel) or not block.bindings or block.bindings[-1].op is not COMPUTE:
         return None
-    plain = all(last.attrs["combine"]) and last.results == kernel.blocks[0].results
-    own = kernel.blocks[0].params
+    (*before, last), own = block.bindings, block.params
+    plain = all(last.attrs["combine"]) and last.results == block.results
     triangular = any(mentions(n, i) for n in last.attrs["shape"] for i in own)
     if not plain or triangular or any(b.op is not LOAD for b in before) or kernel.has_effect:
         return None
     member, outer = Member(kernel, loops_of(last), down_columns=True), as_written(kernel)
     is_worth_it = not member.summary.products and outer.crosses_rows(len(own))
     return member if is_worth_it else None
+
+
+# The two rules return why they do not apply, or None if they do.
 
 
 def merge_pointwise(members: Sequence[Member], shape: Shape) -> str | None:

@@ -18,13 +18,13 @@ from ...ir.nodes import Binding, Block, Var, leaves_in
 from ...ir.record import is_recording, record, recording, refuse
 from ...ir.substitute import Substitution
 from ...ir.types import Tensor
-from ...kernels.ops import COMPUTE
+from ...kernels.ops import COMPUTE, is_kernel
 from ..loops import is_array
 from .blocks import Notes, remove_unused, with_bindings
 from .copier import Copier, name_after
 from .groups import Group, Grouping
 from .members import Member, is_pointwise, merge_pointwise, merge_rows
-from .summary import is_kernel, summarise
+from .summary import summarise
 
 
 def merge_kernels(block: Block, notes: Notes) -> Block:

@@ -11,17 +11,16 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
 
 from ...ir.nodes import Binding, Block, Var, size_of_atom
 from ...ir.record import record
 from ...ir.structured import barrier
 from ...ir.substitute import Substitution
-from ...kernels.ops import COMPUTE, LOAD
+from ...kernels.ops import COMPUTE, LOAD, is_kernel
 from .blocks import Notes, Rule, remove_unused, replacements, with_bindings
 from .copier import Copier
 from .hazards import may_overwrite, taken_in
-from .summary import Access, divisions_in, is_kernel, is_map, loops_of, summarise, volume
+from .summary import Access, divisions_in, is_map, loops_of, summarise, volume
 
 CHEAP = 6  # additions
 MAX_SIZE = 96  # bindings, which also bounds how deep the copier recurses
@@ -29,19 +28,25 @@ MAX_ARRAYS = 8  # large ones, all of which must stay in memory until the kernel 
 FAR = 40  # bindings between a producer and its reader
 
 
-@dataclass
 class Formula:
     """A kernel as it will be, with the producers that were given to it so far."""
 
-    binding: Binding
-    position: int
-    size: int
-    cost: int
-    is_costly: bool
-    arrays: set[Var]
-    products: int
-    long_products: set[tuple[Var, Var]]
-    reshapes: int = 0  # how deeply `//` and `%` of indices are nested
+    def __init__(self, binding: Binding, position: int) -> None:
+        summary = summarise(binding)
+        self.binding, self.position = binding, position
+        self.size, self.cost, self.is_costly = summary.size, summary.cost, summary.is_costly
+        self.arrays = {access.array for access in summary.accesses}
+        self.products, self.long_products = len(summary.products), summary.long_products
+        self.reshapes = 0  # how deeply `//` and `%` of indices are nested
+
+    def absorb(self, producer: Formula, accesses: list[Access]) -> None:
+        self.size += len(accesses) * producer.size
+        self.cost += len(accesses) * producer.cost
+        self.is_costly |= producer.is_costly
+        self.arrays = (self.arrays - {producer.binding.result}) | producer.arrays
+        self.products += producer.products
+        self.long_products |= producer.long_products
+        self.reshapes = max(self.reshapes, _reshapes(producer, accesses))
 
     @property
     def large_arrays(self) -> int:
@@ -49,6 +54,7 @@ class Formula:
         return sum(4 * volume(array.type.shape) >= points for array in self.arrays)
 
 
+# Each rule takes a producer and its readers, and returns why it does not apply, or None if it does.
 Readers = list[tuple[Formula, list[Access]]]
 
 
@@ -136,18 +142,7 @@ class _Chooser:
             if binding.op is barrier:
                 self.barriers.append(position)
             if is_kernel(binding) or binding.op is LOAD:
-                s = summarise(binding)
-                arrays = {access.array for access in s.accesses}
-                self.formulas[binding] = Formula(
-                    binding,
-                    position,
-                    s.size,
-                    s.cost,
-                    s.is_costly,
-                    arrays,
-                    len(s.products),
-                    s.long_products,
-                )
+                self.formulas[binding] = Formula(binding, position)
 
     def choose(self) -> dict[Binding, Rule]:
         """The kernels that are to be computed where they are read, and the rule that says so."""
@@ -161,7 +156,7 @@ class _Chooser:
                 readers = self.readers(binding.result)
                 if producer.products:
                     rule = attach_epilogue
-                elif inline_producer(producer, readers):
+                elif _times_read(producer, readers) > 1:
                     rule = recompute_cheap
                 reason = (
                     _too_often(producer, readers)
@@ -171,7 +166,8 @@ class _Chooser:
                 )
             if reason is None:
                 chosen[binding] = rule
-                _absorb(producer, readers)
+                for reader, accesses in readers:
+                    reader.absorb(producer, accesses)
             else:
                 for var in binding.results:
                     self.notes.stored_because.setdefault(var, (rule, reason))
@@ -240,14 +236,3 @@ def _too_large(producer: Formula, readers: Readers) -> str | None:
         if producer.large_arrays > 1 and reader.large_arrays + producer.large_arrays > MAX_ARRAYS:
             return "its reader would read too many arrays at once"
     return None
-
-
-def _absorb(producer: Formula, readers: Readers) -> None:
-    for reader, accesses in readers:
-        reader.size += len(accesses) * producer.size
-        reader.cost += len(accesses) * producer.cost
-        reader.is_costly |= producer.is_costly
-        reader.arrays = (reader.arrays - {producer.binding.result}) | producer.arrays
-        reader.products += producer.products
-        reader.long_products |= producer.long_products
-        reader.reshapes = max(reader.reshapes, _reshapes(producer, accesses))

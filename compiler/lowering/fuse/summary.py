@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from ... import ops
 from ...ir.nodes import Atom, Binding, Var, type_of
 from ...ir.polynomials import Opaque, Poly, Size, leaves_of, terms_of
-from ...kernels.ops import COMPUTE, LOAD, SCATTER
+from ...kernels.ops import COMPUTE, LOAD
 from ..access import COSTS, remembered, typical
 
 LONG_PRODUCT = 16  # from this many terms on, a matrix product goes to the tiled routine
@@ -102,10 +102,6 @@ def _is_reused(a: Access, b: Access, loops: tuple[Loop, ...]) -> bool:
     """Whether one element of `a` meets many of `b`: true both ways only for two matrices."""
     moving = (i for i, extent in loops if extent != 1 and b.axis_along(i) is not None)
     return any(a.axis_along(index) is None for index in moving)
-
-
-def is_kernel(binding: Binding) -> bool:
-    return binding.op is COMPUTE or binding.op is SCATTER
 
 
 def is_map(binding: Binding) -> bool:
