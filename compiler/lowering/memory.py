@@ -73,6 +73,8 @@ class _Planner:
             self.wish_for_results(arrays)
         targets = [Home("result" if self.is_entry else "return", k) for k in arrays]
         bindings, _ = self.block(body, {}, list(arrays.values()), targets)
+        if tuple(bindings) == body.bindings:
+            return self.source
         planned = Block(body.params, tuple(bindings), body.results)
         return settle_names(dataclasses.replace(self.source, body=planned))
 

@@ -100,11 +100,14 @@ class _Scheduler:
         self.fixed: set[Atom] = set(function.params)  # arrays that nothing ever writes
 
     def function(self) -> Function:
-        return settle_names(dataclasses.replace(self.source, body=self.block(self.source.body)))
+        body = self.block(self.source.body)
+        if body is self.source.body:
+            return self.source
+        return settle_names(dataclasses.replace(self.source, body=body))
 
     def block(self, block: Block) -> Block:
-        order = write_after_reading(block.bindings, self.source.name)
-        return Block(block.params, tuple(self.each(order)), block.results)
+        bindings = tuple(self.each(write_after_reading(block.bindings, self.source.name)))
+        return block if bindings == block.bindings else Block(block.params, bindings, block.results)
 
     def each(self, bindings: Iterable[Binding]) -> list[Binding]:
         return [made for binding in bindings for made in self.binding(binding)]
@@ -126,7 +129,7 @@ class _Scheduler:
         if binding.op in (constant, unpack):
             self.fixed.update(binding.results)
         if binding.blocks and binding.op is not PRODUCT:
-            return [dataclasses.replace(binding, blocks=tuple(map(self.block, binding.blocks)))]
+            return [binding.with_blocks(tuple(map(self.block, binding.blocks)))]
         return [binding]
 
     def kernel(self, kernel: Binding) -> list[Binding]:

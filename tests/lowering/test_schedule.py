@@ -1,4 +1,4 @@
-"""Schedule takes apart the axes that a reshape has joined, whether or not it knows their sizes."""
+"""Schedule takes apart the axes that a reshape has joined, and records only what it changes."""
 
 import numpy as np
 import pytest
@@ -22,3 +22,12 @@ def test_no_index_is_divided_by_a_symbolic_size(name):
     native = guarded(module)
     for n, m in [(3, 17), (1, 1), (0, 4), (4, 0)]:
         assert_same(native(normal(n, m, 2)), JOINED[name](normal(n, m, 2)))
+
+
+def test_a_program_without_kernels_has_no_step_to_show():
+    @C.function
+    def halve(x):
+        return x if x < 1 else halve(x / 2)
+
+    stages = {stage.name: stage for stage in C.history(C.capture(halve, 5.0))}
+    assert not stages["Schedule"].rewrites

@@ -5,8 +5,9 @@
     t = compute((n, m), lambda i, j: sum(p, lambda k: x[i, k] * w[k, j]))
     y = compute((n, m), lambda i, j: np.tanh(t[i, j]))
 
-What is left is kernels, scalar arithmetic, branches, loops, tapes, checks, and the calls of
-functions that recurse. Each op says how it is lowered; this pass only asks it.
+What is left is kernels, scalar arithmetic, branches, loops, tapes, checks, and calls: of
+functions that recurse, and of long lowerings that one line needs again. Each op says how it is
+lowered; this pass only asks it.
 """
 
 from __future__ import annotations
