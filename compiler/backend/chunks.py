@@ -11,6 +11,7 @@ A job is a row of words: the fields below, the kernel's arguments, and then each
 from __future__ import annotations
 
 from compiler.backend import jit, runtime, threads
+from compiler.backend.runtime.state import DONE
 from compiler.backend.ssa import I1, I32, I64, PTR, Function, Record, ceil_divide, intrinsic
 from compiler.lowering.parallel import CHUNK_WORK
 
@@ -28,7 +29,7 @@ def _run_chunk() -> Function:
     f = Function("run_chunk", I32, job=PTR, chunk=I64, thread=I64)
     (address, chunk, thread), job = f.parameters, Record(JOB, f.parameters[0])
     status = f.call(I32, runtime.POLL.name, job["state"], thread)
-    with f.when(status.ne(runtime.DONE)):
+    with f.when(status.ne(DONE)):
         f.ret(status)
     start = chunk * job["step"]
     stop = intrinsic("smin", start + job["step"], job["trips"])
@@ -42,7 +43,7 @@ def _share() -> Function:
     job = Record(JOB, address)
     job["chunks"] = 0
     status = f.call(I32, runtime.SPEND.name, state, work)
-    with f.when(status.ne(runtime.DONE) | (trips <= 0)):
+    with f.when(status.ne(DONE) | (trips <= 0)):
         f.ret(status)
     # A power of two, which shares out evenly among the usual numbers of cores.
     wanted = intrinsic("umin", work // CHUNK_WORK, MAX_CHUNKS) | 1

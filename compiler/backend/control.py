@@ -27,6 +27,8 @@ from compiler.backend.arithmetic import (
 from compiler.backend.emitter import INLINE_REPEATS, Emitter, Unit
 from compiler.backend.homes import Homes
 from compiler.backend.layout import Layout, word_dtype
+from compiler.backend.runtime.signals import POLL_WORK
+from compiler.backend.runtime.state import DONE, FIRST_WORD, STATE, TOO_DEEP
 from compiler.backend.ssa import (
     I32,
     I64,
@@ -68,7 +70,7 @@ def _work(binding: Binding) -> Size:
 
 
 def _is_small(amount: Size) -> TypeGuard[int]:
-    return isinstance(amount, int) and amount <= runtime.POLL_WORK
+    return isinstance(amount, int) and amount <= POLL_WORK
 
 
 def _steady_work(block: Block) -> int:
@@ -126,7 +128,7 @@ class FunctionEmitter(Emitter):
 
     def begin(self, bindings: Sequence[Binding]) -> None:
         """Starts the LLVM function that these bindings are written in."""
-        self.state = Record(runtime.STATE, self.f.parameters[0])
+        self.state = Record(STATE, self.f.parameters[0])
         self.work, self.known, self.factors = self.state.field("work"), {}, {}
         kernels = (each for each in bindings if each.op in (LOOP, PRODUCT))
         self.context = self.f.stack(I64, max(map(launch.context_words, kernels), default=0) + 1)
@@ -148,7 +150,7 @@ class FunctionEmitter(Emitter):
         return ENTRY if function == self.module.entry else f"function_{position}"
 
     def word(self, position: int, type_: Type = I64) -> Value:
-        return self.state.address.at(runtime.FIRST_WORD + position).to(type_)
+        return self.state.address.at(FIRST_WORD + position).to(type_)
 
     def argument(self, position: int, type_: Any) -> Value:
         if type_in_register(type_) == PTR:
@@ -161,12 +163,12 @@ class FunctionEmitter(Emitter):
         here = self.context.cast("ptrtoint", I64)
         too_deep = (here < self.state["stack_limit"]) | (self.depth > self.state["depth_limit"])
         with self.f.when(too_deep, rarely=True):
-            self.f.ret(runtime.TOO_DEEP)
+            self.f.ret(TOO_DEEP)
 
     def write(self) -> list[str]:
         body = self.source.body
         amount = _steady_work(body)
-        if amount > runtime.POLL_WORK or not self.is_entry:
+        if amount > POLL_WORK or not self.is_entry:
             self.spend(amount)
         self.block(body)
         for k, result in enumerate(body.results):
@@ -176,7 +178,7 @@ class FunctionEmitter(Emitter):
                 value = self.operand(result)
                 self.outputs[k].to(value.type).store(value)
         for f in (self.f, *self.parts):  # only now, since a part may have had stores added
-            f.ret(runtime.DONE)
+            f.ret(DONE)
         texts = [f.text() for f in (self.f, *self.parts)]
         lines = sum(text.count("\n") for text in texts)
         if lines > (MAX_LINES_WITH_LOOPS if self.has_loops else MAX_STRAIGHT_LINES):
@@ -349,6 +351,6 @@ class FunctionEmitter(Emitter):
         where = (self.state.address, self.here(self.homes.frame), self.here(self.depth) + 1)
         status = self.f.call(I32, f"@{self.name_of(callee.name)}", *where, *arguments, *outputs)
         too_deep = self.status_for(failures.TOO_DEEP)  # the callee cannot know the line
-        self.pass_on(select(status.eq(runtime.TOO_DEEP), too_deep, status))
+        self.pass_on(select(status.eq(TOO_DEEP), too_deep, status))
         # A buffer's first word is the address of its memory.
         return [out.to(type_in_register(x.type)).load() for out, x in zip(outputs, binding.results)]

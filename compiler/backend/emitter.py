@@ -33,6 +33,8 @@ from compiler.backend.arithmetic import (
 from compiler.backend.failures import NO_MEMORY, NO_TAPE, TOO_LARGE, TOO_MANY_BITS, Problem, Site
 from compiler.backend.jit import Routine
 from compiler.backend.overflow import may_overflow
+from compiler.backend.runtime.signals import POLL_WORK
+from compiler.backend.runtime.state import BUFFER, DONE, FAILED, FIRST_SITE, MAX_NUMBERS, STATE
 from compiler.backend.ssa import (
     I1,
     I32,
@@ -115,7 +117,7 @@ class Emitter(ABC):
         self.lanes = Lanes()
         self.per_lane: set[Atom] = set()  # arrays made inside the vector loop
         self.skipped: dict[Any, int] = {}  # the elements that come before an array's address
-        self.state = Record(runtime.STATE, self.f.symbol("null"))
+        self.state = Record(STATE, self.f.symbol("null"))
         self.thread: Value | int = 0
         self.work: Value | None = None  # where the work since the last poll is counted
         self.checks_overflow = False
@@ -252,7 +254,7 @@ class Emitter(ABC):
 
     def status_for(self, problem: Problem) -> int:
         sites, self.may_fail = self.unit.sites, True
-        return sites.setdefault(Site(problem, self.stack), runtime.FIRST_SITE + len(sites))
+        return sites.setdefault(Site(problem, self.stack), FIRST_SITE + len(sites))
 
     def fail_if(self, bad: Value, problem: Problem, *numbers: Value) -> None:
         with self.f.when(bad, rarely=True):
@@ -264,14 +266,14 @@ class Emitter(ABC):
             claim = f"cmpxchg {self.state.field('site')}, i64 0, i64 {status} seq_cst seq_cst"
             pair = self.f.emit(Type("{i64, i1}"), claim)  # two threads may fail at once
             with self.f.when(self.f.emit(I1, f"extractvalue {pair}, 1")):
-                for k, each in enumerate(numbers[: runtime.MAX_NUMBERS]):
+                for k, each in enumerate(numbers[:MAX_NUMBERS]):
                     self.state[f"number{k}"] = each
-        self.f.ret(runtime.FAILED if numbers else status)
+        self.f.ret(FAILED if numbers else status)
 
     def pass_on(self, status: Value) -> None:
         """Returns a status that is not DONE to the caller."""
         self.may_fail = True
-        with self.f.when(status.ne(runtime.DONE), rarely=True):
+        with self.f.when(status.ne(DONE), rarely=True):
             self.f.ret(status)
 
     def allocated(self, routine: Routine, *arguments: Value | int) -> Value:
@@ -283,7 +285,7 @@ class Emitter(ABC):
         """A growing buffer's memory. In a loop it nearly always has room, which saves the call."""
         if self.repeats == 1 or self.unit.guarded:
             return self.allocated(runtime.RESERVE, buffer, size)
-        record = Record(runtime.BUFFER, buffer)
+        record = Record(BUFFER, buffer)
         with self.f.when(below(size, record["capacity"]) ^ 1, rarely=True):
             self.allocated(runtime.RESERVE, buffer, size)
         return record["data"]
@@ -293,7 +295,7 @@ class Emitter(ABC):
         assert self.work is not None
         total = self.work.load() + (amount if isinstance(amount, Value) else min(amount, 1 << 62))
         self.work.store(total)
-        with self.f.when(below(total.like(runtime.POLL_WORK), total), rarely=True):
+        with self.f.when(below(total.like(POLL_WORK), total), rarely=True):
             self.work.store(0)
             self.pass_on(self.call(I32, runtime.POLL, self.state.address, self.thread))
 

@@ -16,6 +16,7 @@ from itertools import accumulate
 from compiler.backend import runtime
 from compiler.backend.arithmetic import type_in_register
 from compiler.backend.emitter import Emitter
+from compiler.backend.runtime.state import ALIGNMENT, BUFFER, buffer_of
 from compiler.backend.ssa import I1, I8, I64, PTR, VOID, Value
 from compiler.ir.nodes import Binding, type_of
 from compiler.ir.op import Op
@@ -36,8 +37,8 @@ def homes_in(bindings: Sequence[Binding]) -> list[Home]:
 
 def _padded(size: int) -> int:
     """Arrays that start a multiple of 4096 bytes apart would compete for the same cache lines."""
-    lines = -(-size // runtime.ALIGNMENT)
-    return (lines + 5 * (size >= 4096)) * runtime.ALIGNMENT
+    lines = -(-size // ALIGNMENT)
+    return (lines + 5 * (size >= 4096)) * ALIGNMENT
 
 
 class Homes:
@@ -66,7 +67,7 @@ class Homes:
         *starts, total = (min(n, 1 << 62) for n in accumulate(sizes, initial=_padded(8 * cells)))
         self.offsets = dict(zip(fixed, starts))
         if fixed or cells:
-            self.memory = e.allocated(runtime.RESERVE, runtime.buffer_of(self.frame, 0), total)
+            self.memory = e.allocated(runtime.RESERVE, buffer_of(self.frame, 0), total)
         swapped = {home for each in bindings if each.op is SWAP for home in each.attrs["homes"]}
         self.pointers = {
             home: e.f.variable(self.memory.at(offset))
@@ -87,7 +88,7 @@ class Homes:
         """The record of a growing buffer."""
         if home.kind == "return":
             return self.e.here(self.outputs[home.number])
-        return runtime.buffer_of(self.e.here(self.frame), self.numbers[home])
+        return buffer_of(self.e.here(self.frame), self.numbers[home])
 
     def place(self, binding: Binding) -> list[Value]:
         e, home, type_ = self.e, binding.attrs["home"], binding.result.type
@@ -115,7 +116,7 @@ class Homes:
             pairs = [(self.e.here(self.pointers[a]), self.e.here(self.pointers[b]))]
         else:
             x, y = self.buffer(a).to(I64), self.buffer(b).to(I64)
-            pairs = [(x.at(k), y.at(k)) for k in range(len(runtime.BUFFER))]
+            pairs = [(x.at(k), y.at(k)) for k in range(len(BUFFER))]
         for x, y in pairs:
             first, second = x.load(), y.load()
             x.store(second)

@@ -19,6 +19,8 @@ from compiler.backend import accesses, rows, runtime
 from compiler.backend.arithmetic import memory_type, number
 from compiler.backend.emitter import Emitter, Unit
 from compiler.backend.loops import LoopWriter, lanes_of
+from compiler.backend.runtime.signals import LONG_WORK
+from compiler.backend.runtime.state import buffer_of
 from compiler.backend.ssa import I1, Type, Value, intrinsic, select
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.op import Op
@@ -39,7 +41,7 @@ _ACCESSES: dict[Op, tuple[Callable, Callable]] = {
 
 def may_be_long(kernel: Binding) -> bool:
     amount, inside = work(kernel), list(walk(kernel))
-    if not isinstance(amount, int) or amount > runtime.LONG_WORK:
+    if not isinstance(amount, int) or amount > LONG_WORK:
         return True
     # `work` only guesses at an extent that the kernel computes or reads from an array.
     computed = {result for each in inside for result in each.results}
@@ -90,7 +92,7 @@ class KernelEmitter(Emitter):
             return self.f.stack(memory_type(type_.dtype).times(count), max(type_.size, 1))
         link = self.state.field("threads").at(self.thread)
         frame = self.allocated(runtime.FOLLOW, link)
-        buffer = runtime.buffer_of(frame, self.buffers.setdefault(array, len(self.buffers)))
+        buffer = buffer_of(frame, self.buffers.setdefault(array, len(self.buffers)))
         size = intrinsic("umin", self.bytes_of(type_), 1 << 54) * count
         return self.reserve(buffer, size)
 

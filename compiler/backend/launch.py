@@ -21,6 +21,7 @@ from compiler.backend.failures import TOO_LARGE, TOO_MANY_BITS
 from compiler.backend.kernel import KernelEmitter
 from compiler.backend.loops import lanes_of, totals_of
 from compiler.backend.overflow import may_overflow
+from compiler.backend.runtime.state import DONE, STATE
 from compiler.backend.ssa import I8, I32, I64, PTR, Record, Value
 from compiler.ir.nodes import Binding, Block, type_of
 from compiler.ir.polynomials import Poly, leaves_of, terms_of
@@ -107,11 +108,11 @@ def call_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Value) -> 
     k.at(loop)
     k.repeats = e.repeats
     state, totals, *parameters = k.f.parameters
-    k.state, k.skipped = Record(runtime.STATE, state), skipped
+    k.state, k.skipped = Record(STATE, state), skipped
     k.values.update(zip(loop.reads, parameters))
     for position, value in enumerate(k.kernel(loop)):
         totals.to(I64).at(position).to(value.type).store(value)
-    k.f.ret(runtime.DONE)
+    k.f.ret(DONE)
 
     status = e.f.call(I32, kernels.add(loop, k), e.state.address, context, *arguments.values())
     if k.may_fail:
@@ -128,11 +129,11 @@ def share_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Value) ->
     k.at(loop)
     k.repeats = e.repeats
     state, job, k.thread, chunk, start, stop = k.f.parameters
-    k.state, job = Record(runtime.STATE, state), job.to(I64)
+    k.state, job = Record(STATE, state), job.to(I64)
     _pass_in_memory(e, k, loop, context.at(len(JOB)), job.at(len(JOB)))
     for position, value in enumerate(k.kernel(loop, (start, stop)), start=first_total):
         job.at(chunk * stride + position).to(value.type).store(value)
-    k.f.ret(runtime.DONE)
+    k.f.ret(DONE)
 
     body, trips = e.f.symbol(kernels.add(loop, k)), e.size(product(loop.attrs["shape"]))
     amount = e.size(work(loop), None)
@@ -169,7 +170,7 @@ def _epilogue(e: Emitter, kernels: Kernels, binding: Binding, context: Value) ->
     k.values.update(zip(block.params, corner))
     _pass_in_memory(e, k, block, context, job.to(I64))
     k.block(block)
-    k.f.ret(runtime.DONE)
+    k.f.ret(DONE)
     assert not k.may_fail, "the library would not pass an error on"
     return e.f.symbol(kernels.add(binding, k))
 

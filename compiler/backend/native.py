@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from compiler.backend import jit, runtime
+from compiler.backend import jit
 from compiler.backend.control import ENTRY
 from compiler.backend.emitter import Unit
 from compiler.backend.failures import NO_MEMORY, Site
 from compiler.backend.layout import lay_out
 from compiler.backend.machine import total_memory
 from compiler.backend.program import Program
+from compiler.backend.runtime.state import OUT_OF_MEMORY
 from compiler.backend.target import host
 from compiler.backend.workspace import Idle, Workspace
 from compiler.backend.wrapper import write_call, write_flatten
@@ -58,7 +59,7 @@ class Native:
 
         self.new_workspace = new_workspace
         sites = {status: site for site, status in unit.sites.items()}
-        sites[runtime.OUT_OF_MEMORY] = Site(NO_MEMORY)  # in the library
+        sites[OUT_OF_MEMORY] = Site(NO_MEMORY)  # in the library
         names = {"idle": Idle(), "new_workspace": new_workspace, "sites": sites}
         self.attempt = write_call(module, layout, names | {"otherwise": _not_implemented})
         self._convert = convert = functools.partial(call_converted, module, self.attempt)

@@ -20,7 +20,7 @@ import numpy as np
 
 from compiler.backend import machine, runtime
 from compiler.backend.failures import PYTHONS_OWN, Site, exception_for
-from compiler.backend.runtime import FIELDS, FIRST_WORD
+from compiler.backend.runtime.state import ALIGNMENT, FAILED, FIELDS, FIRST_WORD, MAX_NUMBERS
 
 RECYCLED_BYTES = 1 << 16  # from here up, malloc may hand out pages that must each be faulted in
 STACK_MARGIN = 24 << 10  # at least: for kernels, malloc and signal handlers, below the deepest call
@@ -80,14 +80,14 @@ class Workspace:
         spares = self.spares.setdefault(position, [])
         # Every view of an array counts as a reference to it.
         unused = [k for k in range(len(spares)) if sys.getrefcount(spares[k]) == _UNUSED]
-        if unused and size <= len(spares[unused[-1]]) - runtime.ALIGNMENT <= 2 * size:
+        if unused and size <= len(spares[unused[-1]]) - ALIGNMENT <= 2 * size:
             memory = spares[unused[-1]]
         elif _is_modest(size):
-            memory = np.empty(size + runtime.ALIGNMENT, np.uint8)
+            memory = np.empty(size + ALIGNMENT, np.uint8)
             spares[:] = [*spares[-1:], memory]  # two: `y = f(x)` holds the last as the next is made
         else:
             return _new_array(shape, dtype, size)
-        return np.ndarray(shape, dtype, memory, -_address(memory) % runtime.ALIGNMENT)
+        return np.ndarray(shape, dtype, memory, -_address(memory) % ALIGNMENT)
 
     def reported(self, position: int, ndim: int, dtype: np.dtype) -> np.ndarray:
         """A copy of a result whose shape only the call could tell."""
@@ -97,9 +97,9 @@ class Workspace:
         return array
 
     def fail(self, status: int, sites: Mapping[int, Site]) -> NoReturn:
-        if status == runtime.FAILED:
+        if status == FAILED:
             status = self.fields[FIELDS["site"]]
-        numbers = self.state[FIELDS["number0"] :][: runtime.MAX_NUMBERS].tolist()
+        numbers = self.state[FIELDS["number0"] :][:MAX_NUMBERS].tolist()
         if sites[status].problem.error in PYTHONS_OWN:
             drop_idle(keeping=0)
             self.clear()  # it has grown far past what a call that ends would need

@@ -24,6 +24,7 @@ import numpy as np
 from compiler.backend import runtime
 from compiler.backend.layout import Layout
 from compiler.backend.overflow import MAX_SYMBOL
+from compiler.backend.runtime.state import FIELDS, WRONG_LAYOUT
 from compiler.backend.workspace import RECYCLED_BYTES
 from compiler.errors import ShapeError
 from compiler.ir.module import Interface, Module
@@ -95,9 +96,9 @@ def write_call(module: Module, layout: Layout, names: Mapping[str, Any]) -> Call
         *(f"    {line}" for line in body),
         f"    status = enter(w.state, {', '.join(passed)})",
         f"    if not status: return {_tree(source, module.interface.result, iter(results))}",
-        f"    if status != {runtime.WRONG_LAYOUT}: w.fail(status, sites)",
+        f"    if status != {WRONG_LAYOUT}: w.fail(status, sites)",
         "finally:",
-        f"    if w.fields[{runtime.FIELDS['held']}] > w.keep: w.clear()",
+        f"    if w.fields[{FIELDS['held']}] > w.keep: w.clear()",
         "    idle.append(w)",
         give_up,
     ]

@@ -186,6 +186,11 @@ def long_copies(x, n):
     return total
 
 
+@C.kernel
+def row_sums(x, lengths):
+    return C.compute((3,), lambda i: C.reduce_sum(lengths[i], lambda k: np.sin(k * x[i])))
+
+
 ENDLESS = {
     "long_copies": long_copies,
     "slow_steps": lambda x, n: np.fmod(x[0] * 1e300, np.arange(1, n) * 1e-300).sum(),
@@ -196,6 +201,7 @@ ENDLESS = {
     "one_long_row": lambda x, n: C.compute(
         (2,), lambda i: C.reduce_sum((10**7 + i * n) * (x[0] > 0), lambda k: np.sin(k * x[i]))
     ),
+    "extents_from_data": lambda x, n: row_sums(x, np.where(x > 0, n, 2)),
     "few_long_rows": lambda x, n: np.sin(x[:, None] * np.arange(n)).max(1),
 }
 

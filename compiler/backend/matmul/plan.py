@@ -10,7 +10,7 @@ operands alone. The number of threads only decides who computes which elements o
 from compiler.backend.matmul.packing import SCRATCH_BYTES, scratch, square_side
 from compiler.backend.matmul.tasks import job_fields, run_epilogue
 from compiler.backend.matmul.tiles import Tile, dot_tile, outer_tiles
-from compiler.backend.runtime import OUT_OF_MEMORY
+from compiler.backend.runtime.state import OUT_OF_MEMORY
 from compiler.backend.ssa import (
     I32,
     I64,

@@ -12,7 +12,7 @@ After the last step a band of C is finished, and the epilogue sees it while it i
 
 from compiler.backend.matmul.packing import SCRATCH_BYTES, scratch, square_side
 from compiler.backend.matmul.tiles import block_fields
-from compiler.backend.runtime import OUT_OF_MEMORY
+from compiler.backend.runtime.state import OUT_OF_MEMORY
 from compiler.backend.ssa import (
     I32,
     I64,
