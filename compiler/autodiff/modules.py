@@ -56,9 +56,17 @@ def _as_value(leaves: Sequence[Atom], type_: Type, name: str | None) -> Value:
     return from_tree(tree)
 
 
+def _reserve(builder: Builder, main: Function, suffix: str) -> str:
+    """The new entry's name. If the old entry calls itself, its derivative will want that too."""
+    name = builder.function_name(f"{main.name}_{suffix}")
+    builder.functions[name] = Function(name, Block((), (), ()))
+    return name
+
+
 def _with_entry(
     module: Module, builder: Builder, name: str, body: Block, journal: Journal
 ) -> Module:
+    del builder.functions[name]  # so that the entry comes last
     builder.functions[name] = entry = settle_names(Function(name, body))
     journal.publish(builder.functions)
     old = module.interface
@@ -87,7 +95,7 @@ def adjoint_module(module: Module, wrt: Any, seeded: bool) -> Module:
         return [_leaves_of(extra[0], type_of(result)) if seeded else unit_seed(type_of(result))]
 
     with Builder(module.functions) as builder:
-        name = journal.function = builder.function_name(f"{main.name}_adjoint")
+        name = journal.function = _reserve(builder, main, "adjoint")
         body, gradients = pull_back(main.body, inputs, seeds, journal)
 
         def all_gradients() -> Value:
@@ -108,7 +116,7 @@ def tangent_module(module: Module, wrt: Any) -> Module:
     extra = [_parameter_for(x.type, f"{x.name}_tangent") for x in inputs]
     journal = Journal(enabled=True)
     with Builder(module.functions) as builder:
-        name = journal.function = builder.function_name(f"{main.name}_tangent")
+        name = journal.function = _reserve(builder, main, "tangent")
         tangents = {}
         for x, param in zip(inputs, extra):
             tangents[x], made = watch(lambda x=x, param=param: _leaves_of(param, x.type))  # type: ignore[misc]

@@ -50,6 +50,8 @@ def _serve(pipe, parents_end, check):
         signal.alarm(PATIENCE)
         pipe.send(verdict(program, check))
         signal.alarm(0)
+        if program.guard:
+            gc.collect()  # a process may have only so many mapped areas
 
 
 class Sandbox:
