@@ -21,6 +21,11 @@ def a_factor_is_nan(w, x):
     return y if x > 0 else w * w
 
 
+def a_factor_is_a_literal_infinity(w, x):
+    y = w * -np.inf
+    return y if x > 9 else w * w
+
+
 def made_by_a_call(w, x):
     y = root(x)
     return y * w if x > 0 else w * w
@@ -131,6 +136,7 @@ def a_constant_side(w, x):
 
 PROGRAMS = [
     a_factor_is_nan,
+    a_factor_is_a_literal_infinity,
     made_by_a_call,
     made_by_a_kernel,
     made_by_a_loop,

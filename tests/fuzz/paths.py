@@ -1,4 +1,4 @@
-"""Random scalar programs that are all branches and loops, against a tape of what really ran.
+"""Random scalar programs that are all branches, loops and calls, against a tape of what ran.
 
 Their logarithms and roots often give NaN, in values that the run goes on to drop. A tape never
 visits those, so wherever its derivative is finite, ours must be finite too, and the same.
@@ -18,9 +18,14 @@ from fuzz.programs import run_source
 import compiler as C
 
 NAMES = "abcd"
-VALUES = (
-    *("np.sqrt({})", "np.log({})", "np.sin({})", "np.sin({} * {})", "np.sin({} + {})"),
-    *("{} * x", "0.5 * ({} - y)", "{}", "x", "y", "0.0", "0.7", "np.sqrt({} + x)"),
+FINITE = (
+    *("np.sin({} * {})", "np.sin({} + {})", "{} * x", "0.5 * ({} - y)", "{}"),
+    *("np.sin({})", "x", "y", "0.0", "0.7"),
+)
+RISKY = ("np.sqrt({})", "np.log({})", "np.sqrt({} + x)")
+CALLS = (
+    *("{} = f({}, {}, n - 1)", "{} = f({}, 0.3, n - 1)", "{} = C.checkpoint(f)({}, {}, n - 1)"),
+    *("{}, {} = g({}, {}, n - 1)", "{} = g({}, {}, n - 1)[1]", "{} = g(0.3, {}, n - 1)[0]"),
 )
 TESTS = ("{} > 0.31", "{} < 0.31", "{} > {} + 0.013", "x > 0", "y > 0")
 
@@ -75,16 +80,18 @@ def plain(x):
     return getattr(x, "value", x)
 
 
-def write(rng):
+def write_body(rng, values, calls=(), blocks=2):
+    """Statements on a, b, c and d. `calls` are more statements to draw from."""
+
     def fill(templates):
-        return rng.choice(templates).format(*rng.choices(NAMES, k=2))
+        return rng.choice(templates).format(*rng.choices(NAMES, k=4))
 
     def block(depth, index):
         lines = [line for _ in range(rng.randint(1, 3)) for line in statement(depth, index)]
         return textwrap.indent("\n".join(lines), "    ")
 
     def statement(depth, index):
-        kind, own = rng.random() if depth < 3 else 1, f"i{depth}"
+        kind, own = rng.random() if depth < (2 if calls else 3) else 1, f"i{depth}"
         test = f"{index} == {rng.choice([0, 1, 16])}" if index and rng.random() < 0.4 else ""
         test = test or fill(TESTS)
         if kind < 0.2:
@@ -92,20 +99,35 @@ def write(rng):
         if kind < 0.3:
             return [f"if {test}:", block(depth + 1, index), "else:", block(depth + 1, index)]
         if kind < 0.42:
-            count = rng.choice(["n", "n - 1", "n - 2", "n + 1" if depth else "17"])
+            count = rng.choice(["n", "n - 1", "n - 2", "n + 1" if depth or calls else "17"])
             return [f"for {own} in range({count}):", block(depth + 1, own)]
         if kind < 0.48:
             head = [f"{own} = 0", f"while {own} < 3 and {fill(TESTS)}:", f"    {own} += 1"]
             return [*head, block(depth + 1, own)]
-        if kind < 0.52 and depth:
-            ways = [f"return {fill(VALUES)}", *["break", "continue"] * bool(index)]
+        if kind < 0.52 and depth and not calls:
+            ways = [f"return {fill(values)}", *["break", "continue"] * bool(index)]
             return [f"if {test}:", f"    {rng.choice(ways)}"]
-        return [f"{rng.choice(NAMES)} = {fill(VALUES)}"]
+        if calls and rng.random() < 0.3:
+            return [fill(calls)]
+        return [f"{rng.choice(NAMES)} = {fill(values)}"]
 
-    body = ["    a, b, c, d = x, y, 0.0, np.log(y)", *(block(0, "") for _ in range(2))]
-    return "\n".join(
-        ["import numpy as np", "def f(x, y, n):", *body, f"    return {fill(VALUES[3:8])}"]
-    )
+    return [block(0, "") for _ in range(blocks)], fill(FINITE[:5])
+
+
+def write(rng):
+    """One function, or two that call each other. The second kind holds no NaN."""
+    head = "import numpy as np\nimport compiler as C"
+    if rng.random() < 0.7:
+        body, out = write_body(rng, FINITE + RISKY)
+        start = "    a, b, c, d = x, y, 0.0, np.log(y)"
+        return "\n".join([head, "def f(x, y, n):", start, *body, f"    return {out}"])
+    lines = [head]
+    for name, result in (("f", "{}"), ("g", "{}, np.sin(b * y)")):
+        body, out = write_body(rng, FINITE, CALLS, blocks=1)
+        lines += ["@C.function", f"def {name}(x, y, n):", "    a, b, c, d = x, y, x * y, 0.5 * x"]
+        lines += ["    if n > 0:", *(textwrap.indent(text, "    ") for text in body)]
+        lines += [f"    return {result.format(f'1.0 * x + {out}')}"]
+    return "\n".join(lines)
 
 
 @np.errstate(all="ignore")
@@ -118,7 +140,11 @@ def check(seed):
     reverse, forward = C.passes.Gradient()(module), C.passes.Tangent()(module)
     adjoint = C.build(reverse) if seed % 10 == 0 else functools.partial(C.evaluate, reverse)
     for _ in range(6):
-        x, y, n = rng.uniform(-1, 2), rng.uniform(-1, 2), np.int64(rng.randrange(4))
+        x, y, n = (
+            rng.uniform(-1, 2),
+            rng.uniform(-1, 2),
+            np.int64(rng.randrange(3 if "def g" in source else 4)),
+        )
         out = f(Traced(x, {"x": 1.0}), Traced(y, {"y": 1.0}), n)
         expected = [getattr(out, "slopes", {}).get(name, 0.0) for name in "xy"]
         if not np.abs([plain(out), *expected]).max() < 1e6:
