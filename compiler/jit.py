@@ -25,7 +25,7 @@ from .frontend import calls
 from .frontend.arrays import lift, lower
 from .frontend.capture import capture_typed, types_of
 from .frontend.guards import Guards, History
-from .frontend.parameters import EMPTY, Parameter, Signature, name_for, require_function
+from .frontend.parameters import EMPTY, Parameter, Signature, name_for, pickled, require_function
 from .frontend.reuse import build_or_reuse, history_of
 from .frontend.scopes import enter
 from .frontend.shortcut import Shortcut, is_value, shortcut
@@ -84,6 +84,7 @@ class Jitted:
         require_function(fn)
         functools.update_wrapper(self, fn, updated=())
         self.__wrapped__ = fn
+        self.recipe: tuple[Any, ...] = (jit, fn)  # the call that made it
         self._staged, self._floats = staged, floats
         self._signature: Signature | None = None
         self._history = history_of(fn if like is None else like)
@@ -117,6 +118,10 @@ class Jitted:
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """A copy, or another process, compiles for itself."""
+        return pickled(self, self.recipe)
 
     def __repr__(self) -> str:
         return f"<compiled {name_for(self)}>"

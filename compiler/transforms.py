@@ -28,7 +28,7 @@ from .autodiff.staged import (
 )
 from .autodiff.wrt import choose, ints_as_floats, is_single, positions_of, with_floats
 from .errors import ArgumentError, GradientError
-from .frontend.capture import capture
+from .frontend.capture import capture, copy_arrays
 from .frontend.parameters import Signature, call_with
 from .ir.builder import Hooks, is_staging
 from .ir.trees import tree_leaves, tree_map
@@ -77,11 +77,19 @@ def _transform(fn: Function, wrt: Any, has_aux: bool, finish: Callable[[Traced],
         inputs = values[chosen[0]] if is_single(wrt) else tuple(values[k] for k in chosen)
         return finish(trace_call(partial, inputs, has_aux))
 
-    return Jitted(fn, staged, floats)
+    made = Jitted(fn, staged, floats)
+    made.recipe = _transform, fn, wrt, has_aux, finish
+    return made
 
 
-def _backward(traced: Traced) -> tuple[Any, Any, Any]:
-    return pull(traced, lambda: unit_seed(type_of_staged(traced.output)))
+def _value_and_gradient(has_aux: bool, traced: Traced) -> Any:
+    output, aux, gradients = pull(traced, lambda: unit_seed(type_of_staged(traced.output)))
+    return ((output, aux) if has_aux else output), gradients
+
+
+def _gradient(has_aux: bool, traced: Traced) -> Any:
+    output, gradients = _value_and_gradient(has_aux, traced)
+    return (gradients, output[1]) if has_aux else gradients
 
 
 def grad(fn: Function, wrt: Any = 0, has_aux: bool = False) -> Function:
@@ -90,22 +98,12 @@ def grad(fn: Function, wrt: Any = 0, has_aux: bool = False) -> Function:
     `wrt` is a position, a name, or a tuple of them, which gives a tuple of gradients. With
     `has_aux`, `fn` returns `(scalar, extras)` and this returns `(gradient, extras)`.
     """
-
-    def finish(traced: Traced) -> Any:
-        _, aux, gradients = _backward(traced)
-        return (gradients, aux) if has_aux else gradients
-
-    return _transform(fn, wrt, has_aux, finish)
+    return _transform(fn, wrt, has_aux, functools.partial(_gradient, has_aux))
 
 
 def value_and_grad(fn: Function, wrt: Any = 0, has_aux: bool = False) -> Function:
     """Like `grad`, but gives `(value, gradient)`, or `((value, extras), gradient)`."""
-
-    def finish(traced: Traced) -> Any:
-        output, aux, gradients = _backward(traced)
-        return ((output, aux) if has_aux else output), gradients
-
-    return _transform(fn, wrt, has_aux, finish)
+    return _transform(fn, wrt, has_aux, functools.partial(_value_and_gradient, has_aux))
 
 
 def jacobian(fn: Function, wrt: Any = 0) -> Function:
@@ -177,9 +175,9 @@ def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
     output = _run(_value, fn, primals, None)
     if is_staging():
         return output, lambda cotangent: _vjp(fn, primals, ints_as_floats(cotangent))
-    primals = tree_map(lambda x: x.copy() if hasattr(type(x), "__array__") else x, primals)
+    primals = copy_arrays(primals)
     type_ = type_of_staged(output)
-    types = derivative_types(type_)
+    types: Sequence[Any] = derivative_types(type_)
     snapshot = capture(_jitted(_vjp, fn), primals, as_tree(types, type_))
 
     def pullback(cotangent: Any) -> Any:

@@ -11,6 +11,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..errors import CompilerError, UnsupportedError
 from ..ir.arguments import bind_arguments, type_of_argument
 from ..ir.builder import Builder
@@ -24,7 +26,8 @@ from ..ir.types import StaticType, Tensor, TupleType, Type, leaf_types
 from ..ir.value import Value
 from . import calls, functions
 from .guards import Guards
-from .outside import PLAIN
+from .limits import check_argument
+from .outside import PLAIN, is_array_like
 from .parameters import EMPTY, Parameter, Signature, call_with
 from .scopes import capturing, pack_result, run_sealed, unpack_argument
 from .stack import with_room
@@ -46,6 +49,8 @@ def types_of(parameters: Sequence[Parameter]) -> list[Type]:
     """Our annotation types a parameter, unless a type is passed for it."""
     types, examples = [], {}
     for name, x, annotation, *_ in parameters:
+        if annotation is None:
+            check_argument(x, name)
         is_type = any(isinstance(leaf, (Tensor, TupleType)) for leaf in tree_leaves(x))
         if annotation is None or is_type or x is None:
             types.append(type_of_argument(x, name))
@@ -104,9 +109,7 @@ def capture_typed(
         main = _unwrapped(main, builder)
     _check_closed(main)
     kept = _reachable(main, builder.functions | {main.name: main})
-    defaults = {
-        p.name: tree_map(_snapshot, p.default) for p in parameters if p.default is not EMPTY
-    }
+    defaults = {p.name: copy_arrays(p.default) for p in parameters if p.default is not EMPTY}
     interface = interface_of(main, tuple(p.name for p in parameters), defaults)
     return Module({f.name: settle_names(f) for f in kept}, main.name, interface)
 
@@ -118,8 +121,8 @@ def _without_objects(type_: Type) -> Type:
     return StaticType(None) if is_object else type_
 
 
-def _snapshot(x: Any) -> Any:
-    return x.copy() if hasattr(type(x), "__array__") else x
+def copy_arrays(tree: Any) -> Any:
+    return tree_map(lambda x: np.array(x) if is_array_like(x) else x, tree)
 
 
 def _unwrapped(main: Function, builder: Builder) -> Function:

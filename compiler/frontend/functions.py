@@ -35,7 +35,7 @@ from .branches import Pending
 from .interfaces import Arguments, close
 from .known import need
 from .limits import MAX_COPIES, LimitError
-from .parameters import Signature, call_with, require_function
+from .parameters import Signature, call_with, pickled, require_function
 from .scopes import enter, pack_result, run_sealed
 from .slots import tick
 from .state import now
@@ -52,6 +52,7 @@ class Marked:
 
     def __init__(self, fn: Callable[..., Any], is_kernel: bool = False, **attrs: Any) -> None:
         require_function(fn)
+        self.recipe = functools.partial(Marked, **attrs), fn, is_kernel  # the call that made it
         if isinstance(fn, Marked):
             is_kernel, attrs = is_kernel or fn._is_kernel, fn._attrs | attrs
             fn = fn.__wrapped__
@@ -74,6 +75,9 @@ class Marked:
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return pickled(self, self.recipe)
 
     def __repr__(self) -> str:
         return f"<{'kernel' if self._is_kernel else 'function'} {Signature(self).name}>"

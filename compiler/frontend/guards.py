@@ -19,6 +19,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..ir.nodes import Data
+from .limits import check_reads
 
 
 class Path(NamedTuple):
@@ -109,6 +110,7 @@ class Guards:
         """One step on from `path`. In `code`, {} stands for where it starts."""
         text = code.format(path.variable)
         if text not in self.paths:
+            check_reads(len(self.paths))
             self.paths[text] = Path(f"v{len(self.paths)}", (*path.key, code), name)
             self.lines[f"{self.paths[text].variable} = {text}"] = None
         return self.paths[text]

@@ -55,6 +55,11 @@ def only_shows(callee: Any) -> bool:
     return callee is print or (is_logger and getattr(callee, "__name__", "") in SHOWING)
 
 
+def draws_numbers(thing: Any) -> bool:
+    is_random = type(thing).__module__.startswith(RANDOM)
+    return is_random and type(thing).__name__ in ("Generator", "RandomState", "Random")
+
+
 def check_repeatable(callee: Any, module: str) -> None:
     name = getattr(callee, "__name__", "")
     if module.startswith(RANDOM) or name == "rvs":

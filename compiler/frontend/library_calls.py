@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
 from types import BuiltinMethodType, FunctionType, ModuleType
@@ -26,6 +27,7 @@ from .libraries import (
     NUMERIC,
     STAGED,
     check_repeatable,
+    draws_numbers,
     is_library,
     is_users,
     module_of,
@@ -133,21 +135,22 @@ def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
 
 @contextlib.contextmanager
 def watching() -> Iterator[Callable[[Any], None]]:
-    """Holds code that Python runs to the rules for changing the containers that it is shown."""
-    watched: list[tuple[Any, list[int]]] = []
+    """Holds code that Python runs to the rules for the containers and random generators that it
+    is shown."""
+    watched: list[tuple[Any, Any]] = []
 
     def watch(x: Any) -> None:
-        if isinstance(x, CONTAINERS):
+        if isinstance(x, CONTAINERS) or draws_numbers(x):
             watched.append((x, _fingerprint(x)))
 
     yield watch
     for x, before in watched:
         if _fingerprint(x) != before:
+            check_repeatable(x, module_of(type(x)))
             now().check_resizable(x, f"a {type(x).__name__}")
 
 
-def _fingerprint(container: Any) -> list[int]:
-    return [
-        *map(id, container),
-        *map(id, container.values() if isinstance(container, dict) else ()),
-    ]
+def _fingerprint(x: Any) -> Any:
+    if draws_numbers(x):
+        return pickle.dumps(x)
+    return [*map(id, x), *map(id, x.values() if isinstance(x, dict) else ())]

@@ -8,12 +8,14 @@ docs/python.md states them.
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..errors import CompilerError, UnsupportedError
 from ..ir.builder import current
+from ..ir.trees import tree_leaves
 
 MAX_VALUES = 100_000  # that one capture may define
 MAX_STEPS = 200_000  # the calls and unrolled trips that it may run
@@ -21,6 +23,8 @@ MAX_UNROLLED = 2_000  # trips of one loop that emit code
 MAX_NESTING = 64  # of tests and loops on data
 MAX_DEPTH = 200  # of calls that are inlined
 MAX_COPIES = 64  # of one `@function`, for different types and constants
+MAX_INPUTS = 10_000  # arrays and numbers in one argument
+MAX_READS = 30_000  # values from outside that are guarded one by one
 FORECAST_AFTER = 0.05  # the share of a limit that a loop may use before its end is foreseen
 
 
@@ -50,6 +54,23 @@ def _check(values: int, steps: int) -> None:
         raise LimitError(
             f"compiling this function runs more than {MAX_STEPS:,} calls and trips of Python",
             "Do that work outside and pass in the result, or use whole-array operations.",
+        )
+
+
+def check_argument(x: Any, name: str) -> None:
+    inputs = (leaf for leaf in tree_leaves(x) if not isinstance(leaf, str))
+    if any(True for _ in itertools.islice(inputs, MAX_INPUTS, None)):
+        raise LimitError(
+            f"`{name}` holds more than {MAX_INPUTS:,} separate items",
+            f"Each would be an input of its own. Pass one array, as in `np.array({name})`.",
+        )
+
+
+def check_reads(count: int) -> None:
+    if count > MAX_READS:
+        raise LimitError(
+            f"this function reads more than {MAX_READS:,} separate values from outside",
+            "Each must be checked on every call. Keep them in one array, made beforehand.",
         )
 
 

@@ -10,9 +10,10 @@ whole is imported, so no plain array or container from outside ever reaches the 
 from __future__ import annotations
 
 import copy
+import itertools
 import operator
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
@@ -31,7 +32,8 @@ from .slots import Deferred
 from .state import now
 
 PLAIN = (int, float, str, bool, bytes, type(None))
-LONG = 64  # a longer container of plain items is guarded as a whole
+LONG = 64  # a longer container of plain items, or of rows of them, is guarded as a whole
+MAX_TABLE_DEPTH = 4
 
 
 class Outside(Deferred):
@@ -190,9 +192,10 @@ def _import_items(thing: Any, path: Path) -> Any:
         f"list({x}) == {guards.constant(keys)}" if is_dict else f"len({x}) == {len(keys)}"
     )
     items = list(stored.values() if is_dict else stored)
-    if len(items) > LONG and all(type(item) in PLAIN for item in items):
-        same, held = guards.constant(operator.is_), f"{x}.values()" if is_dict else x
-        guards.expect(f"all(map({same}, {held}, {guards.constant(items)}))")
+    if len(items) > LONG and (found := _plain_table(items)):
+        held = f"{x}.values()" if is_dict else x
+        guards.expect(f"{guards.constant(_is_unchanged)}({held}, *{guards.constant(found)})")
+        items = list(map(_own_rows, items))
     else:
         names = (key if isinstance(key, str) else f"{path.name}_{key}" for key in keys)
         paths = [guards.item(path, key, name) for key, name in zip(keys, names)]
@@ -203,6 +206,34 @@ def _import_items(thing: Any, path: Path) -> Any:
         return tuple.__new__(type(thing), items)
     made = base.__new__(type(thing))
     base.__init__(made, items, *[thing.maxlen] if base is deque else ())
+    return made
+
+
+def _plain_table(items: Iterable[Any]) -> tuple[list[Any], list[Any]] | None:
+    """The kinds and lengths of the rows and then the entries, if those are all plain."""
+    outline: list[Any] = []
+    level = list(items)
+    for _ in range(MAX_TABLE_DEPTH):
+        kinds = set(map(type, level))
+        if all(issubclass(kind, (*PLAIN, np.number, np.bool_)) for kind in kinds):
+            return outline, level
+        if not kinds <= {list, tuple}:
+            break
+        outline += [*map(type, level), *map(len, level)]
+        level = list(itertools.chain.from_iterable(level))
+    return None
+
+
+def _is_unchanged(items: Iterable[Any], outline: list[Any], entries: list[Any]) -> bool:
+    found = _plain_table(items) if outline else (outline, items)
+    return found is not None and found[0] == outline and all(map(operator.is_, found[1], entries))
+
+
+def _own_rows(row: Any) -> Any:
+    if type(row) not in (list, tuple):
+        return row
+    made = type(row)(map(_own_rows, row))
+    now().guards.copies.add(id(made))
     return made
 
 

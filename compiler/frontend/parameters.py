@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -37,6 +38,15 @@ def innermost(fn: Any) -> Any:
         if not isinstance(fn, (MethodType, functools.partial)):
             return fn
         fn = fn.__func__ if isinstance(fn, MethodType) else fn.func
+
+
+def pickled(fn: Any, recipe: tuple[Any, ...]) -> Any:
+    """For `__reduce__`: by name, as any function is, or else by what makes it again."""
+    name = getattr(fn, "__qualname__", "")
+    found = sys.modules.get(fn.__module__)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return name if found is fn else (recipe[0], recipe[1:])
 
 
 def name_for(fn: Any) -> str:

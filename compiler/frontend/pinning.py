@@ -46,13 +46,15 @@ def unwatched(x: Any) -> Any:
     return x
 
 
-def pin(thing: Any) -> None:
+def pin(thing: Any) -> Iterable[Any]:
+    """Guards all that can be reached from `thing`, and gives it."""
     seen, pending = {}, [thing]
     while pending:
         x = pending.pop()
         if not isinstance(x, PLAIN) and id(x) not in seen:
             seen[id(x)] = x
             pending.extend(map(force, _reachable(x)))
+    return seen.values()
 
 
 def _reachable(x: Any) -> Iterator[Any]:

@@ -17,13 +17,14 @@ from ..errors import UnsupportedError
 from . import attributes, calls, library_calls, subscripts
 from .arrays import Staged
 from .frames import read_cell, read_global
+from .libraries import draws_numbers
 from .pinning import pin
 from .slots import force
 from .source import all_codes
 from .state import now
 
 Watch = Callable[[Any], None]
-STAGED_BUILTINS = {"len", "min", "max", "sum", "abs", "round", "print", "isinstance", "any", "all"}
+STAGED_BUILTINS = (len, min, max, sum, abs, round, print, isinstance, any, all, next)
 
 
 def call(
@@ -63,7 +64,7 @@ class _Globals(dict):
 
     def __missing__(self, name: str) -> Any:
         found = force(read_global(self.original, name))
-        if found is getattr(builtins, name, None) and name not in STAGED_BUILTINS:
+        if found is getattr(builtins, name, None) and found not in STAGED_BUILTINS:
             return found
         self[name] = _watched(found, self.watch)
         return self[name]
@@ -103,7 +104,8 @@ def _watch_contents(thing: Any, watch: Watch) -> None:
             _watch_contents(item, watch)
     elif not isinstance(thing, Staged) and not now().is_inside(thing):
         watch(getattr(thing, "__dict__", None))
-        pin(thing)
+        for generator in filter(draws_numbers, pin(thing)):
+            watch(generator)
 
 
 @functools.lru_cache(maxsize=256)

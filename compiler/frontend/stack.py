@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -16,6 +17,11 @@ STACK_BYTES = 32 << 20
 
 _lock = threading.Lock()
 _limits: list[int] = []  # one entry for each capture under way: the limit from before them all
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock while it is held
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 def with_room(action: Callable[[], T]) -> T:

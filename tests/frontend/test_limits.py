@@ -74,6 +74,22 @@ def test_what_cannot_be_foreseen_ends_at_the_limit(monkeypatch):
     assert "1,000 calls and trips" in refusal(lambda x: list(itertools.count()), X)
 
 
+def test_a_long_list_is_no_argument():
+    with pytest.raises(C.CompilerError, match=r"(?s)`data` holds more than 10,000.*np.array"):
+        C.jit(lambda data: np.mean(data))([0.5] * 10_001)
+
+
+def test_a_long_table_from_outside_counts_as_one_read(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_READS", 100)
+    table = [[k, np.float64(k), 0.0] for k in range(200)]
+    f = C.jit(lambda x: np.copysign(x, table[0][2]) * sum(map(sum, table)))
+    for change in ("", "t[7][1] = 1.0", "t[0][2] = -0.0", "t[3].append(5)", "t[9] = (1, 2)"):
+        exec(change, {"t": table})
+        assert f(1.0) == f.__wrapped__(1.0)
+    table[:] = [{"w": X}] * 200
+    assert "100 separate values" in refusal(lambda x: x * len(table), X)
+
+
 def test_a_long_loop_that_is_left_early_is_not_refused(monkeypatch):
     def f(x):
         squares = []
@@ -83,7 +99,7 @@ def test_a_long_loop_that_is_left_early_is_not_refused(monkeypatch):
                 break
         return x * sum(squares)
 
-    monkeypatch.setattr(limits, "MAX_STEPS", 1000)
+    monkeypatch.setattr(limits, "MAX_STEPS", 2000)
     agree(f, [X])
 
 

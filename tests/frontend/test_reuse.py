@@ -1,6 +1,8 @@
 """Functions and objects that are made anew for each call share a build, and are never stale."""
 
+import copy
 import gc
+import pickle
 import sys
 import types
 import weakref
@@ -78,3 +80,35 @@ def test_a_function_that_was_built_once_takes_its_arrays_with_it():
     del w
     gc.collect()
     assert held() is None
+
+
+@C.jit
+def doubled(x):
+    return 2 * x
+
+
+@C.function
+def tripled(x):
+    return 3 * x
+
+
+class Model:
+    def __init__(self):
+        self.w, self.slope = X.copy(), C.grad(self.loss)
+
+    def loss(self, x):
+        return np.sum(x * self.w)
+
+
+@pytest.mark.parametrize("f", [doubled, tripled, C.checkpoint(tripled), C.jacobian(doubled)])
+def test_a_function_can_be_sent_to_another_process(f):
+    want = f(X)
+    assert_same(pickle.loads(pickle.dumps(f))(X), want)
+
+
+def test_the_copy_of_a_model_differentiates_itself():
+    first = Model()
+    first.slope(X)
+    second = copy.deepcopy(first)
+    second.w += 1
+    assert_same([first.slope(X), second.slope(X)], [X, X + 1])

@@ -106,3 +106,11 @@ for cell in [
     assert "In [2], line 3, in layer" in shown
     assert "called from In [3], line 2, in predict" in shown
     assert "frontend" not in shown
+
+
+@pytest.mark.parametrize("text", ["x + noise.rng.normal()", "x + next(noise.items)"])
+def test_a_function_with_no_source_cannot_draw_or_advance(text):
+    noise = types.SimpleNamespace(rng=np.random.default_rng(0), items=iter([1.0]))
+    message = refusal(eval(f"lambda x, noise: {text}"), 1.0, noise)
+    assert "random numbers" in message or "an iterator" in message
+    agree(eval("lambda x: x * (noise is None)", {"noise": noise}), VECTORS)
