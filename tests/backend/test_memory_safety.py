@@ -12,6 +12,7 @@ from backend.staging import assert_close, both_builds, stage
 import compiler as C
 from compiler import ops
 from compiler.backend import inspection
+from compiler.backend.loops import POLL_TRIPS
 from compiler.backend.target import AARCH64, AVX512, LIMIT_VARIABLE
 from compiler.ir.value import Value
 
@@ -136,6 +137,19 @@ def test_a_long_function_reads_no_more_than_one_scalar(dtype):
     assert "optnone" in builds[0].llvm_ir
     for build in builds:
         assert_close(build(*args), f(*args))
+
+
+def test_loops_that_poll_between_blocks_miss_no_element():
+    def f(x, rows):
+        totals = np.zeros(7, x.dtype)
+        np.add.at(totals, rows, x)
+        return x[::-1] + 1, totals, np.cumsum(x)
+
+    builds = both_builds(C.capture(f, C.f64["n"], C.i64["n"]))
+    for n in (POLL_TRIPS * lanes + extra for lanes in (1, 2, 4, 8, 16) for extra in (-1, 0, 1)):
+        args = np.arange(float(n)), np.arange(n) % 7
+        for build in builds:
+            assert_close(build(*args), f(*args), 0)
 
 
 def test_the_guard_catches_a_read_past_the_end(tmp_path):
