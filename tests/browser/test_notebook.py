@@ -85,6 +85,21 @@ def test_an_endless_run_can_be_interrupted(lab):
     expect(page.locator(".ae-values")).to_contain_text("-1")
 
 
+def test_what_was_interrupted_can_be_tried_again(lab):
+    page = show(
+        lab,
+        "from explorer.views import REQUESTS, check\n"
+        "def report(session):\n"
+        "    REQUESTS['check.report'] = check.report\n"
+        "    raise KeyboardInterrupt\n"
+        "REQUESTS['check.report'] = report\n"
+        "explore(scalar, 2.0, 5.0)",
+    )
+    page.get_by_role("tab", name="Check").click()
+    press(page, "Try again")
+    expect(page.locator(".ae-headline")).to_contain_text("Pass")
+
+
 def test_an_example_that_fails_leaves_no_old_verdict_or_numbers(lab):
     page = show(lab, "explore(lambda x, i: x[i] ** 2, np.arange(3.0), np.int64(2))")
     for tab, shown in (("Check", ".ae-verdict"), ("Adjoints", ".ae-slots")):

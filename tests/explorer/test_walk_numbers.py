@@ -155,6 +155,13 @@ def of_a_gradient(a):
     return C.grad(newton)(a) ** 2
 
 
+@C.function
+def tree(x, depth):
+    if depth == 0:
+        return x
+    return np.sin(tree(x, depth - 1)) * tree(x * 0.5, depth - 1)
+
+
 X = np.array([0.7, -0.4, 1.2])
 PROGRAMS = [
     (ignored_result, 2.0, 1.0),
@@ -166,6 +173,7 @@ PROGRAMS = [
     (written, X),
     (returned_twice, 0.5, 1.5),
     (of_a_gradient, 3.0),
+    (tree, 1.3, np.int64(2)),
     (examples.recursion, 1.5, np.int64(3)),
 ]
 

@@ -32,7 +32,7 @@ FOLLOWERS = ("unbroadcast", "cast", "accumulate")
 
 @dataclass(eq=False)
 class Move:
-    kind: str  # a step's, or "trip", "enter", "skip", "return" or "done"
+    kind: str  # a step's kind, or "trip", "enter", "skip", "return" or "done"
     frame: Frame
     binding: Binding | None = None
     target: Var | None = None
