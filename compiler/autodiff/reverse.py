@@ -165,7 +165,7 @@ class Reverse:
         assert isinstance(target, Var)
         totals, types = list(self.of(target)), derivative_types(target.type)
         for k, share in enumerate(shares, start):
-            if share is not None:
+            if share is not None and self.reached(share) is not False:
                 totals[k] = self._add(binding, target, totals[k], share, types[k])
         self.adjoints[target] = totals
 

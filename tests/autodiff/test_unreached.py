@@ -48,6 +48,13 @@ def made_by_a_branch(w, x):
     return y if x > 0 else w * w
 
 
+def used_under_the_opposite_test(w, x):
+    is_low, y = x < 0, x
+    if is_low:
+        y = np.sqrt(x)
+    return w * w if is_low else y
+
+
 def used_by_two_branches(w, x):
     y, out = np.log(x), w * w
     if x > 0:
@@ -141,6 +148,7 @@ PROGRAMS = [
     made_by_a_kernel,
     made_by_a_loop,
     made_by_a_branch,
+    used_under_the_opposite_test,
     used_by_two_branches,
     used_by_an_inner_branch,
     used_on_no_trip,
