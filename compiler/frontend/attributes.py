@@ -66,6 +66,8 @@ def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
             state.guards.expect(f"not hasattr({state.guards.constant(x)}, {name!r})")
         return reference(x).attribute(name)
     found = getattr(x, name)
+    if name == "__dict__" and state.birth(x):
+        state.register_part(found, x)
     if isinstance(x, super):
         for base in (base for base in owner.__mro__ if name in vars(base) and not is_library(base)):
             reference(base).attribute(name).force()

@@ -22,15 +22,16 @@ from ..ir.op import value
 from ..ir.types import FLOAT, INT
 from ..ir.value import Value
 from ..text.reader import SYNTAX_OPERATORS
-from . import attributes, calls, objects, operations, sequences, subscripts
+from . import attributes, calls, objects, operations, subscripts
 from .arrays import Array, Staged, is_known, lift
 from .branches import as_python_bool
+from .collecting import Rows
 from .joins import convert
 from .known import find
 from .libraries import is_library, replaces
 from .outside import stored_attributes
 from .pinning import unwatched
-from .sequences import Walk, as_walk
+from .sequences import Range, Walk, as_walk
 from .slots import UNBOUND, force
 from .state import now
 
@@ -129,16 +130,15 @@ def _divmod(a: Any, b: Any) -> Any:
     return objects.binary(operator.floordiv, a, b), objects.binary(operator.mod, a, b)
 
 
-@replaces(isinstance)
-def _isinstance(x: Any, kinds: Any) -> bool:
-    if isinstance(x, sequences.Range):
-        x = range(0)
-    return isinstance(operations.example(x) if isinstance(x, Staged) else x, kinds)
+def like(x: Any) -> Any:
+    """An object of the class that Python would have in the place of `x`."""
+    if isinstance(x, Staged):
+        return operations.example(x)
+    return range(0) if isinstance(x, Range) else [] if isinstance(x, Rows) else x
 
 
-@replaces(type)
-def _type(*args: Any) -> Any:
-    return type(operations.example(args[0])) if isinstance(args[0], Staged) else type(*args)
+replaces(isinstance)(lambda x, kinds: isinstance(like(x), kinds))
+replaces(type)(lambda x, *more: type(like(x), *more))
 
 
 @replaces(getattr)
@@ -162,6 +162,8 @@ def _hasattr(x: Any, name: str) -> bool:
 
 @replaces(vars)
 def _vars(x: Any) -> Any:
+    if now().birth(x) and not isinstance(x, type):
+        return attributes.get_attribute(x, "__dict__")
     if not now().is_inside(x):
         guards = now().guards
         guards.expect(f"list(vars({guards.constant(x)})) == {guards.constant(list(vars(x)))}")

@@ -53,10 +53,11 @@ class Rows(Walk):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(list, name):
             raise AttributeError(name)
-        raise UnsupportedError(
-            f"this list has `{self.length}` items, too many or too uncertain for `.{name}`",
-            "Make an array of it, with `np.array(...)`.",
-        )
+        raise self.refusal(f"`.{name}`")
+
+    def refusal(self, use: str) -> UnsupportedError:
+        problem = f"this list has `{self.length}` items, too many or too uncertain for {use}"
+        return UnsupportedError(problem, "Make an array of it, with `np.array(...)`.")
 
     def as_array(self) -> Array:
         def stacked(part: Any) -> Any:

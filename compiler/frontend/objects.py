@@ -20,12 +20,13 @@ from ..ir.op import value
 from . import attributes, calls, operations, texts, writes
 from .arrays import Array, Staged, lift, staged_in
 from .branches import Test, array_truth, as_python_bool, choose, choose_test
+from .collecting import Rows
 from .failures import advised
 from .joins import Maybe
 from .known import need
 from .libraries import is_library, is_users
 from .pinning import unwatched
-from .sequences import Walk
+from .sequences import Range, Walk
 from .slots import UNBOUND, force
 from .state import now
 
@@ -64,6 +65,8 @@ def unary(function: Any, x: Any) -> Any:
 
 def binary(function: Any, a: Any, b: Any) -> Any:
     name = function.__name__.rstrip("_")
+    if isinstance(a, Rows) or isinstance(b, Rows):
+        a, b = _beside(a, b), _beside(b, a)
     sides = [(a, b, name), (b, a, mirrored := MIRRORED.get(name, f"r{name}"))]
     if type(a) is not type(b) and isinstance(b, type(a)):  # a subclass with its own goes first
         members = (class_member(type(x), f"__{mirrored}__") for x in (a, b))
@@ -91,6 +94,13 @@ def binary(function: Any, a: Any, b: Any) -> Any:
     if isinstance(a, Staged) or isinstance(b, Staged):
         return operations.apply(function, (a, b))
     return calls.adopt(function(unwatched(a), unwatched(b)))
+
+
+def _beside(x: Any, other: Any) -> Any:
+    """A collected list as an operand, which it can be only where NumPy would convert it."""
+    if isinstance(x, Rows) and not isinstance(other, Array):
+        raise x.refusal("an operator of lists")
+    return x.as_array() if isinstance(x, Rows) else x
 
 
 def compare(function: Any, a: Any, b: Any) -> Any:
@@ -157,10 +167,13 @@ def contains(container: Any, item: Any) -> Test:
         return truth(either_way(item, functools.partial(contains, container)))
     if method := special(container, "__contains__"):
         return truth(method(item))
+    if isinstance(container, Rows):
+        matches = Walk(container.count, lambda i: equal(container.item(i), item))
+        return truth(calls.call(any, (matches,), {}))
     if isinstance(container, Staged):
         return truth(operations.apply(np.any, (container == item,)))
-    if isinstance(container, (range, Walk)) and staged_in((item, getattr(container, "stop", 0))):
-        start, stop, step = container.start, container.stop, container.step  # type: ignore[union-attr]
+    if isinstance(container, (range, Range)) and staged_in((item, getattr(container, "stop", 0))):
+        start, stop, step = container.start, container.stop, container.step
         inside = ((item - start) * step >= 0) & ((stop - item) * step > 0)
         return truth(inside & ((item - start) % step == 0))
     items = container if isinstance(container, (list, tuple)) else ()

@@ -26,6 +26,8 @@ from ..ir.value import Value
 from ..ops.library import register_optional
 from . import calls
 from .arrays import lift, lower
+from .builtins import like
+from .collecting import Rows
 from .failures import located
 from .guards import Guards
 from .operations import Method, check_operand
@@ -143,8 +145,10 @@ def pack_result(result: Any) -> Value:
             return Value(static(x))
         if x is None or isinstance(x, (Value, str, int, float, np.generic, np.ndarray)):
             return x
+        if isinstance(x, Rows):
+            raise x.refusal("a result")
         raise UnsupportedError(
-            f"a compiled function cannot return a {type(_no_method(x)).__name__}",
+            f"a compiled function cannot return a {type(like(_no_method(x))).__name__}",
             "It can return arrays, numbers, and tuples, lists, dicts, named tuples and dataclasses "
             "of them.",
         )

@@ -103,6 +103,14 @@ class State:
             self.births.setdefault(id(thing), (tick(), thing))
         return thing
 
+    def register_part(self, part: Any, whole: Any) -> None:
+        """An object's `__dict__`, which may be changed just when the object may."""
+        self.births[id(part)] = self.birth(whole), part
+        if id(whole) in self.arguments:
+            self.arguments.add(id(part))
+        if id(whole) in self.memories:
+            self.memories[id(part)] = self.memories[id(whole)]
+
     def is_inside(self, thing: Any) -> bool:
         """Whether nothing but this capture can change what an object holds."""
         return id(thing) in self.births or id(thing) in self.guards.copies

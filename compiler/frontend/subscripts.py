@@ -114,6 +114,8 @@ def set_item(x: Any, key: Any, new: Any) -> None:
     name, args = ("__delitem__", (key,)) if new is UNBOUND else ("__setitem__", (key, new))
     if method := objects.special(x, name):
         return method(*args)
+    if isinstance(x, Rows):
+        raise x.refusal("an assignment")
     if not hasattr(type(x), name):
         raise TypeError(f"the items of a {type(x).__name__} cannot be changed")
     state, what = now(), name_of_container(x) if not now().birth(x) else f"this {type(x).__name__}"

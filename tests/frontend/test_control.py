@@ -315,6 +315,12 @@ def comprehensions_of_symbolic_length(x):
 
 
 @any_size
+def a_list_of_symbolic_length_is_still_a_list(x):
+    signs = [int(v > 0) for v in x]
+    return isinstance(signs, list), 1 in signs, 2 in signs, x * signs
+
+
+@any_size
 def double_buffering(x):
     old, new = x.copy(), np.zeros_like(x)
     for _ in range(30):

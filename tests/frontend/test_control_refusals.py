@@ -134,6 +134,11 @@ def a_bool_that_is_pythons_on_one_path(x):
     return ok is False
 
 
+@refused.saying("`3000` items", "np.array(...)", "return [")
+def returns_a_long_list(x):
+    return [v * 2 for v in np.tile(x, 150)]
+
+
 @pytest.mark.parametrize("fn, words", refused)
 def test_refusal(fn, words):
     message = refusal(fn, VECTORS[0])

@@ -408,6 +408,18 @@ def the_operator_of_a_subclass_goes_first(x):
     return Plain() * Special(), Special() * Plain(), sum(x[:0, None])
 
 
+@cases
+def attributes_through_their_dict(x):
+    class Options:
+        def __init__(self, **given):
+            self.__dict__.update(given)
+
+    options = Options(w=x, total=0.0)
+    for v in x:
+        vars(options)["total"] += v
+    return options.w * options.total
+
+
 @pytest.mark.parametrize("fn", cases)
 def test_python(fn):
     agree(fn, VECTORS)
