@@ -206,3 +206,8 @@ def test_the_exponential_of_a_large_matrix_and_its_slope_at_zero():
     sine = C.value_and_grad(lambda angle: expm(angle * turn)[1, 0])
     for angle in (0.0, 1.0, 300.0):
         assert_same(sine(angle), (np.sin(angle), np.cos(angle)), 1e-11)
+
+
+def test_counts_whose_sum_would_wrap_are_refused():
+    with pytest.raises(C.CompilerError, match="more than any array holds"):
+        C.jit(lambda x, counts: np.repeat(x, counts))(np.ones(4), np.full(4, 2**62))

@@ -57,6 +57,8 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Value:
         return _copies(x, axis, as_extent(as_items(repeats)[0]), inner=True)
     counts = np.broadcast_to(counts, (x.shape[axis],))
     require(np.all(counts >= 0), "a count of np.repeat is negative", error="value")
+    fits = np.sum(counts, dtype=np.float64) < 2.0**63  # or their sum would wrap round
+    require(fits, "the counts of np.repeat add up to more than any array holds", error="value")
     total = as_extent(np.sum(repeats if is_plain(repeats) else counts))
     return along(x, axis, np.searchsorted(np.cumsum(counts), count_up(total), "right"))
 
