@@ -10,10 +10,12 @@ use of everything that it reads.
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 from ..ir.nodes import Atom, Binding, Block, Function, Var, type_of
 from ..ir.structured import barrier, for_loop, while_loop
 from ..kernels.ops import LOAD
-from .access import offset_of, walk
+from .access import offset_of, remembered, walk
 from .loops import COPY, LOOP, PRODUCT, STORE, VIEW, is_array
 
 
@@ -25,6 +27,13 @@ def outside_kernels(block: Block) -> list[Binding]:
         if binding.op not in (LOOP, PRODUCT):
             found += [each for inner in binding.blocks for each in outside_kernels(inner)]
     return found
+
+
+@remembered
+def _accesses(kernel: Binding) -> list[tuple[Binding, Block]]:
+    """Its loads and stores, each with the block that holds it."""
+    blocks = (block for each in walk(kernel) for block in each.blocks)
+    return [(x, block) for block in blocks for x in block.bindings if x.op in (LOAD, STORE)]
 
 
 class Liveness:
@@ -49,28 +58,25 @@ class Liveness:
     def root(self, atom: Atom) -> Atom:
         return self._roots.get(atom, atom)
 
-    def overwritable(self, kernel: Binding, array: Var) -> list[Atom]:
-        """The roots that a kernel reads only where it is just about to write `array`."""
-        blocks = [block for each in walk(kernel) for block in each.blocks]
-        uses = [(each, block) for block in blocks for each in block.bindings if not each.blocks]
-        touches = [(each, block) for each, block in uses if array in each.operands]
-        if kernel.op is not LOOP or len(touches) != 1:
-            return []
-        ((write, home),) = touches
+    def overwritable(self, kernel: Binding, array: Var, roots: Iterable[Atom]) -> Iterator[Atom]:
+        """Those of the roots that a kernel reads only where it is just about to write `array`."""
+        accesses = _accesses(kernel) if kernel.op is LOOP else []
+        touches = [(each, block) for each, block in accesses if each.operands[0] is array]
+        if len(touches) != 1:
+            return
+        ((write, block),) = touches
         if write.op is not STORE or write.attrs["scattered"] or write.attrs["combine"]:
-            return []
-        before = home.bindings[: home.bindings.index(write)]
-        verdicts: dict[Atom, bool] = {}
-        for each, _ in uses:
-            if each.op in (LOAD, STORE):
-                source = type_of(each.operands[0])
-                alike = (source.size, source.dtype) == (array.type.size, array.type.dtype)
-                same = alike and each.op is LOAD and each in before
-                root = self.root(each.operands[0])
-                verdicts[root] = (
-                    verdicts.get(root, True) and same and offset_of(each) == offset_of(write)
-                )
-        return [root for root, verdict in verdicts.items() if verdict]
+            return
+        before = {x for x in block.bindings[: block.bindings.index(write)] if x.op is LOAD}
+        elsewhere = {
+            self.root(each.operands[0])
+            for each, _ in accesses
+            if not (each in before and offset_of(each) == offset_of(write))
+        }
+        for root in roots:
+            old, new = type_of(root), array.type
+            if root not in elsewhere and (old.dtype, old.size) == (new.dtype, new.size):
+                yield root
 
     def last_uses(self, block: Block) -> dict[Atom, int]:
         """The position of each root's last use. The block's results come after every binding."""

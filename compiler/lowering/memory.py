@@ -130,8 +130,8 @@ class _Planner:
         if not spent or array in self.wishes:
             return {}
         size = array.type.size * array.type.dtype.itemsize
-        for x in self.live.overwritable(kernel, array):
-            if x in spent and owned[x].fits_exactly(size):
+        for x in self.live.overwritable(kernel, array, spent):
+            if owned[x].fits_exactly(size):
                 return {x: owned.pop(x)}
         return {}
 
