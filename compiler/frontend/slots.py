@@ -11,6 +11,7 @@ import itertools
 from enum import Enum
 from types import CellType, MemberDescriptorType
 from typing import Any
+from weakref import WeakSet
 
 tick = itertools.count(1).__next__  # orders the births of objects and regions
 
@@ -91,7 +92,8 @@ class Memory:
 
     def __init__(self, born: int, container: Any = None) -> None:
         self.born, self.container = born, container
-        self.aliases: set[Any] = set()
+        # Weakly, or a variable that passes many joins would collect every value that it ever had.
+        self.aliases: WeakSet[Any] = WeakSet()
 
     def may_alias(self, others: set[Any]) -> None:
         for other in others - {self}:
