@@ -26,13 +26,14 @@ from ..ir.interpreter import evaluate
 from ..ir.nodes import Block, Function, Var, type_of
 from ..ir.op import value
 from ..ir.structured import call_function, to_tree
-from ..ir.trees import tree_leaves
-from ..ir.types import INT, Type
+from ..ir.trees import tree_leaves, tree_refill
+from ..ir.types import INT, Tensor, Type, leaf_types
 from ..ir.value import Value
 from . import calls, capture
-from .arrays import Array, Buffer, Layout, Staged, lift, map_staged, staged_in
+from .arrays import Array, Buffer, Layout, Scalar, Staged, lift, map_staged, staged_in
 from .branches import Pending
 from .interfaces import Arguments, close
+from .joins import common_type, convert
 from .known import need
 from .limits import MAX_COPIES, LimitError
 from .parameters import Signature, call_with, pickled, require_function
@@ -243,7 +244,8 @@ class _Copies:
             call = functools.partial(calls.call, self.signature.fn)
             result = call_with(call, arguments.parameters, arguments.inside(params))
             copy.note_aliases(result, start)
-            return pack_result(result)
+            assumed = current().functions[copy.name].body.results
+            return pack_result(_as_wide_as(result, type_of(assumed[0])) if assumed else result)
 
         try:
             bindings, result = run_sealed(body)
@@ -262,6 +264,19 @@ class _Copies:
 
 
 UNTRACED: Any = []  # the body of a function whose type comes from its annotation
+
+
+def _as_wide_as(result: Any, assumed: Type) -> Any:
+    """A Python number takes the dtype that an earlier pass found, so that the passes settle."""
+    found, types = list(tree_leaves(result)), list(leaf_types(assumed))
+
+    def widened(x: Any, type_: Type) -> Any:
+        if not isinstance(x, (Scalar, int, float)) or not isinstance(type_, Tensor):
+            return x
+        is_narrower = value(x).type != type_ == common_type(value(x).type, type_)
+        return lift(convert(x, type_)) if is_narrower else x
+
+    return tree_refill(result, map(widened, found, types)) if len(found) == len(types) else result
 
 
 def _outline(made: Function) -> Hashable:

@@ -214,3 +214,19 @@ def breaks_an_annotation(x):
 def test_refusal(fn, words):
     message = refusal(fn, VECTORS[0])
     assert all(word in message for word in words), message
+
+
+@C.function
+def mixing(x, y, n):
+    a, b, d = x, y, 0.5 * x
+    if n > 1:
+        for _ in range(n - 1):
+            b = mixing(a, d, n - 1)
+            a, d = mixing(a, 0.3, n - 1), np.sin(d)
+    if n > 2:
+        mixing(0.3, 0.3, n - 1)
+    return x + b
+
+
+def test_a_recursion_that_mixes_python_floats_and_numpys_settles():
+    agree(lambda x: mixing(x[0], x[1], np.argmax(x) % 4), VECTORS)
