@@ -3,6 +3,6 @@
 ops        `compute`, `scatter` and `load`
 build      emitting them from Python functions of the indices
 evaluate   their reference meaning
-integers   how large their Python ints can get
+integers   whether their Python ints can overflow, or be divided by zero
 inverse    which points read a given element, for gradients
 """

@@ -1,8 +1,8 @@
-"""How large the Python ints in a kernel can get. They have 64 bits, and there they would wrap.
+"""What can go wrong with the Python ints in a kernel, which checks nothing about them as it runs.
 
     compute(n, lambda i: (i * i + 7) % m)        `i * i + 7` is at most  n * n + 7
 
-So one test of `n`, before the kernel runs, stands for a test of every step at every index.
+They have 64 bits. So one test of `n`, before the kernel, stands for one of each step at each index.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 
 from ..ir.nodes import Atom, Binding, Block, Var, size_of_atom, type_of
 from ..ir.polynomials import Factor, Opaque, Poly, Size, Symbol, leaves_of, size_of, terms_of
-from ..ir.sizes import at_most, maximum, substitute_size
+from ..ir.sizes import at_most, maximum, mod, substitute_size
 from ..ir.structured import if_
 from ..ir.types import INT
 from .ops import LOAD
@@ -49,6 +49,14 @@ def may_not_fit(binding: Binding) -> bool:
     """Whether it is arithmetic on Python ints that raises an error if it runs outside a kernel."""
     name = binding.op.name
     return (name in _GROWING or name == "right_shift") and binding.result.type == INT
+
+
+def may_divide_by_zero(a: Size, b: Size) -> bool:
+    """`(i + 1) % n` cannot, if `n == 0` would leave the index `i` no value to take."""
+    extents = (x.high + 1 for x in leaves_of(a) if isinstance(x, Var) and x.high is not None)
+    if isinstance(b, Poly) and at_most(0, b):
+        return not (at_most(1, b) or any(at_most(n, b) or mod(n, b) == 0 for n in extents))
+    return not (at_most(1, b) or at_most(b, -1))
 
 
 def bounds_to_test(body: Block) -> list[Size] | None:

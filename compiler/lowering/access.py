@@ -14,10 +14,10 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from ..ir.nodes import Binding, Block, size_of_atom, type_of
-from ..ir.polynomials import Size, Variable, from_terms, leaves_of, linear_in, terms_of
+from ..ir.polynomials import Opaque, Size, Variable, from_terms, leaves_of, linear_in, terms_of
 from ..ir.sizes import floordiv, in_range, product, recombine, substitute_size
 from ..ir.types import Shape
-from ..kernels.integers import may_not_fit
+from ..kernels.integers import may_divide_by_zero, may_not_fit
 from ..kernels.ops import LOAD
 from .loops import PRODUCT, STORE
 
@@ -92,7 +92,22 @@ def is_harmless(binding: Binding) -> bool:
     if binding.has_effect or may_not_fit(binding):
         return False
     loads = (each for each in walk(binding) if each.op is LOAD)
-    return all(all(map(in_range, indices_of(x), type_of(x.operands[0]).shape)) for x in loads)
+    return all(all(map(_is_inside, indices_of(x), type_of(x.operands[0]).shape)) for x in loads)
+
+
+def _is_inside(index: Size, extent: Size) -> bool:
+    """The prover takes `k % n` to be below `n`, which holds only behind the check of `n != 0`."""
+    return in_range(index, extent) and not any(may_divide_by_zero(*x) for x in divisions(index))
+
+
+def divisions(size: Size) -> Iterator[tuple[Size, ...]]:
+    """The dividend and the divisor of each `//` and `%` in it."""
+    for monomial, _ in terms_of(size):
+        for factor in monomial:
+            if isinstance(factor, Opaque):
+                yield from (inner for arg in factor.args for inner in divisions(arg))
+                if factor.kind in ("//", "%"):
+                    yield factor.args
 
 
 @lru_cache(maxsize=1024)

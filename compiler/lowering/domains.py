@@ -13,12 +13,12 @@ import dataclasses
 from collections.abc import Iterable
 
 from ..ir.nodes import Atom, Binding, Block, Var, atom_of_size, index_var
-from ..ir.polynomials import Opaque, Size, size_of, terms_of
+from ..ir.polynomials import Size, size_of, terms_of
 from ..ir.sizes import at_most, floordiv
 from ..ir.structured import if_
 from ..ir.substitute import Substitution
 from ..kernels.ops import COMPUTE, LOAD
-from .access import flat_offset, is_harmless, offset_of, typical
+from .access import divisions, flat_offset, is_harmless, offset_of, typical
 
 
 def tidy_domains(binding: Binding) -> list[Binding]:
@@ -83,20 +83,11 @@ def _tidy_axes(binding: Binding) -> Binding:
 def _divisors(block: Block) -> dict[object, dict[Size, None]]:
     """For each index `j`, the sizes `c` of every `j // c` and `j % c` in an offset."""
     found: dict[object, dict[Size, None]] = {}
-
-    def search(size: Size) -> None:
-        for monomial, _ in terms_of(size):
-            for factor in monomial:
-                if isinstance(factor, Opaque) and factor.kind in ("//", "%"):
-                    dividend, divisor = factor.args
-                    search(dividend)
-                    for term, c in terms_of(dividend):
-                        if len(term) == 1 and _divides(abs(c), divisor):
-                            found.setdefault(term[0], {})[floordiv(divisor, abs(c))] = None
-
-    for binding in block.walk():
-        if binding.op is LOAD:
-            search(offset_of(binding))
+    offsets = (offset_of(binding) for binding in block.walk() if binding.op is LOAD)
+    for dividend, divisor in (pair for offset in offsets for pair in divisions(offset)):
+        for term, c in terms_of(dividend):
+            if len(term) == 1 and _divides(abs(c), divisor):
+                found.setdefault(term[0], {})[floordiv(divisor, abs(c))] = None
     return found
 
 

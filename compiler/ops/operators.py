@@ -15,12 +15,13 @@ import numpy as np
 
 from ..errors import DomainError, DTypeError, UnsupportedError
 from ..ir.builder import current
-from ..ir.nodes import Var, const, leaves_in, size_of_atom
+from ..ir.nodes import const, size_of_atom
 from ..ir.op import Op, value
-from ..ir.polynomials import Poly, Size, terms_of
-from ..ir.sizes import at_most, floordiv, mod, substitute_size
+from ..ir.polynomials import Size, terms_of
+from ..ir.sizes import at_most, floordiv, mod
 from ..ir.types import BOOL, FLOAT, INT, Tensor
 from ..ir.value import Value, implements
+from ..kernels.integers import may_divide_by_zero
 from . import arithmetic as arith
 from . import logic, transcendental  # noqa: F401  (they fill UFUNCS)
 from .casts import cast, weaken
@@ -130,17 +131,6 @@ def fold_sizes(op: Op, a: Size, b: Size = 0) -> Any:
     return size if isinstance(size, int) or (small and len(repr(size)) < 160) else None
 
 
-def _may_divide_by_zero(a: Value, b: Value) -> bool:
-    """`(i + 1) % n` cannot, if `n == 0` would leave the index `i` no value to take."""
-    divisor = size_of_atom(b.atom)
-    if isinstance(divisor, Poly) and divisor.factor is not None:
-        indices = (x for x in leaves_in(a.atom) if isinstance(x, Var) and x.low == 0)
-        highs = (i.high for i in indices if i.high is not None)
-        if any(substitute_size(high, {divisor.factor: 0}) == -1 for high in highs):
-            return False
-    return decide(logic.not_equal, divisor, 0) is not True
-
-
 def _python_operator(op: Op, *values: Value) -> Value:
     """An operator on Python's own numbers, for which bools are ints and a zero divisor is wrong."""
     symbol = SYMBOLS[op]
@@ -152,13 +142,14 @@ def _python_operator(op: Op, *values: Value) -> Value:
     values = tuple(weaken(x, INT) if x.type == BOOL else x for x in values)
     if any(x.type != INT for x in values):
         return apply(op, *values)
-    if symbol in ("//", "%") and _is_checked() and _may_divide_by_zero(*values):
+    sizes = [size_of_atom(x.atom) for x in values]
+    if symbol in ("//", "%") and _is_checked() and may_divide_by_zero(*sizes):
         require(values[1] != 0, "integer division by zero", error="value")
         if current().in_kernel:  # `if_then_else` moves a check with the binding that it guards
             return apply(op, *values)
     if symbol == "**" and values[1].constant != 0 and at_most(size_of_atom(values[1].atom), 0):
         return apply(op, weaken(values[0], FLOAT), values[1])
-    folded = fold_sizes(op, *[size_of_atom(x.atom) for x in values])
+    folded = fold_sizes(op, *sizes)
     return apply(op, *values) if folded is None else value(folded)
 
 

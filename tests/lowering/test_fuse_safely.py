@@ -75,6 +75,16 @@ def test_a_read_stays_below_its_check_and_inside_a_loop_of_no_trips():
         C.evaluate(fused, np.zeros(0), np.int64(1))
 
 
+def test_a_remainder_is_no_safe_index_until_its_divisor_is_checked():
+    def f(x, k):
+        total = 0.0
+        for _ in range(len(x)):
+            total = total / 2 + x[int(k) % len(x)]
+        return total, C.compute(len(x), lambda i: x[5 % len(x)] * i)
+
+    lower(C.capture(f, C.f64["n"], C.i64[()]), np.zeros(0), np.int64(3))
+
+
 def test_an_error_is_not_lost_in_elements_that_nothing_reads():
     @C.kernel
     def pick(x, at):
