@@ -127,12 +127,10 @@ def _hazard(
     except Exception:  # it will be met again when the statement runs
         return None
     singular = np.linalg.LinAlgError("the matrix cannot be factorised")
-    errors = {
-        b: singular if b.op in FACTORISING else state.traps.get(b.id) for b in region.bindings
-    }
+    harmless = region.bindings[: region.before_changes]  # the handler must see any change
+    errors = {b: singular if b.op in FACTORISING else state.traps.get(b.id) for b in harmless}
     hazards: list[Any] = [pair for pair in errors.items() if isinstance(pair[1], tuple(kinds))]
-    own = {*frame.slots.values(), *frame.exits.flags, frame.exits.result}
-    if len(hazards) <= passed or not (len(region.changes) == 1 or own >= region.changes.keys()):
+    if len(hazards) <= passed:
         return None
     found, error = hazards[passed]
     with state.scaffold():

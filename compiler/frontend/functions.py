@@ -33,9 +33,10 @@ from . import calls, capture
 from .arrays import Array, Buffer, Layout, Scalar, Staged, lift, map_staged, staged_in
 from .branches import Pending
 from .interfaces import Arguments, close
-from .joins import common_type, convert
+from .joins import Maybe, common_type, convert
 from .known import need
 from .limits import MAX_COPIES, LimitError
+from .objects import either_way
 from .parameters import Signature, call_with, pickled, require_function
 from .scopes import enter, pack_result, run_sealed
 from .slots import tick
@@ -87,6 +88,9 @@ class Marked:
         fn, builder = self.__wrapped__, current()
         if builder.in_kernel and not self._attrs:  # a kernel holds no calls
             return calls.call(fn, args, kwargs)
+        for k, x in enumerate(args):
+            if isinstance(x, Maybe):  # a copy for None, and one for the value
+                return either_way(x, functools.partial(self._with, args[:k], args[k + 1 :], kwargs))
         attrs = {name: x for name, x in self._attrs.items() if x != ()}
         if (copies := builder.cache.get((Marked, id(fn), self._is_kernel))) is None:
             copies = builder.cache[Marked, id(fn), self._is_kernel] = _Copies(fn, self._is_kernel)
@@ -102,6 +106,9 @@ class Marked:
             copies.needs_constants, builder.origin = True, origin
             copy = copies.find(arguments := Arguments(parameters, True, keep_all=False))
         return copy.call(arguments, attrs)
+
+    def _with(self, before: tuple, after: tuple, kwargs: dict[str, Any], x: Any) -> Any:
+        return self.__inline__(*before, x, *after, **kwargs)
 
 
 def _keyword(x: Staged) -> Any:

@@ -58,6 +58,7 @@ class Region:
     changes: dict[Slot, Any] = field(default_factory=dict)  # the values at the end
     printed: list[Callable[[], None]] = field(default_factory=list)  # shown if it is kept
     assumes: tuple[Any, bool] | None = None  # a test, and its outcome in here
+    before_changes: int | None = None  # how many bindings came before the first change
     resized: list[Any] = field(default_factory=list)  # by a trial, which then cannot be taken back
 
 
@@ -126,6 +127,8 @@ class State:
                 what = f"`{slot.name}`" if slot.name else "something"
                 problem = f"{what} is changed inside {Kind.SEALED.value}, but belongs outside it"
                 raise UnsupportedError(problem, "Return the new value instead.")
+            if not regions[-1].saved:
+                regions[-1].before_changes = len(regions[-1].bindings)
             if slot not in regions[-1].saved:
                 regions[-1].saved[slot] = slot.read()
         slot.write(value)
@@ -224,9 +227,9 @@ class State:
 
     def keep(self, region: Region) -> None:
         """Makes a region's bindings and writes part of the code around it."""
-        current().bindings.extend(region.bindings)
-        for slot, value in region.changes.items():
+        for slot, value in region.changes.items():  # first, since they may precede any binding
             self.store(slot, value)
+        current().bindings.extend(region.bindings)
         self.show(*region.printed)
 
     def show(self, *printers: Callable[[], None]) -> None:

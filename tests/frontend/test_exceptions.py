@@ -115,6 +115,22 @@ def test_a_handler_that_cannot_be_reached_is_an_error_only_when_it_is_needed():
     assert "`except` cannot catch it" in refusal(f, VECTORS[0])
 
 
+def test_a_handler_never_misses_what_the_statement_did_before_it_failed():
+    def f(x):
+        y = x.copy()
+
+        def root():
+            y[0] += 1
+            return math.sqrt(x[1] - 100)
+
+        try:
+            root()
+        except ValueError:
+            return y
+
+    assert "`except` cannot catch it" in refusal(f, VECTORS[0])
+
+
 def test_numpy_cannot_be_asked_to_raise():
     def f(x):
         with np.errstate(invalid="raise"):

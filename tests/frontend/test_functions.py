@@ -230,3 +230,8 @@ def mixing(x, y, n):
 
 def test_a_recursion_that_mixes_python_floats_and_numpys_settles():
     agree(lambda x: mixing(x[0], x[1], np.argmax(x) % 4), VECTORS)
+
+
+def test_an_argument_that_is_none_on_some_paths():
+    scaled = C.function(lambda x, gain: x if gain is None else x * gain)
+    agree(lambda x: scaled(x, x[1] if x[0] > 0 else None), VECTORS)
