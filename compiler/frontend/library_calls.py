@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
@@ -124,7 +125,8 @@ def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
             unwatched(x)
     if module_of(callee) in ("builtins", "itertools", "collections"):
         return calls.adopt(callee(*args, **kwargs))
-    for x in (getattr(callee, "__wrapped__", None), *given):
+    held = callee if type(callee) is operator.methodcaller else getattr(callee, "__wrapped__", None)
+    for x in (held, *given):
         if not isinstance(x, (Staged, *CONTAINERS, tuple)):
             pin(x)
     with watching() as watch:

@@ -191,6 +191,8 @@ def _import_items(thing: Any, path: Path) -> Any:
     guards.expect(
         f"list({x}) == {guards.constant(keys)}" if is_dict else f"len({x}) == {len(keys)}"
     )
+    if is_dict and any(isinstance(key, (int, float)) for key in keys):  # 1 equals 1.0 and True
+        guards.expect(f"list(map(type, {x})) == {guards.constant(list(map(type, keys)))}")
     items = list(stored.values() if is_dict else stored)
     if len(items) > LONG and (found := _plain_table(items)):
         held = f"{x}.values()" if is_dict else x

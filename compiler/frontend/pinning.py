@@ -10,6 +10,8 @@ worst compiles more often than it had to.
 from __future__ import annotations
 
 import functools
+import gc
+import operator
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -67,6 +69,8 @@ def _reachable(x: Any) -> Iterator[Any]:
     elif isinstance(x, (property, staticmethod, classmethod, functools.partial)):
         names = ("fget", "__func__", "func", "args", "keywords")
         yield from (reference(x).attribute(name) for name in names if hasattr(x, name))
+    elif isinstance(x, operator.methodcaller):
+        yield from (reference(held) for held in gc.get_referents(x) if not isinstance(held, type))
     elif isinstance(x, type):
         for base in (base for base in x.__mro__ if not is_library(base)):
             guards = now().guards

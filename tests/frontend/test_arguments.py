@@ -50,6 +50,8 @@ def test_a_kind_of_dict_keeps_its_class(given):
         assert type(found) is type(given)
         assert getattr(found, "default_factory", 0) is getattr(given, "default_factory", 0)
         assert_same(found, {"w": 2 * X})
+    module = C.capture(slope, given)
+    assert C.parse(str(module), module.constants) == module
 
 
 def test_a_kind_of_dict_keeps_its_methods():

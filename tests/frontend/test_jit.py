@@ -18,7 +18,7 @@ import compiler as C
 X = np.array([0.5, -1.0, 2.0])
 
 CELL = """
-import collections, dataclasses, functools, types
+import collections, dataclasses, functools, operator, types
 import numpy as np
 
 scale, weights, names, sizes = 2.0, np.ones(3), {"a"}, np.array([1, 2])
@@ -62,6 +62,7 @@ class Layers(list):
 layers = Layers([1.0, np.ones(3)])
 Row = collections.namedtuple("Row", "w", defaults=[weights])
 ragged = np.array([weights, np.ones(2)], object)
+product, by_number = operator.methodcaller("dot", weights), {1: 2.0}
 cached = functools.lru_cache(lambda k: k * 2)
 def f(x): return {expression}
 """
@@ -99,6 +100,8 @@ CHANGES = [
     ("x * model.twice", "Model.twice = property(lambda self: 7)", "Model.twice = 8"),
     ("x * len(vars(model))", "model.more = 1"),
     ("x * bool(model)", "Model.__len__ = lambda self: 0"),
+    ("product(x)", "weights[0] = 3"),
+    ("x.astype(int) * min(by_number)", "by_number = {1.0: 2.0}"),
     ("x * Row().w", "weights[0] = 3"),
     ("x * ragged[0]", "weights[0] = 3"),
     ("x + options.eps", "options.eps = 1.0", "options = Options(2.0)"),
