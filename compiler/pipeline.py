@@ -38,7 +38,13 @@ def run_stage(one: AnyPass, before: Module) -> Stage:
             verify(after, before)
         if not log.rewrites and after != before:
             _record_difference(one, before, after)
+        if not log.rewrites and after.level != before.level:
+            record(keep_scalar_code, after.entry)
     return Stage(name, before, after, tuple(log.rewrites), tuple(log.refusals))
+
+
+def keep_scalar_code() -> None:
+    """There are no arrays to give loops or buffers: scalar code goes on as it stands."""
 
 
 def _record_difference(one: AnyPass, before: Module, after: Module) -> None:
