@@ -17,13 +17,14 @@ from ..ir.op import OPS
 from ..ir.sizes import at_most
 from ..ir.structured import barrier, carried_through, for_loop, if_, pack, unpack, while_loop
 from ..ir.types import is_differentiable
+from ..kernels.ops import LOAD
 from .activity import downstream, upstream
 
 # The ops that only move or add derivatives, whatever the values are.
 HAND_ON = {
     *(op for op in OPS.values() if op.kind == "linear"),
     *(ops.add, ops.subtract, ops.negative, ops.astype, ops.where),
-    *(ops.constant, ops.make_tuple, ops.field, pack, unpack, barrier, if_),
+    *(ops.constant, ops.make_tuple, ops.field, pack, unpack, barrier, if_, LOAD),
 }
 # The ops whose values and slopes are finite wherever their operands are, short of overflow.
 BOUNDED = {

@@ -38,7 +38,7 @@ from .leaves import (
     written_out,
 )
 from .steps import Journal, watch
-from .unreached import Reached, Test, any_of, as_flag, only_when, when_reached
+from .unreached import Reached, Test, any_of, only_when, when_reached
 
 # For ops that replace the original binding too: (sweep, binding) emits both.
 HANDLERS: dict[Op, Callable[[Forward, Binding], None]] = {}
@@ -71,7 +71,8 @@ class Forward:
         if tangent is None or not isinstance(reached, Test):
             return tangent
         if is_risky(binding, self.doubtful) and tangent.type != TAPE:
-            tangent = np.where(as_flag(reached), tangent, 0)
+            sides = (tangent, 0) if reached.holds else (0, tangent)
+            tangent = np.where(Value(reached.atom), *sides)
         return only_when(reached, tangent)
 
     def sweep(self, bindings: Sequence[Binding]) -> None:

@@ -37,7 +37,7 @@ def _term(flat: Flat, source: Var, g: Value, point: Sequence[Size]) -> Value:
     copy = Substitution(dict(zip(flat.body.params, (value(i).atom for i in point))), fresh=True)
     body = copy.block(Block((), flat.body.bindings, flat.body.results))
     with current().block() as emitted:
-        seed = load(g, *point[: flat.outer], checked=True)
+        seed = ops.cast(load(g, *point[: flat.outer], checked=True), source.type.dtype)
         (share,) = tangent_of_block(body, {copy.mapping.get(source, source): [seed]})
         share = ops.cast(0 if share is None else share, source.type.dtype)
     return splice(pruned(Block((), tuple(emitted), (share.atom,))), ())[0]

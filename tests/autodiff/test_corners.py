@@ -128,3 +128,11 @@ def test_an_entry_that_calls_itself(wrt, slopes):
     forward = C.evaluate(C.passes.Tangent(wrt)(module), *args, *[1.0] * len(slopes))
     np.testing.assert_allclose(forward[1], sum(slopes))
     np.testing.assert_allclose(C.evaluate(C.passes.Gradient(wrt)(module), *args)[1], slopes)
+
+
+def test_a_kernel_that_chooses_a_narrower_value_than_it_gives():
+    def scaled(x, scale):
+        return np.sum(C.compute(3, lambda i: C.if_then_else(i > 0, x[i], 0.0) * scale))
+
+    gradient = C.grad(scaled)(np.ones(3, np.float32), np.float64(2))
+    assert gradient.dtype == np.float32 and gradient.tolist() == [0, 2, 2]
