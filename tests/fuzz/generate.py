@@ -178,7 +178,10 @@ class Generator:
         return any(draft.add(f"{y} = {self.fill(group, draft)}", [y]) for _ in range(3))
 
     def write(self, draft, depth):
-        return draft.add(self.fill(templates.WRITES, draft), writes=True)
+        text = self.fill(templates.WRITES, draft)
+        if "% len" in text and max(draft.inputs.sizes) > 100:
+            return False  # indexed by a large array, it would select gigabytes
+        return draft.add(text, writes=True)
 
     def carried(self, draft):
         y = self.fresh()

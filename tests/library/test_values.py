@@ -109,4 +109,4 @@ def test_every_function_of_the_library_has_a_case(monkeypatch):
     assert np.einsum in untried
     for case in CASES.values():
         C.capture(case, *symbolic_types(case))
-    assert not untried
+    assert untried == {np.empty, np.empty_like}  # the front end turns these into zeros first
