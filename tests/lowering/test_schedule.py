@@ -24,10 +24,11 @@ def test_no_index_is_divided_by_a_symbolic_size(name):
         assert_same(native(normal(n, m, 2)), JOINED[name](normal(n, m, 2)))
 
 
-def test_a_program_without_kernels_has_no_step_to_show():
+def test_a_program_without_kernels_is_shown_as_unchanged():
     @C.function
     def halve(x):
         return x if x < 1 else halve(x / 2)
 
     stages = {stage.name: stage for stage in C.history(C.capture(halve, 5.0))}
-    assert not stages["Schedule"].rewrites
+    (step,) = stages["Schedule"].rewrites
+    assert not step.consumed and not step.produced
