@@ -11,7 +11,7 @@ element of a large one stays a write to one element.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from .. import ops
@@ -27,7 +27,7 @@ from .joins import Join, Side
 from .leaves import Leaves, shared_out, written_out
 from .reverse import HANDLERS, Reverse
 from .tapes import pruned, reading_tape, save_on_tape, split_residuals
-from .unreached import Maybe, Test, as_flag
+from .unreached import Test, as_flag, under_flags
 
 
 @contextmanager
@@ -131,10 +131,6 @@ class _Totals:
             sweep.give(loop, targets[k], leaves)
 
 
-def _under(flags: Mapping[int, Atom], totals: Iterable[Value]) -> list[Value]:
-    return [Maybe(g.atom, Test(flags[k])) if k in flags else g for k, g in enumerate(totals)]
-
-
 def the_trips_in_reverse(sweep: Reverse, old: Binding, incoming: list[Leaves]) -> list[Binding]:
     """The gradient goes back through the trips, the last one first."""
     journal, place = sweep.journal, len(sweep.journal.entries)
@@ -146,7 +142,7 @@ def the_trips_in_reverse(sweep: Reverse, old: Binding, incoming: list[Leaves]) -
     start += [as_flag(at_first) for _, at_first in totals.flags.values()]
 
     with inside(sweep, body) as emitted:
-        totals.hand_over(sweep, old, _under(flags, map(Value, running)), ends)
+        totals.hand_over(sweep, old, under_flags(flags, map(Value, running)), ends)
         forward = sweep.sweep(body.bindings)
         reached = [sweep.reached(g) for var in totals.owners for g in sweep.of(var)]
         after = totals.written(map(sweep.of, totals.owners)) + [as_flag(reached[k]) for k in flags]
@@ -172,7 +168,7 @@ def the_trips_in_reverse(sweep: Reverse, old: Binding, incoming: list[Leaves]) -
         for (k, (_, at_first)), flag in zip(totals.flags.items(), results[len(running) :])
         if not (reached[k] is True and (at_first is True or always_runs(old)))
     }
-    totals.hand_over(sweep, old, _under(still_open, results), old.operands[1:])
+    totals.hand_over(sweep, old, under_flags(still_open, results), old.operands[1:])
     return replacement
 
 

@@ -31,7 +31,16 @@ from .leaves import Leaves, is_zero, shared_out, written_out
 from .registry import apply_rule, find_rule
 from .steps import Journal
 from .tapes import pruned
-from .unreached import Reached, Test, after_branch, any_of, as_flag, only_when, when_reached
+from .unreached import (
+    Reached,
+    Test,
+    after_branch,
+    any_of,
+    as_flag,
+    only_when,
+    under_flags,
+    when_reached,
+)
 
 
 def push_forward(
@@ -111,9 +120,7 @@ def _through_loop(sweep: Forward, old: Binding) -> _Carrying:
     }
 
     inner = [Var(t.type) for t in starts]
-    marked = (
-        only_when(Test(flags[j]) if j in flags else True, Value(t)) for j, t in enumerate(inner)
-    )
+    marked = under_flags(flags, map(Value, inner))
     for k, leaves in zip(moving, shared_out(marked, [params[k].type for k in moving])):
         sweep.set(params[k], leaves)
     block, cases = _swept(sweep, body, [ends[k] for k in moving])

@@ -15,6 +15,7 @@ from ..ir.structured import from_tree, make_tuple, to_tree
 from ..ir.trees import TUPLE, tree_paths
 from ..ir.types import StaticType, Tensor, Type, derivative_types, type_of_tree
 from ..ir.value import Value
+from .calls import declare
 from .forward_control import push_forward
 from .leaves import Leaves, as_tree, from_like
 from .pullback import pull_back, seed
@@ -56,11 +57,9 @@ def _as_value(leaves: Sequence[Atom], type_: Type, name: str | None) -> Value:
     return from_tree(tree)
 
 
-def _reserve(builder: Builder, main: Function, suffix: str) -> str:
+def _reserve(main: Function, suffix: str) -> str:
     """The new entry's name. If the old entry calls itself, its derivative will want that too."""
-    name = builder.function_name(f"{main.name}_{suffix}")
-    builder.functions[name] = Function(name, Block((), (), ()))
-    return name
+    return declare(f"{main.name}_{suffix}", main.params, type_of(main.body.results[0]), main)
 
 
 def _with_entry(
@@ -95,7 +94,7 @@ def adjoint_module(module: Module, wrt: Any, seeded: bool) -> Module:
         return [_leaves_of(extra[0], type_of(result)) if seeded else unit_seed(type_of(result))]
 
     with Builder(module.functions) as builder:
-        name = journal.function = _reserve(builder, main, "adjoint")
+        name = journal.function = _reserve(main, "adjoint")
         body, gradients = pull_back(main.body, inputs, seeds, journal)
 
         def all_gradients() -> Value:
@@ -116,7 +115,7 @@ def tangent_module(module: Module, wrt: Any) -> Module:
     extra = [_parameter_for(x.type, f"{x.name}_tangent") for x in inputs]
     journal = Journal(enabled=True)
     with Builder(module.functions) as builder:
-        name = journal.function = _reserve(builder, main, "tangent")
+        name = journal.function = _reserve(main, "tangent")
         tangents = {}
         for x, param in zip(inputs, extra):
             tangents[x], made = watch(lambda x=x, param=param: _leaves_of(param, x.type))  # type: ignore[misc]

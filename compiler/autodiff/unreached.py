@@ -13,15 +13,14 @@ Branches and loops hand the test on as one more result, which is dropped if noth
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import ops
-from ..ir.nodes import Atom, Binding
+from ..ir.nodes import Atom
 from ..ir.op import value
-from ..ir.structured import if_
 from ..ir.types import BOOL
 from ..ir.value import Value
 
@@ -62,6 +61,11 @@ def only_when(reached: Reached, derivative: Value) -> Value:
     return Maybe(derivative.atom, reached) if isinstance(reached, Test) else Value(derivative.atom)
 
 
+def under_flags(flags: Mapping[int, Atom], derivatives: Iterable[Value]) -> list[Value]:
+    """What a loop carries. Those that have a flag, by position, are real only when it is true."""
+    return [Maybe(d.atom, Test(flags[k])) if k in flags else d for k, d in enumerate(derivatives)]
+
+
 def as_flag(reached: Reached) -> Value:
     """As a Python bool, for a branch or a loop to hand on."""
     if isinstance(reached, bool):
@@ -91,9 +95,3 @@ def after_branch(test: Atom, sides: Sequence[Reached]) -> Reached | None:
         return then
     both_plain = isinstance(then, bool) and isinstance(otherwise, bool)
     return Test(test, bool(then)) if both_plain else None
-
-
-def is_guard(binding: Binding) -> bool:
-    """Whether it is an `if` in a derivative that stands for no `if` of the original."""
-    forward = binding.origin.adjoint_of
-    return binding.op is if_ and forward is not None and forward.op is not if_

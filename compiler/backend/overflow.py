@@ -9,9 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from compiler.backend.ssa import F64, Value, intrinsic, select
-from compiler.ir.polynomials import Factor, Opaque, Size, Symbol, terms_of
-
-MAX_SYMBOL = 1 << 48  # no array has a longer axis, unless it is empty
+from compiler.ir.polynomials import MAX_SYMBOL, Factor, Opaque, Size, Symbol, terms_of
 
 
 def magnitude(size: Size) -> int:

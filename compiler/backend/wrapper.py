@@ -23,13 +23,12 @@ import numpy as np
 
 from compiler.backend import runtime
 from compiler.backend.layout import Layout
-from compiler.backend.overflow import MAX_SYMBOL
 from compiler.backend.runtime.state import FIELDS, WRONG_LAYOUT
 from compiler.backend.workspace import RECYCLED_BYTES
 from compiler.errors import ShapeError
 from compiler.ir.module import Interface, Module
 from compiler.ir.nodes import Data, Function, type_of
-from compiler.ir.polynomials import Size, Symbol
+from compiler.ir.polynomials import MAX_SYMBOL, Size, Symbol
 from compiler.ir.signatures import all_sizes, plan_symbols
 from compiler.ir.sizes import fold_size, maximum, product
 from compiler.ir.types import INT, Shape, StaticType, Tensor, TupleType, Type

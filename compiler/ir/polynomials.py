@@ -16,6 +16,8 @@ from typing import Any
 
 from .cached import cached
 
+MAX_SYMBOL = 1 << 48  # no array has a longer axis, unless it is empty
+
 _serials = itertools.count()
 
 

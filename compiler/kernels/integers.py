@@ -10,14 +10,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from ..ir.nodes import Atom, Binding, Block, Var, size_of_atom, type_of
-from ..ir.polynomials import Factor, Opaque, Poly, Size, Symbol, leaves_of, size_of, terms_of
+from ..ir.polynomials import (
+    MAX_SYMBOL,
+    Factor,
+    Opaque,
+    Poly,
+    Size,
+    Symbol,
+    leaves_of,
+    size_of,
+    terms_of,
+)
 from ..ir.sizes import at_most, maximum, mod, substitute_size
 from ..ir.structured import if_
 from ..ir.types import INT
 from .ops import LOAD
 
 LIMIT = 1 << 62  # also the bound that stands for "any int at all"
-LONGEST_AXIS = 1 << 48
 MAX_TERMS = 16
 
 
@@ -72,7 +81,7 @@ def bounds_to_test(body: Block) -> list[Size] | None:
 
 
 def _can_reach_the_limit(bound: Size) -> bool:
-    largest = {x: LONGEST_AXIS if isinstance(x, Symbol) else LIMIT for x in leaves_of(bound)}
+    largest = {x: MAX_SYMBOL if isinstance(x, Symbol) else LIMIT for x in leaves_of(bound)}
     return at_most(LIMIT, substitute_size(bound, largest))
 
 

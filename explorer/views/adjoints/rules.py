@@ -13,11 +13,11 @@ import numpy as np
 from compiler import ops
 from compiler.autodiff.activity import rule_for
 from compiler.autodiff.forward import its_own_derivative
-from compiler.autodiff.leaves import derivative_types, sum_back
+from compiler.autodiff.leaves import sum_back
 from compiler.autodiff.registry import apply_rule
 from compiler.ir.interpreter import evaluate_atom
 from compiler.ir.nodes import Atom, Var, type_of
-from compiler.ir.types import Tensor
+from compiler.ir.types import Tensor, derivative_types
 from compiler.ir.value import Value
 
 from ...graph.labels import show_atom

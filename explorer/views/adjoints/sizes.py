@@ -12,10 +12,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from compiler.autodiff.checking.compare import tensors
-from compiler.autodiff.leaves import derivative_types
 from compiler.ir.names import is_temporary
 from compiler.ir.nodes import Var
-from compiler.ir.types import Tensor
+from compiler.ir.types import Tensor, derivative_types
 
 from ...graph.labels import heading
 from ...provenance import subject_of

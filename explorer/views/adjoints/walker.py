@@ -16,12 +16,12 @@ import numpy as np
 
 from compiler.autodiff.activity import rule_for
 from compiler.autodiff.checking.compare import tensors
-from compiler.autodiff.leaves import as_tree, derivative_types
+from compiler.autodiff.leaves import as_tree
 from compiler.autodiff.steps import Step
 from compiler.ir.nodes import Atom, Binding, Var, type_of
 from compiler.ir.record import Rewrite
 from compiler.ir.structured import carried_through
-from compiler.ir.types import TupleType
+from compiler.ir.types import TupleType, derivative_types
 
 from .frames import Frame
 from .sweep import Sweep, carried
