@@ -1,10 +1,19 @@
 """Every function of the library against NumPy: all dtypes, special values, and symbolic sizes."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
-from library.cases import CASES, SIZES, assert_like_numpy, every, plainly
+from library.cases import (
+    CASES,
+    SIZES,
+    assert_like_numpy,
+    assert_same,
+    every,
+    numpy_refuses,
+    plainly,
+)
 from library.inputs import arguments, draw, symbolic_types
 from library.quirks import applies
 
@@ -72,16 +81,28 @@ def test_ufunc_methods(ufunc):
         ufunc.at(y, [0, 2, 0], x[1])
         return y
 
-    methods = [
-        lambda x: ufunc.reduce(x, 1),
-        lambda x: ufunc.accumulate(x),
-        lambda x: ufunc.outer(x, x[0]),
-        lambda x: ufunc.reduceat(x, [0, 3, 2]),
-        at,
-    ]
+    def folds(x):
+        return list(itertools.accumulate(x, ufunc))
+
+    # Each method, and the same as a plain fold: with AVX-512, NumPy's own `power.reduce` is wrong.
+    methods = {
+        lambda x: ufunc.reduce(x, 1): lambda x: folds(x.T)[-1],
+        lambda x: ufunc.accumulate(x): folds,
+        lambda x: ufunc.reduceat(x, [0, 3, 2]): lambda x: [
+            folds(rows)[-1] for rows in (x[:3], x[3:4], x[2:])
+        ],
+        lambda x: ufunc.outer(x, x[0]): None,
+        at: None,
+    }
     for x in (draw("x") + 2, draw("x", kind="int32") % 3 + 1, draw("x", kind="bool")):
-        for method in methods[: -1 if x.dtype == bool else None]:  # `at` may go through float16
-            assert_like_numpy(interpreted(method), method, [x])
+        for method, fold in methods.items():
+            if method is at and x.dtype == bool:  # it may go through float16
+                continue
+            if fold and not numpy_refuses(method, [x]) and plainly(method, [x]).dtype == float:
+                want = np.array(plainly(fold, [x.astype(float)]))
+                assert_same(interpreted(method)(x), want, 1e-10)
+            else:
+                assert_like_numpy(interpreted(method), method, [x])
 
 
 def test_every_function_of_the_library_has_a_case(monkeypatch):
