@@ -1,11 +1,12 @@
 // The frame around the views: tabs, the source and the inputs, search, and the keyboard.
 //
-// A view is a module with `mount(el, app, banner)`. It draws in `el`, beside the source, and in
-// `banner`, above both; `app` is all that it knows of the rest.
+// A view is a module with `mount(el, app, banner)`. It draws in `el`, and has its row of controls
+// in `banner`, beside the tabs; `app` is all that it knows of the rest.
 
 import { mount as adjoints } from "./adjoints/view.js";
 import { mount as check } from "./check/view.js";
 import { button, h, note, put } from "./dom.js";
+import { fullWindow, keepFocus } from "./frame.js";
 import { inputsPane } from "./inputs.js";
 import { mount as passes } from "./passes/view.js";
 import { mount as run } from "./run/view.js";
@@ -14,6 +15,8 @@ import { sourcePane } from "./source.js";
 
 const MOUNTS = { passes, adjoints, check, run };
 
+const WIDE = 1200; // From this many pixels on, the source has room beside the picture.
+
 const KEYS = [
   ["← →", "previous and next step"],
   ["[ ]", "previous and next pass"],
@@ -21,7 +24,8 @@ const KEYS = [
   ["↑ ↓", "move among the nodes or lines of a pane"],
   ["Enter", "select"],
   ["O", "open or close a group"],
-  ["+ − 0", "zoom in, out, and to fit"],
+  ["S", "source and inputs"],
+  ["F", "fill the window"],
   ["/", "search"],
   ["Esc", "clear the selection"],
 ];
@@ -67,6 +71,7 @@ export function openShell(host, signal) {
     select: (subjects) => selection.set(subjects),
     onSelect: (listener) => selection.listeners.push(listener),
     point: (subjects) => source.point(subjects),
+    showInputs: () => showAside(true),
     has: (name) => views.has(name),
     show(name) {
       if (views.has(name)) host.set("view", name);
@@ -111,7 +116,6 @@ export function openShell(host, signal) {
   function load() {
     source.show(host.state);
     inputs.show(host.state);
-    aside.style.setProperty("--ae-source-width", source.width());
     selection.load(host.state.subjects);
     for (const view of views.values()) view.stale = true;
     showView();
@@ -129,30 +133,65 @@ export function openShell(host, signal) {
     type: "search",
     placeholder: "Find a name or an op",
     "aria-label": "Search",
+    onkeydown(event) {
+      if (event.key !== "Escape" && event.key !== "Enter") return;
+      event.preventDefault();
+      showHelp(false);
+    },
     oninput() {
       if (!selection.search(search.value) && search.value.trim()) put(chosen, "Nothing found");
     },
   });
 
+  const keys = KEYS.map(([keys, use]) => h("div", {}, h("dt", {}, keys), h("dd", {}, use)));
   const help = h(
-    "dl.ae-keys",
+    "div.ae-help",
     { hidden: true },
-    KEYS.map(([keys, meaning]) => h("div", {}, h("dt", {}, keys), h("dd", {}, meaning))),
+    h("div.ae-row", {}, search, chosen),
+    h("dl.ae-keys", {}, keys),
   );
-  const aside = h("aside.ae-aside", {}, source.el, inputs.el);
-  const switcher = (label, el, title) => {
-    const flip = () => made.setAttribute("aria-pressed", !(el.hidden = !el.hidden));
-    const made = button(label, flip, { "aria-pressed": !el.hidden, title });
-    return made;
-  };
+  const aside = h("aside.ae-aside", { hidden: true }, source.el, inputs.el);
+  const icon = (sign, label, action) =>
+    button(sign, () => action(), { class: "ae-icon", title: label, "aria-label": label });
+  const asideButton = icon("{ }", "Source and inputs", showAside);
+  const helpButton = icon("?", "Search and keys", showHelp);
+  const fullButton = icon("⛶", "Fill the window", fill);
+  const toggleFull = fullWindow(root, signal);
+  // Until the user says otherwise, the source shows if the picture loses nothing by it.
+  const sizing = new ResizeObserver(() => setAside(root.offsetWidth >= WIDE));
+  sizing.observe(root);
+  signal.addEventListener("abort", () => sizing.disconnect());
+
+  function setAside(on) {
+    aside.hidden = !on;
+    asideButton.setAttribute("aria-pressed", on);
+  }
+
+  function showAside(on = aside.hidden) {
+    sizing.disconnect();
+    setAside(on);
+  }
+
+  function showHelp(on = help.hidden) {
+    help.hidden = !on;
+    helpButton.setAttribute("aria-pressed", on);
+    if (on) search.focus({ preventScroll: true });
+  }
+
+  function fill(on) {
+    fullButton.setAttribute("aria-pressed", toggleFull(on));
+  }
 
   function key(event) {
     const picked = event.key === "Enter" && event.target.closest("[data-subjects]");
     const tab = /^[1-9]$/.test(event.key) && [...views.keys()][event.key - 1];
     if (picked && !event.target.matches("button")) selection.pick(picked);
     else if (tab) app.show(tab);
-    else if (event.key === "/") search.focus();
+    else if (event.key === "/") showHelp(true);
+    else if (event.key === "s") showAside();
+    else if (event.key === "f") fill();
     else if (event.key === "Escape" && selection.chosen.length) app.select([]);
+    else if (event.key === "Escape" && root.popover) fill(false);
     else return current.mounted?.key?.(event);
     return true;
   }
@@ -165,14 +204,13 @@ export function openShell(host, signal) {
     // JupyterLab would take the rest for its own commands: `d d` deletes the cell.
     const leaves = event.key === "Escape" && !event.defaultPrevented;
     if (!runsCell && !leaves && (typing || !modified)) event.stopPropagation();
-    // A control that a key replaced must not take the keyboard away with it.
-    if (!event.target.isConnected || !event.target.checkVisibility()) root.focus();
   });
 
   root.addEventListener("click", (event) => {
     const el = event.target.closest("[data-subjects]");
     const control = event.target.closest("button, input, select, summary, .ae-opener");
     if (el && (!control || control.contains(el))) selection.pick(el);
+    if (!help.contains(event.target) && event.target !== helpButton) showHelp(false);
     if (!root.contains(document.activeElement)) root.focus({ preventScroll: true });
   });
 
@@ -183,14 +221,13 @@ export function openShell(host, signal) {
       "header.ae-top",
       {},
       h("div.ae-tabs", { role: "tablist" }, tabs),
-      chosen,
-      search,
-      switcher("Source", aside, "Show or hide the source and the inputs"),
-      switcher("Keys", help, "Show the keyboard's shortcuts"),
+      [...views.values()].map((view) => view.banner),
+      asideButton,
+      helpButton,
+      fullButton,
     ),
     help,
     problem,
-    [...views.values()].map((view) => view.banner),
     h(
       "div.ae-main",
       {},
@@ -199,6 +236,7 @@ export function openShell(host, signal) {
     ),
   );
 
+  keepFocus(root, signal);
   host.on("state", load);
   host.on("view", showView);
   signal.addEventListener("abort", () => current?.mounted?.hide?.());

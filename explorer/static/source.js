@@ -151,6 +151,5 @@ export function sourcePane(app) {
   text.addEventListener("keydown", (event) => walkLines(text, event));
   el.classList.add("ae-source-pane");
   body.append(text, edit.el);
-  const longest = () => Math.max(0, ...[...rows.values()].map((row) => row.text.length));
-  return { el, show, point, width: () => `${7.85 * longest() + 44}px` };
+  return { el, show, point };
 }

@@ -19,6 +19,8 @@ import numpy as np
 from ..session import Session
 
 Question = tuple[str, dict[str, Any]]  # a request's name, and its parameters
+# In `View.exported`: what follows is answered only while the page's time lasts.
+OPTIONAL: Question = ("optional", {})
 Options = Mapping[str, Any]  # how the explorer opens: "stage" and "mode"
 
 

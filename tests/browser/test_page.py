@@ -88,6 +88,7 @@ def test_fusion_says_why_not_and_groups_open_and_close(page_of):
     graph = side(page, "before")
     graph.locator(".ae-frame", has_text="layer()").locator(".ae-opener").click()
     expect(nodes(graph, ".ae-group")).to_contain_text("layer()")
+    page.keyboard.press("/")
     page.get_by_role("searchbox").fill("tanh")
     expect(nodes(graph, ".ae-lit")).to_have_count(1)
     expect(nodes(graph, ".ae-group")).to_have_class(LIT)

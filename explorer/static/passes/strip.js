@@ -5,9 +5,6 @@ import { button, h, note, put } from "../dom.js";
 function chip({ name, stage, idle, change, on }, choose) {
   const ran = stage !== undefined;
   const why = !ran ? (on ? "did not run" : "switched off") : idle && "did nothing";
-  const count = change
-    ? h("span.ae-change", {}, `${change > 0 ? "+" : "−"}${Math.abs(change)}`)
-    : null;
   return h(
     `button.ae-chip.${!ran ? "ae-off" : idle ? "ae-idle" : ""}`,
     {
@@ -23,7 +20,6 @@ function chip({ name, stage, idle, change, on }, choose) {
       onclick: () => choose(stage),
     },
     name,
-    count,
   );
 }
 
@@ -59,13 +55,9 @@ export function passStrip(app, choose) {
   let shown = null;
 
   function draw({ chips, movable, failure, no_gradient }) {
-    const toRun = { type: "button", title: "Open the Run view", onclick: () => app.show("run") };
-    const last = app.has("run") && h("button.ae-chip", toRun, "LLVM");
     put(
       row,
       chips.map((item) => chip(item, choose)),
-      last,
-      app.live && opener,
     );
     const focused = settings.contains(document.activeElement) && document.activeElement.ariaLabel;
     const own = chips.filter(({ position }) => position !== undefined);
@@ -90,5 +82,5 @@ export function passStrip(app, choose) {
     }
   }
 
-  return { el: h("div.ae-pipeline", {}, row, settings, notes), show };
+  return { el: row, opener, settings, notes, show };
 }

@@ -62,7 +62,9 @@ export function mount(el, app, banner) {
   put(banner, strip.el);
   put(
     el,
-    h("div.ae-row", {}, forms, app.live && grouping, functions, remark, verdict),
+    strip.settings,
+    strip.notes,
+    h("div.ae-row", {}, forms, app.live && [grouping, strip.opener], functions, remark, verdict),
     sides,
     steps.el,
     card,
