@@ -6,6 +6,7 @@ import base64
 import functools
 import html
 import json
+from pathlib import Path
 from typing import Any
 
 from compiler.errors import ArgumentError
@@ -54,6 +55,14 @@ def page(session: Session, options: Options) -> str:
         script=assets.script(),
         data=data.replace("<", "\\u003c"),  # so that no text can end the script element
     )
+
+
+def check_page_path(path: Path) -> None:
+    """A slip of the hand must not put a page in the place of a notebook or a program."""
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise ArgumentError(
+            f"the page would overwrite {path}", "Give it a name that ends in .html."
+        )
 
 
 def _public(answer: dict[str, Any]) -> str:

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import CommandError
+from .lab import copy_lessons, lessons_folder, open_lab, with_values_attached
 
 EXPORT_EXAMPLES = """examples:
   adjoint-explorer export model.py:loss -o loss.html
@@ -37,13 +38,13 @@ def _parser() -> argparse.ArgumentParser:
         "lab",
         help="copy the lessons to a folder and open them in JupyterLab",
         description="Copies the lessons that FOLDER lacks, and opens the tour in JupyterLab. It "
-        "never overwrites a file. Other options, such as --no-browser or --port=9000, go to "
-        "JupyterLab; put them after FOLDER.",
+        "never overwrites a file. Other options, such as --no-browser or --port 9000, go to "
+        "JupyterLab.",
         allow_abbrev=False,
     )
     lab.add_argument(
-        "folder", nargs="?", default="adjoint-lessons", type=Path, metavar="FOLDER",
-        help="where your copies live (default: %(default)s)",
+        "folder", nargs="?", type=Path, metavar="FOLDER",
+        help="where your copies live (default: here if they are here, or else adjoint-lessons)",
     )  # fmt: skip
     lab.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
 
@@ -81,7 +82,10 @@ def _version() -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
-    options, others = parser.parse_known_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["lab"]:
+        words = with_values_attached(words, own=("--copy-only", "--help", "-h"))
+    options, others = parser.parse_known_args(words)
     if others and (options.command != "lab" or options.copy_only):
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     try:
@@ -93,10 +97,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(parser: argparse.ArgumentParser, options: argparse.Namespace, others: list[str]) -> int:
     if options.command == "lab":
-        from .lab import copy_lessons, open_lab
-
-        print(copy_lessons(options.folder), flush=True)
-        return 0 if options.copy_only else open_lab(options.folder, others)
+        folder = lessons_folder(options.folder)
+        print(copy_lessons(folder), flush=True)
+        return 0 if options.copy_only else open_lab(folder, others)
     if options.command == "check":
         from .check import check_installation
 

@@ -21,9 +21,10 @@ from typing import Any
 
 import numpy as np
 
-from compiler import CompilerError, Tensor
+from compiler import CompilerError, Tensor, capture
 from compiler.ir.types import DTYPE_NAMES
 
+from ..export import check_page_path
 from ..widget import explore
 from .errors import CommandError
 
@@ -38,12 +39,15 @@ def export_page(
     if not file or not name.isidentifier():
         raise CommandError(f"{target!r} does not name a function. Write FILE.py:FUNCTION.")
     output = output or Path(f"{name}.html")
-    if output.resolve() == Path(file).resolve():
-        raise CommandError(f"the page would overwrite {file}. Give -o another name.")
     try:
+        check_page_path(output)
         given = dict(map(_read_flag, flags))
         fn = _load(Path(file), name)
-        explore(fn, *_arguments(fn, name, given), wrt=wrt).to_html(output)
+        args, keywords = _arguments(fn, name, given)
+        explored = (
+            capture(fn, *args, **keywords) if keywords else fn
+        )  # A module takes all in order.
+        explore(explored, *args, *keywords.values(), wrt=wrt).to_html(output)
     except CompilerError as error:
         raise CommandError(f"{type(error).__name__}: {error}") from None
     return output
@@ -55,6 +59,8 @@ def _load(path: Path, name: str) -> Callable[..., Any]:
     if path.suffix.lower() == ".ipynb":
         advice = "In a cell, `explore(f, x).to_html(path)` writes the same page."
         raise CommandError(f"{path} is a notebook, and not a Python file. {advice}")
+    if not _is_text(path):
+        raise CommandError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.")
     loader = SourceFileLoader(f"exported_{path.stem}", str(path.absolute()))  # whatever its suffix
     spec = importlib.util.spec_from_loader(loader.name, loader)
     assert spec is not None
@@ -76,6 +82,14 @@ def _load(path: Path, name: str) -> Callable[..., Any]:
     return fn
 
 
+def _is_text(path: Path) -> bool:
+    """As Python reads it: UTF-8, unless its first lines declare another encoding."""
+    try:
+        return "\0" not in importlib.util.decode_source(path.read_bytes())
+    except (SyntaxError, UnicodeError):
+        return False
+
+
 def _read_flag(flag: str) -> tuple[str, Any]:
     name, equals, text = (part.strip() for part in flag.partition("="))
     if not equals:
@@ -92,13 +106,17 @@ def _read_flag(flag: str) -> tuple[str, Any]:
         raise CommandError(f"cannot read --arg {flag}. {FORMS}") from None
 
 
-def _arguments(fn: Callable[..., Any], name: str, given: dict[str, Any]) -> list[Any]:
+def _arguments(
+    fn: Callable[..., Any], name: str, given: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The positional ones, and the keyword-only ones."""
     parameters = inspect.signature(fn).parameters.values()
-    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    names = [parameter.name for parameter in positional]
-    if unknown := [key for key in given if key not in names]:
-        raise CommandError(f"`{name}({', '.join(names)})` has no parameter `{unknown[0]}`")
-    return [given[p.name] if p.name in given else _declared(fn, p) for p in positional]
+    named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    if unknown := [key for key in given if key not in named]:
+        raise CommandError(f"`{name}({', '.join(named)})` has no parameter `{unknown[0]}`")
+    values = {key: given[key] if key in given else _declared(fn, p) for key, p in named.items()}
+    keywords = {key: values.pop(key) for key, p in named.items() if p.kind is p.KEYWORD_ONLY}
+    return list(values.values()), keywords
 
 
 def _declared(fn: Callable[..., Any], parameter: inspect.Parameter) -> Any:

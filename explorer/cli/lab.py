@@ -11,6 +11,7 @@ from pathlib import Path
 from .errors import CommandError
 
 TOUR = "00-tour.ipynb"
+FOLDER = Path("adjoint-lessons")
 
 
 def lessons() -> list[Path]:
@@ -20,6 +21,34 @@ def lessons() -> list[Path]:
         if (folder / TOUR).exists():
             return sorted(folder.glob("*.ipynb"))
     raise CommandError("this installation has no lessons. Install the package again.")
+
+
+def with_values_attached(words: Sequence[str], own: Sequence[str]) -> list[str]:
+    """`--port 9000` becomes `--port=9000`, so that no option's value is taken for the folder."""
+    joined: list[str] = []
+    for word in words:
+        last = joined[-1] if joined else ""
+        is_open = last.startswith("-") and "=" not in last and last not in (*own, "--")
+        if is_open and not word.startswith("-") and _takes_a_value(last):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _takes_a_value(option: str) -> bool:
+    from jupyterlab.labapp import LabApp
+
+    return option.lstrip("-") not in LabApp.flags
+
+
+def lessons_folder(given: Path | None) -> Path:
+    """Someone who is already among their lessons wants those, and no blank copy inside them."""
+    here = Path.cwd()
+    means_here = given is None or (given == Path(here.name) and not given.exists())
+    if means_here and any((here / lesson.name).exists() for lesson in lessons()):
+        return here
+    return given or FOLDER
 
 
 def copy_lessons(folder: Path) -> str:

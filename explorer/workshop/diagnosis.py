@@ -12,6 +12,13 @@ import numpy as np
 
 from .trials import Outcome, Trial, close, differences, is_same, numbers
 
+ERROR_HINTS = {
+    "truth value of an array": "An `if` takes one side for the whole array. To choose entry by "
+    "entry, use `np.where(condition, a, b)`.",
+    "is out of bounds for axis": "An index leaves its array. Work out the smallest and the largest "
+    "index that you read, on the example below.",
+}
+
 
 def resemblance(trials: Sequence[Trial], outcomes: Sequence[Outcome], tolerance: float) -> int:
     """How much the answer fails as a mistake with these outcomes does. 0 is not at all.
@@ -24,7 +31,7 @@ def resemblance(trials: Sequence[Trial], outcomes: Sequence[Outcome], tolerance:
     for trial, theirs in zip(trials, outcomes):
         ours = trial.difference
         if trial.outcome.error or theirs.error:
-            score += bool(trial.outcome.error) and _says(trial.outcome) == _says(theirs)
+            score += _fail_alike(trial.outcome, theirs)
             continue
         found = {one.place: one.got for one in differences(trial.wanted, theirs.value, tolerance)}
         if ours and ours.place in found and is_same(found[ours.place], ours.got, tolerance):
@@ -34,13 +41,20 @@ def resemblance(trials: Sequence[Trial], outcomes: Sequence[Outcome], tolerance:
     return score
 
 
-def _says(outcome: Outcome) -> tuple[type, str]:
-    """An error without the place where it happened."""
-    return type(outcome.error), str(outcome.error).split("\n")[0]
+def _fail_alike(ours: Outcome, theirs: Outcome) -> bool:
+    """The compiler raises subclasses of NumPy's errors, with NumPy's words."""
+    kinds = type(ours.error), type(theirs.error)
+    is_related = issubclass(kinds[0], kinds[1]) or issubclass(kinds[1], kinds[0])
+    return bool(ours.error and theirs.error) and is_related and ours.problem == theirs.problem
 
 
 def pattern(trials: Sequence[Trial], tolerance: float) -> str:
     """A hint for the mistakes that any exercise about gradients invites, or else ""."""
+    for words, hint in ERROR_HINTS.items():
+        if any(words in trial.outcome.problem for trial in trials):
+            return hint
+    if all(_is_swapped(trial, tolerance) for trial in trials):
+        return "Both results are right, but they are swapped. Return them in the inputs' order."
     found = [trial.difference for trial in trials if trial.difference]
     found = [one for one in found if one.place == found[0].place]
     if found and all(one.got is None for one in found):
@@ -61,6 +75,11 @@ def pattern(trials: Sequence[Trial], tolerance: float) -> str:
     if abs(factor + 1) < 1e-6:
         return "Only the sign is wrong."
     return f"Yours is always {factor:.4g} times what is wanted."
+
+
+def _is_swapped(trial: Trial, tolerance: float) -> bool:
+    is_pair = isinstance(trial.wanted, tuple) and len(trial.wanted) == 2
+    return is_pair and is_same(trial.wanted[::-1], trial.outcome.value, tolerance)
 
 
 def _sums_to(wanted: np.ndarray, got: np.ndarray, tolerance: float) -> bool:

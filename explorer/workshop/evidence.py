@@ -35,17 +35,18 @@ def _size(value: Any) -> int:
     return sum(map(_size, value)) if isinstance(value, (tuple, list)) else np.size(value)
 
 
-def as_text(trial: Trial) -> list[str]:
+def as_text(trial: Trial, advise: bool) -> list[str]:
     shown = [*trial.inputs.items(), *_results(trial)]
-    return [f"{name}: {_text(value)}" for name, value in shown] + _remarks(trial)
+    return [f"{name}: {_text(value)}" for name, value in shown] + _remarks(trial, advise)
 
 
-def as_html(trial: Trial, tolerance: float) -> str:
+def as_html(trial: Trial, tolerance: float, advise: bool) -> str:
     rows = ["".join(_figure(name, value) for name, value in trial.inputs.items())]
     if results := _results(trial):
         (yours, got), (theirs, wanted) = results
         rows.append(_figure(yours, got, _wrong(wanted, got, tolerance)) + _figure(theirs, wanted))
-    rows += [f'<pre style="margin:.4em 0">{html.escape(text)}</pre>' for text in _remarks(trial)]
+    remarks = map(html.escape, _remarks(trial, advise))
+    rows += [f'<pre style="margin:.4em 0">{text}</pre>' for text in remarks]
     return "".join(f"<div>{row}</div>" for row in rows if row)
 
 
@@ -79,24 +80,25 @@ def _name(place: Place) -> str:
     return "".join(f", result {key + 1}" if isinstance(key, int) else f", {key}" for key in place)
 
 
-def _remarks(trial: Trial) -> list[str]:
+def _remarks(trial: Trial, advise: bool) -> list[str]:
     remarks = []
     if error := trial.outcome.error:
-        remarks.append(f"{type(error).__name__}: {error}{_learners_line(error)}")
+        remarks.append(f"{type(error).__name__}: {_message(error, advise)}")
     if printed := trial.outcome.printed.rstrip():
         remarks.append(f"It printed:\n{printed[:2000]}")
     return remarks
 
 
-def _learners_line(error: Exception) -> str:
-    if isinstance(error, CompilerError):
-        return ""  # It quotes the line itself.
+def _message(error: Exception, advise: bool) -> str:
+    """The compiler's advice is for its users at large, so a lesson's own hint takes its place."""
+    if isinstance(error, CompilerError):  # It quotes the line itself.
+        return str(error if advise else CompilerError(error.problem, "", error.stack))
     lines = [
         traceback.FrameSummary(frame.f_code.co_filename, number, "").line
         for frame, number in traceback.walk_tb(error.__traceback__)
         if frame.f_globals.get("__name__") == "__main__"
     ]
-    return f"\n  at your line:  {lines[-1]}" if lines and lines[-1] else ""
+    return f"{error}\n  at your line:  {lines[-1]}" if lines and lines[-1] else str(error)
 
 
 def _wrong(wanted: Any, got: Any, tolerance: float) -> np.ndarray | None:

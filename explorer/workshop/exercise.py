@@ -18,7 +18,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -41,6 +41,7 @@ class Exercise:
     run          `run(answer, *inputs)` gives what is compared; by default, `answer(*inputs)`,
                  or a prediction itself
     mistakes     pairs of a wrong answer and the hint for any answer that behaves like it
+    diagnose     `diagnose(wanted, got)` gives a hint or None, for a whole family of mistakes
     hints        each is shown behind a click
     explanation  shown with the solution, and after a right answer
     trials       how many inputs to draw
@@ -53,6 +54,7 @@ class Exercise:
     inputs: Callable[[np.random.Generator], Iterable[Any]] | None = None
     run: Callable[..., Any] | None = None
     mistakes: Sequence[tuple[Any, str]] = ()
+    diagnose: Callable[[Any, Any], str | None] | None = None
     hints: Sequence[str] = ()
     explanation: str = ""
     trials: int = 24
@@ -67,6 +69,20 @@ class Exercise:
             raise TypeError("`mistakes` is a list of pairs: (a wrong answer, its hint)")
         if self.trials < 1:
             raise ValueError("`trials` must be at least 1")
+        if callable(self.solution):
+            self._check_mistakes()
+        _latest.setdefault(self.title, "unchecked")
+
+    def _check_mistakes(self) -> None:
+        """One that cannot be called as the solution is would never match, and nobody would know."""
+        parameters = _parameters(self.solution)
+        count = sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+        for place, (mistake, _) in enumerate(self.mistakes, 1):
+            if not callable(mistake) or (count and not _takes(mistake, count)):
+                raise TypeError(
+                    f"mistake {place} of {self.title!r} must be a function with the solution's "
+                    f"parameters: ({', '.join(p.name for p in parameters)})"
+                )
 
     def __repr__(self) -> str:
         return f"<Exercise: {self.title}>"
@@ -95,7 +111,20 @@ class Exercise:
         if self.inputs is None:
             return [()]
         # Seeded, so that a counterexample stays put while the learner works on it.
-        return [tuple(self.inputs(np.random.default_rng(seed))) for seed in range(self.trials)]
+        draws = [self.inputs(np.random.default_rng(seed)) for seed in range(self.trials)]
+        return list(map(self._arguments, draws))
+
+    def _arguments(self, drawn: Any) -> tuple[Any, ...]:
+        is_many = np.iterable(drawn) and not isinstance(drawn, (str, Mapping))
+        arguments = tuple(drawn) if is_many else ()
+        if not is_many or not _takes(self.run or self.solution, len(arguments) + bool(self.run)):
+            gave = f"{type(drawn).__name__}{f' of length {len(arguments)}' * is_many}"
+            raise ValueError(
+                f"`inputs` of {self.title!r} must return a tuple with one item for each parameter "
+                f"of the solution, but its result is of type {gave}. For a single argument, "
+                "write `inputs=lambda rng: (x,)`."
+            )
+        return arguments
 
     def _run(self, answer: Any, *inputs: Any) -> Any:
         if self.run:
@@ -113,10 +142,7 @@ class Exercise:
         return Trial(named, wanted.value, outcome, next(iter(found), None))
 
     def _input_names(self) -> Iterable[str]:
-        try:
-            names = list(inspect.signature(self.run or self.solution).parameters)
-        except (TypeError, ValueError):
-            names = []
+        names = [parameter.name for parameter in _parameters(self.run or self.solution)]
         spare = (f"argument {place}" for place in itertools.count(1))
         return itertools.chain(names[1:] if self.run else names, spare)
 
@@ -126,10 +152,34 @@ class Exercise:
             outcomes = [attempt(self._run, mistake, list(t.inputs.values())) for t in trials]
             if (score := resemblance(trials, outcomes, self.tolerance)) > best:
                 best, hint = score, its_hint
+        if self.diagnose and not hint:
+            found = (self.diagnose(t.wanted, t.outcome.value) for t in trials if t.difference)
+            hint = next(filter(None, found), "")
         # A pattern would give a prediction away.
         return hint or (pattern(trials, self.tolerance) if self.inputs else "")
 
 
+def _parameters(fn: Any) -> list[inspect.Parameter]:
+    """None, if it has no signature to read."""
+    try:
+        return list(inspect.signature(fn).parameters.values())
+    except (TypeError, ValueError):
+        return []
+
+
+def _takes(fn: Any, count: int) -> bool:
+    """Whether it can be called with so many arguments, as far as its signature tells."""
+    try:
+        signature = inspect.signature(fn)
+    except (TypeError, ValueError):
+        return True
+    try:
+        signature.bind(*range(count))
+    except TypeError:
+        return False
+    return True
+
+
 def summary() -> Summary:
-    """Lists the exercises that this notebook has checked, with the latest verdict of each."""
+    """Lists the exercises that this notebook has made or imported, with each one's last verdict."""
     return Summary(dict(_latest))

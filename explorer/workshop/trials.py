@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import io
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,10 @@ import numpy as np
 
 Place = tuple[Any, ...]  # the keys that lead to one part of a result
 ROUND_OFF = 1e-12  # Differences below this never count, so that 1e-17 is as good as 0.
+# How errors name the value `...` and its type. NumPy's advice on indices only mentions the word.
+BLANK = re.compile(
+    r"'ellipsis'|\b(type|not|got|an?) ellipsis\b(?! \()|ellipsis object|\bEllipsis\b"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +38,12 @@ class Outcome:
         """Whether the answer ran into a `...` that is still to be filled in."""
         if self.error is None:
             return holds_blank(self.value)
-        return isinstance(self.error, NotImplementedError) or "ellipsis" in str(self.error).lower()
+        return isinstance(self.error, NotImplementedError) or bool(BLANK.search(self.problem))
+
+    @property
+    def problem(self) -> str:
+        """The error's message, without the place where it happened."""
+        return str(self.error or "").split("\n")[0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,10 +25,11 @@ from .trials import Trial
 if TYPE_CHECKING:
     from .exercise import Exercise
 
-Status = Literal["open", "right", "wrong"]
+Status = Literal["unchecked", "open", "right", "wrong"]
 
 # Each colour can be read on white and on near black.
 LOOKS = {
+    "unchecked": ("○ Not run", "#7d8590"),
     "open": ("○ Open", "#7d8590"),
     "right": ("✓ Right", "#009270"),
     "wrong": ("✗ Not yet", "#d5501e"),
@@ -66,7 +67,7 @@ class Verdict:
     def __repr__(self) -> str:
         lines = [f"{LOOKS[self.status][0]}: {self.exercise.title}", *self._sentences()]
         if trial := self._counterexample():
-            lines += evidence.as_text(trial)
+            lines += evidence.as_text(trial, advise=not self.hint)
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -75,7 +76,7 @@ class Verdict:
         parts = [f'<div style="font-size:1.15em">{title}</div>']
         parts += map(_paragraph, self._sentences())
         if trial := self._counterexample():
-            parts.append(evidence.as_html(trial, exercise.tolerance))
+            parts.append(evidence.as_html(trial, exercise.tolerance, advise=not self.hint))
         parts.append(evidence.curves(self.trials))
         solution = f"<pre>{html.escape(_source(exercise.solution))}</pre>"
         if not self:

@@ -1,9 +1,11 @@
 """The command `adjoint-explorer`. tests/packaging runs it from an installed copy."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
+from explorer import cli
 from explorer.cli import check, main
 
 MODEL = """
@@ -51,6 +53,49 @@ def test_lab_adds_what_is_missing_and_overwrites_nothing(command, tmp_path):
     status, said = command("lab", "class/mine", "--copy-only")
     assert status == 0 and "Kept 9" in said
     assert mine.read_text() == "my work" and lost.exists()
+
+
+@pytest.mark.parametrize(
+    "args, folder, passed",
+    [
+        (["--port", "9000"], "adjoint-lessons", ["--port=9000"]),
+        (["--no-browser", "mine", "--ip", "localhost"], "mine", ["--no-browser", "--ip=localhost"]),
+        (["--port=9000", "mine"], "mine", ["--port=9000"]),
+    ],
+)
+def test_lab_tells_an_options_value_from_the_folder(command, monkeypatch, args, folder, passed):
+    opened = []
+    monkeypatch.setattr(cli, "open_lab", lambda *args: opened.append(args))
+    command("lab", *args)
+    assert opened == [(Path(folder), passed)]
+
+
+@pytest.mark.parametrize("args", [[], ["adjoint-lessons"]])
+def test_lab_among_the_lessons_opens_those(command, monkeypatch, args):
+    command("lab", "--copy-only")
+    monkeypatch.chdir("adjoint-lessons")
+    assert "Kept" in command("lab", *args, "--copy-only")[1]
+    assert not Path("adjoint-lessons").exists()
+
+
+def test_export_leaves_a_notebook_alone(command):
+    Path("lesson.ipynb").write_text("my work")
+    status, said = command("export", "model.py:annotated", "-o", "lesson.ipynb")
+    assert status == 1 and "overwrite" in said and Path("lesson.ipynb").read_text() == "my work"
+
+
+def test_export_gives_keyword_only_parameters(command):
+    Path("model.py").write_text("def f(x, *, gain, power=2):\n    return (gain * x**power).sum()")
+    flags = ["--arg", "x=f64[3]", "--arg", "gain=f64[3]", "--wrt", "gain"]
+    assert command("export", "model.py:f", *flags)[0] == 0
+    assert "gain_adjoint" in Path("f.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_export_names_the_encoding_as_the_cause(command, encoding):
+    Path("model.py").write_text(MODEL + "# café", encoding=encoding)
+    status, said = command("export", "model.py:annotated")
+    assert status == 1 and "not UTF-8" in said
 
 
 def test_lab_refuses_a_file(command):

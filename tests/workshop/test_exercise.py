@@ -142,3 +142,39 @@ def test_an_instructors_own_mistakes_are_raised():
         Exercise("No hint", 1, mistakes=[2])
     with pytest.raises(ValueError, match="solution"):
         Exercise("Broken", product_rule, inputs=lambda rng: [1]).check(product_rule)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda g, a, b: g[0.5],
+        lambda g, a, b: g[..., ...],
+        lambda g, a, b: np.einsum("i->i", g),
+    ],
+    ids=["a float index", "two ellipses", "einsum"],
+)
+def test_an_error_that_only_mentions_an_ellipsis_is_shown(answer):
+    verdict = PRODUCT.check(answer)
+    assert verdict.status == "wrong" and "Error: " in repr(verdict)
+
+
+def test_the_summary_counts_what_has_not_been_run():
+    Exercise("Never checked", 1)
+    assert "○ Not run: Never checked" in repr(summary())
+
+
+def test_swapped_results_and_an_if_on_an_array_are_recognised():
+    assert "swapped" in PRODUCT.check(lambda g, a, b: (a.T @ g, g @ b.T)).hint
+    assert "np.where" in PRODUCT.check(lambda g, a, b: g if a > 0 else b).hint
+
+
+@pytest.mark.parametrize("draw", [lambda rng: 1.0, lambda rng: np.ones(3), lambda rng: {"x": 1}])
+def test_inputs_that_are_no_tuple_of_arguments_are_named(draw):
+    with pytest.raises(ValueError, match="must return a tuple"):
+        Exercise("Twice", lambda x: 2 * x, inputs=draw).check(lambda x: x)
+
+
+@pytest.mark.parametrize("mistake", [lambda g: g, 3.0])
+def test_a_mistake_that_could_never_match_is_refused(mistake):
+    with pytest.raises(TypeError, match=r"mistake 1 .* \(g, a, b\)"):
+        Exercise("A product", product_rule, inputs=square_inputs, mistakes=[(mistake, "no")])

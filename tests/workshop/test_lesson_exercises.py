@@ -3,8 +3,10 @@
 import importlib
 import pkgutil
 
+import numpy as np
 import pytest
 
+import compiler as C
 from explorer.workshop import Exercise, lessons
 
 EXERCISES = {
@@ -43,3 +45,32 @@ def test_an_open_exercise_offers_hints_and_the_solution(exercise):
 def test_nonsense_is_wrong_and_raises_nothing(exercise, answer):
     verdict = exercise.check(answer)
     assert verdict.status == "wrong" and "Not yet" in verdict._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "name, answer, words",
+    [
+        ("trouble.root", lambda x: np.sqrt(np.maximum(x, 1e-12)), "tiny number"),
+        ("trouble.root", lambda x: np.sqrt(np.maximum(x, 0) + 1e-8), "tiny number"),
+        ("trouble.root", lambda x: np.sqrt(x) if x > 0 else 0.0, "entry by entry"),
+        ("trouble.vanishing", 1e-3, "smaller still"),
+        ("tensors.matmul", lambda g, a, b: (a.T @ g, g @ b.T), "swapped"),
+    ],
+)
+def test_what_learners_write_is_diagnosed(name, answer, words):
+    assert words in EXERCISES[name].check(answer).hint
+
+
+@pytest.mark.parametrize("answer", [1e-6, 3e-7, -7])
+def test_a_size_is_as_good_as_its_power_of_ten(answer):
+    assert EXERCISES["trouble.vanishing"].check(answer)
+
+
+@pytest.mark.parametrize("step, words", [(1, "runs past the end"), (-1, "leaves its array")])
+def test_a_stray_index_gets_the_lessons_advice_and_not_the_compilers(step, words):
+    @C.kernel
+    def slide(x, w):
+        return C.compute(x.shape, lambda i: C.reduce_sum(len(w), lambda k: x[i + step * k] * w[k]))
+
+    said = repr(EXERCISES["kernels.window"].check(slide))
+    assert words in said and "x[i + step * k]" in said and "if_then_else" not in said

@@ -156,6 +156,10 @@ matmul = Exercise(
         (lambda g, a, b: (b.T @ g, g @ a.T), _ORDER),
         (lambda g, a, b: (b @ g, g @ a), _ORDER),
         (
+            lambda g, a, b: (g @ a.T, b.T @ g),
+            "`a` and `b` are swapped. The slope for `a` is the other factor, `b`, as for `a * b`.",
+        ),
+        (
             lambda g, a, b: (b @ g.T, g.T @ a),
             "You have the transpose of what is wanted. An adjoint has the shape of its value.",
         ),

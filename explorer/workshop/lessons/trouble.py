@@ -36,12 +36,27 @@ def _value_and_gradient(fn, x):
     return {"value": value, "gradient": C.evaluate(module, x)[1][0]}
 
 
+def _tiny_floor(wanted, got):
+    off = np.asarray(got["value"], float) - wanted["value"] if _fits(wanted, got) else np.nan
+    if np.all(np.abs(off) < 0.2) and np.any(off > 0) and np.isfinite(got["gradient"]).all():
+        return (
+            "A tiny number under the root keeps the gradient finite, but it changes the value: "
+            "its root is not 0. Choose what comes out with an outer `np.where`."
+        )
+    return None
+
+
+def _fits(wanted, got):
+    return np.shape(got["value"]) == wanted["value"].shape
+
+
 root = Exercise(
     "Stop the leak",
     safe_root,
     inputs=lambda rng: [rng.permutation([*array(rng, 2), 0.0])],
     run=_value_and_gradient,
     trials=10,
+    diagnose=_tiny_floor,
     mistakes=[
         (
             lambda x: np.where(x > 0, np.sqrt(x), 0.0),
@@ -83,11 +98,24 @@ kink = Exercise(
     explanation="Half for `relu`, and two halves for `identity`.",
 )
 
+
+def _judged_power(answer):
+    """The size itself, such as 1e-6, is as good as its power of ten."""
+    power = np.floor(np.log10(answer) + 1e-9) if 0 < answer < 1 else answer
+    if -7 <= power <= -6:
+        return "right"
+    return "too small" if power < -7 else "too large" if power <= 0 else "positive"
+
+
 vanishing = Exercise(
     "Predict how small the gradient gets",
     -6,
-    run=lambda exponent: exponent in (-6, -7),
-    mistakes=[(0, "The ten slopes multiply. What is 0.25 to the power of 10, roughly?")],
+    run=_judged_power,
+    mistakes=[
+        (-2, "It is smaller still. The ten slopes multiply: what is 0.25 to the power of 10?"),
+        (-12, "Not so small. Each of the ten slopes is a little under 0.25, and they multiply."),
+        (6, "The gradient is less than 1, so its power of ten is negative."),
+    ],
     hints=["`0.25 ** 5` is about one thousandth."],
     explanation="Ten factors of at most 0.25 make less than one millionth.",
 )
