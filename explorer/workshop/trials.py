@@ -19,10 +19,8 @@ import numpy as np
 
 Place = tuple[Any, ...]  # the keys that lead to one part of a result
 ROUND_OFF = 1e-12  # Differences below this never count, so that 1e-17 is as good as 0.
-# How errors name the value `...` and its type. NumPy's advice on indices only mentions the word.
-BLANK = re.compile(
-    r"'ellipsis'|\b(type|not|got|an?) ellipsis\b(?! \()|ellipsis object|\bEllipsis\b"
-)
+# An error that names the value `...` or its type, unlike NumPy's advice on indices and on einsum.
+BLANK = re.compile(r"(?<!'\.\.\.' )(?<!part of an )\bellipsis\b(?! \()", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
