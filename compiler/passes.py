@@ -86,10 +86,11 @@ class Gradient(Pass):
     """Reverse mode: adds `<entry>_adjoint`, which returns `(value, (gradients...))`.
 
     The result must be a scalar, unless `seeded` adds a last parameter for its cotangent.
+    With `masked=False`, a discarded entry's zero meets its derivative, and may make a NaN.
     """
 
-    def __init__(self, wrt: Any = None, seeded: bool = False) -> None:
-        self.wrt, self.seeded = wrt, seeded
+    def __init__(self, wrt: Any = None, seeded: bool = False, masked: bool = True) -> None:
+        self.wrt, self.seeded, self.masked = wrt, seeded, masked
 
     def run(self, module: Module) -> Module:
         return adjoint_module(module, self.wrt, self.seeded)
