@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -69,6 +69,9 @@ Stack = tuple[Location, ...]  # the outermost call first
 
 class CompilerError(Exception):
     """Base of all the errors of this package."""
+
+    captured: Any = None  # from `capture`: a Module of what came before the error
+    operands: tuple[Any, ...] = ()  # the atoms that the failing operation was given
 
     def __init__(self, problem: str, advice: str = "", stack: Stack = ()) -> None:
         super().__init__(problem, advice, stack)

@@ -18,7 +18,7 @@ from ..ir.arguments import bind_arguments, type_of_argument
 from ..ir.builder import Builder
 from ..ir.module import Interface, Module, interface_of
 from ..ir.names import settle_names
-from ..ir.nodes import Block, Function, Var
+from ..ir.nodes import Binding, Block, Function, Var, static
 from ..ir.signatures import all_sizes, plan_symbols
 from ..ir.structured import call
 from ..ir.trees import tree_leaves, tree_map
@@ -101,6 +101,9 @@ def capture_typed(
             except CompilerError as error:
                 if state.wanted_hints <= hints:
                     state.show(*vars(error).pop("printed", ()))
+                    emitted = vars(error).pop("emitted", [])
+                    if guards.history is None:
+                        error.captured = _so_far(signature.name, params, emitted, builder)
                     raise
         hints |= state.wanted_hints
         guards.forget_imports()
@@ -112,6 +115,15 @@ def capture_typed(
     defaults = {p.name: copy_arrays(p.default) for p in parameters if p.default is not EMPTY}
     interface = interface_of(main, tuple(p.name for p in parameters), defaults)
     return Module({f.name: settle_names(f) for f in kept}, main.name, interface)
+
+
+def _so_far(name: str, params: tuple[Var, ...], emitted: list[Binding], builder: Builder) -> Module:
+    """The program up to an error. The variables of the loops that were open become parameters."""
+    bindings = tuple({binding.id: binding for binding in emitted}.values())
+    free = (leaf for leaf in Block(params, bindings, ()).reads if isinstance(leaf, Var))
+    main = settle_names(Function(name, Block((*params, *free), bindings, (static(None),))))
+    finished = {n: settle_names(f) for n, f in builder.functions.items() if f.body.results}
+    return Module(finished | {name: main}, name, interface_of(main))
 
 
 def _without_objects(type_: Type) -> Type:

@@ -17,6 +17,7 @@ import numpy as np
 from .. import ops
 from ..errors import CompilerError, UnsupportedError
 from ..ir.op import value
+from ..ir.trees import tree_leaves
 from ..ir.types import DTYPE_NAMES
 from ..ir.value import ATTRIBUTES, FUNCTIONS, METHODS, Value, name_of, run_composite, unsupported
 from . import arrays, calls, known, traps, views, writes
@@ -112,9 +113,11 @@ def stage(operation: Any, staged: Any, args: Sequence[Any], kwargs: Mapping[str,
     args, kwargs = arrays.map_staged(operand, (args, kwargs))
     try:
         return run_composite(name, staged, *args, **kwargs)
+    except CompilerError as error:
+        given = (x.atom for x in tree_leaves((args, kwargs)) if isinstance(x, Value))
+        error.operands = error.operands or tuple(given)
+        raise
     except TypeError as error:
-        if isinstance(error, CompilerError):
-            raise
         detail = str(error).rpartition("() ")[2]
         raise UnsupportedError(f"{name} cannot be called like this: {detail}") from None
 

@@ -212,6 +212,7 @@ class State:
             yield region
         except Exception as error:  # what was printed on the way may explain it
             vars(error)["printed"] = region.printed + vars(error).get("printed", [])
+            vars(error)["emitted"] = region.bindings + vars(error).get("emitted", [])
             raise
         finally:
             self.regions.pop()

@@ -211,7 +211,8 @@ def write(operation: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]
     options: dict[str, Any] = {}
     if isinstance(operation, np.ufunc):
         options = {key: kwargs.pop(key) for key in ("where", "casting") if key in kwargs}
-    result = operations.apply(operation, args[:position], kwargs)
+    operands = [_where_computed(x, options.get("where", True)) for x in args[:position]]
+    result = operations.apply(operation, operands, kwargs)
     results = list(result) if len(outs) > 1 else [result]
     for target, item in zip(outs, results, strict=True):
         if not isinstance(target, arrays.Array | None):
@@ -223,6 +224,13 @@ def write(operation: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]
             _store_result(target, item, **options)
     stored = tuple(item if target is None else target for target, item in zip(outs, results))
     return stored if len(outs) > 1 else stored[0]
+
+
+def _where_computed(x: Any, where: Any) -> Any:
+    """NumPy never computes the entries that `where=` leaves out, so they get a harmless 1."""
+    if where is True or not isinstance(x, arrays.Staged) or value(x).type.weak:
+        return x
+    return operations.apply(np.where, (where, x, x.dtype.type(1)))
 
 
 def _at(ufunc: np.ufunc, x: Any, key: Any, *others: Any) -> None:

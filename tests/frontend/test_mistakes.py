@@ -370,3 +370,25 @@ def test_a_result_that_cannot_be_returned_is_quoted():
 def test_a_percent_format_shows_the_type(capsys):
     C.capture(lambda x: print("%5.2f%% of %d" % (x.sum(), len(x))), X)  # noqa: UP031
     assert capsys.readouterr().out.startswith("<f64[()]>% of 5 ")
+
+
+def test_an_error_holds_the_program_up_to_it():
+    def f(x, w):
+        h = np.tanh(x)
+        for i in range(100):
+            scaled = h * i
+            h = scaled @ w
+        return h
+
+    def g(x, w):
+        for row in np.tanh(x):
+            np.sin(row) @ w
+
+    with pytest.raises(C.CompilerError) as caught:
+        C.capture(f, np.ones((2, 3)), np.ones((4, 4)))
+    assert "scaled = h * 0" in str(caught.value.captured)
+    assert [x.name for x in caught.value.operands] == ["scaled", "w"]
+    with pytest.raises(C.CompilerError) as caught:
+        C.capture(g, C.f64["n", 3], np.ones((4, 4)))
+    assert [p.name for p in caught.value.captured.main.params] == ["x", "w", "i"]
+    assert "np.sin(row)" in str(caught.value.captured)

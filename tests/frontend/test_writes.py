@@ -348,3 +348,12 @@ def test_an_empty_array_brings_no_stray_memory_into_the_module():
         return y + np.empty_like(y)
 
     assert C.evaluate(C.capture(f, 1.0), 1.0).tolist() == [1] + [0] * 49
+
+
+def test_what_where_leaves_out_is_never_computed():
+    def f(x):
+        return np.sum(np.sqrt(x, where=x > 0, out=np.zeros(2)))
+
+    assert C.grad(f)(np.array([4.0, -1.0])).tolist() == [0.25, 0]
+    power = C.jit(lambda k: np.power(2, k, where=k > 0, out=np.zeros(2, int)))
+    assert power(np.array([3, -1])).tolist() == [8, 0]
