@@ -8,6 +8,7 @@ const KINDS = {
   seed: "Seed",
   rule: "Local rule",
   unbroadcast: "Undo a broadcast",
+  mask: "Mask",
   cast: "Cast",
   accumulate: "Accumulate",
   zero: "Zero",

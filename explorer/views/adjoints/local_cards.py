@@ -135,6 +135,12 @@ def adjust(sweep: Sweep, move: Move) -> Card:
     return card
 
 
+def mask(sweep: Sweep, move: Move) -> Card:
+    assert move.rewrite is not None
+    tiles: list[Tile] = [("after the mask", move.outcome, "derivative")]
+    return Card("mask", "Discarded entries pass nothing on", move.rewrite.identity, tiles)
+
+
 def zero(sweep: Sweep, move: Move) -> Card:
     assert move.target is not None
     name = f"`{move.target.name}`"

@@ -31,6 +31,7 @@ CARDS = {
     "seed": local_cards.seed,
     "rule": local_cards.rule,
     **dict.fromkeys(FOLLOWERS, local_cards.adjust),
+    "mask": local_cards.mask,
     "zero": local_cards.zero,
     "guard": local_cards.unused,
     "done": local_cards.done,

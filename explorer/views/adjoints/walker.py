@@ -27,7 +27,7 @@ from .frames import Frame
 from .sweep import Sweep, carried
 
 Slot = tuple[Frame, Var]  # a variable, in the frame that defines it
-FOLLOWERS = ("unbroadcast", "cast", "accumulate")
+FOLLOWERS = ("mask", "unbroadcast", "cast", "accumulate")
 
 
 @dataclass(eq=False)
