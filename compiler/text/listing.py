@@ -11,14 +11,13 @@ Before `Legalize` the text runs under NumPy and `parse` reads it back. The entry
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..ir.module import Module
-from ..ir.names import carried_pairs, identifier, is_index, variables
+from ..ir.names import carried_pairs, is_index, variables
 from ..ir.nodes import Atom, Binding, Block, Function, type_of
 from ..ir.polynomials import Size, Symbol, leaves_of, show_size, size_of
 from ..ir.signatures import all_sizes, plan_symbols
@@ -26,6 +25,7 @@ from ..ir.sizes import floordiv
 from ..ir.structured import call, make_tuple, show_field
 from ..ir.trees import TUPLE
 from ..ir.types import Tensor, TupleType, Type
+from .naming import index_names
 from .printer import Listing, Printer
 from .spelling import Globals
 
@@ -67,26 +67,9 @@ class FunctionPrinter(Printer):
         for var in sorted(own, key=lambda var: not var.name or var.name in self.namer.taken):
             self.names[var] = self.namer.fresh(var.name)
         self.names.update((param, self.names[result]) for param, result in shared.items())
-        indices: set[str] = set()
-        self._name_indices(function.body, set(), indices)
-        self.namer.taken.update(indices)
-
-    def _name_indices(self, block: Block, around: set[str], used: set[str]) -> None:
-        for var in filter(is_index, block.defined()):
-            wish = identifier(var.name or "i")
-            others = itertools.chain(
-                "ijklpqrs" * (len(wish) == 1), (f"{wish}_{k}" for k in itertools.count(1))
-            )
-            free = (
-                x
-                for x in itertools.chain([wish], others)
-                if x not in around and x not in self.namer.taken
-            )
-            self.names[var] = next(free)
-            around = around | {self.names[var]}
-        used.update(around)
-        for inner in (inner for binding in block.bindings for inner in binding.blocks):
-            self._name_indices(inner, around, used)
+        indices = index_names(function.body, self.namer.taken)
+        self.names.update(indices.items())
+        self.namer.taken.update(indices.values())
 
     def _find_symbols(self, function: Function) -> None:
         """Reads from the arguments' shapes each symbol that the body writes."""

@@ -19,7 +19,7 @@ from ..ir.nodes import Atom, Binding, Block, Const, Var, type_of
 from ..ir.polynomials import Poly, Size, Symbol, is_tight, leaves_of, show_size
 from ..ir.structured import call, for_loop, if_, unpack, while_loop
 from ..ir.types import StaticType
-from .spelling import Globals, Speller
+from .spelling import Globals, Operand, Speller
 
 _NAME = re.compile(r"(?<![\w.'\"])\w+(?![\w(])")
 
@@ -33,13 +33,6 @@ class Listing:
     lines: dict[tuple[str, int], tuple[int, int]] = field(default_factory=dict)  # first and last
     spans: dict[tuple[str, Var], tuple[int, int, int]] = field(default_factory=dict)
     names: dict[tuple[str, Var], str] = field(default_factory=dict)
-
-
-class Operand(str):
-    """An operand's text. `tight` is safe beside any operator."""
-
-    tight: str
-    is_literal: bool
 
 
 class Printer(Speller):
@@ -72,11 +65,8 @@ class Printer(Speller):
             text = self.static(atom.value)
         else:
             text = self(atom.value)
-        operand = Operand(text)
         loose = text.startswith("-") or (isinstance(atom, Poly) and not is_tight(atom))
-        operand.tight = f"({text})" if loose else text
-        operand.is_literal = isinstance(atom, Const)
-        return operand
+        return Operand(text, isinstance(atom, Const), loose)
 
     def line(self, text: str) -> None:
         text = "    " * self.depth + text

@@ -35,6 +35,18 @@ def _helper_names(functions: tuple[str, ...]) -> tuple[dict[str, str], frozenset
     return {name: namer.fresh(name) for name in printed.__all__}, frozenset(namer.taken)
 
 
+class Operand(str):
+    """An operand's text. `tight` is safe beside any operator."""
+
+    tight: str
+    is_literal: bool
+
+    def __new__(cls, text: str, is_literal: bool = False, is_loose: bool = False) -> Operand:
+        made = super().__new__(cls, text)
+        made.tight, made.is_literal = f"({text})" if is_loose else text, is_literal
+        return made
+
+
 class Globals:
     """The names that a module's text takes from outside its functions."""
 
