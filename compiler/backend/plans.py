@@ -9,10 +9,12 @@ A step is a binding outside the kernels. An array that a loop reads stays until 
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from compiler.backend.native import Native
 from compiler.ir.arguments import bind_arguments
+from compiler.ir.module import Module
 from compiler.ir.nodes import Atom, Binding, Function, Var
 from compiler.ir.polynomials import Size
 from compiler.ir.sizes import substitute_size
@@ -50,8 +52,15 @@ _KINDS = {"result": "result", "return": "result", "tape": "tape"}
 
 def memory_plan(native: Native, /, *args: Any, **kwargs: Any) -> Plan:
     """The plan for these arguments. It runs the call, to measure the workspace and the tape."""
-    module = native.module
-    _, sizes = bind_arguments(module.interface, args, kwargs)
+    _, sizes = bind_arguments(native.module.interface, args, kwargs)
+    workspace = native.measure(args, kwargs)
+    return Plan(*timeline(native.module, sizes), workspace.used_bytes, workspace.tape_bytes)
+
+
+def timeline(
+    module: Module, sizes: Mapping[Any, Size]
+) -> tuple[list[Buffer], list[tuple[str, int]]]:
+    """The buffers and the steps, for these sizes of the entry's symbols. It runs nothing."""
     buffers: list[Buffer] = []
     steps: list[tuple[str, int]] = []
     for name, function in module.functions.items():
@@ -63,8 +72,7 @@ def memory_plan(native: Native, /, *args: Any, **kwargs: Any) -> Plan:
                 Buffer(str(home), _KINDS.get(home.kind, "workspace"), name, size, tenants)
             )
         steps += [(name, binding.id) for binding in outside_kernels(function.body)]
-    workspace = native.measure(args, kwargs)
-    return Plan(buffers, steps, workspace.used_bytes, workspace.tape_bytes)
+    return buffers, steps
 
 
 def _tenants(function: Function, sizes: dict[Any, Size], start: int) -> dict[Home, list[Tenant]]:

@@ -15,12 +15,21 @@ from collections.abc import Callable, Iterable
 from .. import ops
 from ..ir.names import variables
 from ..ir.nodes import Binding, Block, Var, index_var, leaves_in
-from ..ir.polynomials import Size, size_of
+from ..ir.polynomials import Size, leaves_of, show_size, size_of
 from ..ir.sizes import at_most, product
 from ..ir.substitute import Substitution
 from ..ir.types import Tensor
 from ..kernels.ops import COMPUTE, LOAD
-from .access import flat_offset, is_harmless, offset_of, split_offset, stride_of, typical, walk
+from .access import (
+    TYPICAL_SIZE,
+    flat_offset,
+    is_harmless,
+    offset_of,
+    split_offset,
+    stride_of,
+    typical,
+    walk,
+)
 from .loops import PRODUCT, Axis, empty, with_body
 from .nests import Place, compute_loops, load
 
@@ -116,10 +125,13 @@ def _product(
     depth = _take_longest(inner, inner)
     m, n, k = (typical(axis.size) for axis in (rows, columns, depth))
     k *= typical(product(axis.size for axis in inner))
+    terms = product(axis.size for axis in (depth, *inner))
     if m * n * k < MIN_WORK:
-        return f"{m} × {k} × {n} is too small to repay a call of the library"
+        sizes = rows.size, terms, columns.size
+        shown, guess = " × ".join(map(show_size, sizes)), _guess(*sizes)
+        return f"{shown} is too small to repay a call of the library{guess}"
     if k < MIN_DEPTH and (columns.b == 1 or m < 4):
-        return f"sums of {k} terms are quicker in registers"
+        return f"sums of {show_size(terms)} terms are quicker in registers{_guess(terms)}"
 
     reads = [each.operands[0] for each in walk(kernel) if each.op is LOAD]
     if m == 1 and reads.count(arrays[1]) > 1 and len(reads) > 2:
@@ -132,6 +144,12 @@ def _product(
     call = Binding((), PRODUCT, (*arrays, array), attrs, (plain,), total.origin)
     read = dataclasses.replace(load(array, position, total.origin), results=total.results)
     return [empty(array, total.origin), call, read]
+
+
+def _guess(*sizes: Size) -> str:
+    """The assumption behind a reason, if it rests on sizes that only a call will tell."""
+    names = dict.fromkeys(show_size(size_of(leaf)) for size in sizes for leaf in leaves_of(size))
+    return f", guessing that {' = '.join(names)} = {TYPICAL_SIZE}" if names else ""
 
 
 def _merged(axes: Iterable[Axis]) -> list[Axis]:

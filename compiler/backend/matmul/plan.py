@@ -66,9 +66,7 @@ def entry(element: Type, target: Target) -> str:
     outer_sums = _read_axes(f, job)
     with f.when(job["rows"].eq(0) | job["cols"].eq(0) | job["batches"].eq(0)):
         f.ret(0)
-    _orient(f, job, square_side(element, target))
-    step_cycles = _choose_tile(f, job, element, target)
-    depth = _choose_packing(job, element)
+    step_cycles, depth = decide(f, job, element, target)
 
     terms = job["depth"] * job["segments"] * outer_sums
     loads = (job["rows"] + job["cols"]) * element.bits // 128  # 16 bytes a cycle, from afar
@@ -85,6 +83,12 @@ def entry(element: Type, target: Target) -> str:
     tasks = _cut_tasks(f, job, threads, cycles, element, target)
     f.ret(_run(f, job, threads, tasks, element))
     return f.text()
+
+
+def decide(f: Function, job: Record, element: Type, target: Target) -> tuple[Value, Value]:
+    """Choose the orientation, tile and packing. Returns the cycles for one k, and step depth."""
+    _orient(f, job, square_side(element, target))
+    return _choose_tile(f, job, element, target), _choose_packing(job, element)
 
 
 def _read_axes(f: Function, job: Record) -> Value:
