@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import base64
-import functools
+import contextlib
 import html
+import itertools
 import json
+import time
+import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +18,8 @@ from compiler.errors import ArgumentError
 from . import assets
 from .graph import standalone
 from .session import Session
-from .views import VIEWS, answers, attempt, state
-from .views.view import Options
+from .views import VIEWS, answer, attempt, state
+from .views.view import OPTIONAL, Options, Question, key_of
 
 PAGE = """<!doctype html>
 <html lang="en">
@@ -25,36 +29,83 @@ PAGE = """<!doctype html>
 <link rel="icon" href="data:,">
 <style>{styles}</style>
 <body class="ae-page">
-<script type="application/json" id="ae-data">{data}</script>
+<noscript><p>This explorer needs JavaScript. It shows {title} at the stages {stages}.</p></noscript>
+<script type="application/json" id="ae-opening">{opening}</script>
+<script type="text/plain" id="ae-answers">{answers}</script>
 <script type="module">
 {script}
-modules["main.js"].openPage(JSON.parse(document.getElementById("ae-data").textContent));
+const text = (id) => document.getElementById(id).textContent;
+modules["main.js"].openPage(JSON.parse(text("ae-opening")), text("ae-answers"));
 </script>
 </body>
 </html>
 """
+# What a view marks as optional is added until the page has taken either of these.
+SECONDS = 5  # of processor time
+BYTES = 1_500_000  # of compressed answers
 
 DARK = """@media (prefers-color-scheme: dark) {
   .ae-file { --jp-layout-color0: #111; --jp-content-font-color0: #fff; }
 }"""
 
 
+class _Archive:
+    """Answers by their keys, as compressed lines of JSON, which `unpack` in host.js reads.
+
+    Many answers are the same, such as the pictures on both sides of a pass that did nothing. A
+    repeat holds only the first one's key.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.keys: set[str] = set()
+        self.first_keys: dict[str, str] = {}
+        self.stream, self.packed = zlib.compressobj(), bytearray()
+
+    def add(self, question: Question) -> None:
+        if (key := key_of(*question)) in self.keys:
+            return
+        self.keys.add(key)
+        text = _public(answer(self.session, *question))
+        first = self.first_keys.setdefault(text, key)
+        line = f"[{json.dumps(key)},{text if first == key else json.dumps(first)}]\n"
+        self.packed += self.stream.compress(line.encode())
+
+    def finish(self) -> str:
+        return base64.b64encode(self.packed + self.stream.flush()).decode()
+
+
 def page(session: Session, options: Options) -> str:
-    found: dict[str, Any] = {}
-    for name in options["views"]:
-        found |= answers(session, functools.partial(VIEWS[name].exported, session))
-    # Many answers are the same, such as the pictures on both sides of a pass that did nothing.
-    distinct: dict[str, int] = {}
-    places = {key: distinct.setdefault(_public(x), len(distinct)) for key, x in found.items()}
+    deadline, archive = time.process_time() + SECONDS, _Archive(session)
+    views = [_questions(session, name) for name in options["views"]]
+    for questions in views:
+        for question in itertools.takewhile(lambda question: question != OPTIONAL, questions):
+            archive.add(question)
+    for question in _in_turn(views):
+        if time.process_time() > deadline or len(archive.packed) > BYTES:
+            break
+        archive.add(question)
     traits = {"view": options["view"], "stage": options["stage"]}
-    head = json.dumps({"state": state(session, options), "traits": traits, "places": places})
-    data = f'{head[:-1]}, "answers": [{",".join(distinct)}]}}'
+    opening = json.dumps({"state": state(session, options), "traits": traits})
     return PAGE.format(
         title=html.escape(session.source.entry),
+        stages=html.escape(", ".join(session.program.names)),
         styles=assets.styles(),
         script=assets.script(),
-        data=data.replace("<", "\\u003c"),  # so that no text can end the script element
+        opening=opening.replace("<", "\\u003c"),  # so that no text can end the script element
+        answers=archive.finish(),
     )
+
+
+def _questions(session: Session, view: str) -> Iterator[Question]:
+    """A view that fails half way keeps what it has. Its answers show the error."""
+    with contextlib.suppress(Exception):
+        yield from VIEWS[view].exported(session)
+
+
+def _in_turn(views: Iterable[Iterator[Question]]) -> Iterator[Question]:
+    """One from each, so that no view takes all that is left."""
+    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*views)))
 
 
 def check_page_path(path: Path) -> None:

@@ -2,6 +2,9 @@
 //
 // A host has `state` (what the shell shows of the session), `request` to ask about that session,
 // `command` to replace it by another, and `get`, `set` and `on` for the open view and stage.
+// `on("dead", f)` hears when the kernel is gone; from then on `alive` is false.
+
+const GONE = "The kernel that made this explorer is gone. Run its cell again.";
 
 function sorted(value) {
   if (Array.isArray(value)) return `[${value.map(sorted).join(",")}]`;
@@ -19,9 +22,11 @@ function unwrap(answer) {
   return answer.value;
 }
 
-export function kernelHost(model, signal) {
+export function kernelHost(model, el, signal) {
   const prefix = Math.random().toString(36).slice(2); // One model may be on the page twice.
   const waiting = new Map();
+  const mourners = [];
+  let alive = true;
   let sent = 0;
   let state, answers;
 
@@ -40,12 +45,32 @@ export function kernelHost(model, signal) {
     const id = `${prefix}-${sent++}`;
     return new Promise((resolve) => {
       waiting.set(id, resolve);
-      model.send({ id, ...message });
+      try {
+        if (alive) return model.send({ id, ...message });
+      } catch {
+        // Its channel is closed.
+      }
+      die();
     });
+  }
+
+  function die() {
+    for (const resolve of waiting.values()) resolve({ error: { message: GONE } });
+    waiting.clear();
+    if (!alive) return;
+    alive = false;
+    for (const mourner of mourners) mourner();
   }
 
   load();
   listen("change:_snapshot", load);
+  // After a restart, ipywidgets marks the element of each widget that has lost its other half.
+  listen("comm_live_update", () =>
+    queueMicrotask(() => el.closest(".jupyter-widgets-disconnected") && die()),
+  );
+  const kernel = model.widget_manager?.kernel; // JupyterLab disposes of one that is shut down.
+  kernel?.disposed.connect(die);
+  signal.addEventListener("abort", () => kernel?.disposed.disconnect(die));
   listen("msg:custom", ({ id, answer }) => {
     waiting.get(id)?.(JSON.parse(answer));
     waiting.delete(id);
@@ -53,6 +78,9 @@ export function kernelHost(model, signal) {
 
   return {
     live: true,
+    get alive() {
+      return alive;
+    },
     get state() {
       return state;
     },
@@ -69,8 +97,23 @@ export function kernelHost(model, signal) {
       model.set(name, value);
       model.save_changes();
     },
-    on: (name, handler) => listen(`change:${name === "state" ? "_snapshot" : name}`, handler),
+    on(name, handler) {
+      if (name === "dead") mourners.push(handler);
+      else listen(`change:${name === "state" ? "_snapshot" : name}`, handler);
+    },
   };
+}
+
+/** The answers of an exported page, by key: see `_Archive` in export.py. */
+export async function unpack(packed) {
+  const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const answers = new Map();
+  for (const line of (await new Response(stream).text()).split("\n").slice(0, -1)) {
+    const [key, answer] = JSON.parse(line);
+    answers.set(key, answers.get(answer) ?? answer);
+  }
+  return answers;
 }
 
 export function pageHost({ state, answers, traits }) {
@@ -78,9 +121,10 @@ export function pageHost({ state, answers, traits }) {
   const missing = "This page does not hold that. Open the explorer in a notebook to compute it.";
   return {
     live: false,
+    alive: true,
     state,
     request: async (name, params) =>
-      unwrap(answers[keyOf(name, params)] ?? { error: { message: missing } }),
+      unwrap(answers.get(keyOf(name, params)) ?? { error: { message: missing } }),
     command: async () => unwrap({ error: { message: missing } }),
     get: (name) => traits[name],
     set(name, value) {

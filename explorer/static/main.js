@@ -1,11 +1,11 @@
 // The two ways in: anywidget calls `render`, and an exported page calls `openPage`.
 
-import { kernelHost, pageHost } from "./host.js";
+import { kernelHost, pageHost, unpack } from "./host.js";
 import { openShell } from "./shell.js";
 
 export function render({ model, el }) {
   const life = new AbortController();
-  el.append(openShell(kernelHost(model, life.signal), life.signal));
+  el.append(openShell(kernelHost(model, el, life.signal), life.signal));
   return () => {
     life.abort();
     try {
@@ -16,8 +16,7 @@ export function render({ model, el }) {
   };
 }
 
-export function openPage({ state, traits, places, answers }) {
-  const table = Object.fromEntries(Object.entries(places).map(([key, i]) => [key, answers[i]]));
-  const host = pageHost({ state, traits, answers: table });
+export async function openPage({ state, traits }, packed) {
+  const host = pageHost({ state, traits, answers: await unpack(packed) });
   document.body.append(openShell(host, new AbortController().signal));
 }

@@ -114,7 +114,7 @@ def test_export_takes_types_and_values_from_flags(command, tmp_path):
     flags = ["--arg", "w=[1.0, 2.0]", "--arg", "x=f32[rows, 2]", "--arg", "rate=0.5", "--wrt", "w"]
     assert command("export", "model.py:plain", "-o", "page.html", *flags)[0] == 0
     page = (tmp_path / "page.html").read_text()
-    assert "f32[rows, 2]" in page and "w_adjoint" in page and "rate_adjoint" not in page
+    assert '"size": "rows"' in page and "w_adjoint" in page and "rate_adjoint" not in page
 
 
 @pytest.mark.parametrize(
