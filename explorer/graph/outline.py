@@ -1,0 +1,302 @@
+"""A program as the user wrote it: a tree of statements, whose leaves hold the bindings.
+
+    for w, b in layers:   ×8                    a loop, though capture unrolled it
+        iterations 1–7                          a run of like rows; the last one stands for them
+        x = layer(x, w, b)                      a statement that opens on its helper's
+            x = tanh(x @ w + b)
+    return mean(x ** 2)
+
+Every picture of every stage is made of these rows, so a statement keeps its place throughout.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from compiler.errors import Location, Stack
+from compiler.ir.module import Module
+from compiler.ir.nodes import Binding, Block, Var
+from compiler.ir.structured import call, for_loop, if_, make_tuple, while_loop
+from compiler.ir.structured import field as read_field
+
+from . import syntax
+from .words import Words
+
+CONTROL = (if_, for_loop, while_loop)
+DEEPEST = 24  # calls; those beneath are part of the last row
+WIDEST = 14  # rows side by side; more are folded into runs
+RUN = 10  # rows in such a run
+
+
+@dataclass(eq=False)
+class Row:
+    # "statement"; "part" of one, around its helpers; "helper"; "loop"; "iteration"; "branch";
+    # "side" of a branch; "call" of a `@function`; or a "run" of rows
+    kind: str
+    text: str = ""
+    name: str = ""  # what it assigns to
+    tag: str = ""  # "×8", "else", or the helper that it is in
+    bindings: list[Binding] = field(default_factory=list)  # those that are in none of its children
+    children: list[Row] = field(default_factory=list)
+    index: int = 0
+    parent: Row | None = None
+    node: ast.AST | None = None
+    seen: dict[Hashable, Row | None] = field(default_factory=dict)  # while the tree grows
+
+    def walk(self) -> Iterator[Row]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def ancestry(self) -> Iterator[Row]:
+        """Itself, and then the rows around it."""
+        row = self
+        while row.parent:
+            yield row
+            row = row.parent
+
+    @cached_property
+    def whole(self) -> list[Binding]:
+        return [b for child in self.children for b in child.whole] + self.bindings
+
+    @property
+    def results(self) -> tuple[Var, ...]:
+        return self.whole[-1].results if self.whole else ()
+
+
+class Outline:
+    def __init__(self, module: Module, words: Words) -> None:
+        self.root = Row("run")
+        _Grower(module, words).function(self.root, module.entry)
+        self.root.children = _tidy(self.root, words) or [Row("statement", "return")]
+        self.rows = list(self.root.walk())[1:]
+        for index, row in enumerate(self.root.walk(), -1):
+            row.index = index
+            for child in row.children:
+                child.parent = row
+        self.by_id = {b.id: row for row in self.rows for b in row.bindings}
+
+    def row_at(self, stack: Stack) -> Row | None:
+        """The row of the operation at that place, or the last row if that place continues it."""
+        exact = (row for row in self.rows for b in row.bindings if b.origin.stack == stack)
+        last = [row for row in self.rows if row.bindings][-1:]
+        begun = (x for x in last if [*_path(x.bindings[-1].origin.stack)] == [*_path(stack)])
+        return next(begun, None) or next(exact, None)
+
+
+class _Level(NamedTuple):
+    """One step of the way from a function down to a binding."""
+
+    key: Hashable
+    kind: str
+    text: str
+    node: ast.AST | None = None
+
+
+def _path(stack: Sequence[Location]) -> Iterator[_Level]:
+    for at, callee in zip(stack[:DEEPEST], [*stack[1:DEEPEST], None]):
+        nodes = syntax.enclosing(at)
+        if not nodes:
+            yield _Level(at.source, "statement", "")
+        for node in nodes:
+            kind = "loop" if isinstance(node, syntax.LOOPS) else "statement"
+            yield _Level(node, kind, syntax.text_of(node), node)
+        if callee:
+            yield _Level(at, "helper", _helper_name(at, callee))
+
+
+def _helper_name(at: Location, callee: Location) -> str:
+    """An object that is called goes by the attribute or the name that holds it."""
+    name = callee.source.function
+    return at.text.partition("(")[0] if name in ("__call__", "forward", "<lambda>") else name
+
+
+class _Grower:
+    def __init__(self, module: Module, words: Words) -> None:
+        self.module, self.words = module, words
+        self.entered: set[str] = set()
+
+    def function(self, row: Row, name: str) -> None:
+        self.entered.add(name)
+        body = self.module.functions[name].body
+        # The calls that led to all of a function, such as its first caller's, group nothing.
+        depths = [len(b.origin.stack) - 1 for b in body.bindings if b.origin.stack]
+        self.block(row, body, min(depths, default=0) if name != self.module.entry else 0, [])
+
+    def block(self, top: Row, block: Block, depth: int, outer: list[_Level]) -> None:
+        previous = None
+        for binding in block.bindings:
+            if binding.op in (read_field, make_tuple):
+                continue  # They stand with whatever reads them.
+            path = list(_path(binding.origin.stack[depth:]))
+            if not path:  # With no source, a statement ends where a value gets a name.
+                path = [_Level(self.words.statement_of(binding), "statement", "")]
+            shared = next((i for i, (a, b) in enumerate(zip(path, outer)) if a != b), len(outer))
+            row = self.descend(top, path[shared:], binding, previous)
+            previous = binding
+            if binding.op in CONTROL:
+                made = Row("branch" if binding.op is if_ else "loop", bindings=[binding])
+                for side, inner in zip(("then", "else"), binding.blocks):
+                    holder = Row("side", tag=side) if binding.op is if_ else made
+                    self.block(holder, inner, depth, path)
+                    if holder is not made:
+                        holder.text = self.words.atoms(inner.results)
+                        made.children.append(holder)
+                row.children.append(made)
+            elif binding.op is call and (callee := binding.attrs["callee"]) not in self.entered:
+                row.children.append(Row("call", tag=f"def {callee}", bindings=[binding]))
+                self.function(row.children[-1], callee)
+            elif row.children and row.children[-1].kind == "part":
+                row.children[-1].bindings.append(binding)
+            else:
+                row.children.append(Row("part", bindings=[binding]))
+
+    def descend(
+        self, top: Row, path: list[_Level], binding: Binding, previous: Binding | None
+    ) -> Row:
+        """The row at the end of the path. A place that is met again starts a new iteration."""
+        leaf = binding.origin.stack[-1:], binding.op
+        if _is_one_call(previous, binding):
+            leaf = (), binding.id  # type: ignore[assignment]
+        row, loop = top, None
+        for level in path:
+            last = next(reversed(row.seen), None)
+            inner = row.seen.get(level.key)
+            if inner is None:
+                break
+            is_other_callee = level.kind == "helper" and inner.text != level.text
+            if last != level.key or is_other_callee:
+                self.repeat(loop, row)
+                break
+            if level.node and (level.kind == "loop" or syntax.has_comprehension(level.node)):
+                loop = inner
+            row = inner.children[-1] if inner.kind == "loop" else inner
+        else:
+            if leaf in row.seen:
+                self.repeat(loop, row)
+        row = top
+        for level in path:
+            if level.key not in row.seen:
+                made = row.seen[level.key] = Row(level.kind, level.text, node=level.node)
+                made.children = [Row("iteration")] * (level.kind == "loop")
+                row.children.append(made)
+            inner = row.seen[level.key]
+            assert inner is not None
+            row = inner.children[-1] if inner.kind == "loop" else inner
+        row.seen[leaf] = None
+        return row
+
+    def repeat(self, loop: Row | None, row: Row) -> None:
+        if loop and loop.kind == "loop":
+            loop.children.append(Row("iteration"))
+        else:
+            (loop or row).seen.clear()
+
+
+def _is_one_call(previous: Binding | None, binding: Binding) -> bool:
+    """Whether one call of the user's, such as `np.var`, made both."""
+    if previous is None or previous.origin.stack != binding.origin.stack:
+        return False
+    is_primitive = (binding.origin.composite or "").endswith(binding.op.name)
+    return not (is_primitive and previous.op is binding.op)
+
+
+def _tidy(row: Row, words: Words, helper: str = "") -> list[Row]:
+    """The rows that stand for its children: without those that group nothing."""
+    rows: list[Row] = []
+    for child in row.children:
+        child.children = _tidy(child, words, child.text if child.kind == "helper" else helper)
+        if child.kind == "helper":
+            for inner in child.children:
+                inner.tag = inner.tag or child.text
+            rows += child.children
+            continue
+        if child.kind == "iteration" and len(row.children) == 1:
+            return child.children
+        _absorb(child)
+        if child.kind == "iteration" and len(child.children) == 1:
+            child = child.children[0]
+        elif child.kind == "iteration":
+            child.text = f"iteration {len(rows) + 1}"
+        elif child.kind == "side" and len(child.children) == 1:
+            child.children[0].tag = child.tag
+            child = child.children[0]
+        elif child.kind == "side" and child.children:
+            child.text = ""
+        else:
+            _label(child, words, helper)
+        rows.append(child)
+    is_unrolled = row.kind == "loop" and row.children and row.children[0].kind == "iteration"
+    if is_unrolled:
+        row.tag = f"×{len(rows)}"
+    rows = _fold_like_rows(rows, "iterations" if is_unrolled else "statements")
+    if is_unrolled and len(rows) == 2 and rows[0].kind == "run" and rows[1].kind == "iteration":
+        rows[1:] = rows[1].children
+    return _fold_long(rows)
+
+
+def _absorb(row: Row) -> None:
+    """A statement that is just one loop, branch, call or run of operations becomes that."""
+    if row.kind not in ("statement", "loop") or row.bindings or not row.children:
+        return
+    *before, last = row.children
+    is_heading = isinstance(row.node, (ast.If, *syntax.LOOPS))
+    is_alone = not before or (is_heading and all(x.kind == "part" for x in before))
+    if is_alone and last.kind in ("loop", "branch", "call", "part") and last.node is None:
+        row.bindings = [b for part in (*before, last) for b in part.bindings]
+        row.kind = "statement" if last.kind == "part" else last.kind
+        row.children, row.tag = last.children, last.tag
+
+
+def _label(row: Row, words: Words, helper: str) -> None:
+    """A helper's own names mean nothing to its caller, so its rows say what the program does."""
+    row.name = syntax.target_of(row.node) if row.node and not helper else ""
+    if row.whole and (not row.text or (helper and not row.children)):
+        row.text = words.statement(row.whole[-1])
+    if row.whole and not row.name and row.kind not in ("loop", "branch"):
+        row.name = words.names(row.results)
+    if row.kind == "loop" and row.bindings and row.bindings[-1].op is for_loop:
+        row.tag = f"×{words.atoms(row.bindings[-1].operands[:1])}"
+
+
+def _fold_like_rows(rows: list[Row], noun: str) -> list[Row]:
+    """Of a run of like layers, the last stays in sight: there the backward sweep starts."""
+    shapes = [[b.op for b in row.whole] for row in rows]
+    least = 3 if noun == "iterations" else 5
+    folded: list[Row] = []
+    start = 0
+    while start < len(rows):
+        period, end = 1, start + 1
+        for length in (1, 2, 3):
+            stop = start + length
+            while stop < len(rows) and shapes[stop] == shapes[stop - length]:
+                stop += 1
+            if stop - start >= least * length and stop > end:
+                period, end = length, stop
+        cut = end - period
+        if cut > start:
+            text = f"{cut - start} {noun} like the next" + f" {period}" * (period > 1)
+            folded.append(Row("run", text, children=_fold_long(rows[start:cut])))
+        folded += rows[cut:end]
+        start = end
+    return folded
+
+
+def _fold_long(rows: list[Row]) -> list[Row]:
+    while len(rows) > WIDEST:
+        parts = [rows[i : i + RUN] for i in range(0, len(rows), RUN)]
+        rows = [_run(part, i * RUN + 1) for i, part in enumerate(parts)]
+    return rows
+
+
+def _run(rows: list[Row], first: int) -> Row:
+    if len(rows) == 1:
+        return rows[0]
+    names = [row.name for row in rows if row.name]
+    is_named = len(names) > 1 and names[0] != names[-1]
+    text = f"{names[0]} … {names[-1]}" if is_named else f"rows {first}–{first + len(rows) - 1}"
+    return Row("run", text, tag=f"×{len(rows)}", children=rows)

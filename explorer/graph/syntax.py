@@ -1,0 +1,77 @@
+"""Where a place in the source lies in the user's own structure: its statement, and its loops.
+
+for w in weights:               `x @ w` lies in the loop,
+    x = np.tanh(x @ w)          and then in the assignment
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+
+from compiler.errors import Location, Source
+
+LOOPS = (ast.For, ast.While)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(source: Source) -> list[ast.stmt]:
+    """With the file's own line numbers and columns. A lambda's line may not parse alone."""
+    text = "\n".join(source.lines)
+    is_indented = text[:1].isspace()
+    try:
+        tree = ast.parse("if True:\n" * is_indented + text)
+    except SyntaxError:
+        return []
+    return ast.increment_lineno(tree, source.first_line - 1 - is_indented).body
+
+
+@functools.lru_cache(maxsize=4096)
+def enclosing(at: Location) -> tuple[ast.AST, ...]:
+    """The loops of its own function around a place, the outermost first, and then its statement."""
+    if at.source.function == "<lambda>":
+        return ()
+    column = len("".join(at.lines[:1])[: at.column].encode())  # as `ast` counts
+
+    def holds(node: ast.AST) -> bool:
+        if not isinstance(node, ast.stmt):  # `except` and `case` clauses
+            return any(map(holds, _inner(node)))
+        end = node.end_lineno or 0, node.end_col_offset or 0
+        return (node.lineno, node.col_offset) <= (at.line, column) < end
+
+    found: list[ast.AST] = []
+    nodes: list[ast.AST] = [*_parsed(at.source)]
+    while node := next(filter(holds, nodes), None):
+        found = [] if isinstance(node, ast.FunctionDef) else [*found, node]
+        nodes = _inner(node)
+    return (*(node for node in found[:-1] if isinstance(node, LOOPS)), *found[-1:])
+
+
+def _inner(node: ast.AST) -> list[ast.AST]:
+    kinds = (ast.stmt, ast.excepthandler, ast.match_case)
+    return [child for child in ast.iter_child_nodes(node) if isinstance(child, kinds)]
+
+
+@functools.lru_cache(maxsize=4096)
+def text_of(node: ast.AST) -> str:
+    """On one line, without `np.`; of a loop or a branch, its heading."""
+    return re.sub(r"(?<![\w.'\"])np\.", "", ast.unparse(node).split("\n")[0])
+
+
+def text_at(at: Location) -> str:
+    return text_of(nodes[-1]) if (nodes := enclosing(at)) else at.text
+
+
+def target_of(node: ast.AST) -> str:
+    """The left side of an assignment."""
+    match node:
+        case ast.Assign(targets=[target, *_]) | ast.AugAssign(target) | ast.AnnAssign(target):
+            return ast.unparse(target).removeprefix("(").removesuffix(")")
+    return ""
+
+
+@functools.lru_cache(maxsize=4096)
+def has_comprehension(node: ast.AST) -> bool:
+    return not _inner(node) and any(isinstance(x, COMPREHENSIONS) for x in ast.walk(node))

@@ -1,0 +1,164 @@
+"""What the pictures call things. The compiler's expression printer writes every formula.
+
+A value keeps the name that it has where it first appears, so it is the same in every stage:
+the user's name, or else what it computes. The page draws a bar over what precedes `_adjoint`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from compiler.ir.module import Module
+from compiler.ir.names import is_index
+from compiler.ir.nodes import Atom, Binding, Block, Var
+from compiler.ir.structured import call, for_loop, if_, while_loop
+from compiler.ir.types import TupleType
+from compiler.kernels.ops import COMPUTE, is_kernel
+from compiler.text.expressions import Expr, leaf
+from compiler.text.formulas import Formula, shorten
+from compiler.text.infix import symbol_of
+from compiler.text.statements import WIDTH, Statements
+
+PLUMBING = ("load", "astype", "constant", "check", "alias")
+
+
+class Words:
+    def __init__(self, *modules: Module) -> None:
+        self.statements: dict[Any, Statements] = {}  # by variable, and by a binding's id
+        self.later: dict[Var, Binding] = {}  # what passes made
+        self._names: dict[Any, str] = {}
+        self._operations: dict[Binding, str] = {}
+        for function in (f for module in modules for f in module.functions.values()):
+            if all(b.id in self.statements for b in function.body.walk()) and all(
+                param in self.statements for param in function.params
+            ):
+                continue
+            found = Statements(function)
+            blocks = [function.body, *(x for b in function.body.walk() for x in b.blocks)]
+            variables = [var for block in blocks for var in block.defined()]
+            for key in (*variables, *(b.id for b in function.body.walk())):
+                self.statements.setdefault(key, found)
+
+    def learn(self, bindings: Iterable[Binding]) -> None:
+        for binding in bindings:
+            for var in binding.results:
+                self.later.setdefault(var, binding)
+
+    def name(self, var: Any) -> str:
+        if var not in self._names:
+            self._names[var] = "…"  # in case it is met on the way to its own name
+            self._names[var] = self._find_name(var)
+        return self._names[var]
+
+    def _find_name(self, var: Any) -> str:
+        if var in self.statements:
+            name = self.statements[var].name(var)
+            return re.sub(r"^adjoint of (.*)", r"⟦\1⟧_adjoint", name)
+        if self.is_named(var) or var not in self.later:
+            return re.sub(r"(_\d+)+$", "", str(var.name)) if self.is_named(var) else "value"
+        binding = self.later[var]
+        if is_kernel(binding):
+            return shorten(f"kernel({self.brief(binding)})", WIDTH)
+        return shorten(self._right_side(binding), WIDTH)
+
+    def is_named(self, var: Any) -> bool:
+        if var in self.statements:
+            return self.statements[var].is_named(var)
+        return not re.fullmatch(r"None|t\d+(_.*)?", str(var.name))
+
+    def names(self, variables: Sequence[Var]) -> str:
+        return ", ".join(self.name(var) for var in variables if self.is_named(var))
+
+    def atoms(self, atoms: Sequence[Atom]) -> str:
+        return ", ".join(Formula(leaf(atom), self.name).text for atom in atoms)
+
+    def reworded(self, sentence: str, about: Iterable[Binding]) -> str:
+        """With the compiler's names for the values of those bindings exchanged for ours."""
+        ours = {x.name: x for binding in about for x in (*binding.uses, *binding.results)}
+        return re.sub(
+            r"(?<![\w.])t\d+\w*",
+            lambda x: self.name(ours[x[0]]) if x[0] in ours else x[0],
+            sentence,
+        )
+
+    def statement_of(self, binding: Binding) -> int:
+        return self.statements[binding.id].of(binding).id
+
+    def statement(self, binding: Binding) -> str:
+        """What a binding of the source or the gradient computes, with its temporaries inlined."""
+        found = self.statements[binding.id].formula(binding)
+        return found.text if found else self.operation(binding)
+
+    def operation(self, binding: Binding) -> str:
+        """That one op; of a kernel, how it computes an element."""
+        if binding not in self._operations:
+            names, right = self.names(binding.results), self._right_side(binding)
+            is_equation = names and names != right and binding.op not in (if_, for_loop, while_loop)
+            self._operations[binding] = f"{names} = {right}" if is_equation else right
+        return self._operations[binding]
+
+    def _right_side(self, binding: Binding) -> str:
+        if binding.op is for_loop:
+            steps = f"range({self.atoms(binding.operands[:1])})"
+            return f"for _ in {f'reversed({steps})' if binding.attrs.get('reverse') else steps}:"
+        if binding.op in (if_, while_loop):
+            return f"{binding.op.name} {self.atoms(binding.operands[:1])}:"
+        if binding.op is COMPUTE and len(binding.results) == 1:
+            return self._element(binding)
+        if binding.blocks:
+            return f"kernel: {self.brief(binding)}"
+        return Formula(_applied(binding), self.name).text
+
+    def _element(self, kernel: Binding) -> str:
+        inside, outside = Statements(Block((), (kernel,), kernel.results)), set(kernel.uses)
+        whole = inside.expression(kernel)
+        whole = whole.renamed(lambda x: self.name(x) if x in outside and not is_index(x) else None)
+        indices = ", ".join(map(inside.name, kernel.blocks[0].params))
+        if kernel.attrs["combine"][0] or not indices:
+            return whole.text
+        return f"[{Formula(whole.expr.operands[0], whole.names).text} for {indices}]"
+
+    def brief(self, binding: Binding) -> str:
+        """A word or a sign for an op; for a kernel, those of its ops in order."""
+        if not is_kernel(binding):
+            name = binding.attrs["callee"] if binding.op is call else binding.op.name
+            return (not binding.blocks and symbol_of(_applied(binding))) or name
+        found = _steps(binding, self)
+        reads = any(b.op.name == "load" for b in binding.blocks[0].walk())
+        found = found if len(found) <= 6 else list(dict.fromkeys(found))
+        return " ".join(found) or ("copy" if reads else "fill")
+
+
+def _applied(binding: Binding) -> Expr:
+    type_ = binding.result.type if len(binding.results) == 1 else None
+    return Expr(binding.op, tuple(map(leaf, binding.operands)), binding.attrs, type_)
+
+
+def _steps(binding: Binding, words: Words) -> list[str]:
+    inner = [s for block in binding.blocks for b in block.bindings for s in _steps(b, words)]
+    if is_kernel(binding):
+        combine = binding.attrs["combine"]
+        return inner + [way for way in (combine if binding.op is COMPUTE else [combine]) if way]
+    return inner if binding.op.name in PLUMBING else [*inner, words.brief(binding)]
+
+
+def show_type(variables: Sequence[Var]) -> str:
+    if len(variables) != 1:
+        return ""
+    type_ = variables[0].type
+    if isinstance(type_, TupleType):
+        return type_.container.kind.__name__
+    return str(type_).removesuffix("[()]")
+
+
+def unmarked(text: str) -> str:
+    """For where no bar can be drawn."""
+    return re.sub(r"⟦([^⟧]*)⟧_adjoint", r"adjoint(\1)", text).replace("⟦", "adjoint(")
+
+
+def columns(text: str) -> int:
+    """How many characters wide it is on the page."""
+    shown = re.sub(r"⟦|⟧|(?<=[\w⟧])_adjoint(_\d+)*\b", "", text)
+    return len(shown) + sum(c >= "\u2e80" for c in shown)  # East Asian letters take two.
