@@ -40,9 +40,9 @@ modules["main.js"].openPage(JSON.parse(text("ae-opening")), text("ae-answers"));
 </body>
 </html>
 """
-# What a view marks as optional is added until the page has taken either of these.
-SECONDS = 5  # of processor time
-BYTES = 1_500_000  # of compressed answers
+# What a view marks as optional is added until either of these is reached.
+SECONDS = 3  # of processor time, for the optional answers
+BYTES = 1_500_000  # of all the answers, compressed
 
 DARK = """@media (prefers-color-scheme: dark) {
   .ae-file { --jp-layout-color0: #111; --jp-content-font-color0: #fff; }
@@ -76,11 +76,12 @@ class _Archive:
 
 
 def page(session: Session, options: Options) -> str:
-    deadline, archive = time.process_time() + SECONDS, _Archive(session)
+    archive = _Archive(session)
     views = [_questions(session, name) for name in options["views"]]
     for questions in views:
         for question in itertools.takewhile(lambda question: question != OPTIONAL, questions):
             archive.add(question)
+    deadline = time.process_time() + SECONDS
     for question in _in_turn(views):
         if time.process_time() > deadline or len(archive.packed) > BYTES:
             break

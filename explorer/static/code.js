@@ -49,6 +49,17 @@ export function walkLines(box, event) {
   event.stopPropagation();
 }
 
+/** The first of the lines that are most about the selection. A loop's header is about much else. */
+export function closestTo(selection, lines) {
+  let best = { share: 0 };
+  for (const line of lines) {
+    const subjects = line.dataset.subjects?.split(" ") ?? [];
+    const share = subjects.filter((id) => selection.has(Number(id))).length / subjects.length;
+    if (share > best.share) best = { line, share };
+  }
+  return best.line;
+}
+
 const CHUNK = 100; // Lines that the browser lays out together, and only once they are in sight.
 
 /** Lines of code, each `{text, subjects, bindings}`. It scrolls to what is selected elsewhere. */
@@ -57,6 +68,7 @@ export class Listing {
     this.el = h("div.ae-listing", { tabindex: 0, role: "group", "aria-label": label });
     this.el.addEventListener("keydown", (event) => walkLines(this.el, event));
     this.rows = [];
+    this.app = app;
     app.onSelect((origin) => this.el.contains(origin) || this.reveal(".ae-lit"));
   }
 
@@ -76,6 +88,10 @@ export class Listing {
     }
     put(this.el, chunks);
     this.el.classList.toggle("ae-long", chunks.length > 3);
+    // The selection lights new lines a moment later, which is too late for `reveal`.
+    this.mark("ae-lit", ({ subjects }) => subjects?.some((id) => this.app.selection.has(id)));
+    this.el.scrollTo(0, 0);
+    this.reveal(".ae-lit");
   }
 
   /** Gives the class to the lines that pass the test, and takes it from the others. */
@@ -84,6 +100,8 @@ export class Listing {
   }
 
   reveal(selector) {
-    if (this.el.offsetParent) scrollWithin(this.el, this.el.querySelector(selector));
+    if (!this.el.offsetParent) return;
+    const found = this.el.querySelectorAll(selector);
+    scrollWithin(this.el, selector === ".ae-lit" ? closestTo(this.app.selection, found) : found[0]);
   }
 }

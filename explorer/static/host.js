@@ -22,7 +22,7 @@ function unwrap(answer) {
   return answer.value;
 }
 
-export function kernelHost(model, el, signal) {
+export function kernelHost(model, signal) {
   const prefix = Math.random().toString(36).slice(2); // One model may be on the page twice.
   const waiting = new Map();
   const mourners = [];
@@ -64,13 +64,15 @@ export function kernelHost(model, el, signal) {
 
   load();
   listen("change:_snapshot", load);
-  // After a restart, ipywidgets marks the element of each widget that has lost its other half.
-  listen("comm_live_update", () =>
-    queueMicrotask(() => el.closest(".jupyter-widgets-disconnected") && die()),
-  );
-  const kernel = model.widget_manager?.kernel; // JupyterLab disposes of one that is shut down.
+  // Where the front end does not show its kernel, the first message that fails tells of its end.
+  const kernel = model.widget_manager?.kernel;
+  const watch = (_, status) => /restarting|terminating|dead/.test(status) && die();
+  kernel?.statusChanged.connect(watch);
   kernel?.disposed.connect(die);
-  signal.addEventListener("abort", () => kernel?.disposed.disconnect(die));
+  signal.addEventListener("abort", () => {
+    kernel?.statusChanged.disconnect(watch);
+    kernel?.disposed.disconnect(die);
+  });
   listen("msg:custom", ({ id, answer }) => {
     waiting.get(id)?.(JSON.parse(answer));
     waiting.delete(id);

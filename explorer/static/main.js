@@ -5,7 +5,7 @@ import { openShell } from "./shell.js";
 
 export function render({ model, el }) {
   const life = new AbortController();
-  el.append(openShell(kernelHost(model, el, life.signal), life.signal));
+  el.append(openShell(kernelHost(model, life.signal), life.signal));
   return () => {
     life.abort();
     try {

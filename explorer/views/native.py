@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from compiler import build, history, passes
-from compiler.backend import inspection
 from compiler.ir.module import Module
+from compiler.ir.nodes import Binding
 from compiler.ir.record import Stage
+from compiler.lowering.liveness import outside_kernels
+from compiler.lowering.loops import LOOP, PRODUCT
 
 from ..program import Program, memoized
 from ..provenance import Lineage, Subjects, advance, bindings_of, lineage
@@ -27,9 +29,11 @@ class Build:
     def native(self) -> Any:
         return build(self.stages[-1].after)
 
-    @cached_property
-    def kernels(self) -> list[Any]:
-        return inspection.kernels(self.native)
+    def kernels_at(self, stage: int) -> list[tuple[str, Binding]]:
+        """Each kernel of a stage from `Schedule` on, with the name of its function."""
+        functions = self.stages[stage].after.functions.items()
+        bindings = ((name, b) for name, f in functions for b in outside_kernels(f.body))
+        return [(name, binding) for name, binding in bindings if binding.op in (LOOP, PRODUCT)]
 
     def module_at(self, level: str) -> Module | None:
         """The last module at that level."""

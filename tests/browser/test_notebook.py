@@ -4,7 +4,7 @@ import re
 
 import pytest
 from browser import examples
-from browser.lab import PANEL, ROOT, open_lab, settle, write_notebook
+from browser.lab import ROOT, open_lab, settle, write_notebook
 from browser.parts import choose, node, nodes, press, side
 from playwright.sync_api import expect
 
@@ -59,6 +59,7 @@ def test_run_it(lab):
     expect(page.locator(".ae-inputs-pane")).to_contain_text("Sliced your x, y")
     assert lab.run("view.session.program is program") == "True"
 
+    press(page, "Code")
     press(page, "Loops")
     page.get_by_role("checkbox", name="bind").check()
     expect(page.locator('[data-code="bound"]')).to_contain_text(re.compile(r"n = 4.*\(4", re.S))
@@ -68,21 +69,6 @@ def test_run_it(lab):
     expect(page.locator('[data-code="general"]')).to_contain_text(re.compile(r"\bldr\b"))
     press(page, "Memory")
     expect(page.locator(".ae-tenant", has_text="w_adjoint").first).to_be_visible()
-
-
-def test_an_endless_run_can_be_interrupted(lab):
-    page = show(
-        lab,
-        "def endless(x):\n    while x > 0:\n        x = np.sqrt(x + 1)\n    return x\n"
-        "explore(endless, 1.0, wrt=(), view='run')",
-    )
-    page.locator(".ae-run").click()
-    page.wait_for_function(f"{PANEL}.sessionContext.session.kernel.status === 'busy'")
-    page.wait_for_timeout(1000)
-    lab.command("notebook:interrupt-kernel")
-    expect(page.locator(".ae-problem")).to_contain_text("Interrupted")
-    page.get_by_role("slider", name="x").fill("-1")
-    expect(page.locator(".ae-values")).to_contain_text("-1")
 
 
 def test_what_was_interrupted_can_be_tried_again(lab):

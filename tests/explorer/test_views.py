@@ -7,11 +7,10 @@ import pytest
 from browser import examples
 
 import compiler as C
-from explorer import commands
 from explorer.session import open_session
-from explorer.views import VIEWS, answers, passes, run, shell, snapshot
+from explorer.views import VIEWS, answers, passes, shell, snapshot
 from explorer.views.comparison import compare, verdict
-from explorer.views.timing import measure
+from explorer.views.view import OPTIONAL
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +34,6 @@ def test_a_source_line_can_be_followed_through_every_stage(network):
         lit = [line["text"] for line in lines if chosen & set(line.get("subjects", ()))]
         assert any("tanh" in text for text in lit), network.history[index].name
         assert not any("np.log(" in text for text in lit), network.history[index].name
-
-
-@pytest.mark.parametrize("form", run.FORMS)
-def test_machine_code_leads_back_to_the_source(network, form):
-    chosen = subjects_of_line(network, "np.tanh")
-    kernel = next(k for k in run.kernels(network)["kernels"] if "tanh" in k["summary"])
-    lines = run.code(network, kernel["id"], form)["lines"]
-    assert any(chosen & set(line.get("subjects", ())) for line in lines)
 
 
 def test_a_subject_knows_its_span_and_its_forward_binding():
@@ -124,23 +115,6 @@ def test_a_large_program_is_painted_before_its_passes_run():
     assert passes.strip(session)["chips"][-1]["idle"] and len(ran) == 1
 
 
-def test_a_run_gives_results_and_times():
-    args = examples.regression_inputs()
-    found = measure(open_session(examples.regression, args, wrt="w"))
-    value, gradient = found["results"]
-    assert value == {"name": "value", "text": f"{examples.regression(*args):.6g}"}
-    assert gradient["name"] == "∂/∂w" and gradient["text"].count(",") == 2
-    assert found["native"] > 0 and found["numpy"] > 0 and found["kernels"]
-
-
-def test_a_run_that_numpy_cannot_make_still_has_its_result(monkeypatch):
-    found = measure(open_session(examples.recursion, (1.0, np.int64(2000))))
-    assert found["results"][1]["text"] == "2001" and "too deep for Python" in found["untimed"]
-    monkeypatch.setattr("explorer.session.PATIENCE", -1)
-    found = measure(open_session(examples.pendulum, (1.0, 0.0)))
-    assert "numpy" not in found and "too long" in found["untimed"]
-
-
 @pytest.mark.parametrize(
     "given, span",
     [(0.5, (-2, 2, 0.01)), (1e-6, (1e-7, 1e-5, 1e-7)), (np.uint8(200), (0, 255, 1))],
@@ -148,27 +122,6 @@ def test_a_run_that_numpy_cannot_make_still_has_its_result(monkeypatch):
 def test_a_slider_suits_its_number(given, span):
     _, row = shell.state(open_session(lambda x, k: x * k, (1.0, given)))["inputs"]
     assert row["range"] == pytest.approx(span)
-
-
-def test_the_memory_plan_shows_reuse_and_what_the_backward_sweep_keeps_alive(network):
-    plan = run.memory(network)
-    assert 0 < plan["shared"] < plan["unshared"]
-    tenants = {tenant["name"]: tenant for b in plan["buffers"] for tenant in b["tenants"]}
-    hidden = tenants["hidden"]
-    assert hidden["bytes"] == 16 * 32 * 8
-    assert hidden["first"] < plan["backward_from"] < hidden["last"]
-    assert set() < set(hidden["subjects"]) <= subjects_of_line(network, "np.tanh")
-
-
-def test_binding_specialises_the_code():
-    session = open_session(examples.regression, examples.regression_inputs())
-    session = commands.resize(commands.toggle_axis(session, "x", 0), "n", 37)
-    general, bound = (
-        "\n".join(line["text"] for line in run.code(session, None, "loops", bound)["lines"])
-        for bound in (False, True)
-    )
-    assert "37" not in general and "37" in bound
-    assert measure(session)["results"] == measure(session, bound=True)["results"]
 
 
 @pytest.mark.parametrize("view", ["passes", "run"])
@@ -186,7 +139,7 @@ def test_binding_specialises_the_code():
 )
 def test_every_question_of_a_page_has_an_answer(view, fn, args):
     session = open_session(fn, args)
-    questions = list(VIEWS[view].exported(session))
+    questions = [question for question in VIEWS[view].exported(session) if question != OPTIONAL]
     found = answers(session, lambda: questions)
     assert [answer["error"]["trace"] for answer in found.values() if "error" in answer] == []
     assert json.dumps(found, allow_nan=False)

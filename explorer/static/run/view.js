@@ -1,212 +1,139 @@
 // The Run view: run the native code, and read each kernel from plain loops down to assembly.
 
 import { Listing } from "../code.js";
-import { button, choice, failure, h, pane, plural, put, scrollWithin } from "../dom.js";
-import { memoryTimeline } from "./memory.js";
+import { choice, h, note, pane, plural, put } from "../dom.js";
+import { buffersPicture } from "./buffers.js";
+import { KernelList } from "./kernels.js";
+import { nestPicture, revealSelection } from "./nest.js";
 import { bar, results } from "./results.js";
+import { runner } from "./runner.js";
 import { showTime } from "./units.js";
 
-const WHOLE = -1; // in place of a kernel's position: the program that calls the kernels
+const WHOLE = { id: null, name: "The whole program", formula: "", subjects: [] };
 
-/** The position of the kernel that has most in common with these subjects, if any has. */
-function likeliest(kernels, subjects) {
-  const scores = kernels.map((kernel) => {
-    const common = kernel.subjects.filter((id) => subjects.has(id)).length;
-    return common / (kernel.subjects.length + subjects.size - common || 1);
-  });
-  const best = Math.max(0, ...scores);
-  return best ? scores.indexOf(best) : null;
-}
-
+/** One form of a kernel: a listing, or a picture. */
 function codePane(app, name) {
   const listing = new Listing(app, `${name} code`);
   const { el, head, body } = pane(name);
+  app.onSelect(
+    (origin) => el.contains(origin) || revealSelection(app, body.querySelector(".ae-nest")),
+  );
   el.dataset.code = name.toLowerCase();
-  body.append(listing.el);
   return {
     el,
-    show(title, { lines, language }) {
+    show(title, { lines, language, nest, remark }) {
       head.firstChild.textContent = title;
-      listing.show(lines, language);
-      listing.reveal(".ae-lit");
+      const picture = nest ? nestPicture(nest) : listing.el;
+      if (remark || body.firstChild !== picture) put(body, remark && note(remark), picture);
+      if (lines) listing.show(lines, language);
+      if (lines) listing.reveal(".ae-lit");
+      else revealSelection(app, picture);
     },
   };
 }
 
-export function mount(el, app) {
-  const at = { kernel: 0, form: "loops", bound: false, part: "code" };
-  let kernels = [];
-  let times = null;
-  let hasRun = !app.live; // From then on, each change of the example runs again.
+export function mount(el, app, banner) {
+  const at = { part: "code", form: "loops", bound: false };
+  let program = { kernels: [] };
+  let outcome = null;
   let turn = 0;
-  let runs = 0;
 
   const change = (settings) => {
     Object.assign(at, settings);
     return app.attempt(draw);
   };
-  const outcome = h("div.ae-outcome");
-  const list = h("div.ae-kernels", { role: "group", "aria-label": "Kernels" });
-  const kernelPane = pane("Kernels");
+  const list = new KernelList(app, () => change({ part: "code" }));
   const [general, special] = ["General", "Bound"].map((name) => codePane(app, name));
-  const codes = h("div.ae-codes", {}, kernelPane.el, general.el, special.el);
-  const memory = h("div.ae-memory");
-  const formsHolder = h("span");
-  const parts = choice(
-    { code: "Code", memory: "Memory" },
-    "code",
-    (part) => change({ part }),
-    "Part",
-  );
+  const forms = h("div.ae-row");
+  const code = h("div.ae-forms", {}, forms, h("div.ae-builds", {}, general.el, special.el));
+  const table = pane("Results");
+  const codes = h("div.ae-codes", {}, list.el, code, table.el);
+  const memory = buffersPicture(app);
+  const names = { code: "Code", results: "Results", memory: "Memory" };
+  const parts = choice(names, at.part, (part) => change({ part }), "Part");
+  const run = runner(app, () => at.bound, showOutcome);
   const box = h("input", {
     type: "checkbox",
-    onchange: () => change({ bound: box.checked }).then(rerun),
+    onchange: () => app.attempt(() => Promise.all([change({ bound: box.checked }), run.rerun()])),
   });
   const bindTitle = "Show the code for the sliders' sizes beside the code for all sizes";
   const bind = h("label.ae-row", { title: bindTitle }, box, "bind");
-  const runner = button("Run", () => app.attempt(run), { class: "ae-primary ae-run" });
-  kernelPane.body.append(list);
-  put(
-    el,
-    h("div.ae-runner", {}, app.live && runner, outcome),
-    h("div.ae-row", {}, parts, formsHolder, bind),
-    codes,
-    memory,
-  );
+  put(banner, run.el, parts, bind);
+  put(el, codes, memory.el, run.status);
 
-  const rerun = () => hasRun && app.attempt(run);
-
-  async function run() {
-    hasRun = true;
-    const mine = ++runs;
-    const measure = (bound) => app.request("run.measure", { bound }, { fresh: true });
-    const [plain, bound] = await Promise.all([
-      measure(false),
-      at.bound ? measure(true) : null,
-    ]).catch((error) => {
-      put(outcome); // The last numbers belong to another example.
-      throw error;
-    });
-    if (mine !== runs) return;
-    times = plain.kernels;
-    put(
-      outcome,
-      results(plain, bound),
-      !app.live && h("small", {}, "Timed when this page was made."),
-    );
-    drawKernels();
+  function showOutcome(next, pressed) {
+    outcome = next;
+    put(table.body, outcome ? results(outcome) : h("small.ae-results", {}, "No results yet."));
+    showKernels();
+    if (pressed) change({ part: "results" });
   }
 
-  function drawKernels() {
-    const longest = Math.max(...kernels.map(({ id }) => times?.[id]?.seconds ?? 0)) || 1;
-    const row = (position, attrs, ...children) =>
+  function showKernels() {
+    const timeOf = ({ id }) => outcome?.kernels?.[id];
+    const longest = Math.max(...program.kernels.map((kernel) => timeOf(kernel)?.seconds ?? 0)) || 1;
+    const time = ({ seconds, calls }) =>
       h(
-        "button.ae-item.ae-kernel-row",
-        { type: "button", onclick: () => change({ kernel: position }), ...attrs },
-        children,
+        "span.ae-kernel-time",
+        {},
+        bar(seconds / longest),
+        showTime(seconds),
+        calls > 1 && ` in ${calls} calls`,
       );
-    const rows = kernels.map(({ id, name, summary, schedule, subjects, adjoint }, position) => {
-      const time = times?.[id];
-      const direction = adjoint ? "ae-adjoint" : "ae-forward";
-      const calls = time?.calls > 1 ? ` in ${time.calls} calls` : "";
-      return row(
-        position,
-        { subjects, class: direction, title: `${name}: ${summary}\n${schedule}` },
-        h("code", {}, h("b", {}, name), " ", summary),
-        time &&
-          h(
-            "span.ae-kernel-time",
-            {},
-            bar(time.seconds / longest, direction),
-            showTime(time.seconds) + calls,
-          ),
-      );
-    });
-    const focused = [...list.children].indexOf(document.activeElement);
-    put(list, row(WHOLE, {}, "The whole program"), rows);
-    list.children[focused]?.focus({ preventScroll: true });
-    kernelPane.head.firstChild.textContent = plural(kernels.length, "kernel");
-    markKernel();
-  }
-
-  function markKernel() {
-    [...list.children].forEach((row, i) => row.setAttribute("aria-current", i - 1 === at.kernel));
-    scrollWithin(list, list.children[at.kernel + 1]);
-  }
-
-  async function boundCode(kernel) {
-    const others = (await app.request("run.kernels", { bound: true })).kernels;
-    const twin = kernel && others[likeliest(others, new Set(kernel.subjects))];
-    return app.request("run.code", { kernel: twin?.id ?? null, form: at.form, bound: true });
+    list.show(
+      [...program.kernels, WHOLE],
+      (kernel) => timeOf(kernel) && time(timeOf(kernel)),
+      (kernel) => h("code", {}, kernel.formula),
+    );
+    list.title = plural(program.kernels.length, "kernel");
   }
 
   async function draw() {
     const mine = ++turn;
     const { sizes } = app.host.state;
-    const bound = at.bound && sizes.length > 0;
-    const given = sizes.map(({ name, value }) => `${name} = ${value}`).join(", ");
-    codes.hidden = formsHolder.hidden = at.part !== "code";
-    memory.hidden = at.part !== "memory";
-    special.el.hidden = !bound;
+    parts.choose(at.part);
+    codes.hidden = at.part === "memory";
+    memory.el.hidden = at.part !== "memory";
+    code.hidden = at.part !== "code";
+    table.el.hidden = at.part !== "results";
+    special.el.hidden = !at.bound;
+    if (at.part === "results") return;
     if (at.part === "memory") {
-      const plan = app.request("run.memory", { bound });
-      const shown = await plan.then(memoryTimeline, (error) => failure(error, () => change({})));
-      return mine === turn && put(memory, shown);
+      const plan = await app.request("run.buffers", { bound: at.bound });
+      return mine === turn && memory.show(plan);
     }
-    markKernel();
-    const kernel = kernels[at.kernel];
-    const [plain, specialised] = await Promise.all([
-      app.request("run.code", { kernel: kernel?.id ?? null, form: at.form, bound: false }),
-      bound && boundCode(kernel),
-    ]);
+    const kernel = list.kernels[list.current];
+    // What cannot be had is said in its place: the last kernel's code must not stay.
+    const ask = (bound) =>
+      app.request("run.code", { kernel: kernel.id, form: at.form, bound }).catch((error) => {
+        if (!error.answered) throw error;
+        return { lines: [], remark: error.message };
+      });
+    const [plain, bound] = await Promise.all([ask(false), at.bound && ask(true)]);
     if (mine !== turn) return;
-    const how = kernel && at.form !== "loops" ? ` · ${kernel.schedule}` : "";
-    const anySize = `For any ${sizes.map(({ name }) => name).join(", ")}`;
-    general.show(bound ? anySize : (kernel?.name ?? "The whole program") + how, plain);
-    if (bound) special.show(`For ${given}`, specialised);
+    general.show(
+      bound ? `For any ${sizes.map(({ name }) => name).join(", ")}` : kernel.name,
+      plain,
+    );
+    if (bound)
+      special.show(`For ${sizes.map(({ name, value }) => `${name} = ${value}`).join(", ")}`, bound);
   }
 
   async function refresh() {
-    const found = await app.request("run.kernels", { bound: false });
-    kernels = found.kernels;
-    at.kernel = Math.min(at.kernel, kernels.length - 1);
+    program = await app.request("run.kernels", {});
     bind.hidden = !app.live || !app.host.state.sizes.length;
     at.bound = box.checked &&= !bind.hidden;
-    const forms = {
-      loops: "Loops",
-      scheduled: "Scheduled",
-      llvm: "LLVM IR",
-      assembly: `Assembly: ${found.host}`,
-    };
-    if (!formsHolder.firstChild) {
-      put(
-        formsHolder,
-        choice({ ...forms, aarch64: "AArch64" }, at.form, (form) => change({ form }), "Form"),
-      );
-    }
-    if (!hasRun)
-      put(
-        outcome,
-        h("small", {}, "Runs the native code on the example, and times it beside NumPy."),
-      );
-    drawKernels();
-    await Promise.all([draw(), hasRun && run()]);
+    put(
+      forms,
+      choice(program.forms, at.form, (form) => change({ form }), "Form"),
+    );
+    showOutcome(null);
+    await Promise.all([draw(), run.rerun()]);
   }
-
-  // A selection made elsewhere opens its kernel: for a source line, the forward one.
-  app.onSelect((origin) => {
-    if (el.hidden || el.contains(origin) || at.kernel === WHOLE) return;
-    const forward = app.chosen.filter((id) => app.host.state.subjects[id]?.forward === undefined);
-    const wanted = new Set(forward.length ? forward : app.chosen);
-    const kernel = likeliest(kernels, wanted) ?? likeliest(kernels, app.selection);
-    if (kernel !== null) change({ kernel });
-  });
 
   function key(event) {
     const move = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key];
-    if (!move) return false;
-    change({ kernel: Math.min(Math.max(at.kernel + move, WHOLE), kernels.length - 1) });
-    return true;
+    if (move) list.open(list.current + move);
+    return Boolean(move);
   }
 
   return { refresh, key };

@@ -1,0 +1,93 @@
+"""Buffers over time: a row for each kernel, a column for each buffer, and a bar for each array.
+
+             buffer 0    buffer 1
+h              ┃ h
+logits         ○           ┃ logits        ○ marks a read
+loss           ┃ loss      ○               `loss` takes the buffer of `h`, which is dead
+"""
+
+from __future__ import annotations
+
+import bisect
+from typing import Any
+
+from compiler.backend.plans import Buffer, timeline
+from compiler.ir.nodes import Binding
+from compiler.ir.polynomials import Symbol
+from compiler.ir.structured import call, for_loop, if_, while_loop
+from compiler.lowering.buffers import ASSIGN, SWAP
+from compiler.lowering.liveness import Liveness, outside_kernels
+from compiler.lowering.loops import LOOP, PRODUCT
+
+from ...provenance import is_backward, outputs
+from ...session import Session
+from ..native import build_of
+from .reading import Reader, readers
+
+EVENTS = (LOOP, PRODUCT, ASSIGN, SWAP, call, for_loop, while_loop, if_)
+
+
+def buffers(session: Session, stage: int | None = None, bound: bool = False) -> dict[str, Any]:
+    """The plan of each function after `PlanMemory`, and the arrays that each rewrite placed."""
+    build = build_of(session, bound)
+    index = len(build.stages) - 1 if stage is None else stage
+    found, sizes = build.stages[index], session.example.current_sizes()
+    read, module = readers(build, index, sizes), found.after
+    planned, steps = timeline(module, {Symbol(name): size for name, size in sizes.items()})
+    placed_in = {b.id: step for step, r in enumerate(found.rewrites, 1) for b in r.produced}
+    starts = {name: step for step, (name, _) in reversed(list(enumerate(steps)))}
+    charts = [
+        _chart(read(name), [b for b in planned if b.function == name], starts[name], placed_in)
+        for name in sorted(starts, key=lambda name: name != module.entry)
+    ]
+    return {"charts": [chart for chart in charts if chart["buffers"]], "sizes": sizes}
+
+
+def _chart(
+    reader: Reader, planned: list[Buffer], start: int, placed_in: dict[int, int]
+) -> dict[str, Any]:
+    steps = dict(enumerate(outside_kernels(reader.function.body), start))
+    events = [step for step, binding in steps.items() if binding.op in EVENTS]
+    root = Liveness(reader.function).root
+    reads: dict[Any, list[int]] = {}
+    first_writes: dict[Any, int] = {}
+    for row, binding in enumerate(steps[step] for step in events):
+        if binding.op in (LOOP, PRODUCT, ASSIGN, call):
+            for var in _written(binding):
+                first_writes.setdefault(root(var), row)
+            for array in {root(var) for var in binding.uses if var not in _written(binding)}:
+                reads.setdefault(array, []).append(row)
+
+    def column(buffer: Buffer) -> dict[str, Any]:
+        bars: list[dict[str, Any]] = []
+        for tenant in buffer.tenants:
+            var = next(x for x in steps[tenant.first].results if str(x.name) == tenant.name)
+            first = min(bisect.bisect_left(events, tenant.first), len(events) - 1)
+            if steps[tenant.first].attrs.get("fresh"):  # Its room may be set aside earlier.
+                first = first_writes.get(var, first)
+            last = max(bisect.bisect_right(events, tenant.last) - 1, first)
+            if bars and bars[-1]["last"] >= first:  # It is overwritten, or pushed down the tape.
+                bars[-1]["last"] = first - 1
+            writer = steps[events[first]]
+            bars.append(
+                {
+                    "name": reader.name(var),
+                    "bytes": tenant.bytes,
+                    "first": first,
+                    "last": last,
+                    "reads": reads.get(var, []),
+                    "step": placed_in.get(tenant.id, 0),
+                    "adjoint": is_backward(writer),
+                    "subjects": reader.subjects(writer),
+                }
+            )
+        return {"name": buffer.name, "kind": buffer.kind, "bytes": buffer.bytes, "arrays": bars}
+
+    order = ("workspace", "tape", "result")
+    columns = sorted(map(column, planned if events else []), key=lambda c: order.index(c["kind"]))
+    rows = [reader.heading(steps[step]) for step in events]
+    return {"function": reader.function.name, "rows": rows, "buffers": columns}
+
+
+def _written(binding: Binding) -> tuple[Any, ...]:
+    return binding.operands[:1] if binding.op is ASSIGN else outputs(binding)

@@ -1,0 +1,157 @@
+"""Lowered code in the user's words: what its arrays are called, and what its kernels compute.
+
+Lowering keeps the variables that it does not rewrite. So an array is named where that is easiest,
+on the graph, and a kernel's formula is read before it becomes loops.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from compiler.ir.names import variables
+from compiler.ir.nodes import Binding, Block, Var
+from compiler.ir.polynomials import Size, Symbol
+from compiler.ir.sizes import substitute_size
+from compiler.ir.structured import call
+from compiler.kernels.ops import is_kernel
+from compiler.lowering.buffers import ASSIGN
+from compiler.lowering.liveness import outside_kernels
+from compiler.lowering.loops import LOOP, PRODUCT, is_array
+from compiler.text.formulas import shorten
+from compiler.text.statements import Statements
+
+from ...program import memoized
+from ...provenance import NONE, is_backward, outputs, within
+from ..native import Build
+from .lines import Line, lines_of
+
+LONGEST_FORMULA = 240
+
+
+class Reader:
+    """Reads one function at one stage."""
+
+    def __init__(self, build: Build, stage: int, name: str, sizes: Mapping[str, int]) -> None:
+        self.build, self.lineage = build, build.lineages[stage]
+        self.function = build.stages[stage].after.functions[name]
+        self.sizes: dict[Any, Size] = {Symbol(name): size for name, size in sizes.items()}
+        self.graph, self.kernels = (_statements(build, name, x) for x in ("graph", "kernels"))
+        self.own = Statements(self.function, outer=self.kernels)
+        self.unscheduled = {b.id: b for b in self.kernels.body.walk()} if self.kernels else {}
+        self._names: dict[Any, str] = {}
+        self._described: Counter[str] = Counter()
+        for var in filter(is_array, variables(self.function.body)):
+            self.name(var)  # in the program's order, so that their numbers are the same every time
+
+    def name(self, var: Any) -> str:
+        """The user's name, or else what it computes, with a number if another computes the like."""
+        if var not in self._names:
+            scopes = (self.graph, self.kernels)
+            name = next((s for s in scopes if s and var in s.definitions), self.own).name(var)
+            if isinstance(var, Var) and is_array(var) and not self.own.is_named(var):
+                self._described[name] += 1
+                name += f" #{self._described[name]}" * (self._described[name] > 1)
+            self._names[var] = name
+        return self._names[var]
+
+    def names(self, made: Sequence[Any]) -> str:
+        return ", ".join(map(self.name, made))
+
+    def size(self, size: Size) -> int | None:
+        """On the example, unless only the running program knows."""
+        found = substitute_size(size, self.sizes)
+        return max(found, 0) if isinstance(found, int) else None
+
+    def subjects(self, binding: Binding) -> list[int]:
+        return sorted(self.lineage.whole(binding))
+
+    def lines(self, bindings: Sequence[Binding]) -> list[tuple[Line, list[int]]]:
+        """As a student's loops, each line with its subjects."""
+        inner = {binding.id: binding for binding in within(bindings)}
+        used = (x for b in bindings for x in (*b.uses, *b.results))
+        made = (x for b in inner.values() for x in b.results)
+        arrays = dict.fromkeys(x for x in (*used, *made) if is_array(x))
+        found = lines_of(bindings, {x: self.name(x) for x in arrays if not self.own.is_named(x)})
+
+        def subjects(line: Line) -> list[int]:
+            if line.header is not None:
+                return self.subjects(line.header)
+            return sorted(NONE.union(*(self.lineage.own(inner[i]) for i in line.ids if i in inner)))
+
+        return [(line, subjects(line)) for line in found]
+
+    def heading(self, binding: Binding) -> dict[str, Any]:
+        """What a list shows of a kernel, or of anything else that happens between kernels."""
+        if binding.op in (LOOP, PRODUCT, call, ASSIGN):
+            made = binding.operands[:1] if binding.op is ASSIGN else outputs(binding)
+            name, formula = self.names(made), self.formula(binding)
+        else:
+            lines = [line for line, _ in self.lines([_emptied(binding)])]
+            name = formula = next((x for x in lines if x.header is not None), lines[0]).text
+        return {
+            "id": binding.id,
+            "name": name,
+            "formula": formula,
+            "adjoint": is_backward(binding),
+            "subjects": self.subjects(binding),
+        }
+
+    def formula(self, kernel: Binding) -> str:
+        """What one entry is; or, if that takes more than a line, what it reads."""
+        source, made = self.before_scheduling(kernel), outputs(kernel)
+        if is_kernel(source) and _is_one_formula(source):
+            statements = Statements(Block((), (source,), source.results), outer=self.kernels)
+            if formula := statements.formula(source):
+                arrays = {var: self.name(var) for var in source.uses if is_array(var)}
+                return formula.renamed(arrays.get).cut(LONGEST_FORMULA)
+        reads = [self.name(var) for var in kernel.uses if is_array(var) and var not in made]
+        if kernel.op is PRODUCT:
+            text = f"the matrix product of {' and '.join(map(self.name, kernel.operands[:2]))}"
+        else:
+            text = f"computed from {', '.join(reads)}" if reads else "filled, reading no array"
+        return shorten(text, LONGEST_FORMULA)
+
+    def before_scheduling(self, kernel: Binding) -> Binding:
+        """The kernel that it was, unless `Schedule` has cut that in parts: then itself."""
+        source = self.unscheduled.get(kernel.id)
+        if source is None or set(outputs(source)) != set(outputs(kernel)):
+            return kernel
+        return kernel if any(var in self._parts for var in kernel.uses) else source
+
+    @cached_property
+    def _parts(self) -> set[Var]:
+        """The arrays that `Schedule` put between the parts of a kernel."""
+        kernels = (b for b in outside_kernels(self.function.body) if b.op in (LOOP, PRODUCT))
+        old = {var for binding in self.unscheduled.values() for var in binding.results}
+        return {var for binding in kernels for var in outputs(binding) if var not in old}
+
+
+def readers(build: Build, stage: int, sizes: Mapping[str, int]) -> Callable[[str], Reader]:
+    """Gives the reader of each function, by its name."""
+    return lambda function: _reader(build, stage, function, tuple(sizes.items()))
+
+
+@memoized
+def _reader(build: Build, stage: int, name: str, sizes: tuple[tuple[str, int], ...]) -> Reader:
+    return Reader(build, stage, name, dict(sizes))
+
+
+@memoized
+def _statements(build: Build, function: str, level: str) -> Statements | None:
+    module = build.module_at(level)
+    found = module.functions.get(function) if module else None
+    return Statements(found) if found else None
+
+
+def _is_one_formula(kernel: Binding) -> bool:
+    """One that keeps rows of its own, as a softmax does, takes several."""
+    return not any(
+        is_array(var) for block in kernel.blocks for b in block.walk() for var in b.results
+    )
+
+
+def _emptied(binding: Binding) -> Binding:
+    return binding.with_blocks(tuple(Block(b.params, (), b.results) for b in binding.blocks))

@@ -1,0 +1,73 @@
+"""The Run view and the lowering pictures in a browser: stopping, a dead kernel, and legibility."""
+
+import numpy as np
+from browser import examples
+from browser.lab import PANEL, settle
+from browser.parts import press
+from playwright.sync_api import expect
+
+from explorer import explore
+
+ENDLESS = """from explorer import explore
+
+def halving(x, rate):
+    while x > 1:
+        x = x * rate
+    return x
+
+explore(halving, 8.0, 0.5, wrt=(), view="run")"""
+
+FITS = """widget => {
+    const drawn = [...widget.querySelectorAll("*")].filter((el) => el.checkVisibility());
+    const texts = drawn.filter((el) => !el.children.length && el.textContent.trim());
+    const view = widget.querySelector(".ae-view:not([hidden])");
+    return Math.min(...texts.map((el) => parseFloat(getComputedStyle(el).fontSize))) >= 11
+        && view.scrollHeight <= view.clientHeight && view.scrollWidth <= view.clientWidth;
+}"""
+
+
+def test_an_endless_run_is_stopped_and_a_dead_kernel_is_named(notebook):
+    lab = notebook(ENDLESS)
+    page, outcome = lab.page, lab.page.locator(".ae-outcome")
+    press(page, "Run")
+    expect(page.locator(".ae-values tr").last).to_have_text("result 110")
+
+    rate = page.locator(".ae-explorer input[type=number]").last
+    rate.fill("1")
+    rate.press("Enter")
+    expect(outcome).to_contain_text("Running")
+    expect(page.locator(".ae-values")).to_have_count(0)
+    page.get_by_role("button", name="Stop", exact=True).click()
+    expect(outcome).to_contain_text("Stopped")
+    assert lab.run("1 + 1") == "2"
+
+    page.evaluate(f"async () => {{ await {PANEL}.sessionContext.restartKernel() }}")
+    press(page, "Run")
+    expect(outcome).to_contain_text("Run its cell again")
+
+
+def test_every_part_fits_a_laptop_and_a_tiled_kernel_shows_its_tiles(page_of):
+    page = page_of(explore(examples.network, *examples.network_inputs(), view="run"), (954, 664))
+    for part in ("Results", "Memory", "Code", "Scheduled"):
+        press(page, part)
+        settle(page)
+        assert page.locator(".ae-explorer").evaluate(FITS), part
+    page.locator(".ae-kernel-row", has_text="matrix product").first.click()
+    expect(page.locator(".ae-tiling")).to_contain_text("tiles of")
+    assert page.locator(".ae-tile").count() > 4
+
+
+def test_a_listing_opens_at_the_selection(page_of):
+    def long(x):
+        for _ in range(12):
+            x = np.tanh(x) + np.exp(x)
+        root = np.sqrt(x)
+        return root + 1
+
+    page = page_of(explore(long, np.ones(64), wrt=(), view="run"), (954, 664))
+    press(page, "Source and inputs")
+    page.locator(".ae-source .ae-line", has_text="np.sqrt").click()
+    press(page, "LLVM IR")
+    line = page.locator(".ae-listing .ae-lit", has_text="sqrt").first
+    expect(line).to_be_in_viewport()
+    assert page.locator('[data-code="general"] .ae-listing').evaluate("el => el.scrollTop") > 0
