@@ -5,11 +5,11 @@ module = capture(loss, w, x)           the same program as IR, to print or to ru
 """
 
 from . import nn, ops, passes
-from .autodiff.checking import check_gradient
 from .autodiff.registry import register_gradient
 from .errors import CompilerError
 from .frontend.capture import capture
 from .frontend.functions import checkpoint, function, kernel
+from .gradcheck import check_gradient
 from .ir.interpreter import evaluate
 from .ir.module import Module
 from .ir.types import Tensor

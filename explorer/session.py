@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from compiler import capture
-from compiler.autodiff.checking.compare import random_cotangent
 from compiler.autodiff.wrt import choose, ints_as_floats, with_floats
 from compiler.errors import ArgumentError, CompilerError
+from compiler.gradcheck.compare import random_cotangent
 from compiler.ir.arguments import bind_arguments
 from compiler.ir.interpreter import Observer, run
 from compiler.ir.module import Module

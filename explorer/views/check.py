@@ -13,10 +13,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
-from compiler.autodiff.checking import Report, check_gradient
-from compiler.autodiff.checking.probes import Input, Probe
-from compiler.autodiff.checking.report import Remark, summary, telling
 from compiler.autodiff.registry import RULES
+from compiler.gradcheck import Report, check_gradient
+from compiler.gradcheck.probes import Input, Probe
+from compiler.gradcheck.report import Remark, summary, telling
 from compiler.ir.nodes import Binding
 from compiler.ir.record import Rewrite
 

@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from compiler.autodiff.checking.nonfinite import Trouble, find_trouble
 from compiler.errors import ArgumentError
+from compiler.gradcheck.nonfinite import Trouble, find_trouble
 
 from ...program import memoized
 from ...session import Session

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from compiler.autodiff.checking.compare import tensors
+from compiler.gradcheck.compare import tensors
 from compiler.ir.names import is_temporary
 from compiler.ir.nodes import Var
 from compiler.ir.types import Tensor, derivative_types

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from compiler import history, passes
-from compiler.autodiff.checking.compare import tensors
 from compiler.autodiff.leaves import as_tree, shared_out
+from compiler.gradcheck.compare import tensors
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.record import Rewrite, Stage

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from compiler.autodiff.checking.nonfinite import Trouble
+from compiler.gradcheck.nonfinite import Trouble
 from compiler.ir.nodes import Var
 from compiler.ir.types import StaticType
 

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from compiler.autodiff.activity import rule_for
-from compiler.autodiff.checking.compare import tensors
 from compiler.autodiff.leaves import as_tree
 from compiler.autodiff.steps import Step
+from compiler.gradcheck.compare import tensors
 from compiler.ir.nodes import Atom, Binding, Var, type_of
 from compiler.ir.record import Rewrite
 from compiler.ir.structured import carried_through

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ... import ops
-from ...ir.arguments import pack_arguments
-from ...ir.interpreter import Interpreter, Observer, Path
-from ...ir.module import Module
-from ...ir.nodes import Binding
-from ...ir.record import recording
-from ...ir.structured import call, for_loop, if_, while_loop
+from .. import ops
+from ..ir.arguments import pack_arguments
+from ..ir.interpreter import Interpreter, Observer, Path
+from ..ir.module import Module
+from ..ir.nodes import Binding
+from ..ir.record import recording
+from ..ir.structured import call, for_loop, if_, while_loop
 from .variants import bounded
 
 # Rough seconds: to interpret a binding, to touch an entry of an array, and to compile a module.
@@ -54,7 +54,7 @@ class Runner:
         variant = bounded(variant, 10 * self.trips + 200)
         native = None
         if self._compiles(times):
-            from ...pipeline import build  # late, because the pipeline imports autodiff
+            from ..pipeline import build  # late, because the pipeline imports autodiff
 
             with recording(None):
                 native = build(variant)

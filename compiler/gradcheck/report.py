@@ -17,9 +17,9 @@ import textwrap
 from dataclasses import dataclass
 from typing import Literal
 
-from ...errors import Location
-from ...ir.nodes import Binding
-from ...ir.structured import call
+from ..errors import Location
+from ..ir.nodes import Binding
+from ..ir.structured import call
 from .blame import Fault
 from .nonfinite import Trouble, describe
 from .probes import Input, Probe

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...ir.types import Tensor
+from ..ir.types import Tensor
 from .slopes import Line, Status
 
 BAND = 2.0**13  # entries that differ in size by more than this are not pushed together

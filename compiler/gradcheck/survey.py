@@ -17,7 +17,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...ir.types import Tensor
+from ..ir.types import Tensor
 from .compare import Comparison
 from .probes import Input, Probe, Push, plan
 from .slopes import Status

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import CompilerError
-from ...ir.cached import cached
-from ...ir.module import Module
-from ...ir.record import recording
-from ...ir.trees import split, tree_map
-from ...ir.types import Tensor, TupleType, Type
-from ..modules import adjoint_module
+from ..autodiff.modules import adjoint_module
+from ..errors import CompilerError
+from ..ir.cached import cached
+from ..ir.module import Module
+from ..ir.record import recording
+from ..ir.trees import split, tree_map
+from ..ir.types import Tensor, TupleType, Type
 from .probes import Probe, Push
 from .runner import BINDING, ENTRY, Runner
 from .slopes import EPSILON, Finding, Line, Status, judge

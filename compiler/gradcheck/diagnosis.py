@@ -8,14 +8,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ... import ops
-from ...errors import ArgumentError, CompilerError, GradientError
-from ...frontend.capture import capture
-from ...ir.arguments import bind_arguments, pack_arguments
-from ...ir.module import Module
-from ...ir.trees import tree_leaves
-from ...ir.types import Tensor, is_differentiable
-from ..wrt import choose, with_floats
+from .. import ops
+from ..autodiff.wrt import choose, with_floats
+from ..errors import ArgumentError, CompilerError, GradientError
+from ..frontend.capture import capture
+from ..ir.arguments import bind_arguments, pack_arguments
+from ..ir.module import Module
+from ..ir.trees import tree_leaves
+from ..ir.types import Tensor, is_differentiable
 from .blame import Fault, find_faults
 from .compare import Comparison
 from .nonfinite import find_trouble

@@ -17,18 +17,18 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.module import Module, interface_of
-from ...ir.names import settle_names
-from ...ir.nodes import Binding, Block, Const, Function, Var, const, type_of
-from ...ir.polynomials import Symbol
-from ...ir.structured import call, make_tuple
-from ...ir.substitute import Substitution
-from ...ir.trees import TUPLE
-from ...ir.types import INT, TupleType, is_differentiable
-from ...kernels.ops import COMPUTE
-from ...ops import stop_gradient
-from ..activity import active_variables
-from ..reverse import HANDLERS
+from ..autodiff.activity import active_variables
+from ..autodiff.reverse import HANDLERS
+from ..ir.module import Module, interface_of
+from ..ir.names import settle_names
+from ..ir.nodes import Binding, Block, Const, Function, Var, const, type_of
+from ..ir.polynomials import Symbol
+from ..ir.structured import call, make_tuple
+from ..ir.substitute import Substitution
+from ..ir.trees import TUPLE
+from ..ir.types import INT, TupleType, is_differentiable
+from ..kernels.ops import COMPUTE
+from ..ops import stop_gradient
 from .compare import Comparison, tensors
 from .probes import Input
 from .survey import survey
