@@ -90,7 +90,7 @@ def cell_times(lab: Any) -> list[float]:
 def measure(browser: Any, path: Path) -> tuple[float, list[float]]:
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         copy, others = Path(name, path.name), psutil.Process().children()
-        nbformat.write(solved(path), copy)
+        nbformat.write(solved(nbformat.read(path, as_version=4)), copy)
         with on_one_cpu():
             server = stack.enter_context(lab_server(copy.parent))
         (process,) = set(psutil.Process().children()) - set(others)

@@ -3,13 +3,11 @@
 import re
 from pathlib import Path
 
-import nbformat
-
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 CHECK = re.compile(r"^(\w+ = )?(exercises\.\w+)\.check\((.*)\)$", re.MULTILINE)
 
 
-def solved(path):
+def solved(notebook):
     """Each check gets the solution, and so does the name that later cells know the answer by."""
 
     def fill_in(match):
@@ -17,7 +15,6 @@ def solved(path):
         name = f"{answer} = {exercise}.solution\n" if answer.isidentifier() else ""
         return f"{name}{keep}{exercise}.check({exercise}.solution)"
 
-    notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.source, cell.outputs = CHECK.sub(fill_in, cell.source), []

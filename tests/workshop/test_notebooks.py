@@ -20,7 +20,7 @@ def text_of(notebook):
 
 
 def run_solved(number):
-    notebook, root = solved(NOTEBOOKS[number]), TOUR.parents[1]
+    notebook, root = solved(nbformat.read(NOTEBOOKS[number], as_version=4)), TOUR.parents[1]
     NotebookClient(notebook, timeout=300).execute(env={**os.environ, "PYTHONPATH": str(root)})
     said = text_of(notebook)
     assert re.search(r"\n(\d+) of \1 exercises done", said)

@@ -1,0 +1,44 @@
+"""`lab` never overwrites a lesson, so learners keep their copies from version 0.1.0.
+
+released_lessons.json holds the code cells of those copies. It must not be changed.
+"""
+
+import importlib
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
+from workshop.solving import CHECK, solved
+
+from explorer.workshop import Exercise
+
+HERE = Path(__file__).parent
+RELEASED = json.loads((HERE / "released_lessons.json").read_text(encoding="utf-8"))
+ALWAYS = "08-trouble"
+
+
+@pytest.mark.parametrize("name", list(RELEASED)[1:])
+def test_a_copy_has_just_the_exercises_that_its_summary_counts(name):
+    code = "\n".join(RELEASED[name])
+    topic = re.search(r"lessons import (\w+) as exercises", code)[1]
+    module = importlib.import_module(f"explorer.workshop.lessons.{topic}")
+    made = {f"exercises.{key}" for key, x in vars(module).items() if isinstance(x, Exercise)}
+    assert {exercise for _, exercise, _ in CHECK.findall(code)} == made
+
+
+@pytest.mark.parametrize("is_solved", [pytest.param(False, marks=pytest.mark.exhaustive), True])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=[] if x == ALWAYS else pytest.mark.exhaustive) for x in RELEASED],
+)
+def test_a_copy_runs_whole(name, is_solved):
+    notebook = new_notebook(cells=list(map(new_code_cell, RELEASED[name])))
+    client = NotebookClient(solved(notebook) if is_solved else notebook, timeout=300)
+    client.execute(env={**os.environ, "PYTHONPATH": str(HERE.parents[1])})
+    count = len(CHECK.findall("\n".join(RELEASED[name])))
+    last = notebook.cells[-1].outputs[-1].data["text/plain"]
+    assert not count or last.startswith(f"{count * is_solved} of {count} exercises done")
