@@ -6,6 +6,7 @@ module = capture(loss, w, x)           the same program as IR, to print or to ru
 
 from . import nn, ops, passes
 from .autodiff.registry import register_gradient
+from .derive import derive
 from .errors import CompilerError
 from .frontend.capture import capture
 from .frontend.functions import checkpoint, function, kernel
@@ -31,6 +32,7 @@ __all__ = [
     "check_gradient",
     "checkpoint",
     "compute",
+    "derive",
     "evaluate",
     "f32",
     "f64",

@@ -9,12 +9,14 @@ may recurse.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from ..ir.nodes import Atom, Const, Var, const, leaves_in, type_of
+from ..ir.nodes import Atom, Const, Var, atom_of_size, const, leaves_in, type_of
 from ..ir.op import Op
-from ..ir.polynomials import Symbol
+from ..ir.polynomials import Size, Symbol, size_of
+from ..ir.sizes import product
+from ..ir.types import INT
 
 LARGEST = 40  # operations in one expression
 
@@ -84,9 +86,12 @@ class Expr:
 
     def reads(self) -> dict[Var | Symbol, None]:
         """The variables and symbols that its text names, in order."""
-        things = [x for node in self.walk() for x in (node.atom, *node.attrs.values())]
+        things = [x for node in self.walk() for x in (node.atom, *node._sizes())]
         found = dict.fromkeys(x for x in things if type(x) is Var)
         return found | dict.fromkeys(leaves_in([x for x in things if type(x) is not Var]))
+
+    def _sizes(self) -> Iterable[Any]:
+        return () if self.op == SIZE and self.operands else self.attrs.values()
 
     def replaced(self, change: Callable[[Expr], Expr | None]) -> Expr:
         """With each outermost part for which `change` gives something exchanged for that."""
@@ -102,11 +107,24 @@ class Expr:
         return self.over(tuple([x.pruned(depth - 1) for x in self.operands]))
 
 
-ELLIPSIS = "…"
+ELLIPSIS, SIZE = "…", "size"
 
 
 def leaf(atom: Atom) -> Expr:
     return Expr(None, (), {}, type_of(atom), atom)
+
+
+def size_leaf(size: Size) -> Expr:
+    return leaf(atom_of_size(size))
+
+
+def variable_or_symbol(x: Var | Symbol) -> Expr:
+    return leaf(x) if isinstance(x, Var) else size_leaf(size_of(x))
+
+
+def size_along(x: Expr, axes: tuple[int, ...]) -> Expr:
+    """`x.shape[0]` or `x.size`. Where there is no need to run it, it is written as its `count`."""
+    return Expr(SIZE, (x,), {"axes": axes, "count": product(x.shape[k] for k in axes)}, INT)
 
 
 def number(x: Any) -> Expr:

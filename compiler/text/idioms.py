@@ -1,6 +1,5 @@
 """NumPy as people write it, where the IR spells the same thing out.
 
-    np.sum(x, axis=0) / 32       →    np.mean(x, axis=0)
     np.reshape(g, (32, 1))       →    g[:, None]
     x * mask.astype(np.float64)  →    x * mask
 
@@ -16,25 +15,27 @@ import numpy as np
 
 from .. import ops
 from ..errors import CompilerError
-from ..ir.nodes import atom_of_size
+from ..ir.nodes import Binding
 from ..ir.op import Op
+from ..ir.polynomials import Size
 from ..ir.sizes import product
 from ..ir.types import Tensor
 from ..ops.keys import whole
-from .expressions import Expr, leaf, number
+from .expressions import Expr, number, size_leaf
+
+MEAN = "np.mean"
 
 
-def count_of(total: Expr) -> Expr:
-    """How many terms a sum has."""
-    return leaf(atom_of_size(product(total.operands[0].shape[k] for k in total.attrs["axis"])))
+def terms_in(total: Expr) -> Size:
+    return product(total.operands[0].shape[k] for k in total.attrs["axis"])
 
 
-def mean(e: Expr) -> Expr | None:
-    """sum(x) / n  →  mean(x)"""
+def as_mean(e: Expr, binding: Binding) -> Expr | None:
+    """sum(x) / n  →  mean(x), unless it is the user who wrote the division"""
     match e.definition:
         case (ops.divide, total, n) if total.op is ops.sum and total.type == e.type:
-            if n == count_of(total):
-                return Expr("np.mean", total.operands, total.attrs, e.type)
+            if binding.origin.composite and n == size_leaf(terms_in(total)):
+                return Expr(MEAN, total.operands, total.attrs, e.type)
     return None
 
 
@@ -114,7 +115,6 @@ def filled(e: Expr) -> Expr | None:
 IDIOMS: list[Callable[[Expr], Expr | None]] = [
     implicit_casts,
     implicit_stores,
-    mean,
     new_axes,
     outer_product,
     filled,

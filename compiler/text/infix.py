@@ -21,7 +21,7 @@ from ..ir.types import StaticType
 from ..kernels.ops import COMPUTE
 from ..ops.elementwise import SYMBOLS
 from ..ops.reductions import show_axes
-from .expressions import ELLIPSIS, Expr
+from .expressions import ELLIPSIS, SIZE, Expr, size_leaf
 from .spelling import Globals, Operand, Speller, show_number
 
 Names = Callable[[Any], str]  # of a variable or a symbol
@@ -138,13 +138,26 @@ class Infix:
         if e.op is if_:
             test, then, otherwise = (self.within(Binds.COMPARISON, x) for x in operands)
             return f"{then} if {test} else {otherwise}", Binds.CONDITIONAL
+        if e.op == SIZE:
+            return self.size(e, operands)
         texts = [text for text, _ in operands]
+        if e.op == ",":
+            return ", ".join(texts), Binds.CONDITIONAL
         text = self.called(e, texts)
         if operands and operands[0][1] < Binds.ATOM and text.startswith(texts[0]):  # `x.T`, `x[i]`
             text = self.called(e, [f"({texts[0]})", *texts[1:]])
         if self.terse:
             text = re.sub(r"^np\.|, keepdims=True(?=\)$)", "", text)
         return text, Binds.ATOM
+
+    def size(self, e: Expr, operands: list[Text]) -> Text:
+        if not operands or (self.terse and isinstance(e.attrs["count"], int)):
+            return self.leaf(size_leaf(e.attrs["count"]))
+        x, axes = self.within(Binds.ATOM, operands[0]), e.attrs["axes"]
+        if len(axes) == e.operands[0].ndim and isinstance(e.attrs["count"], int):
+            return f"{x}.size", Binds.ATOM
+        sizes = [f"{x}.shape[{k}]" for k in axes]
+        return " * ".join(sizes), Binds.PRODUCT if len(sizes) > 1 else Binds.ATOM
 
     def called(self, e: Expr, texts: list[str]) -> str:
         op, attrs, show = e.op, e.attrs, self.show

@@ -137,7 +137,7 @@ def list_module(module: Module) -> Listing:
     out, listing = [""] * 3, Listing()
     for function in functions:
         out += ["", ""]
-        defaults = _printed_defaults(module) if function is module.main else []
+        defaults = printed_defaults(module) if function is module.main else []
         FunctionPrinter(globals_, out, listing).function(
             function, function.name in called, defaults
         )
@@ -147,7 +147,7 @@ def list_module(module: Module) -> Listing:
     return listing
 
 
-def _printed_defaults(module: Module) -> list[Any]:
+def printed_defaults(module: Module) -> list[Any]:
     """The defaults of the last parameters, as far as Python's syntax allows them."""
     found: list[Any] = []
     for name in reversed(module.interface.names if module.level == "graph" else ()):

@@ -16,6 +16,7 @@ from ..ir.structured import make_tuple
 from ..ir.types import DTYPE_NAMES, StaticType, Tensor, TupleType, Type
 
 MAX_INLINE = 16  # elements of an array that is written out in the text
+_ONLY_IN_MODULES = ("barrier", "check", "checkpoint", "kernel", "updated")
 
 
 def show_number(x: Any) -> str:
@@ -56,6 +57,11 @@ class Globals:
         self.constants: dict[str, Any] = {}
         self._names: dict[int, str] = {}
         self._namer = Namer([*self.reserved, *variables])
+
+    @property
+    def needed(self) -> frozenset[str]:
+        """What a variable may not be called, in text that nobody parses."""
+        return self.reserved - {self.helpers[name] for name in _ONLY_IN_MODULES}
 
     def helper(self, name: str) -> str:
         self.imported.add(name)

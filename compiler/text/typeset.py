@@ -79,6 +79,10 @@ class Typesetter:
                 return n.code(show_size(e.atom, self.python.name)), Binds.SUM
             case (None,):
                 return self.name(self.names(e.atom) if isinstance(e.atom, Var) else self.python(e))
+            case ("size", *_) if isinstance(e.attrs["count"], int):
+                return self.name(str(e.attrs["count"]))
+            case (",", *items):
+                return self.listed(list(map(self, items))), Binds.CONDITIONAL
             case (ops.astype, x) if x.type.dtype == bool and x.op is not None:
                 return n.brackets(self(x), "[]"), Binds.ATOM  # Iverson's bracket
             case (ops.astype | "np.full", x):

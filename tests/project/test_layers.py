@@ -11,7 +11,7 @@ import explorer
 ROOT = Path(compiler.__file__).parent.parent
 LAYERS = """
 errors ir kernels ops nn printed text frontend rewrite autodiff lowering backend
-passes pipeline jit transforms gradcheck __init__
+passes pipeline jit transforms derive gradcheck __init__
 """.split()
 
 

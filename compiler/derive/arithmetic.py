@@ -1,0 +1,191 @@
+"""Identities of sums and products. Of several ways to write one value, the shortest is kept."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+from .. import ops
+from ..ir.nodes import Var
+from ..text.expressions import Expr, apply, leaf, number
+from .algebra import Scope, identity
+from .products import (
+    ARITHMETIC,
+    ONE,
+    Product,
+    factors,
+    is_float,
+    is_sum,
+    is_zero,
+    like_terms_collected,
+    single,
+    summed,
+    terms,
+    written,
+)
+
+MOST_TERMS = 12  # in a sum that is expanded or factored
+
+
+def learn(scope: Scope, var: Var, e: Expr) -> None:
+    """Notes the products that the forward statement `var = e` has a shorter way to say."""
+    if not is_float(e) or e.op not in ARITHMETIC:
+        return
+    name, parts, found = leaf(var), terms(e), []
+    if len(parts) == 1 and parts[0].coefficient:
+        found.append((parts[0], single(name)))
+        match list(parts[0].powers.items()):
+            case [(below, -1)] if parts[0].coefficient == 1 and len(both := terms(below)) == 2:
+                if ONE in both:  # a sigmoid: with p = 1 / (1 + e), e / (1 + e) is 1 - p
+                    rest = both[both[0] == ONE].times(parts[0])
+                    found.insert(0, (rest, single(apply(ops.subtract, number(1), name))))
+                    found.append((both[both[0] == ONE].times(single(name)), found[0][1]))
+    match e.definition:
+        case (ops.subtract, x, logarithm) if logarithm.op is ops.log and is_float(x):
+            power = scope.simplify(apply(ops.exp, x))  # a log-softmax
+            ratio = single(power).times(single(logarithm.operands[0], -1))
+            found.append((ratio, single(apply(ops.exp, name))))
+    for long, short in found:
+        if sum(x.constant is None for x in long.powers) > 1:
+            key = next(x for x in long.powers if x.constant is None)
+            scope.shorter[key] = (*scope.shorter.get(key, ()), (long, short))
+
+
+def reuse_forward_values(product: Product, scope: Scope) -> Product | None:
+    """e / sum(e)  →  p, where the forward pass has computed that"""
+    for factor in product.powers:
+        for long, short in scope.shorter.get(factor, ()):
+            if all(product.powers.get(x, 0) * n >= n * n for x, n in long.powers.items()):
+                return product.times(short).times(long, -1)
+    return None
+
+
+def _is_scatter(e: Expr) -> bool:
+    return e.op is ops.add_at and is_zero(e.operands[0])
+
+
+def scale_what_is_scattered(product: Product, scope: Scope) -> Product | None:
+    """p * scatter(g / p[i], i)  →  scatter(g, i)"""
+    for scatter, power in product.powers.items():
+        if not _is_scatter(scatter) or power != 1:
+            continue
+        zeros, items, *indices = scatter.operands
+        inner = factors(items)
+        for other, n in product.powers.items():
+            if other is not scatter and other.type == scatter.type and n > 0:
+                picked = scope.simplify(apply(ops.index, other, *indices, **scatter.attrs))
+                if inner.powers.get(picked, 0) < 0:
+                    items = scope.fit(written(inner.times(single(picked))), items.type)
+                    new = scope.simplify(scatter.over((zeros, items, *indices)))
+                    return product.times(single(new)).times(
+                        Product(ONE[0], {scatter: 1, other: 1}), -1
+                    )
+    return None
+
+
+def _shortened(product: Product, scope: Scope, used: list[Any]) -> Product:
+    for _ in range(8):
+        for rule in (reuse_forward_values, scale_what_is_scattered):
+            if (found := rule(product, scope)) is not None:
+                used.append(rule)
+                product = found
+                break
+        else:
+            break
+    return product
+
+
+def multiply_out(product: Product, scope: Scope, used: list[Any], fully: bool) -> list[Product]:
+    """(a / p + b) * p  →  a + b * p"""
+    sums = [x for x, n in product.powers.items() if n == 1 and is_sum(x)]
+
+    def spread(total: Expr) -> list[Product]:
+        rest = product.times(single(total), -1)
+        return [_shortened(rest.times(term), scope, used) for term in terms(total)]
+
+    def cancels(total: Expr) -> bool:
+        below = {x for term in terms(total) for x, n in term.powers.items() if n < 0}
+        return any(product.powers.get(x, 0) > 0 for x in below)
+
+    chosen = next(filter(cancels, sums), sums[0] if fully and sums else None)
+    if chosen is None or math.prod(len(terms(x)) for x in sums) > MOST_TERMS:
+        return [product]
+    used.append(multiply_out)
+    return [term for part in spread(chosen) for term in multiply_out(part, scope, used, fully)]
+
+
+def take_out_common_factors(parts: list[Product], scope: Scope, used: list[Any]) -> list[Product]:
+    """a * c + b * c  →  (a + b) * c"""
+    if not 1 < len(parts) <= MOST_TERMS:
+        return parts
+    counts = Counter((x, n > 0) for part in parts for x, n in part.powers.items())
+    groups = [parts] + [
+        [part for part in parts if part.powers.get(x, 0) * (1 if is_above else -1) > 0]
+        for (x, is_above), count in counts.most_common(3)
+        if 1 < count < len(parts)
+    ]
+    for group in groups:
+        common = _common_factor(group)
+        if common == ONE:
+            continue
+        inner = take_out_common_factors([x.times(common, -1) for x in group], scope, used)
+        numbers, others = common.split(x for x in common.powers if x.constant is not None)
+        one = _shortened(numbers.times(factors(summed(inner))).times(others), scope, used)
+        trial = [one if x is group[0] else x for x in parts if x is group[0] or x not in group]
+        if scope.cost(summed(trial)) < scope.cost(summed(parts)):
+            used.append(take_out_common_factors)
+            return take_out_common_factors(trial, scope, used)
+    return parts
+
+
+def _common_factor(parts: list[Product]) -> Product:
+    powers = {}
+    for x, n in parts[0].powers.items():
+        each = [part.powers.get(x, 0) for part in parts]
+        if all(m * n > 0 for m in each):
+            powers[x] = min(each, key=abs)
+    top = math.gcd(*(part.coefficient.numerator for part in parts))
+    bottom = math.gcd(*(part.coefficient.denominator for part in parts))
+    sign = -1 if all(part.coefficient < 0 for part in parts) else 1
+    return Product(Fraction(sign * top, bottom), powers)
+
+
+def _assembled(parts: list[Product], e: Expr, scope: Scope, used: list[Any]) -> Expr:
+    """The sum, in which what was scattered into zeros is added to the other terms instead."""
+    scatters = []
+    for part in parts:
+        match [x for x in part.powers if x.ndim]:
+            case [x] if _is_scatter(x) and part.powers[x] == 1 and x.type == e.type:
+                scatters.append((part, x))
+    others = [part for part in parts if all(part is not other for other, _ in scatters)]
+    found = summed(take_out_common_factors(others, scope, used))
+    for part, scatter in scatters:
+        _, items, *indices = scatter.operands
+        scaled = written(part.times(single(scatter), -1).times(factors(items)))
+        items = scope.fit(scaled, type(e.type)(scaled.shape, e.type.dtype))
+        found = scatter.over((scope.fit(scope.final(found), e.type), items, *indices))
+    return found
+
+
+@identity(*ARITHMETIC)
+def collect_factors_and_terms(e: Expr, scope: Scope) -> Expr | None:
+    """1 * x  →  x,   x * y / x  →  y,   x + x  →  2 * x"""
+    if not is_float(e) or factors(e) == single(e) and not is_sum(e):
+        return None
+    noted: list[Callable[..., Any]] = []
+    plain = [_shortened(term, scope, noted) for term in terms(e)]
+    ways = [(plain, noted)]
+    for fully in (False, True):
+        used = list(noted)
+        parts = [term for part in plain for term in multiply_out(part, scope, used, fully)]
+        if parts != ways[-1][0]:
+            ways.append((parts, used))
+    found = [
+        (_assembled(like_terms_collected(parts), e, scope, used), used) for parts, used in ways
+    ]
+    best, used = min(found, key=lambda way: scope.cost(way[0]))
+    scope.context.used += used
+    return scope.final(leaf(scope.named[best]) if best in scope.named else best)

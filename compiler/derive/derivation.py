@@ -1,0 +1,200 @@
+"""`derive`, and what it gives."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable
+from typing import Any
+
+from ..autodiff.wrt import with_floats
+from ..errors import ArgumentError
+from ..frontend.capture import capture
+from ..frontend.parameters import Signature
+from ..ir.builder import collector_paused
+from ..ir.cached import cached
+from ..ir.module import Module
+from ..ir.names import Namer
+from ..ir.nodes import Binding
+from ..ir.record import Stage
+from ..ir.structured import call
+from ..ir.types import StaticType, Tensor
+from ..passes import Gradient
+from ..pipeline import run_stage
+from ..text.formulas import Formula
+from ..text.infix import Names
+from ..text.listing import printed_defaults
+from ..text.spelling import Globals
+from .equations import html_of, latex_of
+from .expand import expand
+from .names import choose_names, name_the_unnamed
+from .program import Routine, Unit, remove_dead_lines
+from .rungs import Rungs
+from .sharing import merge, share
+from .source import Python, function_text
+from .storage import write_in_place
+from .tapes import add_tapes
+from .translate import Translation
+
+
+def _simplified(stage: Stage, across_statements: bool) -> Translation:
+    translation = Translation(stage)
+    for unit in translation.units:
+        remove_dead_lines(unit)
+        expand(unit, translation.context)
+        merge(unit, across_statements)
+        share(unit)
+    return translation
+
+
+def _called(units: list[Unit]) -> list[Unit]:
+    """Those that the last one needs."""
+    by_name = {routine.name: unit for unit in units for routine in unit.routines}
+    found = [units[-1]]
+    for unit in found:
+        nodes = (x for line in unit.lines() for e in line.values for x in e.walk())
+        for callee in [by_name[x.attrs["callee"]] for x in nodes if x.op is call]:
+            found += [callee] * (callee not in found)
+    return [unit for unit in units if unit in found]
+
+
+class _Program:
+    """The routines as they are printed, and the names in each."""
+
+    def __init__(self, stage: Stage) -> None:
+        translation = _simplified(stage, across_statements=True)
+        self.rules = list(dict.fromkeys(translation.context.used))
+        for unit in translation.units:
+            remove_dead_lines(unit)
+            add_tapes(unit)
+            remove_dead_lines(unit)
+            write_in_place(unit)
+        units = _called(translation.units)
+        translation.name_the_result()
+        reserved = Globals(r.name for unit in units for r in unit.routines).needed
+        namer = Namer(
+            [*reserved, *(str(p.name) for u in units for r in u.routines for p in r.params)]
+        )
+        self.constants: dict[str, Any] = {}
+        given: dict[Any, str] = {}
+        by_array: dict[int, str] = {}
+        for unit in units:
+            for var in filter(translation.arrays.__contains__, unit.readers()):
+                array = translation.arrays[var]
+                if id(array) not in by_array:
+                    by_array[id(array)] = namer.fresh(unit.hints[var])
+                given[var] = by_array[id(array)]
+                self.constants[given[var]] = array
+        self.routines: list[tuple[Routine, Names]] = []
+        self.taken = set(self.constants)
+        for unit in units:
+            name_the_unnamed(unit, {*reserved, *self.constants, *translation.record.words})
+            names = choose_names(unit, {*reserved, *self.constants}, given)
+            self.taken.update(names.values())
+            self.routines += [(routine, names.__getitem__) for routine in unit.routines]
+
+
+class Derivation:
+    """A gradient as a person would write it: as NumPy source, and as equations."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+
+    @cached
+    def _program(self) -> _Program:
+        with collector_paused():
+            return _Program(self._stage)
+
+    @cached
+    def _source(self) -> tuple[str, dict[str, Any]]:
+        program, blocks = self._program, []
+        globals_ = Globals((routine.name for routine, _ in program.routines), program.taken)
+        for routine, names in program.routines:
+            is_entry = routine.name == self._stage.after.entry
+            defaults = printed_defaults(self._stage.after) if is_entry else ()
+            blocks.append("\n".join(function_text(routine, Python(names, globals_), defaults)))
+        text = "\n\n\n".join(["\n".join(globals_.imports()), *blocks]) + "\n"
+        return text, program.constants | globals_.constants
+
+    @property
+    def python(self) -> str:
+        """Source whose last function returns `(value, (gradients...))`."""
+        return self._source[0]
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        """The arrays and classes that the source refers to by name."""
+        return dict(self._source[1])
+
+    @cached
+    def latex(self) -> str:
+        """The same steps, as one `aligned` environment."""
+        return latex_of(self._program.routines)
+
+    @cached
+    def mathml(self) -> str:
+        """The same steps, as HTML with MathML in it."""
+        return html_of(self._program.routines)
+
+    @property
+    def rules(self) -> list[tuple[str, str]]:
+        """The name and the identity of each rewrite that was used."""
+        return [(x.__name__, str(x.__doc__).strip().split("\n")[0]) for x in self._program.rules]
+
+    @cached
+    def _rungs(self) -> tuple[Translation, dict[int | None, Rungs]]:
+        with collector_paused():
+            translation, found = _simplified(self._stage, across_statements=False), {}
+            for unit in translation.units:
+                name_the_unnamed(unit, translation.record.words)
+                rungs = Rungs(unit, translation.record)
+                found.update(dict.fromkeys(rungs.lines, rungs))
+        return translation, found
+
+    def adjoints(self, binding: Binding | int) -> list[Formula]:
+        """What the backward pass does for the user's statement that has this forward binding."""
+        translation, rungs = self._rungs
+        id_ = binding if isinstance(binding, int) else binding.id
+        statement = translation.record.source_of[id_].of(id_)
+        return list(rungs[statement.id].of(statement)) if statement.id in rungs else []
+
+    def __repr__(self) -> str:
+        return self.python
+
+    def _repr_html_(self) -> str:
+        rules = "\n".join(f"{name.replace('_', ' ')}:  {identity}" for name, identity in self.rules)
+        folded = (("As NumPy", self.python), ("The identities that were used", rules))
+        return self.mathml + "".join(
+            f'<details><summary style="cursor:pointer;display:list-item">{title}</summary>'
+            f'<pre style="margin:.6em 0 .6em 1.2em">{html.escape(text)}</pre></details>'
+            for title, text in folded
+            if text
+        )
+
+
+def derive_stage(stage: Stage) -> Derivation:
+    """The derivation of a recorded run of `Gradient`."""
+    return Derivation(stage)
+
+
+def derive(
+    fn: Callable[..., Any] | Module, /, *args: Any, wrt: Any = None, **kwargs: Any
+) -> Derivation:
+    """The gradient of `fn` as a person would write it, in the names that `fn` uses.
+
+    Each argument is an example or a type, as for `capture`. `wrt` is as for `grad`, and None means
+    every float argument. If the result is not a scalar, a last parameter takes its cotangent.
+    """
+    if isinstance(fn, Module):
+        if args or kwargs:
+            raise ArgumentError(
+                "a Module has its arguments' types already", "Write `derive(module)`."
+            )
+        module = fn
+    else:
+        parameters = Signature(fn).bind(args, kwargs)
+        names = [p.name for p in parameters]
+        given = with_floats([p.value for p in parameters], names, wrt)
+        module = capture(fn, *given[: len(args)], **{k: given[names.index(k)] for k in kwargs})
+    result = module.interface.result
+    is_scalar = isinstance(result, StaticType) or (isinstance(result, Tensor) and not result.shape)
+    return Derivation(run_stage(Gradient(wrt, seeded=not is_scalar), module))

@@ -1,0 +1,212 @@
+"""Which values are finite, given finite inputs and no overflow or underflow.
+
+`sqrt(x)` may be NaN, and `sqrt(x * x + 1)` is not. A mask that guards only finite factors does
+nothing, so a derivation leaves it out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import ops
+from ..ir.module import Module
+from ..ir.nodes import Atom, Binding, Block, Const, Var
+from ..ir.polynomials import Poly
+from ..ir.sizes import at_most
+from ..ir.structured import barrier, call, carried_through, field, make_tuple, pack, unpack
+from ..kernels.ops import LOAD
+from ..text.expressions import Expr
+
+UNKNOWN, OR_MINUS_INFINITY, FINITE = range(3)
+ANY_SIGN, NOT_NEGATIVE, POSITIVE = range(3)
+
+
+class Fact(NamedTuple):
+    """Each part says less as it gets smaller."""
+
+    finite: int = FINITE
+    sign: int = ANY_SIGN
+
+
+NO_FACT = Fact(UNKNOWN)
+_MOVES = {
+    *(ops.alias, ops.stop_gradient, ops.reshape, ops.transpose, ops.broadcast_to, ops.astype),
+    *(ops.concatenate, ops.split, ops.min, ops.minimum, make_tuple, field, pack, barrier),
+}
+_TOTAL = {  # finite for all finite operands
+    *(ops.negative, ops.subtract, ops.sin, ops.cos, ops.tanh, ops.sinh, ops.arctan, ops.arcsinh),
+    *(ops.erf, ops.cbrt, ops.expm1, ops.sign, ops.floor, ops.ceil, ops.rint, ops.trunc),
+    *(ops.logaddexp, ops.arctan2, ops.copysign, ops.matmul, ops.cumsum, ops.prod, ops.add_at),
+    *("np.heaviside", ops.hypot),
+}
+
+
+def meet(facts: Sequence[Fact]) -> Fact:
+    """What holds of all of them."""
+    return Fact(*map(min, zip(Fact(FINITE, POSITIVE), *facts))) if facts else Fact()
+
+
+def _of_numbers(x: Any) -> Fact:
+    x = np.asarray(x)
+    if np.isfinite(x).all():
+        return Fact(FINITE, POSITIVE if (x > 0).all() else int((x >= 0).all()))
+    return Fact(OR_MINUS_INFINITY) if (x < np.inf).all() else NO_FACT
+
+
+def _transfer(op: Any, facts: Sequence[Fact], operands: Sequence[Any], of_exp: bool) -> Fact:
+    """What follows for an op's result. `of_exp`: its first operand is an exponential."""
+    both = meet(facts)
+    x, y = (*facts, NO_FACT, NO_FACT)[:2]
+    match op:
+        case _ if op in _MOVES:
+            return both
+        case _ if op in (ops.index, LOAD):
+            return x
+        case "size":
+            return Fact(FINITE, POSITIVE)
+        case ops.where:
+            return meet(facts[1:])
+        case ops.update:
+            return meet(facts[:2])
+        case ops.max if x.finite:  # were all of them -inf, the value itself would be lost
+            return Fact(FINITE, x.sign)
+        case ops.maximum if both.finite:
+            return Fact(max(x.finite, y.finite), max(x.sign, y.sign))
+        case ops.exp | ops.exp2 if x.finite:
+            return Fact(FINITE, POSITIVE if x.finite == FINITE else NOT_NEGATIVE)
+        case ops.add | ops.subtract if both.finite == OR_MINUS_INFINITY:
+            return Fact(OR_MINUS_INFINITY) if op is ops.add or y.finite == FINITE else NO_FACT
+        case _ if both.finite < FINITE:
+            return NO_FACT
+        case ops.add:
+            return Fact(FINITE, max(x.sign, y.sign) if both.sign else ANY_SIGN)
+        case ops.sum | "np.mean":
+            return Fact(FINITE, POSITIVE if of_exp else x.sign)
+        case ops.multiply:
+            return Fact(FINITE, max(both.sign, operands[0] == operands[1]))
+        case ops.absolute:
+            return Fact(FINITE, max(x.sign, NOT_NEGATIVE))
+        case ops.cosh:
+            return Fact(FINITE, POSITIVE)
+        case ops.divide if y.sign == POSITIVE or getattr(operands[1], "value", 0):
+            return both
+        case ops.sqrt | ops.log1p if x.sign:
+            return x
+        case ops.log | ops.log2 | ops.log10 if x.sign == POSITIVE:
+            return Fact()
+        case ops.power:
+            n: Any = getattr(operands[1], "value", -1)
+            if x.sign == POSITIVE or (n >= 0 and x.sign):
+                return x
+            return Fact(FINITE, int(n % 2 == 0)) if n >= 0 and n % 1 == 0 else NO_FACT
+    return Fact() if op in _TOTAL else NO_FACT
+
+
+class Finiteness:
+    """A fixed point over the whole module. A fact starts at its first value, and only weakens."""
+
+    def __init__(self, module: Module, originals: Mapping[Any, Any]) -> None:
+        self.module, self.originals = module, originals
+        self.definitions = {
+            var: b for f in module.functions.values() for b in f.body.walk() for var in b.results
+        }
+        self.facts: dict[Var, Fact] = dict.fromkeys(module.main.params, Fact())
+        self._changed = True
+        while self._changed:
+            self._changed, self._entered = False, {module.entry}
+            self._block(module.main.body)
+
+    def of(self, atom: Atom, unseen: Fact = NO_FACT) -> Fact:
+        atom = self.originals.get(atom, atom)
+        if isinstance(atom, Poly):  # a size. The mean of nothing has no finite value to keep
+            return Fact(FINITE, POSITIVE if at_most(0, atom) else ANY_SIGN)
+        if isinstance(atom, Const):
+            return _of_numbers(atom.value) if hasattr(atom.type, "dtype") else Fact()
+        return self.facts.get(atom, unseen)
+
+    def is_finite(self, e: Expr) -> bool:
+        def fact(e: Expr) -> Fact:
+            if e.op is None:
+                return self.of(e.atom)
+            atoms = [x.atom or x for x in e.operands]
+            return _result(e.type, _transfer(e.op, list(map(fact, e.operands)), atoms, False))
+
+        return fact(e).finite == FINITE
+
+    def has_finite_factors(self, mask: Binding) -> bool:
+        """Whether what a mask guards is the incoming adjoint times values that are finite."""
+
+        def fact(atom: Any, depth: int) -> Fact:
+            binding = self.definitions.get(atom)
+            if binding is None or atom in self.originals or binding.origin.adjoint_of is None:
+                return self.of(atom)
+            if binding.origin.adjoint_of is not mask.origin.adjoint_of:
+                return max(self.of(atom), Fact())  # an adjoint, which is 0 where the mask is false
+            if depth == 0 or self.of(atom).finite == FINITE:
+                return self.of(atom)
+            return self._apply(binding, [fact(x, depth - 1) for x in binding.operands])
+
+        return fact(mask.operands[1], 6).finite == FINITE
+
+    def _apply(self, binding: Binding, facts: list[Fact]) -> Fact:
+        if binding.op is ops.constant:
+            return _of_numbers(binding.attrs["data"].array)
+        first = self.definitions.get(next(iter(binding.operands), None))  # type: ignore[arg-type]
+        of_exp = first is not None and first.op is ops.exp
+        return _transfer(binding.op, facts, binding.operands, of_exp)
+
+    def _learn(self, targets: Sequence[Var], facts: Sequence[Fact]) -> None:
+        for var, fact in zip(targets, facts):
+            old, fact = self.facts.get(var), _result(var.type, fact)
+            self.facts[var] = new = fact if old is None else meet([old, fact])
+            self._changed |= old is not None and new != old
+
+    def _block(self, block: Block) -> None:
+        for binding in block.bindings:
+            facts = [self.of(x) for x in binding.operands]
+            if binding.op is call:
+                self._call(binding, facts)
+            elif binding.op.name in ("for", "while"):
+                params, ends = carried_through(binding)
+                self._learn(params, facts[1:])
+                self._learn(binding.blocks[0].params[: binding.op.name == "for"], [Fact()])
+                self._block(binding.blocks[0])
+                self._learn(params, [self.of(x) for x in ends])
+                self._learn(binding.results, [self.of(x) for x in params])
+            elif binding.blocks:  # a branch or a kernel
+                for inner in binding.blocks:
+                    self._learn(inner.params, [Fact()] * len(inner.params))
+                    self._block(inner)
+                    ends = inner.results[-len(binding.results) :]
+                    finite = (min(self.of(x).finite, meet(facts).finite) for x in ends)
+                    self._learn(binding.results, [Fact(x) for x in finite])
+            else:
+                fact = facts[0] if binding.op is unpack else self._apply(binding, facts)
+                self._learn(binding.results, [fact] * len(binding.results))
+
+    def _call(self, binding: Binding, facts: list[Fact]) -> None:
+        callee = self.module.functions[binding.attrs["callee"]]
+        is_first = callee.body.results[0] not in self.facts
+        self._learn(callee.params, facts)
+        if callee.name not in self._entered:
+            self._entered.add(callee.name)
+            self._block(callee.body)
+            self._changed |= is_first and callee.body.results[0] in self.facts
+        self._learn(binding.results, [self.of(x, Fact()) for x in callee.body.results])
+
+
+def _result(type_: Any, fact: Fact) -> Fact:
+    """Integers and booleans are finite, whatever made them."""
+    kind = getattr(getattr(type_, "dtype", None), "kind", "f")
+    return fact if kind == "f" else Fact(FINITE, NOT_NEGATIVE if kind in "bu" else ANY_SIGN)
+
+
+def unmasked(mask: Binding, finiteness: Finiteness) -> int | None:
+    """where(used, g * d, 0)  →  g * d, where g is 0 already and d is finite
+
+    Gives the position of the operand that is left.
+    """
+    return 1 if finiteness.has_finite_factors(mask) else None

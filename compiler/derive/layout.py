@@ -1,0 +1,213 @@
+"""Identities of broadcasts, reshapes, sums and matrix products."""
+
+from __future__ import annotations
+
+from .. import ops
+from ..ir.op import Op
+from ..ir.sizes import product as size_product
+from ..ir.types import Shape, Tensor
+from ..ops.keys import TAKE, whole
+from ..text.expressions import Expr, apply, number, size_leaf
+from ..text.infix import last_two_swapped
+from .algebra import ELEMENTWISE, Scope, identity
+from .products import (
+    ARITHMETIC,
+    ONE,
+    Product,
+    cast,
+    divisor_for,
+    factors,
+    is_float,
+    is_zero,
+    unbroadcast,
+    written,
+)
+
+
+def _again(e: Expr, *operands: Expr) -> Expr:
+    """The same op on operands of other types."""
+    assert isinstance(e.op, Op)
+    return apply(e.op, *operands, **e.attrs)
+
+
+def _padded(shape: Shape, ndim: int) -> Shape:
+    return (1,) * (ndim - len(shape)) + shape
+
+
+def _times(scale: Product, e: Expr) -> Expr:
+    numbers, others = scale.split(x for x in scale.powers if x.constant is not None)
+    return written(numbers.times(factors(e)).times(others))
+
+
+@identity(ELEMENTWISE, ops.broadcast_to, ops.add_at, ops.update)
+def broadcasts_are_implicit(e: Expr, scope: Scope) -> Expr | None:
+    """broadcast_to(g, shape) * x  →  g * x"""
+    if e.op is ops.broadcast_to:
+        return e.operands[0]
+    if e.op in (ops.add_at, ops.update):
+        return e.over((e.operands[0], unbroadcast(e.operands[1]), *e.operands[2:]))
+    if e.op in ARITHMETIC and is_float(e) and e.op is not ops.power:
+        return None  # sums and products see through them
+    plain = [unbroadcast(x) for x in e.operands]
+    return None if plain == list(e.operands) else _again(e, *plain)
+
+
+@identity(ops.astype)
+def needless_cast(e: Expr, scope: Scope) -> Expr | None:
+    """x.astype(x.dtype)  →  x"""
+    (x,) = e.operands
+    if x.type == e.type:
+        return x
+    return cast(x, e.type.dtype) if x.constant is not None and is_float(e) else None
+
+
+@identity(ops.reshape, ops.transpose, ops.index)
+def moving_equal_entries(e: Expr, scope: Scope) -> Expr | None:
+    """full(shape, c).T  →  c, and so for a reshape or a slice"""
+    x = unbroadcast(e.operands[0])
+    if not x.ndim:
+        return x
+    if x is e.operands[0] or e.op is not ops.reshape:
+        return None
+    before = e.operands[0].shape
+    if [n for n in before if n != 1] != [n for n in e.shape if n != 1]:
+        return None
+    sizes = [m for m, n in zip(_padded(x.shape, len(before)), before) if n != 1]
+    return apply(ops.reshape, x, shape=tuple(1 if n == 1 else sizes.pop(0) for n in e.shape))
+
+
+@identity(ops.reshape)
+def reshapes_combine(e: Expr, scope: Scope) -> Expr | None:
+    """reshape(reshape(x))  →  reshape(x),   sum(x, 1)[:, None]  →  sum(x, 1, keepdims=True)"""
+    (x,) = e.operands
+    if x.shape == e.shape:
+        return x
+    if x.op is ops.reshape:
+        return _again(e, x.operands[0])
+    if x.op is ops.sum:
+        other = apply(ops.sum, *x.operands, axis=x.attrs["axis"], keepdims=not x.attrs["keepdims"])
+        return other if other.shape == e.shape else None
+    return None
+
+
+@identity(ops.index)
+def dropping_a_summed_axis(e: Expr, scope: Scope) -> Expr | None:
+    """sum(x, 1, keepdims=True)[:, 0]  →  sum(x, 1)"""
+    x, *indices = e.operands
+    entries = zip(filter(None, e.attrs["key"]), x.shape)
+    if x.op is ops.sum and all(a == whole(n) or (a is TAKE and n == 1) for a, n in entries):
+        return None if any(i.ndim for i in indices) else apply(ops.reshape, x, shape=e.shape)
+    return None
+
+
+@identity(ops.add_at)
+def scatter_to_every_entry(e: Expr, scope: Scope) -> Expr | None:
+    """y[:] += g  →  y + g,   y[i] += 0  →  y"""
+    base, items, *indices = e.operands
+    if is_zero(items):
+        return base
+    key = e.attrs["key"]
+    if indices or not is_float(e) or [a for a in key if a] != [whole(n) for n in e.shape]:
+        return None
+    selected = apply(ops.index, base, key=key).type
+    return apply(ops.add, base, apply(ops.reshape, scope.fit(items, selected), shape=e.shape))
+
+
+@identity(ops.update)
+def clearing_zeros(e: Expr, scope: Scope) -> Expr | None:
+    """zeros[i] = 0  →  zeros"""
+    return e.operands[0] if is_zero(e.operands[0]) and is_zero(e.operands[1]) else None
+
+
+@identity(ops.transpose)
+def transposes_cancel(e: Expr, scope: Scope) -> Expr | None:
+    """x.T.T  →  x,   (a.T @ b).T  →  b.T @ a"""
+    (x,), axes = e.operands, e.attrs["axes"]
+    if x.op is ops.transpose:
+        both = tuple(x.attrs["axes"][k] for k in axes)
+        is_same = both == tuple(range(e.ndim))
+        return x.operands[0] if is_same else apply(ops.transpose, *x.operands, axes=both)
+    if x.op is ops.matmul and axes == last_two_swapped(e.ndim):
+        swaps = [last_two_swapped(factor.ndim) for factor in x.operands]
+        undoes_one = any(f.attrs.get("axes") == swap for f, swap in zip(x.operands, swaps))
+        if undoes_one and min(factor.ndim for factor in x.operands) > 1:
+            a, b = (apply(ops.transpose, f, axes=swap) for f, swap in zip(x.operands, swaps))
+            return apply(ops.matmul, b, a)
+    return None
+
+
+@identity(ops.matmul, ops.reshape, ops.transpose, ops.index, ops.cumsum)
+def scalars_move_out(e: Expr, scope: Scope) -> Expr | None:
+    """x.T @ (2 * g)  →  2 * (x.T @ g)"""
+    if not is_float(e):
+        return None
+    scale, operands = ONE, list(e.operands)
+    for k, x in enumerate(e.operands[: 1 + (e.op is ops.matmul)]):
+        if is_float(x) and x.ndim and x not in scope.temporaries:
+            product = factors(x)
+            scalars, rest = product.split(f for f in product.powers if not f.ndim)
+            if scalars != ONE:
+                scale, operands[k] = scale.times(scalars), scope.fit(written(rest), x.type)
+    return None if scale == ONE else _times(scale, scope.simplify(e.over(tuple(operands))))
+
+
+@identity(ops.sum)
+def constant_factors_leave_a_sum(e: Expr, scope: Scope) -> Expr | None:
+    """sum(c * x)  →  c * sum(x),   sum(c)  →  n * c, for a c that is the same in every term"""
+    (x,), axes, keepdims = e.operands, e.attrs["axis"], e.attrs["keepdims"]
+    if not is_float(e) or not axes:
+        return None
+    product = factors(x)
+
+    def is_constant(f: Expr) -> bool:
+        is_aligned = keepdims or f.ndim < x.ndim - max(axes)
+        return is_aligned and all(_padded(f.shape, x.ndim)[k] == 1 for k in axes)
+
+    outside, rest = product.split(filter(is_constant, product.powers))
+    inner = written(rest)
+    shape, missing = _padded(inner.shape, x.ndim), x.ndim - inner.ndim
+    if outside == ONE and shape == x.shape and not missing:
+        return None
+    count = size_product(x.shape[k] for k in axes if shape[k] != x.shape[k])
+    outside = outside.times(factors(divisor_for(outside, count) or size_leaf(count)))
+    left = tuple(k - missing for k in axes if k >= missing and not (keepdims and shape[k] == 1))
+    if left:
+        inner = scope.fit(inner, Tensor(inner.shape, x.type.dtype))
+        inner = scope.simplify(apply(ops.sum, inner, axis=left, keepdims=keepdims))
+    return _times(outside, inner)
+
+
+@identity(ops.sum)
+def sums_combine(e: Expr, scope: Scope) -> Expr | None:
+    """sum(sum(x, 1))  →  sum(x)"""
+    (x,), axes = e.operands, e.attrs["axis"]
+    if all(x.shape[k] == 1 for k in axes):
+        return apply(ops.reshape, x, shape=e.shape)
+    if x.op is not ops.sum or x in scope.temporaries:
+        return None
+    (inner,), first = x.operands, x.attrs["axis"]
+    survivors = [k for k in range(inner.ndim) if x.attrs["keepdims"] or k not in first]
+    both = tuple(sorted({*first, *(survivors[k] for k in axes)}))
+    return apply(ops.reshape, apply(ops.sum, inner, axis=both, keepdims=False), shape=e.shape)
+
+
+@identity(ops.sum)
+def one_entry_in_each_row(e: Expr, scope: Scope) -> Expr | None:
+    """sum(scatter(g, [arange(n), labels]), axis=1)  →  g"""
+    (x,) = e.operands
+    if x.op is not ops.add_at or x.attrs["key"] != (TAKE, TAKE) or e.attrs["axis"] != (1,):
+        return None
+    zeros, items, rows, columns = x.operands
+    if (
+        not is_zero(zeros)
+        or rows.op is not ops.iota
+        or not rows.shape == columns.shape == x.shape[:1]
+    ):
+        return None
+    return apply(ops.reshape, scope.fit(items, Tensor(rows.shape, e.type.dtype)), shape=e.shape)
+
+
+@identity(ops.concatenate)
+def joining_zeros(e: Expr, scope: Scope) -> Expr | None:
+    """concatenate([0, 0])  →  0"""
+    return number(0.0) if is_float(e) and all(map(is_zero, e.operands)) else None

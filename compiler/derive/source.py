@@ -1,0 +1,193 @@
+"""A derivation as NumPy source."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .. import ops
+from ..ir.structured import field, make_tuple, unpack
+from ..ops.keys import TAKE
+from ..text.expressions import Expr, number
+from ..text.formulas import Formula
+from ..text.idioms import idiomatic
+from ..text.infix import Binds, Infix, Text
+from .formulas import formulas_of, has_distinct_places
+from .program import (
+    ASSERT,
+    COPY,
+    EMPTY,
+    NEW_TAPE,
+    POP,
+    PUSH,
+    RETURN,
+    WRITES,
+    Assign,
+    Line,
+    Nest,
+    Routine,
+    assignments,
+)
+
+INDENT = "    "
+WIDTH = 80
+
+
+class Python(Infix):
+    """Adds the forms that only a derivation has."""
+
+    in_a_selection = False
+
+    def text(self, e: Expr) -> Text:
+        outer = self.in_a_selection
+        self.in_a_selection |= e.op is ops.where
+        found = super().text(e)
+        self.in_a_selection = outer
+        return found
+
+    def applied(self, e: Expr, operands: list[Text]) -> Text:
+        # `np.where` computes the side that it discards, where Python's own floats would raise.
+        if self.in_a_selection and e.op in (ops.divide, ops.power) and e.type.weak:
+            divisor = e.operands[1].constant
+            if divisor is None or (e.op is ops.power and (divisor < 0 or divisor % 1)):
+                return f"np.{e.op.name}({operands[0][0]}, {operands[1][0]})", Binds.ATOM
+        return super().applied(e, operands)
+
+    def called(self, e: Expr, texts: list[str]) -> str:
+        match e.op:
+            case str() if e.op == COPY:
+                return f"{texts[0]}.copy()" if e.ndim else f"np.array({texts[0]})"
+            case str() if e.op in (POP, PUSH):
+                return f"{texts[0]}.{e.op}({', '.join(texts[1:])})"
+            case str() if e.op == NEW_TAPE:
+                return NEW_TAPE
+            case str() if e.op == EMPTY:
+                dtype = "" if e.type.dtype == float else f", {self.show(e.type.dtype)}"
+                return f"np.empty({self.show(e.shape)}{dtype})"
+            case _ if e.op is unpack:
+                types = [self.show.type(type_, self.show.size) for type_ in e.attrs["types"]]
+                return f"{self.show.helper('unpack')}({', '.join([*texts, *types])})"
+        return super().called(e, texts)
+
+    def whole(self, e: Expr) -> str:
+        """With no brackets round a tuple."""
+        text = self(idiomatic(e))
+        is_tuple = e.op is make_tuple and text.startswith("(") and len(e.operands) > 1
+        return text[1:-1] if is_tuple else text
+
+
+def _assignment(line: Assign, python: Python) -> Iterator[str]:
+    e = line.value
+    if e.op == RETURN:
+        yield f"return {python.whole(e.operands[0])}"
+    elif e.op == ASSERT:
+        yield f"assert {python.whole(e.operands[0])}, {e.attrs['message']!r}"
+    elif e.op == PUSH:
+        yield python(e)
+    elif e.op in WRITES:
+        yield from _write(line, python)
+    else:
+        for formula in formulas_of(line, python.names):
+            left = ", ".join(map(python, formula.left)) + "," * (
+                line.unpacks and len(line.targets) == 1
+            )
+            yield f"{left} {formula.sign} {python.whole(formula.expr)}"
+
+
+def _write(line: Assign, python: Python) -> Iterator[str]:
+    e, name = line.value, python.names(line.targets[0])
+    base, (*_, part) = e.operands[0], formulas_of(line, python.names)
+    start = python(base if line.in_place and e.ndim else Expr(COPY, (base,), {}, base.type))
+    if start != name:
+        yield f"{name} = {start}"
+    place = python(idiomatic(part.left[0]))
+    key = place[place.index("[") + 1 : -1]
+    if e.op is ops.update or has_distinct_places(e):
+        yield f"{name}[{key}] {part.sign} {python.whole(_stored(part))}"
+        return
+    entries = e.attrs["key"]
+    count = len(e.operands) - 2
+    is_plain = entries[:count] == (TAKE,) * count and ":" not in key and "None" not in key
+    key = (key if count == 1 else f"({key})") if is_plain else f"np.s_[{key}]"
+    yield f"np.add.at({name}, {key}, {python.whole(e.operands[1])})"
+
+
+def _stored(part: Formula) -> Expr:
+    """`x[i] = np.float32(0)` is `x[i] = 0.0`."""
+    e = part.expr
+    return e if e.constant is None or not e.type.is_float else number(float(str(e.constant)))
+
+
+def header(nest: Nest, python: Python) -> str:
+    e, targets = python.whole(nest.value), ", ".join(map(python.names, nest.targets))
+    if nest.kind == "for":
+        e = f"reversed(range({e}))" if nest.reverse else f"range({e})"
+    elif nest.kind == "each":
+        e = f"reversed({e})"
+    return f"for {targets} in {e}:" if targets else f"{nest.kind} {e}:"
+
+
+def _nest(nest: Nest, python: Python) -> list[str]:
+    first, *others = (_body(body, python) for body in nest.bodies)
+    top, second = header(nest, python), next(iter(others), [])
+    if second and not first:
+        top, first, second = (
+            f"if not {python.within(Binds.ATOM, python.text(idiomatic(nest.value)))}:",
+            second,
+            [],
+        )
+    if not first and nest.kind != "while":
+        return []
+    lines = [top, *(INDENT + line for line in first or ["pass"])]
+    continues = all(line.startswith((INDENT, "else:", "elif ")) for line in second[1:])
+    if second and second[0].startswith("if ") and continues:
+        return [*lines, f"el{second[0]}", *second[1:]]
+    return lines + (["else:", *(INDENT + line for line in second)] if second else [])
+
+
+def _body(body: Sequence[Line], python: Python) -> list[str]:
+    found: list[str] = []
+    for is_simple, lines in itertools.groupby(body, _is_simple):
+        if is_simple:
+            found += _side_by_side(
+                [x for line in assignments(lines) for x in formulas_of(line, python.names)], python
+            )
+            continue
+        for line in lines:
+            found += _nest(line, python) if isinstance(line, Nest) else _assignment(line, python)
+    return found
+
+
+def _is_simple(line: Line) -> bool:
+    """Whether it takes an item of an argument, or starts a variable at a number."""
+    is_start = isinstance(line, Assign) and line.is_move and line.value.constant is not None
+    return (
+        isinstance(line, Assign) and len(line.values) == 1 and (is_start or line.value.op is field)
+    )
+
+
+def _side_by_side(formulas: Sequence[Formula], python: Python) -> Iterator[str]:
+    """`w, b = p['w'], p['b']`, as far as the line has room."""
+    left: list[str] = []
+    right: list[str] = []
+    for formula in formulas:
+        name, text = python(formula.left[0]), python(formula.expr)
+        is_full = len(", ".join([*left, *right, name, text])) > WIDTH
+        if left and (is_full or not set(left).isdisjoint(map(python.names, formula.reads))):
+            yield f"{', '.join(left)} = {', '.join(right)}"
+            left, right = [], []
+        left.append(name)
+        right.append(text)
+    yield from [f"{', '.join(left)} = {', '.join(right)}"] * bool(left)
+
+
+def function_text(routine: Routine, python: Python, defaults: Sequence[Any] = ()) -> list[str]:
+    """A blank line parts the forward pass from the backward pass."""
+    params = [python.names(param) for param in routine.params]
+    for position, default in enumerate(defaults, len(params) - len(defaults)):
+        params[position] += f"={python.show(default)}"
+    turn = next((k for k, line in enumerate(routine.body) if line.is_backward), 0)
+    forward, backward = _body(routine.body[:turn], python), _body(routine.body[turn:], python)
+    lines = [INDENT + line for line in forward] + [""] * bool(forward)
+    return [f"def {routine.name}({', '.join(params)}):", *lines, *(INDENT + x for x in backward)]

@@ -1,0 +1,107 @@
+"""What `Gradient` recorded, as tables: which adjoint belongs to which value and statement."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import ops
+from ..ir.names import variables
+from ..ir.nodes import Binding, Var
+from ..ir.record import Rewrite, Stage
+from ..ir.types import Tensor
+from ..text.statements import Statement, Statements
+
+_FOLLOW_A_RULE = ("mask", "unbroadcast", "cast", "accumulate")
+
+
+class SweepRecord:
+    def __init__(self, stage: Stage) -> None:
+        self.sources = [Statements(function) for function in stage.before.functions.values()]
+        self.source_of = {b.id: each for each in self.sources for b in each.body.walk()}
+        self._home = {x: each for each in self.sources for x in variables(each.body)}
+        self.words = {word for each in self.sources for word in each.users.written}
+        self.masks: set[int] = set()  # the ids of the bindings that apply one
+        self.forward_of: dict[int, Binding] = {}  # by the id of a backward binding
+        self.produced: set[int] = set()  # the ids of all the backward steps' bindings
+        self.owners: dict[Var, Var] = {}  # whose adjoint a variable is, or is so far
+        self.kept: set[Var] = set()  # what a statement leaves as the adjoint of a named value
+        self.contributions: dict[int, list[Var]] = {}  # what the rules of each binding gave
+        # By the id of an accumulation: the value whose total so far is another's adjoint, that
+        # adjoint, and the statement that handed it on.
+        self.borrowed: dict[int, tuple[Var, Var, int | None]] = {}
+        self._read_steps([each for each in stage.rewrites if hasattr(each.detail, "kind")])
+
+    def statement(self, binding: Binding | None) -> Statement | None:
+        """The user's statement that a binding computes, or differentiates."""
+        while binding is not None and binding.id not in self.source_of:
+            for var in binding.results:
+                if (home := self._home.get(var)) and var in home.definitions:  # it was made anew
+                    return home.of(home.definitions[var])
+            binding = self.forward_of.get(binding.id) or binding.origin.adjoint_of
+        return None if binding is None else self.source_of[binding.id].of(binding)
+
+    def is_backward(self, binding: Binding) -> bool:
+        """A program that takes a gradient itself has adjoints in its forward pass too."""
+        is_new = binding.id not in self.source_of and binding.origin.adjoint_of is not None
+        return is_new or binding.id in self.produced
+
+    def is_named(self, var: Var) -> bool:
+        home = self._home.get(var, self.sources[0])
+        return home.is_named(var) or home.is_returned(var)
+
+    def hint(self, var: Var) -> str | None:
+        """A Python name for a value that the user named, or that a helper returned."""
+        home = self._home.get(var, self.sources[0])
+        if home.is_returned(var):
+            helper = home.definitions[var].origin.stack[-1].source.function
+            return helper if helper.isidentifier() and not helper.startswith("_") else "result"
+        return home.users(str(var.name)) if home.is_named(var) else None
+
+    def _read_steps(self, steps: list[Rewrite]) -> None:
+        totals: dict[tuple[Var, Any], Var] = {}  # after each statement
+        latest: dict[Var, int | None] = {}
+        for rewrite, following in zip(steps, [*(each.detail for each in steps[1:]), None]):
+            step = rewrite.detail
+            if step.kind == "save":
+                continue
+            self.produced.update(binding.id for binding in rewrite.produced)
+            if step.binding is not None:
+                self.forward_of.update((binding.id, step.binding) for binding in rewrite.produced)
+            if step.kind == "loop" and all(isinstance(x.type, Tensor) for x in step.owners):
+                for loop in rewrite.produced[-1:]:
+                    self.owners.update(zip(loop.blocks[0].params[1:], step.owners))
+                    self.owners.update(zip(loop.results, step.owners))
+            if step.kind == "mask":
+                self.masks.update(b.id for b in rewrite.produced[-1:] if b.op is ops.where)
+            if step.kind in ("loop", "branch", "call"):
+                continue
+            target, outcome = step.target, step.outcome
+            if target is None or not isinstance(target.type, Tensor):
+                continue
+            about = getattr(self.statement(step.binding), "id", None)
+            if step.kind == "rule" and isinstance(outcome, Var):
+                self.contributions.setdefault(step.binding.id, []).append(outcome)
+            if step.kind == "accumulate" and rewrite.produced and latest.get(target) != about:
+                self.borrowed[rewrite.produced[0].id] = target, step.inputs[0], latest.get(target)
+            if following is None or following.kind not in _FOLLOW_A_RULE:
+                latest[target] = about
+                if isinstance(outcome, Var):
+                    totals[target, about] = outcome
+            for binding in rewrite.produced:
+                if binding.op.name == "alias":
+                    self.owners[binding.result] = target
+                    self.kept.add(binding.result)
+        self._choose_owners(totals)
+
+    def _choose_owners(self, totals: dict[tuple[Var, Any], Var]) -> None:
+        """One variable may be the adjoint of several. A name beats none, and a whole a part."""
+        last = {target: total for (target, _), total in totals.items()}
+        first_statement: dict[Var, Any] = {}
+        best: dict[Var, tuple[bool, bool]] = {}
+        for (target, about), total in totals.items():
+            if first_statement.setdefault(total, about) != about or total in self.kept:
+                continue
+            rank = self.is_named(target), last[target] is total
+            if total not in self.owners or rank > best.get(total, (True, True)):
+                self.owners[total], best[total] = target, rank
+        self.kept.update(total for total, rank in best.items() if rank[0])
