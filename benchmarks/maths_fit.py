@@ -77,6 +77,14 @@ FITS = [
         {32: 4, 64: 7},
     ),
     Fit(
+        "ARCTAN",
+        "arctan(t) = t + t³ P(t²), up to tan(π/8)",
+        lambda z: (odd_ratio(mp.atan, z) - 1) / z,
+        lambda z: z,
+        both(0, 0.1716),
+        {64: 11},
+    ),
+    Fit(
         "ERF",
         "erf(x) = x + x P(x²), up to 1",
         lambda z: odd_ratio(mp.erf, z) - 1,

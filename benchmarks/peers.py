@@ -92,7 +92,8 @@ def jax_jit(case: Case) -> Run:
     return run
 
 
-def torch_eager(case: Case) -> Run:
+def torch_value_and_grad(case: Case, device: str) -> Callable:
+    """It takes tensors that are on that device."""
     import torch
 
     same = ("exp", "float32", "log", "log1p", "mean", "sin", "sqrt", "sum", "tanh")
@@ -101,16 +102,23 @@ def torch_eager(case: Case) -> Run:
         max=torch.amax,
         maximum=torch.clamp_min,
         transpose=torch.permute,
-        zeros=lambda shape, dtype: torch.zeros(shape, dtype=dtype),
+        zeros=lambda shape, dtype: torch.zeros(shape, dtype=dtype, device=device),
     )
-    function, arguments = with_numpy(case, numpy), map_tree(torch.tensor, case.arguments)
-    wanted = [each.requires_grad_() for each in leaves(arguments[0])]
+    function = with_numpy(case, numpy)
 
-    def run() -> tuple[Any, Any]:
+    def value_and_grad(*arguments: Any) -> tuple[Any, Any]:
+        wanted = [each.requires_grad_() for each in leaves(arguments[0])]
         value = function(*arguments)
         return value.detach(), torch.autograd.grad(value, wanted)
 
-    return run
+    return value_and_grad
+
+
+def torch_eager(case: Case) -> Run:
+    import torch
+
+    arguments = map_tree(torch.tensor, case.arguments)
+    return functools.partial(torch_value_and_grad(case, "cpu"), *arguments)
 
 
 def autograd_numpy(case: Case) -> Run:

@@ -4,7 +4,7 @@ step = value_and_grad(loss)            native code for a loss and its gradient
 module = capture(loss, w, x)           the same program as IR, to print or to run passes on
 """
 
-from . import nn, ops, passes
+from . import nn, ops, passes, steps
 from .autodiff.registry import register_gradient
 from .derive import derive
 from .errors import CompilerError
@@ -55,6 +55,7 @@ __all__ = [
     "reduce_sum",
     "register_gradient",
     "rule",
+    "steps",
     "stop_gradient",
     "value_and_grad",
     "vjp",

@@ -146,6 +146,22 @@ class VerifyError(CompilerError):
     """A pass or a rule made a module that breaks the laws of the IR."""
 
 
+class ScheduleError(CompilerError, ValueError):
+    """A step of a schedule that would change what a kernel computes, or that cannot be taken."""
+
+
+class DeviceError(CompilerError, RuntimeError):
+    """A GPU that is not there, or that could not do as it was asked."""
+
+
+class KernelError(CompilerError):
+    """What the emulator caught a GPU's kernel doing."""
+
+    kind = ""  # "race", "unset", "stray" or "divergence"
+    threads: tuple[Any, ...] = ()  # each as (its block, its place in the block)
+    kernel = -1  # the id of its launch
+
+
 # What a `check` in a program may raise, by the name that the IR and its text use.
 RUN_TIME_ERRORS: dict[str, type[CompilerError]] = {
     "shape": ShapeError,

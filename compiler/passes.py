@@ -2,6 +2,8 @@
 
 capture → BindSymbols → Gradient → Inline → Simplify → CSE → DCE
         → Legalize → Fuse → Schedule → PlanMemory → LLVM
+
+For a GPU, `Schedule(target="cuda")` is the last pass, and LLVM makes PTX.
 """
 
 from __future__ import annotations
@@ -15,9 +17,11 @@ from .ir.builder import collector_paused
 from .ir.module import Module
 from .ir.verify import verify
 from .lowering.fuse import fuse
+from .lowering.gpu.schedule import schedule_for_gpu
 from .lowering.legalize import legalize
 from .lowering.memory import plan_memory
 from .lowering.schedule import schedule
+from .lowering.steps.step import require_steps
 from .rewrite.bind_symbols import bind_symbols
 from .rewrite.cse import eliminate_common_subexpressions
 from .rewrite.dead_code import eliminate_dead_code
@@ -39,6 +43,7 @@ __all__ = [
 ]
 
 _MADE_BY = {"graph": "", "kernels": "Legalize", "loops": "Schedule", "buffers": "PlanMemory"}
+TARGETS = ("cpu", "cuda", "cuda-emulator")
 
 
 class Pass:
@@ -54,6 +59,10 @@ class Pass:
         if not isinstance(module, Module):
             advice = "Make one from a function with `capture(fn, *args)`."
             raise ArgumentError(f"{name} takes a Module, not {type(module).__name__}", advice)
+        if module.level == "grids":
+            raise ArgumentError(
+                f"{name} cannot follow a schedule for a GPU, which is the last pass"
+            )
         if module.level not in self.takes:
             levels = list(_MADE_BY)
             if levels.index(module.level) < levels.index(self.takes[0]):
@@ -158,12 +167,22 @@ class Fuse(Pass):
 
 
 class Schedule(Pass):
-    """Chooses the loops of each kernel: their order, vectors, tiles and threads."""
+    """Chooses the loops of each kernel: their order, vectors, tiles and threads.
+
+    For a GPU the choice is a list of `steps`, in which `...` stands for the automatic ones.
+    """
 
     takes = ("kernels",)
 
+    def __init__(self, steps: Iterable[Any] | None = None, target: str = "cpu") -> None:
+        self.target = require_target(target)
+        self.steps = require_steps([...] if steps is None else steps)
+        if target == "cpu" and self.steps != (...,):
+            advice = 'Write `Schedule(steps, target="cuda")`. The emulator needs no GPU to run it.'
+            raise ArgumentError("only a GPU's schedule can be written by hand", advice)
+
     def run(self, module: Module) -> Module:
-        return schedule(module)
+        return schedule(module) if self.target == "cpu" else schedule_for_gpu(module, self.steps)
 
 
 class PlanMemory(Pass):
@@ -175,9 +194,22 @@ class PlanMemory(Pass):
         return plan_memory(module)
 
 
-def default_passes(module: Module) -> list[Pass]:
+def require_target(target: Any) -> str:
+    if not isinstance(target, str) or target not in TARGETS:
+        advice = f"The targets are {', '.join(map(repr, TARGETS))}."
+        raise ArgumentError(f"{target!r:.40} is not a target", advice)
+    return target
+
+
+def default_passes(module: Module, target: str = "cpu") -> list[Pass]:
     """What `build` still has to run on this module."""
-    pipeline = [Inline(), Simplify(), CSE(), DCE(), Legalize(), Fuse(), Schedule(), PlanMemory()]
+    scheduled_for = {"loops": "cpu", "buffers": "cpu", "grids": "cuda"}.get(module.level, target)
+    if (scheduled_for == "cpu") != (require_target(target) == "cpu"):
+        advice = f'Build it with `target="{scheduled_for}"`, or take it from before `Schedule`.'
+        kind = "a CPU" if scheduled_for == "cpu" else "a GPU"
+        raise ArgumentError(f"this module has been scheduled for {kind}", advice)
+    pipeline = [Inline(), Simplify(), CSE(), DCE(), Legalize(), Fuse(), Schedule(target=target)]
+    pipeline += [PlanMemory()] if target == "cpu" else []  # a GPU's host reuses memory as it goes
     first = {"graph": Inline, "kernels": Fuse, "loops": PlanMemory}.get(module.level)
     kinds = [type(one) for one in pipeline]
     return pipeline[kinds.index(first) :] if first else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .backend.gpu.native import GPUNative
 from .backend.native import compile_module
 from .errors import ArgumentError
 from .ir.builder import collector_paused, not_staging
@@ -70,10 +71,10 @@ def history(module: Module, passes: Iterable[AnyPass] | None = None) -> list[Sta
     return stages
 
 
-def build(module: Module) -> Any:
+def build(module: Module, target: str = "cpu") -> Any:
     """A native callable for a module at any stage. One build serves every size of its symbols."""
     _require_module(module, "build")
     with recording(None), not_staging(), collector_paused():
-        for one in default_passes(module):
+        for one in default_passes(module, target):
             module = one(module)
-        return compile_module(module)
+        return compile_module(module) if target == "cpu" else GPUNative(module, target)

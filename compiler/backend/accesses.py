@@ -57,9 +57,12 @@ def _check(e: Emitter, binding: Binding) -> None:
         with e.f.when(bad.any() if position.type.lanes > 1 else bad, rarely=True):
             if position.type.lanes > 1:
                 position = e.f.call(I64, "@llvm.vector.reduce.umax", select(bad, position, 0))
-            problem = f"index {{}} is out of bounds for axis {axis} with size {{}}"
-            advice = "A kernel's indices never wrap. Guard with `if_then_else`."
-            e.fail(Problem("index", f"{problem}\n{advice}"), position, limit)
+            e.fail(out_of_bounds(axis), position, limit)
+
+
+def out_of_bounds(axis: int) -> Problem:
+    problem = f"index {{}} is out of bounds for axis {axis} with size {{}}"
+    return Problem("index", f"{problem}\nA kernel's indices never wrap. Guard with `if_then_else`.")
 
 
 class Access:

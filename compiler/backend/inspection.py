@@ -4,13 +4,11 @@
         code = assembly_of(native, kernel.id)      each line with the binding that it is for
 
 A call needs none of this, so each answer comes from a build of its own, made when it is asked for.
-Lines are tied to bindings by debug locations, which LLVM carries through to the assembly.
 """
 
 from __future__ import annotations
 
 import ctypes
-import re
 import time
 import weakref
 from collections.abc import Callable
@@ -20,6 +18,7 @@ import numpy as np
 
 from compiler.backend import jit
 from compiler.backend.emitter import Unit
+from compiler.backend.locations import Annotated, read_assembly, read_llvm, with_debug_information
 from compiler.backend.native import Native
 from compiler.backend.plans import Buffer, Plan, Tenant, memory_plan
 from compiler.backend.program import Program
@@ -53,11 +52,6 @@ class Kernel(NamedTuple):
     binding: Binding
     name: str
     schedule: str
-
-
-class Annotated(NamedTuple):
-    text: str
-    bindings: list[int | None]  # one for each line
 
 
 class Timing(NamedTuple):
@@ -105,18 +99,12 @@ def _definitions(program: Program, kernel_id: int | None) -> list[str]:
     return [texts[kernel_id]] if kernel_id in texts else program.functions
 
 
-_LOCATION = re.compile(r", !dbg !DILocation\(line: (\d+), scope: !SCOPE\)")
-
-
 def llvm_of(
     native: Native, kernel_id: int | None = None, target: Target | None = None
 ) -> Annotated:
     """The LLVM IR of one kernel, or of the functions that call the kernels."""
     program = _annotated(native, target)
-    lines = "\n\n".join(_definitions(program, kernel_id)).split("\n")
-    found = [_LOCATION.search(line) for line in lines]
-    ids = [int(match[1]) - 1 if match and match[1] != "0" else None for match in found]
-    whole = Annotated(_LOCATION.sub("", "\n".join(lines)), ids)
+    whole = read_llvm("\n\n".join(_definitions(program, kernel_id)))
     return whole if kernel_id in (None, *program.kernels.texts) else _lines_of(whole, kernel_id)
 
 
@@ -125,8 +113,8 @@ def assembly_of(
 ) -> Annotated:
     """The assembly of one kernel, or of the functions that call the kernels."""
     program = _annotated(native, target)
-    text = _with_debug_information(program.alone(_definitions(program, kernel_id)))
-    whole = _read_locations(jit.assembly(text, program.unit.target))
+    text = with_debug_information(program.alone(_definitions(program, kernel_id)))
+    whole = read_assembly(jit.assembly(text, program.unit.target))
     return whole if kernel_id in (None, *program.kernels.texts) else _lines_of(whole, kernel_id)
 
 
@@ -134,48 +122,6 @@ def _lines_of(code: Annotated, id_: int | None) -> Annotated:
     """A product has no function of its own, so its code is the call of the library."""
     lines = [line for line, owner in zip(code.text.split("\n"), code.bindings) if owner == id_]
     return Annotated("\n".join(lines), [id_] * max(len(lines), 1))
-
-
-def _with_debug_information(text: str) -> str:
-    first, *functions = re.split(r"^(?=define i32 )", text, flags=re.MULTILINE)
-    notes = [
-        "!llvm.dbg.cu = !{!0}",
-        "!llvm.module.flags = !{!3}",
-        "!0 = distinct !DICompileUnit(language: DW_LANG_C, file: !1, emissionKind: LineTablesOnly)",
-        '!1 = !DIFile(filename: "bindings", directory: "")',
-        "!2 = !DISubroutineType(types: !{})",
-        '!3 = !{i32 2, !"Debug Info Version", i32 3}',
-    ]
-    parts = [first]
-    for number, function in enumerate(functions, start=4):
-        parts.append(
-            function.replace(" {\n", f" !dbg !{number} {{\n", 1).replace("!SCOPE", f"!{number}")
-        )
-        fields = 'name: "f", file: !1, type: !2, unit: !0, spFlags: DISPFlagDefinition'
-        notes.append(f"!{number} = distinct !DISubprogram({fields})")
-    return "\n".join(parts + notes)
-
-
-def _read_locations(assembly: str) -> Annotated:
-    """Keeps the instructions and the labels that are jumped to, without directives and tables."""
-    lines: list[str] = []
-    ids: list[int | None] = []
-    current, inside = None, False
-    for line in assembly.split("\n"):
-        words = line.split()
-        if not words:
-            continue
-        if words[0] == ".loc":
-            current = int(words[2]) - 1 if words[2] != "0" else None
-        elif re.fullmatch(r"_?(kernel_\d+|function_\d+|program)(\.\d+)?:", words[0]):
-            current, inside = None, True
-        elif re.match(r"\.?Lfunc_end", words[0]):
-            inside = False
-        is_label = words[0].endswith(":")
-        if inside and not re.match(r"\.?L(tmp|func)" if is_label else r"[.#]|//", words[0]):
-            lines.append(line.expandtabs(8).replace(" " * 8, "  ", not is_label))
-            ids.append(None if is_label else current)
-    return Annotated("\n".join(lines), ids)
 
 
 def time_kernels(native: Native, /, *args: Any, **kwargs: Any) -> dict[int, Timing]:

@@ -20,7 +20,8 @@ from typing import NamedTuple
 import numpy as np
 
 from compiler.backend.arithmetic import combine, convert, number
-from compiler.backend.emitter import INLINE_REPEATS, Emitter, Lanes
+from compiler.backend.emitter import INLINE_REPEATS, Emitter
+from compiler.backend.scalars import Lanes
 from compiler.backend.ssa import I1, Function, Value, first_lanes, intrinsic, select
 from compiler.backend.target import Target
 from compiler.backend.vectors import across_lanes, join

@@ -20,7 +20,8 @@ from typing import Any
 
 from compiler.backend import accesses
 from compiler.backend.arithmetic import from_memory, memory_type, number, to_memory
-from compiler.backend.emitter import Emitter, Lanes, Rows
+from compiler.backend.emitter import Emitter
+from compiler.backend.scalars import Lanes, Rows
 from compiler.backend.ssa import Value, intrinsic, select
 from compiler.backend.vectors import join, split
 from compiler.ir.nodes import Binding, Var

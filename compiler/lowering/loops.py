@@ -54,7 +54,8 @@ def describe(binding: Binding) -> str:
         "vectors" if registers == 1 else f"vectors, {registers} at a time": registers,
         "inner loops row by row": attrs["by_rows"],
         f"for {attrs['rows']} rows together": attrs["rows"] > 1,
-        "unrolled": attrs["unrolled"],
+        "unrolled and jammed" if attrs.get("jammed") else "unrolled": attrs["unrolled"],
+        attrs.get("axis", ""): attrs.get("axis"),
     }
     return ", ".join(note for note, holds in notes.items() if holds)
 

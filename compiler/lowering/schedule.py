@@ -41,7 +41,7 @@ from .vectors import use_vectors
 
 
 def schedule(module: Module) -> Module:
-    functions = {name: _Scheduler(f).function() for name, f in module.functions.items()}
+    functions = {name: Scheduler(f).function() for name, f in module.functions.items()}
     return module.replace(functions=functions, level="loops")
 
 
@@ -94,7 +94,9 @@ def hoist_invariants(kernel: Binding) -> list[Binding]:
     return tidy_domains(kernel)
 
 
-class _Scheduler:
+class Scheduler:
+    """Walks a function. `kernel` and `loop` hold what is particular to a CPU."""
+
     def __init__(self, function: Function) -> None:
         self.source = function
         self.fixed: set[Atom] = set(function.params)  # arrays that nothing ever writes
@@ -125,21 +127,24 @@ class _Scheduler:
                 self.applied(hoist_invariants, binding, tidied)
             return self.each(before) + self.kernel(kernel)
         if binding.op is LOOP:
-            return [self.loop(binding)]
+            return self.loop(binding)
         if binding.op in (constant, unpack):
             self.fixed.update(binding.results)
         if binding.blocks and binding.op is not PRODUCT:
             return [binding.with_blocks(tuple(map(self.block, binding.blocks)))]
         return [binding]
 
+    def viewed(self, kernel: Binding, view: Binding) -> list[Binding]:
+        if view.operands[0] in self.fixed:
+            self.fixed.add(view.result)
+        return self.applied(view_in_place, kernel, [view])
+
     def kernel(self, kernel: Binding) -> list[Binding]:
         def reject(reason: str) -> None:
             refuse(call_the_library, self.source.name, reason, kernel)
 
         if view := view_in_place(kernel, self.fixed):
-            if view.operands[0] in self.fixed:
-                self.fixed.add(view.result)
-            return self.applied(view_in_place, kernel, [view])
+            return self.viewed(kernel, view)
         if made := call_the_library(kernel, reject):
             self.applied(call_the_library, kernel, made)
             if fused := finish_each_tile(made):
@@ -151,7 +156,7 @@ class _Scheduler:
             return self.each(self.applied(sum_rows_in_parts, kernel, made))
         return self.each(self.applied(write_loops, kernel, write_loops(kernel)))
 
-    def loop(self, binding: Binding) -> Binding:
+    def loop(self, binding: Binding) -> list[Binding]:
         for rule in (merge_axes, use_vectors, use_threads, unroll_short_loops, prefetch_next_rows):
             improved = rule(binding)
             if improved is not binding:
@@ -161,4 +166,4 @@ class _Scheduler:
             refuse(use_vectors, self.source.name, reason, binding)
         if reason := reason_for_one_thread(binding):
             refuse(use_threads, self.source.name, reason, binding)
-        return binding
+        return [binding]

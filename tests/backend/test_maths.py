@@ -10,19 +10,18 @@ from compiler.backend import jit, maths, target
 
 NAMES = sorted(maths.NAMES)
 FLOATS = [np.float32, np.float64]
-# In ULP. The functions that are not listed come from the C library, whose error varies.
-BOUNDS = {
+BOUNDS = {  # in ULP
     **dict.fromkeys(["floor", "ceil", "rint", "trunc", "fmod", "remainder", "floor_divide"], 0),
     **dict.fromkeys(["log2", "log10"], 1.01),
     **dict.fromkeys(["exp", "exp2", "log", "power"], 1.3),
-    **dict.fromkeys(["erf", "log1p"], 1.7),
-    **dict.fromkeys(["expm1", "sin", "cos", "tanh"], 2.7),
+    **dict.fromkeys(["erf", "log1p", "cbrt", "hypot"], 1.7),
+    **dict.fromkeys(["expm1", "sin", "cos", "tanh", "sinh", "cosh"], 2.7),
+    **dict.fromkeys(
+        ["arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh"], 2.9
+    ),
+    "tan": 4.5,
     **dict.fromkeys(["logaddexp", "logaddexp2"], 40),  # x - y is rounded first, as in NumPy
 }
-
-
-def bound(name):
-    return BOUNDS.get(name, 4.5)
 
 
 def edges(dtype):
@@ -37,7 +36,7 @@ def check_errors(name, dtype, count):
         pytest.skip("this platform has no type wider than float64")
     inputs = samples(name, dtype, count)
     errors = ulp_errors(name, native(name, dtype, target.host().lanes(dtype))(*inputs), *inputs)
-    assert errors.max() <= bound(name), [each[errors.argmax()] for each in inputs]
+    assert errors.max() <= BOUNDS[name], [each[errors.argmax()] for each in inputs]
 
 
 @np.errstate(all="ignore")

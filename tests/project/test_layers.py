@@ -11,7 +11,7 @@ import explorer
 ROOT = Path(compiler.__file__).parent.parent
 LAYERS = """
 errors ir kernels ops nn printed text frontend rewrite autodiff lowering backend
-passes pipeline jit transforms derive gradcheck __init__
+steps passes pipeline jit transforms derive gradcheck __init__
 """.split()
 
 
@@ -49,7 +49,9 @@ def test_a_layer_imports_only_those_before_it(layer):
                 assert LAYERS.index(layer_of(name)) <= LAYERS.index(layer), f"{path} imports {name}"
 
 
-@pytest.mark.parametrize("package", [compiler, compiler.passes, compiler.nn, explorer])
+@pytest.mark.parametrize(
+    "package", [compiler, compiler.passes, compiler.steps, compiler.nn, explorer]
+)
 def test_every_public_name_is_in_the_manual(package):
     manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert [name for name in package.__all__ if f"`{name}" not in manual] == []

@@ -17,11 +17,20 @@ from dataclasses import dataclass
 from numpy.typing import DTypeLike
 
 from compiler.backend.jit import Routine, shared
-from compiler.backend.maths import exponential, lanewise, logarithm, trigonometric
+from compiler.backend.maths import (
+    angles,
+    exponential,
+    freestanding,
+    hyperbolic,
+    lanewise,
+    logarithm,
+    roots,
+    trigonometric,
+)
 from compiler.backend.ssa import Function, Type, Value, float_type, intrinsic, select
 from compiler.backend.target import Target
 
-__all__ = ["NAMES", "ROUNDINGS", "routine"]
+__all__ = ["NAMES", "ROUNDINGS", "routine", "standalone"]
 
 ROUNDINGS = ("floor", "ceil", "rint", "trunc")  # one instruction each
 
@@ -33,11 +42,6 @@ class _Recipe:
     inline: bool = False  # short and common; the others are compiled once and called
     calls: str | None = None  # the C function that it needs
     reach: Callable[[Value], float] | None = None  # larger arguments go to the C library
-
-
-def _from_libm(name: str) -> _Recipe:
-    operands = 2 if name in ("atan2", "hypot", "fmod") else 1
-    return _Recipe(functools.partial(lanewise.libm, name), operands, calls=name)
 
 
 _RECIPES = {
@@ -53,12 +57,23 @@ _RECIPES = {
     "power": _Recipe(logarithm.power, 2),
     "logaddexp": _Recipe(logarithm.logaddexp, 2),
     "logaddexp2": _Recipe(logarithm.logaddexp2, 2),
-    "sin": _Recipe(trigonometric.sin, inline=True, reach=trigonometric.reach),
-    "cos": _Recipe(trigonometric.cos, inline=True, reach=trigonometric.reach),
-    "tan": _Recipe(trigonometric.tan, reach=trigonometric.reach),
+    "sin": _Recipe(trigonometric.sin, inline=True, calls="sin", reach=trigonometric.reach),
+    "cos": _Recipe(trigonometric.cos, inline=True, calls="cos", reach=trigonometric.reach),
+    "tan": _Recipe(trigonometric.tan, calls="tan", reach=trigonometric.reach),
+    "arcsin": _Recipe(angles.arcsin),
+    "arccos": _Recipe(angles.arccos),
+    "arctan": _Recipe(angles.arctan),
+    "arctan2": _Recipe(angles.arctan2, 2),
+    "sinh": _Recipe(hyperbolic.sinh),
+    "cosh": _Recipe(hyperbolic.cosh),
+    "arcsinh": _Recipe(hyperbolic.arcsinh),
+    "arccosh": _Recipe(hyperbolic.arccosh),
+    "arctanh": _Recipe(hyperbolic.arctanh),
+    "cbrt": _Recipe(roots.cbrt),
+    "hypot": _Recipe(roots.hypot, 2),
     "remainder": _Recipe(lanewise.remainder, 2, calls="fmod"),
     "floor_divide": _Recipe(lanewise.floor_divide, 2, calls="fmod"),
-    **{name: _from_libm(c_name) for name, c_name in lanewise.C_NAMES.items()},
+    "fmod": _Recipe(functools.partial(lanewise.libm, "fmod"), 2, calls="fmod"),
     **{name: _Recipe(functools.partial(intrinsic, name), inline=True) for name in ROUNDINGS},
 }
 NAMES = frozenset(_RECIPES)
@@ -70,27 +85,39 @@ def routine(name: str, dtype: DTypeLike, lanes: int, target: Target) -> Routine:
 
 
 @functools.cache
+def standalone(name: str, type: Type) -> Routine:
+    """The same function for a GPU's thread, with the definition of all that it calls."""
+    recipe = _RECIPES[name]
+    f, needs = _write(name, recipe, type, True, f"_f{type.bits}")
+    if recipe.calls:
+        needs += freestanding.definitions(recipe.calls)
+    return Routine(f.name, (*needs, f.text("internal")))
+
+
+@functools.cache
 def _routine(name: str, recipe: _Recipe, type: Type, target: Target) -> Routine:
-    operands = dict.fromkeys("xy"[: recipe.operands], type)
-    f = Function(f"{name}.v{type.lanes}f{type.bits}", type, target.has_fma, **operands)
-    needs = [lanewise.declaration(recipe.calls, recipe.operands)] if recipe.calls else []
-    result = recipe.write(*f.parameters)
-    if recipe.reach:
-        [x] = f.parameters
-        far = abs(x) > recipe.reach(x)
-        slow = _slow_path(name, type)
-        needs += slow.definitions
-        with f.when(far.any(), rarely=True):
-            f.ret(select(far, f.call(type, slow.name, x), result))
-    f.ret(result)
+    f, needs = _write(name, recipe, type, target.has_fma, f".v{type.lanes}f{type.bits}")
+    if recipe.calls:
+        needs.append(lanewise.declaration(recipe.calls, recipe.operands))
     if recipe.inline:
         return Routine(f.name, (*needs, f.text("internal", "alwaysinline")))
     return shared(f.name, f.declaration(), lambda: "\n".join([*needs, f.text()]))
 
 
-def _slow_path(name: str, type: Type) -> Routine:
-    f = Function(f"{name}.far.v{type.lanes}f{type.bits}", type, x=type)
-    f.ret(lanewise.libm(name, *f.parameters))
-    # With `optnone`, LLVM spends next to no time on code that next to never runs.
-    text = f.text("internal", "cold noinline optnone")
-    return Routine(f.name, (lanewise.declaration(name, 1), text))
+def _write(
+    name: str, recipe: _Recipe, type: Type, has_fma: bool, suffix: str
+) -> tuple[Function, list[str]]:
+    """The function, and the text of its slow path if it has one."""
+    f = Function(name + suffix, type, has_fma, **dict.fromkeys("xy"[: recipe.operands], type))
+    result, needs = recipe.write(*f.parameters), []
+    if recipe.reach:
+        [x] = f.parameters
+        far = abs(x) > recipe.reach(x)
+        slow = Function(f"{name}_far{suffix}", type, x=type)
+        slow.ret(lanewise.libm(name, *slow.parameters))
+        # With `optnone`, LLVM spends next to no time on code that next to never runs.
+        needs.append(slow.text("internal", "cold noinline optnone"))
+        with f.when(far.any(), rarely=True):
+            f.ret(select(far, f.call(type, slow.name, x), result))
+    f.ret(result)
+    return f, needs

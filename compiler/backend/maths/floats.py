@@ -5,8 +5,9 @@ by 23 makes the float 2**n. And a sum can be had exactly, as two floats: `exact_
 `(1, 1e-30)`, the rounded sum and what the rounding lost.
 """
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -20,6 +21,18 @@ LN10 = Fraction("2.3025850929940456840179914546843642076011014886287729760333279
 
 def limits(x: Value) -> np.finfo:
     return np.finfo(np.float32 if x.type.bits == 32 else np.float64)
+
+
+def in_float64(function: Callable[..., Value]) -> Callable[..., Value]:
+    """For float32, the function computes in float64, and rounds once at the end."""
+
+    @functools.wraps(function)
+    def widened(*operands: Value) -> Value:
+        if operands[0].type.bits == 64:
+            return function(*operands)
+        return function(*(each.cast("fpext", F64) for each in operands)).cast("fptrunc", F32)
+
+    return widened
 
 
 def bias(x: Value) -> int:

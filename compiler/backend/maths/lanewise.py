@@ -1,17 +1,11 @@
 """The functions that go through the C library one lane at a time, and division with a remainder.
 
-`libm("atan2", y, x)` is a loop that calls `atan2` on each pair of lanes. It calls the float64
+`libm("fmod", x, y)` is a loop that calls `fmod` on each pair of lanes. It calls the float64
 version for float32 too: that rounds better, and every platform has it.
 """
 
-from compiler.backend.maths.floats import copysign
-from compiler.backend.ssa import F32, F64, Value, intrinsic, select
-
-# NumPy's name: C's name
-C_NAMES = {
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    **{name: name for name in ("sinh", "cosh", "cbrt", "hypot", "fmod")},
-}
+from compiler.backend.maths.floats import copysign, in_float64
+from compiler.backend.ssa import F64, Value, intrinsic, select
 
 
 def declaration(name: str, operands: int) -> str:
@@ -20,12 +14,17 @@ def declaration(name: str, operands: int) -> str:
 
 
 def libm(name: str, *operands: Value) -> Value:
-    f, type = operands[0].function, operands[0].type
-    wide = [each.cast("fpext", F64) if type.bits == 32 else each for each in operands]
-    slots = [f.variable(each) for each in wide]
-    with f.loop(0, type.lanes) as lane:
-        slots[0].to(F64)[lane] = f.call(F64, f"@{name}", *(each.to(F64)[lane] for each in slots))
-    return slots[0].load().cast("fptrunc", F32) if type.bits == 32 else slots[0].load()
+    @in_float64
+    def call(*wide: Value) -> Value:
+        f, lanes = wide[0].function, wide[0].type.lanes
+        if lanes == 1:
+            return f.call(F64, f"@{name}", *wide)
+        slots = [f.variable(each) for each in wide]
+        with f.loop(0, lanes) as lane:
+            slots[0].to(F64)[lane] = f.call(F64, f"@{name}", *(x.to(F64)[lane] for x in slots))
+        return slots[0].load()
+
+    return call(*operands)
 
 
 def _overshoots(rest: Value, y: Value) -> Value:

@@ -5,6 +5,7 @@ of n say which of them is the answer, and with which sign. For x = 2, n is 1, so
 """
 
 import math
+from collections.abc import Callable
 
 from compiler.backend.maths import coefficients
 from compiler.backend.maths.floats import (
@@ -19,6 +20,8 @@ from compiler.backend.maths.floats import (
 )
 from compiler.backend.ssa import Value, multiply_add, select
 
+Reduction = Callable[[Value], tuple[Value, Value]]
+
 
 def _turn_bits(x: Value) -> int:
     """How many bits n may have."""
@@ -30,15 +33,21 @@ def reach(x: Value) -> float:
     return 2.0 ** _turn_bits(x)
 
 
-def _quarter_turns(x: Value) -> tuple[Value, Value, Value]:
-    """sin r, cos r, and an integer that ends in the bits of n."""
+def _reduce(x: Value) -> tuple[Value, Value]:
+    """r, and an integer that ends in the bits of n, for an x that is not negative."""
     digits = limits(x).nmant + 1
     # Without a fused multiply-add, n times a piece of π is exact only if the piece is short.
     widths = [digits] * 2 if x.function.has_fma else [digits - _turn_bits(x)] * 3
-    r = abs(x)
+    r = x
     n, turns = nearest_integer(r, 2 / math.pi)
     for piece in pieces(PI / 2, *widths, digits):
         r = multiply_add(n, -piece, r)
+    return r, turns
+
+
+def _quarter_turns(x: Value, reduce: Reduction) -> tuple[Value, Value, Value]:
+    """sin r, cos r, and the bits of n."""
+    r, turns = reduce(abs(x))
     square = r * r
     sine = multiply_add(r * square, polynomial(square, coefficients.SIN), r)
     return sine, multiply_add(square, polynomial(square, coefficients.COS), 1), turns
@@ -54,16 +63,16 @@ def _turned_sine(sine: Value, cosine: Value, turns: Value) -> Value:
     return to_bits(select(_is_odd(turns), cosine, sine)) ^ half_turns
 
 
-def sin(x: Value) -> Value:
-    return from_bits(_turned_sine(*_quarter_turns(x)) ^ sign_bit(x))
+def sin(x: Value, reduce: Reduction = _reduce) -> Value:
+    return from_bits(_turned_sine(*_quarter_turns(x, reduce)) ^ sign_bit(x))
 
 
-def cos(x: Value) -> Value:
-    sine, cosine, turns = _quarter_turns(x)
+def cos(x: Value, reduce: Reduction = _reduce) -> Value:
+    sine, cosine, turns = _quarter_turns(x, reduce)
     return from_bits(_turned_sine(sine, cosine, turns + 1))
 
 
-def tan(x: Value) -> Value:
-    sine, cosine, turns = _quarter_turns(x)
+def tan(x: Value, reduce: Reduction = _reduce) -> Value:
+    sine, cosine, turns = _quarter_turns(x, reduce)
     odd = _is_odd(turns)
     return from_bits(to_bits(select(odd, -cosine, sine) / select(odd, sine, cosine)) ^ sign_bit(x))
