@@ -115,7 +115,15 @@ class BoundsError(CompilerError, IndexError):
 
 
 class DomainError(CompilerError, ValueError):
-    """A value that an operation does not take, such as a zero divisor."""
+    """A value that an operation does not take, such as the logarithm of a negative number."""
+
+
+class DivisionByZero(DomainError, ZeroDivisionError):
+    """A division of Python's own numbers by zero."""
+
+
+class FloatOverflow(DomainError, OverflowError):
+    """A result of `**` or of `math` that is too large for a Python float."""
 
 
 class LinAlgError(DomainError, np.linalg.LinAlgError):
@@ -169,4 +177,19 @@ RUN_TIME_ERRORS: dict[str, type[CompilerError]] = {
     "value": DomainError,
     "assertion": FailedAssertion,
     "linalg": LinAlgError,
+    "zero": DivisionByZero,
+    "overflow": FloatOverflow,
 }
+PYTHONS_ERRORS: dict[type[Exception], str] = {
+    IndexError: "index",
+    AssertionError: "assertion",
+    np.linalg.LinAlgError: "linalg",
+    ZeroDivisionError: "zero",
+    OverflowError: "overflow",
+    ValueError: "value",
+}
+
+
+def run_time_name(error: Exception) -> str:
+    """The name under which a `check` raises the nearest thing to `error`."""
+    return next((name for kind, name in PYTHONS_ERRORS.items() if isinstance(error, kind)), "value")

@@ -14,6 +14,7 @@ from .ir.structured import fail_unless as check
 from .ir.trees import Container, tree_map
 from .ir.types import FAMILIES, Tensor
 from .ops.keys import Span
+from .ops.python_checks import run_in_python as check_python
 from .ops.transcendental import plain_erf as erf
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "barrier",
     "boolean",
     "check",
+    "check_python",
     "checkpoint",
     "dict_like",
     "erf",

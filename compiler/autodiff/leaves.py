@@ -14,7 +14,7 @@ from .. import ops
 from ..errors import GradientError
 from ..ir.nodes import Binding, type_of
 from ..ir.structured import pack
-from ..ir.trees import TUPLE, split, tree_map
+from ..ir.trees import TUPLE, split_derivative, tree_map
 from ..ir.types import (
     TAPE,
     Tensor,
@@ -73,7 +73,7 @@ def from_like(tree: Any, type_: Type, path: str = "") -> list[Any]:
         return no_derivative(type_)
     if not isinstance(type_, TupleType):
         return [tree]
-    container, items = split(tree) or (TUPLE, None)
+    container, items = split_derivative(tree, type_.container) or (TUPLE, None)
     keys = type_.container.keys or range(len(type_.fields))
     given = dict(zip(container.keys or range(len(items or ())), items or ()))
     if items is None or given.keys() != set(keys):

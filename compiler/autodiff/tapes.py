@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 from .. import ops
 from ..ir.builder import current
 from ..ir.nodes import Binding, Block, Var
-from ..ir.structured import call, check, field, unpack
+from ..ir.structured import field, unpack
 from ..ir.substitute import Substitution
 from ..ir.types import TAPE, Tensor
 from ..rewrite.dead_code import remove_dead
@@ -26,7 +26,7 @@ def save_on_tape() -> None:
 
 def pruned(block: Block) -> Block:
     """A derivative without its dead code. Its reads cannot fail where the original's did not."""
-    return remove_dead(block, lambda b: b.op is check or (b.op is call and not b.results))
+    return remove_dead(block, lambda b: not b.results and not b.blocks)
 
 
 def _is_scalar(var: Var) -> bool:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,7 @@ from .slots import CELL, Deferred, Memory, Slot, tick
 from .state import Poison, now
 
 if TYPE_CHECKING:
+    from .promotion import Variant
     from .views import Step
 
 
@@ -52,6 +53,8 @@ class Buffer(Memory):
         self.cell_contents: np.ndarray | Data | Value | Poison = contents
         self.name = name
         self.owner = owner  # what it is, if it is not ours to write: "the argument `x`"
+        self.hint: Hashable = None  # what would make its aliases certain, as for a `Poison`
+        self.overlaps = False  # whether two of its rows may be the same memory
         super().__init__(tick())
         self.origin = current().origin
 
@@ -193,6 +196,7 @@ class Scalar(Staged):
     """A Python number or a NumPy scalar that is known only at run time. It never changes."""
 
     sizes = ()
+    variant: Variant | None = None
 
     def __init__(self, staged: Value) -> None:
         self.value, self.dtype = staged, staged.dtype
@@ -207,7 +211,7 @@ class Array(Staged):
     layout: Layout
 
     def __init__(self, buffer: Buffer, layout: Layout, seen: Any = None) -> None:
-        self.buffer, self.layout = buffer, layout
+        self.buffer, self.layout, self.born = buffer, layout, tick()
         self.parent: Array | None = None
         self.step: Step | None = None
         seen = buffer.cell_contents if seen is None else seen

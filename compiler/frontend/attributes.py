@@ -15,13 +15,17 @@ from typing import Any
 import numpy as np
 
 from ..errors import UnsupportedError
+from ..ir.tables import is_pandas
 from ..ir.trees import split
 from . import calls, objects, operations, writes
-from .arrays import Staged, lift, suggest_name
+from .arrays import Array, Staged, lift, staged_in, suggest_name
 from .libraries import is_library, is_users
-from .outside import Outside, is_array_like, reference
+from .outside import PLAIN, Outside, is_frame, reference
+from .oversight import overseen
+from .pinning import unwatched
 from .slots import UNBOUND, Slot, force
 from .state import now
+from .tables import Labelled, cannot_change, example
 
 
 def get_attribute(x: Any, name: str) -> Any:
@@ -30,14 +34,22 @@ def get_attribute(x: Any, name: str) -> Any:
         guards = now().guards
         guards.expect(f"type({x.path.variable}) is {guards.constant(type(x.thing))}")
         return x.attribute(name)
-    if isinstance(x, Outside) and name == "to_numpy" and is_array_like(x.thing):
-        return now().register(functools.partial(np.asarray, x.force()))
     x = force(x)
+    if isinstance(x, Labelled):
+        return type(example(x)) if name == "__class__" else getattr(x, name)
+    if is_pandas(x) and not is_users(getattr(objects.class_member(type(x), name), "fget", None)):
+        found = getattr(unwatched(x), name)
+        return (
+            found if callable(found) and not hasattr(found, "__getitem__") else calls.adopt(found)
+        )
     if isinstance(x, Staged):
         return type(operations.example(x)) if name == "__class__" else getattr(x, name)
     owner = x.__self_class__ if isinstance(x, super) else x if isinstance(x, type) else type(x)  # type: ignore[attr-defined]
     if is_library(x if isinstance(x, ModuleType) else owner) and not _holds_data(x):
-        return lift(getattr(x, name))
+        found = getattr(x, name)
+        if now().is_inside(x) or not _may_change(x, found):
+            return _held_by(x, found)
+        return reference(x).attribute(name)
     member = objects.class_member(type(x), name)
     stored = name in getattr(x, "__dict__", ())
     if isinstance(member, property) and is_users(member.fget):
@@ -65,7 +77,10 @@ def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
         if not hasattr(x, name):
             state.guards.expect(f"not hasattr({state.guards.constant(x)}, {name!r})")
         return reference(x).attribute(name)
-    found = getattr(x, name)
+    member = objects.class_member(type(x), name)
+    is_hooked = not is_library(type(member)) or objects.special(x, "__getattribute__")
+    with overseen(*[x] if is_hooked else ()):
+        found = getattr(x, name)
     if name == "__dict__" and state.birth(x):
         state.register_part(found, x)
     if isinstance(x, super):
@@ -76,13 +91,40 @@ def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
         if shared.thing is found:
             return shared
         shared.force()  # a method: guard the class's function
-    return lift(found) if isinstance(found, np.ndarray) else found
+    return _held_by(x, found) if isinstance(found, np.ndarray) else found
+
+
+def _held_by(x: Any, found: Any) -> Any:
+    """An attribute that Python has stored. Its arrays are ours only to read."""
+    made = lift(found)
+    for array in staged_in(made):
+        if isinstance(array, Array) and not any(array is y for y in staged_in(found)):
+            array.buffer.owner = f"an array of this {type(x).__name__}"
+    return made
+
+
+def _may_change(x: Any, found: Any) -> bool:
+    """Whether an attribute of a library's module or object may be another on the next call."""
+    if isinstance(x, (ModuleType, type)):
+        return isinstance(found, (list, dict, set))
+    is_data = isinstance(found, (*PLAIN, np.ndarray))
+    return is_data and not isinstance(
+        x, (*PLAIN, tuple, range, slice, np.generic, np.dtype, np.ufunc)
+    )
+
+
+def stored(x: Any, names: list[str]) -> dict[str, Any]:
+    """These attributes of an object, which are all that it has."""
+    if not now().is_inside(x) and type(x).__dictoffset__:
+        guards = now().guards
+        guards.expect(f"list(vars({guards.constant(x)})) == {guards.constant(list(vars(x)))}")
+    return {name: force(get_attribute(x, name)) for name in names}
 
 
 def _is_record(thing: Any, name: str) -> bool:
     """Whether one field can be read without importing the whole of `thing`."""
-    if is_array_like(thing):  # a pandas frame
-        return name == "values" or name in getattr(thing, "columns", ())
+    if is_pandas(thing):
+        return is_frame(thing) and name in thing.columns and not hasattr(type(thing), name)
     parts = None if isinstance(thing, (dict, list)) else split(thing)
     return parts is not None and name in (parts[0].keys or ()) and not now().is_inside(thing)
 
@@ -93,6 +135,8 @@ def _holds_data(x: Any) -> bool:
 
 
 def set_attribute(x: Any, name: str, new: Any) -> None:
+    if isinstance(x, Labelled) or is_pandas(x):
+        raise cannot_change()
     if isinstance(x, Staged):
         if name == "flat":
             return writes.set_item(x.flat, ..., new)
@@ -115,5 +159,6 @@ def store_attribute(x: Any, name: str, new: Any) -> None:
         return state.store(Slot(x, member, state.birth(x), name), new)
     if isinstance(x, type) or hasattr(member, "__set__"):
         state.check_resizable(x, what)
-        return delattr(x, name) if new is UNBOUND else setattr(x, name, new)
+        with overseen(member):
+            return delattr(x, name) if new is UNBOUND else setattr(x, name, new)
     state.store(Slot(vars(x), name, state.birth(x), name), new)

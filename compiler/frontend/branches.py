@@ -18,7 +18,14 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..errors import CompilerError, DomainError, ShapeError, UnsupportedError
+from ..errors import (
+    PYTHONS_ERRORS,
+    CompilerError,
+    DomainError,
+    ShapeError,
+    UnsupportedError,
+    run_time_name,
+)
 from ..ir.builder import current
 from ..ir.nodes import Binding, Block, Const, Origin, Var
 from ..ir.op import emit
@@ -44,7 +51,6 @@ from .sharing import Sharing
 from .slots import UNSET, Flag, Slot, new_slot, tick
 from .state import Kind, Poison, Region, now
 
-RAISED_AS = {IndexError: "index", AssertionError: "assertion", np.linalg.LinAlgError: "linalg"}
 Test = bool | Scalar
 Action = Callable[[], Any]
 
@@ -158,14 +164,13 @@ def raise_unless(ok: Any, error: Exception) -> None:
             "Test with `if`, or return a flag.",
             stack,
         )
-    name = next((name for base, name in RAISED_AS.items() if isinstance(error, base)), "value")
     message = str(error) or "the assertion failed"
     if isinstance(error, CompilerError):
         stack, message = error.stack or stack, f"{error.problem}\n{error.advice}".strip()
-    elif type(error) not in (*RAISED_AS, ValueError):
+    elif type(error) not in PYTHONS_ERRORS:
         message = f"{kind}: {error}".removesuffix(": ")
     with current().at(Origin(stack, None, current().origin.adjoint_of)):
-        check(ok, error=name, message=message)
+        check(ok, error=run_time_name(error), message=message)
 
 
 def _join(test: Scalar, sides: list[Region], start: int) -> None:

@@ -7,11 +7,9 @@ isinstance(x, np.ndarray)   answers for the object that NumPy would have there
 from __future__ import annotations
 
 import ast
-import copy
 import dataclasses
 import functools
 import operator
-from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -22,17 +20,16 @@ from ..ir.op import value
 from ..ir.types import FLOAT, INT
 from ..ir.value import Value
 from ..text.reader import SYNTAX_OPERATORS
-from . import attributes, calls, objects, operations, subscripts
+from . import attributes, calls, objects, operations, subscripts, tables
 from .arrays import Array, Staged, is_known, lift
 from .branches import as_python_bool
 from .collecting import Rows
 from .joins import convert
 from .known import find
-from .libraries import is_library, replaces
-from .outside import stored_attributes
+from .libraries import replaces
 from .pinning import unwatched
 from .sequences import Range, Walk, as_walk
-from .slots import UNBOUND, force
+from .slots import UNBOUND
 from .state import now
 
 replaces(bool, operator.truth)(lambda x=False: as_python_bool(objects.truth(x)))
@@ -40,6 +37,7 @@ replaces(abs, operator.abs)(lambda x: objects.unary(abs, x))
 replaces(operator.getitem)(lambda x, key: subscripts.get_item(x, key))
 replaces(operator.setitem)(lambda x, key, new: subscripts.set_item(x, key, new))
 replaces(setattr)(lambda x, name, new: attributes.set_attribute(x, name, new))
+replaces(delattr)(lambda x, name: attributes.set_attribute(x, name, UNBOUND))
 replaces(object.__setattr__)(lambda x, name, new: attributes.store_attribute(x, name, new))
 replaces(functools.partial)(lambda *a, **k: now().register(functools.partial(*a, **k)))
 for _syntax, _function in SYNTAX_OPERATORS.items():
@@ -57,6 +55,7 @@ def _looks_at_frames(*_: Any, **__: Any) -> None:
 
 @replaces(len)
 def _len(x: Any) -> Any:
+    x = tables.values_of(x) if isinstance(x, tables.Labelled) else x
     if isinstance(x, Walk) or (isinstance(x, Array) and x.ndim):
         return lift(as_walk(x).length)
     method = objects.special(x, "__len__")
@@ -101,6 +100,8 @@ def _index(x: Any) -> Any:
 
 @replaces(round)
 def _round(number: Any, ndigits: Any = None) -> Any:
+    if method := objects.special(number, "__round__"):
+        return method(*() if ndigits is None else (ndigits,))
     if not isinstance(number, Staged) or not isinstance(x := _one_number(number, "round"), Staged):
         return round(find(number), ndigits)
     if value(x).type == FLOAT and type(ndigits) is int and 0 < ndigits <= 10:
@@ -127,6 +128,8 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
 
 @replaces(divmod)
 def _divmod(a: Any, b: Any) -> Any:
+    if method := objects.special(a, "__divmod__"):
+        return method(b)
     return objects.binary(operator.floordiv, a, b), objects.binary(operator.mod, a, b)
 
 
@@ -134,6 +137,8 @@ def like(x: Any) -> Any:
     """An object of the class that Python would have in the place of `x`."""
     if isinstance(x, Staged):
         return operations.example(x)
+    if isinstance(x, tables.Labelled):
+        return tables.example(x)
     return range(0) if isinstance(x, Range) else [] if isinstance(x, Rows) else x
 
 
@@ -164,20 +169,7 @@ def _hasattr(x: Any, name: str) -> bool:
 def _vars(x: Any) -> Any:
     if now().birth(x) and not isinstance(x, type):
         return attributes.get_attribute(x, "__dict__")
-    if not now().is_inside(x):
-        guards = now().guards
-        guards.expect(f"list(vars({guards.constant(x)})) == {guards.constant(list(vars(x)))}")
-    return {name: force(attributes.get_attribute(x, name)) for name in vars(x)}
-
-
-@replaces(copy.copy)
-def _copy(x: Any) -> Any:
-    if isinstance(x, (Staged, Sized)) or is_library(type(x)):
-        return calls.adopt(copy.copy(x))
-    made = now().register(object.__new__(type(x)))
-    for name in stored_attributes(x):
-        attributes.store_attribute(made, name, force(attributes.get_attribute(x, name)))
-    return made
+    return attributes.stored(x, list(vars(x)))
 
 
 @replaces(dataclasses.replace)

@@ -17,12 +17,14 @@ from ..ir.builder import current
 from . import (  # noqa: F401  (they fill STAGED)
     attributes,
     builtins,
+    copying,
     folds,
     generators,
     iterators,
     library_calls,
     objects,
     operations,
+    plain,
     sourceless,
     stand_ins,
     statements,
@@ -31,9 +33,11 @@ from . import (  # noqa: F401  (they fill STAGED)
 from .arrays import Array, Staged, lift, staged_in
 from .frames import Frame
 from .joins import Maybe
+from .known import UNKNOWN
 from .libraries import is_library, is_users, module_of
-from .limits import MAX_DEPTH, step, too_deep
+from .limits import MAX_DEPTH, LimitError, step, steps, too_deep
 from .outside import Outside, reference
+from .oversight import overseen
 from .slots import force, tick
 from .source import Definition, definition_of
 from .state import Poison, now
@@ -43,7 +47,7 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if isinstance(callee, FunctionType) and is_users(callee):
         return _call_function(callee, args, kwargs)
     if isinstance(callee, MethodType) and not is_library(callee.__func__):
-        return call(callee.__func__, (_brought_in(callee.__self__, "self"), *args), kwargs)
+        return call(callee.__func__, (brought_in(callee.__self__, "self"), *args), kwargs)
     if type(callee) is functools.partial:
         parts = (force(attributes.get_attribute(callee, n)) for n in ("func", "args", "keywords"))
         function, first, keywords = parts
@@ -79,7 +83,7 @@ def _dispatched(callee: Any, kind: type) -> Any:
     return found
 
 
-def _brought_in(thing: Any, name: str) -> Any:
+def brought_in(thing: Any, name: str) -> Any:
     return thing if now().is_inside(thing) else reference(thing, name).force()
 
 
@@ -94,8 +98,10 @@ def _call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, A
     definition = state.definitions.get(id(fn.__code__)) or definition_of(fn.__code__)
     if state.depth >= MAX_DEPTH:
         raise too_deep(f"calls nest more than {MAX_DEPTH} deep")
+    origin, start = builder.origin, steps()
+    if start > plain.PATIENCE and (result := plain.run(fn, args, kwargs)) is not UNKNOWN:
+        return result
     step()
-    origin = builder.origin
     state.depth += 1
     try:
         if definition is None:
@@ -104,6 +110,12 @@ def _call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, A
             bind = FunctionType(_binder(definition), {}, None, defaults)
             bind.__kwdefaults__ = keywords
             result = _walk(Frame(fn, definition), bind(*args, **kwargs))
+    except LimitError:
+        failed_at, builder.origin = builder.origin, origin
+        if (result := plain.run(fn, args, kwargs)) is UNKNOWN:
+            builder.origin = failed_at
+            raise
+        builder.cache[step] = start
     finally:
         state.depth -= 1
     builder.origin = origin
@@ -151,16 +163,26 @@ def _walk(frame: Frame, arguments: dict[str, Any]) -> Any:
 
 
 def _call_cached(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """`functools.cache`, with a table of this capture's own, since the real one may be stale."""
-    plain = all(type(x) in (int, float, str, bool) for x in (*args, *kwargs.values()))
-    key, table = (callee, repr(args), repr(kwargs)), current().cache
-    if plain and key in table:
+    """`functools.cache`. One from outside may hold an old result, so it is asked on every call."""
+    state, given = now(), [force(x) for x in (*args, *kwargs.values())]
+    is_plain = plain.is_constant(tuple(given))
+    is_key = all(
+        plain.is_constant(x) or (state.guards.has_met(x) and not state.is_inside(x)) for x in given
+    )
+    if is_key and not state.birth(callee):
+        with contextlib.suppress(Exception):  # the walk will quote the line
+            return reference(callee).result(tuple(args), callee.__name__, **kwargs)
+    key, table = (
+        (callee, repr(args) if is_plain else None, repr(kwargs) if is_plain else None),
+        current().cache,
+    )
+    if is_plain and key in table:
         return table[key]
     start = tick()
     result = call(callee.__wrapped__, args, kwargs)
-    if plain and not staged_in(result):
+    if is_plain and not staged_in(result):
         table[key] = result
-    for x in staged_in(result) if plain else ():
+    for x in staged_in(result) if is_plain else ():
         if isinstance(x, Array) and x.buffer.born > start:  # in Python, later calls would share it
             x.buffer.owner = x.buffer.owner or f"the cached result of `{callee.__name__}`"
     return result
@@ -169,12 +191,14 @@ def _call_cached(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
 def _instantiate(kind: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     state = now()
     if defaults := vars(kind).get("_field_defaults"):  # of a named tuple
-        defaults, given = _brought_in(defaults, kind.__name__), vars(kind)["_fields"][: len(args)]
+        defaults, given = brought_in(defaults, kind.__name__), vars(kind)["_fields"][: len(args)]
         kwargs = {name: x for name, x in defaults.items() if name not in given} | dict(kwargs)
     if type(kind).__call__ is not type.__call__ or kind.__new__ is not object.__new__:
         if not is_users(kind.__init__):  # type: ignore[misc]
-            return adopt(kind(*args, **kwargs))  # a named tuple, an enum or an exception
-        made: Any = state.register(kind.__new__(kind, *args, **kwargs))
+            with overseen(*_own_constructors(kind)):
+                return adopt(kind(*args, **kwargs))  # a named tuple, an enum or an exception
+        with overseen(*_own_constructors(kind)):
+            made: Any = state.register(kind.__new__(kind, *args, **kwargs))
     else:
         made = state.register(object.__new__(kind))
     start = objects.special(made, "__init__")
@@ -186,6 +210,11 @@ def _instantiate(kind: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     return made
 
 
+def _own_constructors(kind: type) -> list[Any]:
+    found = (kind.__new__, type(kind).__call__)
+    return [f for f in found if is_users(f) and f.__code__.co_filename != "<string>"]
+
+
 def _fill_dataclass(made: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     """What the generated `__init__` does, which has no source to walk."""
     given = inspect.signature(made.__init__).bind(*args, **kwargs).arguments
@@ -195,7 +224,7 @@ def _fill_dataclass(made: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -
         elif field.default_factory is not dataclasses.MISSING:
             attributes.store_attribute(made, field.name, call(field.default_factory, (), {}))
         elif field.default is not dataclasses.MISSING:
-            attributes.store_attribute(made, field.name, _brought_in(field.default, field.name))
+            attributes.store_attribute(made, field.name, brought_in(field.default, field.name))
     if finish := objects.special(made, "__post_init__"):
         finish(*given.values())
 

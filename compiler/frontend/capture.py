@@ -21,6 +21,7 @@ from ..ir.names import settle_names
 from ..ir.nodes import Binding, Block, Function, Var, static
 from ..ir.signatures import all_sizes, plan_symbols
 from ..ir.structured import call
+from ..ir.tables import is_pandas
 from ..ir.trees import tree_leaves, tree_map
 from ..ir.types import StaticType, Tensor, TupleType, Type, leaf_types
 from ..ir.value import Value
@@ -52,7 +53,7 @@ def types_of(parameters: Sequence[Parameter]) -> list[Type]:
         if annotation is None:
             check_argument(x, name)
         is_type = any(isinstance(leaf, (Tensor, TupleType)) for leaf in tree_leaves(x))
-        if annotation is None or is_type or x is None:
+        if annotation is None or is_type or x is None or is_pandas(x):
             types.append(type_of_argument(x, name))
         else:
             types.append(annotation)

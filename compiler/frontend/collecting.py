@@ -9,7 +9,7 @@ The list holds the rows of that array, and `np.array` or `sum` of the list takes
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from ..ir.value import Value
 from . import operations
 from .arrays import Array, Staged, fresh, lift
 from .joins import NUMBERS
-from .limits import MAX_STEPS
+from .limits import MAX_STEPS, MAX_UNROLLED, counted
 from .sequences import Walk
 from .slots import tick
 from .state import Kind, now
@@ -44,6 +44,9 @@ class Rows(Walk):
         self.like, self.columns = like, columns  # `like` is an item, with types for its leaves
 
     def __getitem__(self, key: Any) -> Any:
+        return _fleeting(self.make(key))
+
+    def make(self, key: Any) -> Any:
         picked = [column[key] for column in self.columns]
         if isinstance(key, slice):
             return Rows(picked[0].sizes[0], self.like, picked)
@@ -68,6 +71,15 @@ class Rows(Walk):
         return stacked(tree_refill(self.like, self.columns))
 
 
+def _fleeting(item: Any) -> Any:
+    """An item is made anew for each read, so a change to its lists or dicts would be lost."""
+    if parts := split(item):
+        now().fleeting.add(id(item))
+        for part in parts[1]:
+            _fleeting(part)
+    return item
+
+
 def _as_item(x: Any, type_: Tensor | _Nested) -> Any:
     if isinstance(type_, _Nested):
         return listed(Rows(x.sizes[0], type_.like, [x]))
@@ -81,12 +93,19 @@ class _Nested:
         self.like = like
 
 
-def collect(walk: Walk, element: Callable[[Any], Any], name: str) -> Any:
-    """`[element(item) for item in walk]`, or None if it cannot be one loop, or need not be."""
+def collect(walk: Walk, element: Callable[[Any], Any], name: str, key: Hashable = None) -> Any:
+    """`[element(item) for item in walk]`, or None if it cannot be one loop, or need not be.
+
+    The rows are copies. If a write shows that to matter, `key` becomes a hint to unroll it.
+    """
     state, index, start = now(), index_var(walk.count, name), tick()
     origin = current().origin
     with state.region(Kind.DATA, start) as region:
-        item = _fold_inner(element(walk.item(size_of(index))))
+        item = element(walk.item(size_of(index)))
+        can_unroll = key is not None and isinstance(walk.count, int) and walk.count <= MAX_UNROLLED
+        if not _is_made_anew(item, start, set(), can_unroll):
+            return None
+        item = _fold_inner(item)
         leaves = list(tree_leaves(item))
         found = [x.columns[0] if isinstance(x, Rows) else x for x in leaves]
         if not found or not all(isinstance(x, (Staged, *NUMBERS)) for x in found):
@@ -114,12 +133,27 @@ def collect(walk: Walk, element: Callable[[Any], Any], name: str) -> Any:
         results = emit(for_loop, types, [walk.count, *empty], [block], reverse=False)
     state.show(*region.printed)
     columns = [fresh(result) for result in results]
-    for column, x in zip(columns, found):
-        if isinstance(x, Array):
-            reach = (x.buffer, *x.buffer.aliases)
-            column.buffer.may_alias({buffer for buffer in reach if buffer.born < start})
+    arrays = [(column, x) for column, x in zip(columns, found) if isinstance(x, Array)]
+    for column, x in arrays:
+        reach = {x.buffer, *x.buffer.aliases}
+        older = {buffer for buffer in reach if buffer.born < start}
+        column.buffer.may_alias(older | {other.buffer for other, y in arrays if y.buffer in reach})
+        column.buffer.hint, column.buffer.overlaps = key, bool(older) or x.buffer.overlaps
+        column.layout = x.layout
     like = (_Nested(x.like) if isinstance(x, Rows) else v.type for x, v in zip(leaves, values))
     return listed(Rows(walk.length, tree_refill(item, like), columns))
+
+
+def _is_made_anew(item: Any, start: int, seen: set[int], can_unroll: bool) -> bool:
+    """Whether no part of an item is one object with a part of another item, or of itself."""
+    if isinstance(item, Array):
+        return item.born > start or not can_unroll
+    parts = split(item)
+    if parts and not isinstance(item, tuple):
+        if now().birth(item) < start or id(item) in seen:
+            return False
+        seen.add(id(item))
+    return not parts or all(_is_made_anew(x, start, seen, can_unroll) for x in parts[1])
 
 
 def _is_data(leaf: Any) -> bool:
@@ -141,7 +175,7 @@ def listed(rows: Rows) -> Any:
     if not isinstance(rows.count, int) or rows.count > MAX_LISTED:
         return rows
     with now().scaffold():
-        items = now().register(list(rows))
+        items = now().register(list(counted(map(rows.make, range(rows.count)), rows.count)))
     now().collected[id(items)] = rows, tuple(tree_leaves(items))
     return items
 

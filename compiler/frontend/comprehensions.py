@@ -88,8 +88,11 @@ class Generator:
             is_constant = isinstance(walk.count, int)
             try:
                 is_long = not is_constant or walk.count > collecting.LONG  # type: ignore[operator]
+                is_long = is_long and self._node not in frame.state.hints
                 name = statements.index_name(clause.target, clause.iter)
-                if is_long and (rows := collecting.collect(walk, self._item, name)) is not None:
+                key = self._node if is_constant else None
+                rows = collecting.collect(walk, self._item, name, key) if is_long else None
+                if rows is not None:
                     self._items = frame.state.register(iter(()))
                     return rows
             except Exception as error:

@@ -22,7 +22,7 @@ WHY_NONE = (
     "Methods such as `.append` and `.sort` also give None."
 )
 NOT_AN_ARRAY = "A list or a tuple is not an array. Convert it with `np.array(...)`."
-NO_LABELS = "A pandas column or frame is only its array here. Use its labels before the call."
+NO_LABELS = "Only a pandas object has labels, and this is a NumPy array."
 # For the messages of Python and NumPy that leave a beginner guessing.
 WAYS_OUT = {
     "as a data type": "A shape needs brackets of its own, as in `np.zeros((5, 3))`.",

@@ -18,16 +18,22 @@ from ..errors import ArgumentError, UnsupportedError
 from ..ir.op import value
 from ..ir.sizes import maximum, minimum
 from ..ir.types import INT, Tensor
-from . import calls, comprehensions, objects, operations, subscripts
+from . import calls, comprehensions, objects, operations, promotion, subscripts
 from .arrays import Array, Scalar, lift
 from .branches import Exits, as_python_bool, branch, choose, negate
 from .collecting import rows_of
 from .identity import identical
 from .joins import common_type, convert, held
 from .libraries import replaces
+from .oversight import overseen
 from .sequences import as_walk, is_walkable
 from .slots import UNBOUND, force, new_slot
 from .state import now
+
+NAN_IN_SORTED = (
+    "cannot sort a NaN as Python would: its order then depends on where the NaN stood\n"
+    "Use `np.sort` or `np.argsort`, which put it last."
+)
 
 
 def _fold(iterable: Any, step: Callable[[Any, Any], Any], start: Any, name: str) -> Any:
@@ -81,13 +87,13 @@ def _extreme(name: str, beats: Any, *args: Any, key: Any = None, default: Any = 
             advice = f"For each element, use `np.{name}imum(a, b)`. For one number, `np.{name}(x)`."
             raise ArgumentError(f"Python's `{name}` cannot compare whole arrays", advice)
         test = objects.truth(wins)
-        if not isinstance(test, bool) and all(map(objects.is_number, (best, item))):
+        if not isinstance(test, bool) and all(map(_is_plain_number, (best, item))):
             a, b = value(best), value(item)
             if a.type == b.type == INT and key is None:
                 return lift(SIZES[name](ops.as_size(a), ops.as_size(b)))
             type_ = common_type(a.type, b.type) or Tensor((), np.result_type(a.dtype, b.dtype))
-            picked = ops.where(test.value, convert(item, type_), convert(best, type_))
-            return lift(convert(picked, type_))
+            if not any(x.type == INT and x.constant is None for x in (a, b)) or type_.is_float:
+                return _select(test, item, best, type_)
         return choose(test, lambda: item, lambda: best)
 
     iterable = args[0] if len(args) == 1 else args
@@ -102,6 +108,22 @@ def _extreme(name: str, beats: Any, *args: Any, key: Any = None, default: Any = 
     if best is None:
         raise ValueError(f"`{name}` of an empty sequence")
     return force(best)
+
+
+def _is_plain_number(x: Any) -> bool:
+    return objects.is_number(x) and not promotion.is_subclassed(x)
+
+
+def _select(test: Scalar, a: Any, b: Any, type_: Tensor) -> Any:
+    """`a if test else b` for two numbers, with no branch."""
+    variants = (v.type for v in map(promotion.variant_of, (a, b)) if v)
+    variant = promotion.variant_type(type_, (value(a).type, value(b).type, *variants))
+    made = lift(convert(ops.where(test.value, convert(a, type_), convert(b, type_)), type_))
+    if variant:
+        with now().scaffold():
+            flags = (promotion.has_type(x, variant) for x in (a, b))
+            made.variant = promotion.Variant(variant, Scalar(ops.where(test.value, *flags)))
+    return made
 
 
 SIZES = {"max": maximum, "min": minimum}
@@ -133,7 +155,7 @@ def _sorted(iterable: Any, *, key: Any = None, reverse: bool = False) -> Any:
     items = list(objects.iterate(iterable))
     keys = list(map(calls.walked(key), items)) if key else list(items)
     try:
-        with now().scaffold():
+        with now().scaffold(), overseen(keys):
             places = sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)
         return now().register([items[i] for i in places])
     except UnsupportedError:  # a comparison depends on data
@@ -142,6 +164,9 @@ def _sorted(iterable: Any, *, key: Any = None, reverse: bool = False) -> Any:
             raise UnsupportedError(
                 problem, "Give `key=` one number, or use `np.argsort`."
             ) from None
+    with now().scaffold():
+        has_nan = np.any(np.isnan(value(operations.apply(np.array, (keys, float)))))
+        ops.require(~has_nan, NAN_IN_SORTED, error="value")
     # Sorting the reversed keys and reversing the result keeps ties in order, as Python does.
     order = operations.apply(np.argsort, (keys[::-1] if reverse else keys,), {"kind": "stable"})
     order = (len(keys) - 1 - order)[::-1] if reverse else order

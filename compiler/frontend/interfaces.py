@@ -76,7 +76,7 @@ class Arguments:
         if type(x) is int and not self.exact and abs(x) < 2**63:
             self.is_general = True
             return INT
-        if not isinstance(x, (Staged, float, np.number, np.bool_)):
+        if type(x) is not float and not isinstance(x, (Staged, np.number, np.bool_)):
             self.objects += [] if type(x) in PLAIN else [x]
             return StaticType(x if type(x) in PLAIN else None)
         type_ = value(x).type

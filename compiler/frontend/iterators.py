@@ -10,6 +10,7 @@ import numpy as np
 from . import calls, collecting, comprehensions, library_calls, objects, operations, sequences
 from .arrays import lift
 from .libraries import replaces
+from .pinning import unwatched
 from .sequences import Cursor, Walk, as_walk, is_walkable
 from .state import now
 
@@ -93,7 +94,11 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 def _reversed(x: Any) -> Any:
     if is_walkable(x) and not isinstance(x, Cursor):
         return sequences.backwards(x)
-    return now().register(reversed(x))
+    if method := objects.special(x, "__reversed__"):
+        return method()
+    if not isinstance(x, (list, tuple, dict)) and (get := objects.special(x, "__getitem__")):
+        return now().register(map(get, reversed(range(calls.call(len, (x,), {})))))
+    return now().register(reversed(unwatched(x)))
 
 
 @replaces(map)

@@ -11,18 +11,22 @@ from __future__ import annotations
 import operator
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
 from .. import ops
 from ..errors import UnsupportedError
+from ..ir.arguments import has_own_operators
 from ..ir.nodes import Data, const, leaves_in
 from ..ir.op import value
+from ..ir.tables import Table, is_pandas
 from ..ir.trees import Container, split
 from ..ir.types import BOOL, DTYPE_NAMES, INT, Shape, Tensor
 from ..ir.value import Value
-from . import ragged
+from ..ops.operators import fit_python_int
+from . import promotion, ragged
 from .arrays import Array, Scalar, fresh, lift, stage
 from .outside import stored_attributes
 from .slots import UNBOUND, UNSET, Deferred, Slot, force
@@ -72,6 +76,7 @@ class Form:
     value: Any = VARIES  # if it is the same on all paths
     is_old: bool = False  # the object is from before the paths parted, and is the same after them
     axes: tuple[int, ...] = ()  # of an array, those on which its type gives only a capacity
+    variant: Tensor | None = None  # of a number, the integer type that it has on some paths
 
 
 NOTHING = Form("static", value=UNSET)
@@ -88,8 +93,17 @@ def describe(x: Any, name: str, local: Collection[Any] = (), horizon: int = 0) -
             return Form("lost", x)
         if isinstance(x, Maybe):
             return _node("maybe", x.otherwise, [form_of(x.value, depth)], x)
-        if isinstance(x, (Scalar, *NUMBERS)):
-            return Form("number", x.value.type if isinstance(x, Scalar) else const(x).type, value=x)
+        if isinstance(x, Scalar):
+            return Form("number", x.value.type, value=x, variant=x.variant and x.variant.type)
+        if promotion.is_subclassed(x):
+            is_number = isinstance(x, Enum) and not has_own_operators(type(x))
+            return (
+                Form("number", const(promotion.strong(x)).type, value=x)
+                if is_number
+                else Form("static", value=x)
+            )
+        if isinstance(x, NUMBERS):
+            return Form("number", const(x).type, value=x)
         if isinstance(x, (Array, Value, np.ndarray, Data)):
             return _array_form(x, name, local, horizon)
         parts = split_object(x) if depth < MAX_DEPTH else None
@@ -118,7 +132,8 @@ def split_object(x: Any) -> tuple[Container, list[Any]] | None:
     """As `split`, but also for the instances of the user's classes that this capture has made."""
     if hasattr(type(x), "__inline__"):  # a `function` or a `jit` is one thing, as any function is
         return None
-    if now().birth(x) and hasattr(type(x), "__weakref__") and not isinstance(x, (dict, list, set)):
+    is_tree = isinstance(x, (dict, list, set, Table.staged)) or is_pandas(x)  # type: ignore[arg-type]
+    if now().birth(x) and hasattr(type(x), "__weakref__") and not is_tree:
         names = stored_attributes(x)
         if names and type(x).__new__ is object.__new__ and not hasattr(x, "__next__"):
             return Container(type(x), tuple(names)), [getattr(x, name) for name in names]
@@ -130,18 +145,19 @@ def _node(kind: str, detail: Any, parts: list[Form], x: Any = VARIES) -> Form:
     return lost[0] if lost else Form(kind, detail, tuple(parts), x)
 
 
-def _updated(form: Form, detail: Any, parts: list[Form]) -> Form:
+def _updated(form: Form, detail: Any, parts: list[Form], variant: Tensor | None = None) -> Form:
     """The same object if nothing is new, which is how a loop sees that it has settled."""
-    same = form.value is VARIES and form.detail == detail
-    same = same and all(map(operator.is_, parts, form.parts))
-    return form if same else _node(form.kind, detail, parts)
+    same = form.value is VARIES and (form.detail, form.variant) == (detail, variant)
+    if same and all(map(operator.is_, parts, form.parts)):
+        return form
+    return Form(form.kind, detail, variant=variant) if variant else _node(form.kind, detail, parts)
 
 
 def loosen(form: Form) -> Form:
     """The form of a value that only one path gives, so that its staged parts are handed out."""
     if form.is_old or form.kind in ("static", "lost") or isinstance(form.value, NUMBERS):
         return form
-    return _updated(form, form.detail, [loosen(part) for part in form.parts])
+    return _updated(form, form.detail, [loosen(part) for part in form.parts], form.variant)
 
 
 def unite(a: Form, b: Form, name: str) -> Form:
@@ -161,8 +177,9 @@ def unite(a: Form, b: Form, name: str) -> Form:
     if isinstance(a.detail, Tensor) and isinstance(b.detail, Tensor):
         type_ = common_type(a.detail, b.detail)
         if type_ is not None:  # a number and an array of no axes make a number
+            variant = promotion.variant_type(type_, (a.detail, b.detail, a.variant, b.variant))
             is_number = (a.kind, b.kind) == ("array", "number")
-            return Form("number", type_) if is_number else _updated(a, type_, [])
+            return Form("number", type_) if is_number else _updated(a, type_, [], variant)
     problem = f"{name} is {show(a)} on one path and {show(b)} on another"
     plain = "Only arrays and numbers may depend on data: pick with `if` where it is used."
     return Form("lost", Poison(problem, plain if "static" in (a.kind, b.kind) else SAME_TYPE))
@@ -222,6 +239,8 @@ def leaves(form: Form, x: Any = UNSET) -> Iterator[tuple[Tensor | None, Any]]:
             yield from leaves(part, item)
     else:
         yield from ((INT, x if x is UNSET else lift(x.sizes[axis])) for axis in form.axes)
+        if form.variant:
+            yield None, x is not UNSET and promotion.has_type(x, form.variant)
         yield form.detail, x
 
 
@@ -238,6 +257,7 @@ def convert(x: Any, type_: Tensor | None) -> Value:
         return staged
     if staged.shape != type_.shape:
         return ragged.pad(staged, type_)
+    staged = fit_python_int(staged, type_.dtype)
     return ops.astype(staged, dtype=type_.dtype, weak=type_.weak)
 
 
@@ -255,6 +275,7 @@ def rebuild(form: Form, operands: Iterator[Value], name: str | None) -> Any:
         made = form.detail.build([rebuild(p, operands, n) for p, n in zip(form.parts, names)])
         return now().register(made)
     sizes = {axis: next(operands).named(name and f"{name}_size") for axis in form.axes}
+    flag = form.variant and Scalar(next(operands).named(name and f"{name}_is_int"))
     operand = next(operands)
     if sizes:
         with now().scaffold():
@@ -262,7 +283,10 @@ def rebuild(form: Form, operands: Iterator[Value], name: str | None) -> Any:
     operand.named(name)
     if form.kind == "contents":
         return operand
-    return fresh(operand, name=name) if form.kind == "array" else lift(operand)
+    made = fresh(operand, name=name) if form.kind == "array" else lift(operand)
+    if form.variant and isinstance(made, Scalar):
+        made.variant = promotion.Variant(form.variant, flag)
+    return made
 
 
 def label(slot: Slot) -> str:
@@ -279,4 +303,6 @@ def vary_like(form: Form, other: Form) -> Form:
     is_alike = same_keys and (form.kind, len(form.parts)) == (other.kind, len(other.parts))
     if other.value is not VARIES or not is_alike:
         return form
-    return Form(form.kind, form.detail, tuple(map(vary_like, form.parts, other.parts)))
+    return Form(
+        form.kind, form.detail, tuple(map(vary_like, form.parts, other.parts)), variant=form.variant
+    )

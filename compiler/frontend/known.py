@@ -46,7 +46,13 @@ def find(x: Any) -> Any:
     return _compute(held.atom) if isinstance(held, Value) else held
 
 
-def _compute(atom: Atom) -> Any:
+def is_computable(x: Any) -> bool:
+    """Whether `find` would succeed. Unlike that, it pins nothing."""
+    held = x.contents() if hasattr(type(x), "contents") else x.__staged__()
+    return not isinstance(held, Value) or _bindings_for(held.atom) is not None
+
+
+def _bindings_for(atom: Atom) -> tuple[Binding, ...] | None:
     definitions = current().definitions
     needed: dict[int, Binding] = {}
     pending = list(leaves_in(atom))
@@ -54,11 +60,16 @@ def _compute(atom: Atom) -> Any:
         leaf = pending.pop()
         binding = definitions.get(leaf) if isinstance(leaf, Var) else None
         if binding is None:
-            return UNKNOWN
+            return None
         if binding.id not in needed:
             needed[binding.id] = binding
             pending.extend(binding.reads)
-    bindings = tuple(needed[id_] for id_ in sorted(needed))
+    return tuple(needed[id_] for id_ in sorted(needed))
+
+
+def _compute(atom: Atom) -> Any:
+    if (bindings := _bindings_for(atom)) is None:
+        return UNKNOWN
     for binding in bindings:
         if binding.op is constant:
             now().guards.pin(binding.attrs["data"])

@@ -7,10 +7,14 @@ items.append(x)       just runs, and is held to the rules for changing a contain
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import functools
+import inspect
+import itertools
 import operator
 import pickle
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
 from types import BuiltinMethodType, FunctionType, ModuleType
@@ -20,22 +24,22 @@ import numpy as np
 
 from ..ir.value import FUNCTIONS, name_of
 from ..ops.library import register_optional
-from . import calls, collecting, folds, operations, texts
+from . import calls, collecting, folds, objects, operations, table_maths, texts
 from .arrays import Array, Staged, lift, lower, map_staged, staged_in
 from .failures import advised
 from .known import need
 from .libraries import (
     NUMERIC,
     STAGED,
-    check_repeatable,
-    draws_numbers,
     is_library,
     is_users,
     module_of,
     only_shows,
 )
-from .outside import name_of_container
+from .outside import name_of_container, reference
+from .oversight import overseen
 from .pinning import pin, unwatched
+from .purity import draws_numbers, identify, impure, require_pure
 from .sequences import ranges_as_arrays
 from .state import now
 
@@ -51,20 +55,34 @@ CHANGES = frozenset(  # the methods by which those change
 
 def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if staged := STAGED.get(id(callee)):
-        return staged(*args, **kwargs)
+        with overseen(*(x for x in args if not is_library(type(x)))):
+            return staged(*args, **kwargs)
     owner = getattr(callee, "__self__", None)
     module = module_of(callee if owner is None or isinstance(owner, ModuleType) else type(owner))
-    check_repeatable(callee, module)
     if module.startswith("compiler.frontend"):
         return calls.adopt(callee(*args, **kwargs))
     if module.startswith("compiler."):
+        if name_of(callee).startswith("nn."):  # each layer starts with `np.asarray`
+            args, kwargs = table_maths.as_arrays((args, kwargs))
         args, kwargs = lower((args, kwargs))
         return lift(callee(*args, **kwargs))
     if only_shows(callee):
         return texts.log(callee, args, kwargs)
+    if type(callee) is weakref.ref and not args:
+        return reference(callee).result((), "referent")
+    require_pure(callee, args, kwargs)
     if isinstance(callee, np.ufunc) or module.partition(".")[0] in NUMERIC:
-        return _call_numeric(callee, owner, args, kwargs)
+        with overseen(*args, *kwargs.values(), *_hidden_code(callee, owner)):
+            return _call_numeric(callee, owner, args, kwargs)
     return call_python(callee, args, kwargs)
+
+
+def _hidden_code(callee: Any, owner: Any) -> list[Any]:
+    """The callee, if it is an object that may hold a function of the user's."""
+    if isinstance(callee, np.ufunc):
+        return [callee] if callee.__name__.endswith("(vectorized)") else []
+    is_function = inspect.isroutine(callee) or isinstance(callee, type)
+    return [] if is_function and (owner is None or isinstance(owner, ModuleType)) else [callee]
 
 
 def _call_numeric(callee: Any, owner: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -75,7 +93,7 @@ def _call_numeric(callee: Any, owner: Any, args: list[Any], kwargs: dict[str, An
     is_function = isinstance(callee, (FunctionType, type, np.ufunc, BuiltinMethodType))
     if not is_function and not hasattr(callee, "_implementation"):
         pin(callee)  # an object, which may hold the user's data
-    for x in (*args, *kwargs.values()):
+    for x in (owner, *args, *kwargs.values()):
         unwatched(x)
     if isinstance(callee, np.poly1d):
         callee, args = np.polyval, [callee.coeffs.copy(), *args]
@@ -92,13 +110,16 @@ def _call_numeric(callee: Any, owner: Any, args: list[Any], kwargs: dict[str, An
     if callee in CALL_BACK:  # the user's function may read what is staged
         return lift(operations.stage(callee, FUNCTIONS[callee], args, kwargs))
     if callee is not np.vectorize:
-        args = [_on_plain_arrays(x, name_of(callee)) if is_users(x) else x for x in args]
+        args = [_on_plain_arrays(x, name_of(callee)) for x in args]
+        kwargs = {key: _on_plain_arrays(x, name_of(callee)) for key, x in kwargs.items()}
     made = operations.apply(callee, args, kwargs)
     return now().register(made) if isinstance(made, Iterator) else made
 
 
-def _on_plain_arrays(fn: Any, caller: str) -> Callable[..., Any]:
-    """A user's function, for a library to call back."""
+def _on_plain_arrays(fn: Any, caller: str) -> Any:
+    """An argument for a library, which can call it back if it is a function of the user's."""
+    if not is_users(fn):
+        return fn
 
     def callback(*args: Any, **kwargs: Any) -> Any:
         result = calls.call(fn, lift(args), lift(kwargs))
@@ -118,21 +139,31 @@ def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     is_fold = type(owner) in (list, tuple) and callee.__name__ in folds.METHODS
     if is_fold and len(args) < 2 and staged_in((owner, args)):
         return folds.METHODS[callee.__name__](owner, *args, **kwargs)
+    if identify(callee)[0] == "itertools" or callee is filter:  # they call `__next__` later
+        args = args if callee is itertools.repeat else list(map(_walked_items, args))
+        given = [*args, *kwargs.values()]
     for x in (owner, *given):
         if isinstance(x, Iterator):
             state.check_resizable(x, "an iterator")
         elif is_library(type(x)) or x is owner:
             unwatched(x)
     if module_of(callee) in ("builtins", "itertools", "collections"):
-        return calls.adopt(callee(*args, **kwargs))
+        only_stores = isinstance(owner, CONTAINERS) and callee.__name__ in ("append", "pop", "get")
+        with overseen(*() if only_stores else (owner, *given) if owner is not builtins else given):
+            return calls.adopt(callee(*args, **kwargs))
     held = callee if type(callee) is operator.methodcaller else getattr(callee, "__wrapped__", None)
     for x in (held, *given):
         if not isinstance(x, (Staged, *CONTAINERS, tuple)):
             pin(x)
-    with watching() as watch:
+    with watching() as watch, overseen(callee):
         for x in given:
             watch(x)
         return calls.adopt(callee(*args, **kwargs))
+
+
+def _walked_items(x: Any) -> Any:
+    is_iterable = any(objects.special(x, name) for name in ("__iter__", "__getitem__"))
+    return now().register(objects.iterate(x)) if is_iterable and not callable(x) else x
 
 
 @contextlib.contextmanager
@@ -148,7 +179,8 @@ def watching() -> Iterator[Callable[[Any], None]]:
     yield watch
     for x, before in watched:
         if _fingerprint(x) != before:
-            check_repeatable(x, module_of(type(x)))
+            if draws_numbers(x):
+                raise impure(module_of(type(x)), "")
             now().check_resizable(x, f"a {type(x).__name__}")
 
 

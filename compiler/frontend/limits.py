@@ -39,8 +39,12 @@ def step() -> None:
     _check(*_used())
 
 
+def steps() -> int:
+    return current().cache.get(step, 0)
+
+
 def _used() -> tuple[int, int]:
-    return len(current().definitions), current().cache.get(step, 0)
+    return len(current().definitions), steps()
 
 
 def _check(values: int, steps: int) -> None:

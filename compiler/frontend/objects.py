@@ -17,18 +17,21 @@ import numpy as np
 from .. import ops
 from ..errors import UnsupportedError
 from ..ir.op import value
-from . import attributes, calls, operations, texts, writes
-from .arrays import Array, Staged, lift, staged_in
+from . import attributes, calls, operations, table_maths, texts, writes
+from .arrays import Array, Scalar, Staged, lift, staged_in
 from .branches import Test, array_truth, as_python_bool, choose, choose_test
 from .collecting import Rows
 from .failures import advised
 from .joins import Maybe
 from .known import need
 from .libraries import is_library, is_users
+from .oversight import overseen
 from .pinning import unwatched
+from .promotion import is_subclassed
 from .sequences import Range, Walk
 from .slots import UNBOUND, force
 from .state import now
+from .tables import Labelled
 
 MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 SEQUENCES = (list, tuple, str)
@@ -60,19 +63,27 @@ def class_member(kind: type, name: str) -> Any:
 
 def unary(function: Any, x: Any) -> Any:
     method = None if isinstance(x, Staged) else special(x, f"__{function.__name__}__")
-    return method() if method else function(x)
+    return method() if method else function(unwatched(x))
 
 
 def binary(function: Any, a: Any, b: Any) -> Any:
     name = function.__name__.rstrip("_")
+    if isinstance(a, Labelled) or isinstance(b, Labelled):
+        return operations.apply(function, (unwatched(a), unwatched(b)))
     if isinstance(a, Rows) or isinstance(b, Rows):
         a, b = _beside(a, b), _beside(b, a)
     sides = [(a, b, name), (b, a, mirrored := MIRRORED.get(name, f"r{name}"))]
-    if type(a) is not type(b) and isinstance(b, type(a)):  # a subclass with its own goes first
-        members = (class_member(type(x), f"__{mirrored}__") for x in (a, b))
+    left = type(operations.example(a) if isinstance(a, Scalar) else a)
+    if left is not type(b) and isinstance(b, left):  # a subclass with its own goes first
+        members = (class_member(kind, f"__{mirrored}__") for kind in (left, type(b)))
         sides = sides if operator.is_(*members) else sides[::-1]
+    elif is_subclassed(b) and _answers_first(left, b):
+        del sides[1]
     for x, other, dunder in sides:
-        method = not isinstance(x, (Staged, int, float)) and special(x, f"__{dunder}__")
+        method = type(x) not in (Array, Scalar, int, float) and special(x, f"__{dunder}__")
+        if method and x is b and isinstance(a, Array) and a.ndim and not _numpy_defers_to(b):
+            problem = f"NumPy would make an array of objects from this {type(b).__name__}"
+            raise UnsupportedError(problem, "Set `__array_ufunc__ = None` in its class.")
         if method and (result := method(other)) is not NotImplemented:
             return result
     if isinstance(a, SEQUENCES) or isinstance(b, SEQUENCES):
@@ -91,9 +102,22 @@ def binary(function: Any, a: Any, b: Any) -> Any:
         operations.check_operand(b)
     if name == "xor" and any(isinstance(x, Staged) and x.dtype.kind == "f" for x in (a, b)):
         raise advised(TypeError("`^` is the bitwise xor of integers"), "A power is `x ** 2`.")
-    if isinstance(a, Staged) or isinstance(b, Staged):
-        return operations.apply(function, (a, b))
-    return calls.adopt(function(unwatched(a), unwatched(b)))
+    with overseen(*() if name == "add" and type(a) is type(b) is list else (a, b)):
+        if isinstance(a, Staged) or isinstance(b, Staged):
+            return operations.apply(function, (a, b))
+        return calls.adopt(function(unwatched(a), unwatched(b)))
+
+
+def _numpy_defers_to(x: Any) -> bool:
+    has_priority = not hasattr(x, "__array_ufunc__") and getattr(x, "__array_priority__", 0) > 0
+    return has_priority or getattr(type(x), "__array_ufunc__", True) is None
+
+
+def _answers_first(left: type, number: int | float) -> bool:
+    """Whether the left operand takes a subclass of `int` or `float` for a plain number."""
+    if issubclass(left, (Array, np.generic)):
+        return not _numpy_defers_to(number)
+    return left is float or (left in (int, bool) and isinstance(number, int))
 
 
 def _beside(x: Any, other: Any) -> Any:
@@ -145,6 +169,8 @@ def equal(a: Any, b: Any) -> Test:
 def in_place(function: Any, a: Any, b: Any) -> Any:
     if isinstance(a, Array):
         return writes.in_place(function, a, b)
+    if isinstance(a, Labelled):
+        return table_maths.in_place(function, a, b)
     name = f"__i{function.__name__.rstrip('_')}__"
     if isinstance(a, Staged) or not hasattr(type(a), name):
         return binary(function, a, b)
@@ -158,7 +184,9 @@ def truth(x: Any) -> Test:
         return array_truth(x)
     if isinstance(x, Walk):
         return truth(lift(x.length))
-    method = None if isinstance(x, (int, str)) else special(x, "__bool__") or special(x, "__len__")
+    method = (
+        None if type(x) in (bool, int, str) else special(x, "__bool__") or special(x, "__len__")
+    )
     return truth(method()) if method else bool(unwatched(x))
 
 
@@ -167,6 +195,10 @@ def contains(container: Any, item: Any) -> Test:
         return truth(either_way(item, functools.partial(contains, container)))
     if method := special(container, "__contains__"):
         return truth(method(item))
+    if not isinstance(container, (dict, set)) and (
+        special(container, "__iter__") or special(container, "__getitem__")
+    ):
+        container = now().register(list(iterate(container)))
     if isinstance(container, Rows):
         matches = Walk(container.count, lambda i: equal(container.item(i), item))
         return truth(calls.call(any, (matches,), {}))
@@ -178,7 +210,8 @@ def contains(container: Any, item: Any) -> Test:
         return truth(inside & ((item - start) % step == 0))
     items = container if isinstance(container, (list, tuple)) else ()
     if not any(isinstance(x, Maybe) for x in items) and not staged_in((item, items)):
-        return item in unwatched(container)
+        with overseen(item, items):
+            return item in unwatched(container)
     found: Test = False
     for other in container:
         found = choose_test(found, lambda: True, functools.partial(equal, other, item))

@@ -20,7 +20,7 @@ from ..ir.op import value
 from ..ir.trees import tree_leaves
 from ..ir.types import DTYPE_NAMES
 from ..ir.value import ATTRIBUTES, FUNCTIONS, METHODS, Value, name_of, run_composite, unsupported
-from . import arrays, calls, known, traps, views, writes
+from . import arrays, calls, known, promotion, table_maths, tables, traps, views, writes
 from .failures import WHY_NONE, advised
 
 # Their results' axes may lie in memory in any order, even if their operands' do not.
@@ -37,6 +37,8 @@ TYPE_ONLY = {"result_type", "can_cast", "common_type", "iterable"} | {
 
 def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
     name, kwargs = short_name(operation), dict(kwargs or {})
+    if tables.holds_a_table((*args, kwargs)):
+        return table_maths.apply(operation, args, kwargs)
     if writes.is_write(operation, name, args, kwargs):
         return writes.write(operation, name, args, kwargs)
     if not args and name in views.VIEWS:  # as in `np.flip(m=x)`
@@ -46,9 +48,9 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
         if made is not None:
             return made
     operands = arrays.staged_in((args, kwargs))
-    traps.before(operation, args)
+    args = promotion.plain_numbers(operation, args) if operands else args
+    traps.guard(operation, args)
     result = compute(operation, args, kwargs, operands)
-    traps.after(operation, args, result)
     given = [x for x in operands if isinstance(x, arrays.Array)]
     ordered = name not in REORDERING and all(x.layout for x in given)
     ordered = (ordered or (operation == "copy" and len(args) == 1)) and "order" not in kwargs
@@ -56,6 +58,8 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
     if name in NEVER_SCALAR and not isinstance(operation, str) and isinstance(result, Value):
         made = made if result.shape else arrays.fresh(_as_contents(result))
     views.note_shared_memory(name, kwargs, made, given)
+    if any(map(promotion.variant_of, args)) and not kwargs:
+        promotion.check_variants(operation, args, made)
     return made
 
 
@@ -73,9 +77,9 @@ def compute(
     operands = arrays.staged_in((args, kwargs)) if operands is None else operands
     staged = staged_version(operation)
     if all(map(arrays.is_known, operands)):
-        return _run(operation, *arrays.map_staged(known.find, (args, kwargs)))
+        return run(operation, *arrays.map_staged(known.find, (args, kwargs)))
     if staged is None and short_name(operation) in TYPE_ONLY:
-        return _run(operation, *arrays.map_staged(example, (args, kwargs)))
+        return run(operation, *arrays.map_staged(example, (args, kwargs)))
     try:
         if staged is None:
             raise unsupported(full_name(operation))
@@ -89,10 +93,10 @@ def compute(
     args, kwargs = arrays.map_staged(
         lambda x: x if found[id(x)] is known.UNKNOWN else found[id(x)], (args, kwargs)
     )
-    return stage(operation, staged, args, kwargs) if missing else _run(operation, args, kwargs)
+    return stage(operation, staged, args, kwargs) if missing else run(operation, args, kwargs)
 
 
-def _run(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def run(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if isinstance(operation, str):
         member = getattr(args[0], operation)
         return member(*args[1:], **kwargs) if callable(member) else member
@@ -110,6 +114,8 @@ def stage(operation: Any, staged: Any, args: Sequence[Any], kwargs: Mapping[str,
         plain = x.dtype not in DTYPE_NAMES or (decides and x.dtype.kind != "f")
         return known.find(x) if plain and arrays.is_known(x) else x.__staged__()
 
+    for x in (*args, *kwargs.values()):
+        _refuse_own_meaning(x, name)
     args, kwargs = arrays.map_staged(operand, (args, kwargs))
     try:
         return run_composite(name, staged, *args, **kwargs)
@@ -120,6 +126,18 @@ def stage(operation: Any, staged: Any, args: Sequence[Any], kwargs: Mapping[str,
     except TypeError as error:
         detail = str(error).rpartition("() ")[2]
         raise UnsupportedError(f"{name} cannot be called like this: {detail}") from None
+
+
+def _refuse_own_meaning(x: Any, name: str) -> None:
+    """NumPy hands a call over to an operand of another kind, if that has a hook for it."""
+    if isinstance(x, (arrays.Staged, Value, np.ndarray, np.generic, type)):
+        return
+    if any(hasattr(type(x), f"__array_{hook}__") for hook in ("ufunc", "function", "priority")):
+        way = "`.to_numpy()`" if hasattr(x, "to_numpy") else "`np.asarray(...)` of it"
+        problem = (
+            f"this {type(x).__name__} has its own meaning for `{name}`, which cannot be compiled"
+        )
+        raise UnsupportedError(problem, f"For NumPy's meaning, use {way}.")
 
 
 def staged_version(operation: Any) -> Callable[..., Any] | None:

@@ -20,7 +20,9 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..ir.arguments import require_plain
+from ..ir.arguments import reads_as_array, require_plain
+from ..ir.builder import not_staging
+from ..ir.tables import Table, as_table, assemble, is_pandas
 from ..ir.trees import Container, base_of, split
 from ..ir.types import DTYPE_NAMES
 from ..ir.value import Value
@@ -50,7 +52,7 @@ class Outside(Deferred):
     def item(self, key: Any) -> Outside | None:
         """`thing[key]`, if that is a plain read of one item."""
         thing, guards = self.thing, now().guards
-        is_table = type(thing).__module__.startswith("pandas") and hasattr(thing, "columns")
+        is_table = is_frame(thing) and not now().is_inside(thing)
         if is_table and type(key) is list and all(type(column) is str for column in key):
             return Outside(thing[key], guards.item(self.path, list(key), self.path.name))
         if type(key) not in (str, int) or now().is_inside(thing):
@@ -68,6 +70,15 @@ class Outside(Deferred):
         """`thing.name`, which the caller knows to be stored and not computed."""
         code = f"{{}}.{name}" if name.isidentifier() else f"getattr({{}}, {name!r})"
         return Outside(getattr(self.thing, name), now().guards.follow(self.path, code, name))
+
+    def result(self, args: tuple[Any, ...], name: str, **kwargs: Any) -> Any:
+        """`thing(*args)`, for a call that only looks something up, so the guards can repeat it."""
+        guards = now().guards
+        with not_staging():
+            found = self.thing(*args, **kwargs)
+        code = f"{{}}(*{guards.constant(args)}, **{guards.constant(kwargs)})"
+        key = (*self.path.key, repr((args, kwargs)))
+        return Outside(found, guards.follow(self.path, code, name)._replace(key=key)).force()
 
 
 class _Number(Deferred):
@@ -101,16 +112,19 @@ def read_entry(mapping: Mapping, key: Any, name: str) -> Outside | None:
     return None
 
 
+def is_frame(thing: Any) -> bool:
+    return type(thing).__name__ == "DataFrame" and is_library(type(thing)) and is_pandas(thing)
+
+
 def is_array_like(thing: Any) -> bool:
     kind = type(thing)
-    is_other = issubclass(kind, (np.generic, Staged, Value)) or callable(thing)  # np.poly1d
-    return hasattr(kind, "__array__") and not is_other
+    return reads_as_array(thing) and not issubclass(kind, (np.generic, Staged, Value))
 
 
 def _import(thing: Any, path: Path) -> Any:
     state = now()
     guards, x = state.guards, path.variable
-    if isinstance(thing, (Staged, Value)) or state.is_inside(thing):
+    if isinstance(thing, (Staged, Value, Table.staged)) or state.is_inside(thing):  # type: ignore[arg-type]
         return thing
     if type(thing) in (int, float) or isinstance(thing, (np.floating, np.integer)):
         supported = not isinstance(thing, np.generic) or thing.dtype in DTYPE_NAMES
@@ -164,6 +178,8 @@ def _import_array(thing: Any, path: Path) -> Any:
 def _import_container(thing: Any, path: Path) -> Any:
     guards, x = now().guards, path.variable
     guards.expect(f"type({x}) is {guards.constant(type(thing))}")
+    if (table := as_table(thing)) is not None:
+        return _import_table(table, path)
     if isinstance(thing, set):
         guards.expect(f"{x} == {guards.constant(set(thing))}")
         made = copy.copy(thing)
@@ -179,14 +195,23 @@ def _import_container(thing: Any, path: Path) -> Any:
     return made
 
 
+def _import_table(table: Table, path: Path) -> Any:
+    guards = now().guards
+    path = guards.follow(path, f"{guards.constant(as_table)}({{}})", path.name)
+    guards.expect(f"{path.variable}.labels == {guards.constant(table.labels)}")
+    names = {"values": path.name, "rows": f"{path.name}_rows"}
+    made = {k: _import_array(x, guards.item(path, k, names[k])) for k, x in table.items()}
+    return assemble(Table(table.labels, **made))
+
+
 def _import_items(thing: Any, path: Path) -> Any:
     """A copy that holds imported items. The methods of a subclass have no part in it."""
     guards, base = now().guards, base_of(type(thing))
     is_dict = isinstance(thing, dict)
     if type(thing) is not base:
-        code = f"{guards.constant(_as_stored)}({{}})"
+        code = f"{guards.constant(as_stored)}({{}})"
         path = guards.follow(path, code, path.name)
-    stored, x = _as_stored(thing), path.variable
+    stored, x = as_stored(thing), path.variable
     keys = list(stored) if is_dict else list(range(len(stored)))
     guards.expect(
         f"list({x}) == {guards.constant(keys)}" if is_dict else f"len({x}) == {len(keys)}"
@@ -239,7 +264,7 @@ def _own_rows(row: Any) -> Any:
     return made
 
 
-def _as_stored(thing: Any) -> Any:
+def as_stored(thing: Any) -> Any:
     base = base_of(type(thing))
     return dict(base.items(thing)) if isinstance(thing, dict) else list(base.__iter__(thing))
 

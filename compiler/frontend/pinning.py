@@ -12,17 +12,20 @@ from __future__ import annotations
 import functools
 import gc
 import operator
+import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from ..errors import UnsupportedError
+from ..ir.tables import is_pandas
 from ..ir.trees import split
 from .arrays import Staged
 from .frames import read_cell
 from .known import find
-from .libraries import NUMERIC, is_library, is_numeric
+from .libraries import is_library, is_numeric
 from .outside import (
     PLAIN,
     Outside,
@@ -32,18 +35,26 @@ from .outside import (
     reference,
     stored_attributes,
 )
+from .purity import is_transparent
 from .slots import force
 from .source import all_codes
 from .state import now
 
-HOLD_DATA = NUMERIC | {"collections", "types", "argparse"}
+ONLY_SHOW = ("logging", "tqdm")
 
 
 def unwatched(x: Any) -> Any:
     """`x`, which Python is about to iterate over, measure or compute with."""
     if isinstance(x, (*PLAIN, tuple, range, type, np.generic, Staged)) or now().is_inside(x):
         return x
+    if type(x).__module__.startswith("compiler."):  # a stand-in of our own
+        return x
     if isinstance(x, (Iterable, Sized)) or (is_numeric(type(x)) and not callable(x)):
+        if not is_transparent(type(x)):
+            raise UnsupportedError(
+                f"cannot see whether this {type(x).__name__} changes from call to call",
+                "Read it outside, and pass in the result.",
+            )
         pin(x)
     return x
 
@@ -69,6 +80,8 @@ def _reachable(x: Any) -> Iterator[Any]:
     elif isinstance(x, (property, staticmethod, classmethod, functools.partial)):
         names = ("fget", "__func__", "func", "args", "keywords")
         yield from (reference(x).attribute(name) for name in names if hasattr(x, name))
+    elif type(x) is weakref.ref:
+        yield reference(x).result((), "referent")
     elif isinstance(x, operator.methodcaller):
         yield from (reference(held) for held in gc.get_referents(x) if not isinstance(held, type))
     elif isinstance(x, type):
@@ -78,6 +91,11 @@ def _reachable(x: Any) -> Iterator[Any]:
             for name, member in list(vars(base).items()):
                 if callable(member) or not name.startswith(("__", "_abc")):
                     yield from (member, reference(base).attribute(name))
+    elif is_pandas(x) and hasattr(x, "equals"):
+        yield type(x)
+        if not now().is_inside(x):
+            guards = now().guards
+            guards.expect("{}({}, {})".format(*map(guards.constant, (_equals, x, x.copy()))))
     elif not isinstance(x, ModuleType):
         yield type(x)
         if parts := split(x):
@@ -99,10 +117,16 @@ def _reachable(x: Any) -> Iterator[Any]:
                 yield Outside(list(x), now().guards.follow(reference(x).path, "[*{0}]", "key"))
 
 
+def _equals(x: Any, old: Any) -> bool:
+    """Whether a pandas object still has these contents and labels."""
+    axes = zip(getattr(x, "axes", ()), getattr(old, "axes", ()))
+    names = [repr(y.name) for y in (x, old) if y.ndim == 1 and hasattr(y, "name")]
+    return x.equals(old) and all(a.identical(b) for a, b in axes) and len(set(names)) < 2
+
+
 def _attributes(x: Any) -> Iterator[Any]:
-    package = type(x).__module__.partition(".")[0]
-    if is_library(type(x)) and not callable(x) and package not in HOLD_DATA:
-        return
+    if not is_transparent(type(x)) or type(x).__module__.startswith(ONLY_SHOW):
+        return  # any use of it is refused, or gives nothing back
     if hasattr(x, "__dict__"):
         guards = now().guards
         guards.expect(f"len(vars({guards.constant(x)})) == {len(vars(x))}")

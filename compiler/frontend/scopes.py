@@ -32,6 +32,7 @@ from .failures import located
 from .guards import Guards
 from .operations import Method, check_operand
 from .outside import is_imported, read_entry, reference
+from .promotion import is_subclassed
 from .prune import prune
 from .state import Kind, Scope, State, active, now
 
@@ -141,7 +142,11 @@ def _imported(name: str, x: Any) -> Any:
 
 def pack_result(result: Any) -> Value:
     def leaf(x: Any) -> Any:
-        if isinstance(x, (np.dtype, type, Enum)) or (type(x) is int and abs(x) >= 2**63):
+        if (
+            isinstance(x, (np.dtype, type, Enum))
+            or is_subclassed(x)
+            or (type(x) is int and abs(x) >= 2**63)
+        ):
             return Value(static(x))
         if x is None or isinstance(x, (Value, str, int, float, np.generic, np.ndarray)):
             return x

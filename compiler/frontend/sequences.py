@@ -16,7 +16,7 @@ from ..ir.builder import current
 from ..ir.op import value
 from ..ir.polynomials import Size
 from ..ir.sizes import floordiv, maximum, minimum, mod, product
-from . import limits, operations
+from . import limits, operations, tables
 from .arrays import Array, Staged, lift
 from .known import need
 from .state import now
@@ -118,6 +118,8 @@ class Cursor:
 
 
 def is_walkable(x: Any) -> bool:
+    if isinstance(x, tables.Labelled):
+        return tables.ndim(x) == 1
     return isinstance(x, (Walk, Cursor, range)) or (isinstance(x, Array) and x.ndim > 0)
 
 
@@ -126,6 +128,9 @@ def as_walk(x: Any) -> Walk:
     if isinstance(x, range):
         count = -((x.start - x.stop) // x.step)
         return Walk(count, lambda i: lift(x.start + i * x.step))
+    if isinstance(x, tables.Labelled):  # a Series gives Python's numbers
+        entries = as_walk(tables.values_of(x))
+        return Walk(entries.count, lambda i: entries.item(i).item())
     if isinstance(x, Array):
         origin = current().origin
 

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import CompilerError
+from ..ir.tables import Table
 from ..ir.trees import split
 from ..ir.types import StaticType, Tensor, TupleType, Type
 from .parameters import Signature
@@ -70,7 +71,8 @@ def shortcut(
         if not isinstance(type_, TupleType):
             return leaves.append(x)
         kind, keys, fields = type_.container.kind, type_.container.keys, type_.fields
-        expect(f"type({x}) is {constant(kind)}")
+        if kind is not Table:
+            expect(f"type({x}) is {constant(kind)}")
         if keys is None or issubclass(kind, tuple):
             expect(f"len({x}) == {len(fields)}")
         elif kind is dict:

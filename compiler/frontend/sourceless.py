@@ -17,8 +17,9 @@ from ..errors import UnsupportedError
 from . import attributes, calls, library_calls, subscripts
 from .arrays import Staged
 from .frames import read_cell, read_global
-from .libraries import draws_numbers
+from .oversight import overseen
 from .pinning import pin
+from .purity import draws_numbers
 from .slots import force
 from .source import all_codes
 from .state import now
@@ -46,7 +47,8 @@ def call(
         args, kwargs = list(map(force, args)), {name: force(x) for name, x in kwargs.items()}
         _watch_contents((args, kwargs), watch)
         try:
-            return calls.adopt(twin(*args, **kwargs))
+            with overseen(twin):
+                return calls.adopt(twin(*args, **kwargs))
         except UnsupportedError as error:
             if "only at run time" in error.problem and "source" not in error.advice:
                 error.advice = (

@@ -80,6 +80,7 @@ class State:
         self.scopes: list[Scope] = []
         self.births: dict[int, tuple[int, Any]] = {}  # of the Python objects made in this capture
         self.arguments: set[int] = set()  # the ids of the containers that are arguments
+        self.fleeting: set[int] = set()  # and of the items of a list that is kept as arrays
         self.memories: dict[int, Memory] = {}  # of the containers that have met at a join
         self.scaffolding: set[int] = set()  # bindings of our own, dropped if nothing needs them
         self.handlers: list[Any] = []  # the exception classes of the open `try` statements
@@ -157,6 +158,11 @@ class State:
                 )
                 advice = "The caller would not see the change. Change a copy, and return it."
                 raise UnsupportedError(problem, advice)
+            if id(x) in self.fleeting:
+                problem = f"cannot change {name}: it is an item of a list that is kept as an array"
+                raise UnsupportedError(
+                    problem, "Make the array, with `np.array`, and write into that."
+                )
             if not self.birth(x):
                 raise UnsupportedError(
                     f"cannot change {name}, which lives outside the compiled function",

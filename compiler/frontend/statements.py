@@ -26,6 +26,7 @@ from .expressions import condition, evaluate, hold, make_function, reach
 from .failures import advised
 from .frames import Frame
 from .outside import read_entry
+from .oversight import overseen
 from .pinning import pin
 from .sequences import ranges_as_arrays
 from .slots import UNBOUND, Slot, force
@@ -236,7 +237,8 @@ def _class(frame: Frame, node: ast.ClassDef) -> type:
         if entry := read_entry(frame.function.__globals__, name, name):
             pin(entry.force())
     frame.at(node)
-    return frame.state.register(__build_class__(body, node.name, *bases, **keywords))
+    with overseen(body):
+        return frame.state.register(__build_class__(body, node.name, *bases, **keywords))
 
 
 def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:

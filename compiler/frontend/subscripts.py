@@ -16,9 +16,10 @@ import numpy as np
 from .. import ops
 from ..errors import UnsupportedError
 from ..ir.op import value
+from ..ir.tables import is_pandas
 from ..ir.types import BOOL
 from ..ir.value import FUNCTIONS
-from . import calls, objects, operations, writes
+from . import calls, objects, operations, tables, writes
 from .arrays import Array, Scalar, Staged, lift, suggest_name
 from .branches import branch, choose
 from .collecting import Rows
@@ -38,9 +39,11 @@ def get_item(x: Any, key: Any) -> Any:
     if isinstance(x, Outside) and (item := x.item(key)) is not None:
         return item
     x = force(x)
+    if isinstance(x, (Staged, list, tuple)) and (position := objects.special(key, "__index__")):
+        key = position()
     if isinstance(x, Array) and isinstance(key, str) and not x.dtype.names:
         raise advised(IndexError(f"{x.describe()} is an array, and has no item {key!r}"), NO_LABELS)
-    if isinstance(x, (Staged, Rows, Range)):
+    if isinstance(x, (Staged, Rows, Range, tables.Labelled, tables.Positions)):
         return x[ranges_as_arrays(key)]
     if method := objects.special(x, "__getitem__"):
         return method(key)
@@ -114,6 +117,8 @@ def set_item(x: Any, key: Any, new: Any) -> None:
     name, args = ("__delitem__", (key,)) if new is UNBOUND else ("__setitem__", (key, new))
     if method := objects.special(x, name):
         return method(*args)
+    if isinstance(x, (tables.Labelled, tables.Positions)) or is_pandas(x):
+        raise tables.cannot_change()
     if isinstance(x, Rows):
         raise x.refusal("an assignment")
     if not hasattr(type(x), name):

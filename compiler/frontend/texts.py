@@ -15,6 +15,7 @@ from typing import Any
 from . import calls, objects
 from .arrays import map_staged, staged_in
 from .libraries import replaces
+from .oversight import overseen
 from .state import now
 
 NUMBER_FORMAT = re.compile(r"%%|(%(?:\([^)]*\))?)[-+ #0-9.]*[diouxXeEfFgG]")
@@ -40,7 +41,8 @@ def percent(template: str, items: Any) -> str:
     """`template % items`"""
     if now().displaying and staged_in(items):
         return _as_words(template) % map_staged(str, items)
-    return template % items
+    with overseen(items):
+        return template % items
 
 
 def _as_words(template: str) -> str:
@@ -52,7 +54,8 @@ def _to_text(original: Any, methods: Sequence[str], *args: Any, **kwargs: Any) -
     for name in methods if args else ():
         if method := objects.special(args[0], name):
             return method(*args[1:] if name == "__format__" else ())
-    return original(*args, **kwargs)
+    with overseen(*args):
+        return original(*args, **kwargs)
 
 
 replaces(str)(functools.partial(_to_text, str, ("__str__", "__repr__")))

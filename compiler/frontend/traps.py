@@ -1,75 +1,75 @@
-"""Where Python's numbers raise an exception, and the machine's give NaN or infinity.
+"""Python's arithmetic on its own numbers raises where Python's does.
 
-    try:                                 Compiled floats follow IEEE. But a program with a handler
-        y = math.log(p) / q              counts on the exception, so there, and only there, each
-    except ValueError: ...               such operation gets a check.
+    y = 1 / q        →        check_python('/', 1, q);  y = 1 / q
 
-`exceptions` turns that check into a branch to the handler where it can.
+Under a `try` it is plain checks, which `exceptions` turns into branches to the handler where it
+can. NumPy's arrays and scalars never raise, and a kernel's arithmetic is the machine's.
 """
 
 from __future__ import annotations
 
-import functools
-import math
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import ops
-from ..errors import UnsupportedError
+from ..errors import UnsupportedError, run_time_name
 from ..ir.builder import current
 from ..ir.op import value
-from ..ir.types import FLOAT
+from ..ir.sizes import at_most
+from ..ir.types import FLOAT, INT
 from ..ir.value import Value
+from ..ops.python_checks import DIVISIONS, FUNCTIONS, check_python, failures
 from .libraries import replaces
 from .state import now
 
-DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-POLES = (math.log, math.log2, math.log10, math.log1p, math.atanh)  # infinite with no overflow
+NAMES = {id(function): name for name, function in FUNCTIONS.items()}
 
 
-def before(operation: Any, args: Sequence[Any]) -> None:
-    if now().handlers and operation in (*DIVISIONS, operator.pow) and _are_pythons(args):
-        a, b = map(value, args)
-        fails = (a == 0) & (b < 0) if operation is operator.pow else b == 0
-        _trap(fails, ZeroDivisionError("division by zero"))
-
-
-def after(operation: Any, args: Sequence[Any], result: Any) -> None:
-    if now().handlers and isinstance(result, Value) and result.type == FLOAT:
-        with now().scaffold():
-            for fails, error in _failures(operation, args, result):
-                _trap(fails, error)
-
-
-def _failures(operation: Any, args: Sequence[Any], z: Value) -> Iterator[tuple[Value, Exception]]:
-    is_math = getattr(operation, "__module__", "") == "math" and operation is not math.prod
-    if not (is_math or operation is operator.pow) or any(value(x).shape for x in args):
+def guard(operation: Any, args: Sequence[Any]) -> None:
+    """Emits the check that goes before an operation, if it is Python's and may fail."""
+    name = NAMES.get(id(operation))
+    staged = [x for x in args if hasattr(type(x), "__staged__")]
+    if name is None or not staged or current().in_kernel or any(x.ndim for x in staged):
+        return
+    if not all(isinstance(x, (int, float, np.number)) or hasattr(x, "__staged__") for x in args):
         return
     operands = [value(x) for x in args]
-    is_new_nan = functools.reduce(operator.and_, (x == x for x in operands), z != z)
-    is_new_inf = functools.reduce(operator.and_, map(np.isfinite, operands), np.isinf(z))
-    if is_math:
-        fails = is_new_nan | is_new_inf if operation in POLES else is_new_nan
-        yield fails, ValueError("math domain error")
-    if operation not in POLES:
-        yield is_new_inf, OverflowError("math range error")
+    if not name.isalnum() and not _may_fail(name, *operands):
+        return
+    if now().handlers or all(x.constant is not None for x in operands):
+        with now().scaffold():
+            for fails, error in failures(name, *operands):
+                _trap(value(np.logical_not(fails)), error)
+    else:
+        check_python(*operands, function=name)
 
 
-def _are_pythons(args: Sequence[Any]) -> bool:
-    numbers = all(isinstance(x, (int, float)) or hasattr(type(x), "__staged__") for x in args)
-    return numbers and all(value(x).type.weak for x in args)
+def _may_fail(symbol: str, x: Value, y: Value) -> bool:
+    if not (x.type.weak and y.type.weak):
+        return False
+    are_whole = FLOAT not in (x.type, y.type)
+    if symbol not in DIVISIONS:
+        return y.constant not in (0, 1) and not (are_whole and (y.constant or 0) >= 0)
+    if y.type == INT and at_most(1, ops.as_size(y)):
+        return False
+    has_its_own = are_whole and symbol != "/" and not now().handlers
+    return not y.constant and not has_its_own
 
 
-def _trap(fails: Value, error: Exception) -> None:
+def _trap(ok: Value, error: Exception) -> None:
     state = now()
-    if fails.constant is None and any(isinstance(error, kinds) for kinds in state.handlers):
+    if ok.constant is not None:
+        if not ok.constant:
+            raise error
+    elif any(isinstance(error, kinds) for kinds in state.handlers):
         problem = f"Python raises a {type(error).__name__} here, and `except` cannot catch it"
         advice = "Put the `try` around this one statement, or test with `if`."
-        ops.require(np.logical_not(fails), f"{problem}\n{advice}", error="value")
+        ops.require(ok, f"{problem}\n{advice}", error="value")
         state.traps[current().bindings[-1].id] = error
+    else:
+        ops.require(ok, str(error), error=run_time_name(error))
 
 
 @replaces(np.errstate)

@@ -21,12 +21,14 @@ from ..ir.sizes import minimum
 from ..ir.trees import tree_leaves
 from ..ir.types import INT, Tensor
 from ..ir.value import Value, run_composite
-from . import arrays, known, operations, views
+from . import arrays, known, operations, table_maths, tables, views
 from .state import Poison, now
 
 
 def set_item(x: Any, key: Any, new: Any) -> None:
     _check_writable(x)
+    if tables.holds_a_table((key, new)):
+        key, new = table_maths.as_arrays((key, new))
     while x.parent is not None:
         items = views.key_items(key)
         joined = views.join_keys(x, items)
@@ -112,11 +114,11 @@ def _replace(x: arrays.Array, contents: Any) -> None:
     state.writes += 1
     stack = current().origin.stack
     where = f"`{stack[-1].text}` on line {stack[-1].line}" if stack else "a write"
-    for other in sorted(buffer.aliases, key=lambda other: other.born):
+    for other in sorted([*buffer.aliases, *[buffer] * buffer.overlaps], key=lambda b: b.born):
         name = f"`{other.name}`" if other.name else "this array"
         problem = f"{name} may have been changed by {where}, or may not"
         advice = "Whether the two share memory is known only at run time. Write into a `.copy()`."
-        state.store(other.slot, Poison(problem, advice))
+        state.store(other.slot, Poison(problem, advice, other.hint or buffer.hint))
 
 
 def _check_writable(x: Any) -> None:
@@ -145,6 +147,10 @@ def in_place(function: Any, x: Any, other: Any) -> Any:
     if not isinstance(x, arrays.Array):
         return operations.apply(function, (x, other))
     _check_writable(x)
+    if tables.holds_a_table(other):
+        raise UnsupportedError(
+            "with a pandas object, this rebinds the array's name", tables.WAY_OUT
+        )
     _store_result(x, operations.apply(function, (x, other)))
     return x
 
@@ -152,7 +158,7 @@ def in_place(function: Any, x: Any, other: Any) -> Any:
 def update_item(function: Any, x: Any, key: Any, old: Any, other: Any) -> None:
     """`x[key] += other`, where `old` is `x[key]`."""
     _check_writable(x)
-    result = function(old, other)
+    result = function(old, table_maths.as_arrays(other))
     if isinstance(old, arrays.Array):
         _check_fits(old, result, "same_kind")
     set_item(x, key, result)

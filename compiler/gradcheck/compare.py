@@ -19,7 +19,7 @@ from ..errors import CompilerError
 from ..ir.cached import cached
 from ..ir.module import Module
 from ..ir.record import recording
-from ..ir.trees import split, tree_map
+from ..ir.trees import split_derivative, tree_map
 from ..ir.types import Tensor, TupleType, Type
 from .probes import Probe, Push
 from .runner import BINDING, ENTRY, Runner
@@ -51,7 +51,7 @@ def tensors(type_: Type, tree: Any, path: str = "") -> Iterator[tuple[str, Tenso
     if isinstance(type_, Tensor):
         yield path, type_, tree
     elif isinstance(type_, TupleType):
-        parts = split(tree)
+        parts = split_derivative(tree, type_.container)
         for position, field in enumerate(type_.fields):
             item = parts[1][position] if parts else None
             yield from tensors(field, item, path + type_.container.show_key(position))

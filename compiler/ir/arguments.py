@@ -15,8 +15,50 @@ from .module import Interface
 from .polynomials import Symbol, leaves_of
 from .signatures import all_sizes, plan_symbols, solve_symbols
 from .sizes import substitute_size
+from .tables import Table
 from .trees import split
 from .types import FLOAT, StaticType, Tensor, TupleType, Type, as_dtype
+
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift divmod"
+OPERATOR_METHODS = frozenset(
+    [f"__{side}{name}__" for name in ARITHMETIC.split() for side in ("", "r", "i")]
+    + [f"__{name}__" for name in "lt le gt ge eq ne neg pos abs invert bool round".split()]  # noqa: SIM905
+)
+
+
+def has_own_operators(kind: type) -> bool:
+    """Whether a subclass of `int` or `float` computes in a way of its own."""
+    own = (base for base in kind.__mro__ if base.__module__ != "builtins")
+    return any(not OPERATOR_METHODS.isdisjoint(vars(base)) for base in own)
+
+
+# What an array-like may define for itself, since it changes no result.
+HARMLESS = frozenset(
+    """__init__ __new__ __array__ __array_finalize__ __array_priority__ __array_interface__ __len__
+    __repr__ __str__ __format__ __reduce__ __reduce_ex__ __getstate__ __setstate__ __copy__
+    __deepcopy__ __module__ __doc__ __hash__ __class_getitem__ __init_subclass__ __subclasshook__
+    shape dtype ndim size data""".split()  # noqa: SIM905
+)
+ARRAY_MEMBERS = (frozenset(dir(np.ndarray)) | OPERATOR_METHODS | {"__call__"}) - HARMLESS
+
+
+def overridden(x: Any) -> list[str]:
+    """The operators and methods of an array that `x` defines in its own way."""
+    storage = (np.memmap, np.recarray, *np.ndarray.__mro__, *np.float64.__mro__)
+    own = [vars(kind) for kind in type(x).__mro__ if kind not in storage]
+    return [
+        name
+        for names in (*own, getattr(x, "__dict__", ()))
+        for name in names
+        if name in ARRAY_MEMBERS
+    ]
+
+
+def reads_as_array(x: Any) -> bool:
+    """Whether `x` means the array that NumPy makes of it, or is a subclass that must be checked."""
+    if isinstance(x, (np.ndarray, np.generic)):
+        return not isinstance(x, np.str_)
+    return hasattr(type(x), "__array__") and not overridden(x)
 
 
 def require_plain(x: Any, what: str) -> None:
@@ -29,6 +71,9 @@ def require_plain(x: Any, what: str) -> None:
     if isinstance(x, np.matrix):
         advice = "Its `*` means something else than an array's. Use `np.asarray(...)` of it."
         raise ArgumentError(f"{what} is an np.matrix, which is not supported", advice)
+    for name in overridden(x):
+        problem = f"{what} is a {type(x).__name__}, an array with a `{name}` of its own"
+        raise ArgumentError(problem, "That would be ignored. Use `np.asarray(...)` of it.")
 
 
 def as_array(x: Any, name: str) -> np.ndarray:
@@ -57,10 +102,10 @@ def type_of_argument(x: Any, name: str) -> Type:
         container, items = parts
         names = (name + container.show_key(position) for position in range(len(items)))
         return TupleType(container, tuple(map(type_of_argument, items, names)))
-    if isinstance(x, complex) or (hasattr(type(x), "__array__") and not isinstance(x, np.str_)):
+    if isinstance(x, complex) or reads_as_array(x):
         array = as_array(x, name)
         return Tensor(array.shape, array.dtype)
-    return FLOAT if isinstance(x, float) else StaticType(x)
+    return FLOAT if type(x) is float else StaticType(x)
 
 
 def in_order(interface: Interface, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -88,6 +133,9 @@ def _match(x: Any, type_: Type, name: str) -> Iterator[tuple[str, Tensor, np.nda
         container, fields = type_.container, type_.fields
         found, items = split(x) or (None, [])
         same_keys = found and set(found.keys or ()) == set(container.keys or ())
+        if container.kind is Table and found and found != container:
+            advice = "Labels are fixed when the module is captured. Capture again, or use `jit`."
+            raise ArgumentError(f"`{name}` has other labels than the module was made for", advice)
         if not found or not same_keys or len(items) != len(fields):
             got = type_of_argument(x, name)
             raise ArgumentError(f"`{name}` is {got}, but the module was made for {type_}")

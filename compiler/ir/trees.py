@@ -10,6 +10,8 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from .tables import Table, as_table, assemble
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Container:
@@ -17,7 +19,7 @@ class Container:
 
     kind: type
     keys: tuple[Any, ...] | None = None
-    factory: Callable[[], Any] | None = None  # of a `defaultdict`
+    factory: Any = None  # of a `defaultdict`; or the labels of a `Table`
 
     @property
     def has_attributes(self) -> bool:
@@ -29,6 +31,8 @@ class Container:
             return self.kind(items)
         if self.kind is dict:
             return dict(zip(self.keys, items))
+        if self.kind is Table:
+            return assemble(Table(self.factory, **dict(zip(self.keys, items))))
         if issubclass(self.kind, tuple):
             return tuple.__new__(self.kind, items)
         # Not through __init__, which has already had its effect on these items.
@@ -54,6 +58,7 @@ class Container:
 
 
 TUPLE, LIST = Container(tuple), Container(list)
+TABLES = {"Series", "DataFrame", "Table", "Labelled"}  # a quick first test, by the class's name
 
 
 class Leaf:
@@ -67,6 +72,8 @@ def split(tree: Any) -> tuple[Container, list[Any]] | None:
     kind = type(tree)
     if kind is tuple or kind is list:
         return (TUPLE if kind is tuple else LIST), list(tree)
+    if kind.__name__ in TABLES and (table := as_table(tree)) is not None:
+        return Container(Table, tuple(table), table.labels), list(table.values())
     if kind is dict or (issubclass(kind, dict) and _is_only_items(tree)):
         factory = tree.default_factory if issubclass(kind, defaultdict) else None
         return Container(kind, tuple(tree), factory), list(tree.values())
@@ -77,6 +84,13 @@ def split(tree: Any) -> tuple[Container, list[Any]] | None:
         keys = tuple(dict.fromkeys([*fields, *getattr(tree, "__dict__", ())]))
         return Container(kind, keys), [getattr(tree, key) for key in keys]
     return None
+
+
+def split_derivative(tree: Any, like: Container) -> tuple[Container, list[Any]] | None:
+    """As `split`, for the derivative of such a container. A table's may be its bare array."""
+    if like.kind is Table and split(tree) is None:
+        return like, [tree, None][: len(like.keys or ())]
+    return split(tree)
 
 
 def base_of(kind: type) -> Any:

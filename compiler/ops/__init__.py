@@ -24,6 +24,7 @@ from .indexing import add_at, index, update
 from .joining import concatenate, split
 from .logic import *  # noqa: F403
 from .products import matmul
+from .python_checks import check_python
 from .reductions import argmax, argmin, cumsum, prod
 from .reductions import max_ as max
 from .reductions import min_ as min

@@ -79,7 +79,8 @@ stop_gradient: Op = declare(
 
 def _plain_stop_gradient(x: Any) -> Any:
     """`x`, which differentiation treats as a constant. It may be a tree of arrays."""
-    return x
+    # A copy, as in compiled code, where a later write into `x` does not reach it.
+    return tree_map(lambda leaf: np.copy(leaf) if isinstance(leaf, np.ndarray) else leaf, x)
 
 
 _plain_stop_gradient.__name__ = _plain_stop_gradient.__qualname__ = "stop_gradient"

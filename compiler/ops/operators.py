@@ -15,9 +15,9 @@ import numpy as np
 
 from ..errors import DomainError, DTypeError, UnsupportedError
 from ..ir.builder import current
-from ..ir.nodes import const, size_of_atom
+from ..ir.nodes import Var, const, size_of_atom
 from ..ir.op import Op, value
-from ..ir.polynomials import Size, terms_of
+from ..ir.polynomials import Size, leaves_of, terms_of
 from ..ir.sizes import at_most, floordiv, mod
 from ..ir.types import BOOL, FLOAT, INT, Tensor
 from ..ir.value import Value, implements
@@ -53,6 +53,7 @@ OPERATORS: dict[Callable[..., Any], Op] = {
     operator.lshift: logic.left_shift,
     operator.rshift: logic.right_shift,
 }
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _VERBS = {"add": "add", "subtract": "subtract", "multiply": "multiply", "divide": "divide"}
 
 
@@ -111,7 +112,7 @@ def _fits_64_bits(size: Size) -> bool:
 def fold_sizes(op: Op, a: Size, b: Size = 0) -> Any:
     """What an operator gives on Python ints, as a size or a bool, or None if it must be run."""
     symbol = SYMBOLS.get(op)
-    if symbol in ("<", "<=", ">", ">=", "==", "!="):
+    if symbol in COMPARISONS:
         return decide(op, a, b)
     if op is arith.negative:
         return -a
@@ -141,16 +142,41 @@ def _python_operator(op: Op, *values: Value) -> Value:
         return op(*values)
     values = tuple(weaken(x, INT) if x.type == BOOL else x for x in values)
     if any(x.type != INT for x in values):
+        if symbol in COMPARISONS and not all(map(_is_exact_as_float, values)):
+            return _compare_exactly(op, *values)
         return apply(op, *values)
     sizes = [size_of_atom(x.atom) for x in values]
     if symbol in ("//", "%") and _is_checked() and may_divide_by_zero(*sizes):
-        require(values[1] != 0, "integer division by zero", error="value")
+        require(values[1] != 0, "integer division by zero", error="zero")
         if current().in_kernel:  # `if_then_else` moves a check with the binding that it guards
             return apply(op, *values)
     if symbol == "**" and values[1].constant != 0 and at_most(size_of_atom(values[1].atom), 0):
         return apply(op, weaken(values[0], FLOAT), values[1])
     folded = fold_sizes(op, *sizes)
     return apply(op, *values) if folded is None else value(folded)
+
+
+def _is_exact_as_float(x: Value) -> bool:
+    """An array's size or a loop's index is taken to be below 2**53."""
+    if x.type != INT or x.constant is not None:
+        return x.type != INT or abs(x.constant) <= 2**53
+    size = size_of_atom(x.atom)
+    is_linear = all(len(m) <= 1 and abs(c) < 2**10 for m, c in terms_of(size))
+    return is_linear and all(not isinstance(v, Var) or v.high is not None for v in leaves_of(size))
+
+
+def _compare_exactly(op: Op, a: Value, b: Value) -> Value:
+    """Python compares an int with a float without rounding it. Rounding can only make a tie."""
+    whole, real = (a, b) if a.type == INT else (b, a)
+    if real.constant is not None and not 2**53 <= abs(real.constant) < np.inf:
+        return apply(op, a, b)
+    if whole.constant is not None:
+        lost = value(whole.constant - int(float(whole.constant)))
+    else:
+        low = whole % 2048  # what is left above these bits is exact as a float
+        lost = (weaken(whole - low, FLOAT) - weaken(whole, FLOAT)) + low
+    tied = op(lost, 0) if whole is a else op(0, lost)
+    return weaken(np.where(apply(logic.equal, a, b), tied, apply(op, a, b)))
 
 
 def _is_mask(x: Value) -> bool:

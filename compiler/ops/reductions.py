@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,6 +50,9 @@ def _reduction(name: str, derivative: Callable[..., Any], kind: str = "") -> Op:
     """
 
     def lower(x: Value, axis: Axes, keepdims: bool, **_: Any) -> Value:
+        if name == "prod" and x.type.is_float:
+            return reshape(_in_order(x, axis), shape=_reduced(x.shape, axis, keepdims))
+
         def element(*outer: Value) -> Value:
             kept = [i for k, i in enumerate(outer) if not (keepdims and k in axis)]
 
@@ -91,6 +95,17 @@ def _reduction(name: str, derivative: Callable[..., Any], kind: str = "") -> Op:
         samples=[(lambda x: getattr(np, name)(x, axis=1) * getattr(np, name)(x), SIGNED)],
     )
     return op
+
+
+def _in_order(x: Value, axis: Axes) -> Value:
+    """A product, one factor after another. Regrouped, its parts might overflow and underflow."""
+    kept = [k for k in range(x.ndim) if k not in axis]
+    count, shape = product(x.shape[k] for k in axis), tuple(x.shape[k] for k in kept)
+    rows = reshape(x.transpose([*axis, *kept]), shape=(count, *shape))
+    one = expand(cast(1, x.dtype), shape)
+    if isinstance(count, int) and count <= 8:  # with no loop, it fuses
+        return functools.reduce(np.multiply, rows, one)
+    return repeat(count, [one], lambda i, so_far: [so_far * rows[i]])[0]
 
 
 def to_every_term(g: Value, z: Value, x: Value, axis: Axes, keepdims: bool) -> Value:

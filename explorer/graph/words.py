@@ -21,7 +21,7 @@ from compiler.text.formulas import Formula, shorten
 from compiler.text.infix import symbol_of
 from compiler.text.statements import WIDTH, Statements
 
-PLUMBING = ("load", "astype", "constant", "check", "alias")
+PLUMBING = ("load", "astype", "constant", "check", "check_python", "alias")
 
 
 class Words:

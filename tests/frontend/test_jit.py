@@ -9,7 +9,6 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas as pd
 import pytest
 from oracle import assert_same
 
@@ -274,19 +273,6 @@ def test_annotations_give_one_build_for_every_size():
     assert len(f.builds) == 1
     with pytest.raises(C.CompilerError, match="`x`"):
         f(np.ones((2, 2)), 2, {"b": 1.0})
-
-
-def test_pandas_means_its_array():
-    frame = pd.DataFrame({"a": [1.0, np.nan, 3.0], "b": X})
-    f = C.jit(lambda column: (column * frame["b"] + frame.b.values, frame["a"].sum()))
-    assert_same(f(frame["b"][::-1]), (X[::-1] * X + X, np.float64(np.nan)))
-    both = C.jit(lambda: frame[["b", "a"]].values[:, 0] + frame.b.to_numpy())
-    assert_same(both(), 2 * X)
-    frame["b"] = 1.0
-    assert_same(both(), np.full(3, 2.0))
-    with pytest.raises(C.CompilerError, match="before the call"):
-        C.jit(lambda table: table["a"])(frame)
-    assert_same(f(pd.Series(X))[0], X + 1)
 
 
 def test_the_number_of_builds_is_bounded(monkeypatch):

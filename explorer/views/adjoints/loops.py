@@ -24,7 +24,7 @@ from compiler.ops.shapes import alias
 
 from .formulas import expression
 
-PLUMBING = ("pack", "unpack", "tuple", "check")
+PLUMBING = ("pack", "unpack", "tuple", "check", "check_python")
 STARTS = {"sum": "0", "prod": "1", "max": "-np.inf", "min": "np.inf"}
 
 

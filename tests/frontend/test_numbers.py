@@ -1,0 +1,120 @@
+"""Python's own numbers keep their meaning: where they raise, how wide they are, and subclasses."""
+
+import enum
+import itertools
+import math
+
+import numpy as np
+import pytest
+from fuzz.programs import run_source
+from oracle import assert_same
+
+import compiler as C
+from compiler.ops.python_checks import FUNCTIONS
+
+EDGES = [0.0, -0.0, 0.5, 1.0, -1.0, 2.0, -2.5, -3.0, 171.7, 709.78, 709.79, -710.5, 1024.0]
+EDGES += [1.3e154, -1.4e154, 1e-310, 1e306, math.inf, -math.inf, math.nan]
+TWO = ["x / y", "x // y", "x % y", "x ** y", "math.pow(x, y)", "math.fmod(x, y)", "math.log(x, y)"]
+ONE = [f"math.{name}(x)" for name in FUNCTIONS if name.isalnum() and name not in ("pow", "fmod")]
+ONE += ["x ** 2", "x ** 0.5", "x ** -1", "2 ** x", "(-2.0) ** x", "0.0 ** x", "3 / x", "x ** 2.5"]
+
+
+def outcome(f, *args):
+    try:
+        result = f(*args)
+    except (ZeroDivisionError, OverflowError, ValueError) as error:
+        return next(
+            k for k in (ZeroDivisionError, OverflowError, ValueError) if isinstance(error, k)
+        )
+    return ValueError if isinstance(result, complex) else result
+
+
+@pytest.mark.parametrize("text", ONE + TWO)
+def test_python_raises_in_just_the_same_places(text):
+    f = run_source(f"import math\ndef f(x, y):\n    return {text}")["f"]
+    module = C.capture(f, 1.0, 1.0)
+    assert C.parse(str(module), module.constants) == module
+    native = C.build(module)
+    for x, y in itertools.product(EDGES, EDGES if text in TWO else [0.0]):
+        want = outcome(f, x, y)
+        for got in (outcome(native, x, y), outcome(C.evaluate, module, x, y)):
+            if want in (OverflowError, math.inf) and got is ValueError:
+                assert x < 0 and ("**" in text or "pow" in text)  # complex, and too large as well
+            elif isinstance(want, type):
+                assert got is want, (x, y)
+            else:
+                assert got == pytest.approx(want, rel=1e-9, abs=1e-14, nan_ok=True), (x, y)
+
+
+def test_a_check_is_one_line_and_survives_differentiation():
+    f = lambda x: math.log(x) / x**2
+    assert str(C.capture(f, 1.0)).count("check_python(") == 3
+    assert C.grad(C.grad(f))(1.0) == pytest.approx(-5)
+    for native in (C.grad(f), lambda x: C.jvp(f, (x,), (1.0,))):
+        with pytest.raises(ValueError, match=r"(?s)math domain.*math.log\(x\)"):
+            native(-1.0)
+
+
+def test_numpys_scalars_never_raise():
+    assert C.jit(lambda x: 1 / x)(np.float64(0)) == np.inf
+
+
+def test_a_mean_of_nothing_is_a_division_by_zero():
+    module = C.capture(lambda x: float(x.sum()) / len(x), C.f64["n"])
+    with pytest.raises(ZeroDivisionError):
+        C.build(module)(np.zeros(0))
+
+
+def picks(x):
+    m = 16
+    if x[0] > 16:
+        m = x[0]
+    return m * 20
+
+
+def counts(x):
+    top = 0
+    for v in x:
+        top = max(top, v)
+    return top + 250
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    "f", [lambda x: max(x[0], 16) * 20, lambda x: min(x[0], 16) - 17, picks, counts]
+)
+def test_a_python_int_that_meets_a_narrow_one_never_wraps_in_silence(f):
+    native, answered = C.jit(f), 0
+    for first in (0, 3, 17, 200):
+        x = np.array([first, 0], np.uint8)
+        try:
+            got = native(x)
+        except C.CompilerError as error:
+            assert "different results" in str(error)
+        else:
+            assert got == f(x)
+            answered += 1
+    assert answered
+
+
+class Level(enum.IntEnum):
+    TWO = 2
+
+
+class Percent(float):
+    def __rmul__(self, other):
+        return other * float(self) / 100
+
+
+def test_a_subclass_of_a_number_keeps_its_meaning():
+    times = lambda a, k: a * k
+    for args in [(np.uint8([200]), Level.TWO), (4.0, Percent(50)), (np.float32([1]), Percent(50))]:
+        assert_same(C.jit(times)(*args), times(*args))
+    assert C.jit(lambda k: k)(Level.TWO) is Level.TWO
+
+
+@pytest.mark.parametrize("shape, axis", [((8000,), None), ((8000, 3), 0), ((2, 8000), 1)])
+def test_a_product_is_taken_in_order(shape, axis):
+    x = np.resize([10.0, 0.1], shape[::-1]).T if axis == 0 else np.resize([10.0, 0.1], shape)
+    f = lambda x: np.prod(x, axis)
+    assert_same(C.jit(f)(x), f(x))
