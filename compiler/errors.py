@@ -23,6 +23,7 @@ class Source:
     function: str
     first_line: int
     lines: tuple[str, ...]
+    owner: str = ""  # the class, if it is a method
 
 
 @dataclass(frozen=True, slots=True)

@@ -123,7 +123,10 @@ class Inline(Pass):
 
 
 class Simplify(Pass):
-    """Applies identities, folds constants and decided branches. `rules` are tried first."""
+    """Applies identities, folds constants and decided branches.
+
+    `rules` are tried first.
+    """
 
     def __init__(self, rules: Iterable[Any] | None = None) -> None:
         self.rules = tuple(rules or ())

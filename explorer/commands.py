@@ -7,16 +7,28 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from compiler import capture
-from compiler.errors import ArgumentError, ShapeError
+from compiler.autodiff.registry import using_rules
+from compiler.errors import ArgumentError, BoundsError, CompilerError, ShapeError
 from compiler.ir.module import Module
+from compiler.ir.polynomials import Size, show_size
 from compiler.ir.trees import tree_refill
 from compiler.ir.types import StaticType, Tensor, tree_of_type
 
 from . import pipeline
-from .editing import edited
+from .editing import editable_text, edited
 from .example import Example
-from .session import Session, checked
+from .freezing import frozen
+from .session import (
+    Session,
+    capture_for_gradient,
+    checked,
+    evaluate_briefly,
+    parameter_names,
+    rules_of,
+)
 
 Axes = dict[tuple[str, int], str]
 MOST_TRIES = 12  # captures, in the search for the axes that must be symbolic together
@@ -43,34 +55,93 @@ def move_pass(session: Session, position: int, to: int) -> Session:
 
 
 def edit(session: Session, text: str) -> Session:
-    with edited(session, text) as target:
+    old, first = session.program, (*session.texts, editable_text(session) or "")[0]
+    with using_rules(dict(old.rules)), edited(session, text) as target:
+        fn, given, wrt = None, session.example.given, old.wrt
         if isinstance(target, Module):
-            return _with_module(replace(session, fn=None, text=text, axes={}), target)
-        return _recapture(replace(session, fn=target, text=text), session.axes)
+            module = target
+        else:
+            fn, wrt = frozen(target), _renamed(session, parameter_names(target, len(given)))
+            module, floats = capture_for_gradient(fn, given, wrt)
+            given = tuple(floats)
+        if module.interface.result == StaticType(None):
+            raise ArgumentError(f"`{module.entry}` returns nothing", "End it with a `return`.")
+        program = replace(old, wrt=wrt, rules=rules_of(module), failure=None)
+        example = replace(session.example, given=given)
+        new = replace(session, fn=fn, program=program, example=example, concrete=module)
+        return _with_axes(replace(new, texts=(first, text)), session.axes if fn else {})
+
+
+def _renamed(session: Session, names: list[str]) -> tuple[str, ...] | None:
+    """`wrt`, in which a parameter that has another name now is known by its position."""
+    now = dict(zip(session.source.interface.names, names))
+    found = (name if name in names else now.get(name, name) for name in session.wrt or ())
+    return session.wrt and tuple(dict.fromkeys(found))
 
 
 def toggle_axis(session: Session, path: str, axis: int) -> Session:
     """Makes an axis symbolic, with those that have to agree with it, or concrete again."""
-    if session.fn is None:
-        raise ArgumentError("a module's sizes are fixed", "Explore its function to change them.")
+    _check_unchanged(session)
     if name := session.axes.get((path, axis)):
-        return _recapture(session, {k: other for k, other in session.axes.items() if other != name})
+        return _with_axes(session, {k: other for k, other in session.axes.items() if other != name})
     names = itertools.chain("nmkpqr", (f"n{i}" for i in itertools.count()))
     taken = {*session.source.symbols, *session.source.interface.names}
     name = next(name for name in names if name not in taken)
+    found: list[Session] = []
     errors = []
     for together in _candidates(session, path, axis):
         try:
-            return _recapture(session, session.axes | dict.fromkeys(together, name))
+            found.append(_with_axes(session, session.axes | dict.fromkeys(together, name)))
         except ShapeError as error:
             errors.append(error)
-    raise errors[-1]
+        else:
+            if _follows_its_slider(found[-1], name):
+                return found[-1]
+    if not found:
+        raise errors[-1]
+    return found[0]
+
+
+def tie(session: Session, name: str, to: str) -> Session:
+    """Gives the axes of one symbolic size another, so that one slider moves them all."""
+    _check_unchanged(session)
+    tied = [key for key, size in _sizes(session).items() if show_size(size) == name]
+    return _with_axes(session, session.axes | dict.fromkeys(tied, to))
+
+
+def _check_unchanged(session: Session) -> None:
+    if session.fn is None:
+        raise ArgumentError("a module's sizes are fixed", "Explore its function to change them.")
+    if capture(session.fn, *session.example.given) != session.concrete:
+        problem = f"something that `{session.source.entry}` reads has changed since it was explored"
+        raise ArgumentError(problem, "Run the cell again, to explore it as it is now.")
+
+
+def _follows_its_slider(session: Session, name: str) -> bool:
+    """No type says that `labels` must be as long as `z` in `z[np.arange(len(labels)), labels]`.
+    An index that is out of bounds at another size does."""
+    size = session.example.current_sizes()[name]
+    for other in (max(size // 2, 1), size + 1):
+        try:
+            with np.errstate(all="ignore"):
+                evaluate_briefly(session.source, resize(session, name, other).args)
+        except BoundsError:
+            return False
+        except (CompilerError, TimeoutError, RecursionError):
+            break
+    return True
+
+
+def _sizes(session: Session) -> dict[tuple[str, int], Size]:
+    shapes = (
+        (x.path, x.type.shape) for x in session.example.inputs() if isinstance(x.type, Tensor)
+    )
+    return {(path, i): size for path, shape in shapes for i, size in enumerate(shape)}
 
 
 def _candidates(session: Session, path: str, axis: int) -> Iterator[list[tuple[str, int]]]:
     """The axis alone, then with more and more of the others that are as long, then with all."""
-    tensors = [x for x in session.example.inputs() if isinstance(x.type, Tensor)]
-    lengths = {(x.path, i): size for x in tensors for i, size in enumerate(x.type.shape)}  # type: ignore[union-attr]
+    lengths = _sizes(session)
     length = lengths.pop((path, axis))
     others = [key for key, size in lengths.items() if size == length]
     subsets = (s for n in range(len(others)) for s in itertools.combinations(others, n))
@@ -78,12 +149,17 @@ def _candidates(session: Session, path: str, axis: int) -> Iterator[list[tuple[s
         yield [(path, axis), *subset]
 
 
-def _recapture(session: Session, axes: Axes) -> Session:
-    given = session.example.given
-    module = capture(session.fn, *given)
+def _with_axes(session: Session, axes: Axes) -> Session:
+    module, given = session.concrete, session.example.given
+    assert module is not None
+    inputs = list(Example(module.interface, given).inputs())
+    # An edit may have renamed an input: its axes are known by its position too.
+    paths = dict(zip((x.path for x in session.example.inputs()), (x.path for x in inputs)))
+    axes = {(paths[path], i): name for (path, i), name in axes.items() if path in paths}
+    scalars = {paths[path]: x for path, x in session.example.scalars.items() if path in paths}
     if axes:
         leaves: list[Any] = []
-        for path, type_, _ in Example(module.interface, given).inputs():
+        for path, type_, _ in inputs:
             if isinstance(type_, StaticType):
                 leaves.append(type_.value)
             else:
@@ -91,16 +167,12 @@ def _recapture(session: Session, axes: Axes) -> Session:
                 leaves.append(Tensor(shape, type_.dtype, type_.weak))
         types = tree_refill(tuple(map(tree_of_type, module.interface.types)), leaves)
         module = capture(session.fn, *types[: len(given) or None])
-    return _with_module(replace(session, axes=axes), module)
-
-
-def _with_module(session: Session, module: Module) -> Session:
     sizes = {name: size for name, size in session.example.sizes.items() if name in module.symbols}
-    example = replace(session.example, interface=module.interface, sizes=sizes)
+    example = replace(session.example, interface=module.interface, sizes=sizes, scalars=scalars)
     program = replace(session.program, source=module)
-    return checked(replace(session, program=program, example=example))
+    return checked(replace(session, program=program, example=example, axes=axes))
 
 
 COMMANDS: dict[str, Any] = {
-    fn.__name__: fn for fn in (resize, set_scalar, switch_pass, move_pass, edit, toggle_axis)
+    fn.__name__: fn for fn in (resize, set_scalar, switch_pass, move_pass, edit, toggle_axis, tie)
 }

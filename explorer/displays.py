@@ -18,8 +18,8 @@ from pygments.token import Comment, Keyword, Name
 from compiler.ir.module import DISPLAYS, Module
 
 from .export import image
-from .graph import picture_of, standalone, still, without_trees
-from .provenance import Lineage
+from .program import Program
+from .views.passes import has_ladder, saved
 
 MOST_LINES = 400
 BOX = "border: 1px solid #8885; border-radius: 8px; padding: 8px 12px"
@@ -44,10 +44,9 @@ def _code(text: str) -> str:
 
 def module_html(module: Module) -> str:
     """The text, beside the entry's graph."""
-    drawn = picture_of(without_trees(still(module)), Lineage({}, {}, {}))
-    graph = (
-        image(standalone(drawn["svg"]), f"The graph of {module.entry}") if "svg" in drawn else ""
-    )
+    program, graph = Program(module, (), ()), ""
+    if has_ladder(program, 0):
+        graph = image(saved(program, 0, ".svg").decode(), f"The graph of {module.entry}")
     style = "display: flex; flex-wrap: wrap; align-items: flex-start; gap: 12px"
     return f'<div class="ae-module" style="{style}">{_code(str(module))}{graph}</div>'
 

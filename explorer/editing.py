@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from compiler import parse
-from compiler.errors import ArgumentError, CompilerError, Source
+from compiler.errors import ArgumentError, CompilerError, Source, Stack
 from compiler.ir.module import Module
 
 from .provenance import bindings_of
@@ -27,10 +27,10 @@ from .session import Session
 _edits = itertools.count(1)
 
 
-def sources_of(*modules: Module) -> dict[Source, Source]:
+def sources_of(*modules: Module, also: Stack = ()) -> dict[Source, Source]:
     """Each function that bindings came from → the outermost function whose text holds it."""
     entry_first = itertools.chain(modules[0].main.body.walk(), *map(bindings_of, modules))
-    stacks = (binding.origin.stack for binding in entry_first)
+    stacks = (also, *(binding.origin.stack for binding in entry_first))
     sources = list({id(at.source): at.source for stack in stacks for at in stack}.values())
 
     def holds(outer: Source, inner: Source) -> bool:
@@ -67,9 +67,11 @@ def _definition(source: Source) -> str | None:
 
 
 def _python_text(session: Session) -> str | None:
-    """The function and those of its helpers that share its namespace, the function last."""
-    plain = session.fn and inspect.unwrap(session.fn)
-    sources = list(dict.fromkeys(sources_of(session.source).values()))
+    """The function, after those of its helpers and gradient rules that share its namespace."""
+    plain, program = session.fn and inspect.unwrap(session.fn), session.program
+    failing = program.failure.stack if program.failure else ()
+    homes = sources_of(*(stage.after for stage in program.first_stages), also=failing)
+    sources = list(dict.fromkeys(homes.values()))
     if not inspect.isfunction(plain) or not sources or not (own := _definition(sources[0])):
         return None
     if plain is not session.fn and not own.startswith("@"):
@@ -85,13 +87,28 @@ def _python_text(session: Session) -> str | None:
         ) and all(name in names for name in helper.__code__.co_freevars)
 
     helpers = [_definition(source) for source in reversed(sources[1:]) if is_beside(source)]
-    return "\n\n".join(filter(None, [*helpers, own])) + "\n"
+    texts = [*helpers, *_rule_texts(session), own]
+    return "\n\n".join(dict.fromkeys(filter(None, texts))) + "\n"
+
+
+def _rule_texts(session: Session) -> Iterator[str]:
+    """Of the rules that the program uses, if their text runs here as where it was written."""
+    names = {**session.notebook, **_namespace(session.fn)}
+    for name in dict.fromkeys(b.attrs.get("rule") for b in bindings_of(session.source)):
+        rule = session.program.rules.get(name)  # type: ignore[arg-type]
+        if not inspect.isfunction(rule) or rule.__globals__["__name__"] != names["__name__"]:
+            continue
+        with contextlib.suppress(OSError):
+            lines, first = inspect.getsourcelines(rule)
+            text = _definition(Source("", "", first, tuple("".join(lines).splitlines())))
+            if text and "register_gradient(" in text and {*rule.__code__.co_freevars} <= {*names}:
+                yield text
 
 
 def editable_text(session: Session) -> str | None:
-    if session.text is not None:
-        return session.text
-    is_printable = session.source.level == "graph"
+    if session.texts:
+        return session.texts[-1]
+    is_printable = session.source.level == "graph" and not session.program.failure
     return _python_text(session) or (str(session.source) if is_printable else None)
 
 
@@ -100,27 +117,43 @@ def edited(session: Session, text: str) -> Iterator[Any]:
     """Gives the function or module of `text`. An error inside gets its line as `edited_line`."""
     file = f"<edit {next(_edits)}>"
     try:
-        if session.fn is None or (session.text is None and _python_text(session) is None):
+        if session.fn is None or (not session.texts and _python_text(session) is None):
             yield parse(text, session.source.constants)
         else:
-            yield _run(text, file, session.fn)
+            yield _run(text, file, session)
     except Exception as error:
         linecache.cache.pop(file, None)
         error.edited_line = _line_of(error, file)  # type: ignore[attr-defined]
         raise
 
 
-def _run(text: str, file: str, old: Any) -> Any:
-    tree, names = ast.parse(text, file), _namespace(old)
-    defined = [node.name for node in tree.body if isinstance(node, ast.FunctionDef)]
-    if not defined:
+def _functions(text: str) -> list[ast.FunctionDef]:
+    return [node for node in ast.parse(text).body if isinstance(node, ast.FunctionDef)]
+
+
+def _entry(text: str, old_name: str) -> str:
+    """The function of that name; or, if it was renamed, the last one that no other one calls."""
+    functions = [x for x in _functions(text) if "register_gradient" not in ast.unparse(x)]
+    if not functions:
         raise ArgumentError("the text defines no function", "Write one with `def`.")
+    words = [(x.name, y.id) for x in functions for y in ast.walk(x) if isinstance(y, ast.Name)]
+    called = {word for user, word in words if word != user}
+    return max(reversed(functions), key=lambda x: (x.name == old_name, x.name not in called)).name
+
+
+def _run(text: str, file: str, session: Session) -> Any:
+    tree = ast.parse(text, file)
+    name = _entry(text, inspect.unwrap(session.fn).__name__)
+    names = {**session.notebook, **_namespace(session.fn)}
+    # What the editor has shown is defined by its text alone: a deleted helper is gone.
+    for earlier in session.texts or [editable_text(session) or ""]:
+        for function in _functions(earlier):
+            names.pop(function.name, None)
     # The front end reads source through linecache; the entry goes when the function does.
     linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
     exec(compile(tree, file, "exec", dont_inherit=True), names)
-    name = inspect.unwrap(old).__name__
-    fn = names[name if name in defined else defined[-1]]
-    weakref.finalize(inspect.unwrap(fn), linecache.cache.pop, file, None)
+    fn = names[name]
+    weakref.finalize(inspect.unwrap(fn).__code__, linecache.cache.pop, file, None)
     return fn
 
 

@@ -1,4 +1,4 @@
-"""An explorer without its kernel: as one page, as a picture in a saved notebook, or as a graph."""
+"""An explorer without its kernel: as one page, or as a picture in a saved notebook."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from typing import Any
 from compiler.errors import ArgumentError
 
 from . import assets
-from .graph import standalone
 from .session import Session
 from .views import VIEWS, answer, attempt, state
 from .views.view import OPTIONAL, Options, Question, key_of
@@ -43,6 +42,10 @@ modules["main.js"].openPage(JSON.parse(text("ae-opening")), text("ae-answers"));
 # What a view marks as optional is added until either of these is reached.
 SECONDS = 3  # of processor time, for the optional answers
 BYTES = 1_500_000  # of all the answers, compressed
+
+# In a reopened notebook, the widget before the picture is a bare line: "model not found".
+NO_ERROR_LINE = """.jp-OutputArea-child:has(+ .jp-OutputArea-child .ae-still)
+  .jp-OutputArea-output.jupyter-widgets:not(:has(*)) { display: none; }"""
 
 DARK = """@media (prefers-color-scheme: dark) {
   .ae-file { --jp-layout-color0: #111; --jp-content-font-color0: #fff; }
@@ -135,7 +138,8 @@ def still(session: Session, options: Options) -> str:
     )
     svg = attempt(draw, session, options).get("value")
     hint = f"<small>{html.escape(caption)}. Run the cell to explore it.</small>"
-    return f'<div class="ae-still">{image(svg, caption) if svg else ""}<div>{hint}</div></div>'
+    picture = image(svg, caption) if svg else ""
+    return f'<div class="ae-still"><style>{NO_ERROR_LINE}</style>{picture}<div>{hint}</div></div>'
 
 
 def image(svg: str, description: str) -> str:
@@ -144,11 +148,3 @@ def image(svg: str, description: str) -> str:
     source = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
     style = "max-width: 100%; max-height: 760px; object-fit: contain"
     return f'<img src="{source}" alt="{html.escape(description)}" style="{style}">'
-
-
-def graph_file(picture: dict[str, Any], suffix: str) -> str:
-    if suffix.lower() not in (".svg", ".dot", ".gv"):
-        raise ArgumentError(f"cannot save a graph as {suffix!r}", "End the path in .svg or .dot.")
-    if "failed" in picture:
-        raise ArgumentError("this graph cannot be drawn", picture["failed"])
-    return standalone(picture["svg"]) if suffix.lower() == ".svg" else picture["dot"]

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from compiler import history, passes
+from compiler.autodiff.registry import Rules, registered, using_rules
 from compiler.errors import ArgumentError, CompilerError
 from compiler.ir.module import Module
 from compiler.ir.record import Stage
@@ -44,6 +45,9 @@ class Program:
     source: Module
     wrt: tuple[str, ...] | None
     pipeline: Pipeline
+    rules: Rules = field(default_factory=lambda: dict(registered()))  # the gradients, by name
+    masked: bool = True  # as `Gradient` takes it
+    failure: CompilerError | None = None  # If the capture failed, `source` is what came before.
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _outcomes: dict[int, Stage | str] = field(default_factory=dict, init=False, repr=False)
 
@@ -61,6 +65,8 @@ class Program:
     def gradient(self) -> Stage | str:
         """The `Gradient` stage, or why there is none."""
         interface = self.source.interface
+        if self.failure:
+            return "The function could not be captured."
         if self.wrt == ():
             return "`wrt` is empty, so nothing is differentiated."
         if self.source.level != "graph":
@@ -70,8 +76,9 @@ class Program:
         if not is_differentiable(interface.result):
             return "The result holds no floats, so there is nothing to differentiate."
         try:
-            step = passes.Gradient(self.wrt, seeded=self.is_seeded)
-            return history(self.source, [step])[0]
+            step = passes.Gradient(self.wrt, seeded=self.is_seeded, masked=self.masked)
+            with using_rules(self.rules):
+                return history(self.source, [step])[0]
         except CompilerError as error:
             return describe(error)
 
@@ -83,7 +90,11 @@ class Program:
 
     @cached_property
     def steps(self) -> list[Step]:
-        return [step for step in self.pipeline if step.on]
+        return [step for step in self.pipeline if step.on and not self.failure]
+
+    def step(self, index: int) -> Step:
+        """The pass that makes that stage."""
+        return self.steps[index - len(self.first_stages)]
 
     @property
     def names(self) -> list[str]:
@@ -99,9 +110,10 @@ class Program:
         return self._outcomes[index]
 
     def _run(self, index: int) -> Stage | str:
-        before, step = self.outcome(index - 1), self.steps[index - len(self.first_stages)]
+        before, step = self.outcome(index - 1), self.step(index)
         try:
-            return before if isinstance(before, str) else history(before.after, [step.run])[0]
+            with using_rules(self.rules):
+                return before if isinstance(before, str) else history(before.after, [step.run])[0]
         except Exception as error:  # It may be a user's pass; the stages before it still teach.
             return f"{step.name} failed. {describe(error)}"
 

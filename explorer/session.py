@@ -1,7 +1,8 @@
 """A session: one program on one example. It is all that the views know.
 
-It never changes. An edit or a slider makes a new one (see commands.py), so that after an error
-the last good session is simply the one still in use.
+It never changes, and holds its own copy of the function's globals and gradient rules. An edit or a
+slider makes a new one (see commands.py), so that after an error the last good session is simply
+the one still in use.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from compiler import capture
+from compiler.autodiff.registry import Rules, registered
 from compiler.autodiff.wrt import choose, ints_as_floats, with_floats
 from compiler.errors import ArgumentError, CompilerError
 from compiler.gradcheck.compare import random_cotangent
@@ -28,6 +30,7 @@ from compiler.ir.trees import tree_leaves
 from compiler.ir.types import is_differentiable
 
 from .example import Example, snapshot, zeros_of
+from .freezing import frozen
 from .pipeline import plan
 from .program import Program
 
@@ -41,7 +44,10 @@ class Session:
     example: Example
     # The axes that were made symbolic in the widget: (an input's path, its axis) → a name.
     axes: dict[tuple[str, int], str] = field(default_factory=dict)
-    text: str | None = None  # the source, once it has been edited
+    # `fn` as it was captured before any axis became symbolic: a new capture must give the same.
+    concrete: Module | None = None
+    notebook: Mapping[str, Any] = field(default_factory=dict)  # the live globals, for an edit
+    texts: tuple[str, ...] = ()  # once the source has been edited: its first text, and its last
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -69,6 +75,8 @@ class Session:
     @cached_property
     def args(self) -> tuple[Any, ...]:
         args = self.example.values()
+        if self.program.failure:
+            return args
         if self.example.drawn() and not _is_finite_on(self.source, args):
             return self.example.values(positive=True)  # It may take a logarithm or a root.
         return args
@@ -135,25 +143,41 @@ def open_session(
 ) -> Session:
     wrt = tuple(wrt) if isinstance(wrt, (list, range)) else wrt
     if isinstance(target, Module):
-        fn, module = None, target
+        fn, module, failure = None, target, None
         if len(args) > len(module.interface.names):
             takes = ", ".join(module.interface.names)
             raise ArgumentError(f"`{module.entry}({takes})` cannot take {len(args)} arguments")
     elif callable(target):
-        fn = target
-        module, args = _capture_for_gradient(fn, args, wrt)
+        fn, failure = frozen(target), None
+        try:
+            module, args = capture_for_gradient(target, args, wrt)
+        except CompilerError as error:
+            if error.captured is None or not error.stack:
+                raise
+            module, failure = error.captured, error.with_traceback(None)
     else:
         advice = "Pass the function itself, and then its arguments: `explore(f, x)`."
         raise ArgumentError(f"cannot explore a {type(target).__name__}", advice)
     names, types = module.interface.names, module.interface.types
     if wrt not in (None, ()):
         wrt = tuple(dict.fromkeys(names[i] for i in choose(wrt, names, types)))
-    program = Program(module, wrt, plan(module, passes, rules))
-    return checked(Session(fn, program, Example(module.interface, snapshot(args))))
+    program = Program(module, wrt, plan(module, passes, rules), rules_of(module), failure=failure)
+    example = Example(module.interface, snapshot(args))
+    notebook = getattr(inspect.unwrap(target), "__globals__", {}) if fn else {}
+    return checked(Session(fn, program, example, concrete=module, notebook=notebook))
+
+
+def rules_of(module: Module) -> Rules:
+    """The gradients that are registered now. Those that the module names are frozen."""
+    bodies = (function.body for function in module.functions.values())
+    named = {binding.attrs.get("rule") for body in bodies for binding in body.walk()}
+    return {name: frozen(rule) if name in named else rule for name, rule in registered().items()}
 
 
 def checked(session: Session) -> Session:
     """Raises now if the example does not fit the program, before any view meets that."""
+    if session.program.failure:
+        return session
     interface = session.source.interface
     if not session.example.drawn() and not session.axes:
         bind_arguments(interface, session.example.given, {})
@@ -161,10 +185,10 @@ def checked(session: Session) -> Session:
     return session
 
 
-def _capture_for_gradient(fn: Any, args: Sequence[Any], wrt: Any) -> tuple[Module, Sequence[Any]]:
+def capture_for_gradient(fn: Any, args: Sequence[Any], wrt: Any) -> tuple[Module, Sequence[Any]]:
     """The module, and the arguments with each differentiated Python int as a float."""
     if wrt not in (None, ()):
-        args = with_floats(args, _parameter_names(fn, len(args)), wrt)
+        args = with_floats(args, parameter_names(fn, len(args)), wrt)
     module = capture(fn, *args)
     if wrt is None and not any(map(is_differentiable, module.interface.types)):
         floats = ints_as_floats(args)
@@ -173,7 +197,7 @@ def _capture_for_gradient(fn: Any, args: Sequence[Any], wrt: Any) -> tuple[Modul
     return module, args
 
 
-def _parameter_names(fn: Any, count: int) -> list[str]:
+def parameter_names(fn: Any, count: int) -> list[str]:
     """As the module will name them: `*args` becomes args0, args1 and so on."""
     try:
         parameters = inspect.signature(fn).parameters.values()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -14,15 +15,17 @@ import anywidget
 import traitlets
 from IPython.display import display
 
-from compiler.errors import ArgumentError
+from compiler.autodiff.registry import using_rules
+from compiler.errors import ArgumentError, CompilerError
 from compiler.ir.module import Module
 from compiler.ir.record import Stage
 
 from . import assets, export
 from .commands import COMMANDS
+from .program import describe
 from .session import Session, open_session
 from .views import VIEWS, answer, attempt, snapshot
-from .views.passes import graph
+from .views.passes import saved
 from .views.view import Options
 
 MODES = ("reverse", "forward")
@@ -58,8 +61,9 @@ class Explorer(anywidget.AnyWidget):
         self._session: Session | None = session
         self._views, self._mode = tuple(views), mode
         self._name = session.source.entry
+        self._stills: list[Any] = []  # a handle on the picture beneath each display
         first = ("Gradient" if session.gradient else 0) if stage is None else stage
-        index = _StageIndex().validate(self, first)
+        index = _StageIndex().validate(self, 0 if session.program.failure else first)
         super().__init__(
             _esm=assets.widget_module(),
             _css=assets.styles(),
@@ -85,15 +89,21 @@ class Explorer(anywidget.AnyWidget):
         """The module at the chosen stage."""
         return self.session.program.stage(self.stage).after
 
+    @property
+    def error(self) -> CompilerError | None:
+        """Why the function does not compile, if it is drawn only up to the line that fails."""
+        return self.session.program.failure
+
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Writes one page that needs no kernel and no network."""
-        page = export.page(self.session, self._options(self.view, self.stage))
+        export.check_page_path(Path(path))
+        with using_rules(self.session.program.rules):
+            page = export.page(self.session, self._options(self.view, self.stage))
         Path(path).write_text(page, encoding="utf-8")
 
     def save_graph(self, path: str | os.PathLike[str], function: str | None = None) -> None:
-        """Writes the graph at the chosen stage, as SVG or as DOT, by the ending of the path."""
-        drawn = graph(self.session, self.stage, "after", function)
-        Path(path).write_text(export.graph_file(drawn, Path(path).suffix), encoding="utf-8")
+        """Writes the picture of the chosen stage: SVG, PNG, PDF or DOT, by the path's ending."""
+        Path(path).write_bytes(saved(self.session.program, self.stage, Path(path).suffix, function))
 
     def close(self) -> None:
         """Takes the explorer off the page, and frees its modules and its native code."""
@@ -110,8 +120,12 @@ class Explorer(anywidget.AnyWidget):
     def _ipython_display_(self) -> None:
         # Two outputs: a widget with no kernel behind it hides the rest of its own output.
         display(self._repr_mimebundle_()[0], raw=True)  # type: ignore[index]
-        still = export.still(self.session, self._options(self.view, self.stage))
-        display({"text/html": still, "text/plain": f"<Picture of {self._name}>"}, raw=True)
+        self._stills.append(display(self._still(), raw=True, display_id=True))
+
+    def _still(self) -> dict[str, str]:
+        with using_rules(self.session.program.rules):
+            still = export.still(self.session, self._options(self.view, self.stage))
+        return {"text/html": still, "text/plain": f"<Picture of {self._name}>"}
 
     @traitlets.validate("view")
     def _is_shown(self, proposal: dict[str, Any]) -> str:
@@ -125,6 +139,10 @@ class Explorer(anywidget.AnyWidget):
             # A cell that runs again leaves its old explorer in `Out`, where nobody closes it.
             self.session.program.forget()
             self._session = replace(self.session)
+            return
+        if "rested" in message:  # The notebook is to be saved with the picture last seen.
+            for handle in self._stills:
+                handle.update(self._still(), raw=True)
             return
         try:
             if "command" in message:
@@ -175,8 +193,13 @@ def explore(
     view     "passes", "adjoints", "check" or "run", or several, to show only those
     stage    the pass to open on
     mode     "reverse" or "forward": the sweep that the Adjoints view opens on
+
+    A function that does not compile is drawn up to the line that fails, and its error is printed.
     """
     names = [view] if isinstance(view, str) else view
     views = [_one_of(VIEWS, name, "view") for name in names or VIEWS]
     session = open_session(fn, args, wrt, passes, tuple(rules))
+    if failure := session.program.failure:
+        print(describe(failure), file=sys.stderr)
+        views = list(dict.fromkeys(["passes", *views]))
     return Explorer(session, views, stage, _one_of(MODES, mode, "mode"))

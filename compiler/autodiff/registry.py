@@ -11,7 +11,9 @@ from __future__ import annotations
 
 import difflib
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from .. import ops
@@ -28,7 +30,24 @@ from ..ops.checks import plainly_differ
 from .leaves import Leaves, as_tree, from_like
 
 F = TypeVar("F", bound=Callable[..., Any])
-RULES: dict[str, Callable[..., Any]] = {}
+Rules = dict[str, Callable[..., Any]]
+RULES: Rules = {}
+_in_force: ContextVar[Rules | None] = ContextVar("rules", default=None)
+
+
+def registered() -> Rules:
+    found = _in_force.get()
+    return RULES if found is None else found
+
+
+@contextmanager
+def using_rules(rules: Rules) -> Iterator[None]:
+    """Inside, rules are looked up and registered in that table, such as an explorer's own."""
+    token = _in_force.set(rules)
+    try:
+        yield
+    finally:
+        _in_force.reset(token)
 
 
 def register_gradient(name: str) -> Callable[[F], F]:
@@ -40,19 +59,19 @@ def register_gradient(name: str) -> Callable[[F], F]:
         raise ArgumentError("a gradient needs a name", 'Write `@register_gradient("my_grad")`.')
 
     def register(rule: F) -> F:
-        RULES[name] = rule
+        registered()[name] = rule
         return rule
 
     return register
 
 
 def find_rule(name: str) -> Callable[..., Any]:
-    Hooks.depend(RULES, name)
-    if name not in RULES:
-        near = difflib.get_close_matches(name, RULES, 1)
+    Hooks.depend(rules := registered(), name)
+    if name not in rules:
+        near = difflib.get_close_matches(name, rules, 1)
         advice = f"Did you mean `{near[0]}`?" if near else f"Add `@register_gradient({name!r})`."
         raise GradientError(f"no gradient is registered as `{name}`", advice)
-    return RULES[name]
+    return rules[name]
 
 
 def apply_rule(binding: Binding, out_grad: Sequence[Value]) -> list[Leaves]:

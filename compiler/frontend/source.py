@@ -32,7 +32,8 @@ class Definition:
     def __init__(self, node: Any, code: CodeType, file: str, lines: tuple[str, ...]) -> None:
         self.node, self.code, self.file, self.lines = node, code, file, lines
         first = _first_line(node)
-        self.source = Source(file, code.co_name, first, lines[first - 1 : node.end_lineno])
+        owner = code.co_qualname.rpartition("<locals>.")[2].rpartition(".")[0]
+        self.source = Source(file, code.co_name, first, lines[first - 1 : node.end_lineno], owner)
         self.body: list[ast.stmt] = node.body
         if isinstance(node, ast.Lambda):
             self.body = [ast.copy_location(ast.Return(node.body), node.body)]
@@ -105,7 +106,7 @@ def _match(code: CodeType, text: str) -> Definition | None:
     if not (is_rewritten or code in file.codes(None) or code in file.codes(statement)):
         return None
     _mangle(node, code.co_qualname)
-    again = _compile(node, code.co_freevars, code)
+    again = _compile(node, code.co_freevars, code).replace(co_qualname=code.co_qualname)
     return Definition(node, again, display_name(code.co_filename), file.lines)
 
 

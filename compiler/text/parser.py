@@ -30,6 +30,8 @@ from .reader import Reader
 
 _COMBINES = {ast.Add: "sum", ast.Mult: "prod"}
 
+FILE = "the text"  # where the bindings of a parsed module come from
+
 
 def parse(text: str, constants: Mapping[str, Any] | None = None) -> Module:
     """The module that `str(module)` printed. `constants` is that module's `.constants`."""
@@ -41,9 +43,7 @@ def parse(text: str, constants: Mapping[str, Any] | None = None) -> Module:
         tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line = getattr(error, "lineno", None) or 1
-        place = Location(
-            Source("the text", "the module", 1, tuple(text.split("\n"))), line, 0, line, 999
-        )
+        place = Location(Source(FILE, "the module", 1, tuple(text.split("\n"))), line, 0, line, 999)
         raise ParseError(
             f"the text is not Python: {getattr(error, 'msg', error)}", "", (place,)
         ) from None
@@ -115,7 +115,7 @@ class _Parser(Reader):
         super().__init__(constants)
         self.lines = lines
         self.starts: dict[ast.stmt, Sequence[ast.stmt]] = {}
-        self.source = Source("the text", "the module", 1, lines)
+        self.source = Source(FILE, "the module", 1, lines)
 
     def place(self, node: ast.stmt) -> None:
         line = self.lines[node.lineno - 1].rstrip()
@@ -167,7 +167,7 @@ class _Parser(Reader):
 
     def function(self, node: ast.FunctionDef) -> Function:
         declared = current().functions[node.name]
-        self.source = Source("the text", node.name, 1, self.lines)
+        self.source = Source(FILE, node.name, 1, self.lines)
         self.env = {arg.arg: Value(p) for arg, p in zip(node.args.args, declared.params)}
         *body, last = node.body
         self.reassigned = {name for name, count in Counter(_assignments(body)).items() if count > 1}

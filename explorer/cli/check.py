@@ -51,7 +51,7 @@ PROBES = [
         "Layout",
         """
         import pygraphviz
-        from explorer.graph.layout import self_test
+        from explorer.graph.placing import self_test
         self_test()
         print(f"pygraphviz {pygraphviz.__version__} laid out a graph")
         """,

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from compiler.ir.module import Module
 from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.record import Stage
-from compiler.ir.structured import for_loop, if_, make_tuple, while_loop
+from compiler.ir.structured import call, for_loop, if_, make_tuple, while_loop
+from compiler.kernels.ops import is_kernel
 
 from ..program import Program, memoized
 from ..provenance import is_backward
@@ -65,6 +66,8 @@ def _follow(stage: Stage, found: dict[int, Place], names: Words) -> None:
         heirs = {var: b for b in known for var in b.results}
         made = list(operations(Block((), rewrite.produced, ())))
         names.learn(made)
+        if len(known) == 1 and not known[0].blocks and known[0].op is not call:
+            names.lowered.update((b.id, known[0]) for b in made if is_kernel(b))
         for binding in made if known else ():
             olds = [heirs[var] for var in binding.results if var in heirs]
             found.setdefault(binding.id, found[max(olds or known[-1:], key=known.index).id])

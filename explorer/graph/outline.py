@@ -22,12 +22,14 @@ from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.structured import call, for_loop, if_, make_tuple, while_loop
 from compiler.ir.structured import field as read_field
+from compiler.text import parser
 
 from . import syntax
 from .words import Words
 
 CONTROL = (if_, for_loop, while_loop)
-DEEPEST = 24  # calls; those beneath are part of the last row
+METHODS = ("__call__", "forward")
+MOST_NESTED = 3  # calls of one function inside each other; deeper ones stand side by side
 WIDEST = 14  # rows side by side; more are folded into runs
 RUN = 10  # rows in such a run
 
@@ -95,24 +97,42 @@ class _Level(NamedTuple):
     kind: str
     text: str
     node: ast.AST | None = None
+    tag: str = ""
+
+
+def _without_recursion(stack: Sequence[Location]) -> list[tuple[Location, int]]:
+    """Each frame, and how many frames of its own function it stands for."""
+    frames: list[tuple[Location, int]] = []
+    for at in stack:
+        same = [i for i, (outer, _) in enumerate(frames) if outer.source == at.source]
+        is_direct = same[-1:] == [len(frames) - 1] and at.source.function not in METHODS
+        if is_direct or len(same) == MOST_NESTED:
+            frames[same[-1] :] = [(at, frames[same[-1]][1] + 1)]
+        else:
+            frames.append((at, 1))
+    return frames
 
 
 def _path(stack: Sequence[Location]) -> Iterator[_Level]:
-    for at, callee in zip(stack[:DEEPEST], [*stack[1:DEEPEST], None]):
+    frames = _without_recursion(stack)
+    for (at, depth), (callee, _) in zip(frames, [*frames[1:], (None, 0)]):
+        tag = f"{at.source.function}, level {depth}" * (depth > 1)
         nodes = syntax.enclosing(at)
         if not nodes:
-            yield _Level(at.source, "statement", "")
+            yield _Level((at.source, depth), "statement", "", None, tag)
         for node in nodes:
             kind = "loop" if isinstance(node, syntax.LOOPS) else "statement"
-            yield _Level(node, kind, syntax.text_of(node), node)
+            yield _Level((node, depth), kind, syntax.text_of(node), node, tag)
         if callee:
             yield _Level(at, "helper", _helper_name(at, callee))
 
 
 def _helper_name(at: Location, callee: Location) -> str:
-    """An object that is called goes by the attribute or the name that holds it."""
-    name = callee.source.function
-    return at.text.partition("(")[0] if name in ("__call__", "forward", "<lambda>") else name
+    """An object that is called goes by its class, and by the attribute or name that holds it."""
+    source = callee.source
+    if source.function not in (*METHODS, "<lambda>"):
+        return source.function
+    return f"{source.owner} {at.text.partition('(')[0].removesuffix('.forward')}".strip()
 
 
 class _Grower:
@@ -133,7 +153,8 @@ class _Grower:
             if binding.op in (read_field, make_tuple):
                 continue  # They stand with whatever reads them.
             path = list(_path(binding.origin.stack[depth:]))
-            if not path:  # With no source, a statement ends where a value gets a name.
+            if not path or binding.origin.stack[-1].source.file == parser.FILE:
+                # With no source of the user's, a statement ends where a value gets a name.
                 path = [_Level(self.words.statement_of(binding), "statement", "")]
             shared = next((i for i, (a, b) in enumerate(zip(path, outer)) if a != b), len(outer))
             row = self.descend(top, path[shared:], binding, previous)
@@ -181,7 +202,9 @@ class _Grower:
         row = top
         for level in path:
             if level.key not in row.seen:
-                made = row.seen[level.key] = Row(level.kind, level.text, node=level.node)
+                made = row.seen[level.key] = Row(
+                    level.kind, level.text, tag=level.tag, node=level.node
+                )
                 made.children = [Row("iteration")] * (level.kind == "loop")
                 row.children.append(made)
             inner = row.seen[level.key]
@@ -249,7 +272,7 @@ def _absorb(row: Row) -> None:
     if is_alone and last.kind in ("loop", "branch", "call", "part") and last.node is None:
         row.bindings = [b for part in (*before, last) for b in part.bindings]
         row.kind = "statement" if last.kind == "part" else last.kind
-        row.children, row.tag = last.children, last.tag
+        row.children, row.tag = last.children, last.tag or row.tag
 
 
 def _label(row: Row, words: Words, helper: str) -> None:

@@ -14,7 +14,7 @@ from compiler.ir.module import Module
 from compiler.ir.names import is_index
 from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.structured import call, for_loop, if_, while_loop
-from compiler.ir.types import TupleType
+from compiler.ir.types import TupleType, leaf_types
 from compiler.kernels.ops import COMPUTE, is_kernel
 from compiler.text.expressions import Expr, leaf
 from compiler.text.formulas import Formula, shorten
@@ -28,6 +28,7 @@ class Words:
     def __init__(self, *modules: Module) -> None:
         self.statements: dict[Any, Statements] = {}  # by variable, and by a binding's id
         self.later: dict[Var, Binding] = {}  # what passes made
+        self.lowered: dict[int, Binding] = {}  # by a kernel's id, the one op that it was made of
         self._names: dict[Any, str] = {}
         self._operations: dict[Binding, str] = {}
         for function in (f for module in modules for f in module.functions.values()):
@@ -91,8 +92,11 @@ class Words:
         found = self.statements[binding.id].formula(binding)
         return found.text if found else self.operation(binding)
 
-    def operation(self, binding: Binding) -> str:
-        """That one op; of a kernel, how it computes an element."""
+    def operation(self, binding: Binding, whole: Expr | None = None) -> str:
+        """That one op, or the `whole` that ends in it; of a kernel, how it computes an element."""
+        if whole:
+            names, right = self.names(binding.results), Formula(whole, self.name).text
+            return f"{names} = {right}" if names else right
         if binding not in self._operations:
             names, right = self.names(binding.results), self._right_side(binding)
             is_equation = names and names != right and binding.op not in (if_, for_loop, while_loop)
@@ -122,6 +126,7 @@ class Words:
 
     def brief(self, binding: Binding) -> str:
         """A word or a sign for an op; for a kernel, those of its ops in order."""
+        binding = self.lowered.get(binding.id, binding)
         if not is_kernel(binding):
             name = binding.attrs["callee"] if binding.op is call else binding.op.name
             return (not binding.blocks and symbol_of(_applied(binding))) or name
@@ -149,8 +154,20 @@ def show_type(variables: Sequence[Var]) -> str:
         return ""
     type_ = variables[0].type
     if isinstance(type_, TupleType):
-        return type_.container.kind.__name__
+        leaves = [str(x).removesuffix("[()]") for x in leaf_types(type_)]
+        return f"{type_.container.kind.__name__} of {', '.join(few(leaves, 3))}" if leaves else ""
     return str(type_).removesuffix("[()]")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
+
+
+def few(texts: Sequence[str], most: int) -> list[str]:
+    """The first of them, and how many more there are."""
+    if len(texts) <= most:
+        return list(texts)
+    return [*texts[: most - 1], f"and {len(texts) - most + 1} more"]
 
 
 def unmarked(text: str) -> str:

@@ -4,7 +4,8 @@
 // `command` to replace it by another, and `get`, `set` and `on` for the open view and stage.
 // `on("dead", f)` hears when the kernel is gone; from then on `alive` is false.
 
-const GONE = "The kernel that made this explorer is gone. Run its cell again.";
+export const GONE = "The kernel that made this explorer is gone. Run its cell again.";
+const REST_MS = 800; // After so long with no change, the kernel renews the notebook's still picture.
 
 function sorted(value) {
   if (Array.isArray(value)) return `[${value.map(sorted).join(",")}]`;
@@ -73,6 +74,13 @@ export function kernelHost(model, signal) {
     kernel?.statusChanged.disconnect(watch);
     kernel?.disposed.disconnect(die);
   });
+  let resting;
+  for (const name of ["_snapshot", "stage", "view"]) {
+    listen(`change:${name}`, () => {
+      clearTimeout(resting);
+      resting = setTimeout(() => alive && !signal.aborted && model.send({ rested: true }), REST_MS);
+    });
+  }
   listen("msg:custom", ({ id, answer }) => {
     waiting.get(id)?.(JSON.parse(answer));
     waiting.delete(id);

@@ -1,7 +1,7 @@
 // The inputs pane: each argument's type, a slider for each size and scalar, and what was done to
 // the example. A click on an axis makes it symbolic.
 
-import { button, formatNumber, h, note, pane, put } from "./dom.js";
+import { button, formatNumber, h, menu, note, pane, put } from "./dom.js";
 
 /** For a narrow box, in which 0.000001 would be cut down to a zero. */
 function briefly(x) {
@@ -87,9 +87,17 @@ export function inputsPane(app) {
     const sizes = state.sizes.map(({ name, most }, i) => {
       const change = (size) => send("resize", { name, size });
       const read = (state) => state.sizes[i].value;
-      return [h("code.ae-symbol", {}, name), slider(`size ${name}`, [0, most, 1], read, change)];
+      const moved = slider(`size ${name}`, [0, most, 1], read, change);
+      const others = state.sizes.filter((x) => x.name !== name).map((x) => [x.name, `= ${x.name}`]);
+      if (app.live && state.ties && others.length) {
+        const tie = (to) => send("tie", { name, to });
+        const chooser = menu([["", "tie"], ...others], "", tie, `Tie ${name} to another size`);
+        setters.push(() => (chooser.value = ""));
+        moved.append(chooser);
+      }
+      return [h("code.ae-symbol", {}, name), moved];
     });
-    const more = state.more_inputs > 0 && [h("span"), h("small", {}, `${state.more_inputs} more`)];
+    const more = state.more_inputs > 0 && [h("span"), h("small", {}, `and ${state.more_inputs} more`)];
     const focused = [...rows.querySelectorAll("button")].indexOf(document.activeElement);
     put(rows, sizes, inputs, more);
     rows.querySelectorAll("button")[focused]?.focus({ preventScroll: true });

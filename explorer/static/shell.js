@@ -5,8 +5,9 @@
 
 import { mount as adjoints } from "./adjoints/view.js";
 import { mount as check } from "./check/view.js";
-import { button, h, note, put } from "./dom.js";
+import { button, h, note, put, s } from "./dom.js";
 import { fullWindow, keepFocus } from "./frame.js";
+import { GONE } from "./host.js";
 import { inputsPane } from "./inputs.js";
 import { mount as passes } from "./passes/view.js";
 import { mount as run } from "./run/view.js";
@@ -30,10 +31,19 @@ const KEYS = [
   ["Esc", "clear the selection"],
 ];
 
+/** Drawn, since few fonts have this sign. */
+const corners = () =>
+  s(
+    "svg",
+    { width: 12, height: 12, fill: "none", stroke: "currentcolor", "stroke-width": 1.5 },
+    s("path", { d: "M1 4.5V1H4.5M7.5 1H11V4.5M11 7.5V11H7.5M4.5 11H1V7.5" }),
+  );
+
 export function openShell(host, signal) {
   const root = h("div.ae-explorer.ae-theme", { tabindex: 0, "aria-label": "Adjoint Explorer" });
   const selection = new Selection(root, signal);
   const problem = h("div.ae-problem");
+  const gone = h("div.ae-gone");
   const views = new Map();
   let current = null;
   let busy = 0;
@@ -45,6 +55,7 @@ export function openShell(host, signal) {
     } catch (error) {
       // An error from the kernel is for the user to read; any other is a fault of these scripts.
       if (!error.answered) reportError(error);
+      if (!host.alive) return;
       put(
         problem,
         note(error.message, "bad"),
@@ -72,6 +83,11 @@ export function openShell(host, signal) {
     onSelect: (listener) => selection.listeners.push(listener),
     point: (subjects) => source.point(subjects),
     showInputs: () => showAside(true),
+    /** Opens the editor on the first place that holds those words. */
+    edit(words) {
+      showAside(true);
+      source.editAt(words);
+    },
     has: (name) => views.has(name),
     show(name) {
       if (views.has(name)) host.set("view", name);
@@ -155,7 +171,7 @@ export function openShell(host, signal) {
     button(sign, () => action(), { class: "ae-icon", title: label, "aria-label": label });
   const asideButton = icon("{ }", "Source and inputs", showAside);
   const helpButton = icon("?", "Search and keys", showHelp);
-  const fullButton = icon("⛶", "Fill the window", fill);
+  const fullButton = icon(corners(), "Fill the window", fill);
   const toggleFull = fullWindow(root, signal);
   // Until the user says otherwise, the source shows if the picture loses nothing by it.
   const sizing = new ResizeObserver(() => setAside(root.offsetWidth >= WIDE));
@@ -183,6 +199,7 @@ export function openShell(host, signal) {
   }
 
   function key(event) {
+    if (!host.alive && !["s", "f", "Escape"].includes(event.key)) return false;
     const picked = event.key === "Enter" && event.target.closest("[data-subjects]");
     const tab = /^[1-9]$/.test(event.key) && [...views.keys()][event.key - 1];
     if (picked && !event.target.matches("button")) selection.pick(picked);
@@ -200,6 +217,10 @@ export function openShell(host, signal) {
     const typing = event.target.matches("input, textarea, select");
     const modified = event.ctrlKey || event.metaKey || event.altKey;
     const runsCell = event.key === "Enter" && (event.shiftKey || modified);
+    if (runsCell && source.apply()) {
+      event.preventDefault(); // To run the cell again would undo the edit.
+      return event.stopPropagation();
+    }
     if (!typing && !modified && !runsCell && key(event)) event.preventDefault();
     // JupyterLab would take the rest for its own commands: `d d` deletes the cell.
     const leaves = event.key === "Escape" && !event.defaultPrevented;
@@ -227,6 +248,7 @@ export function openShell(host, signal) {
       fullButton,
     ),
     help,
+    gone,
     problem,
     h(
       "div.ae-main",
@@ -239,6 +261,13 @@ export function openShell(host, signal) {
   keepFocus(root, signal);
   host.on("state", load);
   host.on("view", showView);
+  host.on("dead", () => {
+    // What is on the page stays to be read, and a draft to be copied.
+    put(gone, note(GONE, "bad"));
+    root.classList.add("ae-dead");
+    for (const { el, tab, banner } of views.values()) el.inert = tab.inert = banner.inert = true;
+    inputs.el.inert = true;
+  });
   signal.addEventListener("abort", () => current?.mounted?.hide?.());
   load();
   return root;

@@ -17,6 +17,16 @@ function marked(text, spans) {
   });
 }
 
+/** What was typed outlives the editor, and a cell that is run again, for as long as the tab does. */
+const drafts = {
+  key: ({ unedited }) => `adjoint-explorer draft of ${unedited}`,
+  get: (state) => sessionStorage.getItem(drafts.key(state)),
+  set(state, text) {
+    if (text === state.unedited) sessionStorage.removeItem(drafts.key(state));
+    else sessionStorage.setItem(drafts.key(state), text);
+  },
+};
+
 function editor(app, close) {
   const area = h("textarea.ae-editor", {
     spellcheck: "false",
@@ -37,18 +47,39 @@ function editor(app, close) {
     line = error?.line ?? null;
     placeBand();
     const text = error && `${line ? `Line ${line}: ` : ""}${error.message}`;
-    put(message, error && [note(text, "bad"), note("The views show the last text that compiled.")]);
+    const { editable, no_gradient: why } = app.host.state;
+    put(
+      message,
+      error && [note(text, "bad"), note("The views show the text as it was before.")],
+      !error && area.value !== editable && note("This draft is not applied yet.", "warn"),
+      !error && why && note(why, "warn"),
+    );
   }
 
-  const apply = () =>
-    app.attempt(() =>
+  function apply() {
+    area.focus({ preventScroll: true });
+    return app.attempt(() =>
       app.host.command("edit", { text: area.value }).then(() => report(null), report),
     );
+  }
+
+  function copy() {
+    area.select();
+    document.execCommand("copy"); // Unlike `navigator.clipboard`, it needs no https.
+    put(message, note("Copied. Paste it into a cell.", "good"));
+  }
+
+  function revert() {
+    area.select();
+    document.execCommand("insertText", false, app.host.state.unedited); // Ctrl+Z undoes it.
+    apply();
+  }
 
   area.addEventListener("scroll", placeBand);
+  area.addEventListener("input", () => drafts.set(app.host.state, area.value));
   area.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && (event.shiftKey || event.ctrlKey || event.metaKey)) apply();
-    else if (event.key === "Escape") close();
+    if (event.key === "Enter" && (event.shiftKey || event.ctrlKey || event.metaKey)) return;
+    if (event.key === "Escape") close();
     else if (event.key === "Enter") {
       const before = area.value.slice(0, area.selectionStart).split("\n").at(-1);
       const indent = before.match(/^\s*/)[0] + (before.trimEnd().endsWith(":") ? "    " : "");
@@ -67,18 +98,26 @@ function editor(app, close) {
       {},
       button("Apply", apply, { class: "ae-primary" }),
       h("small", {}, "Shift+Enter"),
+      button("Copy to a cell", copy),
+      button("Revert", revert, { title: "Go back to the text of your own cell" }),
     ),
     message,
   );
 
-  function open(text) {
-    area.value = text;
+  function open(state) {
+    const text = (area.value = drafts.get(state) ?? state.editable);
     area.rows = Math.min(Math.max(text.split("\n").length + 1, 8), 22);
     report(null);
     area.focus({ preventScroll: true });
   }
 
-  return { el, open };
+  /** Selects the first line that holds those words. */
+  function find(words) {
+    const start = area.value.indexOf(words);
+    if (start >= 0) area.setSelectionRange(start, start + words.length);
+  }
+
+  return { el, open, apply, find };
 }
 
 export function sourcePane(app) {
@@ -92,10 +131,27 @@ export function sourcePane(app) {
 
   function setEditing(on) {
     [edit.el.hidden, text.hidden] = [!on, on];
-    toggle.textContent = on ? "Done" : "Edit";
+    label();
     el.classList.toggle("ae-is-editing", on);
-    if (on) edit.open(state.editable);
+    if (on) edit.open(state);
     else toggle.focus({ preventScroll: true });
+  }
+
+  function label() {
+    const hasDraft = app.live && (drafts.get(state) ?? state.editable) !== state.editable;
+    toggle.textContent = !edit.el.hidden ? "Done" : hasDraft ? "Edit the draft" : "Edit";
+  }
+
+  /** Shift+Enter applies an open editor's text, wherever the focus is. Says whether it did. */
+  function apply() {
+    const isOpen = edit.el.checkVisibility();
+    if (isOpen) edit.apply();
+    return isOpen;
+  }
+
+  function editAt(words) {
+    setEditing(true);
+    edit.find(words);
   }
 
   function markSpans() {
@@ -122,6 +178,7 @@ export function sourcePane(app) {
   function show(next) {
     state = next;
     toggle.hidden = state.editable === null;
+    label();
     rows = new Map();
     const blocks = state.sources.map(({ file, lines }, i) => [
       file !== state.sources[i - 1]?.file ? h("div.ae-file-name", {}, file) : h("div.ae-gap"),
@@ -151,5 +208,5 @@ export function sourcePane(app) {
   text.addEventListener("keydown", (event) => walkLines(text, event));
   el.classList.add("ae-source-pane");
   body.append(text, edit.el);
-  return { el, show, point };
+  return { el, show, point, apply, editAt };
 }

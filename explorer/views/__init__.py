@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from compiler.autodiff.registry import using_rules
+
 from ..program import describe
 from ..session import Session
 from . import adjoints, check, passes, run, shell
@@ -30,7 +32,10 @@ def attempt(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[str, A
 
 
 def answer(session: Session, name: str, params: Mapping[str, Any]) -> dict[str, Any]:
-    return attempt(lambda: REQUESTS[name](session, **params))
+    if (failure := session.program.failure) and not name.startswith("passes."):
+        return {"error": {"message": describe(failure), "trace": ""}}
+    with using_rules(session.program.rules):
+        return attempt(lambda: REQUESTS[name](session, **params))
 
 
 def answers(session: Session, questions: Callable[[], Iterable[Question]]) -> dict[str, Any]:
@@ -42,7 +47,8 @@ def answers(session: Session, questions: Callable[[], Iterable[Question]]) -> di
             if (key := key_of(name, params)) not in found:
                 found[key] = answer(session, name, params)
 
-    attempt(collect)
+    with using_rules(session.program.rules):
+        attempt(collect)
     return found
 
 

@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
-from compiler.autodiff.registry import RULES
+from compiler.autodiff.registry import registered
 from compiler.gradcheck import Report, check_gradient
 from compiler.gradcheck.probes import Input, Probe
 from compiler.gradcheck.report import Remark, summary, telling
@@ -184,7 +184,7 @@ def _faults(session: Session, found: Report) -> list[dict[str, Any]]:
 
 
 def _source(binding: Binding) -> str:
-    rules: Any = RULES.get(binding.attrs.get("rule", ""), binding.op.derivative)
+    rules: Any = registered().get(binding.attrs.get("rule", ""), binding.op.derivative)
     rules = rules if isinstance(rules, (tuple, list)) else [rules]
     texts = (Rewrite("", "", "", code=rule).source for rule in rules)
     return "\n".join(dict.fromkeys(filter(None, texts)))

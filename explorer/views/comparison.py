@@ -44,7 +44,8 @@ def verdict(session: Session, stage: int) -> dict[str, str]:
     before, after = result_at(session, max(stage - 1, 0)), result_at(session, stage)
     if isinstance(after, Exception):
         kind = "warn" if type(before) is type(after) else "bad"
-        return {"kind": kind, "text": "the example raises an error", "detail": describe(after)}
+        text = "the example raises an error"
+        return {"kind": kind, "text": text, "detail": describe(after), "raises": "yes"}
     if isinstance(before, Exception):
         return {"kind": "bad", "text": "an error is no longer raised", "detail": describe(before)}
     if stage == 0:

@@ -6,7 +6,7 @@ from typing import Any
 
 from compiler.ir.module import Module
 
-from ..graph.timeline import CONTROL
+from ..graph.outline import CONTROL
 from ..provenance import Lineage, is_backward
 
 

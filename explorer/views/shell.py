@@ -14,9 +14,11 @@ from compiler.errors import Source
 from compiler.ir.polynomials import show_size
 from compiler.ir.trees import tree_leaves
 from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor
+from compiler.text.formulas import shorten
 
 from ..editing import editable_text, sources_of
-from ..graph.labels import one_line, shorten, show_names
+from ..graph.homes import words
+from ..graph.words import unmarked
 from ..program import Program, memoized
 from ..provenance import lineage, parameters, roots
 from ..session import Session
@@ -36,6 +38,9 @@ def state(session: Session) -> dict[str, Any]:
         "name": session.source.entry,
         **_source(session.program),
         "editable": editable_text(session),
+        "unedited": (*session.texts, editable_text(session))[0],
+        "no_gradient": "" if session.wrt == () or session.program.failure else session.no_gradient,
+        "ties": session.fn is not None,
         "inputs": inputs[:MOST_INPUTS],
         "more_inputs": max(len(inputs) - MOST_INPUTS, 0),
         "sizes": sizes,
@@ -46,7 +51,11 @@ def state(session: Session) -> dict[str, Any]:
 @memoized
 def _source(program: Program) -> dict[str, Any]:
     """The user's functions line by line, and each subject's name and place among those lines."""
-    homes = sources_of(*(stage.after for stage in program.first_stages))
+    failing = program.failure.stack if program.failure else ()
+    homes, names = (
+        sources_of(*(x.after for x in program.first_stages), also=failing),
+        words(program),
+    )
     on_line: dict[tuple[Source, int], list[int]] = defaultdict(list)
     subjects: dict[int, Any] = {id_: {"name": name} for name, id_ in parameters(program).items()}
     shown = list(dict.fromkeys(homes.values()))
@@ -54,8 +63,8 @@ def _source(program: Program) -> dict[str, Any]:
     for id_, binding in roots(program).items():
         stack, forward = binding.origin.stack, binding.origin.adjoint_of
         subjects[id_] = {
-            "name": show_names(binding.results),
-            "text": shorten(one_line(binding), 80),
+            "name": unmarked(names.atoms(binding.results)),
+            "text": shorten(unmarked(names.operation(binding)), 80),
         }
         if forward:
             subjects[id_]["forward"] = forward.id
@@ -94,19 +103,22 @@ def _indent(source: Source) -> int:
 
 def _inputs(session: Session) -> Iterator[dict[str, Any]]:
     names = session.source.interface.names
+    if session.program.failure:  # The variables of a loop that was open are no inputs.
+        names = names[: len(session.example.given) or None]
     owners = [name for name, arg in zip(names, session.args) for _ in tree_leaves(arg)]
     rows = zip(session.example.inputs(), tree_leaves(session.args), owners)
     for (path, type_, given), value, owner in rows:
         subject = parameters(session.program).get(owner)
         row: dict[str, Any] = {"path": path, "subjects": [] if subject is None else [subject]}
         if isinstance(type_, StaticType):
-            yield {**row, "fixed": shorten(repr(type_.value))}
+            yield {**row, "fixed": shorten(repr(type_.value), 40)}
         elif type_.ndim:
             axes = [
                 {
                     "size": show_size(size),
                     "symbolic": not isinstance(size, int),
                     "free": session.fn is not None
+                    and not session.program.failure
                     and (isinstance(size, int) or (path, axis) in session.axes),
                 }
                 for axis, size in enumerate(type_.shape)

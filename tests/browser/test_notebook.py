@@ -111,13 +111,13 @@ def test_change_the_source(lab):
     editor = page.get_by_role("textbox", name="Source")
     editor.fill(editor.input_value().replace("a * b", "a / b"))
     editor.press("Shift+Enter")
-    expect(node(side(page, "after"), "c")).to_contain_text("a / b")
+    expect(node(page, "c")).to_contain_text("a / b")
 
     editor.fill(editor.input_value().replace("a / b", "a / q"))
     press(page, "Apply")
     expect(page.locator(".ae-edit-message")).to_contain_text(re.compile("Line 2: .*q", re.S))
     expect(page.locator(".ae-error-line")).to_have_attribute("data-line", "2")
-    expect(node(side(page, "after"), "c")).to_contain_text("a / b")
+    expect(node(page, "c")).to_contain_text("a / b")
 
     page.get_by_role("tab", name="Run", exact=True).click()
     page.locator(".ae-run").click()
@@ -155,7 +155,7 @@ def test_two_explorers_keep_apart_and_keep_their_keys(lab):
     lab.run("one = explore(scalar, 2.0, 5.0); one")
     page = show(lab, "two = explore(pendulum, 1.0, 0.0); two")
     one, two = (page.locator(".ae-explorer").nth(i) for i in (0, 1))
-    node(side(two, "before"), "angle").first.click()
+    node(two, "angle").first.click()
     cells = len(lab.cells())
     for key in ("]", "d", "d", "b"):
         page.keyboard.press(key)

@@ -19,17 +19,17 @@ def test_one_selection_is_followed_from_source_to_assembly_and_back(page_of):
     page = page_of(explore(examples.network, *examples.network_inputs(8), view=("passes", "run")))
     line = page.locator(".ae-source .ae-line", has_text="np.tanh")
     line.click()
-    expect(node(side(page, "before"), "hidden")).to_have_class(LIT)
-    expect(node(side(page, "before"), "logits")).not_to_have_class(LIT)
-    expect(nodes(side(page, "after"), ".ae-adjoint.ae-lit").first).to_be_attached()
+    expect(node(side(page, "forward"), "hidden")).to_have_class(LIT)
+    expect(node(side(page, "forward"), "logits")).not_to_have_class(LIT)
+    expect(nodes(side(page, "adjoint"), ".ae-lit")).to_have_count(1)
 
     choose(page, "Fuse")
-    expect(node(side(page, "after"), "hidden")).to_have_class(LIT)
+    expect(side(page, "after").locator(".ae-fused.ae-lit").first).to_contain_text("hidden")
     press(page, "Listing")
     expect(side(page, "after").locator(".ae-line.ae-lit", has_text="tanh").first).to_be_visible()
 
     page.get_by_role("tab", name="Run").click()
-    expect(page.locator('.ae-kernel-row[aria-current="true"]')).to_contain_text("tanh")
+    expect(page.locator('.ae-kernel-row[aria-current="true"]')).to_contain_text("hidden")
     expect(page.locator('[data-code="general"] .ae-lit', has_text="tanh")).to_be_visible()
     for form in ("LLVM IR", "AArch64"):
         press(page, form)
@@ -45,7 +45,6 @@ def test_a_pass_is_stepped_through_rewrite_by_rewrite(page_of):
     choose(page, "Simplify")
     expect(page.locator(".ae-comparison")).to_contain_text("results unchanged")
     after = side(page, "after")
-    place = node(after, "s").get_attribute("transform")
 
     press(page, "Next rewrite")
     expect(page.locator(".ae-position")).to_have_text(re.compile(r"rewrite 1 of \d+"))
@@ -53,19 +52,17 @@ def test_a_pass_is_stepped_through_rewrite_by_rewrite(page_of):
     expect(page.locator(".ae-identity")).to_contain_text("-(-a)")
     expect(page.locator(".ae-card .ae-code")).to_contain_text("@rule")
     expect(nodes(side(page, "before"), ".ae-removed")).to_have_count(1)
-    expect(node(side(page, "before"), "y")).to_have_class(re.compile("ae-removed"))
-    expect(node(after, "y")).to_have_count(0)
-    expect(nodes(after).filter(has_text="sin(x)")).to_have_count(2)
+    expect(nodes(side(page, "before"), ".ae-removed")).to_contain_text("y = -(-x)")
+    expect(nodes(after, ".ae-operation").filter(has_text="sin(x)")).to_have_count(2)
 
     page.keyboard.press("ArrowRight")
     expect(page.locator(".ae-position")).to_contain_text("rewrite 2 of")
-    expect(node(after, "s")).to_have_attribute("transform", place)
     page.keyboard.press("ArrowLeft")
     expect(page.locator(".ae-position")).to_contain_text("rewrite 1 of")
 
     choose(page, "Legalize")
     for _ in range(5):  # The first rewrites are about the function's signature.
-        if not page.locator(".ae-diff.ae-removed", has_text="np.sin").count():
+        if not nodes(page, ".ae-removed").filter(has_text="sin").count():
             press(page, "Next rewrite")
     expect(nodes(after, ".ae-added.ae-kernel")).to_have_count(1)
 
@@ -77,21 +74,20 @@ def test_fusion_says_why_not_and_groups_open_and_close(page_of):
     refusal = page.locator(".ae-refusal").first
     expect(refusal).to_contain_text(re.compile(r"\w+ \w+ \w+"))
     refusal.click()
-    expect(nodes(side(page, "after"), ".ae-lit").nth(1)).to_be_attached()
+    expect(side(page, "after").locator(".ae-fused.ae-lit").nth(1)).to_be_attached()
 
-    node(side(page, "after"), "hidden").locator(".ae-opener").click()
-    expect(side(page, "after").locator(".ae-frame.ae-kernel").first).to_contain_text(
-        "kernel hidden"
-    )
+    press(page, "Open kernel of hidden")
+    side(page, "after").locator(".ae-kernel .ae-opener").click()
+    expect(side(page, "after").locator(".ae-inside .ae-code")).to_contain_text("tanh")
 
     choose(page, "Source")
-    graph = side(page, "before")
-    graph.locator(".ae-frame", has_text="layer()").locator(".ae-opener").click()
-    expect(nodes(graph, ".ae-group")).to_contain_text("layer()")
+    press(page, "Open logits")
+    expect(nodes(page.locator(".ae-inside"), ".ae-operation").last).to_contain_text("logits =")
+    press(page, "Close logits")
+    expect(page.locator(".ae-inside")).to_have_count(0)
     page.keyboard.press("/")
     page.get_by_role("searchbox").fill("tanh")
-    expect(nodes(graph, ".ae-lit")).to_have_count(1)
-    expect(nodes(graph, ".ae-group")).to_have_class(LIT)
+    expect(nodes(page.locator(".ae-ladder"), ".ae-lit")).to_contain_text("hidden")
 
 
 def test_the_keyboard_alone_is_enough(page_of):
@@ -102,11 +98,11 @@ def test_the_keyboard_alone_is_enough(page_of):
     settle(page)
     for _ in range(40):
         page.keyboard.press("Tab")
-        if page.evaluate("document.activeElement.matches('.ae-viewport')"):
+        if page.evaluate("document.activeElement.matches('.ae-scroller')"):
             break
     for key in ("ArrowDown", "Enter"):
         page.keyboard.press(key)
-    expect(nodes(side(page, "before"), ".ae-input.ae-lit")).to_have_count(1)
+    expect(node(page, "c")).to_have_class(LIT)
     page.keyboard.press("2")
     expect(page.get_by_role("tab", name="Run")).to_have_attribute("aria-selected", "true")
 
@@ -129,7 +125,8 @@ def test_hostile_text_stays_text_and_graphs_are_saved(page_of):
     saved = {}
     for kind in ("SVG", "DOT"):
         with page.expect_download() as download:
-            side(page, "after").get_by_role("button", name=f"Save as {kind}").click()
+            page.get_by_role("combobox", name="Save as").select_option(label=kind)
         saved[kind] = Path(download.value.path()).read_text()
-    assert key in "".join(ElementTree.fromstring(saved["SVG"]).itertext())
-    assert saved["DOT"].startswith("digraph") and key in saved["DOT"]
+    words = "".join(ElementTree.fromstring(saved["SVG"]).itertext())
+    assert key in words.replace("\u00a0", " ")
+    assert saved["DOT"].startswith("digraph") and "&lt;/script&gt;" in saved["DOT"]

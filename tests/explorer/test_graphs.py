@@ -1,175 +1,250 @@
-"""The pictures: what they hold at each step, how they group, and that they stay text."""
+"""The pictures of the passes: what they hold, that their marks are true, and their files."""
 
-import subprocess
+import json
+import re
 from xml.etree import ElementTree
 
 import numpy as np
-import pygraphviz
 import pytest
 from browser import examples
 
 import compiler as C
-from explorer.graph import groups, layout, picture, standalone
+from compiler.errors import ShapeError
+from compiler.ir.structured import call
+from compiler.kernels.ops import is_kernel
+from explorer import explore
 from explorer.session import open_session
 from explorer.views import passes
 
-PROGRAMS = {
-    "scalar": (examples.scalar, 2.0, 5.0),
-    "redundant": (examples.redundant, np.ones(3)),
-    "network": (examples.network, *examples.network_inputs(4)),
-    "recursion": (examples.recursion, 1.5, np.int64(3)),
-    "loop": (examples.pendulum, 1.0, 0.0),
-    "branch": (examples.branch, np.ones(3)),
+
+def halve(x):
+    while x > 1:
+        x = x / 2
+    return x
+
+
+@C.function
+def squash(x):
+    return np.tanh(x) * 1.0
+
+
+PROGRAMS = examples.programs() | {
+    "sine": (lambda x: np.sin(x), (1.0,), None),
+    "identity": (lambda x: x, (np.ones(2),), None),
+    "redundant": (examples.redundant, (np.ones(3),), None),
+    "branch": (examples.branch, (C.f32["n"],), None),
+    "while": (halve, (5.0,), None),
+    "calls": (lambda x: np.sum(squash(squash(x))), (np.ones(3),), None),
+    "checkpoint": (lambda x: np.sum(C.checkpoint(examples.sigmoid)(x)), (np.ones(3),), None),
+    "no gradient": (examples.redundant, (np.ones(3),), ()),
+    "stored": (C.parse(str(C.capture(examples.redundant, np.ones(3)))), (np.ones(3),), None),
 }
 
 
 def session_of(name):
-    fn, *args = PROGRAMS[name]
-    return open_session(fn, args)
+    return open_session(*PROGRAMS[name])
 
 
-def index_of(session, name):
-    return [stage.name for stage in session.history].index(name)
+def picture_of(session, name):
+    return passes.stage(session, session.program.names.index(name))["picture"]
 
 
-def at(step, records):
-    return [x for x in records if any(start <= step < end for start, end in x["life"])]
+def heads(picture):
+    """Those in sight when the picture opens."""
+    shown = {-1}
+    for row in picture["rows"]:
+        if row["parent"] in shown:
+            yield row["cells"][0]["head"]
+            shown |= {row["index"]} if row["open"] else set()
 
 
-def shape(drawn, step=0):
-    """The nodes and the dataflow between them, whatever their places."""
-    nodes = [node for node in at(step, drawn["nodes"]) if node["kind"] != "stub"]
-    held = {node["key"]: tuple(node["vars"]) for node in nodes}
-    flows = {(var, held[e["target"]]) for e in at(step, drawn["edges"]) for var in e["vars"]}
-    return sorted(held.values()), flows
+def texts(cell):
+    return [line["text"] for line in cell["lines"]]
 
 
-def test_nodes_have_the_users_names_types_and_dataflow():
-    session = session_of("scalar")
-    drawn = picture(session, session.source)
-    assert "c: float\na * b" in [node["text"] for node in drawn["nodes"]]
-    assert {("a", ("c",)), ("b", ("c",))} <= shape(drawn)[1]
+def running(module):
+    """The operations that a call can reach, by id. A kernel is one operation."""
+    found, names = {}, [module.entry]
+
+    def visit(block):
+        for binding in block.bindings:
+            found[binding.id] = binding
+            if binding.op is call and binding.attrs["callee"] not in names:
+                names.append(binding.attrs["callee"])
+            for inner in () if is_kernel(binding) else binding.blocks:
+                visit(inner)
+
+    for name in names:
+        visit(module.functions[name].body)
+    return found
+
+
+def inside(binding):
+    return [b.id for block in binding.blocks for b in block.walk()] if is_kernel(binding) else []
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_the_steps_of_each_pass_lead_from_its_before_to_its_after(name):
+def test_the_marks_of_every_pass_agree_with_its_modules(name):
     session = session_of(name)
-    for index, stage in enumerate(session.history[2:], 2):
-        entry, last = stage.after.entry, max(len(stage.rewrites), 1)
-        before, steps, after = (
-            passes.graph(session, index, side, entry, "none")
-            for side in ("before", "steps", "after")
-        )
-        assert shape(steps, 0) == shape(before), stage.name
-        assert shape(steps, last) == shape(after), stage.name
-        for step in range(last + 1):
-            places = [(node["x"], node["y"]) for node in at(step, steps["nodes"])]
-            assert len(places) == len(set(places)), f"nodes overlap in {stage.name}"
+    for index, stage in enumerate(session.history):
+        data = passes.stage(session, index)
+        assert not re.search(r"\bt\d+", json.dumps([data["picture"], data["refusals"]])), stage.name
+        if index < len(session.program.first_stages) or not data["picture"]:
+            continue
+        before, after = running(stage.before), running(stage.after)
+        # One that keeps its id has changed if it takes, gives or holds something else.
+        forms = [
+            {i: (b.op, len(b.operands), len(b.results), inside(b)) for i, b in side.items()}
+            for side in (before, after)
+        ]
+        same = {i for i in before.keys() & after.keys() if forms[0][i] == forms[1][i]}
+        rows = data["picture"]["rows"]
+        if data["picture"].get("noun") == "kernel":
+            assert sum(row.get("weight", 0) for row in rows) == sum(map(is_kernel, after.values()))
+        else:
+            for side, (ids, mark) in enumerate(((before, "removed"), (after, "added"))):
+                lines = [
+                    x for r in rows for x in r.get("opened", r["cells"])[side].get("lines", ())
+                ]
+                marked = [i for x in lines if x.get("mark") == mark for i in x["bindings"]]
+                assert sorted(marked) == sorted(ids.keys() - same), (stage.name, mark)
+        assert before.keys() & data["removed"] == before.keys() - same, stage.name
+        assert after.keys() & data["added"] == after.keys() - same, stage.name
 
 
-def test_a_rewrite_changes_the_picture_at_its_own_step():
-    session = session_of("redundant")
-    index = index_of(session, "CSE")
-    rewrites = passes.stage(session, index)["rewrites"]
-    steps = passes.graph(session, index, "steps")
-    assert rewrites
-    for step, rewrite in enumerate(rewrites, 1):
-        was, now = (
-            {id_ for node in at(k, steps["nodes"]) for id_ in node["bindings"]}
-            for k in (step - 1, step)
-        )
-        assert was - now == set(rewrite["consumed"])
+@pytest.mark.parametrize("name", ["classifier", "pendulum", "recursion", "calls"])
+def test_each_step_draws_what_it_used_and_made(name):
+    session = session_of(name)
+    for index, stage in enumerate(session.history):
+        if not passes.has_ladder(session.program, index):
+            continue
+        for card, rewrite in zip(passes.steps(session, index, 0)["steps"], stage.rewrites):
+            sides = zip(card["graphs"], ("removed", "added"), (rewrite.consumed, rewrite.produced))
+            for graph, mark, bindings in sides:
+                marked = [x for x in (graph or {"nodes": []})["nodes"] if x["mark"] == mark]
+                assert len(marked) == min(len(bindings), 7), (stage.name, rewrite.rule)
 
 
-def test_loops_and_branches_are_regions_that_close():
-    session = session_of("loop")
-    drawn = picture(session, session.source)
-    assert "for step in range(100)" in drawn["svg"]
-    (frame,) = drawn["frames"]
-    closed = picture(session, session.source, toggled=[frame["toggle"]])
-    assert not closed["frames"] and len(closed["nodes"]) < len(drawn["nodes"])
-    session = session_of("branch")
-    assert len(picture(session, session.source)["frames"]) == 3  # the branch and its two sides
+def test_inline_marks_nothing_where_there_is_no_call():
+    assert all(row["quiet"] for row in picture_of(session_of("sine"), "Inline")["rows"])
 
 
-def test_groups_by_helper_and_by_line():
-    session = session_of("network")
-
-    def titles(grouping):
-        nodes = picture(session, session.source, grouping=grouping)["nodes"]
-        return [node["text"].split("\n")[1] for node in nodes if node["kind"] == "group"]
-
-    assert titles("none") == []
-    assert titles("helper") == ["layer()"]
-    assert 'logits = hidden @ params["w2"] + params["b2"]' in titles("line")
+def test_a_graph_opens_on_the_users_statements_with_their_shapes():
+    rows = picture_of(session_of("rectifier"), "Source")["rows"]
+    assert [(row["cells"][0]["head"], row["cells"][0]["type"], row["reads"]) for row in rows] == [
+        ("h = maximum(x @ w1 + b1, 0)", "f64[32, 16]", [[]]),
+        ("prediction = h @ w2 + b2", "f64[32, 3]", [[0]]),
+        ("return mean((prediction - y) ** 2)", "f64", [[1]]),
+    ]
 
 
-def test_each_trip_of_an_unrolled_loop_has_groups_of_its_own():
-    def stack(x, w, b):
-        for _ in range(3):
-            x = examples.layer(x, w, b)
-            x = x * 2 + 1
-        return x
-
-    session = open_session(stack, [np.ones(2), np.eye(2), np.ones(2)])
-    drawn = picture(session, session.source, grouping="helper")
-    layers = [node["y"] for node in drawn["nodes"] if node["kind"] == "group"]
-    assert len(layers) == 3 and layers == sorted(set(layers))
+def test_a_statement_opens_on_its_operations():
+    graph, _ = passes.operations(session_of("rectifier"), 0, 1)
+    shown = [node["lines"][0] for node in graph["nodes"] if node["kind"] == "operation"]
+    assert shown == ["h @ w2", "prediction = (h @ w2) + b2"]
 
 
-def test_a_kernel_opens_on_its_scalar_operations():
-    session = session_of("redundant")
-    index = index_of(session, "Fuse")
-    kernel = next(n for n in passes.graph(session, index, "after")["nodes"] if "sin" in n["text"])
-    opened = passes.graph(session, index, "after", toggled=[kernel["toggle"]])
-    assert any("\nsin(" in node["text"] for node in opened["nodes"])
+def test_each_adjoint_stands_level_with_its_statement():
+    forward, backward = picture_of(session_of("classifier"), "Gradient")["rows"][1]["cells"]
+    assert forward["head"] == "logits = h @ w2 + b2"
+    assert sorted(texts(backward)) == [
+        "b2_adjoint = sum(logits_adjoint, axis=0)",
+        "h_adjoint = logits_adjoint @ w2.T",
+        "w2_adjoint = h.T @ logits_adjoint",
+    ]
+
+
+def test_like_layers_are_one_node():
+    assert list(heads(picture_of(session_of("stack"), "Source"))) == [
+        "for w, b in layers:",
+        "7 iterations like the next",
+        "x = tanh(x @ w + b)",
+        "return mean(x ** 2)",
+    ]
+
+
+def test_an_objects_layer_goes_by_its_class_and_attribute():
+    class Linear:
+        def __call__(self, x):
+            return 2 * x
+
+    class Net:
+        first, second = Linear(), Linear()
+
+        def __call__(self, x):
+            h = self.first(x)
+            return self.second(h)
+
+    net = Net()
+    rows = picture_of(open_session(lambda x: np.sum(net(x)), [np.ones(2)]), "Source")["rows"]
+    assert {"Linear self.first", "Linear self.second"} <= {row["cells"][0]["tag"] for row in rows}
+
+
+def test_every_level_of_an_unrolled_recursion_has_a_row():
+    def power(x, n):
+        return x * power(x, n - 1) if n else np.sin(x)
+
+    picture = picture_of(open_session(lambda x: power(x, 30), [1.1]), "Source")
+    tags = {row["cells"][0]["tag"] for row in picture["rows"]}
+    assert {f"power, level {level}" for level in range(2, 32)} <= tags
+    assert len(list(heads(picture))) < 6
+
+
+def test_a_change_is_one_expression_beside_what_replaces_it():
+    rows = picture_of(session_of("classifier"), "Simplify")["rows"]
+    (before,), (after,) = (cell["lines"] for cell in rows[4]["cells"])
+    assert (before["pieces"][1], after["pieces"][1]) == ("/ 32", "* 0.03125")
+
+
+def test_fuse_outlines_what_a_kernel_swallowed_with_its_bytes():
+    cells = picture_of(session_of("classifier"), "Fuse")["rows"][0]["cells"]
+    (before,), (after,) = (cell["kernels"] for cell in cells)
+    assert [(x["name"], x["ops"]) for x in after["parts"]] == [("h", ["@", "+", "tanh"])]
+    assert (before["bytes"], after["bytes"], after["stored"]) == ("12.3 kB", "4.1 kB", "h")
 
 
 def test_a_large_program_opens_small_and_loses_no_binding():
-    module = C.capture(examples.chain(700), np.ones(3))
-    drawn = picture(open_session(module, [np.ones(3)], passes=[]), module)
-    assert len([n for n in drawn["nodes"] if n["kind"] != "stub"]) <= groups.READABLE
-    held = sorted(id_ for node in drawn["nodes"] for id_ in node["bindings"])
-    assert held == sorted(binding.id for binding in module.main.body.walk())
+    session = open_session(examples.chain(700), [np.ones(3)], wrt=(), passes=[])
+    picture = picture_of(session, "Source")
+    assert len(list(heads(picture))) < 6
+    held = sorted(id_ for row in picture["rows"] for id_ in row["bindings"])
+    assert held == sorted(binding.id for binding in session.source.main.body.walk())
 
 
-def test_a_picture_says_when_it_could_not_open_all_that_was_asked(monkeypatch):
-    session = session_of("network")
-    assert picture(session, session.source, grouping="helper")["remark"] == ""
-    monkeypatch.setattr(groups, "MOST", 12)
-    assert "Past 12 nodes" in picture(session, session.source, grouping="none")["remark"]
+def test_a_program_that_fails_is_drawn_up_to_its_error(capsys):
+    view = explore(examples.mismatch, np.ones((4, 8)), np.ones((7, 2)), np.ones((5, 4)))
+    assert isinstance(view.error, ShapeError) and "out = h @ w2" in capsys.readouterr().err
+    good, bad = (row["cells"][0] for row in picture_of(view.session, "Source")["rows"])
+    assert (good["head"], bad["head"]) == ("h = tanh(x @ w1)", "out = h @ w2")
+    assert texts(bad) == ["h: f64[5, 8]", "w2: f64[7, 2]"] and "ShapeError" in bad["error"]
 
 
-def test_the_first_test_of_a_while_leads_into_its_loop():
-    def halve(x):
-        while x > 1:
-            x = x / 2
-        return x
+def test_an_example_that_fails_is_drawn_with_its_error():
+    def pick(x, i):
+        y = np.sin(x)
+        return y[i] * 2
 
-    session = open_session(halve, [5.0])
-    drawn = picture(session, session.source)
-    unread = {node["key"] for node in drawn["nodes"]} - {e["source"] for e in drawn["edges"]}
-    assert len(unread) == 1  # the `return`
+    picture = passes.failure(open_session(pick, [np.ones(3), np.int64(7)]), 1)
+    first, second = (row["cells"][0] for row in picture["rows"])
+    assert "error" not in first and "index 7" in second["error"]
 
 
-def test_a_layout_that_takes_too_long_is_given_up(monkeypatch):
-    def time_out(command, **options):
-        raise subprocess.TimeoutExpired(command, options["timeout"])
+@pytest.mark.parametrize("stage", ["Gradient", "Simplify", "Fuse", "Schedule"])
+def test_a_picture_is_saved_in_each_format(stage, tmp_path):
+    view = explore(examples.rectifier, *PROGRAMS["rectifier"][1], stage=stage)
+    for suffix, start in {"png": b"\x89PNG", "pdf": b"%PDF", "dot": b"digraph"}.items():
+        view.save_graph(tmp_path / f"g.{suffix}")
+        assert (tmp_path / f"g.{suffix}").read_bytes().startswith(start)
+    view.save_graph(tmp_path / "g.svg")
+    words = "".join(ElementTree.parse(tmp_path / "g.svg").getroot().itertext())
+    assert "maximum" in words and (stage in words or "w1_adjoint" in words)
+    with pytest.raises(C.CompilerError, match=r"\.svg, \.png, \.pdf or \.dot"):
+        view.save_graph(tmp_path / "g.bmp")
 
-    monkeypatch.setattr(layout, "IN_PROCESS", 0)
-    session = session_of("scalar")
-    assert "svg" in picture(session, session.source)
-    monkeypatch.setattr(subprocess, "run", time_out)
-    assert "within" in picture(session, session.source)["failed"]
 
-
-def test_keys_stay_text_in_svg_and_dot():
+def test_keys_stay_text_in_a_file():
     key = '<b>&amp;"\\N{a|b}\x01'
     session = open_session(lambda p: np.sum(p[key]), [{key: np.ones(2)}])
-    drawn = picture(session, session.source)
-    svg = ElementTree.fromstring(standalone(drawn["svg"]))
+    svg = ElementTree.fromstring(passes.saved(session.program, 1, ".svg"))
     assert '<b>&amp;"' in "".join(svg.itertext())
     assert not [element for element in svg.iter() if element.tag.endswith("}b")]
-    graph = pygraphviz.AGraph(string=drawn["dot"])
-    assert len(graph.nodes()) == len(drawn["nodes"])
-    assert any('<b>&amp;amp;"\\\\' in node.attr["label"] for node in graph.nodes())

@@ -4,7 +4,6 @@ import gc
 import subprocess
 import sys
 import weakref
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -158,16 +157,6 @@ def test_an_error_in_an_edit_has_its_line(wrong):
 def test_a_wrong_option_names_the_right_ones(options, message):
     with pytest.raises(C.CompilerError, match=message):
         explore(examples.scalar, 2.0, 5.0, **options)
-
-
-def test_graphs_are_saved_as_svg_and_dot(tmp_path):
-    view = explore(examples.scalar, 2.0, 5.0)
-    view.save_graph(tmp_path / "g.svg")
-    view.save_graph(tmp_path / "g.dot")
-    assert "a_adjoint" in "".join(ElementTree.parse(tmp_path / "g.svg").getroot().itertext())
-    assert "a_adjoint" in (tmp_path / "g.dot").read_text()
-    with pytest.raises(C.CompilerError, match=r"\.svg or \.dot"):
-        view.save_graph(tmp_path / "g.png")
 
 
 def test_a_closed_explorer_is_freed(tmp_path):

@@ -48,11 +48,11 @@ def test_a_subject_knows_its_span_and_its_forward_binding():
 def test_a_rewrite_has_its_name_its_identity_and_its_source():
     rule = examples.cancel_log_of_exp
     session = open_session(examples.round_trip, [np.ones(3)], rules=[rule])
-    stage = passes.stage(session, index_of(session, "Simplify"))
-    (card,) = (card for card in stage["rewrites"] if card["rule"] == "cancel_log_of_exp")
+    stage = passes.steps(session, index_of(session, "Simplify"), 0)
+    (card,) = (card for card in stage["steps"] if card["rule"] == "cancel_log_of_exp")
     assert card["identity"] == "log(exp(a))  →  a"
     assert "case (ops.exp, a):" in stage["codes"][card["code"]]
-    assert "np.log(" in card["removed"][0]
+    assert "log(" in card["graphs"][0]["nodes"][0]["full"]
 
 
 def test_idle_passes_and_refusals(network):

@@ -1,29 +1,18 @@
-// Beneath the graphs: one rewrite with its rule's source, or a whole pass with its refusals.
+// Beneath the picture: one rewrite with its rule's source, or a whole pass with its refusals.
 
+import { barred } from "../boxes.js";
 import { codeBlock } from "../code.js";
 import { h, plural, prose } from "../dom.js";
 
-const MOST_REFUSALS = 200;
-
-export function rewriteCard(rewrite, code) {
-  const line = (kind, sign, text) => h(`div.ae-diff.ae-${kind}`, {}, h("b", {}, sign), text);
+export function rewriteCard({ rule, identity, rows, graphs }, code) {
+  const isUnseen = rows?.length === 0;
   return [
     h(
       "div.ae-column",
       {},
-      h(
-        "div.ae-rule-name",
-        {},
-        h("b", {}, rewrite.rule),
-        h("span.ae-identity", {}, prose(rewrite.identity)),
-      ),
-      rewrite.about.map(([, text]) => line("about", "∂", text)),
-      rewrite.removed.map((text) => line("removed", "−", text)),
-      rewrite.added.map((text) => line("added", "+", text)),
-      rewrite.replaced.map(([old, now]) => line("replaced", "→", `uses of ${old} now read ${now}`)),
-      rewrite.about.length > 0 &&
-        !rewrite.added.length &&
-        h("small", {}, "It needs no new operation."),
+      h("div.ae-rule-name", {}, h("b", {}, rule), h("span.ae-identity", {}, prose(identity))),
+      isUnseen && h("small", {}, "It changes no statement in the picture."),
+      graphs?.[0] && !graphs[1] && h("small", {}, "It needs no new operation."),
     ),
     h(
       "div.ae-column",
@@ -33,13 +22,19 @@ export function rewriteCard(rewrite, code) {
   ];
 }
 
-export function stageCard({ purpose, rewrites, refusals }, isSource, jump) {
-  const rules = new Map();
-  rewrites.forEach(({ rule }, i) => {
-    if (!rules.has(rule)) rules.set(rule, { first: i + 1, count: 0 });
-    rules.get(rule).count += 1;
-  });
-  const tally = [...rules].map(([rule, { first, count }]) =>
+function refusal({ names, reason, subjects }) {
+  const words = prose(reason).map((part) =>
+    part.textContent ? h("code", {}, barred(part.textContent)) : barred(part),
+  );
+  const which = h("code", {}, barred(`${names.join(" → ")}:`));
+  return h("div.ae-item.ae-refusal", { subjects, tabindex: 0 }, which, words);
+}
+
+export function stageCard(stage, isSource, jump) {
+  const { purpose, failure, tally, dropped, refusals, more_refusals: more } = stage;
+  const often = tally.toSorted((a, b) => b.count - a.count).slice(0, refusals.length ? 3 : 6);
+  const rest = tally.length - often.length;
+  const rules = tally.filter((x) => often.includes(x)).map(({ rule, first, count }) =>
     h(
       "button.ae-tally",
       { type: "button", title: "Go to its first use", onclick: () => jump(first) },
@@ -47,25 +42,19 @@ export function stageCard({ purpose, rewrites, refusals }, isSource, jump) {
       count > 1 && h("small", {}, ` ×${count}`),
     ),
   );
-  const refused = refusals
-    .slice(0, MOST_REFUSALS)
-    .map(({ names, reason, subjects }) =>
-      h(
-        "div.ae-item.ae-refusal",
-        { subjects, tabindex: 0 },
-        h("code", {}, `${names.join(" → ")}:`),
-        prose(reason),
-      ),
-    );
-  const idle = !isSource && !rewrites.length && h("small", {}, "It found nothing to rewrite here.");
+  const idle = !isSource && !tally.length && " It found nothing to rewrite here.";
+  const names = dropped.map((name) => `\`${name}\``).join(", ");
+  const gone = names && ` It drops ${names}, which nothing calls now.`;
+  const said = failure ?? [purpose, idle, gone].filter(Boolean).join("");
   return [
-    h("div.ae-column", {}, h("p", {}, prose(purpose)), idle, h("div.ae-tallies", {}, tally)),
-    refused.length > 0 &&
+    h("div.ae-column", {}, prose(said), rules, rest > 0 && h("small", {}, ` and ${plural(rest, "more rule")}`)),
+    refusals.length > 0 &&
       h(
         "div.ae-column.ae-refusals",
         {},
-        h("b", {}, `${plural(refusals.length, "refusal")}, and why`),
-        refused,
+        h("b", {}, `${plural(refusals.length + more, "refusal")}, and why`),
+        refusals.map(refusal),
+        more > 0 && h("small", {}, `and ${more} more`),
       ),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { button, h, note, put } from "../dom.js";
 
-function chip({ name, stage, idle, change, on }, choose) {
+function chip({ name, stage, idle, on }, choose) {
   const ran = stage !== undefined;
   const why = !ran ? (on ? "did not run" : "switched off") : idle && "did nothing";
   return h(
@@ -11,11 +11,7 @@ function chip({ name, stage, idle, change, on }, choose) {
       type: "button",
       "data-stage": stage,
       "aria-label": why ? `${name}, ${why}` : name,
-      title: why
-        ? `${name} ${why}`
-        : change
-          ? `${change > 0 ? "Adds" : "Removes"} ${Math.abs(change)} nodes`
-          : null,
+      title: why && `${name} ${why}`,
       disabled: !ran,
       onclick: () => choose(stage),
     },
@@ -54,7 +50,8 @@ export function passStrip(app, choose) {
   const opener = button("Arrange", flip, { title: "Switch passes off, or reorder them" });
   let shown = null;
 
-  function draw({ chips, movable, failure, no_gradient }) {
+  function draw({ chips, movable, failure }) {
+    const { no_gradient } = app.host.state;
     put(
       row,
       chips.map((item) => chip(item, choose)),
@@ -78,7 +75,9 @@ export function passStrip(app, choose) {
     if (data !== shown) draw(data);
     shown = data;
     for (const el of row.querySelectorAll("[data-stage]")) {
-      el.setAttribute("aria-current", Number(el.dataset.stage) === stage);
+      const isCurrent = Number(el.dataset.stage) === stage;
+      el.setAttribute("aria-current", isCurrent);
+      if (isCurrent) row.scrollLeft = el.offsetLeft - row.offsetLeft - row.clientWidth / 2;
     }
   }
 

@@ -1,0 +1,105 @@
+"""The picture of a pass: the statements in the order in which they run, before it and after it.
+
+    return mean(e ** 2)             return mean(e ** 2)
+      − e ** 2                        + e * e
+    backward through e          =   backward through e
+
+What is removed stands level with what takes its place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from compiler.ir.nodes import Binding
+from compiler.kernels.ops import is_kernel
+
+from ..program import Program
+from .differences import changes, differences
+from .homes import Place, homes, outline
+from .ladders import BAR, Data, Drawn, gathered, heading, reads, skeleton
+from .outline import Row
+from .words import plural
+
+LOWERED = "A kernel says how one element is computed: [… for i, j] is the array of them."
+
+
+@dataclass
+class Rung:
+    place: Place
+    index: int
+    parent: int
+    children: list[Rung] = field(default_factory=list)
+
+    def places(self) -> Iterator[Place]:
+        yield self.place
+        for child in self.children:
+            yield from child.places()
+
+
+def _in_running_order(program: Program, used: Collection[Place]) -> dict[Place, Rung]:
+    """Those places and the places around them: forward from the top, and then backward."""
+    needed = {Place(row, place.backward) for place in used for row in place.row.ancestry()}
+    found: dict[Place, Rung] = {}
+
+    def visit(row: Row, backward: bool, parent: Rung | None) -> None:
+        for child in reversed(row.children) if backward else row.children:
+            if (place := Place(child, backward)) in needed:
+                found[place] = Rung(place, len(found), parent.index if parent else -1)
+                if parent:
+                    parent.children.append(found[place])
+                visit(child, backward, found[place])
+
+    for backward in (False, True):
+        visit(outline(program).root, backward, None)
+    return found
+
+
+def comparison(program: Program, index: int) -> Drawn:
+    stage, changed, places = program.stage(index), changes(program, index), homes(program, index)
+    rungs = _in_running_order(program, {places[id_] for id_ in changed.before | changed.after})
+    pairs = differences(program, index)
+
+    def cells(place: Place, inside: list[Place]) -> list[Data]:
+        found = [pair for one in inside for pair in pairs.get(one, ())]
+        base, made = heading(program, place), []
+        base["looks"] += ["compared", *["quiet"] * (not found)]
+        for side, mark in enumerate(("removed", "added")):
+            lines = [pair[side] for pair in found]
+            count = sum(len(line.get("bindings", ())) for line in lines)
+            shown = gathered(lines) if len(inside) > 1 else {"lines": lines}
+            cell = base | {"count": f"{count} {mark}" if count else "", "type": ""}
+            made.append(cell if place.row.kind == "run" else cell | shown)
+        return made
+
+    positions = {place: rung.index for place, rung in rungs.items()}
+    wires = [reads(program, at, positions.get) for at in (index - 1, index)]
+    rows = []
+    for place, rung in rungs.items():
+        inside = list(rung.places())
+        row = skeleton(program, place.row, rung.index, rung.parent)
+        row |= {"cells": cells(place, inside), "quiet": pairs.keys().isdisjoint(inside)}
+        row |= {"operations": not rung.children, "reads": [x.get(place, []) for x in wires]}
+        rows.append(row | {"opened": cells(place, [place])} if rung.children else row)
+
+    lowers = stage.before.level != stage.after.level and any(map(is_kernel, changed.after.values()))
+    picture = {
+        "titles": [
+            (f"Before {stage.name}", _census(changed.before.values())),
+            (f"After {stage.name}", _census(changed.after.values())),
+        ],
+        "rows": rows,
+        "lowers": lowers,
+        "legend": [LOWERED if lowers else "Pale statements are unchanged."]
+        + [BAR] * any(place.backward for place in rungs),
+    }
+    return Drawn(picture, {id_: positions[at] for id_, at in places.items() if at in positions})
+
+
+def _census(bindings: Collection[Binding]) -> str:
+    kernels = sum(map(is_kernel, bindings))
+    others = len(bindings) - kernels
+    if not kernels:
+        return plural(others, "operation")
+    return plural(kernels, "kernel") + f", {plural(others, 'other operation')}" * (others > 0)

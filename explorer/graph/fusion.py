@@ -1,0 +1,215 @@
+"""The picture of `Fuse`: each kernel, in running order, as an outline around what it swallowed.
+
+    h: [@] [+] [tanh]  →  12 kB        [ h: @ + tanh ]  →  h 4 kB
+
+The bytes are those that the kernels write to memory, each time that they run. Kernels that are
+alike, such as those of like layers, are drawn once, with their number.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable
+
+from compiler.ir.nodes import Binding, Block, Var
+from compiler.ir.polynomials import Size, show_size
+from compiler.ir.record import Stage
+from compiler.kernels.ops import is_kernel
+from compiler.text.formulas import shorten
+
+from ..program import Program
+from ..provenance import is_backward, lineage, within
+from .changes import operations, reached
+from .differences import changes
+from .homes import Place, flows, homes, words
+from .ladders import BAR, Data, Drawn, heading, opened
+from .outline import CONTROL
+from .words import few, plural
+
+MOST_OPS = 8  # of one statement, that a kernel names one by one
+MOST_PARTS = 10  # statements that a kernel names
+LEGEND = "Each outline is one kernel: one loop, whose results go to memory."
+
+
+def swallowed(stage: Stage, before: dict[int, Binding]) -> dict[int, list[int]]:
+    """For each operation that the pass made or kept, those before it whose work it does."""
+    members = {id_: {id_} for id_ in before}
+    definers: dict[Var, Binding] = {var: b for b in before.values() for var in b.results}
+    for rewrite in stage.rewrites:
+        olds, news = (
+            [b for b in side if b.op not in CONTROL]
+            for side in (rewrite.consumed, rewrite.produced)
+        )
+        read = {var for b in news for var in b.uses}
+        for old in olds:  # A kernel that is copied into several readers is consumed by the last.
+            copied = (definers.get(var) for var in old.uses if news and var not in read)
+            olds += [b for b in dict.fromkeys(copied) if b and is_kernel(b) and b not in olds]
+        whole = set().union(*(members.get(b.id, ()) for b in olds))
+        if news:
+            members[max(news, key=lambda b: len([*within([b])])).id] = whole
+        definers.update((var, b) for b in news for var in b.results)
+    order = {id_: position for position, id_ in enumerate(before)}
+    return {id_: sorted(ids, key=order.__getitem__) for id_, ids in members.items()}
+
+
+def written(kernels: Iterable[Binding]) -> Size:
+    arrays = [var.type for b in kernels if is_kernel(b) for var in b.results]
+    return sum(math.prod(x.shape, start=x.dtype.itemsize) for x in arrays)
+
+
+def show_bytes(count: Size) -> str:
+    if not isinstance(count, int):
+        return f"{show_size(count)} B"
+    power = min((len(str(round(count * 1.0005))) - 1) // 3, 4)
+    return f"{count / 1000**power:.3g} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+class _Fusion:
+    def __init__(self, program: Program, index: int) -> None:
+        self.program, self.stage = program, program.stage(index)
+        self.before, self.places = changes(program, index).before, homes(program, index)
+        self.names, self.known = words(program), lineage(program, index)
+        self.members = swallowed(self.stage, self.before)
+        self.rows: list[Data] = []
+        self.positions: dict[int, int] = {}  # of the kernels after the pass
+        self.repeats: set[int] = set()
+
+    def olds(self, kernel: Binding) -> list[Binding]:
+        found = (self.before[id_] for id_ in self.members.get(kernel.id, ()))
+        return list(filter(is_kernel, found)) or [kernel]
+
+    def statement(self, binding: Binding) -> tuple[str, str, str]:
+        """The sweep, the name and the text of the statement that the source's picture shows."""
+        place = self.places[binding.id]
+        rows = reversed(list(place.row.ancestry()))
+        closed = (x for x in rows if x not in opened(self.program) and x.kind != "run")
+        row = next(closed, place.row)
+        name = "return" if row.text.startswith("return") else row.name or row.text
+        return place.side, shorten(name, 20), name if place.backward else row.text
+
+    def parts(self, kernel: Binding) -> dict[tuple[str, str, str], list[Binding]]:
+        found, firsts = defaultdict(list), dict[tuple[str, str], tuple[str, str, str]]()
+        for old in self.olds(kernel):
+            statement = self.statement(old)
+            found[firsts.setdefault(statement[:2], statement)].append(old)
+        return found
+
+    def likeness(self, binding: Binding) -> Hashable:
+        if not is_kernel(binding):
+            return binding
+        ops = tuple((self.statement(b)[:2], self.names.brief(b)) for b in self.olds(binding))
+        return ops, tuple(var.type for var in binding.results)
+
+    def add(self, parent: int, name: str, cells: list[Data], **more: object) -> int:
+        row = {"index": len(self.rows), "parent": parent, "name": name, "cells": cells}
+        self.rows.append(row | more)
+        return len(self.rows) - 1
+
+    def block(self, block: Block, parent: int) -> None:
+        alike: dict[Hashable, list[Binding]] = defaultdict(list)
+        for binding in block.bindings:
+            if is_kernel(binding) or any(_has_kernels(inner) for inner in binding.blocks):
+                alike[self.likeness(binding)].append(binding)
+
+        def row_key(group: list[Binding]) -> Hashable:
+            """Small kernels of one statement share a row."""
+            is_small = is_kernel(group[0]) and len(self.olds(group[0])) <= 3
+            return tuple(self.parts(group[0])) if is_small else group[0]
+
+        for _, run in itertools.groupby(alike.values(), row_key):
+            groups = list(run)
+            if is_kernel(groups[0][0]):
+                self.kernels(groups, parent)
+            else:
+                self.control(groups[0][0], parent)
+
+    def control(self, binding: Binding, parent: int) -> None:
+        cell = heading(self.program, Place(self.places[binding.id].row, is_backward(binding)))
+        row = self.add(parent, cell["head"], [cell | {"type": ""}] * 2, open=True)
+        self.positions[binding.id] = row
+        for inner in binding.blocks:
+            self.block(inner, row)
+
+    def kernels(self, groups: list[list[Binding]], parent: int) -> None:
+        firsts, every = [group[0] for group in groups], [b for group in groups for b in group]
+        statements = list(self.parts(firsts[0]))
+        side = "adjoint" if any(way == "adjoint" for way, _, _ in statements) else "forward"
+        cell = {"side": side, "subjects": sorted(self.known.whole(*every))}
+        outlines = list(map(self.outline, groups))
+        cells = [
+            cell | {"looks": ["kernels", look], "kernels": [pair[k] for pair in outlines]}
+            for k, look in enumerate(("apart", "together"))
+        ]
+        name = "kernel of " + ", ".join(few(list(dict.fromkeys(x for _, x, _ in statements)), 4))
+        row = self.add(parent, name, cells, operations=True, weight=len(every))
+        self.positions |= {b.id: row for b in every}
+        repeats = [b for group in groups for b in group[1:]]
+        self.repeats |= {b.id for kernel in repeats for b in (kernel, *self.olds(kernel))}
+        self.repeats -= {b.id for kernel in firsts for b in self.olds(kernel)}
+
+    def outline(self, alike: list[Binding]) -> tuple[Data, Data]:
+        kernel, olds = alike[0], self.olds(alike[0])
+        parts = [
+            {"side": side, "name": name, "text": text, "ops": self.ops(bindings)}
+            for (side, name, text), bindings in self.parts(kernel).items()
+        ]
+        shared = {"parts": parts[:MOST_PARTS], "more": len(parts[MOST_PARTS:]), "times": len(alike)}
+        shared["subjects"] = sorted(self.known.whole(*alike))
+        stored = ", ".join(few(list(map(self.names.name, kernel.results)), 4))
+        return (
+            {**shared, "bytes": show_bytes(written(olds)), "stored": plural(len(olds), "array")},
+            {**shared, "bytes": show_bytes(written([kernel])), "stored": stored},
+        )
+
+    def ops(self, bindings: list[Binding]) -> list[str]:
+        briefs = list(map(self.names.brief, bindings))
+        if len(briefs) <= MOST_OPS:
+            return briefs
+        return [f"{brief} ×{n}" if n > 1 else brief for brief, n in Counter(briefs).items()]
+
+
+def _has_kernels(block: Block) -> bool:
+    return any(map(is_kernel, operations(block)))
+
+
+def fusion(program: Program, index: int) -> Drawn:
+    made, stage, changed = _Fusion(program, index), program.stage(index), changes(program, index)
+    for name in reached(stage.after):
+        body, parent = stage.after.functions[name].body, -1
+        if name != stage.after.entry and _has_kernels(body):
+            parent = made.add(-1, name, [{"side": "forward", "head": f"def {name}"}] * 2, open=True)
+        made.block(body, parent)
+    rows, positions = made.rows, made.positions
+    wires: list[dict[int, None]] = [{} for _ in rows]
+    for source, reader in flows(stage.after):
+        is_shown = isinstance(source, Binding) and {source.id, reader.id} <= positions.keys()
+        if isinstance(source, Binding) and is_shown and reader.id not in made.repeats:
+            wires[positions[reader.id]][positions[source.id]] = None
+    for row, sources in zip(rows, wires):
+        row["reads"] = [[], list(sources)]
+    # What came and went during the pass stands with the kernel that it ended in.
+    for kernel, row_index in list(positions.items()):
+        for member in made.members.get(kernel, ()):
+            positions.setdefault(member, row_index)
+    for id_, members in made.members.items():
+        if members and members[-1] in positions:
+            positions.setdefault(id_, positions[members[-1]])
+    picture = {
+        "titles": [
+            (f"Before {stage.name}", _traffic(changed.before.values())),
+            (f"After {stage.name}", _traffic(changed.after.values())),
+        ],
+        "rows": rows,
+        "noun": "kernel",
+        "legend": [LEGEND]
+        + ["×3: three like it."] * bool(made.repeats)
+        + [BAR] * bool(program.first_stages[1:]),
+    }
+    return Drawn(picture, positions, made.repeats)
+
+
+def _traffic(bindings: Collection[Binding]) -> str:
+    kernels = list(filter(is_kernel, bindings))
+    return f"{plural(len(kernels), 'kernel')}, writing {show_bytes(written(kernels))} to memory"

@@ -1,0 +1,179 @@
+"""The pictures of the source and of its gradient, as data for static/ladder.js.
+
+    h = tanh(x @ w)     ┄┄   w̄ = x.T @ (h̄ * (1 - h**2))
+      ↓                        ↑
+    return sum(h * h)   ┄┄   h̄ = 2 * h
+
+A picture is a list of rows, each parent before its children. A row has a cell for each column, and
+for each column the rows that it reads.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
+
+from compiler.errors import CompilerError
+from compiler.ir.nodes import Binding, Var
+from compiler.ir.structured import call
+
+from ..program import Program, memoized
+from ..provenance import roots
+from .homes import Place, flows, homes, outline, words
+from .outline import Row
+from .syntax import text_at
+from .words import show_type
+
+Data = dict[str, Any]
+MOST_LINES = 12  # that a closed group takes over from the rows in it
+FEWEST_ROWS = 4  # Helpers open by themselves while a picture has fewer rows than this.
+NESTS = ("loop", "branch", "side", "call", "iteration")  # the rows that always start open
+BAR = "x_adjoint is the gradient ∂result/∂x."
+
+
+class Drawn(NamedTuple):
+    picture: Data
+    rows: dict[int, int]  # the row of each operation, by its id
+    repeats: Collection[int] = ()  # operations for which others in their row stand
+
+
+@memoized
+def subjects(program: Program) -> dict[Place, list[int]]:
+    """Those of each place, and of all the places inside it."""
+    places = homes(program, len(program.first_stages) - 1)
+    found: dict[Place, list[int]] = defaultdict(list)
+    for id_ in sorted(roots(program).keys() & places.keys()):
+        for row in places[id_].row.ancestry():
+            found[Place(row, places[id_].backward)].append(id_)
+    return found
+
+
+@memoized
+def opened(program: Program) -> set[Row]:
+    """The rows that start open."""
+    rows = outline(program).rows
+    found = {row for row in rows if row.kind in NESTS}
+
+    def shown(row: Row) -> list[Row]:
+        return [x for child in row.children for x in (shown(child) if child in found else [child])]
+
+    while len(leaves := shown(outline(program).root)) < FEWEST_ROWS:
+        helpers = [row for row in leaves if row.kind != "run" and _is_rich(row)]
+        if not helpers or len(leaves) + sum(len(row.children) for row in helpers) > 10:
+            break
+        found.update(helpers)
+    return found
+
+
+def _is_rich(row: Row) -> bool:
+    """Whether there is more inside than the one formula of a helper, which a closed row can say."""
+    inner = list(row.walk())[1:]
+    return any(x.kind in NESTS for x in inner) or sum(x.kind == "statement" for x in inner) > 1
+
+
+def heading(program: Program, place: Place) -> Data:
+    """What every cell of that place starts with."""
+    row = place.row
+    is_run = row.kind == "run"
+    return {
+        "side": place.side,
+        "lead": "backward through" * place.backward,
+        "head": row.name if place.backward and _is_assignment(row) else row.text,
+        "tag": row.tag,
+        "type": "" if place.backward or row.kind == "loop" else show_type(row.results),
+        "looks": ["stack"] * is_run,
+        "subjects": subjects(program).get(place, []),
+    }
+
+
+def _is_assignment(row: Row) -> bool:
+    return bool(row.name) and row.text.startswith(f"{row.name} ")
+
+
+def skeleton(program: Program, row: Row, index: int, parent: int) -> Data:
+    return {
+        "index": index,
+        "parent": parent,
+        "name": row.name or row.text,
+        "open": row in opened(program),
+        "operations": not row.children,
+    }
+
+
+def gathered(lines: Iterable[Data]) -> Data:
+    found = list(lines)
+    return {"lines": found[:MOST_LINES], "more": len(found[MOST_LINES:])}
+
+
+def reads(
+    program: Program, stage: int, position: Callable[[Place], int | None]
+) -> dict[Place, list[int]]:
+    """For each place, the positions of those whose values it reads in its own sweep."""
+    places = homes(program, stage)
+    found: dict[Place, dict[int, None]] = defaultdict(dict)
+    for source, reader in flows(program.stage(stage).after):
+        if isinstance(source, Binding) and places[source.id] != places[reader.id]:
+            start, end = places[source.id], places[reader.id]
+            if start.backward == end.backward and (at := position(start)) is not None:
+                found[end][at] = None
+    return {place: list(positions) for place, positions in found.items()}
+
+
+def statement_cell(program: Program, row: Row) -> Data:
+    cell = heading(program, Place(row, False))
+    if any(b.op is call for b in row.bindings) and row.kind != "call":
+        callees = {b.attrs["callee"] for b in row.bindings if b.op is call}
+        if any(x.tag.removeprefix("def ") in callees for x in row.ancestry()):
+            cell["tag"] = f"{cell['tag']}, recursion".removeprefix(", ")
+    return cell
+
+
+def _closed_cell(program: Program, row: Row) -> Data:
+    """A statement that calls helpers says what they compute."""
+    inner = [x for x in row.walk() if x is not row and not x.children and x.kind != "part"]
+    lines = [{"text": x.text, "mark": "aside-of", "note": x.tag} for x in inner]
+    return statement_cell(program, row) | (gathered(lines) if row.kind == "statement" else {})
+
+
+@memoized
+def source_picture(program: Program) -> Data:
+    wires = reads(program, 0, lambda place: place.row.index)
+    rows = [
+        {
+            **skeleton(program, row, row.index, row.parent.index if row.parent else -1),
+            "bindings": [b.id for b in row.bindings],
+            "cells": [_closed_cell(program, row)],
+            "opened": [statement_cell(program, row)] if row.children else None,
+            "reads": [wires.get(Place(row, False), [])],
+        }
+        for row in outline(program).rows
+    ]
+    return {"titles": [("Your statements", "")], "rows": rows}
+
+
+def with_error(program: Program, picture: Data, error: CompilerError) -> Data:
+    """With the error on the row that raised it, or else on a row of its own at the end."""
+    rows, names = list(picture["rows"]), words(program)
+    met = [x for x in error.operands if isinstance(x, Var)]
+    fault = {
+        "head": text_at(error.stack[-1]) if error.stack else "",
+        "lines": [{"text": f"{names.name(x)}: {show_type([x])}", "mark": "instead"} for x in met],
+        "error": f"{type(error).__name__}: {error.problem}",
+        "type": "",
+        "looks": ["fault"],
+    }
+    if (found := outline(program).row_at(error.stack)) is None:
+        sources = [
+            row for row in outline(program).rows for b in row.bindings if {*b.results} & {*met}
+        ]
+        cell = {
+            "side": "forward",
+            "tag": error.stack[-1].source.function if error.stack[1:] else "",
+        }
+        row = {"index": len(rows), "parent": -1, "reads": [[row.index for row in sources]]}
+        rows.append({**row, "cells": [cell | fault] + [None] * (len(picture["titles"]) - 1)})
+    else:
+        first, *others = rows[found.index]["cells"]
+        rows[found.index] = {**rows[found.index], "cells": [first | fault, *others], "opened": None}
+    return {**picture, "rows": rows, "focus": [found.index if found else len(rows) - 1]}

@@ -1,0 +1,92 @@
+"""Which picture a stage gets, and the operations behind each of its rows."""
+
+from __future__ import annotations
+
+from compiler import passes
+from compiler.ir.nodes import Binding
+from compiler.kernels.ops import is_kernel
+
+from ..program import Program, memoized
+from ..provenance import lineage
+from .changes import by_id, reached
+from .comparing import comparison
+from .dataflow import graph_of
+from .differences import changes
+from .fusion import fusion
+from .gradient import gradient_picture
+from .homes import homes, words
+from .ladders import Data, Drawn, source_picture
+from .steps import replay, subject_of
+
+MOST_IN_A_STEP = 7  # operations on each side
+
+
+@memoized
+def _picture(program: Program, index: int) -> Drawn:
+    if index < len(program.first_stages):
+        rows = {id_: place.row.index for id_, place in homes(program, index).items()}
+        return Drawn((gradient_picture if index else source_picture)(program), rows)
+    has_kernels = any(map(is_kernel, changes(program, index).after.values()))
+    is_fusion = isinstance(program.step(index).run, passes.Fuse) and has_kernels
+    return (fusion if is_fusion else comparison)(program, index)
+
+
+def picture(program: Program, index: int) -> Data:
+    return _picture(program, index).picture
+
+
+def row_of(program: Program, index: int, binding: Binding) -> int | None:
+    return _picture(program, index).rows.get(binding.id)
+
+
+@memoized
+def _by_row(program: Program, index: int) -> list[dict[int | None, list[Binding]]]:
+    """The operations of each column, by row."""
+    stage, places = program.stage(index), homes(program, index)
+    sides = [list(by_id(module).values()) for module in (stage.before, stage.after)]
+    if index < len(program.first_stages):
+        sides = [[b for b in sides[1] if places[b.id].backward == way] for way in (False, True)]
+    found: list[dict[int | None, list[Binding]]] = [{}, {}]
+    for rows, bindings in zip(found, sides):
+        for binding in bindings:
+            if binding.id not in _picture(program, index).repeats:
+                rows.setdefault(row_of(program, index, binding), []).append(binding)
+    return found
+
+
+def operations_in(program: Program, index: int, row: int) -> list[Data | None]:
+    """A graph for each column."""
+    marks: list[dict[int, str]] = [{}, {}]
+    if index >= len(program.first_stages):
+        changed = changes(program, index)
+        marks = [dict.fromkeys(changed.removed, "removed"), dict.fromkeys(changed.added, "added")]
+    known = lineage(program, index)
+    return [
+        graph_of(rows.get(row, []), words(program), known, marked, opens=True)
+        for rows, marked in zip(_by_row(program, index), marks)
+    ]
+
+
+def step_picture(program: Program, index: int, number: int) -> Data:
+    """The rows that a rewrite touches, the first of which holds its graphs."""
+    rewrite, sides = program.stage(index).rewrites[number], replay(program, index)[number]
+    about = subject_of(rewrite)
+    involved = [*reversed(rewrite.produced), *reversed(rewrite.consumed), *about]
+    is_shown = rewrite.function in reached_names(program, index)
+    found = [row_of(program, index, b) for b in involved if is_shown]
+    rows = [row for row in dict.fromkeys(found) if row is not None]
+    marks = (
+        {b.id: "current" for b in about} | {b.id: "removed" for b in rewrite.consumed},
+        {b.id: "added" for b in rewrite.produced},
+    )
+    graphs = [
+        graph_of(side, words(program), lineage(program, index), marked, MOST_IN_A_STEP)
+        for side, marked in zip(sides if rows else (), marks)
+    ]
+    return {"rows": rows, "graphs": graphs}
+
+
+@memoized
+def reached_names(program: Program, index: int) -> set[str]:
+    stage = program.stage(index)
+    return {*reached(stage.before), *reached(stage.after)}

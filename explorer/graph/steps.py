@@ -1,0 +1,63 @@
+"""One rewrite as two small graphs: what it used, and what it made, each with its neighbours."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from compiler.ir.nodes import Atom, Binding, Var
+from compiler.ir.record import Rewrite
+from compiler.ir.structured import make_tuple
+from compiler.ir.substitute import Substitution
+
+from ..program import Program, memoized
+from .changes import by_id
+
+MOST_READERS = 2
+
+
+class Sides(NamedTuple):
+    """Operations, in order. Those that are not the rewrite's own are there to give it a context."""
+
+    before: list[Binding]
+    after: list[Binding]
+
+
+def subject_of(rewrite: Rewrite) -> list[Binding]:
+    """A step of the backward sweep is about a forward binding, which it leaves as it is."""
+    return [b for b in [getattr(rewrite.detail, "binding", None)] if isinstance(b, Binding)]
+
+
+@memoized
+def replay(program: Program, index: int) -> list[Sides]:
+    """For each rewrite of that stage, the operations around it as they were at that moment."""
+    stage = program.stage(index)
+    readers: dict[Var, dict[int, Binding]] = defaultdict(dict)
+
+    def add(binding: Binding) -> None:
+        if not binding.blocks and binding.op is not make_tuple:
+            for var in binding.uses:
+                readers[var][binding.id] = binding
+
+    def remove(binding: Binding) -> None:
+        for var in binding.uses:
+            readers[var].pop(binding.id, None)
+
+    for binding in by_id(stage.before).values():
+        add(binding)
+    found = []
+    gone: set[int] = set()
+    for rewrite in stage.rewrites:
+        gone.update(b.id for b in rewrite.consumed)
+        mapping: dict[Var, Atom] = dict(rewrite.replaced)
+        users = {b.id: b for var in mapping for b in readers[var].values() if b.id not in gone}
+        redirected = [Substitution(mapping).binding(b) for b in users.values()]
+        for old, new in zip(users.values(), redirected):
+            remove(old)
+            add(new)
+        for binding in rewrite.produced:
+            gone.discard(binding.id)
+            add(binding)
+        olds = [*rewrite.consumed, *list(users.values())[:MOST_READERS]] or subject_of(rewrite)
+        found.append(Sides(olds, [*rewrite.produced, *redirected[:MOST_READERS]]))
+    return found

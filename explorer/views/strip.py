@@ -1,0 +1,42 @@
+"""The row of passes above the Passes view."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from compiler.ir.record import Stage
+
+from .. import pipeline
+from ..graph.changes import by_id
+from ..session import Session
+
+LARGE = 300  # operations
+
+
+def strip(session: Session, wait: bool = True) -> dict[str, Any]:
+    """Every pass in order, those that are off or did not run too.
+
+    Without `wait`, a large program gets only their names, so that it can be painted at once.
+    """
+    program = session.program
+    is_whole = wait or len(by_id(program.source)) <= LARGE
+    indices = iter(range(len(program.names)))
+
+    def chip(index: int) -> dict[str, Any]:
+        stage = program.outcome(index) if is_whole else None
+        if not isinstance(stage, Stage):
+            return {"stage": index} if stage is None else {}
+        idle = index > 0 and not stage.rewrites and stage.before == stage.after
+        return {"stage": index, "idle": idle}
+
+    chips = [{"name": stage.name, **chip(next(indices))} for stage in program.first_stages]
+    for position, step in enumerate(() if program.failure else program.pipeline):
+        setting = {"position": position, "on": step.on, "lock": pipeline.LOCKS.get(step.name)}
+        chips.append({"name": step.name, **setting, **(chip(next(indices)) if step.on else {})})
+    last = program.outcome(len(program.names) - 1) if is_whole else None
+    return {
+        "chips": chips,
+        "whole": is_whole,
+        "movable": pipeline.movable(program.pipeline),
+        "failure": last if isinstance(last, str) else "",
+    }
