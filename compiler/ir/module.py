@@ -92,6 +92,9 @@ class Module(Leaf):
     def __hash__(self) -> int:
         return hash((self.entry, self.level, frozenset(self.functions)))
 
+    def __copy__(self) -> Module:
+        return self
+
     def __deepcopy__(self, memo: dict) -> Module:
         return self
 

@@ -28,6 +28,7 @@ from ..ops import as_size
 from .listing import FORMAT
 from .reader import Reader
 
+_HEADER = re.compile(r"Adjoint Explorer module, format ([0-9]+)")
 _COMBINES = {ast.Add: "sum", ast.Mult: "prod"}
 
 FILE = "the text"  # where the bindings of a parsed module come from
@@ -49,7 +50,11 @@ def parse(text: str, constants: Mapping[str, Any] | None = None) -> Module:
         ) from None
     with Builder() as builder:
         try:
-            return verify(_Parser(tuple(text.split("\n")), constants or {}).module(tree))
+            return verify(
+                _Parser(tuple(text.split("\n")), {} if constants is None else constants).module(
+                    tree
+                )
+            )
         except ParseError as error:
             raise error.at(builder.origin.stack) from None
         except CompilerError as error:
@@ -62,12 +67,15 @@ def parse(text: str, constants: Mapping[str, Any] | None = None) -> Module:
 
 
 def _check_header(text: str) -> None:
-    if text.lstrip().startswith("# Lowered to"):
+    """People put comments, imports and docstrings above it, so it may be on any line."""
+    comments = [" ".join(x.split()) for x in re.findall(r"^[ \t\f]*#(.*)", text, re.MULTILINE)]
+    numbers = [found[1] for x in comments if (found := _HEADER.match(x))]
+    if not numbers and any(re.fullmatch(r"Lowered to \w+", x) for x in comments):
         raise ParseError("only a module from before `Legalize` can be read back")
-    found = re.match(r"\s*# Adjoint Explorer module, format (\d{1,9})", text)
-    if found and int(found[1]) > FORMAT:
-        problem = f"the text is in format {found[1]}, and this release reads up to {FORMAT}"
-        raise ParseError(problem, "Upgrade adjoint-explorer.")
+    for number in numbers:
+        if float(number) > FORMAT:
+            problem = f"the text is in format {number:.20}, and this release reads up to {FORMAT}"
+            raise ParseError(problem, "Upgrade adjoint-explorer.")
 
 
 def _stored(statements: Iterable[ast.stmt]) -> list[str]:

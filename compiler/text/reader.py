@@ -188,13 +188,26 @@ class Reader:
         functions, helper = current().functions, self.helpers.get(name)
         for scope in (self.env, self.constants, _PYTHON_TYPES):
             if name in scope:
-                return scope[name]
+                return self.constant(name) if scope is self.constants else scope[name]
         if name in functions:
             return _Callee(name, {})
         if helper == "Tape" or (helper or name) in FAMILIES:
             return TAPE if helper == "Tape" else FAMILIES[helper or name]
         advice = "If it is a constant, pass the module's `.constants` to `parse`."
         raise ParseError(f"`{name}` is not defined", advice)
+
+    def constant(self, name: str) -> Any:
+        """An `.npz` file holds a class as a pickle, inside an array with no axes."""
+        try:
+            found = self.constants[name]
+        except ValueError as error:
+            advice = (
+                "A class is stored as a pickle. If you trust the file, read it with\n"
+                "`np.load(path, allow_pickle=True)`."
+            )
+            raise ParseError(f"the constant `{name}` cannot be loaded: {error}", advice) from None
+        is_wrapped = isinstance(found, np.ndarray) and found.dtype == object and not found.ndim
+        return found.item() if is_wrapped else found
 
     def operate(self, op: ast.AST, nodes: Sequence[ast.expr], whole: bool) -> Any:
         function, operands = SYNTAX_OPERATORS[type(op)], [self.read(node) for node in nodes]

@@ -1,8 +1,11 @@
 """The stored format: text that a release printed opens, whole, in every later one."""
 
+import copy
 import dataclasses
+import pickle
 from collections import Counter, OrderedDict, defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -161,3 +164,56 @@ class Settings(dict):
 def test_a_subclass_of_dict_comes_back(make):
     found = round_trip(lambda d: make(2 * sum(d.values())), make(1.5))
     assert found == make(3.0) and type(found) is type(make(3.0))
+
+
+@pytest.mark.parametrize(
+    "above", ["# my model\n", '"""Saved on Monday."""\n\n', "import numpy as np\n", "#\n  # x\n"]
+)
+def test_the_header_counts_wherever_it_stands(above):
+    assert C.parse(above + STORED) == C.parse(STORED)
+    for later in ("format 2", "format  2", "format " + "9" * 5000):
+        with pytest.raises(C.CompilerError, match="this release reads up to 1"):
+            C.parse(above + STORED.replace("format 1", later))
+    with pytest.raises(C.CompilerError, match="before `Legalize`"):
+        C.parse(above + str(C.passes.Legalize()(C.capture(np.sin, X))))
+
+
+class Layer(NamedTuple):
+    w: np.ndarray
+    b: float
+
+
+@dataclasses.dataclass
+class Network:
+    layer: Layer
+    mode: str
+
+
+TABLE = np.arange(100.0).reshape(20, 5)
+NETWORK = Network(Layer(X, 0.5), "fast")
+
+
+def with_classes(network, scale=2.0, *, max):
+    return Layer(TABLE @ network.layer.w * scale, network.layer.b + max)
+
+
+def test_constants_come_back_from_an_npz(tmp_path):
+    module, path = C.capture(with_classes, NETWORK, max=1.0), tmp_path / "constants.npz"
+    np.savez(path, **module.constants)
+    with np.load(path, allow_pickle=True) as stored:
+        assert C.parse(str(module), stored) == C.parse(str(module), dict(stored)) == module
+    with np.load(path) as stored, pytest.raises(C.CompilerError, match="allow_pickle=True"):
+        C.parse(str(module), stored)
+
+
+def test_a_module_pickles_with_its_constants_names_and_defaults():
+    module = C.capture(with_classes, NETWORK, max=1.0)
+    back = pickle.loads(pickle.dumps(module))
+    assert back == module and back.interface == module.interface
+    assert_same(C.build(back)(NETWORK, max=3.0), with_classes(NETWORK, max=3.0))
+    assert copy.copy(module) is module
+
+
+def test_a_lowered_module_says_what_to_pickle():
+    with pytest.raises(pickle.PicklingError, match="before `Legalize`"):
+        pickle.dumps(C.passes.Legalize()(C.capture(np.sin, X)))
