@@ -36,6 +36,12 @@ def start_of(combine: str | None, dtype: np.dtype) -> list[Any]:
     return [{None: "empty", "sum": "zeros", "prod": "ones"}[combine]]
 
 
+def show_update(target: str, combine: str | None, item: str) -> str:
+    if combine in ("max", "min"):
+        return f"{target} = np.{combine}imum({target}, {item})"
+    return f"{target} { {None: '=', 'sum': '+=', 'prod': '*='}[combine] } {item}"
+
+
 def _loop_header(printer: Any, binding: Binding) -> str:
     names = [printer.name(index) for index in binding.blocks[0].params]
     targets = f"({names[0]},)" if len(names) == 1 else ", ".join(names) or "()"
@@ -54,9 +60,8 @@ def _write_compute(printer: Any, binding: Binding) -> None:
     with printer.indented():
         printer.bindings(body)
         for result, combine, element in parts:
-            y, x = printer.name(result), printer.atom(element)
-            forms = {None: f"{y}[{position}] = {x}", "sum": f"{y} += {x}", "prod": f"{y} *= {x}"}
-            printer.line(forms.get(combine, f"{y} = np.{combine}imum({y}, {x})"))
+            target = printer.name(result) + ("" if combine else f"[{position}]")
+            printer.line(show_update(target, combine, printer.atom(element)))
 
 
 def _write_scatter(printer: Any, binding: Binding) -> None:

@@ -25,6 +25,7 @@ from ..ir.op import Op, always
 from ..ir.polynomials import Size
 from ..ir.types import Shape, Tensor
 from ..kernels.evaluate import identity_of
+from ..kernels.ops import show_update
 
 
 class Axis(NamedTuple):
@@ -75,12 +76,6 @@ def show_dtype(dtype: np.dtype) -> str:
     return "bool" if dtype.kind == "b" else f"np.{dtype.name}"
 
 
-def _show_update(target: str, combine: str | None, item: str) -> str:
-    if combine in ("max", "min"):
-        return f"{target} = np.{combine}imum({target}, {item})"
-    return f"{target} { {None: '=', 'sum': '+=', 'prod': '*='}[combine] } {item}"
-
-
 def _write_empty(printer: Any, binding: Binding) -> None:
     type_ = binding.result.type
     array = f"np.empty({show_shape(printer, type_.shape)}, {show_dtype(type_.dtype)})"
@@ -103,7 +98,7 @@ def _write_view(printer: Any, binding: Binding) -> None:
 
 def _write_store(printer: Any, binding: Binding) -> None:
     target, item, *indices = map(printer.atom, binding.operands)
-    printer.line(_show_update(f"{target}[{', '.join(indices)}]", binding.attrs["combine"], item))
+    printer.line(show_update(f"{target}[{', '.join(indices)}]", binding.attrs["combine"], item))
 
 
 def _write_prefetch(printer: Any, binding: Binding) -> None:
@@ -114,9 +109,8 @@ def _write_prefetch(printer: Any, binding: Binding) -> None:
 def _write_loop(printer: Any, binding: Binding) -> None:
     (block,), attrs = binding.blocks, binding.attrs
     for result, combine in zip(binding.results, attrs["combine"]):
-        dtype = result.type.dtype
-        first = str(identity_of(combine, dtype)).replace("inf", "np.inf")
-        printer.line(f"{printer.define(result)} = {show_dtype(dtype)}({first})")
+        first = identity_of(combine, result.type.dtype).item()
+        printer.line(f"{printer.define(result)} = {printer(first)}")
     start, shape = attrs["start"], attrs["shape"]
     bounds = ", ".join(map(printer.size, shape if start == 0 else (start, start + shape[0])))
     indices = ", ".join(map(printer.define, block.params))
@@ -126,7 +120,7 @@ def _write_loop(printer: Any, binding: Binding) -> None:
     with printer.indented():
         printer.bindings(block)
         for result, combine, item in zip(binding.results, attrs["combine"], block.results):
-            printer.line(_show_update(printer.name(result), combine, printer.atom(item)))
+            printer.line(show_update(printer.name(result), combine, printer.atom(item)))
 
 
 def _write_product(printer: Any, binding: Binding) -> None:

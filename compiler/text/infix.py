@@ -148,7 +148,7 @@ class Infix:
             text = self.called(e, [f"({texts[0]})", *texts[1:]])
         if self.terse:
             text = re.sub(r"^np\.|, keepdims=True(?=\)$)", "", text)
-        return text, Binds.ATOM
+        return text, Binds.ATOM if operands else binding_of(text)
 
     def size(self, e: Expr, operands: list[Text]) -> Text:
         if not operands or (self.terse and isinstance(e.attrs["count"], int)):

@@ -25,6 +25,7 @@ from ..ir.sizes import floordiv
 from ..ir.structured import call, make_tuple, show_field
 from ..ir.trees import TUPLE
 from ..ir.types import Tensor, TupleType, Type
+from .loops import LoopPrinter
 from .naming import index_names
 from .printer import Listing, Printer
 from .spelling import Globals
@@ -124,8 +125,16 @@ class FunctionPrinter(Printer):
         self.bindings(body, len(kept))
         for binding in folded:
             self.listing.lines[self.function_name, binding.id] = (len(self.out), len(self.out))
-            self.define(binding.result)
         self.line(f"return {text}".rstrip())
+
+
+class LoweredPrinter(FunctionPrinter, LoopPrinter):
+    """Nobody parses lowered code, so it is written for a reader."""
+
+    def _body(self, body: Block) -> None:
+        self.fold(body)
+        self.bindings(body)
+        self.line(f"return {', '.join(map(self.atom, body.results))}".rstrip())
 
 
 def list_module(module: Module) -> Listing:
@@ -135,12 +144,11 @@ def list_module(module: Module) -> Listing:
     globals_ = Globals(module.functions, names)
     called = {b.attrs["callee"] for f in functions for b in f.body.walk() if b.op is call}
     out, listing = [""] * 3, Listing()
+    printer = FunctionPrinter if module.level == "graph" else LoweredPrinter
     for function in functions:
         out += ["", ""]
         defaults = printed_defaults(module) if function is module.main else []
-        FunctionPrinter(globals_, out, listing).function(
-            function, function.name in called, defaults
-        )
+        printer(globals_, out, listing).function(function, function.name in called, defaults)
     header = HEADER if module.level == "graph" else f"# Lowered to {module.level}"
     out[:3] = [header, *globals_.imports(), ""][:3]
     listing.text, listing.constants = "\n".join(out) + "\n", globals_.constants

@@ -8,31 +8,26 @@ for i in range(n):
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..ir.names import Namer, carried_pairs
+from ..ir.names import Namer
 from ..ir.nodes import Atom, Binding, Block, Const, Var, type_of
 from ..ir.polynomials import Poly, Size, Symbol, is_tight, leaves_of, show_size
 from ..ir.structured import call, for_loop, if_, unpack, while_loop
 from ..ir.types import StaticType
 from .spelling import Globals, Operand, Speller
 
-_NAME = re.compile(r"(?<![\w.'\"])\w+(?![\w(])")
-
 
 @dataclass
 class Listing:
-    """Lines and columns count from 0. Each key starts with the name of the function."""
+    """Lines count from 0. Each key starts with the name of the function."""
 
     text: str = ""
     constants: dict[str, Any] = field(default_factory=dict)
     lines: dict[tuple[str, int], tuple[int, int]] = field(default_factory=dict)  # first and last
-    spans: dict[tuple[str, Var], tuple[int, int, int]] = field(default_factory=dict)
-    names: dict[tuple[str, Var], str] = field(default_factory=dict)
 
 
 class Printer(Speller):
@@ -45,7 +40,6 @@ class Printer(Speller):
         self.namer = Namer(globals_.reserved)
         self.function_name = ""
         self.depth = 0
-        self._defined: list[Var] = []
         self._explained: Binding | None = None  # the forward binding of the latest comment
 
     def name(self, var: Var | Symbol) -> str:
@@ -53,7 +47,6 @@ class Printer(Speller):
 
     def define(self, var: Var) -> str:
         """The name of a variable that the next line defines."""
-        self._defined.append(var)
         return self.name(var)
 
     def atom(self, atom: Atom) -> Operand:
@@ -69,14 +62,11 @@ class Printer(Speller):
         return Operand(text, isinstance(atom, Const), loose)
 
     def line(self, text: str) -> None:
-        text = "    " * self.depth + text
-        first = {found[0]: found.span() for found in reversed(list(_NAME.finditer(text)))}
-        for var in self._defined:
-            key, name = (self.function_name, var), self.name(var)
-            self.listing.spans[key] = (len(self.out), *first.get(name, (0, 0)))
-            self.listing.names[key] = name
-        self._defined = []
-        self.out.append(text)
+        self.out.append("    " * self.depth + text)
+
+    def explain(self, forward: Binding) -> None:
+        """Says whose derivative the next lines are."""
+        self.line(f"# {show_binding(forward, self.names)}")
 
     @contextmanager
     def indented(self) -> Iterator[None]:
@@ -98,7 +88,7 @@ class Printer(Speller):
         for binding in block.bindings[:stop]:
             forward = binding.origin.adjoint_of
             if forward is not None and forward is not self._explained and self.function_name:
-                self.line(f"# {show_binding(forward, self.names)}")
+                self.explain(forward)
             self._explained = forward or around
             first = len(self.out)
             self.binding(binding)
@@ -158,7 +148,6 @@ class Printer(Speller):
 
     def _loop(self, binding: Binding) -> None:
         (body,), (first, *start) = binding.blocks, binding.operands
-        self._defined += [param for param, _ in carried_pairs(binding)]
         names = [self.define(var) for var in binding.results]
         if binding.op is while_loop:
             names.insert(0, self.namer.fresh("go"))

@@ -29,12 +29,10 @@ def test_a_chain_fuses_into_its_reduction():
         return total
 
     expected = """
-        total = np.zeros((), np.float64)
-        for (i0,) in np.ndindex(5):
-            t0 = x[i0]
-            square_i = t0 * t0
-            t1 = np.exp(square_i)
-            total += t1
+        total = 0.0
+        for i0 in range(5):
+            square_i = x[i0] * x[i0]
+            total += np.exp(square_i)
         return total
     """
     stage = fuse(f, normal(5))
@@ -49,10 +47,10 @@ def test_index_maps_become_indices():
 
     expected = """
         y = np.empty((4, 1, 2), np.float64)
-        for i0, i1, i2 in np.ndindex(4, 1, 2):
-            t0 = x[i2 + 1, 3 - i0]
-            t1 = np.exp(t0)
-            y[i0, i1, i2] = t1
+        for i0 in range(4):
+            for i1 in range(1):
+                for i2 in range(2):
+                    y[i0, i1, i2] = np.exp(x[i2 + 1, 3 - i0])
         return y
     """
     assert_prints(fuse(f, normal(3, 4)), expected)
@@ -61,24 +59,19 @@ def test_index_maps_become_indices():
 def test_softmax_goes_row_by_row():
     expected = """
         out = np.empty((40, 50), np.float64)
-        for (i0,) in np.ndindex(40):
-            t0 = np.full((), -np.inf, np.float64)
-            for (i1,) in np.ndindex(50):
-                t1 = x[i0, i1]
-                t0 = np.maximum(t0, t1)
+        for i0 in range(40):
+            largest = -np.inf
+            for i1 in range(50):
+                largest = np.maximum(largest, x[i0, i1])
             e_row = np.empty((50,), np.float64)
-            t2 = np.zeros((), np.float64)
-            for (i2,) in np.ndindex(50):
-                t3 = x[i0, i2]
-                t4 = t3 - t0
-                t5 = np.exp(t4)
-                e_row[i2] = t5
-                t2 += t5
+            total = 0.0
+            for i2 in range(50):
+                a = np.exp(x[i0, i2] - largest)
+                e_row[i2] = a
+                total += a
             out_row = np.empty((50,), np.float64)
-            for (i2,) in np.ndindex(50):
-                t6 = e_row[i2]
-                t7 = t6 / t2
-                out_row[i2] = t7
+            for i2 in range(50):
+                out_row[i2] = e_row[i2] / total
             out[i0] = out_row
         return out
     """

@@ -25,11 +25,9 @@ def test_an_array_operation_becomes_a_formula_for_one_element():
 
     expected = """
         y = np.empty((2, 3), np.float64)
-        for i0, i1 in np.ndindex(2, 3):
-            t0 = x[i0, i1]
-            t1 = b[i1]
-            t2 = t0 + t1
-            y[i0, i1] = t2
+        for i0 in range(2):
+            for i1 in range(3):
+                y[i0, i1] = x[i0, i1] + b[i1]
         return y
     """
     stage = legalize(f, normal(2, 3), normal(3))

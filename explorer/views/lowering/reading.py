@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from compiler.ir.names import variables
+from compiler.ir.names import is_index, variables
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.polynomials import Size, Symbol
 from compiler.ir.sizes import substitute_size
@@ -73,8 +73,8 @@ class Reader:
         inner = {binding.id: binding for binding in within(bindings)}
         used = (x for b in bindings for x in (*b.uses, *b.results))
         made = (x for b in inner.values() for x in b.results)
-        arrays = dict.fromkeys(x for x in (*used, *made) if is_array(x))
-        found = lines_of(bindings, {x: self.name(x) for x in arrays if not self.own.is_named(x)})
+        shown = (*(x for x in used if not is_index(x)), *filter(is_array, made))
+        found = lines_of(bindings, {x: self.name(x) for x in shown if not self.own.is_named(x)})
 
         def subjects(line: Line) -> list[int]:
             if line.header is not None:
