@@ -91,7 +91,7 @@ def _transfer(op: Any, facts: Sequence[Fact], operands: Sequence[Any], of_exp: b
             return Fact(FINITE, max(x.sign, NOT_NEGATIVE))
         case ops.cosh:
             return Fact(FINITE, POSITIVE)
-        case ops.divide if y.sign == POSITIVE or getattr(operands[1], "value", 0):
+        case ops.divide if y.sign == POSITIVE or getattr(operands[1], "value", False):
             return both
         case ops.sqrt | ops.log1p if x.sign:
             return x

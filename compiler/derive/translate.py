@@ -213,9 +213,11 @@ class _Translator:
         elif op is ops.constant and _is_outside(data := binding.attrs["data"]):
             self.whole.arrays[binding.result] = data.array
             self.unit.hints.setdefault(binding.result, data.name or "array")
+        elif not binding.results:  # what Python checks by itself
+            pass
         elif _gives_a_list(binding):
             self.assign(binding.results, [self.applied(binding)], unpacks=True)
-        elif binding.results:
+        else:
             self.equation(binding)
 
     def equation(self, binding: Binding) -> None:

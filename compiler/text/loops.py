@@ -166,7 +166,8 @@ def list_bindings(bindings: Sequence[Binding], names: Mapping[Any, str]) -> List
     block, out = Block((), tuple(bindings), ()), list[str]()
     printer = LoopPrinter(Globals(()), out, Listing())
     others = [*block.reads, *(var for var in variables(block) if not is_index(var))]
-    printer.names = {**index_names(block, {str(var.name) for var in others}), **names}
+    printer.names.update(index_names(block, {str(var.name) for var in others}).items())
+    printer.names.update(names)
     printer.fold(block)
     printer.bindings(block)
     printer.listing.text = "\n".join(out)
