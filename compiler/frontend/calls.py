@@ -95,7 +95,8 @@ def _call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, A
         outside.attribute("__code__").force()
         defaults = defaults and _defaults(fn, outside.attribute("__defaults__"))
         keywords = keywords and outside.attribute("__kwdefaults__").force()
-    definition = state.definitions.get(id(fn.__code__)) or definition_of(fn.__code__)
+    definition = state.definitions.get(id(fn.__code__))
+    definition = definition or definition_of(fn.__code__, fn.__globals__.get("__file__"))
     if state.depth >= MAX_DEPTH:
         raise too_deep(f"calls nest more than {MAX_DEPTH} deep")
     origin, start = builder.origin, steps()

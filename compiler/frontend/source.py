@@ -1,17 +1,20 @@
 """The syntax tree of a function, found from its code object and checked against it.
 
 A file may have changed since it was imported, and a line may hold two lambdas. So the text is
-compiled again, and counts only if it gives the same instructions at the same positions.
+compiled again, and counts only if it gives the same instructions.
 """
 
 from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
+import copy
 import dis
 import functools
+import inspect
 import linecache
-import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -20,6 +23,7 @@ from typing import Any
 
 from ..errors import Location, Source
 from ..ir.cached import cached
+from .cells import display_name, magic_bodies
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
@@ -80,34 +84,71 @@ class Definition:
         return self._nested[node]
 
 
-def definition_of(code: CodeType) -> Definition | None:
+def definition_of(code: CodeType, module_file: str | None = None) -> Definition | None:
     """None if the source is gone, or is no longer what was compiled."""
-    return _find(code, code.co_filename)
+    found = _in_file(code, code.co_filename)
+    if found or not code.co_filename.startswith("<"):
+        return found
+    # What `%time` runs and what `%autoreload` adds to a module is compiled under a made-up name.
+    in_cells = (_match_moved(code, text, filename) for filename, text in magic_bodies())
+    found = _in_file(code, module_file) if module_file else None
+    return found or next(filter(None, in_cells), None)
 
 
 @functools.lru_cache(maxsize=512)
-def _find(code: CodeType, filename: str) -> Definition | None:
-    found = _match(code, "".join(linecache.getlines(filename)))
-    if found is None:
-        linecache.checkcache(filename)
-        found = _match(code, "".join(linecache.getlines(filename)))
-    return found
+def _in_file(code: CodeType, filename: str) -> Definition | None:
+    if found := _match(code, "".join(linecache.getlines(filename)), filename):
+        return found
+    linecache.checkcache(filename)
+    text = "".join(linecache.getlines(filename))
+    return _match(code, text, filename) or _match_moved(code, text, filename)
 
 
-def _match(code: CodeType, text: str) -> Definition | None:
+def _match(code: CodeType, text: str, filename: str) -> Definition | None:
     file = _parse(text, code.co_flags & LAZY_ANNOTATIONS)
-    candidates = file.functions.get((code.co_firstlineno, code.co_name), [])
-    around = [pair for pair in candidates if len(candidates) == 1 or _holds(pair[0], code)]
-    if not around:
+    if not (found := file.definition_at(code)):
         return None
-    node, statement = around[-1]  # the innermost
+    node, statement = found
     # A notebook compiles each statement of a cell alone, and pytest rewrites `assert`.
     is_rewritten = any("@pytest_ar" in part.co_names for part in all_codes(code))
     if not (is_rewritten or code in file.codes(None) or code in file.codes(statement)):
         return None
     _mangle(node, code.co_qualname)
-    again = _compile(node, code.co_freevars, code).replace(co_qualname=code.co_qualname)
-    return Definition(node, again, display_name(code.co_filename), file.lines)
+    again = _compile(node, code.co_freevars, code)
+    return Definition(node, again, display_name(filename), file.lines)
+
+
+@functools.lru_cache(maxsize=512)
+def _match_moved(code: CodeType, text: str, filename: str) -> Definition | None:
+    """A definition that gives the same instructions at other positions.
+
+    `%autoreload` leaves a function as it is when only the lines around it change, and compiles one
+    that has changed from `ast.unparse` of it.
+    """
+    file, wanted = _parse(text, code.co_flags & LAZY_ANNOTATIONS), _without_positions(code)
+    namesakes = [pairs for (_, name), pairs in file.functions.items() if name == code.co_name]
+    for other in file.codes(None) if namesakes else ():
+        if other.co_name == code.co_name and _without_positions(other) == wanted:
+            return _match(other.replace(co_filename=code.co_filename), text, filename)
+    for node, _ in reversed([pair for pairs in namesakes for pair in pairs]):
+        node = copy.deepcopy(node)
+        _mangle(node, code.co_qualname)
+        unparsed: Any = ast.parse(ast.unparse(node)).body[0]
+        with contextlib.suppress(SyntaxError):  # a `nonlocal` that `code` does not have
+            forms = (node, getattr(unparsed, "value", unparsed))
+            codes = [_compile(form, code.co_freevars, code) for form in forms]
+            if wanted in map(_without_positions, codes):
+                return Definition(node, codes[0], display_name(filename), file.lines)
+    return None
+
+
+def _without_positions(code: CodeType) -> CodeType:
+    """The same whatever its lines, its depth and the indentation of its docstring."""
+    consts = [_without_positions(x) if isinstance(x, CodeType) else x for x in code.co_consts]
+    if consts and isinstance(consts[0], str) and code.co_name.isidentifier():
+        consts[0] = re.sub(r"\n\s*", "\n", consts[0])
+    flags = code.co_flags & ~inspect.CO_NESTED
+    return code.replace(co_firstlineno=1, co_linetable=b"", co_consts=tuple(consts), co_flags=flags)
 
 
 def _holds(node: Any, code: CodeType) -> bool:
@@ -135,6 +176,12 @@ class _File:
                 if isinstance(node, FunctionNode):
                     key = _first_line(node), getattr(node, "name", "<lambda>")
                     self.functions.setdefault(key, []).append((node, statement))
+
+    def definition_at(self, code: CodeType) -> tuple[FunctionNode, ast.stmt] | None:
+        """The innermost one at the position of `code`."""
+        candidates = self.functions.get((code.co_firstlineno, code.co_name), [])
+        around = [pair for pair in candidates if len(candidates) == 1 or _holds(pair[0], code)]
+        return around[-1] if around else None
 
     def codes(self, statement: ast.stmt | None) -> list[CodeType]:
         """All the code that one statement compiles to, or the whole file for None."""
@@ -194,13 +241,6 @@ def _mangle(node: ast.AST, qualname: str) -> None:
         name = getattr(part, field, "")
         if name.startswith("__") and not name.endswith("__"):
             setattr(part, field, f"_{classes[-1].lstrip('_')}{name}")
-
-
-def display_name(filename: str) -> str:
-    """A file as the user knows it: a notebook cell by its number."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    label = shell.compile.format_code_name(filename) if shell else None
-    return label[1].replace("In[", "In [") if label else os.path.basename(filename)
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:

@@ -3,10 +3,12 @@
 import argparse
 import dataclasses
 import importlib.util
+import os
 import statistics
 import subprocess
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,3 +116,75 @@ def test_a_function_with_no_source_cannot_draw_or_advance(text):
     message = refusal(eval(f"lambda x, noise: {text}"), 1.0, noise)
     assert "random numbers" in message or "an iterator" in message
     agree(eval("lambda x: x * (noise is None)", {"noise": noise}), VECTORS)
+
+
+def run_cells(folder, *cells):
+    """What the cells print. `edit(old, new)` changes model.py, as if a second later."""
+    script = f"""
+import os, pathlib
+from IPython.core.interactiveshell import InteractiveShell
+def edit(old, new, file=pathlib.Path("model.py")):
+    later = file.stat().st_mtime + 2
+    file.write_text(file.read_text().replace(old, new))
+    os.utime(file, (later, later))
+shell = InteractiveShell.instance(user_ns={{"edit": edit}}, colors="nocolor")
+for cell in ["import numpy as np, compiler as C; x = np.ones(3)", *{cells!r}]:
+    shell.run_cell(cell, store_history=True)
+"""
+    root = str(Path(C.__file__).parent.parent)
+    env = {**os.environ, "PYTHONPATH": root, "IPYTHONDIR": str(folder / "ipython")}
+    command = [sys.executable, "-c", script]
+    return subprocess.run(command, capture_output=True, text=True, cwd=folder, env=env).stdout
+
+
+MODEL = '''
+import numpy as np
+import compiler as C
+
+class Layer:
+    def __call__(self, x):
+        """A docstring
+        of two lines."""
+        return (np.sum(x)
+                if x[0] > 0
+                else 0.0) * 1
+
+def make(k):
+    return lambda x: k * 10 if x[0] > 0 else 0
+
+def untouched(x):
+    return np.max(x) * 100 if x[0] > 0 else 0.0
+
+def total(x):
+    return Layer()(x) + untouched(x)  # last
+'''
+
+
+def test_autoreload_keeps_every_function_of_a_module_compilable(tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    show = "print('got', C.jit(model.total)(x), C.jit(model.make(1))(x))"
+    added = "+ added(x)\ndef added(x):\n    return 1000 if x[0] > 0 else 0"
+    shown = run_cells(
+        tmp_path,
+        "%load_ext autoreload\n%autoreload 2\nimport model",
+        "edit('0) * 1', '0) * 2'); edit('k * 10', 'k * 20'); edit('class', '# moved\\nclass')",
+        show,
+        f"edit('# last', {added!r})",
+        show,
+        "edit('np.max(x) * 100', 'np.fft.fft(x)')",
+        show,
+    )
+    assert "got 106.0 20\ngot 1106.0 20\n" in shown
+    assert "model.py, line 18, in untouched" in shown
+
+
+def test_code_inside_a_magic_is_found(tmp_path):
+    shown = run_cells(
+        tmp_path,
+        "%%time\n\ndef f(x):\n    return x[0] if x[0] > 0 else x @ x[1:]",
+        "%time print('got', C.jit(lambda x: 1 if x[0] > 0 else 2)(x))",
+        "%%timeit -n 1 -r 1\nk = 3\nprint('got', C.jit(lambda x: k if x[0] > 0 else 2)(x))",
+        "C.jit(f)(x)",
+    )
+    assert "got 1" in shown and "got 3" in shown
+    assert "In [2], line 4, in f\n    return x[0] if" in shown

@@ -1,0 +1,58 @@
+"""A notebook's cells: what they are called, and the code inside their magics.
+
+%%time                   is kept as   get_ipython().run_cell_magic('time', '', 'def f(x): ...')
+def f(x): ...            and the magic compiles that string, under no file's name
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import os
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+OPTIONS = re.compile(r"^(-[\w-]+(\s+\d+)?\s+)*")  # as in `%timeit -n 10 f(x)`
+
+
+def _shell() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
+def display_name(filename: str) -> str:
+    """A file as the user knows it: a notebook cell by its number."""
+    label = shell.compile.format_code_name(filename) if (shell := _shell()) else None
+    return label[1].replace("In[", "In [") if label else os.path.basename(filename)
+
+
+def magic_bodies() -> Iterator[tuple[str, str]]:
+    """The file name of each cell with a magic, the latest first, and the Python that the magic
+    was given, on the lines where it stands in the cell."""
+    shell = _shell()
+    for filename in reversed(list(linecache.cache)) if shell else ():
+        if shell.compile.format_code_name(filename):
+            text = "".join(linecache.getlines(filename))
+            yield from ((filename, body) for body in (_bodies(text) if "_magic(" in text else ()))
+
+
+@functools.lru_cache(maxsize=256)
+def _bodies(cell: str) -> list[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(cell)))
+    except (SyntaxError, ValueError):
+        return []
+    found = []
+    for node in nodes:
+        match node:
+            case ast.Call(ast.Attribute(attr="run_cell_magic"), [_, _, ast.Constant(str(text))]):
+                above = node.lineno + text[: len(text) - len(text.lstrip())].count("\n")
+            case ast.Call(ast.Attribute(attr="run_line_magic"), [_, ast.Constant(str(line))]):
+                above, text = node.lineno - 1, OPTIONS.sub("", line)
+            case _:
+                continue
+        body = "\n" * above + _shell().input_transformer_manager.transform_cell(text)
+        found += [body, *_bodies(body)]
+    return found
