@@ -25,6 +25,7 @@ from ..ir.structured import field, make_tuple, pack, unpack
 from ..ir.trees import tree_leaves, tree_paths
 from ..kernels.ops import COMPUTE
 from .compare import tensors
+from .inside_kernels import Culprit, find_culprit
 
 _OVERFLOW = "The true result is too large for its dtype."
 _LOGARITHM = "A logarithm is -inf at 0 and NaN below it. Keep its argument above 0."
@@ -132,7 +133,14 @@ class _Tracer:
                 self.masked[id(env[var])] = env[var], masks[0]
             for _, _, x in tensors(var.type, env[var]):
                 if id(x) not in self.causes and _word(x):
-                    self.blame(x, self._explain(binding, operands, x, path))
+                    inside = binding.op is COMPUTE and find_culprit(binding, var, env)
+                    cause = self._explain_inside(inside, path) if inside else None
+                    self.blame(x, cause or self._explain(binding, operands, x, path))
+
+    def _explain_inside(self, culprit: Culprit, path: tuple) -> Trouble:
+        found = self._explain(culprit.binding, culprit.operands, culprit.result, path)
+        at = ", ".join(f"{index.name} = {k}" for index, k in culprit.indices.items())
+        return dataclasses.replace(found, arithmetic=found.arithmetic + (at and f", at {at}"))
 
     def _explain(self, binding: Binding, operands: list[Any], x: Any, path: tuple) -> Trouble:
         word, forward = _word(x), binding.origin.adjoint_of

@@ -66,7 +66,7 @@ def symbol_of(e: Expr) -> str:
 def binding_of(name: str) -> int:
     """How tightly a name binds. It may be a number, or say what a temporary computes."""
     outside = name
-    while (shorter := re.sub(r"\([^()]*\)|\[[^][]*\]", "", outside)) != outside:
+    while (shorter := re.sub(r"\([^()]*\)|\[[^][]*\]|⟦[^⟦⟧]*⟧", "", outside)) != outside:
         outside = shorter
     return Binds.CONDITIONAL if " " in outside or name.startswith("-") else Binds.ATOM
 

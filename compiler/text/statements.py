@@ -20,7 +20,7 @@ from ..errors import Location, Stack
 from ..ir.names import is_index, is_temporary
 from ..ir.nodes import Atom, Binding, Block, Function, Var
 from ..ir.structured import field as field_op
-from ..ir.structured import if_, pack
+from ..ir.structured import if_, make_tuple, pack
 from ..kernels.ops import COMPUTE, LOAD, is_kernel
 from .expressions import LARGEST, Expr, leaf
 from .formulas import Formula, shorten
@@ -220,7 +220,8 @@ class Statements:
             return None
         root, mine, theirs = roots[readers[0].id], binding.origin.stack, readers[0].origin.stack
         if mine and theirs and mine[:-1] != theirs[:-1]:
-            self._note_return(binding, theirs[:-1])
+            if readers[0].op is not make_tuple:  # One item is not what the call gave.
+                self._note_return(binding, theirs[:-1])
             return None
         is_only = all(roots[reader.id] is root for reader in readers)
         return root if is_only and not _is_control(root) else None

@@ -48,6 +48,8 @@ class Typesetter:
         n = self.n
         if found := _NUMBER.fullmatch(text):
             return self.number(*found.groups())
+        if found := re.fullmatch("⟦(.*)⟧_(adjoint|tangent)", text):  # of a value with no name
+            return n.accent(n.code(found[1]), _MARKS[found[2]]), Binds.ATOM
         if not text.isidentifier():
             return n.code(text), binding_of(text)
         stem, *words = text.split("_") if not text.startswith("_") else [text]

@@ -88,21 +88,21 @@ def test_what_was_interrupted_can_be_tried_again(lab):
 
 def test_an_example_that_fails_leaves_no_old_verdict_or_numbers(lab):
     page = show(lab, "explore(lambda x, i: x[i] ** 2, np.arange(3.0), np.int64(2))")
-    for tab, shown in (("Check", ".ae-verdict"), ("Adjoints", ".ae-slots")):
+    for tab, shown in (("Check", ".ae-verdict"), ("Adjoints", ".ae-well")):
         page.get_by_role("tab", name=tab).click()
         expect(page.locator(shown).first).to_be_visible()
         page.get_by_role("slider", name="i", exact=True).fill("4")
         expect(page.locator(".ae-view:visible")).to_contain_text("index 4 is out of bounds")
         expect(page.locator(shown)).to_have_count(0)
         page.get_by_role("slider", name="i", exact=True).fill("1")
-    expect(page.locator(".ae-slots").first).to_be_visible()
+    expect(page.locator(".ae-well").first).to_be_visible()
 
 
 def test_a_long_walk_fetches_its_later_cards(lab):
     page = show(lab, "explore(chain(60), np.ones(2), view='adjoints')")
     press(page, "Next step")
     page.keyboard.press("End")
-    expect(page.locator(".ae-step-card h4")).to_contain_text("The gradient")
+    expect(page.locator(".ae-step-card")).to_contain_text("The gradient")
 
 
 def test_change_the_source(lab):

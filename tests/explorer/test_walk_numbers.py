@@ -1,17 +1,26 @@
-"""Each derivative that a walk leaves on a node, in each call and trip, against a finite difference.
+"""Each derivative that a walk shows, in each call and iteration, against a finite difference.
 
 An adjoint is checked by pushing that one value, in that one frame, while the program runs. A
 tangent is checked by pushing the input and reading that value again.
 """
 
+import contextlib
 import itertools
+import random
+import re
+from collections import Counter
 
 import numpy as np
 import pytest
 from autodiff import test_unreached
 from browser import examples
+from fuzz import paths
+from fuzz.generate import generate
+from fuzz.programs import run_source
 
 import compiler as C
+from compiler import ops
+from compiler.errors import UnsupportedError
 from compiler.ir.arguments import bind_arguments, pack_arguments
 from compiler.ir.interpreter import Interpreter
 from compiler.ir.trees import tree_leaves, tree_refill
@@ -24,11 +33,15 @@ H = 1e-6
 
 
 class Pusher(Interpreter):
-    """Runs a module with `push` added to one variable in one place, and notes what it was."""
+    """Runs a module with `push` added to one variable in one place, and notes what it was.
 
-    def __init__(self, module, place, var, push):
+    What `stop_gradient` gives is noted in `held`, and is the same in all runs that share that.
+    """
+
+    def __init__(self, module, place, var, push, held=None):
         super().__init__(module, self.after)
         self.place, self.var, self.push = place, var, push
+        self.held, self.cuts = {} if held is None else held, itertools.count()
 
     def is_here(self, path):
         return tuple((binding.id, trip) for binding, trip in path) == self.place
@@ -38,6 +51,8 @@ class Pusher(Interpreter):
         return value + self.push
 
     def after(self, binding, env, path):
+        if binding.op is ops.stop_gradient:
+            env[binding.result] = self.held.setdefault(next(self.cuts), env[binding.result])
         if self.var in binding.results and self.is_here(path):
             env[self.var] = self.pushed(env[self.var])
 
@@ -51,39 +66,57 @@ class Pusher(Interpreter):
         return self.call(self.module.main, pack_arguments(face, bind_arguments(face, args, {})[0]))
 
 
-def adjoint_along(session, place, var, direction):
-    ends = [Pusher(session.source, place, var, h * direction).start(session.args) for h in (H, -H)]
-    return (ends[0][0] - ends[1][0]) / (2 * H)
+def pushing(session, place, var, direction):
+    """The result, as a function of how far that value is pushed."""
+    held = {}
+    return lambda h: Pusher(session.source, place, var, h * direction, held).start(session.args)[0]
 
 
-def tangent_of(session, place, var):
-    first, *others = tree_leaves(session.args)
-    seen = []
-    for h in (H, -H):
-        pusher = Pusher(session.source, place, var, 0)
+def watching(session, place, var, direction):
+    """That value along a direction, as a function of how far the first input is pushed."""
+    held, (first, *others) = {}, tree_leaves(session.args)
+
+    def seen(h):
+        pusher = Pusher(session.source, place, var, 0, held)
         pusher.start(tree_refill(session.args, [first + h, *others]))
-        seen.append(pusher.seen)
-    return (seen[0] - seen[1]) / (2 * H)
+        return np.sum(pusher.seen * direction)
+
+    return seen
 
 
-def compare(session, mode):
-    """How many derivatives were compared, and a line for each that is wrong."""
-    rng, count, wrong = np.random.default_rng(0), 0, []
-    for (frame, var), shown in replay_of(session, mode).walker.totals.items():
-        if not isinstance(var.type, Tensor):
-            continue
-        if mode == "reverse":
-            direction = rng.normal(size=np.shape(frame.read(var)))
-            want = adjoint_along(session, frame.place, var, direction)
-            shown = np.sum(shown * direction)
-        else:
-            want = tangent_of(session, frame.place, var)
-        if not np.all(np.isfinite(want)):
-            continue  # It has no slope here, as a root has none at 0.
-        count += 1
-        if not np.allclose(shown, want, rtol=1e-4, atol=1e-6):
-            wrong.append(f"{var.name} in {frame.title}: {shown}, not {want}")
-    return count, wrong
+def judge(claim, f, eps):
+    """A finite difference cannot judge at a kink, nor where round-off swamps the change."""
+    middle, verdict = float(f(0.0)), "wrong"
+    for h in eps**0.4 * np.array([1, 30, 0.03]):
+        right, left = (float(f(float(h))) - middle) / h, (middle - float(f(float(-h)))) / h
+        central, noise = (right + left) / 2, 30 * eps * (abs(middle) + 1) / h
+        tolerance = 200 * eps**0.5 * (abs(central) + 1)
+        if not np.isfinite(central):
+            return "undefined"
+        if abs(claim - central) <= tolerance:
+            return "right"
+        if verdict == "wrong" and abs(claim - central) <= noise:
+            verdict = "round-off"
+        elif abs(claim - central) <= 2 * abs(right - left) and h < eps**0.4:
+            verdict = "kink"
+    return verdict
+
+
+def compare(session, mode, most=None):
+    """How many derivatives got each verdict, and a line for each that is wrong."""
+    rng, counts, wrong = np.random.default_rng(0), Counter(), []
+    eps = float(np.finfo("f4" if re.search("f32|float32", str(session.source)) else "f8").eps)
+    totals = replay_of(session, mode).walker.totals
+    homes = [(frame, var) for frame, var in totals if isinstance(var.type, Tensor)]
+    for k in rng.permutation(len(homes))[:most]:
+        frame, var = homes[k]
+        direction = rng.normal(size=np.shape(frame.read(var)))
+        f = (pushing if mode == "reverse" else watching)(session, frame.place, var, direction)
+        claim = np.sum(totals[frame, var] * direction)
+        counts[verdict := judge(claim, f, eps)] += 1
+        if verdict == "wrong":
+            wrong.append(f"{var.name} in {frame.title}: {claim}, not {(f(H) - f(-H)) / (2 * H)}")
+    return counts, wrong
 
 
 @C.function
@@ -151,6 +184,14 @@ def returned_twice(x, y):
     return a * np.sin(b) + z
 
 
+def a_constant_with_two_uses(x, n):
+    start = np.cos(0.5 * n)
+    y = start
+    for _ in range(17):
+        y = np.sin(y) + x
+    return y * start
+
+
 def of_a_gradient(a):
     return C.grad(newton)(a) ** 2
 
@@ -172,6 +213,7 @@ PROGRAMS = [
     (nested, X, 0.5, np.int64(4)),
     (written, X),
     (returned_twice, 0.5, 1.5),
+    (a_constant_with_two_uses, 0.3, np.int64(1)),
     (of_a_gradient, 3.0),
     (tree, 1.3, np.int64(2)),
     (examples.recursion, 1.5, np.int64(3)),
@@ -181,12 +223,41 @@ PROGRAMS = [
 @pytest.mark.parametrize("mode", ["reverse", "forward"])
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program[0].__name__)
 def test_each_derivative_in_each_frame_is_right(program, mode):
-    count, wrong = compare(open_session(program[0], program[1:]), mode)
-    assert count > 5 and wrong == []
+    counts, wrong = compare(open_session(program[0], program[1:]), mode)
+    assert wrong == [] and counts["right"] == counts.total() > 5
+
+
+def test_a_derivative_that_is_a_little_off_is_found():
+    assert [judge(claim, np.sin, 2e-16) for claim in (1.0, 1.001)] == ["right", "wrong"]
+    assert judge(0.0, abs, 2e-16) == "right" and judge(1.0, abs, 2e-16) == "kink"
+
+
+def random_sessions(seed):
+    """An array program, if this seed's is differentiated, and one of branches, loops and calls."""
+    program = generate(random.Random(seed))
+    args, wrt = program.arguments()[0], program.float_positions()
+    if program.differentiate and wrt[:1] == (0,) and max(program.inputs.sizes) <= 40:
+        with contextlib.suppress(UnsupportedError):
+            yield open_session(program.namespace["loss"], args, wrt)
+    rng = random.Random(seed)
+    f = run_source(paths.write(rng))["f"]
+    yield open_session(f, (rng.uniform(0, 2), rng.uniform(0, 2), np.int64(2)))
+
+
+@pytest.mark.parametrize("count", [12, pytest.param(600, marks=pytest.mark.exhaustive)])
+@np.errstate(all="ignore")
+def test_random_programs(count):
+    verdicts = Counter()
+    for seed, mode in itertools.product(range(count), ("reverse", "forward")):
+        for session in random_sessions(seed):
+            counts, wrong = compare(session, mode, most=20)
+            assert [line for line in wrong if ": nan, " not in line] == [], f"seed {seed}"
+            verdicts += counts
+    assert verdicts["right"] > 0.9 * (verdicts.total() - verdicts["undefined"])
 
 
 def all_cards(session, mode):
-    pages = range(len(replay_of(session, mode).walker.moves) // adjoints.PAGE + 1)
+    pages = range(len(replay_of(session, mode).ladder.steps) // adjoints.PAGE + 1)
     return [card for n in pages for card in adjoints.page(session, mode, 0, (), n)["cards"]]
 
 
@@ -207,7 +278,7 @@ def test_values_that_a_run_does_not_use(program):
         elif mode == "reverse":
             assert not [card for card in cards if card["numbers"].endswith("nan")]
         assert wrong == []
-        assert adjoints.table(session, mode, 0)["functions"] and adjoints.sizes(session)["groups"]
+        assert adjoints.sizes(session)["groups"]
 
 
 def test_the_walk_says_why_a_rule_is_set_aside():
@@ -215,8 +286,6 @@ def test_the_walk_says_why_a_rule_is_set_aside():
         return all_cards(open_session(program, (3.0, x)), mode)
 
     titles = [card["title"] for card in cards(test_unreached.made_by_a_call, -1.0, "reverse")]
-    assert "`y` was not used this time" in titles and "Into `root`" not in titles
+    assert "`y` was not used this time" in titles and not any("Inside `root" in x for x in titles)
     titles = [card["title"] for card in cards(test_unreached.made_by_a_call, 2.5, "reverse")]
-    assert "`y` was not used this time" not in titles and "Into `root`" in titles
-    texts = [card["text"] for card in cards(test_unreached.starts_from_rest, 2.5, "forward")]
-    assert sum("No tangent has come" in text for text in texts) == 1
+    assert "`y` was not used this time" not in titles and any("Inside `root" in x for x in titles)

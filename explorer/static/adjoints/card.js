@@ -1,96 +1,115 @@
-// One step of a walk in words, as a formula, and as numbers.
+// One step of a walk in words and in numbers: a whole statement, or a single rule.
 
-import { h, prose } from "../dom.js";
-import { wrappedCode } from "../quotes.js";
-import { tile } from "./numbers.js";
+import { button, h, prose } from "../dom.js";
+import { quotation, wrappedCode } from "../quotes.js";
+import { equation, sentence } from "./equations.js";
 
-const KINDS = {
-  seed: "Seed",
-  rule: "Local rule",
-  unbroadcast: "Undo a broadcast",
-  mask: "Mask",
-  cast: "Cast",
-  accumulate: "Accumulate",
-  zero: "Zero",
-  call: "Call",
-  loop: "Loop",
-  branch: "Branch",
-  trip: "Trip",
-  skip: "Summary",
-  return: "Hand on",
-  done: "Done",
+const MOST_NAMED = 4;
+const OVERVIEWS = {
+  reverse:
+    "The program runs down the left. The backward sweep comes up the right: each row takes the " +
+    "adjoint of its own value and passes it on to the values that it read.",
+  forward:
+    "Values and tangents travel down together: each row computes its tangent from those of the " +
+    "values that it reads. It takes one such sweep for each direction in which the inputs move.",
 };
+const ENDS = { reverse: "The gradient: the adjoints of the inputs", forward: "The result's tangent" };
 
-const OPENINGS = {
-  reverse: [
-    "The forward pass has run",
-    "Each node holds its value. Its adjoint, which says how much the result changes for each " +
-      "unit of change in that value, is not known yet.",
-    "The backward sweep starts at the result and visits the nodes in reverse order, so each " +
-      "adjoint is complete before it is passed on.",
-  ],
-  forward: [
-    "Values and tangents travel together",
-    "A tangent says how fast a value changes as the inputs move along one direction.",
-    "The sweep starts at the inputs and visits the nodes in the order of the program. It takes " +
-      "one such sweep for each direction, where reverse mode takes one for each result.",
-  ],
-};
+const evidence = (...groups) => h("div.ae-evidence", {}, groups);
 
-export function openingCard(mode) {
-  const [title, ...paragraphs] = OPENINGS[mode];
+function listed(slots) {
+  const names = slots.slice(0, MOST_NAMED).map((slot) => `\`${slot.name}\``);
+  if (slots.length > MOST_NAMED) names.push(`${slots.length - MOST_NAMED} more`);
+  return new Intl.ListFormat("en-GB").format(names);
+}
+
+/** `show` makes the tiles and their groups: see exhibits.js. */
+export function overviewCard(state, show) {
+  const tape = state.slots.some((slot) => slot.saved) && " ● marks a value that is saved for it.";
   return [
-    h("h4", {}, title),
-    paragraphs.map((text) => h("p", {}, text)),
-    h(
-      "p.ae-hint",
-      {},
-      "Step with ",
-      h("kbd", {}, "→"),
-      " and ",
-      h("kbd", {}, "←"),
-      ", or press Play.",
+    h("p", {}, OVERVIEWS[state.mode], tape, " Press ", h("kbd", {}, "▶"), " to walk it."),
+    evidence(show.group(ENDS[state.mode], state.reached(state.ends).map(show.derivative))),
+  ];
+}
+
+export function statementCard(state, show) {
+  const { row, moves } = state.step;
+  const changes = state.changes();
+  const own = state.reached(row.slots);
+  const needs = row.needs.map((number) => state.slots[number]);
+  const masks = new Set(moves.filter((move) => move.mask).map((move) => `Masked: ${move.mask}`));
+  // A statement such as `h = tanh(h)` knows two values by one name.
+  const aged = (slot) => (own.some((x) => x !== slot && x.name === slot.name) ? slot.old : slot);
+  const isReverse = state.mode === "reverse";
+  const given = isReverse ? own : state.reached(row.reads).map(aged);
+  const changed = [...changes.keys()].map(aged);
+  const again = changed.filter((x) => "total" in state.derivative(x, moves[0].index));
+  const unfinished = changed.filter((x) => state.derivative(x).status === "partial");
+  const source = listed(given) || (isReverse ? "its result" : "what it reads");
+  const backward = [
+    changed.length
+      ? `The chain rule passes the adjoint of ${source} on to ${listed(changed)}.`
+      : `The adjoint of ${source} goes into the call.`,
+    again.length > 0 && `It is added to what other uses gave ${listed(again)}.`,
+    unfinished.length > 0 && `More will come for ${listed(unfinished)}.`,
+  ];
+  const forward = [`The chain rule carries the tangent of ${source} on to ${listed(own) || "the call"}.`];
+  const sums = [...changes].map(([slot, steps]) => show.sum(aged(slot), steps));
+  return [
+    h("p", {}, sentence([...(isReverse ? backward : forward), ...masks].filter(Boolean).join(" "))),
+    evidence(
+      show.group("Comes in", given.map(show.derivative)),
+      show.group("Goes on", isReverse ? sums : own.map(show.derivative)),
+      show.group("Values that it needs", needs.map(aged).map(show.value)),
     ),
   ];
 }
 
-function formula(step) {
-  const [left, right] = step.formula;
-  return h(
-    "div.ae-formula",
-    {},
-    h("div.ae-equation", {}, h("b", {}, left), ` = ${right}`),
-    step.numbers &&
-      h(
-        "div.ae-equation.ae-numbers",
-        {},
-        h("span.ae-entry", {}, step.entry || "="),
-        " ",
-        step.numbers,
-      ),
-  );
+/** With a kernel, any iteration or call that the walk left out can be asked for. */
+function picker({ path, binding, first, last }, onpin) {
+  const range = { min: first + 1, max: last + 1, value: first + 1 };
+  const input = h("input", { type: "number", ...range, "aria-label": "Iteration" });
+  const go = () =>
+    input.reportValidity() && input.value && onpin([...path, [binding, input.value - 1]]);
+  return h("div.ae-picker", {}, last > first && ["Iteration", input], button("Walk it", go));
 }
 
-/** `step` has the fields of its card too, whose numbers and texts are on `page`. */
-export function stepCard(step, page, room, details) {
-  const figure = ([name, number, role]) =>
-    tile(name, page.shelf[number], role, { room, absent: "none" });
-  const fold = (name, title, code) =>
-    code &&
-    h(
-      "details",
-      { open: details[name], ontoggle: (event) => (details[name] = event.target.open) },
-      h("summary", {}, title),
-      wrappedCode(code),
-    );
+/** `card` is that of the step's one move, and its numbers and texts are on `page`. */
+export function moveCard(state, show, card, page, act) {
+  const figures = (tiles) => tiles.map((tile) => show.other(...tile, page));
+  const [loops, source] = [page.texts[card.loops], page.texts[card.source]];
+  const reader = (title, code) => code && button(title, () => act.cover(title, wrappedCode(code)));
+  const entry = h("span.ae-caption", {}, card.entry || "=");
+  const working = h(
+    "div.ae-working",
+    {},
+    card.formula && equation(card.formula),
+    card.numbers && h("div.ae-equation", {}, entry, " ", card.numbers),
+    loops && wrappedCode(loops),
+  );
+  const changed = [...state.changes().keys()];
+  const held = changed.length ? changed : state.reached(state.step.row?.slots ?? []);
+  const news = (card.kind === "done" ? state.reached(state.ends) : held).map(show.derivative);
+  const absent = h("p", {}, "In a notebook, the walk can go there.");
   return [
-    h("h4", {}, h(`span.ae-kind.ae-kind-${step.kind}`, {}, KINDS[step.kind]), prose(step.title)),
-    step.line && h("code.ae-item.ae-forward-line", { subjects: step.subjects }, step.line),
-    step.text && h("p", {}, prose(step.text)),
-    step.formula && formula(step),
-    step.tiles.length > 0 && h("div.ae-tiles", {}, step.tiles.map(figure)),
-    step.tape && h("p.ae-tape", {}, prose(step.tape)),
-    fold("loops", "The gradient's kernels, as loops", page.texts[step.loops]),
-    fold("source", "The rule as it is written", page.texts[step.source]),
+    h("p", {}, h("b", {}, sentence(card.title), ". "), sentence(card.text)),
+    evidence(
+      h(
+        "div.ae-reasoning",
+        {},
+        working.textContent && working,
+        card.leftOut && (act.pin ? picker(card.leftOut, act.pin) : absent),
+        reader("The rule as it is written", source) || null,
+        reader("Enlarge the loops", loops) || null,
+      ),
+      show.group("", figures(card.tiles)) || show.group(`The ${state.noun}s now`, news),
+      show.group("From the tape", figures(card.saved)),
+    ),
   ];
+}
+
+export function troubleNote(trouble) {
+  const arithmetic = trouble.arithmetic && [" Here ", h("code", {}, trouble.arithmetic), "."];
+  const words = [h("b", {}, prose(trouble.headline)), " ", prose(trouble.explanation), arithmetic];
+  return h("div.ae-why", {}, h("p", {}, words), quotation(trouble));
 }

@@ -1,68 +1,133 @@
-// What is known after some steps of a walk. A frame is one run of a block: a call, a trip of a
-// loop, or the side of a branch that was taken. Each step sets derivatives in some frames.
+// Where a walk stands. The kernel sends a tree of rows, and the sweep as a flat list of moves, each
+// of which belongs to a row and sets some derivatives (see ladder.py).
+//
+// What is open decides what a step is: all the moves under a closed row are one step, and any other
+// move is a step of its own. An open row shows one of its pages: an iteration, a layer or a call.
 
 export class WalkState {
-  constructor(walk) {
-    this.walk = walk;
-    this.children = walk.frames.map(() => new Map()); // by binding, in the order of the walk
-    this.opens = walk.frames.map(() => Infinity); // the position at which each is first visited
-    this.reached = new Set();
-    walk.steps.forEach((step, i) => {
-      this.opens[step.frame] = Math.min(this.opens[step.frame], i + 1);
-      for (const [frame, name] of step.sets) this.reached.add(`${frame} ${name}`);
-    });
-    walk.frames.forEach(({ parent, binding }, frame) => {
-      if (parent === null) return;
-      const siblings = this.children[parent].get(binding) ?? [];
-      this.children[parent].set(binding, [...siblings, frame]);
-    });
-  }
-
-  /** The frames from the entry down to this one. */
-  chain(frame) {
-    const { parent } = this.walk.frames[frame];
-    return parent === null ? [frame] : [...this.chain(parent), frame];
-  }
-
-  /** name → the frame whose numbers the graph shows for it. One graph serves all trips. */
-  visible(position) {
-    const { frames, steps } = this.walk;
-    const chain = this.chain(steps[position - 1]?.frame ?? 0);
-    const found = new Map();
-    const visit = (frame) => {
-      for (const name of Object.keys(frames[frame].values)) found.set(name, frame);
-      for (const runs of this.children[frame].values()) {
-        if (frames[runs[0]].isCall) continue;
-        const inOrder = runs.toSorted((a, b) => this.opens[a] - this.opens[b]);
-        const latest = inOrder.findLast((run) => this.opens[run] <= position);
-        visit(runs.find((run) => chain.includes(run)) ?? latest ?? inOrder[0]);
+  /** `open` holds keys, which the copies of a row in other iterations and other walks share. */
+  constructor(walk, open) {
+    Object.assign(this, walk, { walk, open, shown: new Map(), position: 0 });
+    const { rows, slots, moves } = walk;
+    this.top = [];
+    rows.forEach((row, index) => {
+      Object.assign(row, { index, moves: [], masks: new Set() });
+      for (const page of row.pages) {
+        Object.assign(page, { rows: [], first: page.moves[0] ?? null, last: page.moves[1] });
       }
-    };
-    visit(chain.findLast((frame) => frames[frame].isCall));
-    return found;
+    });
+    for (const row of rows) (this.pageOf(row)?.rows ?? this.top).push(row);
+    for (const slot of slots) {
+      slot.history = [];
+      const name = `${slot.name}_old`;
+      slot.old = { ...slot, name, derivative: `${name}_${this.noun}` };
+    }
+    moves.forEach((move, index) => {
+      move.index = index;
+      rows[move.row]?.moves.push(move);
+      if (move.mask) for (const row of this.chain(rows[move.row])) row.masks.add(move.mask);
+      for (const [slot, total] of move.sets) slots[slot].history.push([index, total]);
+    });
+    this.regroup(0);
   }
 
-  /** "frame name" → {number, final}, for each derivative that the first steps have reached. */
-  derivatives(position) {
+  get noun() {
+    return this.mode === "reverse" ? "adjoint" : "tangent";
+  }
+
+  pageOf(row) {
+    return this.rows[row.parent]?.pages[row.page];
+  }
+
+  /** The rows from the outermost down to this one. */
+  chain(row) {
+    return row ? [...this.chain(this.rows[row.parent]), row] : [];
+  }
+
+  isOpen(row) {
+    return row.pages.length > 0 && this.open.has(row.key);
+  }
+
+  /** The row that stands for this one: itself, or the closed row that hides it. */
+  standIn(row) {
+    return this.chain(row).find((outer) => !this.isOpen(outer)) ?? row;
+  }
+
+  /** Makes the steps anew, and stands on the one that holds move number `made`, from 1. */
+  regroup(made) {
+    this.steps = [];
+    for (const move of this.moves) {
+      const row = this.standIn(this.rows[move.row]);
+      const whole = Boolean(row?.pages.length) && !this.isOpen(row);
+      const last = this.steps.at(-1);
+      if (whole && last?.row === row) last.moves.push(move);
+      else this.steps.push({ row, whole, moves: [move] });
+    }
+    this.goToMove(made - 1);
+  }
+
+  /** Position 0 is the overview, which shows the sweep complete. */
+  go(position) {
+    this.position = Math.min(position, this.steps.length);
+    if (!this.step) return;
+    const { row, page } = this.step.moves[0];
+    for (const inner of this.chain(this.rows[row])) this.shown.set(inner.parent, inner.page);
+    if (page !== null) this.shown.set(row, page);
+  }
+
+  goToMove(index) {
+    this.go(index < 0 ? 0 : this.steps.findLastIndex((step) => step.moves[0].index <= index) + 1);
+  }
+
+  get step() {
+    return this.steps[this.position - 1];
+  }
+
+  /** How many moves are made. */
+  get made() {
+    return this.step ? this.step.moves.at(-1).index + 1 : this.moves.length;
+  }
+
+  /** Opens or closes rows, and keeps the walk at the first move of its step. */
+  setOpen(rows, isOpen, move = this.step?.moves[0].index ?? -1) {
+    for (const row of rows) this.open[isOpen ? "add" : "delete"](row.key);
+    this.regroup(move + 1);
+  }
+
+  /** Opens whatever hides this move, and stands on it. */
+  reveal(index) {
+    this.setOpen(this.chain(this.rows[this.moves[index].row]), true, index);
+  }
+
+  /** Until the walk or the user turns it, the page that the sweep comes to first. */
+  shownPage(row) {
+    const starts = row.pages.map((page) => page.first ?? Infinity);
+    return this.shown.get(row.index) ?? starts.indexOf(Math.min(...starts));
+  }
+
+  /** A slot's derivative after that many moves, and whether it is "final", "partial", "waiting"
+   * or, if it never gets one, "none". */
+  derivative({ history }, made = this.made) {
+    const last = history.findLastIndex(([index]) => index < made);
+    if (last < 0) return { status: history.length ? "waiting" : "none" };
+    return { status: last < history.length - 1 ? "partial" : "final", total: history[last][1] };
+  }
+
+  /** Of the slots with these numbers, those that have a derivative by now. */
+  reached(numbers) {
+    return numbers.map((number) => this.slots[number]).filter((x) => "total" in this.derivative(x));
+  }
+
+  /** What the current step does to derivatives outside its row: slot → the moves that set it. */
+  changes() {
+    const { row, whole, moves } = this.step;
     const found = new Map();
-    for (const step of this.walk.steps.slice(0, position)) {
-      for (const [frame, name, number, final] of step.sets) {
-        found.set(`${frame} ${name}`, { number, final });
+    for (const move of moves) {
+      for (const slot of move.sets.map(([index]) => this.slots[index])) {
+        if (whole && this.chain(this.rows[slot.row]).includes(row)) continue;
+        found.set(slot, [...(found.get(slot) ?? []), move]);
       }
     }
     return found;
-  }
-
-  /** The position after the call, loop or trip that begins at this one; or just the next. */
-  over(position) {
-    return this.walk.steps[position - 1]?.end ?? position + 1;
-  }
-
-  /** The position after the frame that this one is in. */
-  out(position) {
-    const { steps } = this.walk;
-    const frame = steps[position - 1]?.frame ?? 0;
-    const outside = (step, i) => i >= position && !this.chain(step.frame).includes(frame);
-    return steps.findIndex(outside) + 1 || steps.length;
   }
 }

@@ -1,110 +1,62 @@
-// The Adjoints view: the walk, the bindings side by side, and the gradient's size by layer.
+// The Adjoints view: the walk of a sweep, and the gradient's size by layer.
 
-import { button, choice, failure, h, menu, note, prose, put } from "../dom.js";
-import { quotation } from "../quotes.js";
+import { choice, failure, h, menu, note, put } from "../dom.js";
 import { sizesPane } from "./sizes.js";
-import { tablePane } from "./table.js";
 import { walkPane } from "./walk.js";
 
-export function mount(el, app) {
-  let mode = app.options.mode ?? "reverse";
-  let part = "walk";
-  let pin = []; // a trip that the walk must not leave out
+export function mount(el, app, banner) {
+  let part = app.options.mode ?? "reverse"; // a mode of the walk, or "sizes"
+  let pin = []; // an iteration or a call that the walk must not leave out
   let along = 0; // in forward mode, which input moves
   let asked = 0;
-  let shownWalk = null;
 
-  const redraw = (position) => app.attempt(() => draw(position));
-  const panes = {
-    walk: walkPane(app, (path) => ((pin = path), redraw("pinned"))),
-    table: tablePane(app),
-    sizes: sizesPane(),
-  };
-  const names = { walk: "Walk", table: "Bindings", sizes: "Gradient sizes" };
-  const parts = choice(names, part, (value) => ((part = value), redraw()), "Show");
-  const setMode = (value) => (([mode, pin] = [value, []]), redraw(0));
-  const modes = choice({ reverse: "Reverse mode", forward: "Forward mode" }, mode, setMode, "Mode");
+  const redraw = (place) => app.attempt(() => draw(place));
+  const walk = walkPane(app, (path) => ((pin = path), redraw("pinned")));
+  const sizes = sizesPane();
+  const names = { reverse: "Reverse mode", forward: "Forward mode", sizes: "Gradient sizes" };
+  const parts = choice(names, part, (value) => (([part, pin] = [value, []]), redraw("start")), "Show");
   const direction = h("label.ae-direction");
-  const alarm = h("div.ae-alarm-box");
-  const body = h("div.ae-adjoints-body");
-  el.append(
-    h("div.ae-adjoints", {}, h("div.ae-adjoints-bar", {}, parts, direction, modes), alarm, body),
-  );
+  const body = h("div.ae-adjoints");
+  el.append(body);
+  banner.append(parts, direction);
 
-  function showTrouble(trouble) {
-    if (!trouble) return put(alarm);
-    const more = h("div.ae-why", { hidden: true });
-    const go = async () => {
-      put(
-        more,
-        h("p", {}, h("b", {}, prose(trouble.headline)), " ", prose(trouble.explanation)),
-        h(
-          "div.ae-evidence",
-          {},
-          quotation(trouble),
-          trouble.arithmetic && h("code", {}, trouble.arithmetic),
-        ),
-      );
-      more.hidden = false;
-      parts.choose((part = "walk"));
-      app.select(trouble.subjects);
-      await draw(trouble.position);
-    };
-    const find = button(trouble.action, () => app.attempt(go));
-    const head = h("div.ae-trouble-head", {}, h("b", {}, trouble.summary), find);
-    put(alarm, h(`div.ae-trouble.${trouble.harmless ? "ae-harmless" : ""}`, {}, head, more));
-  }
-
-  function showDirections(walk) {
+  function showDirections({ directions = [], exported }) {
     const pick = (value) => ((along = Number(value)), redraw());
-    const options = walk.directions
-      .slice(0, app.live ? undefined : walk.exported)
-      .map((name, i) => [String(i), name]);
-    const shown = options.length > 1 && part !== "sizes";
-    put(direction, shown && ["Along ", menu(options, String(along), pick, "Direction")]);
+    const held = (i) => app.live || i < exported;
+    const options = directions.map((name, i) => [String(i), name]).filter((_, i) => held(i));
+    const list = menu(options, String(along), pick, "Direction");
+    const more = directions.length - options.length;
+    if (more) list.append(h("option", { disabled: true }, `and ${more} more in a notebook`));
+    put(direction, directions.length > 1 && ["along ", list]);
   }
 
   /** The last numbers must not stay, since they belong to another example or another mode. */
   function showOnly(message) {
-    shownWalk = null;
-    panes.walk.hide();
-    put(alarm);
-    put(direction);
+    walk.hide();
     put(body, message);
   }
 
-  async function draw(position) {
+  async function draw(place) {
     const ticket = ++asked;
-    const params = {
-      mode: part === "sizes" ? "reverse" : mode,
-      along: mode === "forward" && part !== "sizes" ? along : 0,
-    };
-    const question = { ...params, pin: part === "walk" ? pin : [] };
-    let walk, data;
+    const question = { mode: part, along: part === "forward" ? along : 0, pin };
+    let data;
     try {
-      walk = data = await app.request("adjoints.walk", question);
-      if (part !== "walk" && !("absent" in walk)) {
-        data = await app.request(`adjoints.${part}`, part === "sizes" ? {} : params);
-      }
+      data = await (part === "sizes" ? app.request("adjoints.sizes") : app.request("adjoints.walk", question));
     } catch (error) {
-      return ticket === asked && showOnly(failure(error, () => redraw(position)));
+      return ticket === asked && showOnly(failure(error, () => redraw(place)));
     }
     if (ticket !== asked) return;
-    if (params.along && params.along >= walk.directions?.length)
-      return ((along = 0), draw(position));
-    modes.hidden = part === "sizes";
-    if (part !== "walk") panes.walk.hide();
-    if ("absent" in walk) return showOnly(note(walk.absent));
-    if (walk !== shownWalk) showTrouble(walk.trouble);
-    shownWalk = walk;
-    showDirections(walk);
-    if (body.firstChild !== panes[part].el) put(body, panes[part].el);
-    await panes[part].load(data, position === "pinned" ? walk.pinned : position, question);
+    if (question.along && question.along >= data.directions?.length) return ((along = 0), draw(place));
+    showDirections(data);
+    if ("absent" in data) return showOnly(note(data.absent));
+    const pane = part === "sizes" ? sizes : walk;
+    if (body.firstChild !== pane.el) showOnly(pane.el);
+    await pane.load(data, place, question);
   }
 
   return {
     refresh: () => ((pin = []), draw()),
-    key: (event) => part === "walk" && body.contains(panes.walk.el) && panes.walk.key(event),
-    hide: () => panes.walk.hide(),
+    key: (event) => body.contains(walk.el) && walk.key(event),
+    hide: () => walk.hide(),
   };
 }

@@ -69,7 +69,7 @@ export function mount(el, app) {
         h("td.ae-verdict-sign", { title: input.verdict }, VERDICTS[input.verdict][0]),
         h("td", {}, h("code", {}, input.name)),
         h("td.ae-type", {}, input.type),
-        h("td.ae-error", {}, input.error === null ? "" : formatNumber(input.error, 3)),
+        h("td.ae-largest", {}, input.error === null ? "" : formatNumber(input.error, 3)),
         h("td", {}, input.summary),
       );
     };

@@ -2,61 +2,49 @@
 
 sweep, frames        the steps of the derivative, and the numbers of one run
 walker, replay       the one replayed on the other, as a list of moves
-*cards, rules        what is said about each move; `formulas` and `loops` write its code
-walk, table, sizes   the three parts of the view, as plain data; `summaries` shrinks arrays
+ladder, slots        the user's statements as rows, to which the moves and the numbers belong
+equations, rules     the formulas of a row, and of one move; `working` puts numbers into them
+*cards, kernels      what is said about each move
+walk, sizes, still   the parts of the view, as plain data; `summaries` shrinks arrays
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-from ...graph import picture
 from ...session import Session
-from ..view import Options, Question, View
+from ..view import OPTIONAL, Options, Question, View
 from .replay import attempt_replay
 from .sizes import sizes
 from .still import still
 from .sweep import directions
-from .table import table
-from .walk import EXPORTED_DIRECTIONS, PAGE, page, walk
-
-OPENING_PAGES, EXPORTED_PAGES = 1, 10  # of the cards of one walk
-ROOM = (140, 34)  # under each node, for its value and its derivative; board.js has the height too
+from .walk import EXPORTED_DIRECTIONS, PAGE, close_up, page, walk
 
 
-def graph(session: Session, function: str, toggled: Sequence[str]) -> dict[str, Any]:
-    return picture(session, session.source, function, toggled=toggled, room=ROOM)
-
-
-def _walk(session: Session, mode: str, along: int, most_pages: int) -> Iterator[Question]:
-    """A walk, its first pages, and the graphs of the functions that it goes through."""
+def _walk(
+    session: Session, mode: str, along: int, most_pages: float = math.inf
+) -> Iterator[Question]:
+    """A walk, and the first pages of its cards."""
     params = {"mode": mode, "along": along, "pin": []}
     yield "adjoints.walk", params
     run = attempt_replay(session, mode, along)
-    if isinstance(run, str):
-        return
-    for number in range(min(math.ceil(len(run.walker.moves) / PAGE), most_pages)):
+    count = 0 if isinstance(run, str) else math.ceil(len(run.ladder.steps) / PAGE)
+    for number in range(int(min(count, most_pages))):
         yield "adjoints.page", {**params, "number": number}
-    for function in dict.fromkeys(frame.function for frame in run.walker.root.walk()):
-        yield "adjoints.graph", {"function": function, "toggled": []}
 
 
 def _opening(session: Session, options: Options) -> Iterator[Question]:
-    return _walk(session, options["mode"], 0, OPENING_PAGES)
+    return _walk(session, options["mode"], 0, most_pages=1)
 
 
 def _exported(session: Session) -> Iterator[Question]:
-    yield from _walk(session, "reverse", 0, EXPORTED_PAGES)
-    if isinstance(attempt_replay(session, "reverse"), str):
-        yield "adjoints.walk", {"mode": "forward", "along": 0, "pin": []}
-        return
-    yield "adjoints.table", {"mode": "reverse", "along": 0}
+    yield from _walk(session, "reverse", 0)
     yield "adjoints.sizes", {}
-    for along in range(len(directions(session)[:EXPORTED_DIRECTIONS])):
-        yield from _walk(session, "forward", along, EXPORTED_PAGES)
-        yield "adjoints.table", {"mode": "forward", "along": along}
+    yield from _walk(session, "forward", 0)
+    yield OPTIONAL
+    for along in range(1, min(len(directions(session)), EXPORTED_DIRECTIONS)):
+        yield from _walk(session, "forward", along)
 
 
-VIEW = View("adjoints", "Adjoints", [walk, page, table, sizes, graph], _opening, _exported, still)
+VIEW = View("adjoints", "Adjoints", [walk, page, close_up, sizes], _opening, _exported, still)

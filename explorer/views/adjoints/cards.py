@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from dataclasses import dataclass, field
 from typing import Any
 
-from compiler.ir.nodes import Atom, Var
-from compiler.ir.trees import tree_leaves
+import numpy as np
 
+from compiler.text.formulas import Formula
+
+from .kernels import as_loops, has_kernels
+from .rules import rule_of
 from .sweep import Sweep
-from .walker import Move, like_the_value
+from .walker import Move
+from .working import run, worked_entry
 
 Tile = tuple[str, Any, str]  # a name, its numbers, and "value" or "derivative"
 
@@ -18,35 +23,35 @@ Tile = tuple[str, Any, str]  # a name, its numbers, and "value" or "derivative"
 class Card:
     """In its sentences, backticks mark code."""
 
-    kind: str
     title: str
     text: str
-    tiles: list[Tile] = field(default_factory=list)
-    formula: tuple[str, str] | None = None  # its two sides
+    tiles: list[Tile] = field(default_factory=list)  # with none, the page shows what the move sets
+    saved: list[Tile] = field(default_factory=list)  # what comes off the tape
+    formula: Formula | None = None
     entry: str = ""  # the one that `numbers` works out
     numbers: str = ""
-    tape: str = ""  # what was saved
     loops: str = ""  # the kernels of the derivative
     source: str = ""  # the rule
 
 
-def derivative_name(sweep: Sweep, atom: Atom | None) -> str:
-    return f"{atom.name}_{sweep.noun}" if isinstance(atom, Var) else sweep.noun
-
-
-def derivative_tile(sweep: Sweep, atom: Atom | None, numbers: Any) -> Tile:
-    return derivative_name(sweep, atom), like_the_value(numbers, atom), "derivative"
-
-
-def news(sweep: Sweep, move: Move) -> list[Tile]:
-    """The derivatives that the move sets."""
-    return [derivative_tile(sweep, var, numbers) for (_, var), numbers in move.sets.items()]
-
-
-def incoming(sweep: Sweep, move: Move) -> list[Tile]:
-    """The adjoints of the results of the move's binding."""
-    if move.binding is None or sweep.mode != "reverse":
-        return []
-    pairs = zip(move.binding.results, move.inputs)
-    given = [(var, g) for var, g in pairs if any(x is not None for x in tree_leaves(g))]
-    return [derivative_tile(sweep, var, g) for var, g in given]
+def work_out(sweep: Sweep, move: Move, card: Card, left: str) -> None:
+    """Puts on the card how `left` is computed, if the move has a rule that can be written out."""
+    rule, names = rule_of(sweep, move), sweep.names(move.binding)
+    if rule and has_kernels(rule.block):
+        read = {var: names(var) for var in rule.block.reads}
+        card.loops = as_loops(rule.block, {**read, rule.block.results[0]: left})
+    if not rule or not rule.expression:
+        return
+    inputs = move.inputs
+    if move.kind == "accumulate" and inputs[1] is None and inputs[0] is not None:
+        with np.errstate(all="ignore"):  # Added in place, the contribution was never built.
+            inputs = inputs[0], move.outcome - inputs[0]
+    given = dict(zip(rule.block.params, inputs))
+    values = ChainMap(given, move.frame.values)
+    card.formula = formula = names.equation(left, rule.expression)
+    if (env := run(rule.block, values)) is not None:
+        card.entry, card.numbers = worked_entry(rule.block, env)
+    for var in formula.reads:
+        name = "before" if move.kind == "accumulate" and not card.tiles else names(var)
+        role = "derivative" if var in given and var.type.is_float else "value"
+        card.tiles.append((name, values.get(var), role))

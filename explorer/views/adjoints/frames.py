@@ -1,15 +1,15 @@
-"""The numbers of one run, kept by *frame*: the entry, a call, a trip of a loop, a side of a branch.
+"""The numbers of one run, kept by *frame*: the entry, a call, an iteration, a side of a branch.
 
-    f  ›  trip 3  ›  layer()        holds what `layer` computed on that trip, and its adjoints
+    f  ›  iteration 3  ›  layer()       holds what `layer` computed that time, and its adjoints
 
 The forward run decides which frames there are. The derived module then visits the same ones, in
-whatever order, and adds its own variables to them. Long loops keep only their first and last trips.
+whatever order, and adds its own variables to them. Long loops keep only their two ends.
 """
 
 from __future__ import annotations
 
 import operator
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,23 +20,24 @@ import numpy as np
 from compiler.ir.arguments import bind_arguments, pack_arguments
 from compiler.ir.interpreter import Interpreter, Observer, Path, Running, evaluate_atom
 from compiler.ir.module import Module
-from compiler.ir.nodes import Binding, Block, Var, type_of
+from compiler.ir.nodes import Binding, Block, Function, Var, type_of
 from compiler.ir.structured import call, for_loop, if_, while_loop
 from compiler.ir.trees import split, tree_map
 from compiler.ir.types import TAPE, TupleType, Type
 
 from ...session import time_limit
-from .formulas import number
 from .summaries import size_of
 from .sweep import Sweep
+from .working import number as as_text
 
-FIRST_TRIPS, LAST_TRIPS = 2, 3
+FIRST_ITERATIONS, LAST_ITERATIONS = 2, 3
 SECONDS = 10  # for both runs
-DEEPEST = 24  # frames within frames
-MOST_BINDINGS = 900  # in all the frames that are kept, beyond the entry's
-MOST_SIZES = 200  # trips of a loop at which the size of its adjoints is noted
+DEEPEST = 200  # frames within frames
+MOST_BINDINGS = 2000  # in all the frames that are kept, beyond the entry's
+MOST_SIZES = 200  # iterations of a loop at which the size of its adjoints is noted
 
-Place = tuple[tuple[int, int], ...]  # of a frame: a forward binding's id and a trip, for each level
+# Of a frame: a forward binding's id and a number, for each level.
+Place = tuple[tuple[int, int], ...]
 
 
 @dataclass(eq=False)
@@ -45,14 +46,17 @@ class Frame:
     block: Block
     parent: Frame | None = None
     binding: Binding | None = None  # the call, loop or branch that ran the block
-    trip: int = 0
+    number: int = 0  # of the iteration, or of the side
     place: Place = ()
     values: dict[Any, Any] = field(default_factory=dict)
     children: dict[int, dict[int, Frame]] = field(default_factory=lambda: defaultdict(dict))
     runs: dict[int, int] = field(default_factory=lambda: defaultdict(int))  # kept or not
     derived: list[str] = field(default_factory=list)  # the derived functions that ran for it
-    # For each backward loop and some of its trips, kept or not: the size of all that it carries.
+    # For each backward loop and some iterations, kept or not: the size of all that it carries.
     sizes: dict[int, dict[int, list[float | None]]] = field(default_factory=dict)
+
+    # Of the entry's frame: for each function, how many of its calls were ever open at once.
+    depths: dict[str, int] = field(default_factory=lambda: defaultdict(int))
 
     @property
     def is_call(self) -> bool:
@@ -70,9 +74,12 @@ class Frame:
             return self.function
         if self.is_call:
             numbers = [x for x in map(self.read, self.block.params) if x is not None]
-            shown = [number(x) if np.isscalar(x) else "…" for x in numbers]
+            shown = [as_text(x) if np.isscalar(x) else "…" for x in numbers]
             return f"{self.function}({', '.join(shown) if len(shown) <= 3 else '…'})"
-        return ("then", "else")[self.trip] if self.binding.op is if_ else f"trip {self.trip + 1}"
+        if self.binding.op is if_:
+            return ("then", "else")[self.number]
+        assert self.parent is not None
+        return f"iteration {self.number + 1:,} of {self.parent.runs[self.binding.id]:,}"
 
     @cached_property
     def defines(self) -> set[Var]:
@@ -87,8 +94,8 @@ class Frame:
 
     def walk(self) -> Iterator[Frame]:
         yield self
-        for trips in self.children.values():
-            for child in trips.values():
+        for siblings in self.children.values():
+            for child in siblings.values():
                 yield from child.walk()
 
     def read(self, tree: Any) -> Any:
@@ -116,7 +123,7 @@ def _no_tapes(value: Any, type_: Type) -> Any:
 
 
 def place_of(sweep: Sweep, path: Path) -> Place:
-    return tuple((sweep.forward_of(b).id, trip) for b, trip in path if b.id not in sweep.guards)
+    return tuple((sweep.forward_of(b).id, number) for b, number in path if b.id not in sweep.guards)
 
 
 class _Visitor(Interpreter):
@@ -144,7 +151,7 @@ class _Visitor(Interpreter):
         return results
 
     def frame(
-        self, outer: Frame, binding: Binding, trip: int, block: Block, args: Sequence[Any]
+        self, outer: Frame, binding: Binding, number: int, block: Block, args: Sequence[Any]
     ) -> Frame | None:
         """The frame for one run of a block of `binding`, if it is kept."""
         raise NotImplementedError
@@ -158,12 +165,12 @@ class _Derived(_Visitor):
         self.sweep, root.derived = sweep, [self.module.entry]
 
     def frame(
-        self, outer: Frame, binding: Binding, trip: int, block: Block, args: Sequence[Any]
+        self, outer: Frame, binding: Binding, number: int, block: Block, args: Sequence[Any]
     ) -> Frame | None:
         if binding.id in self.sweep.guards:
             return outer
         forward = self.sweep.forward_of(binding)
-        frame = outer.children.get(forward.id, {}).get(trip)
+        frame = outer.children.get(forward.id, {}).get(number)
         if frame and binding.op is call:
             frame.derived += {binding.attrs["callee"]} - {*frame.derived}
         elif frame:
@@ -171,9 +178,9 @@ class _Derived(_Visitor):
         is_backward_loop = binding.id != forward.id and forward.op in (for_loop, while_loop)
         if is_backward_loop and binding.op is for_loop:
             count = outer.runs[forward.id]
-            if trip % (count // MOST_SIZES + 1) == 0 or trip == count - 1:
+            if number % (count // MOST_SIZES + 1) == 0 or number == count - 1:
                 sizes = [None if isinstance(x, tuple) else size_of(x) for x in args[1:]]
-                outer.sizes.setdefault(forward.id, {})[trip] = sizes
+                outer.sizes.setdefault(forward.id, {})[number] = sizes
         return frame
 
 
@@ -182,35 +189,50 @@ class _Forward(_Visitor):
 
     def __init__(self, module: Module, pinned: Collection[Place], watch: Observer) -> None:
         super().__init__(module, Frame(module.entry, module.main.body), watch)
+        self.asked = pinned
         self.pinned = {place[: depth + 1] for place in pinned for depth in range(len(place))}
+        self.open_calls: Counter[str] = Counter()
+
+    def enter(self, function: Function, args: list, path: Path) -> Running:
+        name, depths = function.name, self.root.depths
+        self.open_calls[name] += 1
+        depths[name] = max(depths[name], self.open_calls[name])
+        results = yield from super().enter(function, args, path)
+        self.open_calls[name] -= 1
+        return results
 
     def frame(
-        self, outer: Frame, binding: Binding, trip: int, block: Block, args: Sequence[Any]
+        self, outer: Frame, binding: Binding, number: int, block: Block, args: Sequence[Any]
     ) -> Frame | None:
         outer.runs[binding.id] += 1
         function = binding.attrs["callee"] if binding.op is call else outer.function
         opaque = "rule" in binding.attrs or self.module.functions[function].is_kernel
-        if opaque or len(outer.place) >= DEEPEST:
+        if opaque or (len(outer.place) >= DEEPEST and binding.op is not if_):
             return None
-        trips = outer.children[binding.id]
-        made = Frame(function, block, outer, binding, trip, (*outer.place, (binding.id, trip)))
-        trips[trip] = made
-        old = trips.get(trip - LAST_TRIPS)
-        if old and old.trip >= FIRST_TRIPS and old.place not in self.pinned:
-            del trips[old.trip]
+        siblings = outer.children[binding.id]
+        made = Frame(function, block, outer, binding, number, (*outer.place, (binding.id, number)))
+        siblings[number] = made
+        old = siblings.get(number - LAST_ITERATIONS)
+        if old and old.number >= FIRST_ITERATIONS and old.place not in self.pinned:
+            del siblings[old.number]
         return made
 
     def prune(self) -> None:
-        """Keeps the outer frames, for as long as the walk stays of a bearable length."""
-        waiting, room = deque([self.root]), MOST_BINDINGS
+        """Keeps the outer frames while the walk stays of a bearable length, and as many again
+        from each frame that was asked for. The side of a branch goes with what holds it."""
+        waiting, room = deque([(self.root, self.root)]), {self.root: MOST_BINDINGS}
         while waiting:
-            for trips in waiting.popleft().children.values():
-                for frame in reversed(list(trips.values())):
-                    if room > 0 or frame.place in self.pinned:
-                        room -= len(frame.block.bindings) + 2
-                        waiting.append(frame)
-                    else:
-                        del trips[frame.trip]
+            outer, payer = waiting.popleft()
+            if outer.place in self.asked:
+                payer, room[outer] = outer, MOST_BINDINGS
+            for frame in [x for siblings in outer.children.values() for x in siblings.values()][
+                ::-1
+            ]:
+                if room[payer] > 0 or frame.place in self.pinned or not frame.repeats:
+                    room[payer] -= len(frame.block.bindings) + 2
+                    waiting.append((frame, payer))
+                else:
+                    del outer.children[frame.place[-1][0]][frame.number]
 
 
 def trace(sweep: Sweep, args: Sequence[Any], pinned: Collection[Place]) -> tuple[Frame, Any]:

@@ -1,25 +1,23 @@
-"""The cards of the moves within one block: the seed, a local rule, a sum, and the end."""
+"""The cards of the moves within one block: the seed, a local rule, a mask, a sum, and the end."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from compiler.ir.nodes import Binding, Block
+from compiler.ir.nodes import Binding
 from compiler.ir.structured import call
 from compiler.ir.trees import tree_leaves
 
-from ...graph.labels import show_atom
-from .cards import Card, Tile, derivative_name, derivative_tile, incoming, news
-from .loops import as_loops, has_kernels
-from .region_cards import kernel_loops
-from .rules import work_out
+from .cards import Card, work_out
+from .kernels import kernel_loops, own_loops
+from .summaries import NUMBERS
 from .sweep import Sweep
-from .walker import Move, like_the_value
+from .walker import Move
 
-_SELECTS = "Only the operand that was chosen moves the result. At a tie, each gets half."
-_EXTREME = "Only the extreme entry moves the result, so it gets all of the adjoint. Ties share it."
+_SELECTS = "Only the operand that was chosen moves the result."
+_EXTREME = "Only the extreme entry moves the result, so it gets all of the adjoint. Ties split it."
 _MOVES = "The entries were only moved about, so their adjoints are moved back."
-# Why a reverse rule is what it is, where that is more than the slope of one function.
+# Why a reverse rule is what it is, where that is more than the derivative of one function.
 REASONS = {
     "add": "A sum moves one for one with each term, so the adjoint passes on unchanged.",
     "where": "The adjoint goes to the side that was taken, and the other side gets 0.",
@@ -39,60 +37,63 @@ REASONS = {
 }
 
 
+def _target(sweep: Sweep, move: Move) -> str:
+    return f"`{sweep.names(move.binding)(move.target)}`" if move.target else "the result"
+
+
+def _left(sweep: Sweep, move: Move) -> str:
+    is_total = not move.pending and (move.kind == "accumulate" or not move.adds)
+    return sweep.names(move.binding).derivative(move.target) if is_total else "contribution"
+
+
+def _conclude(card: Card, left: str, move: Move) -> Card:
+    if isinstance(move.outcome, NUMBERS):
+        card.tiles = [*card.tiles[:5], (left, move.outcome, "derivative")]
+    return card
+
+
 def seed(sweep: Sweep, move: Move) -> Card:
-    tiles = news(sweep, move)
-    if move.target is not None:
-        tiles.insert(0, (str(move.target.name), move.frame.read(move.target), "value"))
-    name = f"`{move.target.name}`" if move.target else "the result"
     if sweep.mode == "forward":
-        moving = [x for x in tree_leaves(move.outcome) if np.any(x)]
-        if not moving:
-            return Card("seed", f"{name} stands still", "So its tangent is 0.", tiles)
-        what = "its tangent is 1" if np.size(moving[0]) == 1 else "each entry has a tangent of 1"
-        return Card("seed", f"{name} moves", f"This sweep goes along it, so {what}.", tiles)
-    text = f"If {name} changes by 1, so does the result, because it is the result."
+        text = (
+            "The input that this sweep goes along has a tangent of 1, in each of its entries. "
+            "The others stand still, so theirs are 0."
+        )
+        return Card("Start at the inputs", text)
+    text = "The result changes one for one with itself, so its adjoint is 1."
     if len(sweep.stage.after.main.params) > len(sweep.source.main.params):
         text = (
             "The result is not one number, so the sweep starts from a seeded random cotangent: "
             "it finds the gradient of a randomly weighted sum of the result."
         )
-    return Card("seed", "Start at the result", text, tiles)
+    return Card("Start at the result", text)
 
 
 def rule(sweep: Sweep, move: Move) -> Card:
     binding, rewrite = move.binding, move.rewrite
-    assert binding is not None and rewrite is not None and move.target is not None
-    target = f"`{move.target.name}`"
-    left = "share" if move.pending or move.adds else derivative_name(sweep, move.target)
-    made: Tile = (left, like_the_value(move.outcome, move.target), "derivative")
+    assert binding is not None and rewrite is not None
+    name, target, left = sweep.names(binding), _target(sweep, move), _left(sweep, move)
     if binding.op is call and "rule" not in binding.attrs:
         text = f"This is what the backward sweep of `{binding.attrs['callee']}` found for it."
-        loops = kernel_loops(sweep, binding)
-        return Card("return", f"Back from the call, to {target}", text, [made], loops=loops)
+        card = Card(f"Back from the call, to {target}", text, loops=kernel_loops(sweep, binding))
+        return _conclude(card, left, move)
 
     if sweep.mode == "reverse":
-        start = ", ".join(f"`{var.name}`" for var in binding.results[:4])
+        start = ", ".join(f"`{name(var)}`" for var in binding.results[:4])
         title = f"From {start} back to {target}"
     else:
         moving = [binding.operands[k] for k in move.operands] or binding.uses
-        start = ", ".join(dict.fromkeys(f"`{show_atom(x)}`" for x in moving[:4]))
+        start = ", ".join(dict.fromkeys(f"`{name(x)}`" for x in moving[:4]))
         title = f"From {start} on to {target}"
-    card = Card(
-        "rule", title, _reason(sweep, move, binding, start), source=sweep.source_of(rewrite)
-    )
+    card = Card(title, _reason(sweep, move, binding, start), source=sweep.source_of(rewrite))
     work_out(sweep, move, card, left)
-    card.tiles = card.tiles[:5] or incoming(sweep, move)
-    if move.outcome is not None:
-        card.tiles.append(made)
-    elif move.pending:
+    if move.outcome is None and move.pending:
         card.text += " The compiled code adds it in place, and never builds this array."
-    if not card.loops and has_kernels(own := Block((), rewrite.produced, ())):
-        card.loops = as_loops(own)
-    return card
+    card.loops = card.loops or own_loops(sweep, rewrite)
+    return _conclude(card, left, move)
 
 
 def _reason(sweep: Sweep, move: Move, binding: Binding, start: str) -> str:
-    assert move.rewrite is not None and move.target is not None
+    assert move.rewrite is not None
     name, reverse = move.rewrite.rule, sweep.mode == "reverse"
     if "rule" in binding.attrs:
         how = f"in place of the body of `{binding.attrs['callee']}`" if reverse else "turned round"
@@ -100,7 +101,7 @@ def _reason(sweep: Sweep, move: Move, binding: Binding, start: str) -> str:
     if reverse and name in REASONS:
         reason = REASONS[name]
     elif binding.op.kind == "elementwise":
-        result, operand = (start, f"`{move.target.name}`")[:: 1 if reverse else -1]
+        result, operand = (start, _target(sweep, move))[:: 1 if reverse else -1]
         reason = (
             f"The chain rule: the {sweep.noun} of {start}, times how fast {result} changes "
             f"with {operand}."
@@ -112,60 +113,64 @@ def _reason(sweep: Sweep, move: Move, binding: Binding, start: str) -> str:
     return f"Part of `{composite}`. {reason}" if is_part else reason
 
 
+def mask_reason(move: Move) -> str:
+    """Why a mask sets entries to 0, if on this run it changes any."""
+    given = move.inputs[0] if move.kind == "mask" else None
+    if given is None or move.outcome is None or np.all(given == move.outcome):
+        return ""
+    return _why_masked(move)
+
+
+def _why_masked(move: Move) -> str:
+    assert move.rewrite is not None
+    return getattr(move.rewrite.detail, "reason", "") or move.rewrite.identity
+
+
+def mask(sweep: Sweep, move: Move) -> Card:
+    changes = "" if mask_reason(move) else " On this run it changes no entry."
+    card = Card("Mask what was discarded", _why_masked(move) + changes)
+    left = _left(sweep, move) if move.target else "factor"
+    work_out(sweep, move, card, left)
+    return _conclude(card, left if move.target and not move.pending else "masked", move)
+
+
 def adjust(sweep: Sweep, move: Move) -> Card:
-    """What happens to a share on its way into the total."""
-    assert move.target is not None
-    target = f"`{move.target.name}`"
+    """What happens to a contribution on its way into the total."""
+    target, left = _target(sweep, move), _left(sweep, move)
     if move.kind == "cast":
         title, text = f"Back to the dtype of {target}", "A gradient has the dtype of its value."
     elif move.kind == "unbroadcast":
         copies = np.size(move.inputs[0]) // max(np.size(move.outcome), 1)
         title = f"Sum back to the shape of {target}"
         text = f"Each entry of {target} was broadcast to {copies:,} places, so it gets the sum of "
-        text += "their shares."
+        text += "their contributions."
     else:
         title, text = f"Add to the {sweep.noun} of {target}", f"Each operand moves {target}"
         if sweep.mode == "reverse":
             text = f"{target} is used more than once. Each use moves the result"
-        text += ", so their shares add up."
-    card = Card(move.kind, title, text)
-    left = "new share" if move.pending else derivative_name(sweep, move.target)
+        text += ", so their contributions add up."
+    card = Card(title, text)
     work_out(sweep, move, card, left)
-    card.tiles.append((left, move.outcome, "derivative"))
-    return card
-
-
-def mask(sweep: Sweep, move: Move) -> Card:
-    assert move.rewrite is not None
-    tiles: list[Tile] = [("after the mask", move.outcome, "derivative")]
-    return Card("mask", "Discarded entries pass nothing on", move.rewrite.identity, tiles)
+    return _conclude(card, left, move)
 
 
 def zero(sweep: Sweep, move: Move) -> Card:
-    assert move.target is not None
-    name = f"`{move.target.name}`"
-    what = f"some fields of {name}" if move.adds else name
+    what = "some parts of " * move.adds + _target(sweep, move)
     text = f"No path leads from {what} to the result. This zero is an answer, not a blank."
-    return Card(
-        "zero", f"Nothing reached {what}", text, [derivative_tile(sweep, move.target, move.outcome)]
-    )
+    return Card(f"Nothing reached {what}", text)
 
 
 def unused(sweep: Sweep, move: Move) -> Card:
     assert move.rewrite is not None
-    name = f"`{move.rewrite.detail.owners[0].name}`"
-    text = (
-        f"What would have read {name} did not run, so no gradient comes back through it. Its rule "
-        "is skipped: its slope may be infinite or NaN, and 0 times that would be NaN."
-    )
-    return Card("zero", f"{name} was not used this time", text, news(sweep, move))
+    name = f"`{sweep.names(move.binding)(move.rewrite.detail.owners[0])}`"
+    text = f"What would have read {name} did not run, so no gradient comes back through it."
+    return Card(f"{name} was not used this time", text)
 
 
 def done(sweep: Sweep, move: Move) -> Card:
     if sweep.mode == "forward":
         text = "This is how fast the result moves along one direction. Another takes another sweep."
-        tile = derivative_tile(sweep, None, move.outcome)
-        return Card("done", "The tangent of the result", text, [tile])
-    pairs = zip(sweep.inputs, move.outcome)
-    tiles: list[Tile] = [(derivative_name(sweep, var), g, "derivative") for var, g in pairs]
-    return Card("done", "The gradient", "One sweep gave the adjoint of every input.", tiles)
+        return Card("The tangent of the result", text)
+    count = sum(x is not None for x in tree_leaves(move.outcome))
+    inputs = f"all {count} inputs" if count > 2 else "both inputs" if count > 1 else "the input"
+    return Card("The gradient", f"One sweep gave the adjoint of {inputs}.")

@@ -2,94 +2,72 @@
 
 from __future__ import annotations
 
-import textwrap
-
 import numpy as np
 
-from compiler.ir.nodes import Binding, Block
-from compiler.ir.structured import call
-from compiler.ir.trees import tree_leaves
+from compiler.gradcheck.compare import tensors
 
-from .cards import Card, Tile, incoming, news
-from .frames import Frame
-from .loops import as_loops, has_kernels
+from .cards import Card, Tile
+from .frames import DEEPEST, Frame
+from .kernels import kernel_loops
 from .sweep import Sweep
 from .walker import Move
 
-LEFT_OUT = "It is left out, to keep the walk short."
+MOST_NAMED = 8
 
 
-def kernel_loops(sweep: Sweep, binding: Binding) -> str:
-    """If the binding calls a kernel, the derivative that was derived from that kernel's body."""
-    functions = sweep.stage.after.functions
-    if binding.op is not call or "rule" in binding.attrs:
+def _tape(sweep: Sweep, frames: list[Frame], who: str) -> str:
+    if sweep.mode != "reverse" or not frames:
         return ""
-    if not functions[binding.attrs["callee"]].is_kernel:
-        return ""
-    steps = (r for r in sweep.stage.rewrites if r.detail.binding is binding)
-    made = [b for r in steps if r.detail.kind == "call" for b in r.produced if b.op is call]
-    if not made:
-        return ""
-    derived = functions[made[-1].attrs["callee"]]
-    if has_kernels(derived.body) or not derived.body.bindings:
-        return f"# in the names of {binding.attrs['callee']}\n{as_loops(derived.body)}"
-    # A read with no inverse became a scatter, which is ordinary loops already.
-    listing = sweep.stage.after.listing
-    spans = [listing.lines[derived.name, b.id] for b in derived.body.bindings]
-    lines = listing.text.split("\n")[spans[0][0] : spans[-1][1] + 1]
-    return textwrap.dedent("\n".join(x for x in lines if not x.lstrip().startswith("#")))
+    if not (saved := _saved(sweep, frames[0])):
+        return f" {who} saved no values on the tape."
+    names = ", ".join(f"`{name}`" for name, _, _ in saved[:MOST_NAMED])
+    if len(saved) > MOST_NAMED:
+        names += f" and {len(saved) - MOST_NAMED} more"
+    size = sum(np.asarray(x).nbytes for _, x, _ in saved)
+    return f" {who} saved {names} on the tape: {size:,} byte{'s' * (size != 1)}."
 
 
-def _tape(sweep: Sweep, block: Block, frames: list[Frame], who: str) -> str:
-    if sweep.mode != "reverse":
-        return ""
-    saved = [var for var in block.defined() if var in sweep.saved]
-    if not saved:
-        return f"{who} saved no values on the tape."
-    names = ", ".join(f"`{var.name}`" for var in saved[:8]) + ", …" * (len(saved) > 8)
-    leaves = tree_leaves(frames[0].read(saved)) if frames else ()
-    size = sum(np.asarray(x).nbytes for x in leaves if x is not None)
-    return f"{who} saved {names} on the tape" + (f": {size:,} bytes." if size else ".")
+def _saved(sweep: Sweep, frame: Frame) -> list[Tile]:
+    kept = [var for var in frame.block.defined() if var in sweep.saved]
+    leaves = (x for var in kept for x in tensors(var.type, frame.read(var), sweep.names()(var)))
+    return [(name, x, "value") for name, _, x in leaves if x is not None]
 
 
-def into_call(sweep: Sweep, move: Move) -> Card:
+def _inside(sweep: Sweep, frame: Frame, title: str, text: str) -> Card:
+    return Card(title, text, saved=_saved(sweep, frame) if sweep.mode == "reverse" else [])
+
+
+def over_call(sweep: Sweep, move: Move) -> Card:
+    """A call that the walk does not go into."""
     binding = move.binding
     assert binding is not None
-    callee, frames = sweep.source.functions[binding.attrs["callee"]], move.frame.inside(binding)
+    callee = sweep.source.functions[binding.attrs["callee"]]
     if callee.is_kernel:
-        title = f"Through the kernel `{callee.name}`"
         text = f"It has no registered rule, so its {sweep.noun} is derived from its body."
-    elif frames:
-        title = f"Into `{callee.name}`"
-        text = "The sweep goes through the callee's own graph, on the numbers of this call."
-    else:
-        title, text = f"Over `{callee.name}`", LEFT_OUT
-    tape = _tape(sweep, callee.body, frames, "This call")
-    if tape and binding.attrs.get("checkpoint"):
-        tape = "It is a checkpoint: it saved nothing, and now runs a second time to fill its tape."
-    loops = kernel_loops(sweep, binding)
-    return Card("call", title, text, incoming(sweep, move), tape=tape, loops=loops)
+        return Card(f"Through the kernel `{callee.name}`", text, loops=kernel_loops(sweep, binding))
+    text = "The call ran, but its steps are left out, to keep the walk short."
+    if len(move.frame.place) >= DEEPEST:
+        text = f"The call ran, but a walk goes no deeper than {DEEPEST} calls, branches and loops."
+    return Card(f"Over `{callee.name}`", text)
 
 
 def enter(sweep: Sweep, move: Move) -> Card:
     frame = move.frame
-    values: list[Tile] = [(str(p.name), frame.read(p), "value") for p in frame.block.params]
+    assert frame.binding is not None
     text = "Its parameters take the tangents of the arguments."
     if sweep.mode == "reverse":
         text = "What it returns starts with the adjoint that the call has in the caller."
-    return Card("call", f"Inside `{frame.title}`", text, news(sweep, move) + values)
+    tape = _tape(sweep, [frame], "This call")
+    if tape and frame.binding.attrs.get("checkpoint"):
+        tape = " It is a checkpoint: it saved nothing, and now runs a second time to fill its tape."
+    return _inside(sweep, frame, f"Inside `{frame.title}`", text + tape)
 
 
 def branch(sweep: Sweep, move: Move) -> Card:
-    frame, binding = move.frame, move.binding
-    assert binding is not None
-    if frame.binding is not binding:
-        return Card("branch", "Over the branch", LEFT_OUT)
-    text = f"The test was {not frame.trip}. The other side never ran, so it has no part in this."
-    tape = _tape(sweep, frame.block, [frame], "This side")
-    return Card(
-        "branch", f"Through the `{frame.title}` side", text, incoming(sweep, move), tape=tape
-    )
+    frame = move.frame
+    text = f"The test was {not frame.number}. The other side never ran, so it has no part in this."
+    text += _tape(sweep, [frame], "This side")
+    return _inside(sweep, frame, f"Through the `{frame.title}` side", text)
 
 
 def into_loop(sweep: Sweep, move: Move) -> Card:
@@ -97,31 +75,38 @@ def into_loop(sweep: Sweep, move: Move) -> Card:
     assert loop is not None
     if loop not in move.frame.block.bindings:
         return Card(
-            "loop", "Through a kernel's loops", "Each read sends its share back by a scatter."
+            "Through a kernel's loops", "Each read sends its contribution back by a scatter."
         )
     count = move.frame.runs[loop.id]
     order = "the last one first" if sweep.mode == "reverse" else "with tangents beside the values"
-    text = f"It made {count:,} trip{'s' * (count != 1)}. The sweep takes them in turn, {order}."
-    tape = _tape(sweep, loop.blocks[0], move.frame.inside(loop), "Each trip")
-    return Card("loop", "Into the loop", text, incoming(sweep, move), tape=tape)
+    text = (
+        f"It made {count:,} iteration{'s' * (count != 1)}. The sweep takes them in turn, {order}."
+    )
+    tape = _tape(sweep, move.frame.inside(loop), "Each one")
+    return Card("Into the loop", text + tape)
 
 
-def trip(sweep: Sweep, move: Move) -> Card:
+def iteration(sweep: Sweep, move: Move) -> Card:
     frame = move.frame
     assert frame.parent is not None and frame.binding is not None
     count = frame.parent.runs[frame.binding.id]
-    text = f"The tangents come from {'the trip before' if frame.trip else 'before the loop'}."
+    text = f"The tangents come from {'the one before' if frame.number else 'before the loop'}."
     if sweep.mode == "reverse":
-        reader = "the next trip" if frame.trip < count - 1 else "the code after the loop"
-        text = f"What this trip handed on was read by {reader}, and gets its adjoint from there."
-    tape = _tape(sweep, frame.block, [frame], "It")
-    return Card("trip", f"Trip {frame.trip + 1:,} of {count:,}", text, news(sweep, move), tape=tape)
+        reader = "the next one" if frame.number < count - 1 else "the code after the loop"
+        text = (
+            f"What this iteration handed on was read by {reader}, and gets its adjoint from there."
+        )
+    return _inside(sweep, frame, frame.title.capitalize(), text + _tape(sweep, [frame], "It"))
+
+
+def skipped_title(skipped: range) -> str:
+    first, last = skipped[0] + 1, skipped[-1] + 1
+    return f"iteration {first:,}" if first == last else f"iterations {first:,} to {last:,}"
 
 
 def skip(sweep: Sweep, move: Move) -> Card:
-    first, last = move.skipped[0] + 1, move.skipped[-1] + 1
-    title = f"Trip {first:,}" if first == last else f"Trips {first:,} to {last:,}"
-    return Card("skip", title, "The same steps again, on other numbers.", news(sweep, move))
+    text = "The same steps again, on other numbers."
+    return Card(skipped_title(move.skipped).capitalize(), text)
 
 
 def leave(sweep: Sweep, move: Move) -> Card:
@@ -130,7 +115,7 @@ def leave(sweep: Sweep, move: Move) -> Card:
     text = "Its results leave with their tangents."
     if sweep.mode == "reverse":
         text = (
-            "What the first trip started from gets its adjoint from that trip. What every trip "
-            "read has the sum over all of them."
+            "What the first iteration started from gets its adjoint from that one. What every "
+            "iteration read has the sum over all of them."
         )
-    return Card("return", f"Out of the {what}", text, news(sweep, move))
+    return Card(f"Out of the {what}", text)

@@ -1,19 +1,23 @@
-"""One sweep on one run of the example: what the walk, the table and the sizes are all made from."""
+"""One sweep on one run of the example: what the walk and the sizes are both made from."""
 
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from compiler.errors import ArgumentError
 from compiler.gradcheck.nonfinite import Trouble, find_trouble
+from compiler.ir.trees import tree_leaves
 
+from ...graph.homes import outline
 from ...program import memoized
 from ...session import Session
 from .frames import Place, place_of, trace
-from .summaries import size_of
+from .ladder import Ladder
 from .sweep import Sweep, arguments, sweep_of
 from .walker import Walker
 
@@ -25,7 +29,9 @@ KEPT = 3  # replays of one session. Each holds every value of its run.
 class Replay:
     sweep: Sweep
     walker: Walker
+    ladder: Ladder
     trouble: Trouble | None
+    memo: dict[Hashable, Any] = field(default_factory=dict)
 
 
 def attempt_replay(session: Session, mode: str, along: int = 0, pin: Place = ()) -> Replay | str:
@@ -61,7 +67,7 @@ def _attempt(session: Session, mode: str, along: int, pin: Place) -> Replay | st
     except TimeoutError as slow:
         return (
             f"A walk reads every value as it is made, and {slow}. Try smaller inputs or fewer "
-            "trips. The Check and Run views use native code, which is faster."
+            "iterations. The Check and Run views use native code, which is faster."
         )
 
 
@@ -69,10 +75,16 @@ def _replay(session: Session, sweep: Sweep, along: int, pin: Place) -> Replay:
     args = arguments(session, sweep, along)
     root, result = trace(sweep, args, [pin])
     trouble = None
-    seen = (frame.read(var) for frame in root.walk() for var in frame.defines)
-    if not all(math.isfinite(size_of(x) or 0) for x in (result, *seen)):
+    seen = [frame.read(var) for frame in root.walk() for var in frame.defines]
+    floats = (
+        x for x in tree_leaves([result, seen]) if isinstance(x, (float, np.ndarray, np.floating))
+    )
+    if not all(np.isfinite(x).all() for x in floats):
         trouble = find_trouble(sweep.stage.after, args)
     place = place_of(sweep, trouble.path) if trouble else ()
     if all(frame.place != place for frame in root.walk()):  # The walk must not leave that out.
         root, result = trace(sweep, args, [pin, place])
-    return Replay(sweep, Walker(sweep, root, result), trouble)
+    walker = Walker(sweep, root, result)
+    return Replay(
+        sweep, walker, Ladder(sweep, outline(session.program), root, walker.moves), trouble
+    )

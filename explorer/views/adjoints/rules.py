@@ -1,11 +1,17 @@
-"""One move of a walk, worked out: its formula, that formula on numbers, and what goes into it."""
+"""One move's rule as an expression in the source's own variables.
+
+    lambda g, z, x: g * (1 - z * z)      →      h_adjoint * (1 - h * h)
+
+The derived module holds this too, but on copies from a tape, and with a seed of 1 or a mask mixed
+in. So the recorded rule is applied once more, to the forward variables themselves.
+"""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,64 +21,57 @@ from compiler.autodiff.activity import rule_for
 from compiler.autodiff.forward import its_own_derivative
 from compiler.autodiff.leaves import sum_back
 from compiler.autodiff.registry import apply_rule
-from compiler.ir.interpreter import evaluate_atom
-from compiler.ir.nodes import Atom, Var, type_of
+from compiler.ir.builder import Builder
+from compiler.ir.nodes import Atom, Block, Var, type_of
+from compiler.ir.op import value
+from compiler.ir.record import recording
 from compiler.ir.types import Tensor, derivative_types
 from compiler.ir.value import Value
+from compiler.rewrite.dead_code import remove_dead
+from compiler.text.expressions import LARGEST, Expr, leaf
 
-from ...graph.labels import show_atom
-from .cards import Card
-from .formulas import Formula, stage
-from .loops import as_loops, has_kernels
+from .names import Names
 from .sweep import Sweep
 from .walker import Move
 
-NOT_MOVING_YET = (
-    "No tangent has come this far on this run, so the rule is set aside: its slope here is not "
-    "finite, and 0 times that would be NaN."
-)
-
-Recipe = tuple[list[Var], Callable[..., Any]]  # variables for the derivatives that go in; the rule
+Recipe = tuple[list[Var], Callable[..., Any]]  # variables for what goes in, and the rule
 
 
-def work_out(sweep: Sweep, move: Move, card: Card, left: str) -> None:
-    """Puts on the card how `left` is computed, if the move has a rule that can be written out."""
+@dataclass(frozen=True)
+class Rule:
+    block: Block  # its parameters stand for the move's inputs
+    expression: Expr | None  # None if it has loops, or is too long to read
+
+
+def rule_of(sweep: Sweep, move: Move) -> Rule | None:
+    """None if the move has no rule that can be written out."""
     key = move.rewrite, tuple(move.operands)
     if key not in sweep.memo:
-        recipe = _recipe(sweep, move)
-        sweep.memo[key] = recipe and stage(sweep.source, *recipe)
-    formula: Formula | None = sweep.memo[key]
-    if formula is None:
-        return
-    if has_kernels(formula.block):
-        card.loops = as_loops(formula.block, {formula.block.results[0]: left})
-    if not formula.tree:
-        return
-    inputs = move.inputs
-    if move.kind == "accumulate" and inputs[1] is None and inputs[0] is not None:
-        with np.errstate(all="ignore"):  # Added in place, the share itself was never built.
-            inputs = inputs[0], move.outcome - inputs[0]
-    given = dict(zip(formula.block.params, inputs))
-    values = ChainMap(given, move.frame.values)
-    card.formula = left, str(formula)
-    env = formula.run(values)
-    if env is not None and sweep.mode == "forward" and _is_held_at_zero(formula, env, move):
-        card.formula, card.text = (left, "0"), NOT_MOVING_YET
-    elif env is not None:
-        card.entry, card.numbers = formula.with_numbers(env, move.outcome)
-    for var in formula.reads:
-        name = "so far" if move.kind == "accumulate" and not card.tiles else str(var.name)
-        card.tiles.append((name, values.get(var), "derivative" if var in given else "value"))
+        recipe = _recipe(sweep, move) if move.rewrite else None
+        sweep.memo[key] = recipe and _stage(sweep, *recipe)
+    return sweep.memo[key]
 
 
-def _is_held_at_zero(formula: Formula, env: dict[Any, Any], move: Move) -> bool:
-    """Whether the sweep set aside what the rule gave: see autodiff/unreached.py."""
-    given = evaluate_atom(formula.block.results[0], env)
-    return move.outcome is not None and not np.any(move.outcome) and bool(np.isnan(given).any())
+def moving_operands(move: Move) -> list[Atom]:
+    """In forward mode, those whose tangents go in. One that is an operand twice has one tangent."""
+    assert move.binding is not None
+    return list(dict.fromkeys(move.binding.operands[k] for k in move.operands))
 
 
-def _derivative(atom: Atom, name: str) -> Var:
-    return Var(derivative_types(type_of(atom))[0], name)
+def _stage(sweep: Sweep, params: Sequence[Var], rule: Callable[..., Any]) -> Rule:
+    with recording(None), Builder(sweep.source.functions) as builder:
+        outcome = rule(*map(value, params))
+    result = value(0.0 if outcome is None else outcome).atom
+    block = remove_dead(Block(tuple(params), tuple(builder.bindings), (result,)), lambda _: False)
+    parts: dict[Atom, Expr] = {}
+    for binding in block.bindings:
+        if binding.blocks or len(binding.results) > 1:
+            return Rule(block, None)
+        operands = tuple(parts.get(x) or leaf(x) for x in binding.operands)
+        for var in binding.results:
+            parts[var] = Expr(binding.op, operands, binding.attrs, var.type)
+    whole = parts.get(result) or leaf(result)
+    return Rule(block, whole if whole.size <= LARGEST else None)
 
 
 def _recipe(sweep: Sweep, move: Move) -> Recipe | None:
@@ -83,18 +82,24 @@ def _recipe(sweep: Sweep, move: Move) -> Recipe | None:
         plain = all(isinstance(x.type, Tensor) for x in (step.target, *binding.results))
         if not plain or len(binding.results) != 1 or not move.operands:
             return None
-        return _backwards(move) if sweep.mode == "reverse" else _forwards(move)
-    if not isinstance(step.outcome, Var) or not isinstance(step.outcome.type, Tensor):
+        return _backwards(sweep, move) if sweep.mode == "reverse" else _forwards(sweep, move)
+    if not isinstance(step.outcome, Var) or not isinstance(type_ := step.outcome.type, Tensor):
         return None
     if move.kind == "accumulate":
-        names = f"{step.target.name}_{sweep.noun}", "share"
-        return [Var(step.outcome.type, name) for name in names], operator.add
-    if step.inputs[0] is None:
+        names = sweep.names(step.binding).derivative(step.target), "contribution"
+        return [Var(type_, name) for name in names], operator.add
+    if not step.inputs or not all(isinstance(x, Atom) for x in step.inputs):
         return None
-    share, type_ = Var(type_of(step.inputs[0]), "share"), step.outcome.type
+    given = Var(type_of(step.inputs[0]), "contribution" if step.target else "factor")
+    if move.kind == "mask":
+        return [given, Var(type_of(step.inputs[1]), "mask")], lambda x, mask: np.where(mask, x, 0)
     if move.kind == "cast":
-        return [share], lambda x: ops.cast(x, type_.dtype)
-    return [share], lambda x: sum_back(x, type_)
+        return [given], lambda x: ops.cast(x, type_.dtype)
+    return ([given], lambda x: sum_back(x, type_)) if move.kind == "unbroadcast" else None
+
+
+def _derivative(names: Names, atom: Atom) -> Var:
+    return Var(derivative_types(type_of(atom))[0], names.derivative(atom))
 
 
 def _by_rule(move: Move, g: Value) -> Any:
@@ -104,10 +109,10 @@ def _by_rule(move: Move, g: Value) -> Any:
     return rule(g, Value(binding.result), *map(Value, binding.operands), **binding.attrs)
 
 
-def _backwards(move: Move) -> Recipe | None:
+def _backwards(sweep: Sweep, move: Move) -> Recipe | None:
     binding = move.binding
     assert binding is not None
-    g = _derivative(binding.result, f"{binding.result.name}_adjoint")
+    g = _derivative(sweep.names(binding), binding.result)
     if "rule" in binding.attrs:
         return [g], lambda g: apply_rule(binding, [g])[move.operands[0]][0]
     if binding.op.derivative and not binding.op.has_many_results:
@@ -115,17 +120,13 @@ def _backwards(move: Move) -> Recipe | None:
     return None
 
 
-def _forwards(move: Move) -> Recipe | None:
-    binding = move.binding
+def _forwards(sweep: Sweep, move: Move) -> Recipe | None:
+    binding, moving = move.binding, moving_operands(move)
     assert binding is not None
     op, operands = binding.op, binding.operands
-    if op.kind == "elementwise":
-        moving = [operands[move.operands[0]]]
-    else:  # The step has one tangent for each variable, even if that is an operand twice.
-        moving = list(dict.fromkeys(operands[k] for k in move.operands))
-    if len(moving) != len(move.inputs) or not op.kind or op.has_many_results:
+    is_plain = all(isinstance(type_of(x), Tensor) for x in moving)
+    if len(moving) != len(move.inputs) or not is_plain or not op.kind or op.has_many_results:
         return None
-    params = [_derivative(x, f"{show_atom(x)}_tangent") for x in moving]
 
     def rule(*given: Value) -> Any:
         tangents = [dict(zip(moving, given)).get(x) for x in operands]
@@ -139,4 +140,4 @@ def _forwards(move: Move) -> Recipe | None:
         )
         return functools.reduce(operator.add, terms)
 
-    return params, rule
+    return [_derivative(sweep.names(binding), x) for x in moving], rule

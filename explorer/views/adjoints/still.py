@@ -1,44 +1,46 @@
-"""The picture in a saved notebook: the graph after the whole sweep, with numbers on its nodes.
+"""The picture in a saved notebook: the ladder after the whole sweep, as a table of text.
 
 It must be the same on every machine, so it has few digits, and none for what may be round-off.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
-from compiler.ir.types import Tensor
+from compiler.text.formulas import shorten
 
-from ...graph import picture, standalone
 from ...session import Session
+from ..sheet import text_sheet
 from ..view import Options
-from .replay import attempt_replay
+from .replay import Replay, attempt_replay
 from .summaries import size_of
+from .walk import formulas_of
 
-ROOM = (150, 22)
+WIDEST = 60  # characters of code
 
 
 def still(session: Session, options: Options) -> str:
     run = attempt_replay(session, options["mode"])
     if isinstance(run, str):
-        return standalone(picture(session, session.source)["svg"])
-    drawn = picture(session, session.source, room=ROOM)
-    root, numbers = run.walker.root, Element("g", {"font-size": "13", "text-anchor": "middle"})
-    named = {var.name: var for var in root.defines if isinstance(var.type, Tensor)}
-    for node in drawn["nodes"]:
-        var = named.get(node["vars"][-1]) if node["vars"] and node["kind"] != "carried" else None
-        if var is not None and node["room"]:
-            place = {"x": f"{node['x'] + node['w'] / 2:g}", "y": f"{node['y'] + node['h'] - 9:g}"}
-            text = SubElement(numbers, "text", place)
-            SubElement(text, "tspan", style="fill: var(--ae-forward)").text = _few(root.read(var))
-            if derivative := _few(run.walker.get(root, var)):
-                style = "fill: var(--ae-adjoint); font-weight: 700"
-                arrow = "←" if options["mode"] == "reverse" else "→"
-                SubElement(text, "tspan", style=style).text = f" {arrow} {derivative}"
-    return standalone(drawn["svg"].replace("</svg>", tostring(numbers, "unicode") + "</svg>"))
+        return text_sheet([[run]], ["text"])
+    sweep = "Backward ↑" if options["mode"] == "reverse" else "Tangents ↓"
+    lines = [["Forward ↓", "value", run.sweep.noun, sweep], *_lines(run)]
+    return text_sheet(lines, ["text", "forward", "adjoint", "adjoint"])
+
+
+def _lines(run: Replay) -> Iterator[list[str]]:
+    for row in run.ladder.top.rows:
+        numbers = [[_few(slot.value), _few(slot.derivative)] for slot in row.slots]
+        if row.kind == "inputs":
+            yield from ([x.name, *own, ""] for x, own in zip(row.slots, numbers))
+            continue
+        formulas = [formula.cut(WIDEST) for formula in formulas_of(run, row)]
+        first = [shorten(row.code, WIDEST), *(numbers[-1] if numbers else ["", ""])]
+        yield [*first, *(formulas[:1] or [""])]
+        yield from (["", "", "", text] for text in formulas[1:])
 
 
 def _few(x: Any) -> str:

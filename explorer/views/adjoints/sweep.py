@@ -1,12 +1,12 @@
 """A derivative and its record: the steps of `Gradient` or `Tangent`, sorted by forward block.
 
 The record has each block's steps once, however often the block runs. A walk replays them for
-every call and every trip.
+every call and every iteration.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,18 +16,20 @@ import numpy as np
 
 from compiler import history, passes
 from compiler.autodiff.leaves import as_tree, shared_out
+from compiler.derive import Derivation, derive_stage
 from compiler.gradcheck.compare import tensors
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.record import Rewrite, Stage
 from compiler.ir.structured import pack
 
-from ...graph.timeline import CONTROL
+from ...graph.homes import words
+from ...graph.outline import CONTROL
+from ...graph.words import Words
 from ...program import memoized
 from ...provenance import bindings_of
 from ...session import Session
-
-MOST_DIRECTIONS = 24
+from .names import Names
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,7 @@ class Sweep:
     mode: str  # "reverse" or "forward"
     stage: Stage
     inputs: tuple[Var, ...]  # the parameters that are differentiated
+    words: Words
     memo: dict[Any, Any] = field(default_factory=dict)
 
     @property
@@ -44,6 +47,16 @@ class Sweep:
     @property
     def noun(self) -> str:
         return "adjoint" if self.mode == "reverse" else "tangent"
+
+    @cached_property
+    def derivation(self) -> Derivation:
+        return derive_stage(self.stage)
+
+    @memoized
+    def names(self, binding: Binding | None = None) -> Names:
+        """Those of the statement that holds the binding."""
+        found = binding and self.words.statements.get(binding.id)
+        return Names(self.words, self.noun, found.of(binding).bindings if found and binding else ())
 
     @cached_property
     def blocks(self) -> dict[Block, str]:
@@ -103,6 +116,20 @@ class Sweep:
         """The steps for one block, as these derived functions hold them."""
         return [rewrite for name in functions for rewrite in self._steps.get((name, block), ())]
 
+    @memoized
+    def tracked(self, function: str) -> set[Var]:
+        """The forward variables whose derivatives a derived function adds up."""
+        steps = [rewrite.detail for rewrite in self.stage.rewrites if rewrite.function == function]
+        return {var for step in steps for var in (step.target, *step.owners)}
+
+    @cached_property
+    def uses(self) -> Counter[Any]:
+        """How often each forward variable is read."""
+        reads = (
+            (*b.results, *(x for each in b.bindings for x in each.operands)) for b in self.blocks
+        )
+        return Counter(atom for atoms in reads for atom in atoms)
+
     @cached_property
     def saved(self) -> set[Var]:
         """The forward variables that go on a tape."""
@@ -147,7 +174,7 @@ def sweep_of(session: Session, mode: str) -> Sweep:
     if mode == "forward":
         (stage,) = history(session.source, [passes.Tangent(session.wrt)])
     assert stage is not None
-    return Sweep(mode, stage, tuple(_inputs(session)))
+    return Sweep(mode, stage, tuple(_inputs(session)), words(session.program))
 
 
 def _moving(session: Session) -> Iterator[tuple[Var, str, Any, Any]]:
@@ -159,7 +186,7 @@ def _moving(session: Session) -> Iterator[tuple[Var, str, Any, Any]]:
 
 def directions(session: Session) -> list[str]:
     """The inputs along which forward mode may move."""
-    return [name for _, name, _, _ in _moving(session)][:MOST_DIRECTIONS]
+    return [name for _, name, _, _ in _moving(session)]
 
 
 def arguments(session: Session, sweep: Sweep, along: int) -> tuple[Any, ...]:

@@ -1,31 +1,27 @@
-"""A walk as plain data: its frames, steps and cards, and shelves of the numbers they refer to.
-
-The page finds a variable by its name. A loop's carried variable shares its name with the loop's
-result, so inside the loop it gets a prime: `h'`.
-"""
+"""A walk as plain data: its rows, slots and moves, their cards, and shelves of the numbers."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from compiler.gradcheck.nonfinite import Trouble
-from compiler.ir.nodes import Var
-from compiler.ir.types import StaticType
+from compiler.text.formulas import Formula
 
-from ...graph.labels import one_line
+from ...program import memoized
 from ...provenance import subject_of
 from ...session import Session
-from . import local_cards, region_cards
-from .frames import Frame, Place, place_of
-from .replay import attempt_replay, replay_of
-from .summaries import Shelf
+from . import equations, local_cards, region_cards
+from .frames import DEEPEST, Place, place_of
+from .ladder import Row, Step
+from .names import derivative_name
+from .replay import Replay, attempt_replay, replay_of
+from .slots import Slot
+from .summaries import CLOSE_UP_CELLS, NUMBERS, Shelf, summarise
 from .sweep import Sweep, directions
-from .walker import FOLLOWERS, Move, home, like_the_value
+from .walker import FOLLOWERS, Move
 
-PAGE = 200  # steps
-MOST_TILES = 8
+PAGE = 200  # cards
 EXPORTED_DIRECTIONS = 4  # of forward mode, in a page that has no kernel to compute others
 CARDS = {
     "seed": local_cards.seed,
@@ -35,130 +31,164 @@ CARDS = {
     "zero": local_cards.zero,
     "guard": local_cards.unused,
     "done": local_cards.done,
-    "call": region_cards.into_call,
+    "call": region_cards.over_call,
     "enter": region_cards.enter,
     "branch": region_cards.branch,
     "loop": region_cards.into_loop,
-    "trip": region_cards.trip,
+    "iteration": region_cards.iteration,
     "skip": region_cards.skip,
     "return": region_cards.leave,
 }
 
-
 Pin = Sequence[Sequence[int]]  # a `Place`, as it comes from the page
 
 
-def _place(pin: Pin) -> Place:
-    return tuple((binding, trip) for binding, trip in pin)
+def walk(session: Session, mode: str, along: int, pin: Pin) -> dict[str, Any]:
+    """All that the ladder shows, at every step."""
+    run = attempt_replay(session, mode, along, _place(pin))
+    if isinstance(run, str):
+        return {"absent": run}
+    ladder, root, shelf = run.ladder, run.walker.root, _shelf(run)
+    ends = run.sweep.inputs if mode == "reverse" else root.block.results
+    steps = ladder.steps
+    return {
+        "name": root.function,
+        "mode": mode,
+        "directions": directions(session) if mode == "forward" else [],
+        "exported": EXPORTED_DIRECTIONS,
+        "rows": [_row(run, row) for row in ladder.rows],
+        "slots": [_slot(session, run, slot, shelf) for slot in ladder.slots.all],
+        "ends": [x.index for x in ladder.slots.of(root, *ends) if x.derivative is not None],
+        "moves": [_move(run.sweep, step, shelf) for step in steps],
+        "page": PAGE,
+        "shelf": shelf.summaries(),
+        "trouble": run.trouble and _trouble(run, run.trouble),
+        "pinned": next((i for i, x in enumerate(steps) if x.move.frame.place == _place(pin)), 0),
+    }
 
 
 def page(session: Session, mode: str, along: int, pin: Pin, number: int) -> dict[str, Any]:
-    """The cards of `PAGE` steps. They take most of a walk's time, so they are made on demand."""
+    """The cards of `PAGE` moves. They take most of a walk's time, so they are made on demand."""
+    cards, texts, shelf = _cards(replay_of(session, mode, along, _place(pin)), number)
+    return {"cards": cards, "texts": texts, "shelf": shelf.summaries(60_000)}
+
+
+def close_up(
+    session: Session, mode: str, along: int, pin: Pin, page: int | None, number: int, index: int
+) -> dict[str, Any]:
+    """One slice, in detail, of an array on the shelf of the walk or of one page of its cards."""
     run = replay_of(session, mode, along, _place(pin))
+    shelf = _shelf(run) if page is None else _cards(run, page)[2]
+    return summarise(shelf.values[number], CLOSE_UP_CELLS, index)
+
+
+def _place(pin: Pin) -> Place:
+    return tuple((binding, number) for binding, number in pin)
+
+
+@memoized
+def _shelf(run: Replay) -> Shelf:
+    shelf = Shelf()
+    for slot in run.ladder.slots.all:
+        shelf.put(slot.value)
+    for step in run.ladder.steps:
+        _move(run.sweep, step, shelf)
+    return shelf
+
+
+@memoized
+def _cards(run: Replay, number: int) -> tuple[list[dict[str, Any]], list[str], Shelf]:
     shelf, texts = Shelf(), dict[str, int]()
 
     def shown(move: Move) -> dict[str, Any]:
         card = CARDS[move.kind](run.sweep, move)
         return {
             **vars(card),
-            "line": move.binding and one_line(move.binding),
-            "tiles": [[name, shelf.put(x), role] for name, x, role in card.tiles[:MOST_TILES]],
+            "kind": move.kind,
+            "formula": card.formula and _formula(card.formula),
+            "tiles": [[name, shelf.put(x), role] for name, x, role in card.tiles],
+            "saved": [[name, shelf.put(x), role] for name, x, role in card.saved],
             "loops": texts.setdefault(card.loops, len(texts)),
             "source": texts.setdefault(card.source, len(texts)),
+            "leftOut": _left_out(run, move),
         }
 
-    cards = [shown(move) for move in run.walker.moves[number * PAGE : (number + 1) * PAGE]]
-    return {"cards": cards, "texts": list(texts), "shelf": shelf.summaries()}
+    steps = run.ladder.steps[number * PAGE : (number + 1) * PAGE]
+    return [shown(step.move) for step in steps], list(texts), shelf
 
 
-def walk(session: Session, mode: str, along: int, pin: Pin) -> dict[str, Any]:
-    """All that the graph shows at each step."""
-    place = _place(pin)
-    run = attempt_replay(session, mode, along, place)
-    if isinstance(run, str):
-        return {"absent": run}
-    sweep, moves, shelf = run.sweep, run.walker.moves, Shelf()
-    numbers = {frame: number for number, frame in enumerate(run.walker.root.walk())}
-    last = {slot: move for move in moves for slot in move.sets}
-
-    def step(move: Move) -> dict[str, Any]:
-        binding = move.binding
-        along: list[Any] = [binding.operands[k] for k in move.operands] if binding else []
-        along = along or [move.target] * (mode == "reverse" and binding is not None)
-        return {
-            "frame": numbers[move.frame],
-            "kind": move.kind,
-            "binding": binding and binding.id,
-            "subjects": _subjects(session, move),
-            "target": _key(move.frame, move.target),
-            "reaches": [
-                subject_of(session, v) for at, v in move.sets if at.is_call and v in at.block.params
-            ],
-            "along": [key for x in along if (key := _key(move.frame, x))],
-            "sets": [
-                [numbers[at], _key(at, v), shelf.put(like_the_value(x, v)), last[at, v] is move]
-                for (at, v), x in move.sets.items()
-            ],
-            "end": move.end,
-            "skipped": _skipped(move),
-        }
-
-    frames = [_frame(frame, numbers, shelf) for frame in numbers]
-    steps = [step(move) for move in moves]
-    saved: dict[str, list[str]] = defaultdict(list)
-    for block, function in sweep.blocks.items():
-        carried = block.params if block is not sweep.source.functions[function].body else ()
-        saved[function] += [
-            f"{v.name}" + "'" * (v in carried) for v in block.defined() if v in sweep.saved
-        ]
-    return {
-        "mode": mode,
-        "directions": directions(session) if mode == "forward" else [],
-        "exported": EXPORTED_DIRECTIONS,
-        "frames": frames,
-        "steps": steps,
-        "saved": saved,
-        "page": PAGE,
-        "shelf": shelf.summaries(),
-        "trouble": run.trouble and _trouble(sweep, run.trouble, moves),
-        "pinned": next((i + 1 for i, move in enumerate(moves) if move.frame.place == place), 0),
-    }
-
-
-def _key(frame: Frame, var: Any) -> str | None:
-    slot = home(frame, var)
-    return slot and f"{var.name}" + "'" * (not slot[0].is_call and var in slot[0].block.params)
-
-
-def _subjects(session: Session, move: Move) -> list[int]:
-    if move.about:
-        return [binding.id for binding in move.about]
-    target = move.target
-    if isinstance(target, Var) and target in move.frame.block.params:
-        return [subject_of(session, target)]
-    return [b.id for b in move.frame.block.bindings if target in b.results]
-
-
-def _skipped(move: Move) -> dict[str, Any] | None:
-    if not move.skipped or move.binding is None:
+def _left_out(run: Replay, move: Move) -> dict[str, Any] | None:
+    """The frames that the move stands for, any of which a kernel can put into the walk."""
+    binding, numbers = move.binding, move.skipped
+    if move.kind == "call" and binding:
+        numbers = range(not run.sweep.source.functions[binding.attrs["callee"]].is_kernel)
+    if not numbers or binding is None or len(move.frame.place) >= DEEPEST:
         return None
-    first, last = sorted((move.skipped[0], move.skipped[-1]))
-    return {"path": move.frame.place, "binding": move.binding.id, "first": first, "last": last}
+    first, last = sorted((numbers[0], numbers[-1]))
+    return {"path": move.frame.place, "binding": binding.id, "first": first, "last": last}
 
 
-def _frame(frame: Frame, numbers: dict[Frame, int], shelf: Shelf) -> dict[str, Any]:
-    shown = [var for var in frame.block.defined() if not isinstance(var.type, StaticType)]
+def _formula(formula: Formula) -> dict[str, str]:
+    return {"text": formula.text, "mathml": formula.mathml}
+
+
+def formulas_of(run: Replay, row: Row) -> list[Formula]:
+    """An operation has none here: its rules are on its cards."""
+    if not row.pages or row.first is None or row.kind == "run":
+        return []
+    if run.sweep.mode == "forward":
+        return list(equations.tangents(run.sweep, row))
+    return list(equations.adjoints(run.sweep, row))
+
+
+def _row(run: Replay, row: Row) -> dict[str, Any]:
+    formulas = formulas_of(run, row)
+    needs = run.ladder.slots.of(row.frame, *(var for formula in formulas for var in formula.reads))
     return {
-        "parent": frame.parent and numbers[frame.parent],
-        "binding": frame.binding and frame.binding.id,
-        "function": frame.function,
-        "isCall": frame.is_call,
-        "title": frame.title,
-        "values": {_key(frame, var): shelf.put(frame.read(var)) for var in shown},
+        "kind": row.kind,
+        "code": row.code,
+        "tag": row.tag,
+        "key": row.key,
+        "parent": row.parent and row.parent.index,
+        "page": row.page.number,
+        "pages": [{"title": p.title, "moves": p.moves, "leftOut": p.left_out} for p in row.pages],
+        "link": row.link and [row.link[0].index, row.link[1].number],
+        "opensFirst": row.opens_first and row.first is not None,
+        "first": row.first,
+        "subjects": [binding.id for binding in row.bindings],
+        "slots": [slot.index for slot in row.slots],
+        "reads": [slot.index for slot in row.reads],
+        "needs": [slot.index for slot in needs],
+        "formulas": [_formula(formula) for formula in formulas],
     }
 
 
-def _trouble(sweep: Sweep, trouble: Trouble, moves: Sequence[Move]) -> dict[str, Any]:
+def _slot(session: Session, run: Replay, slot: Slot, shelf: Shelf) -> dict[str, Any]:
+    return {
+        "name": slot.name,
+        "derivative": derivative_name(slot.name, run.sweep.noun),
+        "row": slot.row.index,
+        "value": shelf.put(slot.value),
+        "saved": slot.var in run.sweep.saved,
+        "subjects": [subject_of(session, slot.var)] if slot.row.kind == "inputs" else [],
+    }
+
+
+def _move(sweep: Sweep, step: Step, shelf: Shelf) -> dict[str, Any]:
+    move = step.move
+    added = move.inputs[1] if move.kind == "accumulate" else None if move.adds else move.outcome
+    return {
+        "row": step.row and step.row.index,
+        "page": step.page and step.page.number,
+        "sets": [[slot.index, shelf.put(total)] for slot, total in step.sets],
+        "contribution": shelf.put(added) if step.sets and isinstance(added, NUMBERS) else None,
+        "through": sweep.words.brief(move.binding) if step.sets and move.binding else "",
+        "mask": local_cards.mask_reason(move),
+    }
+
+
+def _trouble(run: Replay, trouble: Trouble) -> dict[str, Any]:
+    sweep, moves = run.sweep, [step.move for step in run.ladder.steps]
     place, binding = place_of(sweep, trouble.path), trouble.binding
 
     def nearness(position: int) -> tuple[bool, bool, int]:
@@ -181,14 +211,12 @@ def _trouble(sweep: Sweep, trouble: Trouble, moves: Sequence[Move]) -> dict[str,
         "summary": summary[trouble.reaches],
         "harmless": trouble.reaches == "nothing",
         "kind": trouble.kind,
-        "action": "Go to the first NaN"
-        if "NaN" in trouble.headline
-        else "Go to the first infinity",
+        "action": f"Go to the first {'NaN' if 'NaN' in trouble.headline else 'infinity'}",
         "headline": trouble.headline,
         "explanation": trouble.explanation,
         "arithmetic": trouble.arithmetic,
         "place": location and str(location),
         "quote": location and location.quote(),
         "subjects": [binding.id] if binding else [],
-        "position": max(about, key=nearness, default=-1) + 1,
+        "move": max(about, key=nearness, default=None),
     }

@@ -1,6 +1,6 @@
-"""A sweep, replayed on the numbers of one run: a flat list of moves, through calls and trips.
+"""A sweep, replayed on the numbers of one run: a flat list of moves, through calls and loops.
 
-    seed   rule of sum   loop   trip 40   rule of tanh ...   skip   trip 2 ...   return   done
+    seed   rule of sum   loop   iteration 40   rule of tanh ...   skip ...   return   done
 
 Each move says which derivatives it sets, so the page can show the state after any number of them.
 """
@@ -26,13 +26,13 @@ from compiler.ir.types import TupleType, derivative_types
 from .frames import Frame
 from .sweep import Sweep, carried
 
-Slot = tuple[Frame, Var]  # a variable, in the frame that defines it
+Home = tuple[Frame, Var]  # a variable, in the frame that defines it
 FOLLOWERS = ("mask", "unbroadcast", "cast", "accumulate")
 
 
 @dataclass(eq=False)
 class Move:
-    kind: str  # a step's kind, or "trip", "enter", "skip", "return" or "done"
+    kind: str  # a step's kind, or "iteration", "enter", "skip", "return" or "done"
     frame: Frame
     binding: Binding | None = None
     target: Var | None = None
@@ -40,11 +40,10 @@ class Move:
     outcome: Any = None
     rewrite: Rewrite | None = None
     operands: Sequence[int] = ()  # the positions of those that a rule is about
-    pending: bool = False  # the share is not yet added to the target
-    adds: bool = False  # the target has had a share before
+    pending: bool = False  # the contribution is not yet added to the target
+    adds: bool = False  # the target has had a contribution before
     skipped: range = range(0)
-    sets: dict[Slot, Any] = field(default_factory=dict)
-    end: int | None = None  # how many moves are made when the block that it opens is done
+    sets: dict[Home, Any] = field(default_factory=dict)
     passed_over: Sequence[Binding] = ()  # by a guard
 
     @property
@@ -52,7 +51,7 @@ class Move:
         return self.passed_over or ([self.binding] if self.binding else [])
 
 
-def home(frame: Frame, var: Atom | None) -> Slot | None:
+def home(frame: Frame, var: Atom | None) -> Home | None:
     while var not in frame.defines and frame.parent and not frame.is_call:
         frame = frame.parent
     return (frame, var) if isinstance(var, Var) and var in frame.defines else None
@@ -63,7 +62,7 @@ class Walker:
         self.sweep, self.root = sweep, root
         self.reverse = sweep.mode == "reverse"
         self.moves: list[Move] = []
-        self.totals: dict[Slot, Any] = {}
+        self.totals: dict[Home, Any] = {}
         self.visit(root)
         ends = sweep.inputs if self.reverse else root.block.results
         self.move("done", root, outcome=result[1])
@@ -88,8 +87,19 @@ class Walker:
         leaves = total if isinstance(total, list) else [total]
         total = leaves if is_tuple else leaves[0] if leaves else None
         known = slot in self.totals
-        if total is not None and not (known and (only_first or _same(self.totals[slot], total))):
+        if total is not None and not (known and (only_first or same(self.totals[slot], total))):
             self.totals[slot] = self.moves[-1].sets[slot] = total
+
+    def hand(self, frame: Frame, var: Atom | None, derivative: Any) -> None:
+        """Starts a value off with what comes from another block, if that is not a mere part.
+
+        The sweep follows no value that the inputs do not move. Such a value may have other uses,
+        whose contributions nobody computes.
+        """
+        is_only_use = self.sweep.uses[var] == 1 and var in frame.defines
+        is_tracked = any(var in self.sweep.tracked(function) for function in frame.derived)
+        if not self.reverse or is_only_use or is_tracked:
+            self.set(frame, var, derivative, only_first=True)
 
     def visit(self, frame: Frame) -> None:
         rewrites = self.sweep.steps(frame.derived, None if frame.is_call else frame.block)
@@ -109,7 +119,6 @@ class Walker:
                     self.set(frame, var, adjoint, only_first=True)
             if step.kind in ("call", "branch", "loop"):
                 {"call": self.call, "branch": self.branch, "loop": self.loop}[step.kind](move)
-                move.end = len(self.moves) + 1
                 continue
             if step.kind == "rule":
                 move.operands = self.operands(move, done[step.binding, step.target])
@@ -142,8 +151,8 @@ class Walker:
         elif move.target is not None and isinstance(move.target.type, TupleType):
             # A tuple's fields are accumulated one by one, by steps that do not say which.
             if move.kind not in FOLLOWERS and move.outcome is not None:
-                shares = move.outcome if isinstance(move.outcome, list) else [move.outcome]
-                pairs = zip(old or [None] * len(shares), shares)
+                parts = move.outcome if isinstance(move.outcome, list) else [move.outcome]
+                pairs = zip(old or [None] * len(parts), parts)
                 total = [b if a is None else a if b is None else a + b for a, b in pairs]
                 self.set(move.frame, move.target, total)
         elif slot and not move.pending and move.outcome is not None:
@@ -174,7 +183,7 @@ class Walker:
                 child.block.params, [self.get(move.frame, x) for x in move.binding.operands]
             )
         for var, derivative in pairs:
-            self.set(child, var, derivative, only_first=True)
+            self.hand(child, var, derivative)
 
     def hand_out(self, move: Move) -> None:
         """In forward mode, gives the results of a call, a branch or a loop their tangents."""
@@ -190,7 +199,7 @@ class Walker:
 
     def call(self, move: Move) -> None:
         for child in move.frame.inside(move.binding):
-            self.move("enter", child, inputs=move.inputs)
+            self.move("enter", child)
             self.hand_in(move, child)
             self.visit(child)
         self.hand_out(move)
@@ -210,24 +219,23 @@ class Walker:
             return
         derived, (params, ends) = rewrite.produced[0], carried_through(loop)
         running = carried_through(derived)[0]
-        # Where a trip's first derivatives belong: at its ends, or in forward mode at its start.
+        # An iteration's first derivatives belong at its ends, or in forward mode at its start.
         entries = dict(zip(params, ends) if self.reverse else zip(loop.results, params))
-        trips = frame.inside(loop)[:: -1 if self.reverse else 1]
+        kept = frame.inside(loop)[:: -1 if self.reverse else 1]
         descending = self.reverse != bool(loop.attrs.get("reverse"))
         ahead = range(frame.runs[loop.id])[:: -1 if descending else 1]
-        for child in trips:
-            gap = ahead[: ahead.index(child.trip)]
+        for child in kept:
+            gap = ahead[: ahead.index(child.number)]
             ahead = ahead[len(gap) + 1 :]
             totals = list(_totals(rewrite, child, running))
             if gap:
                 self.move("skip", frame, loop, skipped=gap)
                 for var, total in totals if self.reverse else ():
                     self.set(frame, var, total)
-            opening = self.move("trip", child, loop)
+            self.move("iteration", child, loop)
             for var, total in totals:
-                self.set(child, entries.get(var), total, only_first=True)
+                self.hand(child, entries.get(var), total)
             self.visit(child)
-            opening.end = len(self.moves) + 1
         if ahead:
             self.move("skip", frame, loop, skipped=ahead)
         self.hand_out(move)
@@ -235,7 +243,7 @@ class Walker:
             self.move("return", frame, loop)
             starts = dict(zip(params, loop.operands[1:]))
             for var, total in _totals(rewrite, frame, derived.results):
-                self.set(frame, starts.get(var, var), total, only_first=var in starts)
+                (self.hand if var in starts else self.set)(frame, starts.get(var, var), total)
 
 
 def _totals(rewrite: Rewrite, frame: Frame, slots: Sequence[Var]) -> Iterator[tuple[Var, Any]]:
@@ -244,9 +252,9 @@ def _totals(rewrite: Rewrite, frame: Frame, slots: Sequence[Var]) -> Iterator[tu
         yield var, [None if k is None else frame.read(slots[k]) for k in places]
 
 
-def _same(a: Any, b: Any) -> bool:
+def same(a: Any, b: Any) -> bool:
     if isinstance(a, list):
-        return all(map(_same, a, b))
+        return all(map(same, a, b))
     return a is b or (a is not None and b is not None and np.array_equal(a, b, equal_nan=True))
 
 
