@@ -169,6 +169,7 @@ class KernelError(CompilerError):
     kind = ""  # "race", "unset", "stray" or "divergence"
     threads: tuple[Any, ...] = ()  # each as (its block, its place in the block)
     kernel = -1  # the id of its launch
+    bindings: tuple[int, ...] = ()  # the id of what each thread was at, or -1 if it had ended
 
 
 # What a `check` in a program may raise, by the name that the IR and its text use.

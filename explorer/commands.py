@@ -54,6 +54,12 @@ def move_pass(session: Session, position: int, to: int) -> Session:
     return replace(session, program=replace(session.program, pipeline=steps))
 
 
+def set_target(session: Session, name: str) -> Session:
+    program = session.program
+    target = pipeline.choose_target(program.source, (), name, program.target.steps)
+    return replace(session, program=program.for_target(target))
+
+
 def edit(session: Session, text: str) -> Session:
     old, first = session.program, (*session.texts, editable_text(session) or "")[0]
     with using_rules(dict(old.rules)), edited(session, text) as target:
@@ -174,5 +180,6 @@ def _with_axes(session: Session, axes: Axes) -> Session:
 
 
 COMMANDS: dict[str, Any] = {
-    fn.__name__: fn for fn in (resize, set_scalar, switch_pass, move_pass, edit, toggle_axis, tie)
+    fn.__name__: fn
+    for fn in (resize, set_scalar, switch_pass, move_pass, set_target, edit, toggle_axis, tie)
 }

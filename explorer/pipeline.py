@@ -2,6 +2,8 @@
 
 Inline  Simplify  CSE  DCE  │  Legalize  Fuse  Schedule  PlanMemory
 any order, on or off        │  in this order; only Fuse may be off
+
+For a GPU, `Schedule` is the last.
 """
 
 from __future__ import annotations
@@ -35,6 +37,56 @@ class Step:
 Pipeline = tuple[Step, ...]
 
 
+@dataclass(frozen=True)
+class Target:
+    name: str = "cpu"
+    steps: tuple[Any, ...] = (...,)  # of the GPU's schedule; they wait while the CPU is chosen
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.name != "cpu"
+
+
+def targets_of(module: Module) -> tuple[str, ...]:
+    """A module that is already scheduled has made its choice."""
+    scheduled = {"loops": ("cpu",), "buffers": ("cpu",), "grids": ("cuda-emulator", "cuda")}
+    return scheduled.get(module.level, ("cpu", "cuda-emulator", "cuda"))
+
+
+def choose_target(module: Module, pipeline: Pipeline, name: str | None, steps: Any) -> Target:
+    """Unless one is named, whatever is written for a GPU opens on the emulator."""
+    runs = (step.run for step in pipeline if isinstance(step.run, passes.Schedule))
+    written = next((run.steps for run in runs if run.target != "cpu"), None)
+    if steps is not None:
+        written = passes.Schedule(steps, target="cuda").steps
+    if name is None:
+        name = targets_of(module)[0] if written is None else "cuda-emulator"
+    passes.default_passes(module, name)  # refuses a target that the module cannot have
+    return Target(name, (...,) if written is None else written)
+
+
+def retarget(pipeline: Pipeline, target: Target) -> Pipeline:
+    """The same passes, with the target's own from `Schedule` on."""
+    if not any(isinstance(step.run, passes.Schedule) for step in pipeline):
+        return pipeline
+    own: list[Any] = [passes.Schedule(), passes.PlanMemory()]
+    if target.is_gpu:
+        own = [passes.Schedule(target.steps, target=target.name)]
+    made: list[Step] = []
+    for step in pipeline:
+        if isinstance(step.run, passes.Schedule):
+            made += map(Step, own)
+        elif not isinstance(step.run, passes.PlanMemory):
+            made.append(step)
+    return tuple(made)
+
+
+def remaining(module: Module, target: Target) -> list[Any]:
+    """The passes that still stand between a module and the target's code."""
+    default = tuple(map(Step, passes.default_passes(module, target.name)))
+    return [step.run for step in retarget(default, target)]
+
+
 def plan(module: Module, chosen: Iterable[Any] | None, rules: Sequence[Any]) -> Pipeline:
     """The chosen passes, in which `...` stands for the default ones, with the user's rules."""
     runs: list[Any] = []
@@ -42,7 +94,7 @@ def plan(module: Module, chosen: Iterable[Any] | None, rules: Sequence[Any]) -> 
         if item is not ... and (isinstance(item, type) or not callable(item)):
             advice = "A pass is a callable from module to module, such as `passes.Simplify()`."
             raise ArgumentError(f"{item!r} is not a pass", advice)
-        runs += passes.default_passes(module) if item is ... else [item]
+        runs += passes.default_passes(module, targets_of(module)[0]) if item is ... else [item]
     if rules:
         places = [i for i, run in enumerate(runs) if isinstance(run, passes.Simplify)]
         if not places:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -18,7 +18,7 @@ from compiler.ir.module import Module
 from compiler.ir.record import Stage
 from compiler.ir.types import Tensor, is_differentiable
 
-from .pipeline import Pipeline, Step
+from .pipeline import Pipeline, Step, Target, remaining, retarget
 
 Owner = TypeVar("Owner")
 Params = ParamSpec("Params")
@@ -48,12 +48,16 @@ class Program:
     rules: Rules = field(default_factory=lambda: dict(registered()))  # the gradients, by name
     masked: bool = True  # as `Gradient` takes it
     failure: CompilerError | None = None  # If the capture failed, `source` is what came before.
+    target: Target = field(default_factory=Target)
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _outcomes: dict[int, Stage | str] = field(default_factory=dict, init=False, repr=False)
 
     def forget(self) -> None:
         """Frees the pictures and the native code. The stages stay: the page knows their ids."""
         self.memo.clear()
+
+    def for_target(self, target: Target) -> Program:
+        return replace(self, pipeline=retarget(self.pipeline, target), target=target)
 
     @property
     def is_seeded(self) -> bool:
@@ -139,7 +143,8 @@ class Program:
     @cached_property
     def lowered(self) -> list[Stage]:
         """The history, and whatever passes are still needed to reach native code."""
-        return self.history + list(history(self.history[-1].after))
+        last = self.history[-1].after
+        return self.history + list(history(last, remaining(last, self.target)))
 
 
 def describe(error: BaseException) -> str:

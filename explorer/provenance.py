@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Var
 from compiler.ir.record import Rewrite, Stage
+from compiler.lowering.grids import LAUNCH
 from compiler.lowering.loops import LOOP, PRODUCT, written
 
 from .program import Program, memoized
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 Subjects = frozenset[int]
 NONE: Subjects = frozenset()
+SCHEDULED = (LOOP, PRODUCT, LAUNCH)  # what a kernel is after `Schedule`
 ADJOINT_NAME = re.compile(r"_adjoint(_\d+)*$")  # Later passes number the copies and the parts.
 
 
@@ -54,9 +56,7 @@ def is_backward(binding: Binding) -> bool:
 
 def outputs(binding: Binding) -> tuple[Var, ...]:
     """Its results; and for a kernel after `Schedule`, the arrays that it writes."""
-    return (
-        (*written(binding), *binding.results) if binding.op in (LOOP, PRODUCT) else binding.results
-    )
+    return (*written(binding), *binding.results) if binding.op in SCHEDULED else binding.results
 
 
 @memoized

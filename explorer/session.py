@@ -31,7 +31,7 @@ from compiler.ir.types import is_differentiable
 
 from .example import Example, snapshot, zeros_of
 from .freezing import frozen
-from .pipeline import plan
+from .pipeline import Target, choose_target, plan
 from .program import Program
 
 PATIENCE = 3  # seconds
@@ -140,6 +140,10 @@ def open_session(
     wrt: Any = None,
     passes: Iterable[Any] | None = None,
     rules: Sequence[Any] = (),
+    *,
+    machine: str | None = None,
+    steps: Any = None,
+    masked: bool = True,
 ) -> Session:
     wrt = tuple(wrt) if isinstance(wrt, (list, range)) else wrt
     if isinstance(target, Module):
@@ -161,7 +165,9 @@ def open_session(
     names, types = module.interface.names, module.interface.types
     if wrt not in (None, ()):
         wrt = tuple(dict.fromkeys(names[i] for i in choose(wrt, names, types)))
-    program = Program(module, wrt, plan(module, passes, rules), rules_of(module), failure=failure)
+    program = Program(module, wrt, plan(module, passes, rules), rules_of(module), masked, failure)
+    if (chosen := choose_target(module, program.pipeline, machine, steps)) != Target():
+        program = program.for_target(chosen)
     example = Example(module.interface, snapshot(args))
     notebook = getattr(inspect.unwrap(target), "__globals__", {}) if fn else {}
     return checked(Session(fn, program, example, concrete=module, notebook=notebook))

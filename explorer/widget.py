@@ -182,6 +182,9 @@ def explore(
     view: str | Sequence[str] | None = None,
     stage: int | str | None = None,
     mode: str = "reverse",
+    masked: bool = True,
+    target: str | None = None,
+    steps: Iterable[Any] | None = None,
 ) -> Explorer:
     """Shows a function's passes, adjoints, gradient check and native code.
 
@@ -193,12 +196,17 @@ def explore(
     view     "passes", "adjoints", "check" or "run", or several, to show only those
     stage    the pass to open on
     mode     "reverse" or "forward": the sweep that the Adjoints view opens on
+    masked   as `passes.Gradient` takes it: False shows the NaN that other systems give
+    target   "cpu", "cuda-emulator" or "cuda": what the program is scheduled for, and runs on
+    steps    a GPU's schedule, written with `compiler.steps`; `...` stands for the automatic one
 
     A function that does not compile is drawn up to the line that fails, and its error is printed.
     """
     names = [view] if isinstance(view, str) else view
     views = [_one_of(VIEWS, name, "view") for name in names or VIEWS]
-    session = open_session(fn, args, wrt, passes, tuple(rules))
+    session = open_session(
+        fn, args, wrt, passes, tuple(rules), machine=target, steps=steps, masked=masked
+    )
     if failure := session.program.failure:
         print(describe(failure), file=sys.stderr)
         views = list(dict.fromkeys(["passes", *views]))

@@ -16,6 +16,7 @@ const GRAMMARS = {
     ),
   ),
   llvm: grammar(";.*", "^define|^declare|^[\\w.]+:|(?<=^\\s+(?:%\\S+ = )?)[a-z]+\\b"),
+  ptx: grammar("//.*", "^[\\w.$]+:|(?<=^\\s+(?:@\\S+ )?)[A-Za-z][\\w.]*"),
   assembly: grammar("(?:# |//).*", "^[\\w.$]+:|(?<=^\\s+)[a-z][\\w.]*"),
 };
 

@@ -14,7 +14,8 @@ from compiler.errors import CompilerError
 from compiler.ir.trees import tree_leaves
 
 from ..program import describe, memoized
-from ..session import Session, evaluate_briefly
+from ..session import PATIENCE, Session, evaluate_briefly
+from .jobs import briefly
 from .native import general
 
 
@@ -29,6 +30,8 @@ def result_at(session: Session, stage: int) -> Any:
         if module.level in ("graph", "kernels"):
             return evaluate_briefly(module, session.inputs(module))
         # The passes that lower loops have no interpreter: what they made is built and run.
+        if module.level == "grids":
+            return briefly(general(session.program).native, session.inputs(module), PATIENCE)
         is_last = module is session.program.lowered[-1].after
         return (general(session.program).native if is_last else build(module))(
             *session.inputs(module)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from compiler import build, history, passes
+from compiler.backend.locations import Annotated
 from compiler.ir.module import Module
-from compiler.ir.nodes import Binding
+from compiler.ir.nodes import Binding, Block
 from compiler.ir.record import Stage
-from compiler.lowering.liveness import outside_kernels
-from compiler.lowering.loops import LOOP, PRODUCT
 
+from ..pipeline import remaining
 from ..program import Program, memoized
-from ..provenance import Lineage, Subjects, advance, bindings_of, lineage
+from ..provenance import NONE, SCHEDULED, Lineage, Subjects, advance, bindings_of, lineage
 from ..session import Session
 
 
@@ -25,15 +25,23 @@ class Build:
     lineages: Sequence[Lineage]  # one for each stage
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.stages[-1].after.level == "grids"
+
     @cached_property
     def native(self) -> Any:
-        return build(self.stages[-1].after)
+        """For a GPU it is the emulator's, which has the same code to show and needs no device."""
+        return build(self.stages[-1].after, "cuda-emulator" if self.is_gpu else "cpu")
+
+    @cached_property
+    def on_device(self) -> Any:
+        return build(self.stages[-1].after, "cuda")
 
     def kernels_at(self, stage: int) -> list[tuple[str, Binding]]:
         """Each kernel of a stage from `Schedule` on, with the name of its function."""
         functions = self.stages[stage].after.functions.items()
-        bindings = ((name, b) for name, f in functions for b in outside_kernels(f.body))
-        return [(name, binding) for name, binding in bindings if binding.op in (LOOP, PRODUCT)]
+        return [(name, kernel) for name, f in functions for kernel in kernels_in(f.body)]
 
     def module_at(self, level: str) -> Module | None:
         """The last module at that level."""
@@ -44,9 +52,26 @@ class Build:
         """Of each binding of the last module, for the lines of code that it became."""
         return {b.id: self.lineages[-1].whole(b) for b in bindings_of(self.stages[-1].after)}
 
+    def lines(self, codes: Iterable[Annotated]) -> list[dict[str, Any]]:
+        """Machine code as a listing."""
+        return [
+            {"text": text, "subjects": [] if id_ is None else sorted(self.subjects.get(id_, NONE))}
+            for code in codes
+            for text, id_ in zip(code.text.split("\n"), code.bindings)
+        ]
+
+
+def kernels_in(block: Block) -> Iterator[Binding]:
+    for binding in block.bindings:
+        if binding.op in SCHEDULED:
+            yield binding
+        else:
+            yield from (kernel for inner in binding.blocks for kernel in kernels_in(inner))
+
 
 @memoized
 def general(program: Program) -> Build:
+    program.stage(len(program.names) - 1)  # If a pass failed, no other may stand in for it.
     return Build(program.lowered, [lineage(program, i) for i in range(len(program.lowered))])
 
 
@@ -57,7 +82,7 @@ def specialised(session: Session) -> Build:
     program = session.program
     start, runs = program.first_stages[-1].after, [step.run for step in program.steps]
     stages = history(start, [passes.BindSymbols(session.example.current_sizes()), *runs])
-    stages = [*stages, *history(stages[-1].after)]
+    stages = [*stages, *history(stages[-1].after, remaining(stages[-1].after, program.target))]
     lineages = [lineage(program, 0)]
     for stage in stages:
         lineages.append(advance(lineages[-1], stage))

@@ -47,11 +47,11 @@ def test_help_and_version(command):
 def test_lab_adds_what_is_missing_and_overwrites_nothing(command, tmp_path):
     assert command("lab", "class/mine", "--copy-only")[0] == 0
     mine, lost, *others = sorted((tmp_path / "class/mine").iterdir())
-    assert len(others) == 8
+    assert len(others) == 9
     mine.write_text("my work")
     lost.unlink()
     status, said = command("lab", "class/mine", "--copy-only")
-    assert status == 0 and "Kept 9" in said
+    assert status == 0 and "Kept 10" in said
     assert mine.read_text() == "my work" and lost.exists()
 
 

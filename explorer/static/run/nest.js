@@ -2,13 +2,14 @@
 // are those that run at the same moment.
 
 import { closestTo, highlight } from "../code.js";
-import { h, scrollWithin } from "../dom.js";
+import { h, prose, scrollWithin } from "../dom.js";
+import { gridPicture, gridWords } from "./grid.js";
 import { tilesPicture } from "./tiles.js";
 
 const MOST_CELLS = 32;
 const SHOWN_THREADS = 2;
 
-const isLoop = (node) => node.marks !== undefined;
+const isLoop = (node) => node.extent !== undefined;
 const has = (loop, kind) => loop.marks.some(([other]) => other === kind);
 const everyNode = (nodes) => nodes.flatMap((node) => [node, ...everyNode(node.body ?? [])]);
 
@@ -17,21 +18,26 @@ function strip(loop) {
   const parts = has(loop, "threads") && count > 1 ? SHOWN_THREADS : 1;
   const stretch = Math.ceil(count / parts);
   const shown = Math.min(stretch, MOST_CELLS / parts);
-  const cell = (_, i) =>
-    h("i", {
-      class: `${i < loop.lanes ? "ae-now" : ""} ${(i + 1) % loop.lanes ? "ae-joined" : ""}`,
-    });
+  const cell = (_, i) => {
+    const isNow = loop.bound || i < loop.lanes;
+    return h("i", { class: `${isNow ? "ae-now" : ""} ${(i + 1) % loop.lanes ? "ae-joined" : ""}` });
+  };
   const part = () => h("span", {}, Array.from({ length: shown }, cell), shown < stretch && "…");
   return h("span.ae-iterations", { "aria-hidden": true }, Array.from({ length: parts }, part));
 }
 
-/** With `since`, an earlier nest, the marks that are new are shown as added. */
-export function nestPicture(nodes, { since = null } = {}) {
-  const keys = (loop) => loop.marks.map(([, label]) => `${loop.text} ${label}`);
-  const old = since && new Set(everyNode(since).filter(isLoop).flatMap(keys));
+/**
+ * With `since`, an earlier nest, the marks that are new are shown as added. A `finding` of the
+ * emulator's is written under its line.
+ */
+export function nestPicture(nodes, { since = null, finding = null } = {}) {
+  const keys = (node) => (node.marks ?? []).map(([, label]) => `${node.text} ${label}`);
+  const old = since && new Set(everyNode(since).flatMap(keys));
+  const threadsAt = ({ ids }) => finding?.places.filter(([id]) => ids?.includes(id)) ?? [];
+  const lastAtFault = everyNode(nodes).findLast((node) => threadsAt(node).length);
 
   function marks(loop) {
-    return loop.marks.map(([kind, label, about], i) => {
+    return (loop.marks ?? []).map(([kind, label, about], i) => {
       const added = old && !old.has(keys(loop)[i]);
       const attrs = { title: about, class: added && "ae-new" };
       return h(`span.ae-mark.ae-${kind}`, attrs, added && "+ ", label);
@@ -42,14 +48,27 @@ export function nestPicture(nodes, { since = null } = {}) {
     if (node.tiles) return tilesPicture(node, (inner) => inner.map(draw));
     const subjects = node.subjects?.length ? node.subjects : null;
     const line = h("div.ae-line", { subjects }, h("code", {}, highlight(node.text)));
+    line.append(...marks(node));
+    for (const [, thread] of threadsAt(node)) {
+      line.classList.add("ae-at-fault");
+      line.append(h("span.ae-mark.ae-culprit", {}, `✗ ${thread}`));
+    }
+    if (node === lastAtFault) {
+      return [line, h("p.ae-finding", {}, prose(`${finding.problem} ${finding.advice}`))];
+    }
     if (!node.body) return line;
-    if (isLoop(node)) line.append(...marks(node), strip(node));
+    if (node.grid) return [gridPicture(node.grid), node.body.map(draw)];
+    if (isLoop(node)) line.append(strip(node));
     const body = h("div.ae-loop-body", {}, node.body.map(draw));
     return h(isLoop(node) ? "div.ae-loop" : "div", {}, line, body);
   }
 
   const loops = everyNode(nodes).filter(isLoop);
-  const legend = new Map(loops.flatMap((loop) => loop.marks.map((mark) => [mark[1], mark])));
+  const legend = Map.groupBy(
+    everyNode(nodes).flatMap((node) => node.marks ?? []),
+    ([, , about]) => about,
+  );
+  const labels = (marks) => [...new Set(marks.map(([, label]) => label))].join(", ");
   return h(
     "div.ae-nest",
     { tabindex: 0 },
@@ -63,9 +82,7 @@ export function nestPicture(nodes, { since = null } = {}) {
           {},
           "A strip has a cell for each iteration. The filled ones run at the same moment.",
         ),
-        [...legend.values()].map(([, label, about]) =>
-          h("small", {}, h("b", {}, label), `: ${about}`),
-        ),
+        [...legend].map(([about, marks]) => h("small", {}, h("b", {}, labels(marks)), `: ${about}`)),
       ),
   );
 }
@@ -75,6 +92,7 @@ export function nestSketch(nodes) {
   function draw(node) {
     if (node.tiles)
       return h("span.ae-sketch.ae-tiled", {}, "tiles ", node.tiles.tile.slice(0, 2).join("×"));
+    if (node.grid) return h("span.ae-sketch.ae-tiled", {}, gridWords(node.grid));
     const inner = (node.body ?? []).map(draw);
     if (!isLoop(node)) return inner;
     const kinds = ["threads", "vectors"].filter((kind) => has(node, kind));
@@ -85,5 +103,7 @@ export function nestSketch(nodes) {
 }
 
 export function revealSelection(app, nest) {
-  if (nest) scrollWithin(nest, closestTo(app.selection, nest.querySelectorAll(".ae-line")));
+  if (!nest) return;
+  const selected = closestTo(app.selection, nest.querySelectorAll(".ae-line"));
+  scrollWithin(nest, nest.querySelector(".ae-finding") ?? selected);
 }

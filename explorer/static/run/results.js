@@ -1,6 +1,6 @@
 // What a run gave beside what NumPy gave, and the time that each took.
 
-import { formatNumber, h, note, plural } from "../dom.js";
+import { formatNumber, h, note, plural, prose } from "../dom.js";
 import { showBytes, showTime } from "./units.js";
 
 const NAMES = { native: "Native code", bound: "Native, sizes bound", numpy: "NumPy" };
@@ -18,22 +18,30 @@ function speed({ speedup }) {
   return `Native code is ${range} ${least > 1 ? "faster" : "slower"} than NumPy.${unsure}`;
 }
 
+function found({ problem, source }) {
+  const where = source && [`${source.where}: `, h("code", {}, source.text), ". "];
+  const said = note([where, prose(problem)], "warn");
+  said.classList.add("ae-found");
+  return said;
+}
+
 /** One line, which stays in sight whatever else is open. */
 export function verdict(run) {
+  if (run.finding) return found(run.finding);
   if (!run.agreement) return note(run.no_numpy, "warn");
   const agree = run.agreement === "good";
   const said = agree ? "The results agree with NumPy's." : "The results differ from NumPy's.";
-  return note(
-    `${said} ${run.speedup ? speed(run) : "It was stopped before it was timed."}`,
-    agree ? "good" : "warn",
-  );
+  const untimed = run.emulated
+    ? "The emulator found no race. Its speed is not a GPU's, so it is not timed."
+    : "It was stopped before it was timed.";
+  return note(`${said} ${run.speedup ? speed(run) : untimed}`, agree ? "good" : "warn");
 }
 
 export function results(run) {
   const times = Object.entries(run.times ?? {});
   const longest = Math.max(...times.map(([, seconds]) => seconds));
   const tape = run.tape ? `, of which the tape took ${showBytes(run.tape)}` : "";
-  const columns = ["", "Native code", ...(run.agreement ? ["NumPy", "Largest gap"] : [])];
+  const columns = ["", run.emulated ? "Emulator" : "Native code", ...(run.agreement ? ["NumPy", "Largest gap"] : [])];
   return h(
     "div.ae-results",
     { tabindex: 0, role: "group", "aria-label": "Results" },
@@ -51,7 +59,7 @@ export function results(run) {
       {},
       run.speedup &&
         "The best of many calls, taken in turns. NumPy runs the same module, as printed before Legalize. ",
-      `Native code used ${showBytes(run.workspace)} of workspace${tape}.`,
+      run.workspace !== undefined && `Native code used ${showBytes(run.workspace)} of workspace${tape}.`,
     ),
     h(
       "table.ae-values",

@@ -50,16 +50,17 @@ export function runner(app, isBound, onrun) {
     const outcome = await ask(mine, limit).catch((error) => ({ error }));
     if (mine !== turn) return;
     setRunning(false);
+    if (!outcome.results && !outcome.finding) onrun({ unfinished: true }, false);
     if (outcome.error) {
       if (!outcome.error.answered) throw outcome.error;
       return put(status, note(outcome.error.message, app.live ? "bad" : "info"));
     }
-    if (!outcome.results) return put(status, stopped(outcome.stopped));
-    put(status, verdict(outcome), !app.live && h("small", {}, "Timed when this page was made."));
+    if (!outcome.results && !outcome.finding) return put(status, stopped(outcome.stopped));
+    put(status, verdict(outcome), !app.live && outcome.times && h("small", {}, "Timed when this page was made."));
     onrun(outcome, false);
   }
 
   put(status, h("small", {}, "Run gives the example's results and time, beside NumPy's."));
   // Once it has run, each change of the example runs it again.
-  return { el, status, run, rerun: () => (turn > 0 || !app.live) && run() };
+  return { el, status, rerun: (always) => (always || turn > 0 || !app.live) && run() };
 }

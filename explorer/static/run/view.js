@@ -1,41 +1,21 @@
 // The Run view: run the native code, and read each kernel from plain loops down to assembly.
 
-import { Listing } from "../code.js";
-import { choice, h, note, pane, plural, put } from "../dom.js";
+import { choice, failure, h, menu, pane, plural, put } from "../dom.js";
 import { buffersPicture } from "./buffers.js";
+import { codePane } from "./forms.js";
+import { gridWords } from "./grid.js";
 import { KernelList } from "./kernels.js";
-import { nestPicture, revealSelection } from "./nest.js";
 import { bar, results } from "./results.js";
 import { runner } from "./runner.js";
 import { showTime } from "./units.js";
 
 const WHOLE = { id: null, name: "The whole program", formula: "", subjects: [] };
 
-/** One form of a kernel: a listing, or a picture. */
-function codePane(app, name) {
-  const listing = new Listing(app, `${name} code`);
-  const { el, head, body } = pane(name);
-  app.onSelect(
-    (origin) => el.contains(origin) || revealSelection(app, body.querySelector(".ae-nest")),
-  );
-  el.dataset.code = name.toLowerCase();
-  return {
-    el,
-    show(title, { lines, language, nest, remark }) {
-      head.firstChild.textContent = title;
-      const picture = nest ? nestPicture(nest) : listing.el;
-      if (remark || body.firstChild !== picture) put(body, remark && note(remark), picture);
-      if (lines) listing.show(lines, language);
-      if (lines) listing.reveal(".ae-lit");
-      else revealSelection(app, picture);
-    },
-  };
-}
-
 export function mount(el, app, banner) {
-  const at = { part: "code", form: "loops", bound: false };
+  const at = { part: "code", form: null, bound: false };
   let program = { kernels: [] };
-  let outcome = null;
+  let target = null;
+  let outcome = null; // null while it runs
   let turn = 0;
 
   const change = (settings) => {
@@ -58,14 +38,23 @@ export function mount(el, app, banner) {
   });
   const bindTitle = "Show the code for the sliders' sizes beside the code for all sizes";
   const bind = h("label.ae-row", { title: bindTitle }, box, "bind");
-  put(banner, run.el, parts, bind);
-  put(el, codes, memory.el, run.status);
+  const targets = h("span");
+  const refused = h("div.ae-refused");
+  put(banner, run.el, parts, targets, bind);
+  put(el, refused, codes, memory.el, run.status);
 
   function showOutcome(next, pressed) {
     outcome = next;
-    put(table.body, outcome ? results(outcome) : h("small.ae-results", {}, "No results yet."));
+    const empty = h("small.ae-results", {}, "No results.");
+    put(table.body, outcome?.results ? results(outcome) : empty);
     showKernels();
-    if (pressed) change({ part: "results" });
+    const { kernel, subjects } = outcome?.finding ?? {};
+    if (subjects) {
+      list.choose(program.kernels.findIndex(({ id }) => id === kernel));
+      app.point(subjects);
+      change({ part: "code", form: at.form === "threads" ? at.form : "scheduled" });
+    } else if (pressed) change({ part: "results" });
+    else if (target !== "cpu") change({});
   }
 
   function showKernels() {
@@ -79,9 +68,15 @@ export function mount(el, app, banner) {
         showTime(seconds),
         calls > 1 && ` in ${calls} calls`,
       );
+    function detail(kernel) {
+      if (!kernel.grid) return timeOf(kernel) && time(timeOf(kernel));
+      const isAtFault = outcome?.finding?.kernel === kernel.id;
+      const attrs = { class: isAtFault && "ae-culprit" };
+      return h("span.ae-sketch", attrs, isAtFault && "✗ ", gridWords(kernel.grid));
+    }
     list.show(
       [...program.kernels, WHOLE],
-      (kernel) => timeOf(kernel) && time(timeOf(kernel)),
+      detail,
       (kernel) => h("code", {}, kernel.formula),
     );
     list.title = plural(program.kernels.length, "kernel");
@@ -90,7 +85,9 @@ export function mount(el, app, banner) {
   async function draw() {
     const mine = ++turn;
     const { sizes } = app.host.state;
+    if (refused.firstChild) return;
     parts.choose(at.part);
+    forms.firstChild?.choose(at.form);
     codes.hidden = at.part === "memory";
     memory.el.hidden = at.part !== "memory";
     code.hidden = at.part !== "code";
@@ -104,30 +101,60 @@ export function mount(el, app, banner) {
     const kernel = list.kernels[list.current];
     // What cannot be had is said in its place: the last kernel's code must not stay.
     const ask = (bound) =>
-      app.request("run.code", { kernel: kernel.id, form: at.form, bound }).catch((error) => {
+      question(kernel.id, bound).catch((error) => {
         if (!error.answered) throw error;
-        return { lines: [], remark: error.message };
+        return { remark: error.message };
       });
     const [plain, bound] = await Promise.all([ask(false), at.bound && ask(true)]);
     if (mine !== turn) return;
     general.show(
       bound ? `For any ${sizes.map(({ name }) => name).join(", ")}` : kernel.name,
       plain,
+      outcome?.finding?.kernel === kernel.id ? outcome.finding : null,
     );
     if (bound)
       special.show(`For ${sizes.map(({ name, value }) => `${name} = ${value}`).join(", ")}`, bound);
   }
 
+  async function question(kernel, bound) {
+    if (at.form !== "threads") return app.request("run.code", { kernel, form: at.form, bound });
+    if (!outcome && target === "cuda-emulator") return { remark: "The emulator is running…" };
+    return app.request("run.threads", { kernel }, { fresh: true });
+  }
+
+  async function showTargets() {
+    const { chosen, offered } = await app.request("run.targets", {});
+    const set = (name) => app.attempt(() => app.host.command("set_target", { name }));
+    const hadFocus = targets.contains(document.activeElement);
+    put(targets, app.live && offered.length > 1 && menu(offered, chosen, set, "Target"));
+    if (hadFocus) targets.firstChild?.focus({ preventScroll: true });
+    if (chosen !== target) at.form = chosen === "cpu" ? "loops" : "scheduled";
+    target = chosen;
+  }
+
   async function refresh() {
-    program = await app.request("run.kernels", {});
-    bind.hidden = !app.live || !app.host.state.sizes.length;
+    await showTargets();
+    const isCPU = target === "cpu";
+    put(refused);
+    program = await app.request("run.kernels", {}).catch((error) => {
+      put(refused, failure(error, refresh));
+      return { kernels: [], forms: {} };
+    });
+    const isRefused = Boolean(refused.firstChild);
+    for (const part of [codes, memory.el, run.status, parts]) part.hidden = isRefused;
+    run.el.disabled = isRefused;
+    bind.hidden = !app.live || !isCPU || !app.host.state.sizes.length || isRefused;
     at.bound = box.checked &&= !bind.hidden;
+    parts.querySelector("[value=memory]").hidden = !isCPU; // A GPU's host finds room as it goes.
+    if (!isCPU && at.part === "memory") at.part = "code";
     put(
       forms,
       choice(program.forms, at.form, (form) => change({ form }), "Form"),
     );
+    if (isRefused) return;
     showOutcome(null);
-    await Promise.all([draw(), run.rerun()]);
+    // The emulator runs unasked: a race must not wait to be looked for.
+    await Promise.all([draw(), run.rerun(target === "cuda-emulator")]);
   }
 
   function key(event) {

@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from ...session import Session
 from ..view import Question
 
+PICTURES = {"loops": "run.nests", "grids": "run.nests", "buffers": "run.buffers"}  # by level
+
 
 def questions(session: Session, stage: int) -> Iterator[Question]:
     """What the picture of that stage asks, if it is one of these."""
     found = session.program.stage(stage)
-    if found.before.level != found.after.level and found.after.level in ("loops", "buffers"):
-        yield "run.nests" if found.after.level == "loops" else "run.buffers", {"stage": stage}
+    if found.before.level != found.after.level and found.after.level in PICTURES:
+        yield PICTURES[found.after.level], {"stage": stage}

@@ -16,10 +16,14 @@ from compiler.ir.nodes import Binding
 from compiler.ir.polynomials import show_size
 from compiler.ir.sizes import product
 from compiler.kernels.ops import is_kernel
+from compiler.lowering.grids import LAUNCH, axis_of
 from compiler.lowering.loops import LOOP, PRODUCT
 
+from ...program import memoized
+from ...provenance import within
 from ...session import Session
-from ..native import general
+from ..native import Build, general
+from . import grids
 from .reading import Reader, readers
 from .tiles import tiled
 
@@ -31,10 +35,7 @@ def nests(session: Session, stage: int) -> dict[str, Any]:
     build = general(session.program)
     found, read = build.stages[stage], readers(build, stage, session.example.current_sizes())
     kernels = build.kernels_at(stage)
-    owners = {binding.id: place for place, (_, binding) in enumerate(kernels)}
-    for rewrite in reversed(found.rewrites):  # A step belongs to the kernel that it led to.
-        if led_to := [owners[b.id] for b in rewrite.produced if b.id in owners]:
-            owners.update({b.id: led_to[-1] for b in rewrite.consumed if b.id not in owners})
+    owners = owners_at(build, stage)
     table: dict[tuple[Binding, ...], int] = {}
     drawn: list[list[Node]] = []
 
@@ -60,6 +61,16 @@ def nests(session: Session, stage: int) -> dict[str, Any]:
     return {"kernels": rows, "steps": steps, "nests": drawn}
 
 
+@memoized
+def owners_at(build: Build, stage: int) -> dict[int, int]:
+    """For each form that a kernel took during `Schedule`, the position of the kernel it led to."""
+    owners = {binding.id: place for place, (_, binding) in enumerate(build.kernels_at(stage))}
+    for rewrite in reversed(build.stages[stage].rewrites):
+        if led_to := [owners[b.id] for b in rewrite.produced if b.id in owners]:
+            owners.update({b.id: led_to[-1] for b in rewrite.consumed if b.id not in owners})
+    return owners
+
+
 def nest(reader: Reader, bindings: Sequence[Binding]) -> list[Node]:
     nodes: list[Node] = []
     for binding in bindings:
@@ -76,6 +87,7 @@ def nest(reader: Reader, bindings: Sequence[Binding]) -> list[Node]:
 
 def _boxes(reader: Reader, binding: Binding) -> list[Node]:
     bodies: list[list[Node]] = [[]]  # the open ones, outermost first
+    inner = {each.id: each for each in within([binding])}
     for line, subjects in reader.lines([binding]):
         del bodies[line.depth + 1 :]
         while len(bodies) <= line.depth:
@@ -83,6 +95,10 @@ def _boxes(reader: Reader, binding: Binding) -> list[Node]:
         node: Node = {"text": line.text, "subjects": subjects}
         if line.header is not None and line.header.op is LOOP:
             node |= _loop(reader, line.header)
+        elif line.header is not None and line.header.op is LAUNCH:
+            node |= {"grid": grids.grid(reader, line.header)}
+        elif line.header is None and reader.build.is_gpu:
+            node |= grids.statement([inner[id_] for id_ in line.ids if id_ in inner])
         bodies[-1].append(node)
     return bodies[0]
 
@@ -93,12 +109,12 @@ def _loop(reader: Reader, loop: Binding) -> Node:
         "extent": show_size(extent, reader.name),
         "count": reader.size(extent),
         "lanes": lanes,
-        "marks": list(_marks(loop, lanes)),
+        "bound": bool(axis_of(loop)),
+        "marks": [*grids.marks(loop), *_marks(loop, lanes)],
     }
 
 
-def _marks(loop: Binding, lanes: int) -> Iterator[tuple[str, str, str]]:
-    """Each is a kind, a label and an explanation."""
+def _marks(loop: Binding, lanes: int) -> Iterator[grids.Mark]:
     attrs = loop.attrs
     if len(attrs["shape"]) > 1:
         yield "flat", "flattened", "The axes lie end to end in memory, so one counter walks them."
@@ -110,5 +126,8 @@ def _marks(loop: Binding, lanes: int) -> Iterator[tuple[str, str, str]]:
     if attrs["rows"] > 1:
         about = f"It serves {attrs['rows']} rows of the outer loop at once, which share its loads."
         yield "unrolled", f"unroll-and-jam ×{attrs['rows']}", about
-    if attrs["unrolled"]:
+    if attrs.get("jammed"):
+        about = "The body is written out for each iteration, and the copies share its inner loops."
+        yield "unrolled", "unroll-and-jam", about
+    elif attrs["unrolled"]:
         yield "unrolled", "unrolled", "The body is written out for each iteration, with no counter."

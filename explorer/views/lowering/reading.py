@@ -18,14 +18,13 @@ from compiler.ir.sizes import substitute_size
 from compiler.ir.structured import call
 from compiler.kernels.ops import is_kernel
 from compiler.lowering.buffers import ASSIGN
-from compiler.lowering.liveness import outside_kernels
-from compiler.lowering.loops import LOOP, PRODUCT, is_array
+from compiler.lowering.loops import PRODUCT, is_array
 from compiler.text.formulas import shorten
 from compiler.text.statements import Statements
 
 from ...program import memoized
-from ...provenance import NONE, is_backward, outputs, within
-from ..native import Build
+from ...provenance import NONE, SCHEDULED, is_backward, outputs, within
+from ..native import Build, kernels_in
 from .lines import Line, lines_of
 
 LONGEST_FORMULA = 240
@@ -85,7 +84,7 @@ class Reader:
 
     def heading(self, binding: Binding) -> dict[str, Any]:
         """What a list shows of a kernel, or of anything else that happens between kernels."""
-        if binding.op in (LOOP, PRODUCT, call, ASSIGN):
+        if binding.op in (*SCHEDULED, call, ASSIGN):
             made = binding.operands[:1] if binding.op is ASSIGN else outputs(binding)
             name, formula = self.names(made), self.formula(binding)
         else:
@@ -124,7 +123,7 @@ class Reader:
     @cached_property
     def _parts(self) -> set[Var]:
         """The arrays that `Schedule` put between the parts of a kernel."""
-        kernels = (b for b in outside_kernels(self.function.body) if b.op in (LOOP, PRODUCT))
+        kernels = kernels_in(self.function.body)
         old = {var for binding in self.unscheduled.values() for var in binding.results}
         return {var for binding in kernels for var in outputs(binding) if var not in old}
 

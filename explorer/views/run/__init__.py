@@ -8,7 +8,8 @@ from ...session import Session
 from ..lowering.buffers import buffers
 from ..lowering.nests import nests
 from ..view import OPTIONAL, Question, View
-from .code import code, kernels
+from .accesses import threads
+from .code import code, kernels, targets
 from .results import measure, start, wait
 
 
@@ -21,20 +22,23 @@ def _code(kernel: int | None, form: str) -> Question:
 
 
 def _opening(session: Session, options: object) -> Iterator[Question]:
-    yield "run.kernels", {}
-    yield _code(_ids(session)[0], "loops")
+    yield from [("run.targets", {}), ("run.kernels", {})]
+    yield _code(_ids(session)[0], "scheduled" if session.program.target.is_gpu else "loops")
 
 
 def _exported(session: Session) -> Iterator[Question]:
-    yield from [("run.kernels", {}), ("run.buffers", {"bound": False})]
-    ids = _ids(session)
+    yield from [("run.targets", {}), ("run.kernels", {})]
+    ids, is_gpu = _ids(session), session.program.target.is_gpu
+    if not is_gpu:
+        yield "run.buffers", {"bound": False}
     yield from (_code(id_, form) for id_ in ids for form in ("loops", "scheduled"))
     yield OPTIONAL  # The rest needs LLVM.
     yield "run.measure", {}
-    for forms in (("llvm", "assembly"), ("aarch64",)):
+    if is_gpu:
+        yield from (("run.threads", {"kernel": id_}) for id_ in ids)
+    for forms in (("llvm", "ptx"), ("sass",)) if is_gpu else (("llvm", "assembly"), ("aarch64",)):
         yield from (_code(id_, form) for id_ in ids for form in forms)
 
 
-VIEW = View(
-    "run", "Run", [kernels, code, buffers, nests, start, wait, measure], _opening, _exported
-)
+REQUESTS = [targets, kernels, code, threads, buffers, nests, start, wait, measure]
+VIEW = View("run", "Run", REQUESTS, _opening, _exported)

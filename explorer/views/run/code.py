@@ -10,27 +10,45 @@ from compiler.backend.target import AARCH64, host
 from compiler.ir.nodes import Binding
 from compiler.lowering.loops import PRODUCT
 
+from ...pipeline import targets_of
 from ...program import memoized
-from ...provenance import NONE, outputs
+from ...provenance import outputs
 from ...session import Session
 from ..listing import lines_of
+from ..lowering.grids import grid
 from ..lowering.nests import nest
 from ..lowering.reading import Reader, readers
 from ..native import Build, build_of
+from . import gpu
 
 Kernel = tuple[Reader, Binding]
 
+TARGETS = {"cpu": "CPU", "cuda-emulator": "GPU, emulated", "cuda": "GPU"}
+
 
 def kernels(session: Session) -> dict[str, Any]:
-    processor = host().triple.partition("-")[0].replace("_", "-")
-    forms = {"loops": "Loops", "scheduled": "Scheduled", "llvm": "LLVM IR"}
-    forms |= {"assembly": f"Assembly: {processor}", "aarch64": "AArch64"}
-    rows = [reader.heading(binding) for reader, binding in _kernels(session, False).values()]
+    program = session.program
+    forms = {"loops": "Loops", "scheduled": "Scheduled"}
+    if program.target.is_gpu:
+        forms |= {"threads": "Threads", "llvm": "LLVM IR", "ptx": "PTX", "sass": "SASS"}
+    else:
+        processor = host().triple.partition("-")[0].replace("_", "-")
+        forms |= {"llvm": "LLVM IR", "assembly": f"Assembly: {processor}", "aarch64": "AArch64"}
+    rows = [
+        {**reader.heading(x), "grid": grid(reader, x) if program.target.is_gpu else None}
+        for reader, x in kernels_of(session, False).values()
+    ]
     return {"kernels": rows, "forms": forms}
 
 
+def targets(session: Session) -> dict[str, Any]:
+    """Apart from `kernels`, since a schedule that is refused must leave a way out."""
+    offered = [(name, TARGETS[name]) for name in targets_of(session.source)]
+    return {"chosen": session.program.target.name, "offered": offered}
+
+
 @memoized
-def _kernels(session: Session, bound: bool) -> dict[int, Kernel]:
+def kernels_of(session: Session, bound: bool) -> dict[int, Kernel]:
     build = build_of(session, bound)
     read = readers(build, -1, session.example.current_sizes())
     return {binding.id: (read(function), binding) for function, binding in build.kernels_at(-1)}
@@ -43,15 +61,25 @@ def code(session: Session, kernel: int | None, form: str, bound: bool = False) -
     """
     build = build_of(session, bound)
     if kernel is None:
-        is_python = form in ("loops", "scheduled")
-        return _whole(build, form) if is_python else _machine_code(build, [None], form)
-    chosen, remark = [_kernels(session, False)[kernel]], ""
+        if form in ("loops", "scheduled"):
+            return _whole(build, form)
+        if build.is_gpu:
+            return gpu.machine_code(build, list(kernels_of(session, bound)), form)
+        return _machine_code(build, [None], form)
+    chosen, remark = [kernels_of(session, False)[kernel]], ""
     if bound:
-        chosen, remark = _twins(chosen[0], list(_kernels(session, True).values()))
-    if form == "loops":
+        chosen, remark = _twins(chosen[0], list(kernels_of(session, True).values()))
+    if build.is_gpu and form == "loops":
+        reader, launch = chosen[0]
+        plain, remark = gpu.before_the_steps(build, launch)
+        found = _listing([(reader, [plain])])
+    elif form == "loops":
         found = _listing([(reader, [reader.before_scheduling(x)]) for reader, x in chosen])
     elif form == "scheduled":
         found = {"nest": [node for reader, binding in chosen for node in nest(reader, [binding])]}
+        found |= {"steps": gpu.steps_of(build, kernel)} if build.is_gpu else {}
+    elif build.is_gpu:
+        return gpu.machine_code(build, [kernel], form)
     else:
         found = _machine_code(build, [binding.id for _, binding in chosen], form)
         if any(binding.op is PRODUCT for _, binding in chosen):
@@ -93,9 +121,4 @@ def _whole(build: Build, form: str) -> dict[str, Any]:
 def _machine_code(build: Build, ids: Sequence[int | None], form: str) -> dict[str, Any]:
     of = inspection.llvm_of if form == "llvm" else inspection.assembly_of
     found = [of(build.native, id_, AARCH64 if form == "aarch64" else None) for id_ in ids]
-    lines = [
-        {"text": text, "subjects": [] if id_ is None else sorted(build.subjects.get(id_, NONE))}
-        for each in found
-        for text, id_ in zip(each.text.split("\n"), each.bindings)
-    ]
-    return {"language": "llvm" if form == "llvm" else "assembly", "lines": lines}
+    return {"language": "llvm" if form == "llvm" else "assembly", "lines": build.lines(found)}

@@ -6,9 +6,9 @@ The page calls `start`, and then `wait` until there is an answer; an export call
 from __future__ import annotations
 
 import contextlib
-import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from compiler.ir.trees import tree_paths
 
 from ...session import Session
 from ..comparison import compare
+from ..jobs import Job, Stopped
 from ..native import build_of
-from .jobs import Job, Stopped
+from .accesses import emulate
 from .timing import comparison, heat
 
 LIMIT = 5  # seconds, unless the user asks for more
@@ -33,7 +34,7 @@ def start(session: Session, bound: bool = False, limit: float = LIMIT) -> dict[s
     """A program has one job, so moving a slider stops the run for its last position."""
     memo = session.program.memo
     if Job in memo:
-        memo[Job].stop()
+        memo[Job].stop(wait=1)  # The emulator keeps one trace at a time.
     memo[Job] = _job(session, bound, limit)
     return wait(session)
 
@@ -60,26 +61,56 @@ def _outcome(job: Job, seconds: float | None) -> dict[str, Any]:
 
 def _job(session: Session, bound: bool, limit: float) -> Job:
     """Compiles first: the limit is on running."""
-    natives = {"native": build_of(session, False).native}
+    build, target = build_of(session, False), session.program.target.name
+    if build.is_gpu:
+        run = _on_device if target == "cuda" else _emulated
+        return Job(
+            partial(run, session, build.on_device if target == "cuda" else build.native), limit
+        )
+    natives = {"native": build.native}
     if bound:
         natives["bound"] = build_of(session, True).native
-    return Job(functools.partial(_run, session, natives), limit)
+    return Job(partial(_on_cpu, session, natives), limit)
 
 
-def _run(session: Session, natives: dict[str, Any], job: Job) -> dict[str, Any]:
+def _on_cpu(session: Session, natives: dict[str, Any], job: Job) -> dict[str, Any]:
     native, args = natives["native"], session.inputs(natives["native"].module)
     began = time.perf_counter()
     ours, workspace = job.call_native(native, args)
     first_call = time.perf_counter() - began
-    # A call that has ended once will end again, so it is timed with nothing around it.
-    calls = {name: functools.partial(each, *args) for name, each in natives.items()}
-    found: dict[str, Any] = {"workspace": workspace.used_bytes, "tape": workspace.tape_bytes}
+    used = {"workspace": workspace.used_bytes, "tape": workspace.tape_bytes}
     del workspace
+    found = used | _beside_numpy(session, job, ours, args, natives)
+    if 3 * first_call < job.seconds_left and not job.is_stopping:  # It makes two calls, unwatched.
+        timed = inspection.time_kernels(native, *args)
+        found["kernels"] = {id_: timing._asdict() for id_, timing in timed.items()}
+    return found
+
+
+def _on_device(session: Session, native: Any, job: Job) -> dict[str, Any]:
+    args = session.inputs(native.module)
+    return _beside_numpy(session, job, job.call_python(native, args), args, {"native": native})
+
+
+def _emulated(session: Session, native: Any, job: Job) -> dict[str, Any]:
+    """It is not timed: the emulator's speed says nothing of a GPU's."""
+    args = session.inputs(native.module)
+    ours, finding = emulate(session, job, args)
+    if finding:
+        return {"finding": finding}
+    return {**_beside_numpy(session, job, ours, args, {}), "emulated": True}
+
+
+def _beside_numpy(
+    session: Session, job: Job, ours: Any, args: Sequence[Any], rivals: dict[str, Any]
+) -> dict[str, Any]:
+    """Our results beside NumPy's, and the times of the rivals beside NumPy's."""
+    found: dict[str, Any] = {}
     theirs = None
     if printed := build_of(session, False).module_at("graph"):
         plain = under_numpy(printed)
         try:
-            theirs, calls["numpy"] = job.call_python(plain, args), functools.partial(plain, *args)
+            theirs, rivals = job.call_python(plain, args), {**rivals, "numpy": plain}
         except Stopped:
             found["no_numpy"] = "NumPy had not finished when the run was stopped."
         except Exception as error:
@@ -87,11 +118,11 @@ def _run(session: Session, natives: dict[str, Any], job: Job) -> dict[str, Any]:
     else:
         found["no_numpy"] = "This module is already lowered, so NumPy cannot run it."
     found |= _results(session, ours, theirs)
-    with contextlib.suppress(Stopped):  # The results stand, with the times that there are.
-        found |= comparison([heat(calls, job.check) for _ in range(2)])
-        if 3 * first_call < job.seconds_left:  # It cannot be stopped, and makes two calls.
-            timed = inspection.time_kernels(native, *args)
-            found["kernels"] = {id_: timing._asdict() for id_, timing in timed.items()}
+    if "native" in rivals:
+        # A call that has ended once will end again, so it is timed with nothing around it.
+        calls = {name: partial(each, *args) for name, each in rivals.items()}
+        with contextlib.suppress(Stopped):  # The results stand without their times.
+            found |= comparison([heat(calls, job.check) for _ in range(2)])
     return found
 
 

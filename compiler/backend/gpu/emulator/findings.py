@@ -10,6 +10,7 @@ from compiler.backend.gpu.device import Launch
 from compiler.errors import KernelError, Stack
 from compiler.ir.interpreter import evaluate_size
 from compiler.ir.names import is_temporary
+from compiler.ir.nodes import Binding
 
 from .state import DIVERGENCE, RACE, SITE_BITS, STRAY, THREAD_BITS
 from .threads import Access, ThreadEmitter
@@ -38,7 +39,8 @@ def error_for(
         problem = f"{one} {here}, while {other} {'waits at another' if here == there else there}"
         advice = "All the threads of a block must come to the same barriers, in the same order."
         stack = emitter.waits[site or other_site].origin.stack
-        return _error("divergence", problem, advice, stack, other, one)
+        places = (other, emitter.waits.get(other_site)), (one, emitter.waits.get(site))
+        return _error("divergence", problem, advice, stack, *places)
 
     access = emitter.accesses[site - 1]
     stack, does = access.binding.origin.stack, f"{one} {VERBS[access.kind]}"
@@ -47,12 +49,22 @@ def error_for(
             f"{does} element {state['element']} of {_array(access)}, which has {state['size']}"
         )
         return _error(
-            "stray", problem, "A guard is missing from the kernel's schedule.", stack, one
+            "stray",
+            problem,
+            "A guard is missing from the kernel's schedule.",
+            stack,
+            (one, access.binding),
         )
     element = _element(access, state["element"], env)
     if state["finding"] != RACE:
         problem = f"{does} {element}, which no thread of its block has written"
-        return _error("unset", problem, "Shared memory starts out holding anything.", stack, one)
+        return _error(
+            "unset",
+            problem,
+            "Shared memory starts out holding anything.",
+            stack,
+            (one, access.binding),
+        )
 
     earlier = emitter.accesses[other_site - 1]
     problem = f"a race: {other} {VERBS[earlier.kind]} {element}, and {does} it"
@@ -63,12 +75,15 @@ def error_for(
     where = earlier.binding.origin.stack[-1:]
     if where and where != stack[-1:]:
         advice += f" The first is `{where[0].text}`, at {where[0]}."
-    return _error("race", problem, advice, stack, other, one)
+    return _error("race", problem, advice, stack, (other, earlier.binding), (one, access.binding))
 
 
-def _error(kind: str, problem: str, advice: str, stack: Stack, *threads: Thread) -> KernelError:
+def _error(
+    kind: str, problem: str, advice: str, stack: Stack, *places: tuple[Thread, Binding | None]
+) -> KernelError:
     error = KernelError(problem, advice, stack)
-    error.kind, error.threads = kind, threads
+    error.kind, error.threads = kind, tuple(thread for thread, _ in places)
+    error.bindings = tuple(binding.id if binding else -1 for _, binding in places)
     return error
 
 

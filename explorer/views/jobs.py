@@ -41,8 +41,13 @@ class Job:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def stop(self) -> None:
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping.is_set()
+
+    def stop(self, wait: float = 0) -> None:
         self._stopping.set()
+        futures.wait([self._outcome], wait)
 
     def wait(self, seconds: float | None = None) -> Any:
         """What the work gave or raised, or None if it has not ended after so long."""
@@ -50,7 +55,7 @@ class Job:
         return self._outcome.result() if self._outcome.done() else None
 
     def check(self) -> None:
-        if self._stopping.is_set():
+        if self.is_stopping:
             raise Stopped
 
     def call_native(self, native: Native, args: Sequence[Any]) -> tuple[Any, Workspace]:
@@ -92,3 +97,11 @@ class Job:
         while not futures.wait([self._outcome], 0.01).done:
             if workspace := self._workspace:
                 workspace.set(stop=OUT_OF_MEMORY)
+
+
+def briefly(emulated: Callable[..., Any], args: Sequence[Any], limit: float) -> Any:
+    """For what runs unasked: the emulator may need much longer than NumPy."""
+    try:
+        return Job(lambda job: job.call_python(emulated, args), limit).wait()
+    except Stopped:
+        raise TimeoutError(f"the emulator needs over {limit} s for this example") from None
