@@ -7,9 +7,10 @@ along the entry that was pushed, and the error of a finite difference at every s
 from __future__ import annotations
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
@@ -20,10 +21,12 @@ from compiler.gradcheck.report import Remark, summary, telling
 from compiler.ir.nodes import Binding
 from compiler.ir.record import Rewrite
 
-from ..graph import picture, standalone
-from ..graph.labels import shorten
-from ..program import memoized
+from ..editing import editable_text
+from ..graph.homes import outline, words
+from ..graph.ladders import source_picture
+from ..program import Program, memoized
 from ..session import Session
+from .sheet import text_sheet
 from .view import Options, Question, View
 
 MOST_POINTS = 1500  # in the scatter plot
@@ -45,8 +48,9 @@ def report(session: Session) -> dict[str, Any]:
         "verdict": found.verdict,
         "inputs": [_input(x, room) for x in found.inputs],
         "featured": next(_worth_a_look(found), None),
-        "remarks": [_remark(remark) for remark in found.remarks],
-        "faults": _faults(session, found),
+        "remarks": [_remark(session.program, remark) for remark in found.remarks],
+        "where": _where(session.program, found),
+        "rules": _rules(session, found),
     }
 
 
@@ -73,10 +77,6 @@ def look(session: Session, input: int, probe: int) -> dict[str, Any]:
             "best": _best_step(central, steps, line.noise()[0]),
             "profile": _profile(chosen),
         }
-
-
-def graph(session: Session, function: str) -> dict[str, Any]:
-    return picture(session, session.source, function)
 
 
 def _first_usable(*sizes: float) -> float:
@@ -120,6 +120,7 @@ def _input(found: Input, room: int) -> dict[str, Any]:
         "verdict": "fail" if counts["wrong"] else "pass" if counts["agrees"] else "inconclusive",
         "error": float(np.max(judged)) if judged else None,
         "featured": next(_notable(found), None),
+        "count": len(found.probes),
         "probes": [_probe(found, number) for number in sorted(shown)],
     }
 
@@ -154,32 +155,47 @@ def _worth_a_look(found: Report) -> Iterator[list[int]]:
     yield from sorted(notable, key=lambda at: rank.get(found.inputs[at[0]].probes[at[1]].status, 3))
 
 
-def _remark(remark: Remark) -> dict[str, Any]:
-    location = remark.location
+def _remark(program: Program, remark: Remark) -> dict[str, Any]:
+    location, about = remark.location, [remark.binding] if remark.binding else []
     return {
-        "text": remark.text,
+        "text": words(program).reworded(remark.text, about),
         "place": location and str(location),
         "quote": location and location.quote(),
-        "subjects": [remark.binding.id] if remark.binding else [],
+        "subjects": [binding.id for binding in about],
     }
 
 
-def _faults(session: Session, found: Report) -> list[dict[str, Any]]:
-    """What to mark on the graph: the rules at fault, or else the binding that made a NaN."""
-    functions = session.source.functions.items()
-    owner = {binding.id: name for name, f in functions for binding in f.body.walk()}
-    marked = [(fault.rule, fault.binding) for fault in found.faults]
-    if not marked and found.verdict == "fail" and found.trouble and found.trouble.binding:
-        marked = [("", found.trouble.binding)]
+def _where(program: Program, found: Report) -> dict[str, Any] | None:
+    """The user's statements, marked where a rule is at fault, or else where a NaN was made."""
+    rows = outline(program).by_id
+    blamed = [(fault.binding, f"the rule {fault.rule} is wrong") for fault in found.faults]
+    if not blamed and found.verdict == "fail" and (trouble := found.trouble):
+        # What lies inside a kernel has no row, but the call of the kernel has.
+        around = [binding for binding, _ in trouble.path] + [trouble.binding]
+        blamed = [(b, "not finite from here") for b in around if b and b.id in rows][-1:]
+    reasons: dict[int, dict[str, None]] = defaultdict(dict)
+    for binding, reason in blamed:
+        if binding.id in rows:
+            reasons[rows[binding.id].index][f"✗ {reason}"] = None
+    if not reasons:
+        return None
+    picture = source_picture(program)
+    marked = list(picture["rows"])
+    for index, own in reasons.items():
+        cell = {**marked[index]["cells"][0], "looks": ["fault"], "error": "\n".join(own)}
+        marked[index] = {**marked[index], "cells": [cell], "opened": None, "open": False}
+    return {**picture, "rows": marked, "focus": list(reasons)}
+
+
+def _rules(session: Session, found: Report) -> list[dict[str, Any]]:
+    """Those at fault, as they are written, and where the editor has each."""
+    sources = {fault.rule: _source(fault.binding) for fault in found.faults}
+    text = editable_text(session) or ""
+    headings = {name: re.search(r"def \w+\(", source) for name, source in sources.items()}
     return [
-        {
-            "rule": rule,
-            "binding": b.id,
-            "function": owner[b.id],
-            "source": _source(b) if rule else "",
-        }
-        for rule, b in marked
-        if b.id in owner
+        {"source": sources[name], "heading": at[0] if at and at[0] in text else None}
+        for name, at in headings.items()
+        if sources[name]
     ]
 
 
@@ -202,26 +218,21 @@ def _questions(session: Session, looks: int) -> Iterator[Question]:
         chosen = everything
     for input_, probe in chosen[:looks]:
         yield "check.look", {"input": input_, "probe": probe}
-    for function in dict.fromkeys(fault["function"] for fault in _faults(session, found)):
-        yield "check.graph", {"function": function}
 
 
 def _still(session: Session, options: Options) -> str:
     """The report's own text, which is the same on every machine."""
-    text = repr(_report(session)) if session.gradient else session.no_gradient
-    lines = [shorten(line, 120) for line in text.split("\n")[:40]]
-    size = {"width": str(8 * max(map(len, lines)) + 24), "height": str(19 * len(lines) + 16)}
-    svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "class": "ae-graph", **size})
-    style = "fill: var(--ae-text); font-size: 13px; white-space: pre"
-    for row, line in enumerate(lines):
-        SubElement(svg, "text", x="12", y=str(19 * row + 22), style=style).text = line
-    return standalone(tostring(svg, "unicode"))
+    text = session.no_gradient
+    if session.gradient:
+        found = _report(session)
+        text = words(session.program).reworded(repr(found), [x.binding for x in found.faults])
+    return text_sheet([[line] for line in text.split("\n")], ["text"])
 
 
 VIEW = View(
     "check",
     "Check",
-    requests=[report, look, graph],
+    requests=[report, look],
     opening=lambda session, options: _questions(session, 1),
     exported=lambda session: _questions(session, EXPORTED_LOOKS),
     picture=_still,

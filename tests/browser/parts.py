@@ -35,3 +35,18 @@ def open_source(page):
 def press(page, name):
     page.locator(".ae-explorer").get_by_role("button", name=name, exact=True).first.click()
     settle(page)
+
+
+LAPTOP = (954, 664)  # An exported explorer is then 930 by 640.
+_SMALLEST_TEXT = """(view) => Math.min(...[...view.querySelectorAll("*")]
+    .filter((el) => el.checkVisibility() && [...el.childNodes].some((x) => x.data?.trim()))
+    .map((el) => parseFloat(getComputedStyle(el).fontSize) * (el.getScreenCTM?.().d || 1)))"""
+_HIDDEN = "(el) => Math.max(el.scrollWidth - el.clientWidth, el.scrollHeight - el.clientHeight)"
+
+
+def assert_readable(page, *parts):
+    """No text of the open view is under 11 px, and neither it nor these parts of it scroll."""
+    view = page.locator(".ae-view:visible")
+    assert view.evaluate(_SMALLEST_TEXT) >= 10.99
+    for part in (view, *map(view.locator, parts)):
+        assert part.evaluate(_HIDDEN) <= 1, part

@@ -1,8 +1,10 @@
 """Understanding a gradient check, on the page itself."""
 
+import re
+
 import numpy as np
 from browser.lab import settle
-from browser.parts import press
+from browser.parts import LAPTOP, assert_readable, press
 from playwright.sync_api import expect
 
 import compiler as C
@@ -36,15 +38,41 @@ def test_a_failed_check_points_at_the_rule(page_of):
     def double_grad(out_grad, a):
         return [out_grad * 2.002]
 
-    double = C.function(lambda a: 2 * a).with_gradient("double_grad")
+    @C.function
+    def double(a):
+        return 2 * a
+
+    double = double.with_gradient("double_grad")
 
     def f(x):
         y = double(np.tanh(x))
         return np.sum(y * y)
 
-    page = page_of(explore(f, np.array([0.3, 1.0]), view="check"))
-    expect(page.locator(".ae-verdict")).to_contain_text("1.001 times what it should be")
-    expect(page.locator(".ae-node.ae-fault .ae-name")).to_have_text("y")
-    expect(page.locator(".ae-fault-tag")).to_have_text("✗ double_grad")
-    expect(page.locator(".ae-faults .ae-wrapped")).to_contain_text("out_grad * 2.002")
+    page = page_of(explore(f, np.array([0.3, 1.0]), view="check"), LAPTOP)
+    expect(page.locator(".ae-verdict")).to_contain_text("tanh(x) is 1.001 times what it should be")
+    expect(page.locator(".ae-fault-box")).to_contain_text("y = double(tanh(x))")
+    expect(page.locator(".ae-fault-text")).to_have_text("✗ the rule double_grad is wrong")
+    expect(page.locator(".ae-blamed")).to_contain_text("out_grad * 2.002")
     expect(page.locator(".ae-chart .ae-alarm")).to_have_text("no step shrinks it")
+    assert_readable(page)
+    press(page, "Source and inputs")  # The plots get narrower, and their text no smaller.
+    expect(page.locator(".ae-chart").first).not_to_have_attribute("viewBox", re.compile("0 0 4"))
+    assert_readable(page)
+
+
+def test_mend_the_rule_that_is_blamed(notebook):
+    page = notebook(
+        "import compiler as C\nfrom explorer import explore\n"
+        "@C.register_gradient('twice')\ndef twice_gradient(g, a):\n    return [3 * g]\n"
+        "@C.function\ndef plain(a):\n    return 2 * a\n"
+        "twice = plain.with_gradient('twice')\n"
+        "def f(x):\n    return twice(x) * x\n"
+        "explore(f, 1.5, view='check')"
+    ).page
+    expect(page.locator(".ae-headline")).to_contain_text("Fail")
+    press(page, "Edit the rule")
+    editor = page.locator(".ae-explorer textarea")
+    editor.fill(editor.input_value().replace("3 * g", "2 * g"))
+    press(page, "Apply")
+    expect(page.locator(".ae-headline")).to_contain_text("Pass")
+    expect(page.locator(".ae-blamed")).to_have_count(0)

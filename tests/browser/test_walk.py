@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
+from browser import examples
 from browser.lab import settle
-from browser.parts import press
+from browser.parts import LAPTOP, assert_readable, press
 from checking.examples import power, scalar
 from playwright.sync_api import expect
 
 import compiler as C
 from explorer import explore
 
-LAPTOP = (954, 664)  # An exported explorer is then 930 by 640.
 rng = np.random.default_rng(0)
 
 
@@ -73,6 +73,18 @@ def test_walk_by_statement_and_step_down_to_single_rules(walk_of):
     expect(derivative(page, "v")).to_have_text("5.5")
     page.get_by_label("Direction").select_option(label="y")
     expect(derivative(page, "v")).to_have_text("2")
+
+
+@pytest.mark.parametrize(
+    "fn, args", [(examples.network, examples.network_inputs()), (examples.pendulum, (1.0, 0.0))]
+)
+def test_a_small_program_opens_whole_on_a_laptop(walk_of, fn, args):
+    page = walk_of(fn, *args)
+    assert_readable(page, ".ae-walk-rows")
+    expect(page.locator(".ae-fold")).to_have_count(0)
+    for _ in range(4):
+        press(page, "Next step")
+        assert_readable(page, ".ae-evidence")
 
 
 def test_walk_through_iterations_and_every_level_of_a_recursion(walk_of):

@@ -16,7 +16,7 @@ def test_every_comparison_is_there_with_its_two_numbers():
     x = np.array([0.5, 1.0, 2.0])
     data = check.report(open_session(lambda x: np.sum(np.sin(x)), (x,)))
     (found,) = data["inputs"]
-    assert (data["verdict"], data["faults"]) == ("pass", []) and found["error"] < 1e-6
+    assert (data["verdict"], data["where"]) == ("pass", None) and found["error"] < 1e-6
     assert [probe["label"] for probe in found["probes"]] == ["x[0]", "x[1]", "x[2]"]
     np.testing.assert_allclose([probe["autodiff"] for probe in found["probes"]], np.cos(x))
     np.testing.assert_allclose([probe["numeric"] for probe in found["probes"]], np.cos(x), 1e-6)
@@ -42,32 +42,43 @@ def test_a_kink_is_featured_and_its_sides_never_meet():
     np.testing.assert_allclose(look["profile"]["rises"], np.maximum(look["profile"]["shifts"], 0))
 
 
-def test_a_fault_is_a_node_of_the_graph_of_the_function_that_holds_it():
+def marks(data):
+    cells = (data["where"]["rows"][index]["cells"][0] for index in data["where"]["focus"])
+    return [(cell["head"], cell["error"]) for cell in cells]
+
+
+def test_a_fault_is_marked_on_the_statement_that_holds_it():
     @C.register_gradient("too_steep")
     def too_steep(out_grad, x):
         return [3 * out_grad]
 
-    double = C.function(lambda x: 2 * x).with_gradient("too_steep")
+    @C.function
+    def double(x):
+        return 2 * x
+
+    double = double.with_gradient("too_steep")
 
     @C.function
     def inner(x):
-        y = double(x)
+        y = double(x * x)
         return np.sin(y)
 
     session = open_session(lambda x: inner(x) + x, (0.3,))
-    (fault,) = check.report(session)["faults"]
-    assert (fault["rule"], fault["function"]) == ("too_steep", "inner")
-    assert "3 * out_grad" in fault["source"]
-    nodes = check.graph(session, "inner")["nodes"]
-    assert [node["vars"] for node in nodes if fault["binding"] in node["bindings"]] == [["y"]]
-    assert ("check.graph", {"function": "inner"}) in list(check.VIEW.exported(session))
+    data = check.report(session)
+    assert marks(data) == [("y = double(x * x)", "✗ the rule too_steep is wrong")]
+    assert "its gradient for `x * x` is 1.5 times" in data["remarks"][0]["text"]
+    assert "3 * out_grad" in data["rules"][0]["source"]
+    assert "`x * x`" in check.VIEW.picture(session, {})
 
 
 def test_a_nan_is_the_largest_error_and_its_maker_is_marked():
-    session = open_session(lambda x: np.where(x > 0, np.sqrt(x), 0), (np.array([4.0, -1.0]),))
-    data = check.report(session)
+    def f(x):
+        size = np.sqrt(x * x)
+        return np.sum(size**4 + x)
+
+    data = check.report(open_session(f, (np.array([4.0, 0.0]),)))
     assert np.isnan(data["inputs"][0]["error"])
-    assert [fault["binding"] for fault in data["faults"]] == data["remarks"][0]["subjects"]
+    assert marks(data) == [("size = sqrt(x * x)", "✗ not finite from here")]
 
 
 def test_with_nothing_to_differentiate_it_says_why():

@@ -43,11 +43,11 @@ function scaleFor(numbers) {
 }
 
 /** Autodiff against finite differences. What is not a number sits on the edge of the plot. */
-export function scatter(points, width, onpick) {
+export function scatter(points, size, onpick) {
   const scale = scaleFor(points.flatMap((p) => [p.numeric, p.autodiff]).filter(isNumber));
   const labels = { xLabel: "finite differences", yLabel: "autodiff" };
   const label = "Autodiff against finite differences";
-  const plot = chart({ x: scale, y: scale, width, label, ...labels });
+  const plot = chart({ x: scale, y: scale, ...size, label, ...labels });
   const diagonal = [scale.low, scale.high].map((x) => [x, x]);
   plot.add(plot.line(diagonal, "ae-diagonal"));
   const place = ({ numeric, autodiff }) =>
@@ -79,15 +79,15 @@ export function scatter(points, width, onpick) {
 }
 
 /** The error of a finite difference against its step: the V of truncation and round-off. */
-export function errorCurve(look, point, width) {
+export function errorCurve(look, point, size) {
   const { steps, central, oneSided, best } = look;
   const errors = [...central, ...oneSided].filter((e) => isNumber(e) && e > 0);
   const floor = Math.max(Math.min(1e-10, ...errors), 1e-17);
-  const y = logarithmic(floor, Math.min(Math.max(1, ...errors), 1e4) * 30);
-  const x = logarithmic(steps.at(-1), steps[0], width < 300 ? 3 : 5);
+  const y = logarithmic(floor, Math.min(Math.max(1, ...errors), 1e4) * 30, 4);
+  const x = logarithmic(steps.at(-1), steps[0], size.width < 340 ? 3 : 5);
   const yLabel = look.relative ? "relative error" : "error";
   const label = "Error against step size";
-  const plot = chart({ x, y, width, xLabel: "step size", yLabel, label });
+  const plot = chart({ x, y, ...size, xLabel: "step size", yLabel, label });
   const { left, right, top, bottom } = plot.box;
   const clamp = (e) => (isNumber(e) ? Math.min(Math.max(e, y.low), y.high) : null);
   const along = (values) => steps.map((step, i) => [step, clamp(values[i])]);
@@ -119,7 +119,7 @@ export function errorCurve(look, point, width) {
 }
 
 /** The function along the entry that was pushed, with the tangent that autodiff claims. */
-export function profile({ profile: { shifts, rises } }, point, width) {
+export function profile({ profile: { shifts, rises } }, point, size) {
   const known = rises.filter(isNumber);
   const reach = shifts.at(-1);
   const slope = isNumber(point.autodiff) ? point.autodiff : 0;
@@ -129,7 +129,7 @@ export function profile({ profile: { shifts, rises } }, point, width) {
   const y = linear(low - margin, high + margin);
   const labels = { xLabel: "change in the input", yLabel: "change in the result" };
   const label = "The function near the point";
-  const plot = chart({ x: linear(-reach, reach), y, width, label, ...labels });
+  const plot = chart({ x: linear(-reach, reach), y, ...size, label, ...labels });
   // The tangent ends where it would leave the plot.
   const tangent = [-reach, reach].map((t) => {
     const rise = Math.min(Math.max(slope * t, y.low), y.high);
