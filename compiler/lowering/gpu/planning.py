@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...ir.nodes import Binding
 from ...ir.polynomials import Size, leaves_of
 from ...ir.sizes import floordiv, maximum, product, substitute_size
-from ..steps.reshaping import collapse, split
+from ..steps.reshaping import collapse, collapsed_name, split
 from ..steps.step import Step, extent_of, name_of
 
 THREADS = 256  # in a block, unless there is a reason for another number
@@ -46,7 +46,7 @@ class Plan:
             return axes[0]
         names = [axis.name for axis in axes]
         self.add(collapse(*names))
-        return Axis("".join(names), product(maximum(axis.extent, 0) for axis in axes))
+        return Axis(collapsed_name(names), product(maximum(axis.extent, 0) for axis in axes))
 
     def split(self, loop: Axis, factor: int) -> tuple[Axis, Axis]:
         self.add(split(loop.name, factor))

@@ -42,7 +42,8 @@ def note_collisions(kernel: Binding) -> Binding:
 def _keeps_apart(index: Var, store: Binding, kernel: Binding) -> bool:
     if store.attrs["scattered"]:
         return keeps_apart(index, indices_of(store), kernel.reads)
-    return index in leaves_of(offset_of(store))  # a `compute` gives each point a place of its own
+    # A `compute` gives each point a place of its own. Only a total takes several iterations.
+    return not store.attrs["combine"] or index in leaves_of(offset_of(store))
 
 
 def collisions(loop: Binding) -> list[Binding]:

@@ -7,6 +7,8 @@ for i in range(1000):                       for i_outer in range(4):
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ...errors import ScheduleError
 from ...ir.names import variables
 from ...ir.nodes import Binding, Block, atom_of_size
@@ -53,6 +55,11 @@ def split(kernel: Kernel, loop: str, factor: int) -> list[Binding]:
     )
 
 
+def collapsed_name(names: Sequence[str]) -> str:
+    """i, j  →  ij.    i_outer, j_outer  →  i_outer_j_outer"""
+    return ("_" if any("_" in name for name in names) else "").join(names)
+
+
 @step
 def collapse(kernel: Kernel, outer: str, *inner: str) -> list[Binding]:
     """for i: for j  →  for ij, with i = ij // m and j = ij % m"""
@@ -64,7 +71,7 @@ def collapse(kernel: Kernel, outer: str, *inner: str) -> list[Binding]:
         raise ScheduleError(f"the loops are nested as {order}", "Name them all, in that order.")
     _refuse_after_staging(loops[0])
     extents = [maximum(extent_of(loop), 0) for loop in loops]
-    index = kernel.new_index(product(extents), "".join(names))
+    index = kernel.new_index(product(extents), collapsed_name(names))
     values: dict[Binding, Size] = {}
     rest: Size = size_of(index)
     for loop, extent in zip(loops[:0:-1], extents[:0:-1]):

@@ -60,7 +60,7 @@ def stage(kernel: Kernel, loop: str, *arrays: str) -> list[Binding]:
         if name not in names:
             advice = f"Of the arrays that the kernel does not write, it reads {sorted(set(names))}."
             raise ScheduleError(f"`{loop}` does not read {name!r}", advice)
-    if axis_of(old) in THREAD_AXES or old.attrs.get("jammed"):
+    if _runs_side_by_side(old):
         advice = "Stage at a loop that all the threads of a block go through together."
         raise ScheduleError(f"the iterations of `{loop}` run side by side", advice)
     tiles = {x: _tile(kernel, old, x) for x in loads if not arrays or _array_name(x) in arrays}
@@ -138,7 +138,7 @@ def _tile(kernel: Kernel, loop: Binding, access: Binding) -> Tile:
 
 
 def _runs_side_by_side(loop: Binding) -> bool:
-    return axis_of(loop) in THREAD_AXES or bool(loop.attrs.get("jammed"))
+    return axis_of(loop) in (*THREAD_AXES, ALL_THREADS) or bool(loop.attrs.get("jammed"))
 
 
 def _distance(access: Binding, index: Var) -> int:
