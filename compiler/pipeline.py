@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from .backend.gpu.native import GPUNative
@@ -75,6 +76,11 @@ def build(module: Module, target: str = "cpu") -> Any:
     """A native callable for a module at any stage. One build serves every size of its symbols."""
     _require_module(module, "build")
     with recording(None), not_staging(), collector_paused():
+        source = module
         for one in default_passes(module, target):
             module = one(module)
-        return compile_module(module) if target == "cpu" else GPUNative(module, target)
+        if target == "cpu":
+            return compile_module(module)
+        on_the_cpu = [partial(build, source)] if source.level != "grids" else []
+        references = [*on_the_cpu, partial(build, module, "cuda-emulator")]
+        return GPUNative(module, target, references if target == "cuda" else ())

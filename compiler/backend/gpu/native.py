@@ -9,6 +9,7 @@ launch of the graph, and the downloads. The graph reads its arguments from fixed
 
 from __future__ import annotations
 
+import functools
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -29,6 +30,7 @@ from compiler.ir.op import constant
 from compiler.lowering.gpu.scalars import in_device_memory
 from compiler.lowering.grids import on_host
 
+from .crosscheck import require_agreement
 from .device import Command, Device
 from .driver import Driver
 from .emulator import Emulator
@@ -50,10 +52,17 @@ class Recording:
 
 
 class GPUNative:
-    """It takes the same arguments as the function that it came from. Calls take turns."""
+    """It takes the same arguments as the function that it came from. Calls take turns.
 
-    def __init__(self, module: Module, target: str) -> None:
+    Its first run and its first replay must agree with one of the builds that `references` make.
+    """
+
+    def __init__(
+        self, module: Module, target: str, references: Sequence[Callable[[], Any]] = ()
+    ) -> None:
         self.module, self.target = module, target
+        self._references = [functools.cache(build) for build in references]
+        self._unchecked = {"run", "replay"} if references else set()
         on_device = in_device_memory(module.main)
         self._is_uploaded = [param in on_device for param in module.main.params]
         everything = (x for f in module.functions.values() for x in on_host(f.body))
@@ -91,6 +100,7 @@ class GPUNative:
         with self._lock, self.device.in_use():
             try:
                 recording = self.recordings.pop(key, None)
+                way = "replay" if recording else "run"
                 if recording:
                     self._replay(recording, arrays)
                 else:
@@ -101,7 +111,11 @@ class GPUNative:
                 self.resident.clear()
                 raise
             self._keep(key, recording)
-        return pack_result(self.module.interface.result, results)
+        result = pack_result(self.module.interface.result, results)
+        if way in self._unchecked:
+            require_agreement(result, (build()(*args, **kwargs) for build in self._references))
+            self._unchecked.discard(way)
+        return result
 
     def _run(
         self, leaves: Sequence[np.ndarray], arrays: list[np.ndarray], sizes: dict
