@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .autodiff.masks import Masks
 from .autodiff.modules import adjoint_module, tangent_module
 from .errors import ArgumentError
 from .ir.builder import collector_paused
@@ -102,7 +103,9 @@ class Gradient(Pass):
         self.wrt, self.seeded, self.masked = wrt, seeded, masked
 
     def run(self, module: Module) -> Module:
-        return adjoint_module(module, self.wrt, self.seeded)
+        return adjoint_module(
+            module, self.wrt, self.seeded, Masks.ALL if self.masked else Masks.NONE
+        )
 
 
 class Tangent(Pass):

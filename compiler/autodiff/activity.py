@@ -88,10 +88,6 @@ def downstream(block: Block, start: Iterable[Atom]) -> set[Var]:
     return _reach(start, _flows(block)[0])
 
 
-def upstream(block: Block, start: Iterable[Atom]) -> set[Var]:
-    return _reach(start, _flows(block)[1])
-
-
 def first_nonlinear(block: Block, inputs: Iterable[Var], inside: tuple = ()) -> Binding | None:
     """The first binding that plainly keeps the block from being linear in its inputs."""
     moving = downstream(block, inputs)

@@ -1,20 +1,21 @@
 """A derivative as a list, with one entry for each float tensor or tape inside the value.
 
-    value: (f32[3], i64[3], {"b": float})       derivative: [Value of f32[3], None]
+    value: (f32[3], i64[3], {"b": float})       derivative: [Masked(Value of f32[3], mask), None]
 
-None is a zero that nobody has had to write down yet.
+None is a symbolic zero: one that nobody has had to write down yet.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from .. import ops
 from ..errors import GradientError
-from ..ir.nodes import Binding, type_of
+from ..ir.nodes import Atom, Binding, type_of
 from ..ir.structured import pack
-from ..ir.trees import TUPLE, split_derivative, tree_map
+from ..ir.trees import TUPLE, Leaf, split_derivative, tree_map
 from ..ir.types import (
     TAPE,
     Tensor,
@@ -25,11 +26,38 @@ from ..ir.types import (
     tree_of_type,
 )
 from ..ir.value import Value
+from .masks.formulas import ALL, NONE, Mask
 
-Leaves = list[Value | None]
+
+@dataclass(frozen=True, eq=False)
+class Masked(Leaf):
+    """A derivative, which is exactly zero outside its mask because nothing has come there."""
+
+    value: Value
+    mask: Mask = ALL
+
+    @property
+    def atom(self) -> Atom:
+        return self.value.atom
 
 
-def no_derivative(type_: Type) -> Leaves:
+Leaves = list[Masked | None]
+
+
+def mask_of(leaf: Masked | None) -> Mask:
+    return NONE if leaf is None else leaf.mask
+
+
+def mask_at_exit(leaf: Masked | None) -> Mask:
+    """Of a parameter of a loop or a function. One that the body never reads was left out."""
+    return NONE.as_strict() if leaf is None else leaf.mask
+
+
+def unmasked(values: Iterable[Value | None]) -> Leaves:
+    return [None if x is None else Masked(x) for x in values]
+
+
+def no_derivative(type_: Type) -> list[Any]:
     return [None] * len(derivative_types(type_))
 
 
@@ -37,12 +65,12 @@ def zero(type_: Any) -> Value:
     return pack() if type_ == TAPE else ops.zeros_like(type_)
 
 
-def written_out(leaves: Leaves, type_: Type) -> list[Value]:
+def instantiate_zeros(leaves: Leaves, type_: Type) -> list[Value]:
     pairs = zip(leaves, derivative_types(type_), strict=True)
-    return [zero(leaf_type) if leaf is None else leaf for leaf, leaf_type in pairs]
+    return [zero(leaf_type) if leaf is None else leaf.value for leaf, leaf_type in pairs]
 
 
-def is_zero(leaves: Iterable[Value | None]) -> bool:
+def is_zero(leaves: Iterable[Masked | None]) -> bool:
     return all(leaf is None for leaf in leaves)
 
 
@@ -82,10 +110,10 @@ def from_like(tree: Any, type_: Type, path: str = "") -> list[Any]:
     return [leaf for key, field in fields for leaf in from_like(given[key], field, path)]
 
 
-def sum_back(share: Value, type_: Tensor) -> Value:
+def sum_back(contribution: Value, type_: Tensor) -> Value:
     """What was broadcast to many places gets the sum of their gradients."""
-    extra = share.ndim - type_.ndim
+    extra = contribution.ndim - type_.ndim
     if extra > 0:
-        share = ops.sum(share, axis=tuple(range(extra)), keepdims=False)
-    stretched = tuple(k for k, n in enumerate(type_.shape) if n == 1 and share.shape[k] != 1)
-    return ops.sum(share, axis=stretched, keepdims=True) if stretched else share
+        contribution = ops.sum(contribution, axis=tuple(range(extra)), keepdims=False)
+    stretched = tuple(k for k, n in enumerate(type_.shape) if n == 1 and contribution.shape[k] != 1)
+    return ops.sum(contribution, axis=stretched, keepdims=True) if stretched else contribution

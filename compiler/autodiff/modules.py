@@ -15,15 +15,16 @@ from ..ir.structured import from_tree, make_tuple, to_tree
 from ..ir.trees import TUPLE, tree_paths
 from ..ir.types import StaticType, Tensor, Type, derivative_types, type_of_tree
 from ..ir.value import Value
-from .calls import declare
-from .forward_control import push_forward
-from .leaves import Leaves, as_tree, from_like
-from .pullback import pull_back, seed
+from .forward.pushforward import push_forward
+from .functions import declare
+from .leaves import Leaves, as_tree, from_like, unmasked
+from .masks import Masks
+from .reverse.pullback import pull_back, seed
 from .steps import Journal, watch
 from .wrt import choose
 
 
-def unit_seed(type_: Type) -> list:
+def unit_seed(type_: Type) -> Leaves:
     """The gradient of a scalar with respect to itself."""
     if isinstance(type_, StaticType) and isinstance(type_.value, int):
         return []
@@ -36,7 +37,7 @@ def unit_seed(type_: Type) -> list:
         raise GradientError(
             f"a gradient needs a scalar result, but the function returns {type_}", advice
         )
-    return [ops.cast(1, type_.dtype)] if type_.is_float else []
+    return unmasked([ops.cast(1, type_.dtype)]) if type_.is_float else []
 
 
 def _parameter_for(type_: Type, name: str) -> Var:
@@ -46,7 +47,7 @@ def _parameter_for(type_: Type, name: str) -> Var:
 
 
 def _leaves_of(param: Var, like: Type) -> Leaves:
-    return from_like(to_tree(Value(param), param.name), like)
+    return unmasked(from_like(to_tree(Value(param), param.name), like))
 
 
 def _as_value(leaves: Sequence[Atom], type_: Type, name: str | None) -> Value:
@@ -81,7 +82,7 @@ def _return(journal: Journal, value: Atom, second: Any) -> tuple[Atom, list[Bind
     return result.atom, made
 
 
-def adjoint_module(module: Module, wrt: Any, seeded: bool) -> Module:
+def adjoint_module(module: Module, wrt: Any, seeded: bool, rules: Masks = Masks.ALL) -> Module:
     main, interface = module.main, module.interface
     inputs = [main.params[k] for k in choose(wrt, interface.names, interface.types)]
     (result,), journal = main.body.results, Journal(enabled=True)
@@ -95,7 +96,7 @@ def adjoint_module(module: Module, wrt: Any, seeded: bool) -> Module:
 
     with Builder(module.functions) as builder:
         name = journal.function = _reserve(main, "adjoint")
-        body, gradients = pull_back(main.body, inputs, seeds, journal)
+        body, gradients = pull_back(main.body, inputs, seeds, journal, rules)
 
         def all_gradients() -> Value:
             trees = (

@@ -27,7 +27,7 @@ from ..ir.trees import tree_map
 from ..ir.types import Tensor, Type, is_differentiable, leaf_types
 from ..ir.value import Value
 from ..ops.checks import plainly_differ
-from .leaves import Leaves, as_tree, from_like
+from .leaves import as_tree, from_like
 
 F = TypeVar("F", bound=Callable[..., Any])
 Rules = dict[str, Callable[..., Any]]
@@ -74,8 +74,8 @@ def find_rule(name: str) -> Callable[..., Any]:
     return rules[name]
 
 
-def apply_rule(binding: Binding, out_grad: Sequence[Value]) -> list[Leaves]:
-    """Each operand's share of a call's gradient, by the rule that the call names."""
+def apply_rule(binding: Binding, out_grad: Sequence[Value]) -> list[list[Value | None]]:
+    """Each operand's contribution from a call's gradient, by the rule that the call names."""
     name = binding.attrs["rule"]
     rule, inputs = find_rule(name), [to_tree(Value(x)) for x in binding.operands]
     keywords = {
@@ -94,22 +94,24 @@ def apply_rule(binding: Binding, out_grad: Sequence[Value]) -> list[Leaves]:
             f"It is called with the output's gradient, {len(inputs)} input(s) and its keywords."
         )
         raise GradientError(f"the rule `{name}` cannot be called: {error}", advice) from None
-    shares = Hooks.invoke(rule, *args, **keywords)
-    if not isinstance(shares, (list, tuple)) or len(shares) != len(inputs):
-        count = len(shares) if isinstance(shares, (list, tuple)) else "no list of"
+    given = Hooks.invoke(rule, *args, **keywords)
+    if not isinstance(given, (list, tuple)) or len(given) != len(inputs):
+        count = len(given) if isinstance(given, (list, tuple)) else "no list of"
         problem = f"the rule `{name}` returned {count} gradients for {len(inputs)} input(s)"
         raise GradientError(problem, "Return a list with one gradient, or None, for each input.")
     types = map(type_of, binding.operands)
-    return [_checked(name, k, share, type_) for k, (share, type_) in enumerate(zip(shares, types))]
+    return [
+        _checked(name, k, gradient, type_) for k, (gradient, type_) in enumerate(zip(given, types))
+    ]
 
 
-def _checked(name: str, position: int, share: Any, type_: Type) -> Leaves:
+def _checked(name: str, position: int, gradient: Any, type_: Type) -> list[Value | None]:
     def wrong(got: Any, expected: Any) -> GradientError:
         problem = f"the rule `{name}` gave {got} for input {position}, which is {expected}"
         return GradientError(problem, "A gradient has the shape and the dtype of its input.")
 
-    leaves = from_like(share, type_, f"what the rule `{name}` gave for input {position}")
-    found: Leaves = []
+    leaves = from_like(gradient, type_, f"what the rule `{name}` gave for input {position}")
+    found: list[Value | None] = []
     for leaf, want in zip(leaves, filter(is_differentiable, leaf_types(type_))):
         assert isinstance(want, Tensor)
         if leaf is None:

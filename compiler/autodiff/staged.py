@@ -24,9 +24,10 @@ from ..ir.trees import tree_leaves, tree_map, tree_paths
 from ..ir.types import Type, type_of_tree
 from ..ir.value import Value
 from ..ops.checks import plainly_differ
-from .forward_control import push_forward
-from .leaves import Leaves, from_like
-from .pullback import pull_back
+from .forward.pushforward import push_forward
+from .leaves import Leaves, Masked, from_like
+from .masks.formulas import where
+from .reverse.pullback import pull_back
 from .wrt import is_float
 
 
@@ -89,7 +90,9 @@ def matching(derivatives: Any, tree: Any, what: str) -> Leaves:
         ):
             problem = f"`{path}` is {d.type}, but its value is {type_}"
             raise GradientError(problem, f"A {what} has the shape of its value.")
-        found.append(None if d is None else ops.conform(ops.cast(d, type_.dtype), type_.shape))
+        found.append(
+            None if d is None else Masked(ops.conform(ops.cast(d, type_.dtype), type_.shape))
+        )
     return found
 
 
@@ -138,15 +141,17 @@ def _jacobian(traced: Traced) -> list[Value]:
     if not set(block.defined()).isdisjoint(leaves_in(out)):
         raise GradientError("a Jacobian needs a result whose size does not depend on data")
 
-    def gradients(seed: Value) -> list[Value]:
+    def gradients(seed: Masked) -> list[Value]:
         copy = traced._replace(block=Substitution(fresh=True).block(block))
         return floats_of(pull(copy, lambda: [seed])[2])
 
     def row(i: Value, *rows: Value) -> list[Value]:
-        unit = ops.cast(ops.iota(size=out.size) == i, out.dtype).reshape(out.shape)
+        here = (ops.iota(size=out.size) == i).reshape(out.shape)
+        mask = where(here, covers=frozenset(range(-out.ndim, 0))).as_strict()
+        unit = Masked(ops.cast(here, out.dtype), mask)
         return [ops.assign(so_far, i, g) for so_far, g in zip(rows, gradients(unit))]
 
     if not out.shape:
-        return gradients(ops.cast(1, out.dtype))
+        return gradients(Masked(ops.cast(1, out.dtype)))
     filled = repeat(out.size, [ops.zeros((out.size, *x.shape), x.dtype) for x in args], row)
     return [ops.reshape(y, shape=(*out.shape, *x.shape)) for y, x in zip(filled, args)]

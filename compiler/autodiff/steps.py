@@ -13,7 +13,6 @@ from ..ir.names import variables
 from ..ir.nodes import Atom, Binding, Function, Var
 from ..ir.record import is_recording, record
 from ..ir.substitute import Substitution
-from ..ir.value import Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,21 +20,25 @@ class Step:
     """One step. A derivative is an operand, or a list of them (and of None) for a tuple."""
 
     # "seed", "rule", "unbroadcast", "cast", "accumulate", "zero", "call", "loop", "branch", "save",
-    # or "guard", whose inputs are a test and what it must be for the guarded steps to run
+    # or "mask", whose inputs are what is masked and an array of booleans
     kind: str
     binding: Binding | None  # the forward binding
     target: Var | None  # the forward variable whose derivative this adds to
-    inputs: tuple[Any, ...]  # the incoming derivatives; to accumulate, the total and the share
+    inputs: tuple[Any, ...]  # the incoming derivatives; to accumulate, the total and the new one
     outcome: Any
     rule_name: str
     # Of a loop or a branch: the forward variables whose derivatives `outcome` lists, in its order.
-    # Of a guard: those whose adjoints are passed on under it.
     owners: tuple[Var, ...] = ()
+    rule: Callable[..., Any] | None = None  # the function that took the step
+    keeps: bool = True  # of a mask: what its booleans are at the entries that are kept
+
+    @property
+    def reason(self) -> str:
+        return (self.rule.__doc__ or "").strip().split("\n")[0]
 
 
 @dataclass
 class _Entry:
-    rule: Callable[..., Any]
     step: Step
     produced: list[int]  # ids, since bindings are copied or dropped before their function is done
     consumed: Sequence[Binding]
@@ -45,7 +48,7 @@ class _Entry:
 def _atoms(thing: Any, change: Callable[[Atom], Any]) -> Any:
     if isinstance(thing, (list, tuple)):
         return type(thing)(_atoms(item, change) for item in thing)
-    return None if thing is None else change(thing.atom if isinstance(thing, Value) else thing)
+    return None if thing is None else change(getattr(thing, "atom", thing))
 
 
 def _single(leaves: Any) -> Any:
@@ -74,11 +77,13 @@ class Journal:
         consumed: Sequence[Binding] = (),
         at: int | None = None,
         owners: Sequence[Var] = (),
+        keeps: bool = True,
     ) -> None:
         if self.enabled:
             given, result = _atoms([tuple(map(_single, inputs)), _single(outcome)], lambda x: x)
-            step = Step(kind, binding, target, given, result, name or rule.__name__, tuple(owners))
-            entry = _Entry(rule, step, [b.id for b in produced], consumed, self.function)
+            name = name or rule.__name__
+            step = Step(kind, binding, target, given, result, name, tuple(owners), rule, keeps)
+            entry = _Entry(step, [b.id for b in produced], consumed, self.function)
             self.entries.insert(len(self.entries) if at is None else at, entry)
 
     def alias(self, binding: Binding, target: Var) -> None:
@@ -87,6 +92,19 @@ class Journal:
             if entry.step.target is target and entry.function == self.function:
                 entry.produced.append(binding.id)
                 return
+
+    def checkpoint(self) -> Callable[[], None]:
+        """What undoes the steps taken from now on, and forgets the functions that they write."""
+        builder, count = current(), len(self.entries)
+        functions, cache = dict(builder.functions), dict(builder.cache)
+
+        def undo() -> None:
+            del self.entries[count:]
+            for table, old in ((builder.functions, functions), (builder.cache, cache)):
+                table.clear()  # type: ignore[attr-defined]
+                table.update(old)  # type: ignore[attr-defined]
+
+        return undo
 
     def extend_last(self, produced: Iterable[Binding]) -> None:
         """Counts the bindings that gather the results as part of this function's last step."""
@@ -108,7 +126,7 @@ class Journal:
             final = by_id[entry.function]
             step = _changed(entry.step, functools.partial(_if_alive, alive[entry.function]))
             produced = [final[id_] for id_ in entry.produced if id_ in final]
-            rule = getattr(entry.rule, "__wrapped__", entry.rule)
+            rule: Any = getattr(step.rule, "__wrapped__", step.rule)
             record(rule, entry.function, entry.consumed, produced, name=step.rule_name, detail=step)
 
 

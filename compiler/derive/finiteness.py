@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import ops
 from ..ir.module import Module
-from ..ir.nodes import Atom, Binding, Block, Const, Var
+from ..ir.nodes import Atom, Binding, Block, Const, Var, const
 from ..ir.polynomials import Poly
 from ..ir.sizes import at_most
 from ..ir.structured import barrier, call, carried_through, field, make_tuple, pack, unpack
@@ -149,7 +149,7 @@ class Finiteness:
                 return self.of(atom)
             return self._apply(binding, [fact(x, depth - 1) for x in binding.operands])
 
-        return fact(mask.operands[1], 6).finite == FINITE
+        return fact(mask.operands[_kept(mask)], 6).finite == FINITE
 
     def _apply(self, binding: Binding, facts: list[Fact]) -> Fact:
         if binding.op is ops.constant:
@@ -209,4 +209,9 @@ def unmasked(mask: Binding, finiteness: Finiteness) -> int | None:
 
     Gives the position of the operand that is left.
     """
-    return 1 if finiteness.has_finite_factors(mask) else None
+    return _kept(mask) if finiteness.has_finite_factors(mask) else None
+
+
+def _kept(mask: Binding) -> int:
+    """A mask is `np.where(used, x, 0)` or `np.where(unused, 0, x)`."""
+    return 1 if mask.operands[2] == const(0) else 2

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..autodiff.activity import active_variables
-from ..autodiff.reverse import HANDLERS
+from ..autodiff.handlers import REVERSE
 from ..ir.module import Module, interface_of
 from ..ir.names import settle_names
 from ..ir.nodes import Binding, Block, Const, Function, Var, const, type_of
@@ -117,7 +117,7 @@ def _rule_name(module: Module, binding: Binding) -> str:
     if binding.op is call:
         callee = module.functions[binding.attrs["callee"]]
         return binding.attrs.get("rule") or (callee.name if callee.is_kernel else "")
-    is_structure = binding.op in HANDLERS and binding.op is not COMPUTE
+    is_structure = binding.op in REVERSE and binding.op is not COMPUTE
     return "" if is_structure or binding.op is stop_gradient else binding.op.name
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..autodiff.masks import Masks
 from ..autodiff.modules import adjoint_module
 from ..errors import CompilerError
 from ..ir.cached import cached
@@ -75,8 +76,10 @@ def _norm(x: np.ndarray) -> float:
 class Comparison:
     """`module` on the tensors of its arguments, differentiated by the parameters at `wrt`."""
 
-    def __init__(self, module: Module, leaves: Sequence[Any], wrt: tuple[int, ...]) -> None:
-        self.module, self.wrt = module, wrt
+    def __init__(
+        self, module: Module, leaves: Sequence[Any], wrt: tuple[int, ...], masks: Masks = Masks.ALL
+    ) -> None:
+        self.module, self.wrt, self.masks = module, wrt, masks
         self.leaves = [np.array(widened(leaf), order="C") for leaf in leaves]
         self.runner = Runner(in_float64(module), self.leaves)
         type_ = module.interface.result
@@ -84,7 +87,7 @@ class Comparison:
         # Differentiated first and widened second: a rule may rely on its inputs being float32.
         with recording(None):
             fixed = with_result_like(module, self.runner.result)
-            self.adjoint = in_float64(adjoint_module(fixed, wrt, self.seeded))
+            self.adjoint = in_float64(adjoint_module(fixed, wrt, self.seeded, masks))
         self._run = self.runner.prepare(self.runner.module, MANY_RUNS)
         # By the same engine as the runs that will be compared with it.
         self.outputs = _flat(type_, self._run(self.leaves))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import ops
+from ..autodiff.masks import Masks
 from ..autodiff.wrt import choose, with_floats
 from ..errors import ArgumentError, CompilerError, GradientError
 from ..frontend.capture import capture
@@ -29,14 +30,21 @@ SECONDS = 0.5  # spent on probes when all is well; large programs still get one 
 MOST_PROBES = 256  # of one input
 
 
-def check_gradient(fn: Callable[..., Any] | Module, *args: Any, wrt: Any = None) -> Report:
+def check_gradient(
+    fn: Callable[..., Any] | Module, *args: Any, wrt: Any = None, masked: bool = True
+) -> Report:
     """Compares the gradient of a function or a module with finite differences, at `args`.
 
     `wrt` is a position, a name, or a tuple of them; by default, every float argument. The report's
     `verdict` is "pass", "fail" or "inconclusive", and its `culprits` name the rules at fault.
     """
     module, args, positions = _prepare(fn, args, wrt)
-    whole = Comparison(module, bind_arguments(module.interface, args, {})[0], positions)
+    whole = Comparison(
+        module,
+        bind_arguments(module.interface, args, {})[0],
+        positions,
+        Masks.ALL if masked else Masks.NONE,
+    )
     inputs = survey(whole, SECONDS, MOST_PROBES)
     cuts = tuple(binding for binding in bindings_of(module) if binding.op is ops.stop_gradient)
     if cuts and _has(inputs, "wrong"):
@@ -70,7 +78,9 @@ def _in_doubt(found: Input) -> bool:
 def _excuse_cuts(whole: Comparison, inputs: tuple[Input, ...]) -> tuple[Input, ...]:
     """A probe is not wrong if it is `stop_gradient` that makes it differ."""
     try:
-        joined: Comparison | None = Comparison(uncut(whole.module), whole.leaves, whole.wrt)
+        joined: Comparison | None = Comparison(
+            uncut(whole.module), whole.leaves, whole.wrt, whole.masks
+        )
     except CompilerError:  # the cut may be there because what is behind it has no derivative
         joined = None
 

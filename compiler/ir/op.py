@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Flag, auto
 from types import EllipsisType
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..errors import CompilerError, DTypeError
 from .builder import current
 from .nodes import Binding, Block, Const, Data, Var, atom_of_size, const, type_of
 from .polynomials import Poly
+from .ranges import Range
 from .types import Tensor, Type, as_dtype
 from .value import Value, dispatch
 
@@ -27,6 +29,22 @@ OPS: dict[str, Op] = {}
 
 def always(_: Binding) -> bool:
     return True
+
+
+class Trait(Flag):
+    """Where an op's value or derivative stops being finite. It decides which masks are needed."""
+
+    FINITE = 0  # both are finite wherever the operands are
+    FORWARDS = auto()  # it forwards its gradient: no operand is a factor of its derivative
+    OVERFLOWS = auto()  # both may be too large for the dtype: exp(95)
+    POLE = auto()  # both are infinite at some point, as a power is: 1 / 0
+    LOG_POLE = auto()  # the same, as a logarithm is: log(0)
+    VERTICAL = auto()  # the value is finite where some derivative is not: sqrt(0)
+    LEVELS_OFF = auto()  # it is flat at an infinite operand, as a power is: 1 / inf
+    SATURATES = auto()  # the same, as an exponential is: tanh(inf)
+    TAKES_INFINITY = auto()  # people pass it infinite data on purpose: erf(inf)
+    SINGULAR = POLE | LOG_POLE | VERTICAL
+    UNKNOWN = OVERFLOWS | POLE | VERTICAL
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,11 +62,26 @@ class Op:
     # For each function name that `show` may write, what emits the op again from its arguments.
     read: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     # One rule for each operand, or one for all that also gets the position `i`:
-    # (g, result, *operands) → that operand's share of g. None in place of a rule: a zero slope.
+    # (g, result, *operands) → its contribution. None in place of a rule: the derivative is zero.
     derivative: Sequence[Callable[..., Any] | None] | Callable[..., Any] | None = None
     # How forward mode follows: "elementwise", "linear" in its floats together, "multilinear" in
     # each alone, or "" to transpose the derivative.
     kind: str = ""
+    # The operands that it is linear in, each alone.
+    linear_in: tuple[int, ...] = ()
+    # Its traits, or the operands' ranges → its traits on those.
+    traits: Trait | Callable[..., Trait] = Trait.UNKNOWN
+    # The operands' ranges → the result's. A linear op that only moves entries needs none.
+    bounds: Callable[..., Range] | None = None
+    # Which entries of the operands go into which of the result: see autodiff/masks/patterns.py.
+    pattern: str = ""
+    # (position, result, *operands) → booleans, and their value where that operand is selected.
+    selects: Callable[..., tuple[Any, bool]] | None = None
+    # Of an op with a kink where its operands are equal, or its only one is 0: its rules, which at
+    # the kink take the side where the first operand is the smaller, and the side where it is not.
+    one_sided: tuple[Sequence[Callable[..., Any]], Sequence[Callable[..., Any]]] | None = None
+    # Of a cone, such as a norm: Values → its square, written without the tip.
+    squared: Callable[..., Any] | None = None
     # Values → the same result from kernels or from simpler ops. None if the back end takes it.
     lower: Callable[..., Any] | None = None
     # For elementwise ops: operand types → the dtypes that they are cast to, then the result's.
@@ -136,4 +169,5 @@ constant = Op(
     evaluate=lambda data: np.asarray(data.array, as_dtype(data.array.dtype)),
     show=lambda show, types, data: show(data),
     derivative=(),
+    traits=Trait.FINITE,
 )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DTypeError, UnsupportedError
-from ..ir.op import Op, value
+from ..ir.op import Op, Trait, value
 from ..ir.trees import tree_map
 from ..ir.types import BOOL, FLOAT, INT, Tensor, as_dtype
 from ..ir.value import Value, implements, overridable
@@ -31,6 +31,8 @@ astype: Op = declare(
     show=_show_astype,
     read={"astype": lambda x, dtype: astype(x, dtype=as_dtype(dtype), weak=False)},
     derivative=[lambda g, z, x, dtype, weak: g],
+    traits=Trait.FORWARDS,
+    bounds=lambda x: x,
     samples=[(lambda x: x.astype(np.int16) * x.astype(np.float64), SIGNED)],
 )
 
@@ -74,6 +76,8 @@ stop_gradient: Op = declare(
     show=lambda show, types, x: f"{show.helper('stop_gradient')}({x})",
     read={"stop_gradient": lambda x: stop_gradient(x)},
     derivative=[None],
+    traits=Trait.FORWARDS,
+    bounds=lambda x: x,
 )
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DTypeError
-from ..ir.op import Op
+from ..ir.op import Op, Trait
 from ..ir.types import DTYPE_NAMES, Tensor
 from ..ir.value import Value
 from ..kernels.build import compute, load_broadcast
@@ -51,14 +51,16 @@ def declare(
         return compute(shape, lambda *i: op(*[load_broadcast(x, i) for x in operands], **attrs))
 
     infer = functools.lru_cache(maxsize=256)(infer)
-    op: Op = Op(name, infer, evaluate, kind="elementwise", lower=lower, dtypes=dtypes, **parts)
+    parts |= {"kind": "elementwise", "pattern": "elementwise", "lower": lower, "dtypes": dtypes}
+    op: Op = Op(name, infer, evaluate, **parts)
     return op
 
 
 def elementwise(
-    ufunc: np.ufunc, *derivative: Rule, symbol: str = "", sample: Sequence[Any] = ()
+    ufunc: np.ufunc, *derivative: Rule, symbol: str = "", sample: Sequence[Any] = (), **facts: Any
 ) -> Op:
-    """The op of a ufunc. With no rules, its slope is zero wherever it has one."""
+    """The op of a ufunc. With no rules, its derivative is zero wherever it has one."""
+    facts.setdefault("traits", Trait.UNKNOWN if derivative else Trait.FINITE)
 
     def dtypes(*types: Tensor) -> tuple[np.dtype, ...]:
         return _loop(ufunc, *[(type_.dtype, type_.weak) for type_ in types])
@@ -84,6 +86,7 @@ def elementwise(
         read={} if symbol else {ufunc.__name__: lambda *operands: op(*operands)},
         derivative=derivative or (None,) * ufunc.nin,
         samples=[(ufunc, *(sample or (SIGNED, POSITIVE)[: ufunc.nin]))],
+        **facts,
     )
     UFUNCS[ufunc] = op
     if symbol:

@@ -18,6 +18,7 @@ from ..errors import BoundsError, ShapeError
 from ..ir.nodes import Binding, size_of_atom, type_of
 from ..ir.op import Op, value
 from ..ir.polynomials import Size
+from ..ir.ranges import hull, signs
 from ..ir.sizes import at_most, product
 from ..ir.structured import check
 from ..ir.types import INT, Shape, Tensor
@@ -148,6 +149,7 @@ index = Op(
     ),
     derivative=lambda i, g, z, x, *indices, key: add_at(zeros_like(x), g, *indices, key=key),
     kind="linear",
+    pattern="read",
     lower=_lower_index,
     effect=_may_miss,
     samples=[(lambda x, i: x[::-1, None, i] * x[-1, 1], SIGNED, np.array([2, -3, 2]))],
@@ -231,6 +233,7 @@ update = _write_op(
     np.ndarray.__setitem__,
     "updated",
     derivative=past_the_write,
+    pattern="write",
     samples=[(_sample_update, SIGNED, POSITIVE)],
 )
 add_at: Op = _write_op(
@@ -239,5 +242,7 @@ add_at: Op = _write_op(
     np.add.at,
     "added_at",
     derivative=lambda i, g, z, x, v, *indices, key: index(g, *indices, key=key) if i else g,
+    pattern="add",
+    bounds=lambda x, v, *_: signs(hull(x, v)),
     samples=[(_sample_add_at, SIGNED, POSITIVE)],
 )

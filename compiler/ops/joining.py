@@ -89,6 +89,7 @@ concatenate: Op = Op(
     },
     derivative=its_own_stretch,
     kind="linear",
+    pattern="join",
     lower=_lower_concatenate,
     samples=[
         (lambda x, y: np.concatenate([x, y[:, 1:], x], axis=1), SIGNED, UNIT),
@@ -152,6 +153,7 @@ split = Op(
     read={"split": _read_split},
     derivative=[lambda g, z, x, sizes, axis: concatenate(*g, axis=axis)],
     kind="linear",
+    pattern="split",
     lower=lambda x, sizes, axis: _parts(x, _spans(sizes), axis),
     samples=[(lambda x: np.split(x, [1, 2], axis=1)[::2], SIGNED)],
 )

@@ -1,10 +1,13 @@
-"""Comparisons, truth values and bits, which have no slope, and `where`, which chooses by them."""
+"""Comparisons, truth values and bits, which have no derivative, and `where`, which uses them."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from ..ir.op import Trait
+from ..ir.ranges import hull
 from ..ir.types import Tensor
+from .casts import cast
 from .elementwise import INTEGERS, POSITIVE, SIGNED, declare, elementwise
 
 __all__ = [
@@ -68,5 +71,8 @@ where = declare(
         lambda g, z, test, x, y: np.where(test, g, 0),
         lambda g, z, test, x, y: np.where(test, 0, g),
     ),
+    traits=Trait.FORWARDS,
+    bounds=lambda test, x, y: hull(x, y),
+    selects=lambda i, z, test, x, y: (test if test.dtype == bool else cast(test, bool), i == 1),
     samples=[(lambda x, y: np.where(x > 0, x, y), SIGNED, POSITIVE)],
 )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ShapeError
-from ..ir.op import Op, value
+from ..ir.op import Op, Trait, value
 from ..ir.types import Tensor
 from ..ir.value import Value, implements
 from ..kernels.build import compute, load_broadcast, reduce
@@ -89,6 +89,9 @@ matmul = Op(
     show=lambda show, types, x, y: f"{x} @ {y}",
     derivative=(by_the_right_factor, by_the_left_factor),
     kind="multilinear",
+    linear_in=(0, 1),
+    traits=Trait.FINITE,
+    pattern="product",
     lower=_lower_matmul,
     samples=[
         (lambda x, y: x @ y.T, SIGNED, UNIT),

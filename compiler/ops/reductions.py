@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import DomainError, ShapeError
-from ..ir.op import Op, value
+from ..ir.op import Op, Trait, value
+from ..ir.ranges import signs
 from ..ir.sizes import product
 from ..ir.structured import repeat
 from ..ir.types import Shape, Tensor
@@ -43,7 +44,7 @@ def show_axes(x: Tensor, axis: Axes, keepdims: bool) -> str:
     return which + ", keepdims=True" * keepdims
 
 
-def _reduction(name: str, derivative: Callable[..., Any], kind: str = "") -> Op:
+def _reduction(name: str, derivative: Callable[..., Any], **facts: Any) -> Op:
     """Over nothing, each gives its identity. NumPy's `max` and `min` must be told that one.
 
     So they have the attribute `initial=True` unless a check in front has ruled out empty axes.
@@ -90,9 +91,10 @@ def _reduction(name: str, derivative: Callable[..., Any], kind: str = "") -> Op:
         show=show,
         read={name: read},
         derivative=[derivative],
-        kind=kind,
+        pattern="reduction",
         lower=lower,
         samples=[(lambda x: getattr(np, name)(x, axis=1) * getattr(np, name)(x), SIGNED)],
+        **facts,
     )
     return op
 
@@ -137,10 +139,17 @@ def by_the_other_factors(g: Value, z: Value, x: Value, axis: Axes, keepdims: boo
     return keep_axes(g, x, axis) * others.transpose(np.argsort(order).tolist())
 
 
-sum_ = _reduction("sum", to_every_term, kind="linear")
-prod = _reduction("prod", by_the_other_factors)
-max_ = _reduction("max", to_the_extremes)
-min_ = _reduction("min", to_the_extremes)
+def _extreme(name: str, loses: np.ufunc) -> Op:
+    def selects(i: int, z: Value, x: Value, axis: Axes, **_: Any) -> tuple[Value, bool]:
+        return loses(x, keep_axes(z, x, axis)), False
+
+    facts = {"traits": Trait.FINITE, "bounds": lambda x: x, "selects": selects}
+    return _reduction(name, to_the_extremes, **facts)
+
+
+sum_ = _reduction("sum", to_every_term, kind="linear", bounds=signs)
+prod = _reduction("prod", by_the_other_factors, traits=Trait.OVERFLOWS)
+max_, min_ = _extreme("max", np.less), _extreme("min", np.greater)
 
 
 def _widened(x: Value, dtype: Any) -> Value:
@@ -243,6 +252,7 @@ def _position_of(extreme: Op) -> Op:
         evaluate=plain,
         read={name: lambda x, axis: op(x, axis=as_axis(axis, x.ndim))},
         derivative=[None],
+        traits=Trait.FINITE,
         lower=lower,
         samples=[(lambda x: plain(x, axis=1) + plain(x), SIGNED)],
     )
@@ -293,6 +303,8 @@ cumsum: Op = Op(
     read={"cumsum": lambda x, axis: cumsum(_widened(x, None), axis=as_axis(axis, x.ndim))},
     derivative=[lambda g, z, x, axis: _flip(cumsum(_flip(g, axis), axis=axis), axis)],
     kind="linear",
+    pattern="scan",
+    bounds=signs,
     lower=_lower_cumsum,
     samples=[(lambda x: np.cumsum(x, axis=1), SIGNED)],
 )

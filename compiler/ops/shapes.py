@@ -81,6 +81,7 @@ reshape: Op = Op(
     read={"reshape": lambda x, shape: _read_reshape(x, shape)},
     derivative=[lambda g, z, x, shape: reshape(g, shape=x.shape)],
     kind="linear",
+    pattern="move",
     lower=_lower_reshape,
     samples=[(lambda x: x.reshape(3, 1, -1), SIGNED)],
 )
@@ -154,6 +155,7 @@ transpose: Op = Op(
     read={"transpose": lambda x, axes: transpose(x, axes=axes)},
     derivative=[lambda g, z, x, axes: transpose(g, axes=_undo(axes))],
     kind="linear",
+    pattern="move",
     lower=lambda x, axes: compute(
         _infer_transpose(x.type, axes).shape, lambda *i: load(x, *[i[k] for k in _undo(axes)])
     ),
@@ -203,6 +205,7 @@ broadcast_to: Op = Op(
     },
     derivative=[lambda g, z, x, shape: g],  # the driver sums it back, as for every broadcast
     kind="linear",
+    pattern="elementwise",
     lower=lambda x, shape: compute(shape, lambda *i: strong(load_broadcast(x, i))),
     samples=[(lambda x: np.broadcast_to(x[:, None], (2, 3, 2)), POSITIVE)],
 )
@@ -267,6 +270,7 @@ alias = Op(
     show=lambda show, types, x: x,
     derivative=[lambda g, z, x: g],
     kind="linear",
+    pattern="elementwise",
     lower=strong,
 )
 

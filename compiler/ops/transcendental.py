@@ -1,4 +1,4 @@
-"""Roots, exponentials, logarithms and angles, with their slopes. In every rule, `z = op(x, y)`."""
+"""Roots, exponentials, logarithms and angles, with derivatives. In every rule, `z = op(x, y)`."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.op import Op
+from ..ir.op import Op, Trait
+from ..ir.ranges import TINY, Range, at_corners, magnitude
 from ..ir.value import Value
-from .elementwise import POSITIVE, SIGNED, UNIT, declare, elementwise
+from .casts import cast
+from .elementwise import POSITIVE, SIGNED, UNIT, Rule, declare, elementwise
 
 __all__ = [
     "arccos",
@@ -39,53 +41,90 @@ __all__ = [
     "tanh",
 ]
 
-sqrt = elementwise(np.sqrt, lambda g, z, x: 0.5 * g / z, sample=[POSITIVE])
-cbrt = elementwise(np.cbrt, lambda g, z, x: g / (3 * z * z))
 
-exp = elementwise(np.exp, lambda g, z, x: g * z)
-exp2 = elementwise(np.exp2, lambda g, z, x: g * z * math.log(2))
-expm1 = elementwise(np.expm1, lambda g, z, x: g * np.exp(x))
-log = elementwise(np.log, lambda g, z, x: g / x, sample=[POSITIVE])
-log2 = elementwise(np.log2, lambda g, z, x: g / (x * math.log(2)), sample=[POSITIVE])
-log10 = elementwise(np.log10, lambda g, z, x: g / (x * math.log(10)), sample=[POSITIVE])
-log1p = elementwise(np.log1p, lambda g, z, x: g / (1 + x), sample=[POSITIVE])
+def _rising(ufunc: np.ufunc, rule: Rule, **facts: Any) -> Op:
+    return elementwise(ufunc, rule, bounds=at_corners(ufunc), **facts)
 
-sin = elementwise(np.sin, lambda g, z, x: g * np.cos(x))
-cos = elementwise(np.cos, lambda g, z, x: -g * np.sin(x))
-tan = elementwise(np.tan, lambda g, z, x: g * (1 + z * z), sample=[UNIT])
-arcsin = elementwise(np.arcsin, lambda g, z, x: g / np.sqrt((1 - x) * (1 + x)), sample=[UNIT])
-arccos = elementwise(np.arccos, lambda g, z, x: -g / np.sqrt((1 - x) * (1 + x)), sample=[UNIT])
-arctan = elementwise(np.arctan, lambda g, z, x: g / (1 + x * x))
 
-sinh = elementwise(np.sinh, lambda g, z, x: g * np.cosh(x))
-cosh = elementwise(np.cosh, lambda g, z, x: g * np.sinh(x))
-tanh = elementwise(np.tanh, lambda g, z, x: g * (1 - z * z))
-arcsinh = elementwise(np.arcsinh, lambda g, z, x: g / np.hypot(x, 1))
-arccosh = elementwise(np.arccosh, lambda g, z, x: g / np.sinh(z), sample=[1 + POSITIVE])
-arctanh = elementwise(np.arctanh, lambda g, z, x: g / ((1 - x) * (1 + x)), sample=[UNIT])
+def _root(x: Range) -> Trait:
+    return Trait.FINITE if x.is_positive else Trait.VERTICAL
+
+
+def _growth(x: Range) -> Trait:
+    return Trait.SATURATES | (Trait.FINITE if x.high < 80 else Trait.OVERFLOWS)
+
+
+def _logarithm(ufunc: np.ufunc, rule: Rule, pole: float = 0.0) -> Op:
+    def traits(x: Range) -> Trait:
+        return Trait.FINITE if x.low > pole + TINY else Trait.LOG_POLE
+
+    return _rising(ufunc, rule, sample=[POSITIVE], traits=traits)
+
+
+_WAVE = {"traits": Trait.FINITE, "bounds": lambda x: Range(-1, 1)}
+_ARC = {"traits": Trait.VERTICAL, "bounds": lambda *_: Range(-4, 4)}
+
+sqrt = _rising(np.sqrt, lambda g, z, x: 0.5 * g / z, sample=[POSITIVE], traits=_root)
+cbrt = _rising(np.cbrt, lambda g, z, x: g / (3 * z * z), traits=_root)
+
+exp = _rising(np.exp, lambda g, z, x: g * z, traits=_growth)
+exp2 = _rising(np.exp2, lambda g, z, x: g * z * math.log(2), traits=_growth)
+expm1 = _rising(np.expm1, lambda g, z, x: g * np.exp(x), traits=_growth)
+log = _logarithm(np.log, lambda g, z, x: g / x)
+log2 = _logarithm(np.log2, lambda g, z, x: g / (x * math.log(2)))
+log10 = _logarithm(np.log10, lambda g, z, x: g / (x * math.log(10)))
+log1p = _logarithm(np.log1p, lambda g, z, x: g / (1 + x), pole=-1.0)
+
+sin = elementwise(np.sin, lambda g, z, x: g * np.cos(x), **_WAVE)
+cos = elementwise(np.cos, lambda g, z, x: -g * np.sin(x), **_WAVE)
+tan = elementwise(np.tan, lambda g, z, x: g * (1 + z * z), sample=[UNIT], traits=Trait.FINITE)
+arcsin = elementwise(
+    np.arcsin, lambda g, z, x: g / np.sqrt((1 - x) * (1 + x)), sample=[UNIT], **_ARC
+)
+arccos = elementwise(
+    np.arccos, lambda g, z, x: -g / np.sqrt((1 - x) * (1 + x)), sample=[UNIT], **_ARC
+)
+arctan = _rising(np.arctan, lambda g, z, x: g / (1 + x * x), traits=Trait.LEVELS_OFF)
+
+sinh = _rising(np.sinh, lambda g, z, x: g * np.cosh(x), traits=Trait.OVERFLOWS)
+cosh = elementwise(
+    np.cosh, lambda g, z, x: g * np.sinh(x), traits=Trait.OVERFLOWS, bounds=lambda x: Range(1)
+)
+tanh = _rising(np.tanh, lambda g, z, x: g * (1 - z * z), traits=Trait.SATURATES)
+arcsinh = _rising(np.arcsinh, lambda g, z, x: g / np.hypot(x, 1), traits=Trait.FINITE)
+arccosh = _rising(
+    np.arccosh, lambda g, z, x: g / np.sinh(z), sample=[1 + POSITIVE], traits=Trait.VERTICAL
+)
+arctanh = _rising(
+    np.arctanh, lambda g, z, x: g / ((1 - x) * (1 + x)), sample=[UNIT], traits=Trait.LOG_POLE
+)
 
 arctan2 = elementwise(
     np.arctan2,
     lambda g, z, x, y: g * (y / np.hypot(x, y)) / np.hypot(x, y),
     lambda g, z, x, y: -g * (x / np.hypot(x, y)) / np.hypot(x, y),
+    **_ARC,
 )
 hypot = elementwise(
-    np.hypot,  # a cone, so like `abs` it has slope 0 at its tip
+    np.hypot,  # a cone, so like `abs` its derivative is 0 at its tip
     lambda g, z, x, y: g * x / np.where(z == 0, 1, z),
     lambda g, z, x, y: g * y / np.where(z == 0, 1, z),
+    traits=Trait.FINITE,
+    bounds=lambda x, y: Range(max(magnitude(x).low, magnitude(y).low)),
+    squared=lambda x, y: x * x + y * y,
 )
 
 
-def share_of(x: Value, y: Value, total: Value) -> Any:
-    """exp(x - total), without the NaN of inf - inf: models write log(0) for "impossible"."""
-    at_infinity = np.where(x == y, total.dtype.type(math.log(0.5)), 0)
-    return np.exp(np.where(np.isinf(total) & (x == total), at_infinity, x - total))
+def weight_of(x: Value, y: Value) -> Any:
+    """exp(x) / (exp(x) + exp(y)), without the NaN of inf - inf: log(0) means "impossible"."""
+    return 1 / (1 + np.exp(np.where(np.isinf(x) & (x == y), 0, y - x)))
 
 
 logaddexp = elementwise(
     np.logaddexp,
-    lambda g, z, x, y: g * share_of(x, y, z),
-    lambda g, z, x, y: g * share_of(y, x, z),
+    lambda g, z, x, y: g * weight_of(cast(x, z.dtype), cast(y, z.dtype)),
+    lambda g, z, x, y: g * weight_of(cast(y, z.dtype), cast(x, z.dtype)),
+    traits=Trait.SATURATES | Trait.TAKES_INFINITY,
 )
 
 
@@ -102,5 +141,7 @@ erf: Op = declare(
     show=lambda show, types, x: f"{show.helper('erf')}({x})",
     read={"erf": lambda x: erf(x)},
     derivative=[lambda g, z, x: g * (2 / math.sqrt(math.pi) * np.exp(-x * x))],
+    traits=Trait.SATURATES | Trait.TAKES_INFINITY,
+    bounds=lambda x: Range(-1, 1),
     samples=[(lambda x: x * math.erf(x[0, 1]), SIGNED)],
 )

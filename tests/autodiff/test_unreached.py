@@ -175,15 +175,7 @@ def test_each_is_w_squared_in_both_modes(program):
     np.testing.assert_allclose(C.evaluate(tangent, 3.0, -1.0, 1.0, 1.0), [9, 6])
 
 
-# A loop's tape has one adjoint for all that a trip saved, so these stay NaN at second order.
-SAVE_A_NAN = [
-    made_for_a_trip_that_never_comes,
-    two_trips_from_being_used,
-    overwritten_on_a_later_trip,
-]
-
-
-@pytest.mark.parametrize("program", [p for p in PROGRAMS if p not in SAVE_A_NAN])
+@pytest.mark.parametrize("program", PROGRAMS)
 def test_the_second_derivative_too(program):
     twice = C.passes.Gradient()(C.capture(C.grad(program), 3.0, -1.0))
     np.testing.assert_allclose(C.evaluate(twice, 3.0, -1.0)[1], [2, 0], atol=1e-12)
@@ -213,7 +205,7 @@ def test_usual_loops_need_no_tests(derive):
         return loss
 
     text = str(derive()(C.capture(network, np.eye(3), np.ones((5, 3)))))
-    assert "reached" not in text and "if " not in text and "where" not in text
+    assert "mask" not in text and "if " not in text and "where" not in text
 
 
 def test_many_guards_do_not_nest():

@@ -105,7 +105,8 @@ def test_a_nan_where_the_function_is_smooth_fails_and_is_traced():
     def f(x):
         return np.sum(np.where(x > 0, np.sqrt(x), 0.0))
 
-    report = C.check_gradient(f, np.array([4.0, -1.0]))
+    assert C.check_gradient(f, np.array([4.0, -1.0])).ok
+    report = C.check_gradient(f, np.array([4.0, -1.0]), masked=False)
     assert (report.verdict, report.culprits) == ("fail", ())
     assert statuses(report) == ["agrees", "wrong"]
     assert "A NaN leaks from `np.sqrt(x)`" in repr(report)

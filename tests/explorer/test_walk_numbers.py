@@ -276,7 +276,8 @@ def test_values_that_a_run_does_not_use(program):
         if program in ROOTS_OF_ZERO:
             wrong = [line for line in wrong if ": nan, " not in line]
         elif mode == "reverse":
-            assert not [card for card in cards if card["numbers"].endswith("nan")]
+            pairs = itertools.pairwise(cards)
+            assert all("Mask" in b["title"] for a, b in pairs if a["numbers"].endswith("= nan"))
         assert wrong == []
         assert adjoints.sizes(session)["groups"]
 
@@ -285,7 +286,7 @@ def test_the_walk_says_why_a_rule_is_set_aside():
     def cards(program, x, mode):
         return all_cards(open_session(program, (3.0, x)), mode)
 
-    titles = [card["title"] for card in cards(test_unreached.made_by_a_call, -1.0, "reverse")]
-    assert "`y` was not used this time" in titles and not any("Inside `root" in x for x in titles)
-    titles = [card["title"] for card in cards(test_unreached.made_by_a_call, 2.5, "reverse")]
-    assert "`y` was not used this time" not in titles and any("Inside `root" in x for x in titles)
+    for x, is_idle in ((-1.0, False), (2.5, True)):
+        found = cards(test_unreached.made_by_a_call, x, "reverse")
+        texts = [card["text"] for card in found if "Mask" in card["title"]]
+        assert texts and all("changes no entry" in text for text in texts) == is_idle

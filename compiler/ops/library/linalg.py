@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import LinAlgError
-from ...ir.op import Op, always, value
+from ...ir.op import Op, Trait, always, value
 from ...ir.structured import branch, repeat
 from ...ir.types import Tensor
 from ...ir.value import Value, implements
@@ -50,6 +50,8 @@ solve_op = Op(
         lambda g, x, a, b: -np.linalg.solve(a.mT, g) @ x.mT,
         lambda g, x, a, b: np.linalg.solve(a.mT, g),
     ),
+    pattern="matrices",
+    traits=Trait.FINITE,  # a singular matrix is an error
     lower=elimination.solve,
     samples=[(lambda a, b: np.linalg.solve(a, b), MATRIX, MATRIX.T[:, :2])],
     effect=always,
@@ -84,6 +86,8 @@ det_op = Op(
     evaluate=np.linalg.det,
     show=lambda show, types, a: f"np.linalg.det({a})",
     derivative=(lambda g, z, a: g[..., None, None] * cofactors(a, z),),
+    pattern="matrices",
+    traits=Trait.FINITE,
     lower=elimination.det,
     samples=[(lambda a: np.linalg.det(a), MATRIX)],
 )
@@ -95,6 +99,7 @@ slogdet_op = Op(
     evaluate=lambda a: list(np.linalg.slogdet(a)),
     show=lambda show, types, a: f"np.linalg.slogdet({a})",
     derivative=(lambda g, z, a: g[1][..., None, None] * np.linalg.inv(a).mT,),
+    pattern="matrices",
     lower=elimination.slogdet,
     samples=[(lambda a: tuple(np.linalg.slogdet(a)), MATRIX)],
 )
@@ -117,6 +122,8 @@ cholesky_op = Op(
     evaluate=_reference(np.linalg.cholesky, elimination.NOT_POSITIVE),
     show=lambda show, types, a: f"np.linalg.cholesky({a})",
     derivative=(cholesky_adjoint,),
+    pattern="matrices",
+    traits=Trait.FINITE,
     lower=elimination.cholesky,
     samples=[(lambda a: np.linalg.cholesky(a), MATRIX @ MATRIX.T)],
     effect=always,

@@ -2,8 +2,8 @@
 
     np.linalg.norm(x, 1)   is   np.sum(abs(x))
 
-Each is a cone, and like `abs` has slope 0 at its tip. It has no curvature there: a second
-derivative is NaN, because a 0 would give `norm(x) ** 2` a wrong one in silence.
+Each is a cone, and like `abs` has derivative 0 at its tip. It has no curvature there: a second
+derivative is NaN, because a 0 would give a smooth function of the norm a wrong one in silence.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import ShapeError, UnsupportedError
-from ...ir.op import Op
+from ...ir.op import Op, Trait
+from ...ir.ranges import Range
 from ...ir.types import Tensor
 from ...ir.value import Value, implements
 from ..casts import cast
@@ -47,6 +48,10 @@ length = Op(
     evaluate=_length,
     show=_show_length,
     derivative=(along_the_unit_vector,),
+    traits=Trait.VERTICAL,
+    bounds=lambda x: Range(0),
+    pattern="reduction",
+    squared=lambda x, axis, keepdims: np.sum(x * x, axis, keepdims=keepdims),
     lower=_length,
     samples=[(lambda x: np.linalg.norm(x, axis=1) * np.linalg.norm(x), SIGNED)],
 )

@@ -18,7 +18,7 @@ import numpy as np
 
 from compiler import ops
 from compiler.autodiff.activity import rule_for
-from compiler.autodiff.forward import its_own_derivative
+from compiler.autodiff.forward.rules import its_own_derivative
 from compiler.autodiff.leaves import sum_back
 from compiler.autodiff.registry import apply_rule
 from compiler.ir.builder import Builder
@@ -92,7 +92,9 @@ def _recipe(sweep: Sweep, move: Move) -> Recipe | None:
         return None
     given = Var(type_of(step.inputs[0]), "contribution" if step.target else "factor")
     if move.kind == "mask":
-        return [given, Var(type_of(step.inputs[1]), "mask")], lambda x, mask: np.where(mask, x, 0)
+        return [given, Var(type_of(step.inputs[1]), "mask")], lambda x, mask: np.where(
+            mask, *((x, 0) if step.keeps else (0, x))
+        )
     if move.kind == "cast":
         return [given], lambda x: ops.cast(x, type_.dtype)
     return ([given], lambda x: sum_back(x, type_)) if move.kind == "unbroadcast" else None

@@ -32,7 +32,7 @@ def safe_root(x):
 
 def _value_and_gradient(fn, x):
     value = fn(x)
-    module = C.passes.Gradient()(C.capture(lambda x: np.sum(fn(x)), x))
+    module = C.passes.Gradient(masked=False)(C.capture(lambda x: np.sum(fn(x)), x))
     return {"value": value, "gradient": C.evaluate(module, x)[1][0]}
 
 

@@ -11,20 +11,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from ..ir.builder import current
-from ..ir.nodes import Atom, Binding, Block, Var
-from ..ir.op import OPS
-from ..ir.polynomials import leaves_of
-from ..ir.substitute import splice
-from ..ir.sweep import inherit
-from ..ir.types import Shape
-from ..ir.value import Value
-from ..kernels.build import compute, reduce
-from ..kernels.inverse import invert_read
-from ..kernels.ops import COMPUTE, LOAD
-from ..ops.kernel_loops import as_loops
-from ..rewrite.dead_code import remove_dead
-from .activity import active_variables
+from ...ir.builder import current
+from ...ir.nodes import Atom, Binding, Block, Var
+from ...ir.op import OPS
+from ...ir.polynomials import leaves_of
+from ...ir.substitute import splice
+from ...ir.sweep import inherit
+from ...ir.types import Shape
+from ...ir.value import Value
+from ...kernels.build import compute, reduce
+from ...kernels.inverse import invert_read
+from ...kernels.ops import COMPUTE, LOAD
+from ...ops.kernel_loops import as_loops
+from ...rewrite.dead_code import remove_dead
+from ..activity import active_variables
 
 
 class Flat(NamedTuple):

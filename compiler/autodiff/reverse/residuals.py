@@ -7,15 +7,17 @@ block starts by unpacking it. Slices of arrays that are still there are taken ag
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
-from .. import ops
-from ..ir.builder import current
-from ..ir.nodes import Binding, Block, Var
-from ..ir.structured import field, unpack
-from ..ir.substitute import Substitution
-from ..ir.types import TAPE, Tensor
-from ..rewrite.dead_code import remove_dead
+from ... import ops
+from ...ir.builder import current
+from ...ir.nodes import Atom, Binding, Block, Var
+from ...ir.structured import field, pack, unpack
+from ...ir.substitute import Substitution
+from ...ir.types import TAPE, Tensor
+from ...rewrite.dead_code import remove_dead
+from .adjoints import Adjoints
 
 FREE = (ops.constant, ops.index, ops.transpose, ops.reshape, ops.broadcast_to, ops.iota, field)
 
@@ -27,6 +29,32 @@ def save_on_tape() -> None:
 def pruned(block: Block) -> Block:
     """A derivative without its dead code. Its reads cannot fail where the original's did not."""
     return remove_dead(block, lambda b: not b.results and not b.blocks)
+
+
+@contextmanager
+def inside(sweep: Adjoints, block: Block) -> Iterator[list[Binding]]:
+    """Collects the adjoint of a nested block, which leaves the outer adjoints as they were."""
+    outer = sweep.adjoints, sweep.taped
+    sweep.adjoints = {var: sweep.of(var) for var in sweep.active_among(block.reads)}
+    sweep.taped = {*sweep.taped, *block.defined()}
+    try:
+        with current().block() as bindings:
+            yield bindings
+    finally:
+        sweep.adjoints, sweep.taped = outer
+
+
+def packing(fields: Sequence[Atom], owner: Binding | None) -> Binding:
+    origin = owner.origin if owner else current().origin
+    return Binding((Var(TAPE, "tape"),), pack, tuple(fields), {}, (), origin)
+
+
+def with_parts(
+    old: Binding, results: Sequence[Var], operands: Sequence[Atom], blocks: Sequence[Block]
+) -> Binding:
+    """`old` with more results and operands, and other blocks."""
+    more = (*old.results, *results), old.op, (*old.operands, *operands)
+    return Binding(*more, old.attrs, tuple(blocks), old.origin, old.id)
 
 
 def _is_scalar(var: Var) -> bool:

@@ -1,0 +1,1 @@
+"""Forward mode. Read `sweep.py` first."""

@@ -1,0 +1,1 @@
+"""Gradients derived from the body of a kernel."""

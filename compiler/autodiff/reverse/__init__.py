@@ -1,0 +1,1 @@
+"""Reverse mode. Read `sweep.py` first."""
