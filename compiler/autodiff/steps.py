@@ -100,9 +100,9 @@ class Journal:
 
         def undo() -> None:
             del self.entries[count:]
-            for table, old in ((builder.functions, functions), (builder.cache, cache)):
-                table.clear()  # type: ignore[attr-defined]
-                table.update(old)  # type: ignore[attr-defined]
+            builder.functions.clear()
+            builder.functions.update(functions)
+            builder.cache = cache
 
         return undo
 

@@ -3,11 +3,13 @@
     report = check_gradient(loss, w, x)
     report.verdict, report.culprits          "fail", ("scale_grad",)
 
-`survey` chooses the probes, `compare` makes them and `slopes` judges each. On a failure `blame`
-tests the rules one by one, and `nonfinite` finds where a NaN came from.
+`delivered` gets the gradient from native code. `survey` chooses the probes, `compare` makes them
+and `slopes` judges each. `blame` tests the rules one by one, `nonfinite` finds where a NaN came
+from, and `plain` compares the value with plain Python's.
 """
 
 from .diagnosis import check_gradient
+from .plain import differs_from_python
 from .report import Report
 
-__all__ = ["Report", "check_gradient"]
+__all__ = ["Report", "check_gradient", "differs_from_python"]

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from ..ir.trees import TUPLE
 from ..ir.types import INT, TupleType, is_differentiable
 from ..kernels.ops import COMPUTE
 from ..ops import stop_gradient
+from ..text.statements import Statements
 from .compare import Comparison, tensors
 from .probes import Input
 from .survey import survey
@@ -45,22 +46,26 @@ class Fault:
     rule: str
     binding: Binding
     operands: tuple[Input, ...]
+    ignores_cotangent: bool = False
 
 
 @dataclass
 class _Suspect:
     rule: str
     binding: Binding
+    names: Statements  # of the function that it is in
     active: set[Var] = field(default_factory=set)
     runs: list[dict[Any, Any]] = field(default_factory=list)  # what it read, in some of its runs
     count: int = 0
 
 
-def find_faults(whole: Comparison, registered_only: bool = False) -> tuple[Fault, ...]:
+def find_faults(
+    whole: Comparison, registered_only: bool = False, most_runs: int = RUNS_OF_A_REGISTERED_RULE
+) -> tuple[Fault, ...]:
     """The rules on the path from the inputs to the result that are wrong, in program order."""
     suspects = _suspects(whole, registered_only)
     if suspects:
-        _collect_runs(whole, suspects)
+        _collect_runs(whole, suspects, most_runs)
     faults: list[Fault] = []
     tried: dict[str, int] = {}
     for suspect in suspects.values():
@@ -68,9 +73,10 @@ def find_faults(whole: Comparison, registered_only: bool = False) -> tuple[Fault
         operands = [(x in suspect.active, type_of(x)) for x in binding.operands]
         kind = repr((suspect.rule, binding.attrs, operands))
         tried[kind] = tried.get(kind, 0) + bool(suspect.runs)
-        if tried[kind] <= ALIKE or "rule" in binding.attrs or _among(faults, suspect.rule):
+        is_thorough = "rule" in binding.attrs and most_runs == RUNS_OF_A_REGISTERED_RULE
+        if tried[kind] <= ALIKE or is_thorough or _among(faults, suspect.rule):
             found = next(filter(None, (_test(whole, suspect, run) for run in suspect.runs)), None)
-            faults += [Fault(suspect.rule, binding, found)] if found else []
+            faults += [found] if found else []
     return tuple(faults)
 
 
@@ -85,13 +91,14 @@ def _suspects(whole: Comparison, registered_only: bool) -> dict[int, _Suspect]:
 
     def visit(function: Function, inputs: tuple[Var, ...]) -> None:
         seen.add(inputs)
+        names = Statements(function)
         active = active_variables(function.body, inputs, function.body.results)
         for binding in _outside_kernels(function.body):
             if active.isdisjoint(binding.results) or active.isdisjoint(binding.uses):
                 continue
             if name := _rule_name(module, binding):
                 if "rule" in binding.attrs or not registered_only:
-                    found.setdefault(binding.id, _Suspect(name, binding)).active.update(
+                    found.setdefault(binding.id, _Suspect(name, binding, names)).active.update(
                         active.intersection(binding.uses)
                     )
             elif binding.op is call:
@@ -121,7 +128,7 @@ def _rule_name(module: Module, binding: Binding) -> str:
     return "" if is_structure or binding.op is stop_gradient else binding.op.name
 
 
-def _collect_runs(whole: Comparison, suspects: dict[int, _Suspect]) -> None:
+def _collect_runs(whole: Comparison, suspects: dict[int, _Suspect], most_runs: int) -> None:
     """Keeps what each suspect read: always in its first run, and in a fair sample of the rest."""
     chance = random.Random(0)
 
@@ -131,7 +138,7 @@ def _collect_runs(whole: Comparison, suspects: dict[int, _Suspect]) -> None:
         if suspect is None or any("rule" in outer.attrs for outer, _ in path):
             return
         registered = "rule" in wide.attrs
-        room = RUNS_OF_A_REGISTERED_RULE if registered else RUNS_OF_A_BUILT_IN_RULE
+        room = most_runs if registered else RUNS_OF_A_BUILT_IN_RULE
         suspect.count += 1
         place = len(suspect.runs) if suspect.count <= room else chance.randrange(1, suspect.count)
         if place < room:
@@ -141,16 +148,16 @@ def _collect_runs(whole: Comparison, suspects: dict[int, _Suspect]) -> None:
     whole.runner.watch(whole.leaves, observe)
 
 
-def _test(whole: Comparison, suspect: _Suspect, read: dict[Any, Any]) -> tuple[Input, ...]:
-    """The operands for which the rule is wrong on one run."""
+def _test(whole: Comparison, suspect: _Suspect, read: dict[Any, Any]) -> Fault | None:
+    """Whether the rule is wrong on one run."""
     module, params = _alone(whole.module, suspect.binding, read)
     wrt = tuple(
         i for i, v in enumerate(params) if v in suspect.active and is_differentiable(v.type)
     )
     if not wrt:
-        return ()
+        return None
     leaves = [x for var in params for _, _, x in tensors(var.type, read[var])]
-    alone = Comparison(module, leaves, wrt)
+    alone = Comparison(module, leaves, wrt, alone=True)
     inputs = survey(alone, seconds=0.1, most=32 if suspect.count <= 8 else 4)
     if not _wrong(inputs) and any(found.counts["round-off"] for found in inputs) and alone.seeded:
         # Large outputs may have drowned small ones. Weigh each so that it brings equal noise.
@@ -160,7 +167,14 @@ def _test(whole: Comparison, suspect: _Suspect, read: dict[Any, Any]) -> tuple[I
             alone.cotangent * usual / np.clip(np.where(noise, noise, usual), usual / 1e99, None)
         )
         inputs = survey(alone, seconds=0.1, most=32)
-    return _wrong(inputs)
+    if not _wrong(inputs):
+        return None
+    before = alone.gradients
+    alone.weigh(2 * alone.cotangent)
+    ignores = all(x.any() and np.array_equal(x, alone.gradients[k]) for k, x in before.items())
+    words = {var.name: suspect.names.name(var) for var in params}
+    operands = tuple(replace(x, name=words.get(x.name, x.name)) for x in _wrong(inputs))
+    return Fault(suspect.rule, suspect.binding, operands, ignores)
 
 
 def _wrong(inputs: tuple[Input, ...]) -> tuple[Input, ...]:

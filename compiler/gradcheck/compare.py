@@ -24,7 +24,7 @@ from ..ir.trees import split_derivative, tree_map
 from ..ir.types import Tensor, TupleType, Type
 from .probes import Probe, Push
 from .runner import BINDING, ENTRY, Runner
-from .slopes import EPSILON, Finding, Line, Status, judge
+from .slopes import EPSILON, Finding, Line, Status, is_between_the_sides, judge
 from .variants import in_float64, shaken, widened, with_result_like
 
 MANY_RUNS = 200  # what the probes of a check usually come to
@@ -77,17 +77,24 @@ class Comparison:
     """`module` on the tensors of its arguments, differentiated by the parameters at `wrt`."""
 
     def __init__(
-        self, module: Module, leaves: Sequence[Any], wrt: tuple[int, ...], masks: Masks = Masks.ALL
+        self,
+        module: Module,
+        leaves: Sequence[Any],
+        wrt: tuple[int, ...],
+        masks: Masks = Masks.ALL,
+        alone: bool = False,
     ) -> None:
-        self.module, self.wrt, self.masks = module, wrt, masks
+        """A rule that is tested `alone` gets a random cotangent, and no leeway at a kink."""
+        self.module, self.wrt, self.masks, self.alone = module, wrt, masks, alone
         self.leaves = [np.array(widened(leaf), order="C") for leaf in leaves]
         self.runner = Runner(in_float64(module), self.leaves)
         type_ = module.interface.result
-        self.seeded = not (isinstance(type_, Tensor) and not type_.shape)
+        self.seeded = alone or not (isinstance(type_, Tensor) and not type_.shape)
         # Differentiated first and widened second: a rule may rely on its inputs being float32.
         with recording(None):
             fixed = with_result_like(module, self.runner.result)
-            self.adjoint = in_float64(adjoint_module(fixed, wrt, self.seeded, masks))
+            self.own_adjoint = adjoint_module(fixed, wrt, self.seeded, masks)
+            self.adjoint = in_float64(self.own_adjoint)
         self._run = self.runner.prepare(self.runner.module, MANY_RUNS)
         # By the same engine as the runs that will be compared with it.
         self.outputs = _flat(type_, self._run(self.leaves))
@@ -98,6 +105,7 @@ class Comparison:
         """Sets the cotangent, as one flat array, and computes the gradient for it."""
         self.cotangent = np.where(self.finite, cotangent, 0.0) if self.seeded else np.ones(1)
         self.gradients = self._gradients(self.runner.prepare(self.adjoint, 3), self.leaves)
+        self.widened_gradients = dict(self.gradients)  # which `deliver` leaves as they are
         self.__dict__.pop("gradient_noise", None)
 
     def seed(self) -> tuple[Any, ...]:
@@ -136,13 +144,20 @@ class Comparison:
 
         line = Line(functools.cache(self._rise(pushes)), first.scale, claim, size, noise)
         status, slope = judge(line, seen) if self.finite.any() else Finding("undefined", math.nan)
+        at_kink = status == "kink"
         # Some outputs are not finite, and this entry seems to feed only those.
         if not self.finite.all() and (slope == 0 or not math.isfinite(claim)):
             status = "undefined"
+        elif (
+            math.isnan(claim) and self.finite.all()
+        ):  # whatever the function does, NaN is no answer
+            status = "wrong"
         index = None
         if len(pushes) == 1 and list(first.weights[:2]) == [1]:
             index = tuple(map(int, np.unravel_index(first.at[0], self.leaves[first.slot].shape)))
-        return Probe(index, claim, slope, status, pushes, line)
+            if status == "kink" and not is_between_the_sides(line, exactly=self.alone):
+                status = "wrong"
+        return Probe(index, claim, slope, status, pushes, line, at_kink)
 
     @cached
     def output_noise(self) -> np.ndarray:
@@ -157,7 +172,7 @@ class Comparison:
         def flat(gradients: dict[int, np.ndarray]) -> np.ndarray:
             return np.concatenate([gradient.ravel() for gradient in gradients.values()])
 
-        exact = flat(self.gradients)
+        exact = flat(self.widened_gradients)
         moved = self._spread(self.adjoint, lambda *a: flat(self._gradients(*a)), exact)
         ends = np.cumsum([gradient.size for gradient in self.gradients.values()])
         return dict(zip(self.gradients, np.split(moved, ends[:-1])))
@@ -196,7 +211,10 @@ class Comparison:
     def _gradients(
         self, run: Callable[..., Any], leaves: Sequence[np.ndarray]
     ) -> dict[int, np.ndarray]:
-        trees = run(leaves, *self.seed())[1]
+        return self.by_slot(run(leaves, *self.seed())[1])
+
+    def by_slot(self, trees: Sequence[Any]) -> dict[int, np.ndarray]:
+        """The gradients that an adjoint gives, by the position of their tensors."""
         types = [self.module.interface.types[position] for position in self.wrt]
         found = [x for t, tree in zip(types, trees) for _, k, x in tensors(t, tree) if k.is_float]
         return {slot: np.asarray(x, float) for (slot, _, _), x in zip(self.places(), found)}

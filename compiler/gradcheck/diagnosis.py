@@ -15,11 +15,16 @@ from ..errors import ArgumentError, CompilerError, GradientError
 from ..frontend.capture import capture
 from ..ir.arguments import bind_arguments, pack_arguments
 from ..ir.module import Module
+from ..ir.nodes import Block
+from ..ir.record import recording
 from ..ir.trees import tree_leaves
 from ..ir.types import Tensor, is_differentiable
+from ..passes import DCE, Inline, Simplify
 from .blame import Fault, find_faults
-from .compare import Comparison
-from .nonfinite import find_trouble
+from .compare import Comparison, tensors
+from .delivered import Delivered, deliver
+from .nonfinite import Trouble, find_trouble
+from .plain import NotRun, compare_with_python
 from .probes import Input, Probe
 from .report import Report
 from .slopes import Status
@@ -37,33 +42,77 @@ def check_gradient(
 
     `wrt` is a position, a name, or a tuple of them; by default, every float argument. The report's
     `verdict` is "pass", "fail" or "inconclusive", and its `culprits` name the rules at fault.
+    A function's value is also compared with plain Python's. `masked` is as for `Gradient`.
     """
     module, args, positions = _prepare(fn, args, wrt)
-    whole = Comparison(
-        module,
-        bind_arguments(module.interface, args, {})[0],
-        positions,
-        Masks.ALL if masked else Masks.NONE,
-    )
+    leaves = bind_arguments(module.interface, args, {})[0]
+    whole = Comparison(module, leaves, positions, Masks.ALL if masked else Masks.NONE)
+    delivered = deliver(whole, leaves)
     inputs = survey(whole, SECONDS, MOST_PROBES)
     cuts = tuple(binding for binding in bindings_of(module) if binding.op is ops.stop_gradient)
     if cuts and _has(inputs, "wrong"):
         inputs = _excuse_cuts(whole, inputs)
+    unread = _unread(whole, inputs)
+    mismatch, not_run = (None, "") if fn is module else _against_python(fn, args, delivered)
+    return Report(
+        module.entry,
+        tuple(dataclasses.replace(x, is_read=x.name not in unread) for x in inputs),
+        _faults(whole, inputs),
+        _trouble(whole, inputs, delivered),
+        cuts if _has(inputs, "cut") else (),
+        whole.seeded,
+        whole.seconds_per_run,
+        delivered,
+        mismatch,
+        not_run,
+        is_vacuous=any(x.name in unread and _matters(whole, x, inputs) for x in inputs),
+    )
 
-    faults: tuple[Fault, ...] = ()
+
+def _faults(whole: Comparison, inputs: tuple[Input, ...]) -> tuple[Fault, ...]:
     if _has(inputs, "wrong"):
-        faults = find_faults(whole)
-    elif any(map(_in_doubt, inputs)):
-        # What the whole function hides, a rule may still show alone.
-        faults = find_faults(whole, registered_only=True)
+        return find_faults(whole)
+    # What the whole function hides, a rule may still show alone: a plain sum gives it only ones.
+    if any(map(_in_doubt, inputs)):
+        return find_faults(whole, registered_only=True)
+    return find_faults(whole, registered_only=True, most_runs=2)
 
-    trouble = None
+
+def _trouble(whole: Comparison, inputs: tuple[Input, ...], delivered: Delivered) -> Trouble | None:
     claims = (probe.autodiff for found in inputs for probe in found.probes)
-    if not whole.finite.all() or not all(map(math.isfinite, claims)):
-        wide = pack_arguments(whole.runner.module.interface, whole.leaves)
-        trouble = find_trouble(whole.adjoint, (*wide, *whole.seed()))
-    cuts = cuts if _has(inputs, "cut") else ()
-    return Report(module.entry, inputs, faults, trouble, cuts, whole.seeded, whole.seconds_per_run)
+    if whole.finite.all() and all(map(math.isfinite, claims)):
+        return None
+    if delivered.differs:
+        return find_trouble(whole.own_adjoint, delivered.args)
+    wide = pack_arguments(whole.runner.module.interface, whole.leaves)
+    return find_trouble(whole.adjoint, (*wide, *whole.seed()))
+
+
+def _unread(whole: Comparison, inputs: tuple[Input, ...]) -> set[str]:
+    """The names of the tensors in each argument of which the program reads nothing."""
+    if all(any(probe.numeric or probe.autodiff for probe in x.probes) for x in inputs):
+        return set()
+    with recording(None):
+        main = DCE()(Simplify()(Inline()(whole.module))).main
+    read, face = Block((), main.body.bindings, main.body.results).reads, whole.module.interface
+    unread = (k for k in whole.wrt if main.params[k] not in read)
+    return {name for k in unread for name, _, _ in tensors(face.types[k], None, face.names[k])}
+
+
+def _matters(whole: Comparison, unread: Input, inputs: tuple[Input, ...]) -> bool:
+    """Whether it is what the check is about, and not a spare argument that it took by default."""
+    arrays = (b.result.type for b in bindings_of(whole.module) if b.op is ops.constant)
+    is_shadowed = any(type_.is_float and type_.shape == unread.type.shape for type_ in arrays)
+    is_singled_out = len(whole.wrt) < sum(map(is_differentiable, whole.module.interface.types))
+    return is_singled_out or unread is inputs[0] or is_shadowed
+
+
+def _against_python(fn: Any, args: tuple, delivered: Delivered) -> tuple[str | None, str]:
+    """How the values differ, or else why they could not be compared."""
+    try:
+        return (None if delivered.error else compare_with_python(fn, args, delivered.value)), ""
+    except NotRun as why:
+        return None, str(why)
 
 
 def _has(inputs: tuple[Input, ...], status: Status) -> bool:

@@ -50,8 +50,8 @@ WHY_THE_SLOPE = {
 }
 LEAK = (
     "`np.where` computes both of its sides, and sends an adjoint of 0 into the one that it did not "
-    "take. There the slope of {what} is not finite, and 0 times that is NaN. Make the argument "
-    "safe first, with an inner `np.where`, or use an `if`, whose other side never runs."
+    "take. There the slope of {what} is not finite, and without a mask 0 times that is NaN. Make "
+    "the argument safe first, with an inner `np.where`."
 )
 
 
@@ -110,6 +110,7 @@ class _Tracer:
     def __init__(self) -> None:
         self.causes: dict[int, tuple[Any, Trouble]] = {}  # holding a value keeps its id its own
         self.masked: dict[int, tuple[Any, Binding]] = {}  # adjoints with zeros from an np.where
+        self.made: dict[int, tuple[Binding, list[Any]]] = {}  # of the values in `causes`
         self.first: Trouble | None = None
         self.latest: Trouble | None = None
 
@@ -127,7 +128,9 @@ class _Tracer:
         forward = binding.origin.adjoint_of
         masks = [self.masked[id(x)][1] for x in operands if id(x) in self.masked]
         if forward is not None and forward.op is ops.where:
-            masks = [forward]
+            masks = [forward] if forward.origin.composite in (None, "np.where") else []
+        elif forward is not None and self._past_a_mask(binding, env, operands, path):
+            return
         for var in binding.results:
             if forward is not None and masks and _is_float(env[var]) and not np.all(env[var]):
                 self.masked[id(env[var])] = env[var], masks[0]
@@ -136,6 +139,20 @@ class _Tracer:
                     inside = binding.op is COMPUTE and find_culprit(binding, var, env)
                     cause = self._explain_inside(inside, path) if inside else None
                     self.blame(x, cause or self._explain(binding, operands, x, path))
+                    self.made[id(x)] = binding, operands
+
+    def _past_a_mask(self, mask: Binding, env: dict, operands: list[Any], path: tuple) -> bool:
+        """A mask has let some bad entries through. Those are to be explained, and not the first."""
+        if mask.op is not ops.where or not _word(x := env[mask.result]):
+            return False
+        for given in operands[1:]:
+            binding, own = self.made.get(id(given), (None, []))
+            if binding and binding.op.kind == "elementwise" and np.shape(given) == np.shape(x):
+                for operand in own:
+                    self.masked.pop(id(operand), None)
+                self.blame(x, self._explain(binding, own, x, path))
+                return True
+        return False
 
     def _explain_inside(self, culprit: Culprit, path: tuple) -> Trouble:
         found = self._explain(culprit.binding, culprit.operands, culprit.result, path)

@@ -9,11 +9,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from ..ir.types import Tensor
 from .slopes import Line, Status
+
+Verdict = Literal["pass", "fail", "inconclusive"]
 
 BAND = 2.0**13  # entries that differ in size by more than this are not pushed together
 MOST_BANDS = 6
@@ -39,6 +42,7 @@ class Probe:
     status: Status
     pushes: tuple[Push, ...] = field(repr=False, compare=False)
     line: Line = field(repr=False, compare=False)
+    at_kink: bool = False  # even if it is wrong
 
     @property
     def error(self) -> float:
@@ -54,10 +58,17 @@ class Input:
     name: str
     type: Tensor
     probes: tuple[Probe, ...]
+    is_read: bool = True  # whether the function reads any of the argument that it is in
 
     @property
     def counts(self) -> Counter[Status]:
         return Counter(probe.status for probe in self.probes)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.counts["wrong"]:
+            return "fail"
+        return "pass" if self.counts["agrees"] and self.is_read else "inconclusive"
 
 
 def plan(

@@ -14,18 +14,17 @@ from __future__ import annotations
 import html
 import math
 import textwrap
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from ..errors import Location
 from ..ir.nodes import Binding
 from ..ir.structured import call
 from .blame import Fault
+from .delivered import Delivered
 from .nonfinite import Trouble, describe
-from .probes import Input, Probe
+from .probes import Input, Probe, Verdict
 from .slopes import Status
-
-Verdict = Literal["pass", "fail", "inconclusive"]
 
 UNJUDGED: dict[Status, tuple[str, str]] = {
     "kink": (
@@ -71,13 +70,17 @@ class Report:
     cuts: tuple[Binding, ...] = ()  # the uses of stop_gradient, if they made a difference
     seeded: bool = False  # whether a random cotangent made the result a scalar
     seconds_per_run: float = 0.0  # an estimate, for whoever looks closer at a probe
+    delivered: Delivered = field(default_factory=lambda: Delivered((), is_narrow=False))
+    mismatch: str | None = None  # how the value differs from plain Python's
+    not_run: str = ""  # why there is no such value
+    is_vacuous: bool = False  # whether the function never reads what the check is about
 
     @property
     def verdict(self) -> Verdict:
-        """One of "pass", "fail", and "inconclusive" when no entry could be judged."""
-        if self.faults or self._has("wrong"):
+        """One of "pass", "fail", and "inconclusive" when there was too little to judge."""
+        if self.faults or self.mismatch or self.delivered.error or self._has("wrong"):
             return "fail"
-        return "pass" if self._has("agrees") else "inconclusive"
+        return "pass" if self._has("agrees") and not self.is_vacuous else "inconclusive"
 
     @property
     def ok(self) -> bool:
@@ -86,7 +89,10 @@ class Report:
     @property
     def culprits(self) -> tuple[str, ...]:
         """The names of the rules at fault."""
-        return tuple(dict.fromkeys(fault.rule for fault in self.faults))
+        rules = [fault.rule for fault in self.faults]
+        if self._has("wrong") and self.trouble and self.trouble.kind == "slope":
+            rules += [b.attrs["rule"] for b in [self.trouble.binding] if b and "rule" in b.attrs]
+        return tuple(dict.fromkeys(rules))
 
     def __bool__(self) -> bool:
         return self.ok
@@ -98,11 +104,12 @@ class Report:
     def remarks(self) -> tuple[Remark, ...]:
         """The diagnosis, with what matters most first."""
         first = {fault.rule: fault for fault in reversed(self.faults)}
-        remarks = [_accuse(first[rule]) for rule in self.culprits]
+        remarks = [Remark(text) for text in self._on_the_program()]
+        remarks += [_accuse(first[rule]) for rule in self.culprits if rule in first]
         if self.trouble:
             text = f"{self.trouble.headline} {self.trouble.explanation}"
             remarks.append(Remark(text, self.trouble.binding))
-        elif self._has("wrong") and not self.faults:
+        elif self._has("wrong") and not self.faults and not self.delivered.differs:
             text = (
                 "Each rule is right on its own. Look for a kink or a test such as `x == 0` that "
                 "sits exactly on this point: autodiff follows the side that is taken, even if the "
@@ -119,7 +126,33 @@ class Report:
         if self.seeded:
             text = "The result is not a scalar, so it was weighed with a seeded random cotangent."
             remarks.append(Remark(text))
+        if self.delivered.is_narrow and not self.delivered.differs:
+            text = "The float32 gradient was checked against finite differences of a float64 copy."
+            remarks.append(Remark(text))
+        if self.not_run:
+            remarks.append(
+                Remark(f"The value was not compared with plain Python's: {self.not_run}.")
+            )
         return tuple(remarks)
+
+    def _on_the_program(self) -> Iterator[str]:
+        """What is wrong before any rule is."""
+        precision = "In float32" if self.delivered.is_narrow else "In native code"
+        if self.mismatch:
+            yield f"{self.mismatch} So the gradient is that of another function than yours."
+        if self.delivered.error:
+            yield f"{precision} the gradient raises an error: {self.delivered.error}."
+        if self.delivered.differs:
+            yield (
+                f"{precision} the gradient is not what the same rules give when they are "
+                "interpreted in float64. The one that you get is the one that was judged."
+            )
+        if unread := [f"`{found.name}`" for found in self.inputs if not found.is_read]:
+            names = ", ".join(unread[:4]) + f" and {len(unread) - 4} more" * (len(unread) > 4)
+            yield (
+                f"The function never reads {names}, so a gradient of 0 says nothing. Does it read "
+                "a variable from outside in its place? If it is meant so, leave it out of `wrt`."
+            )
 
     def __repr__(self) -> str:
         rows = [(found.name, str(found.type), summary(found)) for found in self.inputs]
@@ -138,10 +171,7 @@ class Report:
         cell = '<td style="text-align:left;padding:.2em 1.2em .2em 0">{}</td>'.format
         rows = ""
         for found in self.inputs:
-            counts = found.counts
-            mark = _LOOKS[
-                "fail" if counts["wrong"] else "pass" if counts["agrees"] else "inconclusive"
-            ]
+            mark = _LOOKS[found.verdict]
             cells = [f'<b style="color:{mark[1]}">{mark[0]}</b> ' + _code(found.name)]
             cells += [_code(str(found.type)), html.escape(summary(found))]
             rows += f'<tr style="background:none">{"".join(map(cell, cells))}</tr>'
@@ -189,7 +219,13 @@ def summary(found: Input) -> str:
         where = " along a random direction" if worst.index is None else where
         digits = 4 if not worst.error < 5e-3 else 5 if worst.error > 5e-4 else 7
         ours, theirs = (_steady(x, digits) for x in (worst.autodiff, worst.numeric))
+        if worst.at_kink:
+            return f"wrong{where}: autodiff {ours}, at a kink"
+        if not math.isfinite(worst.numeric):
+            return f"wrong{where}: autodiff {ours}, where the function is finite"
         return f"wrong{where}: autodiff {ours}, finite differences {theirs}"
+    if not found.is_read:
+        return "not judged: the function never reads it"
     reasons = " or ".join(words for key, (words, _) in UNJUDGED.items() if counts[key])
     if not counts["agrees"]:
         return f"not judged: {reasons}" if total else "not judged"
@@ -211,8 +247,13 @@ def _accuse(fault: Fault) -> Remark:
     binding, operand = fault.binding, fault.operands[0]
     judged = [p for p in operand.probes if p.status in ("wrong", "agrees") and p.numeric]
     ratios = [p.autodiff / p.numeric for p in judged]
-    if any(not math.isfinite(p.autodiff) for p in operand.probes if p.status == "wrong"):
-        how = "is not finite, though the function is smooth there"
+    wrong = [p for p in operand.probes if p.status == "wrong"]
+    if any(not math.isfinite(p.autodiff) for p in wrong):
+        how = "is not finite, though the function is"
+    elif fault.ignores_cotangent:
+        how = "does not depend on `out_grad`, which a rule must multiply by"
+    elif all(p.at_kink for p in wrong):
+        how = "is, at a kink, not between the slopes to the left and to the right"
     elif not ratios:
         how = "is not 0, though the function is flat there"
     elif not any(ratios):

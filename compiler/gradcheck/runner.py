@@ -19,6 +19,7 @@ from ..ir.module import Module
 from ..ir.nodes import Binding
 from ..ir.record import recording
 from ..ir.structured import call, for_loop, if_, while_loop
+from ..pipeline import build
 from .variants import bounded
 
 # Rough seconds: to interpret a binding, to touch an entry of an array, and to compile a module.
@@ -50,12 +51,9 @@ class Runner:
 
     def prepare(self, variant: Module, times: int) -> Callable[..., Any]:
         """`variant` as a function of the tensors, and of any further arguments."""
-        # A `while` loop that ends at x need not end at a point beside it.
-        variant = bounded(variant, 10 * self.trips + 200)
+        variant = self.bounded(variant)
         native = None
         if self._compiles(times):
-            from ..pipeline import build  # late, because the pipeline imports autodiff
-
             with recording(None):
                 native = build(variant)
 
@@ -66,6 +64,10 @@ class Runner:
                 return native(*args) if native else Interpreter(variant).call(variant.main, args)[0]
 
         return run
+
+    def bounded(self, variant: Module) -> Module:
+        """A `while` loop that ends at x need not end at a point beside it, nor in float32."""
+        return bounded(variant, 10 * self.trips + 200)
 
     def _compiles(self, times: int) -> bool:
         size = sum(1 for function in self.module.functions.values() for _ in function.body.walk())

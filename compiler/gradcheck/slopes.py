@@ -59,6 +59,26 @@ def judge(line: Line, seen: Collection[Status] = ()) -> Finding:
     return found
 
 
+def is_between_the_sides(line: Line, exactly: bool) -> bool:
+    """Whether a claim at a kink is a convention: between the slopes to the left and the right.
+
+    The conventions of several kinks in a row may add up to a little more, so unless `exactly`, any
+    claim of about their size will do.
+    """
+    sides: list[float] = []
+    for scale in {max(line.scale, 1e-300), max(line.scale, 1.0)}:
+        near, nearer = (
+            [line.rise(h) / h, -line.rise(-h) / h]
+            for h in (math.ldexp(scale, FIRST_STEP), math.ldexp(scale, FIRST_STEP - 6))
+        )
+        if not max(map(abs, nearer)) <= 1.2 * max(map(abs, near)):
+            return True  # a vertical tangent
+        sides += near + nearer
+    steepest = max(map(abs, sides))
+    leeway = (1e-2 if exactly else 10) * steepest
+    return min(sides) - leeway <= line.claim <= max(sides) + leeway
+
+
 def _steps(scale: float, powers: range) -> list[float]:
     """Powers of two, because `x + step` is then exact."""
     exponent = math.frexp(scale)[1] - 1

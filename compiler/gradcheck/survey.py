@@ -58,6 +58,9 @@ def _apart(whole: Comparison, slot: int, count: int, rng: np.random.Generator) -
         probe = whole.probe((pushes.popleft(),), seen)
         tally[probe.status] += 1
         yield probe
+        if probe.status == "kink" and len(at := probe.pushes[0].at) > 1 and tally["kink"] <= ENOUGH:
+            # Only a single entry shows whether what is claimed at a kink is a fair convention.
+            pushes += plan(slot, x, gradient, 1, rng, at[[np.argmax(abs(gradient.ravel()[at]))]])
         if whole.runner.runs > limit and len(pushes) > 8:
             # These entries are hard to judge, which takes many runs. The rest go together.
             rest = np.unique(np.concatenate([push.at for push in pushes]))

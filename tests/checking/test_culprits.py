@@ -32,7 +32,7 @@ MISTAKES = {
     "sign": (lambda g, x: [-g * np.cos(x)], "has the wrong sign"),
     "factor": (lambda g, x: [1.001 * g * np.cos(x)], "is 1.001 times what it should be"),
     "nothing": (lambda g, x: [None], "is 0, though"),
-    "incoming_ignored": (lambda g, x: [np.cos(x)], "does not match"),
+    "incoming_ignored": (lambda g, x: [np.cos(x)], "does not depend on `out_grad`"),
     "reversed": (lambda g, x: [g[::-1] * np.cos(x)], "does not match"),
     "nan": (lambda g, x: [g * np.sqrt(-1 - x * x)], "is not finite"),
 }

@@ -34,7 +34,7 @@ RIGHT = {
     "wave_far_out": (lambda x: np.sin(x), 1e6),
     "at_a_minimum": (lambda x: 1 + x * x, 0.0),
     "at_a_flat_minimum": (lambda x: 1 + x**4, 0.0),
-    "constant": (lambda x: np.float64(4), np.ones(2)),
+    "constant": (lambda x: np.sum(x > 0) + 4.0, np.ones(2)),
     "constant_in_disguise": (lambda x: np.sum(np.exp(x) / np.sum(np.exp(x))), rng.normal(size=4)),
     "dead_relu": (lambda x: np.sum(np.maximum(x, 0)), np.array([-1.0, -1e-3, 2.0])),
     "large_offset": (lambda x: 1e6 + np.sin(x), 1.0),

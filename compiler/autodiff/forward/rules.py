@@ -61,7 +61,7 @@ def by_kind(sweep: Forward, binding: Binding) -> None:
     elif op.kind == "elementwise":
         _sum_of_contributions(sweep, binding, moving)
     elif op.kind == "linear":
-        values = [t and t.value for t in tangents]
+        values = [None if t is None else t.value for t in tangents]
         follow(its_own_derivative, lambda: its_own_derivative(binding, values))
     elif op.kind == "multilinear":
         follow(product_rule, product_rule)

@@ -59,7 +59,7 @@ class Forward:
                 raise error.at(binding.origin.stack) from None
 
     def of(self, atom: Atom) -> Leaves:
-        return self.tangents.get(atom) or no_derivative(type_of(atom))  # type: ignore[call-overload]
+        return self.tangents.get(atom) or no_derivative(type_of(atom))  # type: ignore[arg-type]
 
     def set(self, var: Var, leaves: Leaves) -> None:
         self.tangents[var] = [

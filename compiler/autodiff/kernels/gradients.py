@@ -86,7 +86,7 @@ def _terms(
             or not masking.hazards.is_suspect(kernel.result, g.mask.strict)
         ):
             return x
-        return np.where(is_used(point).as_array(), x, 0)  # type: ignore[return-value]
+        return np.where(is_used(point).as_array(), x, 0)
 
     def count(point: Sequence[Size]) -> Value:
         mask = mask_of(tangent(point, with_mask=True)) & is_used(point)

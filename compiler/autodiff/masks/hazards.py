@@ -54,7 +54,7 @@ class Hazards:
         like: Sequence[Atom] = (),
     ) -> None:
         self.block, self.inputs, self.outer, self.like = block, list(inputs), outer, like
-        self.flow = Dataflow(block, outer.flow.ranges if outer else {})
+        self.flow: Dataflow = Dataflow(block, outer.flow.ranges if outer else {})
 
     def _inherited(self, name: str) -> list[Any]:
         if self.outer is None:
@@ -132,7 +132,7 @@ class Hazards:
         exponents = (b.operands[0] for b in flow.traits if b.op is ops.exp)
         takers = [*self._nonlinear_operands(Trait.TAKES_INFINITY)]
         takers += filter(flow.shifted_by_maximum, exponents)
-        for var in flow.upstream(filter(hands_on, takers), hands_on):  # type: ignore[arg-type]
+        for var in flow.upstream(filter(hands_on, takers), hands_on):
             if is_scaling(var) and all(isinstance(x, Var) for x in flow.definitions[var].operands):
                 yield var
 

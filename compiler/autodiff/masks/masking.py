@@ -20,7 +20,7 @@ from ..steps import Journal, watch
 from .formulas import ALL, NONE, Mask, where
 from .hazards import Hazards, Masks
 from .kinks import Sides, with_kinks_agreed
-from .patterns import PATTERNS, Link, anywhere, each_matrix, selected, union
+from .patterns import PATTERNS, Link, anywhere, each_matrix, of_contribution, selected, union
 
 
 def discarded() -> None:
@@ -128,11 +128,11 @@ class Masking:
 
     def _where(self, mask: Mask, x: Value, otherwise: Any = 0) -> Value:
         test, holds = self._test(mask)
-        return np.where(test, x, otherwise) if holds else np.where(test, otherwise, x)  # type: ignore[return-value]
+        return np.where(test, x, otherwise) if holds else np.where(test, otherwise, x)
 
     def _note(self, why: Any, step: tuple, mask: Mask, x: Value, outcome: Value, made: Any) -> None:
         test, holds = self._test(mask)
-        self.journal.note("mask", why, *step, (x, test), outcome, made, keeps=holds)
+        self.journal.note("mask", why, step[0], step[1], (x, test), outcome, made, keeps=holds)
 
     def _apply(self, why: Any, step: tuple, mask: Callable[[], Mask], x: Value) -> Value:
         """`x`, with zeros outside the mask, as one step of `(binding, target)`."""
@@ -164,9 +164,7 @@ class Masking:
         if x is None:
             return None
         if is_risky:
-            carry = {"elementwise": lambda link, m: m, "matrices": each_matrix}.get(pattern)
-            carry = carry or PATTERNS[pattern].back
-            x = self._apply(discarded, step, lambda: carry(link, mask), x)
+            x = self._apply(discarded, step, lambda: of_contribution(link, mask), x)
         if self._scales_by_choice(binding) and binding.result in hazards.before_vertical:
             x = self._apply(discarded, step, lambda: selected(binding, position), x)
         if pattern == "elementwise" and self._meets_infinity(binding, position):
@@ -241,7 +239,7 @@ class Masking:
         if result in hazards.infinite and hazards.levelled:
             before = hazards.flow.upstream([result], hazards.infinite.__contains__)
             if not before.isdisjoint(hazards.levelled):
-                return np.where(np.isinf(Value(result)) & np.isfinite(t), np.nan, t)  # type: ignore[return-value]
+                return np.where(np.isinf(Value(result)) & np.isfinite(t), np.nan, t)
         return t
 
     def _scales_by_choice(self, binding: Binding) -> bool:

@@ -12,7 +12,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ...ir.value import Value
 from ...ops.indexing import along
 from ...ops.keys import Span
 from ...ops.shapes import expand
+from ..activity import rule_for
 from .formulas import ALL, NONE, Mask, any_over, shrunk_to, where
 from .places import Place, cleared, part_of, put_at
 
@@ -80,7 +81,8 @@ def _without(shape: Shape, axes: Sequence[int]) -> Shape:
 
 def _move_back(link: Link, mask: Mask) -> Mask:
     binding = link.binding
-    (rule,), z, x = binding.op.derivative, Value(binding.result), Value(binding.operands[0])  # type: ignore[misc]
+    rule: Any = rule_for(binding, 0)
+    z, x = Value(binding.result), Value(binding.operands[0])
     return _as_array(mask, link.z, lambda array: rule(array, z, x, **binding.attrs))
 
 
@@ -223,6 +225,14 @@ PATTERNS = {
     # Of an op that does not say, every entry may feed every other.
     "": Pattern(lambda link, m: anywhere(m, link.z), lambda link, m: anywhere(m, link.x)),
 }
+
+
+def of_contribution(link: Link, mask: Mask) -> Mask:
+    """The result's mask in the shape of what the rule gives, before any broadcast is summed."""
+    pattern = link.binding.op.pattern
+    if pattern == "elementwise":
+        return mask
+    return each_matrix(link, mask) if pattern == "matrices" else PATTERNS[pattern].back(link, mask)
 
 
 def selected(binding: Binding, position: int) -> Mask:
