@@ -46,6 +46,10 @@ def identity(*heads: Any) -> Callable[[Rule], Rule]:
 
 def weight(e: Expr) -> float:
     """What one node costs a reader."""
+    if e.op is ops.index and not any(i.ndim for i in e.operands[1:]):
+        return 0.4
+    if getattr(e.op, "name", "") in ("solve", "cholesky", "argsort"):
+        return 4
     return 0 if e.op is None else _WEIGHTS.get(e.op, 1)
 
 

@@ -35,7 +35,8 @@ def learn(scope: Scope, var: Var, e: Expr) -> None:
     if not is_float(e) or e.op not in ARITHMETIC:
         return
     name, parts, found = leaf(var), terms(e), []
-    if len(parts) == 1 and parts[0].coefficient:
+    # Only a quotient: a reader who sees `h * (1 - o)` for `o * t * (1 - o)` has lost the rule.
+    if len(parts) == 1 and any(n < 0 for n in parts[0].powers.values()):
         found.append((parts[0], single(name)))
         match list(parts[0].powers.items()):
             case [(below, -1)] if parts[0].coefficient == 1 and len(both := terms(below)) == 2:
@@ -68,21 +69,21 @@ def _is_scatter(e: Expr) -> bool:
 
 
 def scale_what_is_scattered(product: Product, scope: Scope) -> Product | None:
-    """p * scatter(g / p[i], i)  →  scatter(g, i)"""
+    """p * add_at(c, g / p[i], i)  →  add_at(c * p, g, i)"""
     for scatter, power in product.powers.items():
-        if not _is_scatter(scatter) or power != 1:
+        if scatter.op is not ops.add_at or power != 1 or scatter.operands[0].op is None:
             continue
-        zeros, items, *indices = scatter.operands
+        base, items, *indices = scatter.operands
         inner = factors(items)
         for other, n in product.powers.items():
             if other is not scatter and other.type == scatter.type and n > 0:
                 picked = scope.simplify(apply(ops.index, other, *indices, **scatter.attrs))
                 if inner.powers.get(picked, 0) < 0:
                     items = scope.fit(written(inner.times(single(picked))), items.type)
-                    new = scope.simplify(scatter.over((zeros, items, *indices)))
-                    return product.times(single(new)).times(
-                        Product(ONE[0], {scatter: 1, other: 1}), -1
-                    )
+                    base = scope.fit(written(factors(base).times(single(other))), base.type)
+                    new = scope.simplify(scatter.over((base, items, *indices)))
+                    both = Product(ONE.coefficient, {scatter: 1, other: 1})
+                    return product.times(single(new)).times(both, -1)
     return None
 
 

@@ -24,6 +24,7 @@ from ..text.formulas import Formula
 from ..text.infix import Names
 from ..text.listing import printed_defaults
 from ..text.spelling import Globals
+from .branches import assign_results_at_once
 from .equations import html_of, latex_of
 from .expand import expand
 from .names import choose_names, name_the_unnamed
@@ -62,9 +63,11 @@ class _Program:
 
     def __init__(self, stage: Stage) -> None:
         translation = _simplified(stage, across_statements=True)
+        self.is_all_float64 = translation.context.is_all_float64
         self.rules = list(dict.fromkeys(translation.context.used))
         for unit in translation.units:
             remove_dead_lines(unit)
+            assign_results_at_once(unit)
             add_tapes(unit)
             remove_dead_lines(unit)
             write_in_place(unit)
@@ -111,7 +114,9 @@ class Derivation:
         for routine, names in program.routines:
             is_entry = routine.name == self._stage.after.entry
             defaults = printed_defaults(self._stage.after) if is_entry else ()
-            blocks.append("\n".join(function_text(routine, Python(names, globals_), defaults)))
+            python = Python(names, globals_)
+            python.is_all_float64 = program.is_all_float64
+            blocks.append("\n".join(function_text(routine, python, defaults)))
         text = "\n\n\n".join(["\n".join(globals_.imports()), *blocks]) + "\n"
         return text, program.constants | globals_.constants
 

@@ -21,8 +21,8 @@ from ..text.idioms import as_mean
 from . import layout, selections  # noqa: F401  (they add their identities)
 from .algebra import Context, Scope
 from .arithmetic import learn
-from .counts import count_in
-from .products import unbroadcast
+from .counts import count_in, count_of
+from .products import ARITHMETIC, unbroadcast
 from .program import RETURN, WRITES, Assign, Line, Nest, Unit, assignments, variable, walk
 from .storage import webs_of_writes
 
@@ -30,7 +30,10 @@ LONGEST = 20  # operations in an expression that is put into another
 
 
 def is_constant(e: Expr) -> bool:
-    return unbroadcast(e).constant is not None
+    """Whether it is a number, or is made of numbers and counts, such as `1 / x.size`."""
+    e = unbroadcast(e)
+    is_formula = e.op in ARITHMETIC and e.size < 6 and all(map(is_constant, e.operands))
+    return e.constant is not None or count_of(e) is not None or is_formula
 
 
 def is_write(e: Expr) -> bool:
@@ -140,6 +143,7 @@ class _Expansion:
     def backward(self, line: Assign) -> list[Assign]:
         """Gives the lines to put in front of it."""
         (var,), e, unit = line.targets, line.value, self.unit
+        line.scope.context.finiteness.learn(var, e)
         readers = list(self.readers[var])
         is_only = len(readers) == 1 and self.places.body[readers[0]] == self.places.body[line]
         is_light = line.scope.cost(e) < 0.5 or isinstance(e.type, TupleType)

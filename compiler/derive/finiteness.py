@@ -18,7 +18,7 @@ from ..ir.polynomials import Poly
 from ..ir.sizes import at_most
 from ..ir.structured import barrier, call, carried_through, field, make_tuple, pack, unpack
 from ..kernels.ops import LOAD
-from ..text.expressions import Expr
+from ..text.expressions import SIZE, Expr
 
 UNKNOWN, OR_MINUS_INFINITY, FINITE = range(3)
 ANY_SIGN, NOT_NEGATIVE, POSITIVE = range(3)
@@ -56,8 +56,8 @@ def _of_numbers(x: Any) -> Fact:
     return Fact(OR_MINUS_INFINITY) if (x < np.inf).all() else NO_FACT
 
 
-def _transfer(op: Any, facts: Sequence[Fact], operands: Sequence[Any], of_exp: bool) -> Fact:
-    """What follows for an op's result. `of_exp`: its first operand is an exponential."""
+def _transfer(op: Any, facts: Sequence[Fact], operands: Sequence[Any], adds_up: bool) -> Fact:
+    """What follows for an op's result. `adds_up`: a sum of its first operand is positive."""
     both = meet(facts)
     x, y = (*facts, NO_FACT, NO_FACT)[:2]
     match op:
@@ -65,8 +65,6 @@ def _transfer(op: Any, facts: Sequence[Fact], operands: Sequence[Any], of_exp: b
             return both
         case _ if op in (ops.index, LOAD):
             return x
-        case "size":
-            return Fact(FINITE, POSITIVE)
         case ops.where:
             return meet(facts[1:])
         case ops.update:
@@ -84,7 +82,7 @@ def _transfer(op: Any, facts: Sequence[Fact], operands: Sequence[Any], of_exp: b
         case ops.add:
             return Fact(FINITE, max(x.sign, y.sign) if both.sign else ANY_SIGN)
         case ops.sum | "np.mean":
-            return Fact(FINITE, POSITIVE if of_exp else x.sign)
+            return Fact(FINITE, POSITIVE if adds_up else x.sign)
         case ops.multiply:
             return Fact(FINITE, max(both.sign, operands[0] == operands[1]))
         case ops.absolute:
@@ -127,14 +125,24 @@ class Finiteness:
             return _of_numbers(atom.value) if hasattr(atom.type, "dtype") else Fact()
         return self.facts.get(atom, unseen)
 
-    def is_finite(self, e: Expr) -> bool:
-        def fact(e: Expr) -> Fact:
-            if e.op is None:
-                return self.of(e.atom)
-            atoms = [x.atom or x for x in e.operands]
-            return _result(e.type, _transfer(e.op, list(map(fact, e.operands)), atoms, False))
+    def _of_expression(self, e: Expr) -> Fact:
+        if e.op is None:
+            return self.of(e.atom)
+        if e.op == SIZE:
+            return Fact(FINITE, POSITIVE)
+        if e.op is ops.constant:
+            return _of_numbers(e.attrs["data"].array)
+        atoms, facts = [x.atom or x for x in e.operands], list(map(self._of_expression, e.operands))
+        first = e.operands[0] if e.operands else e
+        of_exp = ops.exp in (first.op, getattr(self.definitions.get(first.atom), "op", None))
+        return _result(e.type, _transfer(e.op, facts, atoms, of_exp))
 
-        return fact(e).finite == FINITE
+    def is_finite(self, e: Expr) -> bool:
+        return self._of_expression(e).finite == FINITE
+
+    def learn(self, var: Var, e: Expr) -> None:
+        """`var = e`, where a doubtful factor may have cancelled."""
+        self.facts[var] = max(self.of(var), self._of_expression(e))
 
     def has_finite_factors(self, mask: Binding) -> bool:
         """Whether what a mask guards is the incoming adjoint times values that are finite."""
@@ -156,7 +164,9 @@ class Finiteness:
             return _of_numbers(binding.attrs["data"].array)
         first = self.definitions.get(next(iter(binding.operands), None))  # type: ignore[arg-type]
         of_exp = first is not None and first.op is ops.exp
-        return _transfer(binding.op, facts, binding.operands, of_exp)
+        is_of_ties = getattr(binding.origin.adjoint_of, "op", None) in (ops.max, ops.min)
+        is_count = is_of_ties and first is not None and first.op is ops.astype
+        return _transfer(binding.op, facts, binding.operands, of_exp or is_count)
 
     def _learn(self, targets: Sequence[Var], facts: Sequence[Fact]) -> None:
         for var, fact in zip(targets, facts):

@@ -107,10 +107,52 @@ def scatter_to_every_entry(e: Expr, scope: Scope) -> Expr | None:
     if is_zero(items):
         return base
     key = e.attrs["key"]
-    if indices or not is_float(e) or [a for a in key if a] != [whole(n) for n in e.shape]:
+    entries = list(zip(filter(None, key), e.shape))
+    if not is_float(e) or any(i.ndim for i in indices):
         return None
-    selected = apply(ops.index, base, key=key).type
-    return apply(ops.add, base, apply(ops.reshape, scope.fit(items, selected), shape=e.shape))
+    selected = apply(ops.index, base, *indices, key=key).type
+    if all(entry == whole(n) or (entry is TAKE and n == 1) for entry, n in entries):
+        return apply(ops.add, base, apply(ops.reshape, scope.fit(items, selected), shape=e.shape))
+    if None not in key and all(entry in (whole(n), (n - 1, n, -1)) for entry, n in entries):
+        return apply(ops.add, base, apply(ops.index, scope.fit(items, selected), key=key))
+    return None
+
+
+@identity(ops.matmul)
+def product_with_equal_entries(e: Expr, scope: Scope) -> Expr | None:
+    """full(n, c) @ x  →  c * sum(x, axis=0)"""
+    if not is_float(e) or any(x.type.dtype != e.type.dtype or x.ndim > 2 for x in e.operands):
+        return None
+    x, y = e.operands
+    for same, other, axis in ((x, y, 0), (y, x, x.ndim - 1)):
+        if not unbroadcast(same).ndim:
+            total = apply(ops.sum, other, axis=(axis,), keepdims=axis == 1 and same.ndim == 2)
+            return apply(ops.multiply, unbroadcast(same), total)
+    return None
+
+
+@identity(ops.sum)
+def summing_a_transpose(e: Expr, scope: Scope) -> Expr | None:
+    """sum(x.T, axis=1)  →  sum(x, axis=0)"""
+    (x,), axes = e.operands, e.attrs["axis"]
+    if x.op is not ops.transpose or x.ndim - len(axes) > 1:
+        return None
+    own = tuple(sorted(x.attrs["axes"][k] for k in axes))
+    return apply(ops.reshape, apply(ops.sum, *x.operands, axis=own, keepdims=False), shape=e.shape)
+
+
+@identity(ops.index)
+def reading_a_scattered_entry(e: Expr, scope: Scope) -> Expr | None:
+    """scatter(g, 1)[1]  →  g,   scatter(g, 1)[0]  →  0"""
+    x, (entry, *rest) = e.operands[0], e.attrs["key"] or (None,)
+    if x.op is not ops.add_at or rest or x.attrs["key"] != (TAKE,) or e.type.size != 1:
+        return None
+    zeros, item, written_at = x.operands
+    read_at = e.operands[-1].constant if entry is TAKE else getattr(entry, "start", None)
+    n, places = x.shape[0], (written_at.constant, read_at)
+    if not is_zero(zeros) or not all(isinstance(k, int) for k in (n, *places)):
+        return None
+    return item if (places[0] - places[1]) % n == 0 else number(0.0)
 
 
 @identity(ops.update)

@@ -10,41 +10,97 @@ the other is still to be read. An adjoint is named after its value.
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from .. import ops
 from ..ir.names import identifier, is_index
 from ..ir.nodes import Var
 from ..ir.types import TAPE
-from .program import WRITES, Assign, Line, Nest, Unit, assignments, needed_variables, variable
+from .program import (
+    WRITES,
+    Assign,
+    Line,
+    Nest,
+    Unit,
+    assignments,
+    connected,
+    needed_variables,
+    variable,
+)
 from .storage import each_line_and_what_is_live_after_it
 
 _LETTERS = "abcduvsrq"
 
 
+def _becomes(unit: Unit) -> list[tuple[Any, Any]]:
+    """Pairs of a variable and the next one for the same thing: after a move, a write or a sum."""
+    found = []
+    computed = {x.targets[0] for x in assignments(unit.lines()) if x.is_equation}
+    for line in assignments(unit.lines()):
+        for var, e in zip(line.targets, () if line.unpacks else line.values):
+            if line.is_move or e.op in WRITES:
+                sources = [e.operands[0] if e.op in WRITES else e]
+            else:  # what a call or a branch contributes to an adjoint
+                is_total = var in unit.owners and e.op in (None, ops.add)
+                sources = [x for x in e.operands or (e,) if is_total and x.atom not in computed]
+            found += [(x.atom, var) for x in sources if variable(x) and x.type == var.type]
+    return found
+
+
+def _inherit_names(unit: Unit, pairs: list[tuple[Any, Any]]) -> None:
+    """Gives an unnamed variable the name of what it becomes, or else of what it was."""
+    sources, successors = defaultdict(list), defaultdict(list)
+    for old, new in pairs:
+        sources[new].append(old)
+        successors[old].append(new)
+    is_backward = {var: line.is_backward for line in unit.lines() for var in line.targets}
+    named = [*unit.owners, *unit.hints]
+    for tables in ([sources], [successors, sources]):
+        for var in named:  # it grows
+            for other in (x for table in tables for x in table[var]):
+                is_unnamed = other not in unit.hints and other not in unit.owners
+                if is_unnamed and is_backward.get(other) == is_backward.get(var, False):
+                    unit.name_after(other, var)
+                    named.append(other)
+
+
 def name_the_unnamed(unit: Unit, taken: Collection[str]) -> None:
     """Gives each a letter. A statement that runs several times has the same letters each time."""
+    pairs, needed = _becomes(unit), needed_variables(unit)
+    _inherit_names(unit, pairs)
     used = {*taken, *unit.hints.values()}
     endless = (f"{c}{k or ''}" for k in itertools.count() for c in _LETTERS)
     letters = (name for name in endless if name not in used)
     chosen: dict[Any, str] = defaultdict(lambda: next(letters))
     lines = {var: line for line in unit.lines() for var in line.targets}
-    needed = needed_variables(unit)
-    for var in (
-        unit.owners.get(x, x) for x, line in lines.items() if not needed.isdisjoint(line.targets)
-    ):
-        if var not in unit.hints:
-            binding = getattr(lines.get(var), "binding", None)
-            kind = getattr(getattr(var.type, "dtype", None), "kind", "")
-            if var.type == TAPE or kind == "b":
-                unit.hints[var] = (
-                    "tape" if var.type == TAPE else "mask" if var.type.shape else "test"
-                )
-            else:
-                unit.hints[var] = chosen[
-                    (binding.origin.stack[-1:], binding.op) if binding else var
-                ]
+    live = [x for x, line in lines.items() if not needed.isdisjoint(line.targets)]
+    groups, seen = _groups(pairs), Counter[Any]()
+    for var in dict.fromkeys(unit.owners.get(x, x) for x in live):
+        if var in unit.hints:
+            continue
+        kind = getattr(getattr(var.type, "dtype", None), "kind", "")
+        binding = getattr(lines.get(var), "binding", None)
+        if var in lines and var not in needed and len(lines[var].targets) > 1:
+            unit.hints[var] = "_"
+        elif var.type == TAPE or kind == "b":
+            unit.hints[var] = "tape" if var.type == TAPE else "mask" if var.type.shape else "test"
+        elif binding is None or var in groups:
+            unit.hints[var] = chosen[groups.get(var, var)]
+        else:
+            place = binding.origin.stack[-1:], binding.op
+            seen[lines[var].about, place] += 1
+            unit.hints[var] = chosen[place, seen[lines[var].about, place]]
+
+
+def _groups(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    """For each variable in a pair, one that stands for all that it is linked to."""
+    links = defaultdict(list)
+    for old, new in pairs:
+        links[old].append(new)
+        links[new].append(old)
+    return connected(links, list(links))
 
 
 def _family(unit: Unit, var: Any) -> str:
@@ -55,7 +111,12 @@ def _family(unit: Unit, var: Any) -> str:
 def choose_names(unit: Unit, reserved: Collection[str], given: dict[Any, str]) -> dict[Any, str]:
     """`given` has the names that are fixed already, which are among the `reserved`."""
     params = [param for routine in unit.routines for param in routine.params]
-    everyone = dict.fromkeys([*params, *(var for line in unit.lines() for var in line.targets)])
+    assigned = [var for line in unit.lines() for var in line.targets]
+    returned = [
+        x for routine in unit.routines for x in routine.body[-1].reads() if x in unit.owners
+    ]
+    values = [var for var in assigned if var not in unit.owners]
+    everyone = dict.fromkeys([*params, *values, *returned, *assigned])  # the first get first pick
     family = {var: _family(unit, var) for var in everyone}
     members: dict[str, set[Any]] = defaultdict(set)
     for var, name in family.items():
@@ -68,7 +129,7 @@ def choose_names(unit: Unit, reserved: Collection[str], given: dict[Any, str]) -
         for var in line.targets:
             kin = members[family[var]]
             others = (kin & live) | kin.intersection(line.targets)
-            if isinstance(line, Assign) and line.values and not line.in_place:
+            if isinstance(line, Assign) and line.values:
                 others |= kin.intersection(_read_after_copying(line))
             for other in others - {var, same}:
                 clashes[var].add(other)
@@ -110,8 +171,10 @@ def choose_names(unit: Unit, reserved: Collection[str], given: dict[Any, str]) -
 
 def _read_after_copying(line: Assign) -> list[Any]:
     """`y = x.copy()` and `y[i] = v` are two statements, so `v` must not read the old `y`."""
-    is_write = line.value.op in WRITES
-    return [var for x in line.value.operands[1:] for var in x.reads()] if is_write else []
+    if line.value.op not in WRITES:
+        return []
+    base, *others = line.value.operands
+    return [var for x in others for var in x.reads() if not (line.in_place and var is base.atom)]
 
 
 def _sources(unit: Unit) -> dict[Any, dict[Any, None]]:

@@ -7,7 +7,7 @@ gives. All others are `equations`, which may be substituted wherever they are re
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -169,3 +169,15 @@ def remove_dead_lines(unit: Unit) -> None:
 
     for body in reversed(unit.bodies()):  # the innermost first
         body[:] = filter(is_live, body)
+
+
+def connected(links: Mapping[Any, Sequence[Any]], starts: Iterable[Any]) -> dict[Any, Any]:
+    """For each thing that links join to one of `starts`, the first of those."""
+    found: dict[Any, Any] = {}
+    for start in starts:
+        waiting = [start]
+        while waiting:
+            if (thing := waiting.pop()) not in found:
+                found[thing] = start
+                waiting += links[thing]
+    return found

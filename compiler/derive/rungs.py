@@ -11,6 +11,7 @@ No adjoint is merged into another statement's formula here, and there are no tap
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -38,8 +39,9 @@ class Rungs:
         needed = needed_variables(unit)
         for line in assignments(unit.lines()):
             if not line.is_backward:
-                if line.is_equation and not record.is_named(line.targets[0]):
-                    self.helpers[line.targets[0]] = line
+                is_assignment = line.is_equation or line.unpacks
+                own = [x for x in line.targets if is_assignment and not record.is_users(x)]
+                self.helpers.update((x, line) for x in own if x.type != TAPE)
             elif _is_plumbing(line):
                 continue
             elif not needed.isdisjoint(line.targets) or self._is_plain_fact(line):
@@ -66,70 +68,52 @@ class Rungs:
 
     def _names(self, lines: list[Assign], statement: Statement) -> dict[Any, str]:
         """Where a statement assigns a name that it reads, the value before is the old one."""
-        unit, names = self.unit, {}
+        owners, names = self.unit.owners, dict[Any, str]()
+        used = dict.fromkeys(x for line in lines for x in (*line.reads(), *line.targets))
         holders = {self._plain(var): var for var in statement.results}
-        for var in dict.fromkeys(x for line in lines for x in (*line.reads(), *line.targets)):
-            if var in unit.owners:
-                names[var] = self._adjoint(var)
-                continue
-            name = stem = self._plain(var)
-            for suffix in ("old", *range(2, 99)):
-                is_own = not isinstance(var, Var) or not self.record.is_named(var)
-                if holders.setdefault(name, var) is var or any(
-                    var in x.targets for x in lines if x.value.op in WRITES
-                ):
-                    break
-                name = f"{stem}_{2 if is_own and suffix == 'old' else suffix}"
-            names[var] = name
-        for k, line in enumerate(lines):  # an adjoint that is assigned while its namesake is needed
-            later = {x for other in lines[k + 1 :] for x in other.reads()} - set(line.targets)
-            later -= {x for other in lines[k + 1 :] for x in other.targets}
-            for var in filter(unit.owners.__contains__, line.targets):
-                if any(
-                    names[x] == names[var] and unit.owners.get(x) is not unit.owners[var]
-                    for x in later
-                ):
-                    names[var] = f"{names[var].removesuffix('_adjoint')}_old_adjoint"
+        for var in dict.fromkeys(owners.get(x, x) for x in used):
+            stem, is_users = self._plain(var), isinstance(var, Var) and self.record.is_users(var)
+            later = (f"{stem}_{k}" for k in itertools.count(2))
+            candidates = itertools.chain([stem], [f"{stem}_old"] * is_users, later)
+            names[var] = next(x for x in candidates if holders.setdefault(x, var) is var)
+        for var in filter(owners.__contains__, used):
+            owner, plain = owners[var], self._plain(owners[var])
+            takes_over = names[owner] == f"{plain}_old" and self._replaces(
+                owner, holders[plain], lines
+            )
+            names[var] = f"{plain if takes_over else names[owner]}_adjoint"
         return names
+
+    def _replaces(self, old: Var, new: Var, lines: list[Assign]) -> bool:
+        """Whether the adjoint of `old` starts here, once that of `new` has been used."""
+        made: set[Any] = set()
+        for line in lines:
+            whose = {var: self.unit.owners.get(var) for var in line.reads() if var not in made}
+            if old in whose.values() or (made and new in whose.values()):
+                return False
+            made.update(var for var in line.targets if self.unit.owners.get(var) is old)
+        return True
 
     def _plain(self, var: Any) -> str:
         return self.unit.hints.get(var, "value")
 
-    def _adjoint(self, var: Var) -> str:
-        return f"{self._plain(self.unit.owners[var])}_adjoint"
-
     def of(self, statement: Statement) -> Iterator[Formula]:
-        lines = self._with_helpers(
-            _overwriting_last(self.lines.get(statement.id, []), self._is_like)
-        )
+        lines = self._with_helpers(self._overwriting_last(self.lines.get(statement.id, [])))
         names = self._names(lines, statement)
         for line in lines:
             total = added_to(line)
-            adds = (
-                total is not None
-                and total in self.unit.owners
-                and names[total] == names[line.targets[0]]
-            )
+            adds = total in self.unit.owners and names[total] == names[line.targets[0]]
             yield from formulas_of(dataclasses.replace(line, in_place=adds), names.__getitem__)
 
-    def _is_like(self, a: Any, b: Any) -> bool:
+    def _overwriting_last(self, lines: list[Assign]) -> list[Assign]:
+        """The same lines, with `x_adjoint = ...` after those that read the `x_adjoint` before."""
         owners = self.unit.owners
-        return a in owners and b in owners and self._adjoint(a) == self._adjoint(b)
+        read = {var for line in lines for var in line.reads()}
+        needed = {self._plain(owners[var]): owners[var] for var in read if var in owners}
 
+        def overwrites(line: Assign) -> bool:
+            owner = owners.get(line.targets[0])
+            is_namesake = owner is not None and needed.get(self._plain(owner), owner) is not owner
+            return is_namesake and read.isdisjoint(line.targets) and line.value.op not in WRITES
 
-def _overwriting_last(lines: list[Assign], is_like: Any) -> list[Assign]:
-    """The same lines, with `x_adjoint = ...` after those that read the `x_adjoint` before it."""
-    read = {var for line in lines for var in line.reads()}
-    return sorted(
-        lines,
-        key=lambda x: (
-            read.isdisjoint(x.targets)
-            and x.value.op not in WRITES
-            and any(
-                is_like(x.targets[0], var)
-                for other in lines
-                if other is not x
-                for var in other.reads()
-            )
-        ),
-    )
+        return sorted(lines, key=overwrites)

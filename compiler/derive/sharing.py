@@ -18,6 +18,7 @@ from ..ir.types import Tensor
 from ..text.expressions import Expr, leaf
 from .algebra import weight
 from .expand import LONGEST, Places, hands_on, is_write
+from .products import ARITHMETIC
 from .program import WRITES, Assign, Line, Nest, Unit, assignments, needed_variables
 
 MOST_READERS = 4  # of a name that may be taken away
@@ -105,8 +106,12 @@ def _name_forward_values(unit: Unit) -> None:
         line.values = tuple([e.replaced(shortened) for e in line.values])
         if isinstance(line, Assign) and line.is_equation and not line.is_backward:
             (var,), length = line.targets, _length(line.value)
-            is_long = length > WORTH_A_NAME and reads[True][var] + reads[False][var] > 1
-            if is_long or (length >= 1 and (reads[False][var] > 1 or var in wanted)):
+            times, op = reads[True][var] + reads[False][var], line.value.op
+            is_function = op not in ARITHMETIC and getattr(op, "kind", "") == "elementwise"
+            is_long = length > WORTH_A_NAME or (length >= WORTH_A_NAME and is_function)
+            is_long |= times > 2 and (is_function or "axis" in line.value.attrs)
+            is_repeated = (is_long and times > 1) or (length >= 1 and reads[False][var] > 1)
+            if is_repeated or (var in wanted and line.value.op is not None):
                 named.add(var)
 
 
@@ -173,8 +178,6 @@ def _writes_as_statements(body: list[Line], unit: Unit) -> None:
 
     def named(e: Expr, line: Line, like: Var | None) -> Expr:
         var = unit.like(like) if like else Var(e.type)
-        if var not in unit.hints and var not in unit.owners:
-            unit.hints[var] = "scattered"
         done.append(_before(line, var, whole(e, line, var)))
         return leaf(var)
 

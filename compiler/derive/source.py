@@ -8,12 +8,13 @@ from typing import Any
 
 from .. import ops
 from ..ir.structured import field, make_tuple, unpack
-from ..ops.keys import TAKE
 from ..text.expressions import Expr, number
 from ..text.formulas import Formula
 from ..text.idioms import idiomatic
 from ..text.infix import Binds, Infix, Text
-from .formulas import formulas_of, has_distinct_places
+from .expand import is_constant
+from .formulas import formulas_of
+from .products import is_float
 from .program import (
     ASSERT,
     COPY,
@@ -34,12 +35,31 @@ INDENT = "    "
 WIDTH = 80
 
 
+def _plain(e: Expr) -> Expr:
+    """`float(x)` or `np.float64(x)` as `x`."""
+    if e.ndim or not is_float(e):
+        return e
+    if e.op is ops.astype and is_float(e.operands[0]):
+        return _plain(e.operands[0])
+    return e if e.constant is None else number(float(e.constant))
+
+
+def _without_float_casts(e: Expr) -> Expr:
+    """A divisor keeps its cast: NumPy divides by zero, where Python raises."""
+    if e.op in (ops.divide, ops.power, ops.remainder, ops.floor_divide):
+        return e
+    return e.over(tuple(map(_plain, e.operands)))
+
+
 class Python(Infix):
     """Adds the forms that only a derivation has."""
 
     in_a_selection = False
+    is_all_float64 = False  # then nothing hangs on whether a float is Python's or NumPy's
 
     def text(self, e: Expr) -> Text:
+        if self.is_all_float64:
+            e = _without_float_casts(e)
         outer = self.in_a_selection
         self.in_a_selection |= e.op is ops.where
         found = super().text(e)
@@ -48,9 +68,10 @@ class Python(Infix):
 
     def applied(self, e: Expr, operands: list[Text]) -> Text:
         # `np.where` computes the side that it discards, where Python's own floats would raise.
-        if self.in_a_selection and e.op in (ops.divide, ops.power) and e.type.weak:
-            divisor = e.operands[1].constant
-            if divisor is None or (e.op is ops.power and (divisor < 0 or divisor % 1)):
+        if self.in_a_selection and e.op in (ops.divide, ops.power) and not e.ndim:
+            y = e.operands[1]
+            is_whole = y.constant is not None and y.constant >= 0 and not y.constant % 1
+            if not (is_constant(y) if e.op is ops.divide else is_whole):
                 return f"np.{e.op.name}({operands[0][0]}, {operands[1][0]})", Binds.ATOM
         return super().applied(e, operands)
 
@@ -64,7 +85,7 @@ class Python(Infix):
                 return NEW_TAPE
             case str() if e.op == EMPTY:
                 dtype = "" if e.type.dtype == float else f", {self.show(e.type.dtype)}"
-                return f"np.empty({self.show(e.shape)}{dtype})"
+                return f"np.empty({self.show(e.shape[0] if e.ndim == 1 else e.shape)}{dtype})"
             case _ if e.op is unpack:
                 types = [self.show.type(type_, self.show.size) for type_ in e.attrs["types"]]
                 return f"{self.show.helper('unpack')}({', '.join([*texts, *types])})"
@@ -72,7 +93,7 @@ class Python(Infix):
 
     def whole(self, e: Expr) -> str:
         """With no brackets round a tuple."""
-        text = self(idiomatic(e))
+        text = self(idiomatic(_plain(e) if self.is_all_float64 else e))
         is_tuple = e.op is make_tuple and text.startswith("(") and len(e.operands) > 1
         return text[1:-1] if is_tuple else text
 
@@ -92,7 +113,8 @@ def _assignment(line: Assign, python: Python) -> Iterator[str]:
             left = ", ".join(map(python, formula.left)) + "," * (
                 line.unpacks and len(line.targets) == 1
             )
-            yield f"{left} {formula.sign} {python.whole(formula.expr)}"
+            right = python.whole(formula.expr)
+            yield from [f"{left} {formula.sign} {right}"] * (formula.sign != "=" or left != right)
 
 
 def _write(line: Assign, python: Python) -> Iterator[str]:
@@ -101,16 +123,7 @@ def _write(line: Assign, python: Python) -> Iterator[str]:
     start = python(base if line.in_place and e.ndim else Expr(COPY, (base,), {}, base.type))
     if start != name:
         yield f"{name} = {start}"
-    place = python(idiomatic(part.left[0]))
-    key = place[place.index("[") + 1 : -1]
-    if e.op is ops.update or has_distinct_places(e):
-        yield f"{name}[{key}] {part.sign} {python.whole(_stored(part))}"
-        return
-    entries = e.attrs["key"]
-    count = len(e.operands) - 2
-    is_plain = entries[:count] == (TAKE,) * count and ":" not in key and "None" not in key
-    key = (key if count == 1 else f"({key})") if is_plain else f"np.s_[{key}]"
-    yield f"np.add.at({name}, {key}, {python.whole(e.operands[1])})"
+    yield part.written_by(python, idiomatic(_stored(part)))
 
 
 def _stored(part: Formula) -> Expr:
@@ -172,7 +185,7 @@ def _side_by_side(formulas: Sequence[Formula], python: Python) -> Iterator[str]:
     left: list[str] = []
     right: list[str] = []
     for formula in formulas:
-        name, text = python(formula.left[0]), python(formula.expr)
+        name, text = python(formula.left[0]), python.whole(formula.expr)
         is_full = len(", ".join([*left, *right, name, text])) > WIDTH
         if left and (is_full or not set(left).isdisjoint(map(python.names, formula.reads))):
             yield f"{', '.join(left)} = {', '.join(right)}"

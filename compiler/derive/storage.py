@@ -29,6 +29,7 @@ from .program import (
     Nest,
     Unit,
     assignments,
+    connected,
     variable,
     walk,
 )
@@ -80,14 +81,7 @@ def _webs(unit: Unit, starts: list[Var], passes: Callable[[Assign, Expr], Any]) 
             if source := passes(line, e):
                 links[target].append(source)
                 links[source].append(target)
-    webs: dict[Var, Var] = {}
-    for start in starts:
-        waiting = [start]
-        while waiting:
-            if (var := waiting.pop()) not in webs:
-                webs[var] = start
-                waiting += links[var]
-    return webs
+    return connected(links, starts)
 
 
 def webs_of_writes(unit: Unit) -> dict[Var, Var]:
@@ -217,6 +211,8 @@ def _augment(unit: Unit, written: dict[Var, Var]) -> None:
 
 
 def write_in_place(unit: Unit) -> None:
+    for line in assignments(unit.lines()):
+        line.is_move |= line.is_equation and variable(line.value) is not None
     storage = _Storage(unit)
     each_line_and_what_is_live_after_it(unit, storage.visit)
     _augment(unit, storage.webs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from .. import ops
@@ -49,12 +50,16 @@ class SweepRecord:
         home = self._home.get(var, self.sources[0])
         return home.is_named(var) or home.is_returned(var)
 
+    def is_users(self, var: Var) -> bool:
+        """Whether the user wrote its name. A helper's result is only named after the helper."""
+        return self._home.get(var, self.sources[0]).is_named(var)
+
     def hint(self, var: Var) -> str | None:
         """A Python name for a value that the user named, or that a helper returned."""
         home = self._home.get(var, self.sources[0])
         if home.is_returned(var):
-            helper = home.definitions[var].origin.stack[-1].source.function
-            return helper if helper.isidentifier() and not helper.startswith("_") else "result"
+            called = re.match(r"(?:\w+\.)*_*([^\W\d_]\w*)(\[[^]]*\])?\(", home.call_of(var).text)
+            return called[1] if called else "result"
         return home.users(str(var.name)) if home.is_named(var) else None
 
     def _read_steps(self, steps: list[Rewrite]) -> None:

@@ -29,8 +29,9 @@ from ..text.expressions import Expr, apply, leaf, number, size_along, size_leaf
 from ..text.spelling import MAX_INLINE
 from .algebra import Context
 from .finiteness import Finiteness, unmasked
+from .increments import adding_in_place, increments
 from .pairing import Pairing, last_pack
-from .program import ASSERT, EMPTY, RETURN, Assign, Line, Nest, Routine, Unit
+from .program import ASSERT, EMPTY, RETURN, WRITES, Assign, Line, Nest, Routine, Unit
 from .shifts import idle_maxima, shift_cancels
 from .sweep_record import SweepRecord
 
@@ -55,6 +56,7 @@ class Translation:
         maxima = [b for f in stage.before.functions.values() for b in idle_maxima(f.body)]
         self.cancelled = {x for b in maxima for x in self.record.contributions.get(b.id, ())}
         self.context.used += [shift_cancels] * bool(self.cancelled)
+        self.increments = {b for f in self.source.functions.values() for b in increments(f.body)}
         halves = {first: second for second, first in self.pairing.halves.items()}
         firsts = [f for name, f in functions.items() if name not in self.pairing.halves]
         self.units = [
@@ -93,7 +95,9 @@ class _Translator:
             start = [param.type for param in second.params].index(TAPE)
             self.routine(second, second.params[start:], [])
             self.unit.tape = line, second.params[start]
-            self.unit.hints.update(dict.fromkeys(second.params[start + 1 :], "out_adjoint"))
+            seeds = second.params[start + 1 :]
+            for k, seed in enumerate(seeds, 1):
+                self.unit.hints[seed] = f"out{k}_adjoint" if len(seeds) > 1 else "out_adjoint"
         return self.unit
 
     def routine(self, function: Function, params: Sequence[Var], start: list[Line]) -> None:
@@ -222,9 +226,13 @@ class _Translator:
 
     def equation(self, binding: Binding) -> None:
         var, e, context = binding.result, self.applied(binding), self.whole.context
+        forward = self.record.forward_of.get(binding.id)
         if self.pairing.made_from.get(var, var) in self.whole.cancelled:
             zero = number(var.type.dtype.type(0))
             e = apply(ops.broadcast_to, zero, shape=e.shape) if e.shape else zero
+        elif forward in self.whole.increments and binding.op in WRITES:
+            context.used.append(adding_in_place)
+            e = e.operands[0]
         elif binding.op in (ops.alias, ops.stop_gradient):
             (e,) = e.operands
         elif binding.id in self.record.masks and (plain := unmasked(binding, context.finiteness)):

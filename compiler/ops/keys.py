@@ -82,6 +82,9 @@ def show_span(show: Any, span: Span, n: Size) -> str:
         sizes = [*size.factor.args, size]
     starts = [None, start, start - n]
     stops = [None, *(start + step * s - shift for s in sizes for shift in (0, n))]
+    left = n - start - size
+    if show.counts_from_the_end and step == 1 and left in (1, 2) and at_most(4 * left, n):
+        stops = [-left]
     texts = [
         ":".join("" if part is None else show(part) for part in (a, b, step)[: 2 + (step != 1)])
         for a in starts

@@ -91,6 +91,8 @@ class Expr:
         return found | dict.fromkeys(leaves_in([x for x in things if type(x) is not Var]))
 
     def _sizes(self) -> Iterable[Any]:
+        if "key" in self.attrs:  # a slice may be counted from the end of its axis
+            return (self.attrs["key"], self.operands[0].shape)
         return () if self.op == SIZE and self.operands else self.attrs.values()
 
     def replaced(self, change: Callable[[Expr], Expr | None]) -> Expr:

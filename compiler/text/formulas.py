@@ -8,18 +8,22 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .. import ops
 from ..ir.cached import cached
 from ..ir.nodes import Var
-from .expressions import ELLIPSIS, Expr
+from ..ops.keys import TAKE, whole
+from .expressions import ELLIPSIS, Expr, apply
 from .idioms import idiomatic
 from .infix import Infix, Names
 from .notations import LaTeX, MathML, Unicode
 from .spelling import Globals
 from .typeset import Typesetter
+
+SIGNS: dict[Any, str] = {ops.add: "+=", ops.subtract: "-="}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +34,7 @@ class Formula:
     names: Names
     left: tuple[Expr, ...] = ()
     sign: str = "="
+    repeats: bool = False  # whether it may name a place twice, and then adds to it twice
 
     @property
     def targets(self) -> tuple[Var, ...]:
@@ -52,8 +57,17 @@ class Formula:
         return idiomatic(self.expr)
 
     def written_by(self, infix: Infix, expr: Expr | None = None) -> str:
-        left = f"{', '.join(map(infix, self.left))} {self.sign} " if self.left else ""
-        return left + infix(expr or self._idiomatic)
+        left = ", ".join(infix(idiomatic(x)) for x in self.left)
+        right = infix(expr or self._idiomatic)
+        if not self.repeats:
+            return f"{left} {self.sign} {right}" if left else right
+        (x, *indices), entries = self.left[0].operands, self.left[0].attrs["key"]
+        key, np = left[len(infix(x)) + 1 : -1], "" if infix.terse else "np."
+        if entries != (*[TAKE] * len(indices), *map(whole, x.shape[len(indices) :])):
+            key = f"{np}s_[{key}]"
+        elif len(indices) > 1:
+            key = f"({key})"
+        return f"{np}{'add' if self.sign == '+=' else 'subtract'}.at({infix(x)}, {key}, {right})"
 
     @cached
     def python(self) -> str:
@@ -96,6 +110,25 @@ class Formula:
 
     def _repr_html_(self) -> str:
         return self.mathml
+
+
+def written_part(target: Expr, write: Expr, names: Names) -> Formula:
+    """`target[key] = v` or `target[key] += v`: what a write does once `target` holds its array."""
+    base, items, *indices = write.operands
+    left, old = (apply(ops.index, x, *indices, **write.attrs) for x in (target, base))
+    sign = "+=" if write.op is ops.add_at else "="
+    if sign == "=" and items.op in SIGNS and items.operands[0] == old and items.type == old.type:
+        sign, items = SIGNS[items.op], items.operands[1]
+    return Formula(items, names, (left,), sign, write.op is ops.add_at and _may_repeat(indices))
+
+
+def _may_repeat(indices: Sequence[Expr]) -> bool:
+    arrays = [i for i in indices if i.ndim]
+    if len(arrays) == 1 and arrays[0].op is ops.constant:
+        data = arrays[0].attrs["data"].array
+        return data.min(initial=0) < 0 or len(set(data.flat)) < data.size
+    is_counting = any(i.op is ops.iota for i in arrays) and len({i.shape for i in arrays}) == 1
+    return bool(arrays) and not is_counting
 
 
 def shorten(text: str, width: int) -> str:

@@ -20,10 +20,11 @@ from ..ir.op import Op
 from ..ir.polynomials import Size
 from ..ir.sizes import product
 from ..ir.types import Tensor
-from ..ops.keys import whole
+from ..ops.keys import TAKE, whole
 from .expressions import Expr, number, size_leaf
 
 MEAN = "np.mean"
+FILLS = ("np.zeros", "np.ones", "np.full")
 
 
 def terms_in(total: Expr) -> Size:
@@ -103,13 +104,85 @@ def implicit_stores(e: Expr) -> Expr | None:
 
 
 def filled(e: Expr) -> Expr | None:
-    """broadcast_to(c, shape)  →  full(shape, c)"""
-    if e.op is ops.broadcast_to and e.ndim and not e.operands[0].ndim:
-        (fill,) = e.operands
-        if fill.constant not in (0, 1) or (fill.constant == 0 and np.signbit(fill.constant)):
-            return Expr("np.full", (fill,), e.attrs, e.type)
-        return e.over((number(e.type.dtype.type(fill.constant)),))
+    """broadcast_to(c, shape)  →  full(shape, c), zeros(shape) or ones(shape)"""
+    if e.op is not ops.broadcast_to or not e.ndim or e.operands[0].ndim:
+        return None
+    c = e.operands[0].constant
+    is_plain = c in (0, 1) and not np.signbit(float(c))
+    return Expr(FILLS[int(c) if is_plain else 2], e.operands, e.attrs, e.type)
+
+
+def one_entry(e: Expr) -> Expr | None:
+    """reshape(x[k : k + 1], rest)  →  x[k]"""
+    if e.op is not ops.reshape or e.operands[0].op is not ops.index:
+        return None
+    (part,) = e.operands
+    (x, *indices), key = part.operands, part.attrs["key"]
+    for k, span in enumerate(key if not indices and None not in key else ()):
+        if span.size == 1 and part.shape[:k] + part.shape[k + 1 :] == e.shape:
+            taken = {"key": (*key[:k], TAKE, *key[k + 1 :])}
+            return Expr(ops.index, (x, size_leaf(span.start)), taken, e.type)
     return None
+
+
+def stacked(e: Expr) -> Expr | None:
+    """concatenate([a[None], b[None]])  →  stack([a, b])"""
+    if e.op is not ops.concatenate:
+        return None
+    axis = e.attrs["axis"]
+    rest = e.shape[:axis] + e.shape[axis + 1 :]
+
+    def item(x: Expr) -> Expr | None:
+        adds_an_axis = x.op is ops.reshape or (x.op is ops.index and len(x.operands) == 1)
+        inner = x.operands[0] if adds_an_axis else None
+        if inner is None or inner.shape != rest or x.shape[axis] != 1:
+            return None
+        spans = tuple(filter(None, x.attrs["key"])) if x.op is ops.index else None
+        is_same = inner.type.dtype == e.type.dtype and spans in (None, tuple(map(whole, rest)))
+        return inner if is_same else None
+
+    items = [x for x in map(item, e.operands) if x is not None]
+    is_stack = len(items) == len(e.operands)
+    return Expr("np.stack", tuple(items), {"axis": axis}, e.type) if is_stack else None
+
+
+def picked_from_a_stack(e: Expr) -> Expr | None:
+    """stack([a, b])[1]  →  b"""
+    match e.definition:
+        case (ops.index, items, k) if items.op == "np.stack" and items.ndim == 1 and not e.ndim:
+            is_known = isinstance(k.constant, int) and 0 <= k.constant < len(items.operands)
+            return items.operands[k.constant] if is_known else None
+    return None
+
+
+def identity_matrix(e: Expr) -> Expr | None:
+    """(arange(n)[:, None] == arange(n)).astype(float)  →  eye(n)"""
+    if e.op is ops.astype and e.ndim == 2 and e.operands[0].op is ops.equal:
+        (column, row), (n, m) = e.operands[0].operands, e.shape
+        is_column = column.op is ops.index and column.attrs["key"] == (whole(n), None)
+        if is_column and column.operands[0] == row and row.op is ops.iota and n == m:
+            dtype = {} if e.type.dtype == np.float64 else {"dtype": e.type.dtype}
+            return Expr("np.eye", (size_leaf(n),), dtype, e.type)
+    return None
+
+
+def solving(e: Expr) -> Expr | None:
+    """solve(a, b[:, None])[:, 0]  →  solve(a, b),   solve(a, eye(n))  →  inv(a)"""
+    if getattr(e.op, "name", "") == "solve" and e.operands[1].op == "np.eye":
+        return Expr("np.linalg.inv", e.operands[:1], {}, e.type)
+    if e.op not in (ops.index, ops.reshape) or e.ndim != 1:
+        return None
+    x = e.operands[0]
+    if getattr(x.op, "name", "") != "solve" or x.shape != (*e.shape, 1):
+        return None
+    (a, b), rows = x.operands, whole(e.shape[0])
+    takes_the_column = e.op is ops.reshape or e.attrs["key"] == (rows, TAKE)
+    is_vector = (
+        b.op is ops.index and b.attrs["key"] == (rows, None) and b.operands[0].shape == e.shape
+    )
+    return (
+        Expr(x.op, (a, b.operands[0]), x.attrs, e.type) if takes_the_column and is_vector else None
+    )
 
 
 IDIOMS: list[Callable[[Expr], Expr | None]] = [
@@ -118,6 +191,11 @@ IDIOMS: list[Callable[[Expr], Expr | None]] = [
     new_axes,
     outer_product,
     filled,
+    one_entry,
+    stacked,
+    picked_from_a_stack,
+    identity_matrix,
+    solving,
 ]
 
 

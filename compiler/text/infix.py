@@ -22,6 +22,7 @@ from ..kernels.ops import COMPUTE
 from ..ops.elementwise import SYMBOLS
 from ..ops.reductions import show_axes
 from .expressions import ELLIPSIS, SIZE, Expr, size_leaf
+from .idioms import FILLS
 from .spelling import Globals, Operand, Speller, show_number
 
 Names = Callable[[Any], str]  # of a variable or a symbol
@@ -90,6 +91,7 @@ class Infix:
     def __init__(self, names: Names, globals_: Globals, terse: bool = False) -> None:
         self.names, self.terse = names, terse
         self.show = Speller(globals_, lambda size: show_size(size, self.name))
+        self.show.counts_from_the_end = True
 
     def name(self, var: Any) -> str:
         return self.within(Binds.ATOM, (name := self.names(var), binding_of(name)))
@@ -170,8 +172,22 @@ class Infix:
             return f"{combine}({texts[0]}{over})" if combine else f"[{texts[0]}{over}]"
         if op == "np.mean":
             return f"np.mean({texts[0]}{show_axes(e.operands[0].type, **attrs)})"
-        if op == "np.full":
-            return f"np.full({show(attrs['shape'])}, {texts[0]})"
+        if op in FILLS:
+            shape, dtype = attrs["shape"], e.type.dtype
+            rest = (
+                texts
+                if op == "np.full"
+                else [show(dtype)] * (dtype != np.float64 and not self.terse)
+            )
+            return f"{op}({', '.join([show(shape[0] if len(shape) == 1 else shape), *rest])})"
+        if op is ops.constant and self.terse and attrs["data"].array.size:
+            numbers = [f"{x:.3g}" for x in attrs["data"].array.flat[:5]]
+            return f"[{', '.join(numbers if len(numbers) < 5 else [*numbers[:2], ELLIPSIS])}]"
+        if op == "np.stack":
+            axis = f", axis={attrs['axis']}" if attrs["axis"] else ""
+            return f"np.{'stack' if e.ndim > 1 else 'array'}([{', '.join(texts)}]{axis})"
+        if op is ops.reshape and e.operands[0].ndim and e.ndim:
+            return f"{texts[0]}.reshape({', '.join(map(show, attrs['shape']))})"
         if op is ops.astype and not e.shape and not e.type.weak:
             return f"{show(e.type.dtype)}({texts[0]})"
         if op is ops.index and not e.operands[0].shape:  # it may be one of Python's numbers

@@ -85,6 +85,8 @@ class Globals:
 class Speller:
     """Called with an attribute, it gives its text. This is the `show` that ops are handed."""
 
+    counts_from_the_end = False  # `x[:-1]`, although `x[:5]` is shorter
+
     def __init__(self, globals_: Globals, size: Callable[[Size], str]) -> None:
         self.globals, self.size, self.helper = globals_, size, globals_.helper
 

@@ -22,8 +22,9 @@ from ..ir.nodes import Atom, Binding, Block, Function, Var
 from ..ir.structured import field as field_op
 from ..ir.structured import if_, make_tuple, pack
 from ..kernels.ops import COMPUTE, LOAD, is_kernel
+from ..ops import update
 from .expressions import LARGEST, Expr, leaf
-from .formulas import Formula, shorten
+from .formulas import Formula, shorten, written_part
 from .idioms import as_mean
 from .naming import UserNames, index_names
 
@@ -108,6 +109,10 @@ class Statements:
         """Whether a helper returned it, and the caller gave it no name."""
         return var in self._returned
 
+    def call_of(self, var: Var) -> Location:
+        """Of a value that `is_returned`."""
+        return self._returned[var]
+
     def name(self, var: Any) -> str:
         if var not in self._names:
             self._names[var] = self._find_name(var) if isinstance(var, Var) else var.name
@@ -142,6 +147,9 @@ class Statements:
             (right,) = right.operands
             left = (Expr(LOAD, (*left, *indices), {"checked": False}, right.type),)
         is_named = any(map(self.is_named, binding.results))
+        base = right.operands[0].atom if right.op is update else None
+        if is_named and isinstance(base, Var) and self.name(base) == self.name(binding.result):
+            return written_part(left[0], right, self.name)
         return Formula(right, self.name, left if is_named else ())
 
     def _applied(self, binding: Binding, inlined: Mapping[Any, Expr], k: int = 0) -> Expr:
@@ -265,6 +273,8 @@ class Statements:
                 return Formula(self._inlined[var], self.name).cut(WIDTH)
         elif origin.adjoint_of is not None:
             return f"adjoint from {written}" if written else "adjoint"
+        elif written and binding.op.has_many_results:
+            return f"{written}[{binding.results.index(var)}]"
         return "total" if "combine" in binding.attrs and not var.type.shape else written or "value"
 
     def _ends_composite(self, binding: Binding) -> bool:

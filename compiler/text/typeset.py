@@ -16,6 +16,7 @@ from ..ir.polynomials import Poly, is_tight, show_size
 from ..kernels.ops import COMPUTE, LOAD
 from ..ops.keys import TAKE, whole
 from .expressions import Expr, leaf
+from .idioms import FILLS
 from .infix import BINDS, Binds, Infix, Names, Text, binding_of, last_two_swapped, symbol_of
 from .notations import SPACE, Unicode
 from .spelling import Globals
@@ -50,6 +51,8 @@ class Typesetter:
             return self.number(*found.groups())
         if found := re.fullmatch("⟦(.*)⟧_(adjoint|tangent)", text):  # of a value with no name
             return n.accent(n.code(found[1]), _MARKS[found[2]]), Binds.ATOM
+        if found := re.fullmatch(r"(\w+_(?:adjoint|tangent))([\[.]\S+)", text):  # of an item
+            return n.row(self.name(found[1])[0], n.code(found[2])), Binds.ATOM
         if not text.isidentifier():
             return n.code(text), binding_of(text)
         stem, *words = text.split("_") if not text.startswith("_") else [text]
@@ -87,9 +90,7 @@ class Typesetter:
                 return self.listed(list(map(self, items))), Binds.CONDITIONAL
             case (ops.astype, x) if x.type.dtype == bool and x.op is not None:
                 return n.brackets(self(x), "[]"), Binds.ATOM  # Iverson's bracket
-            case (ops.astype | "np.full", x):
-                return self.piece(x)
-            case (ops.broadcast_to, x) if x.constant is not None:
+            case (op, x) if op is ops.astype or op in FILLS:
                 return self.piece(x)
             case (ops.negative, x):
                 return n.row(n.sign("−", False), self.within(Binds.PRODUCT, x)), Binds.SUM
