@@ -9,7 +9,6 @@ from fractions import Fraction
 from typing import Any
 
 from .. import ops
-from ..ir.nodes import Var
 from ..text.expressions import Expr, apply, leaf, number
 from .algebra import Scope, identity
 from .products import (
@@ -30,29 +29,32 @@ from .products import (
 MOST_TERMS = 12  # in a sum that is expanded or factored
 
 
-def learn(scope: Scope, var: Var, e: Expr) -> None:
-    """Notes the products that the forward statement `var = e` has a shorter way to say."""
+def _note(scope: Scope, long: Product, short: Product) -> None:
+    keys = [x for x in long.powers if x.constant is None]
+    if long.coefficient and len(keys) > 1:
+        scope.shorter[keys[0]] = (*scope.shorter.get(keys[0], ()), (long, short))
+
+
+def learn(scope: Scope, name: Expr, e: Expr) -> None:
+    """Notes the products that are shorter with the forward value `e`, written as `name`."""
     if not is_float(e) or e.op not in ARITHMETIC:
         return
-    name, parts, found = leaf(var), terms(e), []
-    # Only a quotient: a reader who sees `h * (1 - o)` for `o * t * (1 - o)` has lost the rule.
-    if len(parts) == 1 and any(n < 0 for n in parts[0].powers.values()):
-        found.append((parts[0], single(name)))
-        match list(parts[0].powers.items()):
-            case [(below, -1)] if parts[0].coefficient == 1 and len(both := terms(below)) == 2:
-                if ONE in both:  # a sigmoid: with p = 1 / (1 + e), e / (1 + e) is 1 - p
-                    rest = both[both[0] == ONE].times(parts[0])
-                    found.insert(0, (rest, single(apply(ops.subtract, number(1), name))))
-                    found.append((both[both[0] == ONE].times(single(name)), found[0][1]))
     match e.definition:
         case (ops.subtract, x, logarithm) if logarithm.op is ops.log and is_float(x):
             power = scope.simplify(apply(ops.exp, x))  # a log-softmax
             ratio = single(power).times(single(logarithm.operands[0], -1))
-            found.append((ratio, single(apply(ops.exp, name))))
-    for long, short in found:
-        if sum(x.constant is None for x in long.powers) > 1:
-            key = next(x for x in long.powers if x.constant is None)
-            scope.shorter[key] = (*scope.shorter.get(key, ()), (long, short))
+            _note(scope, ratio, single(apply(ops.exp, name)))
+    # Only a quotient: a reader who sees `h * (1 - o)` for `o * t * (1 - o)` has lost the rule.
+    product, *others = terms(e)
+    if others or name is e or all(n > 0 for n in product.powers.values()):
+        return
+    match list(product.powers.items()):
+        case [(below, -1)] if product.coefficient == 1 and len(both := terms(below)) == 2:
+            if ONE in both:  # a sigmoid: with p = 1 / (1 + e), e / (1 + e) is 1 - p
+                term, rest = both[both[0] == ONE], single(apply(ops.subtract, number(1), name))
+                _note(scope, term.times(product), rest)
+                _note(scope, term.times(single(name)), rest)
+    _note(scope, product, single(name))
 
 
 def reuse_forward_values(product: Product, scope: Scope) -> Product | None:
@@ -118,7 +120,7 @@ def multiply_out(product: Product, scope: Scope, used: list[Any], fully: bool) -
     return [term for part in spread(chosen) for term in multiply_out(part, scope, used, fully)]
 
 
-def take_out_common_factors(parts: list[Product], scope: Scope, used: list[Any]) -> list[Product]:
+def take_outcommon_factors(parts: list[Product], scope: Scope, used: list[Any]) -> list[Product]:
     """a * c + b * c  →  (a + b) * c"""
     if not 1 < len(parts) <= MOST_TERMS:
         return parts
@@ -129,20 +131,20 @@ def take_out_common_factors(parts: list[Product], scope: Scope, used: list[Any])
         if 1 < count < len(parts)
     ]
     for group in groups:
-        common = _common_factor(group)
+        common = common_factor(group)
         if common == ONE:
             continue
-        inner = take_out_common_factors([x.times(common, -1) for x in group], scope, used)
+        inner = take_outcommon_factors([x.times(common, -1) for x in group], scope, used)
         numbers, others = common.split(x for x in common.powers if x.constant is not None)
         one = _shortened(numbers.times(factors(summed(inner))).times(others), scope, used)
         trial = [one if x is group[0] else x for x in parts if x is group[0] or x not in group]
         if scope.cost(summed(trial)) < scope.cost(summed(parts)):
-            used.append(take_out_common_factors)
-            return take_out_common_factors(trial, scope, used)
+            used.append(take_outcommon_factors)
+            return take_outcommon_factors(trial, scope, used)
     return parts
 
 
-def _common_factor(parts: list[Product]) -> Product:
+def common_factor(parts: list[Product]) -> Product:
     powers = {}
     for x, n in parts[0].powers.items():
         each = [part.powers.get(x, 0) for part in parts]
@@ -162,7 +164,7 @@ def _assembled(parts: list[Product], e: Expr, scope: Scope, used: list[Any]) -> 
             case [x] if _is_scatter(x) and part.powers[x] == 1 and x.type == e.type:
                 scatters.append((part, x))
     others = [part for part in parts if all(part is not other for other, _ in scatters)]
-    found = summed(take_out_common_factors(others, scope, used))
+    found = summed(take_outcommon_factors(others, scope, used))
     for part, scatter in scatters:
         _, items, *indices = scatter.operands
         scaled = written(part.times(single(scatter), -1).times(factors(items)))

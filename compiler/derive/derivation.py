@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from ..autodiff.wrt import with_floats
@@ -27,18 +27,19 @@ from ..text.spelling import Globals
 from .branches import assign_results_at_once
 from .equations import html_of, latex_of
 from .expand import expand
+from .masks import doubted_parameters
 from .names import choose_names, name_the_unnamed
 from .program import Routine, Unit, remove_dead_lines
 from .rungs import Rungs
 from .sharing import merge, share
-from .source import Python, function_text
+from .source import Python, function_text, numpy_scalars
 from .storage import write_in_place
 from .tapes import add_tapes
 from .translate import Translation
 
 
-def _simplified(stage: Stage, across_statements: bool) -> Translation:
-    translation = Translation(stage)
+def _simplified(stage: Stage, doubted: Collection[int], across_statements: bool) -> Translation:
+    translation = Translation(stage, doubted)
     for unit in translation.units:
         remove_dead_lines(unit)
         expand(unit, translation.context)
@@ -61,8 +62,8 @@ def _called(units: list[Unit]) -> list[Unit]:
 class _Program:
     """The routines as they are printed, and the names in each."""
 
-    def __init__(self, stage: Stage) -> None:
-        translation = _simplified(stage, across_statements=True)
+    def __init__(self, stage: Stage, doubted: Collection[int]) -> None:
+        translation = _simplified(stage, doubted, across_statements=True)
         self.is_all_float64 = translation.context.is_all_float64
         self.rules = list(dict.fromkeys(translation.context.used))
         for unit in translation.units:
@@ -73,6 +74,7 @@ class _Program:
             write_in_place(unit)
         units = _called(translation.units)
         translation.name_the_result()
+        self.numpy_scalars = {var for unit in units for var in numpy_scalars(unit)}
         reserved = Globals(r.name for unit in units for r in unit.routines).needed
         namer = Namer(
             [*reserved, *(str(p.name) for u in units for r in u.routines for p in r.params)]
@@ -99,13 +101,14 @@ class _Program:
 class Derivation:
     """A gradient as a person would write it: as NumPy source, and as equations."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, examples: Sequence[Any] = ()) -> None:
         self._stage = stage
+        self._doubted = doubted_parameters(stage.before, examples)
 
     @cached
     def _program(self) -> _Program:
         with collector_paused():
-            return _Program(self._stage)
+            return _Program(self._stage, self._doubted)
 
     @cached
     def _source(self) -> tuple[str, dict[str, Any]]:
@@ -115,7 +118,10 @@ class Derivation:
             is_entry = routine.name == self._stage.after.entry
             defaults = printed_defaults(self._stage.after) if is_entry else ()
             python = Python(names, globals_)
-            python.is_all_float64 = program.is_all_float64
+            python.is_all_float64, python.numpy_scalars = (
+                program.is_all_float64,
+                program.numpy_scalars,
+            )
             blocks.append("\n".join(function_text(routine, python, defaults)))
         text = "\n\n\n".join(["\n".join(globals_.imports()), *blocks]) + "\n"
         return text, program.constants | globals_.constants
@@ -148,7 +154,8 @@ class Derivation:
     @cached
     def _rungs(self) -> tuple[Translation, dict[int | None, Rungs]]:
         with collector_paused():
-            translation, found = _simplified(self._stage, across_statements=False), {}
+            translation = _simplified(self._stage, self._doubted, across_statements=False)
+            found: dict[int | None, Rungs] = {}
             for unit in translation.units:
                 name_the_unnamed(unit, translation.record.words)
                 rungs = Rungs(unit, translation.record)
@@ -176,9 +183,9 @@ class Derivation:
         )
 
 
-def derive_stage(stage: Stage) -> Derivation:
-    """The derivation of a recorded run of `Gradient`."""
-    return Derivation(stage)
+def derive_stage(stage: Stage, examples: Sequence[Any] = ()) -> Derivation:
+    """The derivation of a recorded run of `Gradient`. `examples` are arguments of its entry."""
+    return Derivation(stage, examples)
 
 
 def derive(
@@ -194,7 +201,7 @@ def derive(
             raise ArgumentError(
                 "a Module has its arguments' types already", "Write `derive(module)`."
             )
-        module = fn
+        module, given = fn, []
     else:
         parameters = Signature(fn).bind(args, kwargs)
         names = [p.name for p in parameters]
@@ -202,4 +209,4 @@ def derive(
         module = capture(fn, *given[: len(args)], **{k: given[names.index(k)] for k in kwargs})
     result = module.interface.result
     is_scalar = isinstance(result, StaticType) or (isinstance(result, Tensor) and not result.shape)
-    return Derivation(run_stage(Gradient(wrt, seeded=not is_scalar), module))
+    return Derivation(run_stage(Gradient(wrt, seeded=not is_scalar), module), given)

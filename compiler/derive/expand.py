@@ -17,23 +17,16 @@ from ..ir.nodes import Var
 from ..ir.structured import call, field, make_tuple, pack
 from ..ir.types import Tensor, TupleType
 from ..text.expressions import Expr, leaf
-from ..text.idioms import as_mean
+from ..text.idioms import as_mean, as_root
 from . import layout, selections  # noqa: F401  (they add their identities)
 from .algebra import Context, Scope
 from .arithmetic import learn
-from .counts import count_in, count_of
-from .products import ARITHMETIC, unbroadcast
+from .counts import count_in
+from .products import is_constant
 from .program import RETURN, WRITES, Assign, Line, Nest, Unit, assignments, variable, walk
 from .storage import webs_of_writes
 
 LONGEST = 20  # operations in an expression that is put into another
-
-
-def is_constant(e: Expr) -> bool:
-    """Whether it is a number, or is made of numbers and counts, such as `1 / x.size`."""
-    e = unbroadcast(e)
-    is_formula = e.op in ARITHMETIC and e.size < 6 and all(map(is_constant, e.operands))
-    return e.constant is not None or count_of(e) is not None or is_formula
 
 
 def is_write(e: Expr) -> bool:
@@ -108,7 +101,7 @@ class _Expansion:
         if not line.is_backward:
             if binding and (mean := as_mean(e, binding)):
                 self.means[binding.id] = e = mean
-            return e
+            return as_root(e) or e
         forward = binding and binding.origin.adjoint_of
         if forward and e.op is ops.divide and forward.id in self.means:
             e = e.over((e.operands[0], count_in(self.means[forward.id], e.operands[1])))
@@ -134,11 +127,12 @@ class _Expansion:
         if stays or not self.can_move(line):
             if is_known and e not in scope.named:
                 scope.named[e] = var
-                learn(scope, var, e)
+                learn(scope, leaf(var), e)
             return
         self.values[var] = e
         if is_known and e not in scope.temporaries:
             scope.temporaries[e] = var
+            learn(scope, e, e)
 
     def backward(self, line: Assign) -> list[Assign]:
         """Gives the lines to put in front of it."""

@@ -1,4 +1,4 @@
-"""Which values are finite, given finite inputs and no overflow or underflow.
+"""Which values are finite, given that nothing overflows or underflows.
 
 `sqrt(x)` may be NaN, and `sqrt(x * x + 1)` is not. A mask that guards only finite factors does
 nothing, so a derivation leaves it out.
@@ -6,14 +6,14 @@ nothing, so a derivation leaves it out.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import ops
 from ..ir.module import Module
-from ..ir.nodes import Atom, Binding, Block, Const, Var, const
+from ..ir.nodes import Atom, Binding, Block, Const, Var
 from ..ir.polynomials import Poly
 from ..ir.sizes import at_most
 from ..ir.structured import barrier, call, carried_through, field, make_tuple, pack, unpack
@@ -106,12 +106,16 @@ def _transfer(op: Any, facts: Sequence[Fact], operands: Sequence[Any], adds_up: 
 class Finiteness:
     """A fixed point over the whole module. A fact starts at its first value, and only weakens."""
 
-    def __init__(self, module: Module, originals: Mapping[Any, Any]) -> None:
+    def __init__(
+        self, module: Module, originals: Mapping[Any, Any], doubted: Collection[Var]
+    ) -> None:
         self.module, self.originals = module, originals
         self.definitions = {
             var: b for f in module.functions.values() for b in f.body.walk() for var in b.results
         }
-        self.facts: dict[Var, Fact] = dict.fromkeys(module.main.params, Fact())
+        self.facts = {
+            x: _result(x.type, NO_FACT) if x in doubted else Fact() for x in module.main.params
+        }
         self._changed = True
         while self._changed:
             self._changed, self._entered = False, {module.entry}
@@ -144,22 +148,8 @@ class Finiteness:
         """`var = e`, where a doubtful factor may have cancelled."""
         self.facts[var] = max(self.of(var), self._of_expression(e))
 
-    def has_finite_factors(self, mask: Binding) -> bool:
-        """Whether what a mask guards is the incoming adjoint times values that are finite."""
-
-        def fact(atom: Any, depth: int) -> Fact:
-            binding = self.definitions.get(atom)
-            if binding is None or atom in self.originals or binding.origin.adjoint_of is None:
-                return self.of(atom)
-            if binding.origin.adjoint_of is not mask.origin.adjoint_of:
-                return max(self.of(atom), Fact())  # an adjoint, which is 0 where the mask is false
-            if depth == 0 or self.of(atom).finite == FINITE:
-                return self.of(atom)
-            return self._apply(binding, [fact(x, depth - 1) for x in binding.operands])
-
-        return fact(mask.operands[_kept(mask)], 6).finite == FINITE
-
-    def _apply(self, binding: Binding, facts: list[Fact]) -> Fact:
+    def after(self, binding: Binding, facts: list[Fact]) -> Fact:
+        """What holds of a binding's results, given this of its operands."""
         if binding.op is ops.constant:
             return _of_numbers(binding.attrs["data"].array)
         first = self.definitions.get(next(iter(binding.operands), None))  # type: ignore[arg-type]
@@ -194,7 +184,7 @@ class Finiteness:
                     finite = (min(self.of(x).finite, meet(facts).finite) for x in ends)
                     self._learn(binding.results, [Fact(x) for x in finite])
             else:
-                fact = facts[0] if binding.op is unpack else self._apply(binding, facts)
+                fact = facts[0] if binding.op is unpack else self.after(binding, facts)
                 self._learn(binding.results, [fact] * len(binding.results))
 
     def _call(self, binding: Binding, facts: list[Fact]) -> None:
@@ -212,16 +202,3 @@ def _result(type_: Any, fact: Fact) -> Fact:
     """Integers and booleans are finite, whatever made them."""
     kind = getattr(getattr(type_, "dtype", None), "kind", "f")
     return fact if kind == "f" else Fact(FINITE, NOT_NEGATIVE if kind in "bu" else ANY_SIGN)
-
-
-def unmasked(mask: Binding, finiteness: Finiteness) -> int | None:
-    """where(used, g * d, 0)  →  g * d, where g is 0 already and d is finite
-
-    Gives the position of the operand that is left.
-    """
-    return _kept(mask) if finiteness.has_finite_factors(mask) else None
-
-
-def _kept(mask: Binding) -> int:
-    """A mask is `np.where(used, x, 0)` or `np.where(unused, 0, x)`."""
-    return 1 if mask.operands[2] == const(0) else 2

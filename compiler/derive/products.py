@@ -64,6 +64,13 @@ def is_zero(e: Expr) -> bool:
     return unbroadcast(e).constant == 0
 
 
+def is_constant(e: Expr) -> bool:
+    """Whether it is a number, or is made of numbers and counts, such as `1 / x.size`."""
+    e = unbroadcast(e)
+    is_formula = e.op in ARITHMETIC and e.size < 6 and all(map(is_constant, e.operands))
+    return e.constant is not None or count_of(e) is not None or is_formula
+
+
 def unbroadcast(e: Expr) -> Expr:
     return unbroadcast(e.operands[0]) if e.op is ops.broadcast_to else e
 

@@ -20,8 +20,8 @@ from ..ir.nodes import Var
 from ..ir.types import TAPE, TupleType
 from ..text.formulas import Formula
 from ..text.statements import Statement
-from .expand import is_constant
 from .formulas import added_to, formulas_of
+from .products import is_constant
 from .program import EMPTY, WRITES, Assign, Unit, assignments, needed_variables
 from .sweep_record import SweepRecord
 

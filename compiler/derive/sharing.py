@@ -109,7 +109,7 @@ def _name_forward_values(unit: Unit) -> None:
             times, op = reads[True][var] + reads[False][var], line.value.op
             is_function = op not in ARITHMETIC and getattr(op, "kind", "") == "elementwise"
             is_long = length > WORTH_A_NAME or (length >= WORTH_A_NAME and is_function)
-            is_long |= times > 2 and (is_function or "axis" in line.value.attrs)
+            is_long |= times > 2 and length >= 1 and (is_function or "axis" in line.value.attrs)
             is_repeated = (is_long and times > 1) or (length >= 1 and reads[False][var] > 1)
             if is_repeated or (var in wanted and line.value.op is not None):
                 named.add(var)

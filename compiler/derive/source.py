@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from .. import ops
 from ..ir.structured import field, make_tuple, unpack
 from ..text.expressions import Expr, number
 from ..text.formulas import Formula
-from ..text.idioms import idiomatic
+from ..text.idioms import MEAN, idiomatic
 from ..text.infix import Binds, Infix, Text
-from .expand import is_constant
 from .formulas import formulas_of
-from .products import is_float
+from .products import ARITHMETIC, is_constant, is_float
 from .program import (
     ASSERT,
     COPY,
@@ -28,6 +28,7 @@ from .program import (
     Line,
     Nest,
     Routine,
+    Unit,
     assignments,
 )
 
@@ -51,10 +52,28 @@ def _without_float_casts(e: Expr) -> Expr:
     return e.over(tuple(map(_plain, e.operands)))
 
 
+def _is_numpy(e: Expr, variables: Collection[Any]) -> bool:
+    """Whether it is surely not one of Python's own numbers."""
+    if e.op in (*ARITHMETIC, ops.absolute, ops.astype):
+        return not e.type.weak and any(_is_numpy(x, variables) for x in e.operands)
+    is_function = e.op == MEAN or getattr(e.op, "kind", "") or e.op in (ops.max, ops.min, ops.index)
+    return bool(e.ndim or is_function or e.atom in variables)
+
+
+def numpy_scalars(unit: Unit) -> set[Any]:
+    found: set[Any] = set()
+    times = Counter(var for line in unit.lines() for var in line.targets)
+    for line in assignments(unit.lines()):
+        if line.is_equation and times[line.targets[0]] == 1 and _is_numpy(line.value, found):
+            found.add(line.targets[0])
+    return found
+
+
 class Python(Infix):
     """Adds the forms that only a derivation has."""
 
     in_a_selection = False
+    numpy_scalars: Collection[Any] = ()
     is_all_float64 = False  # then nothing hangs on whether a float is Python's or NumPy's
 
     def text(self, e: Expr) -> Text:
@@ -71,7 +90,8 @@ class Python(Infix):
         if self.in_a_selection and e.op in (ops.divide, ops.power) and not e.ndim:
             y = e.operands[1]
             is_whole = y.constant is not None and y.constant >= 0 and not y.constant % 1
-            if not (is_constant(y) if e.op is ops.divide else is_whole):
+            is_safe = is_constant(y) if e.op is ops.divide else is_whole
+            if not is_safe and not _is_numpy(e, self.numpy_scalars):
                 return f"np.{e.op.name}({operands[0][0]}, {operands[1][0]})", Binds.ATOM
         return super().applied(e, operands)
 

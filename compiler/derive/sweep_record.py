@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from .. import ops
+from ..autodiff.steps import Step
 from ..ir.names import variables
 from ..ir.nodes import Binding, Var
 from ..ir.record import Rewrite, Stage
@@ -21,7 +22,7 @@ class SweepRecord:
         self.source_of = {b.id: each for each in self.sources for b in each.body.walk()}
         self._home = {x: each for each in self.sources for x in variables(each.body)}
         self.words = {word for each in self.sources for word in each.users.written}
-        self.masks: set[int] = set()  # the ids of the bindings that apply one
+        self.masks: dict[int, Step] = {}  # by the id of the binding that applies it
         self.forward_of: dict[int, Binding] = {}  # by the id of a backward binding
         self.produced: set[int] = set()  # the ids of all the backward steps' bindings
         self.owners: dict[Var, Var] = {}  # whose adjoint a variable is, or is so far
@@ -77,7 +78,8 @@ class SweepRecord:
                     self.owners.update(zip(loop.blocks[0].params[1:], step.owners))
                     self.owners.update(zip(loop.results, step.owners))
             if step.kind == "mask":
-                self.masks.update(b.id for b in rewrite.produced[-1:] if b.op is ops.where)
+                selections = [b.id for b in rewrite.produced if b.op is ops.where]
+                self.masks.update(dict.fromkeys(selections[-1:], step))
             if step.kind in ("loop", "branch", "call"):
                 continue
             target, outcome = step.target, step.outcome

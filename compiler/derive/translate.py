@@ -11,7 +11,7 @@ The IR's tapes are left behind: a backward line reads the forward variable itsel
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from .. import ops
@@ -28,8 +28,8 @@ from ..ops.keys import TAKE, whole
 from ..text.expressions import Expr, apply, leaf, number, size_along, size_leaf
 from ..text.spelling import MAX_INLINE
 from .algebra import Context
-from .finiteness import Finiteness, unmasked
 from .increments import adding_in_place, increments
+from .masks import Masks, direction_of_a_norm
 from .pairing import Pairing, last_pack
 from .program import ASSERT, EMPTY, RETURN, WRITES, Assign, Line, Nest, Routine, Unit
 from .shifts import idle_maxima, shift_cancels
@@ -41,7 +41,7 @@ _COMBINE = {"sum": ops.add, "prod": ops.multiply, "max": ops.maximum, "min": ops
 class Translation:
     """The units of one module, with the entry's last."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, doubted: Collection[int]) -> None:
         self.module, self.record, self.pairing = stage.after, SweepRecord(stage), Pairing(stage)
         self.source, functions = stage.before, stage.after.functions
         floats = {
@@ -51,7 +51,8 @@ class Translation:
             for var in (*binding.results, *binding.uses)
             if isinstance(var.type, Tensor) and var.type.is_float
         }
-        self.context = Context(Finiteness(stage.after, self.pairing.originals), floats <= {8})
+        self.masks = Masks(stage, doubted, self.record, self.pairing.originals)
+        self.context = Context(self.masks.finiteness, floats <= {8})
         self.arrays: dict[Var, Any] = {}  # those that the text takes from outside, by name
         maxima = [b for f in stage.before.functions.values() for b in idle_maxima(f.body)]
         self.cancelled = {x for b in maxima for x in self.record.contributions.get(b.id, ())}
@@ -235,9 +236,12 @@ class _Translator:
             e = e.operands[0]
         elif binding.op in (ops.alias, ops.stop_gradient):
             (e,) = e.operands
-        elif binding.id in self.record.masks and (plain := unmasked(binding, context.finiteness)):
-            context.used.append(unmasked)
-            e = e.operands[plain]
+        elif rule := self.whole.masks.needless(binding):
+            context.used.append(rule)
+            e = e.operands[1 if self.record.masks[binding.id].keeps else 2]
+        elif binding.op is ops.sqrt and forward and forward.op.name == "norm":
+            context.used.append(direction_of_a_norm)
+            e = apply(ops.broadcast_to, number(var.type.dtype.type(1)), shape=e.shape)
         elif binding.id in self.record.borrowed:
             e = self.with_own_total(e, *self.record.borrowed[binding.id])
         self.assign([var], [e], is_equation=True, binding=binding)

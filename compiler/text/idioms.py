@@ -40,6 +40,17 @@ def as_mean(e: Expr, binding: Binding) -> Expr | None:
     return None
 
 
+def as_root(e: Expr) -> Expr | None:
+    """where(s == 0, s**1.5, sqrt(where(s == 0, 1, s)))  →  sqrt(s), which is how `std` ends"""
+    match e.definition:
+        case (ops.where, test, tip, root) if tip.op is ops.power and root.op is ops.sqrt:
+            (s, n), (safe,) = tip.operands, root.operands
+            is_tip = test.definition == (ops.equal, s, number(0)) and n.constant == 1.5
+            if is_tip and safe.definition == (ops.where, test, number(1), s):
+                return root.over((s,))
+    return None
+
+
 def new_axes(e: Expr) -> Expr | None:
     """reshape(x, (n, 1))  →  x[:, None]"""
     if e.op is not ops.reshape or not 0 < e.operands[0].ndim < e.ndim:
@@ -185,6 +196,23 @@ def solving(e: Expr) -> Expr | None:
     )
 
 
+def counting(e: Expr) -> Expr | None:
+    """sum(mask.astype(int))  →  sum(mask),   sum(mask) > 0  →  any(mask)"""
+    match e.definition:
+        case (ops.sum, x) if x.op is ops.astype and x.type.dtype == np.int64:
+            return e.over(x.operands) if x.operands[0].type.dtype == bool else None
+        case (ops.greater, n, zero) if n.op is ops.sum and zero.constant == 0:
+            is_count = n.operands[0].type.dtype == bool
+            return Expr("np.any", n.operands, n.attrs, e.type) if is_count else None
+    return None
+
+
+def negated_mask(e: Expr) -> Expr | None:
+    """logical_not(mask)  →  ~mask"""
+    is_mask = e.op is ops.logical_not and e.ndim and e.operands[0].type == e.type
+    return Expr(ops.invert, e.operands, {}, e.type) if is_mask else None
+
+
 IDIOMS: list[Callable[[Expr], Expr | None]] = [
     implicit_casts,
     implicit_stores,
@@ -196,6 +224,8 @@ IDIOMS: list[Callable[[Expr], Expr | None]] = [
     picked_from_a_stack,
     identity_matrix,
     solving,
+    counting,
+    negated_mask,
 ]
 
 

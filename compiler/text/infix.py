@@ -170,8 +170,8 @@ class Infix:
             over = "".join(f" for {self.name(i)} in range({show.size(n)})" for i, n in loops)
             combine = attrs["combine"]
             return f"{combine}({texts[0]}{over})" if combine else f"[{texts[0]}{over}]"
-        if op == "np.mean":
-            return f"np.mean({texts[0]}{show_axes(e.operands[0].type, **attrs)})"
+        if op in ("np.mean", "np.any"):
+            return f"{op}({texts[0]}{show_axes(e.operands[0].type, **attrs)})"
         if op in FILLS:
             shape, dtype = attrs["shape"], e.type.dtype
             rest = (

@@ -25,7 +25,7 @@ from ..kernels.ops import COMPUTE, LOAD, is_kernel
 from ..ops import update
 from .expressions import LARGEST, Expr, leaf
 from .formulas import Formula, shorten, written_part
-from .idioms import as_mean
+from .idioms import as_mean, as_root
 from .naming import UserNames, index_names
 
 WIDTH = 28  # of a name that says what a temporary computes
@@ -164,7 +164,7 @@ class Statements:
         is_single = len(binding.results) == 1 or binding.op in (COMPUTE, if_)
         type_ = binding.results[k].type if is_single else None
         found, depth = Expr(binding.op, operands, attrs, type_), 8
-        found = as_mean(found, binding) or found
+        found = as_mean(found, binding) or as_root(found) or found
         while found.size > LARGEST and depth > 1:
             found = found.pruned(depth := depth - 1)
         return found

@@ -33,7 +33,7 @@ def gradient_stage(module, wrt=None):
 
 def assert_agrees(stage, *argument_lists, tolerance=1e-9):
     """Wherever the compiled gradient is finite. Gives the derivation."""
-    derivation = derive_stage(stage)
+    derivation = derive_stage(stage, argument_lists[0])
     for args in argument_lists:
         with np.errstate(all="ignore"):
             expected = list(tree_leaves(C.evaluate(stage.after, *args)))
