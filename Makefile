@@ -19,7 +19,7 @@ INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --editable
 # `loadfile` keeps a notebook's cells on one worker, in order.
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 BENCHMARKS := speed matmul_speed maths_error indexed_loop scaling \
-	explorer_latency lessons long_class
+	explorer_latency pages lessons long_class
 
 .PHONY: lab test test-all lint bench notebooks chromium
 

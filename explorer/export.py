@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from compiler.errors import ArgumentError
+from compiler.ir.builder import collector_paused
 
 from . import assets
 from .session import Session
@@ -40,8 +41,8 @@ modules["main.js"].openPage(JSON.parse(text("ae-opening")), text("ae-answers"));
 </html>
 """
 # What a view marks as optional is added until either of these is reached.
-SECONDS = 3  # of processor time, for the optional answers
-BYTES = 1_500_000  # of all the answers, compressed
+SECONDS = 7  # of processor time, for the whole page
+BYTES = 1_500_000  # of optional answers, compressed
 
 # In a reopened notebook, the widget before the picture is a bare line: "model not found".
 NO_ERROR_LINE = """.jp-OutputArea-child:has(+ .jp-OutputArea-child .ae-still)
@@ -78,17 +79,19 @@ class _Archive:
         return base64.b64encode(self.packed + self.stream.flush()).decode()
 
 
-def page(session: Session, options: Options) -> str:
-    archive = _Archive(session)
+@collector_paused()
+def page(session: Session, options: Options, complete: bool = False) -> str:
+    archive, deadline = _Archive(session), time.process_time() + SECONDS
     views = [_questions(session, name) for name in options["views"]]
     for questions in views:
         for question in itertools.takewhile(lambda question: question != OPTIONAL, questions):
             archive.add(question)
-    deadline = time.process_time() + SECONDS
-    for question in _in_turn(views):
-        if time.process_time() > deadline or len(archive.packed) > BYTES:
+    most, optional = len(archive.packed) + BYTES, _in_turn(views)
+    # Even to list a view's next question may take time, so the clock is read first.
+    while complete or (time.process_time() < deadline and len(archive.packed) < most):
+        if (following := next(optional, None)) is None:
             break
-        archive.add(question)
+        archive.add(following)
     traits = {"view": options["view"], "stage": options["stage"]}
     opening = json.dumps({"state": state(session, options), "traits": traits})
     return PAGE.format(

@@ -94,11 +94,15 @@ class Explorer(anywidget.AnyWidget):
         """Why the function does not compile, if it is drawn only up to the line that fails."""
         return self.session.program.failure
 
-    def to_html(self, path: str | os.PathLike[str]) -> None:
-        """Writes one page that needs no kernel and no network."""
+    def to_html(self, path: str | os.PathLike[str], *, complete: bool = False) -> None:
+        """Writes one page that needs no kernel and no network.
+
+        It holds all the stepping. Of the rest, such as machine code, it holds what is quick to
+        make, or everything if `complete`.
+        """
         export.check_page_path(Path(path))
         with using_rules(self.session.program.rules):
-            page = export.page(self.session, self._options(self.view, self.stage))
+            page = export.page(self.session, self._options(self.view, self.stage), complete)
         Path(path).write_text(page, encoding="utf-8")
 
     def save_graph(self, path: str | os.PathLike[str], function: str | None = None) -> None:

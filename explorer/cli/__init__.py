@@ -70,6 +70,10 @@ def _parser() -> argparse.ArgumentParser:
         "--wrt", action="append", metavar="NAME",
         help="a parameter to differentiate (default: all that hold floats)",
     )  # fmt: skip
+    export.add_argument(
+        "--complete", action="store_true",
+        help="leave nothing out of a large program's page, however long that takes",
+    )  # fmt: skip
     return parser
 
 
@@ -107,7 +111,10 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace, others: l
     if options.command == "export":
         from .export import export_page
 
-        print(f"Wrote {export_page(options.target, options.output, options.arg, options.wrt)}")
+        path = export_page(
+            options.target, options.output, options.arg, options.wrt, options.complete
+        )
+        print(f"Wrote {path}")
         return 0
     parser.print_help()
     return 0

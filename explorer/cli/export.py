@@ -33,7 +33,11 @@ FORMS = "Write a type, such as x='f64[n, 4]' or x='f64[]', or a value, such as r
 
 
 def export_page(
-    target: str, output: Path | None, flags: Sequence[str], wrt: Sequence[str] | None
+    target: str,
+    output: Path | None,
+    flags: Sequence[str],
+    wrt: Sequence[str] | None,
+    complete: bool,
 ) -> Path:
     file, _, name = target.rpartition(":")
     if not file or not name.isidentifier():
@@ -46,7 +50,7 @@ def export_page(
         args, keywords = _arguments(fn, name, given)
         module = capture(fn, *args, **keywords)  # A function that fails gets no page.
         explored = module if keywords else fn  # A module takes all in order.
-        explore(explored, *args, *keywords.values(), wrt=wrt).to_html(output)
+        explore(explored, *args, *keywords.values(), wrt=wrt).to_html(output, complete=complete)
     except CompilerError as error:
         raise CommandError(f"{type(error).__name__}: {error}") from None
     return output

@@ -6,6 +6,7 @@ the user's name, or else what it computes. The page draws a bar over what preced
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -175,6 +176,7 @@ def unmarked(text: str) -> str:
     return re.sub(r"⟦([^⟧]*)⟧_adjoint", r"adjoint(\1)", text).replace("⟦", "adjoint(")
 
 
+@functools.lru_cache(maxsize=4096)
 def columns(text: str) -> int:
     """How many characters wide it is on the page."""
     shown = re.sub(r"⟦|⟧|(?<=[\w⟧])_adjoint(_\d+)*\b", "", text)

@@ -128,7 +128,8 @@ export async function unpack(packed) {
 
 export function pageHost({ state, answers, traits }) {
   const handlers = [];
-  const missing = "This page does not hold that. Open the explorer in a notebook to compute it.";
+  const missing =
+    "This page does not hold that. Open the explorer in a notebook, or write a complete page.";
   return {
     live: false,
     alive: true,

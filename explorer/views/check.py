@@ -10,6 +10,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from ..graph.ladders import source_picture
 from ..program import Program, memoized
 from ..session import Session
 from .sheet import text_sheet
-from .view import Options, Question, View
+from .view import OPTIONAL, Options, Question, View
 
 MOST_POINTS = 1500  # in the scatter plot
 EXPORTED_LOOKS, EXPORT_SECONDS = 24, 1.0
@@ -234,6 +235,6 @@ VIEW = View(
     "Check",
     requests=[report, look],
     opening=lambda session, options: _questions(session, 1),
-    exported=lambda session: _questions(session, EXPORTED_LOOKS),
+    exported=lambda session: chain([OPTIONAL], _questions(session, EXPORTED_LOOKS)),
     picture=_still,
 )

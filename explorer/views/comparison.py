@@ -13,7 +13,7 @@ from compiler import build
 from compiler.errors import CompilerError
 from compiler.ir.trees import tree_leaves
 
-from ..program import describe, memoized
+from ..program import Program, describe, memoized
 from ..session import PATIENCE, Session, evaluate_briefly
 from .jobs import briefly
 from .native import general
@@ -32,12 +32,16 @@ def result_at(session: Session, stage: int) -> Any:
         # The passes that lower loops have no interpreter: what they made is built and run.
         if module.level == "grids":
             return briefly(general(session.program).native, session.inputs(module), PATIENCE)
-        is_last = module is session.program.lowered[-1].after
-        return (general(session.program).native if is_last else build(module))(
-            *session.inputs(module)
-        )
+        return _native(session.program, stage)(*session.inputs(module))
     except (CompilerError, TimeoutError, RecursionError) as error:
         return error.with_traceback(None)
+
+
+def _native(program: Program, stage: int) -> Any:
+    """To build a scheduled module is to plan its memory, which the Run view's build has done."""
+    is_same = all(later.name == "PlanMemory" for later in program.lowered[stage + 1 :])
+    is_whole = len(program.history) == len(program.names)
+    return general(program).native if is_same and is_whole else build(program.stage(stage).after)
 
 
 def verdict(session: Session, stage: int) -> dict[str, str]:

@@ -125,8 +125,15 @@ def steps(session: Session, stage: int, page: int) -> Data:
 
     return {
         "steps": [card(number, rewrites[number]) for number in numbers],
-        "codes": [rewrite.source for rewrite in sources.values()],
+        "codes": [_source(program, rewrite) for rewrite in sources.values()],
     }
+
+
+def _source(program: Program, rewrite: Rewrite) -> str:
+    """Reading it takes a while, and one rule may make thousands of rewrites."""
+    if (key := (_source, rewrite.code)) not in program.memo:
+        program.memo[key] = rewrite.source
+    return program.memo[key]
 
 
 def operations(session: Session, stage: int, row: int) -> list[Data | None]:
@@ -178,12 +185,13 @@ def _exported(session: Session) -> Iterator[Question]:
     program, stages = session.program, range(len(session.history))
     yield from (("passes.strip", {"wait": wait}) for wait in (False, True))
     for index, found in enumerate(session.history):
-        for request in ("stage", "listing", *["verdict", "failure"] * (not program.failure)):
-            yield f"passes.{request}", {"stage": index}
+        yield "passes.stage", {"stage": index}
         yield from lowering.questions(session, index)
         for page in range(-(-len(found.rewrites) // PAGE)):
             yield "passes.steps", {"stage": index, "page": page}
     yield OPTIONAL
+    for request in (*["failure", "verdict"] * (not program.failure), "listing"):
+        yield from ((f"passes.{request}", {"stage": index}) for index in stages)
     drawn = [index for index in stages if has_ladder(program, index)]
     for index in drawn:
         rows = (row["index"] for row in picture(program, index)["rows"] if row.get("operations"))

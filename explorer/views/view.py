@@ -22,6 +22,7 @@ Question = tuple[str, dict[str, Any]]  # a request's name, and its parameters
 # In `View.exported`: what follows is answered only while the page's time lasts.
 OPTIONAL: Question = ("optional", {})
 Options = Mapping[str, Any]  # how the explorer opens: "stage" and "mode"
+READY = frozenset({str, int, bool, type(None)})  # JSON holds these as they are
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,17 @@ def plain(thing: Any) -> Any:
     """`thing` as JSON can hold it. NaN and the infinities become the text that Python prints."""
     if isinstance(thing, (str, int)) or thing is None:
         return thing
+    if isinstance(thing, (list, tuple)):
+        return [item if type(item) in READY else plain(item) for item in thing]
+    if isinstance(thing, dict):
+        return {str(key): x if type(x) in READY else plain(x) for key, x in thing.items()}
     if isinstance(thing, float):
         return float(thing) if math.isfinite(thing) else str(float(thing))
     if isinstance(thing, (np.ndarray, np.generic)):
         return plain(thing.tolist())
     if isinstance(thing, Mapping):
-        return {str(key): plain(item) for key, item in thing.items()}
-    return [plain(item) for item in thing]
+        return plain(dict(thing))
+    return plain(list(thing))
 
 
 def key_of(name: str, params: Mapping[str, Any]) -> str:

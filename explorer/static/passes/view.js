@@ -86,7 +86,7 @@ export function mount(el, app, banner) {
     put(verdict, h("small", {}, "running the example…"));
     const { kind, text, detail, raises } = await app
       .request("passes.verdict", { stage })
-      .catch((error) => ({ kind: "warn", text: "could not compare", detail: error.message }));
+      .catch((error) => ({ kind: "warn", text: "not compared", detail: error.message }));
     const picture = raises && (await app.request("passes.failure", { stage }));
     if (asked !== data) return;
     put(verdict, note(text.replace(/, up to rounding.*/, ", to rounding"), kind));

@@ -31,9 +31,9 @@ def _exported(session: Session) -> Iterator[Question]:
     ids, is_gpu = _ids(session), session.program.target.is_gpu
     if not is_gpu:
         yield "run.buffers", {"bound": False}
-    yield from (_code(id_, form) for id_ in ids for form in ("loops", "scheduled"))
-    yield OPTIONAL  # The rest needs LLVM.
+    yield OPTIONAL
     yield "run.measure", {}
+    yield from (_code(id_, form) for id_ in ids for form in ("loops", "scheduled"))
     if is_gpu:
         yield from (("run.threads", {"kernel": id_}) for id_ in ids)
     for forms in (("llvm", "ptx"), ("sass",)) if is_gpu else (("llvm", "assembly"), ("aarch64",)):
