@@ -14,7 +14,7 @@ name of the user's is called by its role, or by a letter.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -86,7 +86,7 @@ class LoopPrinter(Printer):
     def binding(self, binding: Binding) -> None:
         is_kernel = bool(binding.op.write and binding.blocks)
         if is_kernel and not self._is_in_kernel:
-            self._name_scalars(binding)
+            self.name_scalars(binding.blocks, (*binding.reads, *binding.results))
         outer, self._is_in_kernel = self._is_in_kernel, self._is_in_kernel or is_kernel
         if binding.op is COMPUTE:
             self._compute(binding)
@@ -104,10 +104,10 @@ class LoopPrinter(Printer):
         left = ", ".join(map(self.name, binding.results))
         self.line(f"{left} = " * bool(left) + self._text(self._folding.applied(binding)))
 
-    def _name_scalars(self, kernel: Binding) -> None:
-        inner = [binding for block in kernel.blocks for binding in block.walk()]
-        own = (var for block in kernel.blocks for var in variables(block))
-        others = map(self.name, (*kernel.reads, *kernel.results, *own))
+    def name_scalars(self, blocks: Sequence[Block], around: Iterable[Any]) -> None:
+        inner = [binding for block in blocks for binding in block.walk()]
+        own = (var for block in blocks for var in variables(block))
+        others = map(self.name, (*around, *own))
         namer = Namer(others)
 
         def fresh(hints: Iterator[str]) -> str:
@@ -169,6 +169,8 @@ def list_bindings(bindings: Sequence[Binding], names: Mapping[Any, str]) -> List
     printer.names.update(index_names(block, {str(var.name) for var in others}).items())
     printer.names.update(names)
     printer.fold(block)
+    if not any(binding.op.write and binding.blocks for binding in block.walk()):
+        printer.name_scalars([block], block.reads)  # Each kernel names its own.
     printer.bindings(block)
     printer.listing.text = "\n".join(out)
     return printer.listing

@@ -135,7 +135,7 @@ def test_the_memory_plan_shows_reuse_and_what_the_backward_sweep_keeps_alive():
 
     (chart,) = run.buffers(open_session(chain, [np.ones((8, 8))] * 2))["charts"]
     a = next(x for buffer in chart["buffers"] for x in buffer["arrays"] if x["name"] == "a")
-    assert a["bytes"] == 512 and chart["rows"][a["last"]]["adjoint"] and not a["adjoint"]
+    assert a["bytes"] == 512 and chart["events"][a["last"]]["adjoint"] and not a["adjoint"]
 
 
 def test_each_step_of_schedule_shows_what_it_changed():
@@ -197,3 +197,22 @@ def test_a_reason_that_rests_on_a_guess_says_so():
     session = open_session(lambda a, b: a @ b, [C.f64[4, "n"], C.f64["n", 6]], wrt=())
     reasons = [refusal.reason for stage in session.history for refusal in stage.refusals]
     assert any("4 × n × 6" in reason and "guessing that n = 128" in reason for reason in reasons)
+
+
+def test_a_forward_array_stays_forward_in_a_kernel_that_serves_both_sweeps():
+    def attention(z, v):
+        e = np.exp(z - z.max(axis=-1, keepdims=True))
+        weights = e / e.sum(axis=-1, keepdims=True)
+        return np.sum((weights @ v) ** 2)
+
+    (chart,) = run.buffers(open_session(attention, [np.ones((32, 32))] * 2))["charts"]
+    sides = {x["name"]: x["adjoint"] for buffer in chart["buffers"] for x in buffer["arrays"]}
+    assert not sides["weights"] and sides["z_adjoint"]
+
+
+def test_a_program_with_no_kernel_shows_its_scalar_code_at_schedule():
+    session = open_session(examples.pendulum, [1.0, 0.0])
+    nodes = run.nests(session, session.program.names.index("Schedule"))["scalars"]
+    lines = [x["text"] for node in nodes for x in (node, *node.get("body", []))]
+    assert sum(line.startswith("for ") for line in lines) == 2
+    assert not re.search(r"\bt\d+\b", "\n".join(lines))

@@ -1,12 +1,16 @@
-// The memory plan. Time runs down, kernel by kernel; each column is a buffer, and each bar an array
-// that lives in it, from the kernel that writes it to the last that reads it.
+// The memory plan. Time runs to the right, kernel by kernel; each row is a buffer, and each bar an
+// array that lives in it, from the kernel that writes it to the last that reads it.
 
 import { h, note, plural, put, scrollWithin } from "../dom.js";
 import { showBytes } from "./units.js";
 
-const total = (things) => things.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0);
+const MOST_NAMED = 10; // With more kernels than this, each has only its number.
+const MOST_NUMBERS = 36;
 
-const breakable = (name) => name.split(/(?<=_)/).map((part) => [part, h("wbr")]);
+const total = (things) => things.reduce((sum, { bytes }) => sum + (bytes ?? 0), 0);
+const side = ({ adjoint }) => (adjoint ? "ae-adjoint" : "ae-forward");
+const place = (row, first, last = first) =>
+  `grid-area: ${row + 2} / ${first + 2} / auto / ${last + 3}`;
 
 function summary({ charts, sizes }) {
   const buffers = charts
@@ -25,73 +29,69 @@ function summary({ charts, sizes }) {
         at.length ? `, at ${at.join(", ")}.` : ".",
       ]
     : "There are no temporary arrays.";
-  const key = "A bar is an array, from its write to its last read (○). Then its buffer is free.";
-  return h("p.ae-plan-summary", {}, h("span", {}, words), h("small", {}, key));
+  const key = "A bar is an array, from its write to its last read (▴). Then its buffer is free.";
+  const hasBars = charts.length > 0;
+  return h("p.ae-plan-summary", {}, h("span", {}, words), hasBars && h("small", {}, key));
 }
 
-function chart({ rows, buffers }, step) {
-  const place = (column, first, last = first) =>
-    `grid-area: ${first + 2} / ${column + 2} / ${last + 3}`;
-  const side = (adjoint) => (adjoint ? "ae-adjoint" : "ae-forward");
-  const heads = buffers.map(({ name, bytes }, column) =>
-    h(
-      "div.ae-buffer",
-      { style: place(column, -1) },
-      h("b", {}, name),
-      h("small", {}, showBytes(bytes)),
-    ),
-  );
-  const events = rows.map(({ name, formula, adjoint, subjects }, row) => [
-    h("div.ae-moment", { style: `grid-area: ${row + 2} / 1 / auto / -1` }),
-    h(
-      `div.ae-item.ae-event.${side(adjoint)}`,
-      { style: place(-1, row), title: formula, subjects: subjects.length ? subjects : null },
-      name,
-    ),
+function heads(events, say) {
+  const every = Math.ceil(events.length / MOST_NUMBERS);
+  return events.map((event, i) => {
+    const { name, subjects } = event;
+    const attrs = {
+      style: place(-1, i),
+      class: every > 1 && "ae-crowded",
+      title: name,
+      subjects: subjects.length ? subjects : null,
+      onpointerenter: () => say(`${i + 1}. ${name}`),
+    };
+    const label = events.length <= MOST_NAMED ? name : i % every === 0 && i + 1;
+    return [
+      every === 1 && h("div.ae-moment", { style: `grid-area: 2 / ${i + 2} / -1` }),
+      h(`div.ae-item.ae-event.${side(event)}`, attrs, h("span", {}, label)),
+    ];
+  });
+}
+
+/** While the pass is stepped through: whether that step places these arrays, or a later one. */
+function stateAt(step, arrays) {
+  if (step && arrays.some((array) => array.step === step)) return "ae-new";
+  return step && arrays.every((array) => array.step > step) ? "ae-later" : "";
+}
+
+function bars(arrays, row, step, say) {
+  // Several arrays may come to one buffer between two kernels. The last one's bar names them all.
+  return [...Map.groupBy(arrays, ({ first }) => first).values()].map((together) => {
+    const array = together.at(-1);
+    const { first, last, bytes, reads, subjects } = array;
+    const [name, state] = [together.map(({ name }) => name).join(", "), stateAt(step, together)];
+    const about = `${name}: ${showBytes(bytes)}`;
+    const attrs = {
+      style: place(row, first, last),
+      class: state,
+      subjects: subjects.length ? subjects : null,
+      title: about,
+      tabindex: 0,
+      onpointerenter: () => say(about),
+      onfocus: () => say(about),
+    };
+    const shown = state === "ae-later" ? [] : reads.filter((at) => first < at && at <= last);
+    return [
+      h(`div.ae-item.ae-tenant.${side(array)}`, attrs, state === "ae-new" && "+ ", name),
+      shown.map((at) => h("span.ae-read", { style: place(row, at) })),
+    ];
+  });
+}
+
+function chart({ events, buffers }, step, say) {
+  const rows = buffers.map(({ name, bytes, arrays }, row) => [
+    h("div.ae-lane-line", { style: `grid-area: ${row + 2} / 1 / auto / -1` }),
+    h("div.ae-buffer", { style: place(row, -1) }, h("b", {}, name), h("small", {}, showBytes(bytes))),
+    bars(arrays, row, step, say),
   ]);
-  const columns = buffers.map(({ arrays }, column) =>
-    arrays.map((array, i) => {
-      const { first, last, bytes, reads, subjects } = array;
-      // Several arrays may come to one buffer between two kernels. The last bar names them all.
-      if (last < first) return null;
-      const name = arrays
-        .filter((other, j) => j <= i && other.first === first)
-        .map(({ name }) => name);
-      const steps = arrays.filter((other) => other.first === first).map((other) => other.step);
-      const state = !step
-        ? ""
-        : steps.includes(step)
-          ? "ae-new"
-          : Math.min(...steps) > step
-            ? "ae-later"
-            : "";
-      const attrs = {
-        style: place(column, first, last),
-        class: state,
-        subjects: subjects.length ? subjects : null,
-        title: `${name.join(", ")}: ${showBytes(bytes)}`,
-        tabindex: 0,
-      };
-      const isOverwritten = (row) => row > last && state !== "ae-later";
-      return [
-        h(
-          `div.ae-item.ae-tenant.${side(array.adjoint)}`,
-          attrs,
-          h("span", {}, state === "ae-new" && "+ ", breakable(name.join(", "))),
-        ),
-        reads
-          .filter((row) => row > first && !isOverwritten(row) && state !== "ae-later")
-          .map((row) => h("span.ae-read", { style: place(column, row) }, "○")),
-      ];
-    }),
-  );
-  const corner = h(
-    "div.ae-buffer.ae-corner",
-    { style: place(-1, -1) },
-    h("small", {}, "kernels, in order ↓"),
-  );
-  const style = `--ae-buffers: ${buffers.length}; --ae-rows: ${rows.length}`;
-  return h("div.ae-plan", { style }, events, columns, heads, corner);
+  const corner = h("small.ae-corner", { style: place(-1, -1) }, "kernels, in order →");
+  const style = `--ae-buffers: ${buffers.length}; --ae-events: ${events.length}`;
+  return h("div.ae-plan", { style }, heads(events, say), rows, corner);
 }
 
 export function buffersPicture(app) {
@@ -104,9 +104,14 @@ export function buffersPicture(app) {
     el: h("div.ae-memory", {}, top, box),
     show(plan, step = 0) {
       put(top, summary(plan));
+      // A short bar has no room for its name, so what is pointed at is named in place of the key.
+      const key = top.querySelector("small");
+      const usual = key?.textContent;
+      const say = (text) => key && put(key, text ? h("code", {}, text) : usual);
+      box.onpointerleave = () => say();
       const titled = (each) => [
         plan.charts.length > 1 && h("code", {}, `${each.function}()`),
-        chart(each, step),
+        chart(each, step, say),
       ];
       put(
         box,

@@ -27,6 +27,11 @@ function schedulePicture(app) {
   const sides = h("div.ae-nest-sides", {}, before.el, after.el);
 
   function draw() {
+    list.el.hidden = before.el.hidden = Boolean(data.scalars);
+    if (data.scalars) {
+      after.head.firstChild.textContent = "No kernels: scalar code runs as it stands, in order";
+      return put(after.body, nestPicture(data.scalars));
+    }
     const rewrite = data.steps[step - 1];
     const kernel = data.kernels[list.current];
     sides.classList.toggle("ae-stepping", Boolean(rewrite));

@@ -8,6 +8,7 @@ import { tilesPicture } from "./tiles.js";
 
 const MOST_CELLS = 32;
 const SHOWN_THREADS = 2;
+const WAYS = { threads: "on threads", vectors: "in vectors" };
 
 const isLoop = (node) => node.extent !== undefined;
 const has = (loop, kind) => loop.marks.some(([other]) => other === kind);
@@ -95,9 +96,9 @@ export function nestSketch(nodes) {
     if (node.grid) return h("span.ae-sketch.ae-tiled", {}, gridWords(node.grid));
     const inner = (node.body ?? []).map(draw);
     if (!isLoop(node)) return inner;
-    const kinds = ["threads", "vectors"].filter((kind) => has(node, kind));
+    const kinds = Object.keys(WAYS).filter((kind) => has(node, kind));
     const attrs = { class: kinds.map((kind) => `ae-${kind}`).join(" ") };
-    return h("span.ae-sketch", attrs, [node.extent, ...kinds].join(" "), inner);
+    return h("span.ae-sketch", attrs, [node.extent, ...kinds.map((kind) => WAYS[kind])].join(" "), inner);
   }
   return h("span.ae-sketches", {}, nodes.map(draw));
 }

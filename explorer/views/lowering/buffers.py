@@ -1,9 +1,8 @@
-"""Buffers over time: a row for each kernel, a column for each buffer, and a bar for each array.
+"""Buffers over time: a column for each kernel, a row for each buffer, and a bar for each array.
 
-             buffer 0    buffer 1
-h              ┃ h
-logits         ○           ┃ logits        ○ marks a read
-loss           ┃ loss      ○               `loss` takes the buffer of `h`, which is dead
+            h         logits    loss
+buffer 0   [h           ▴    ][loss   ]      ▴ marks a read
+buffer 1             [logits     ▴    ]      `loss` takes the buffer of `h`, which is dead
 """
 
 from __future__ import annotations
@@ -19,7 +18,7 @@ from compiler.lowering.buffers import ASSIGN, SWAP
 from compiler.lowering.liveness import Liveness, outside_kernels
 from compiler.lowering.loops import LOOP, PRODUCT
 
-from ...provenance import is_backward, outputs
+from ...provenance import outputs
 from ...session import Session
 from ..native import build_of
 from .reading import Reader, readers
@@ -51,14 +50,14 @@ def _chart(
     root = Liveness(reader.function).root
     reads: dict[Any, list[int]] = {}
     first_writes: dict[Any, int] = {}
-    for row, binding in enumerate(steps[step] for step in events):
+    for moment, binding in enumerate(steps[step] for step in events):
         if binding.op in (LOOP, PRODUCT, ASSIGN, call):
             for var in _written(binding):
-                first_writes.setdefault(root(var), row)
+                first_writes.setdefault(root(var), moment)
             for array in {root(var) for var in binding.uses if var not in _written(binding)}:
-                reads.setdefault(array, []).append(row)
+                reads.setdefault(array, []).append(moment)
 
-    def column(buffer: Buffer) -> dict[str, Any]:
+    def row(buffer: Buffer) -> dict[str, Any]:
         bars: list[dict[str, Any]] = []
         for tenant in buffer.tenants:
             var = next(x for x in steps[tenant.first].results if str(x.name) == tenant.name)
@@ -77,16 +76,16 @@ def _chart(
                     "last": last,
                     "reads": reads.get(var, []),
                     "step": placed_in.get(tenant.id, 0),
-                    "adjoint": is_backward(writer),
+                    "adjoint": reader.is_adjoint(var, writer),
                     "subjects": reader.subjects(writer),
                 }
             )
         return {"name": buffer.name, "kind": buffer.kind, "bytes": buffer.bytes, "arrays": bars}
 
     order = ("workspace", "tape", "result")
-    columns = sorted(map(column, planned if events else []), key=lambda c: order.index(c["kind"]))
-    rows = [reader.heading(steps[step]) for step in events]
-    return {"function": reader.function.name, "rows": rows, "buffers": columns}
+    rows = sorted(map(row, planned if events else []), key=lambda row: order.index(row["kind"]))
+    headings = [reader.heading(steps[step]) for step in events]
+    return {"function": reader.function.name, "events": headings, "buffers": rows}
 
 
 def _written(binding: Binding) -> tuple[Any, ...]:

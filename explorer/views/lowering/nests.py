@@ -31,7 +31,10 @@ Node = dict[str, Any]
 
 
 def nests(session: Session, stage: int) -> dict[str, Any]:
-    """Each kernel before and after `Schedule`, and each of that pass's rewrites."""
+    """Each kernel before and after `Schedule`, and each of that pass's rewrites.
+
+    A program with no kernel is all scalar code, which is then its picture.
+    """
     build = general(session.program)
     found, read = build.stages[stage], readers(build, stage, session.example.current_sizes())
     kernels = build.kernels_at(stage)
@@ -58,7 +61,9 @@ def nests(session: Session, stage: int) -> dict[str, Any]:
         }
         for r in found.rewrites
     ]
-    return {"kernels": rows, "steps": steps, "nests": drawn}
+    entry = found.after.main
+    scalars = None if kernels else _boxes(read(entry.name), entry.body.bindings)
+    return {"kernels": rows, "steps": steps, "nests": drawn, "scalars": scalars}
 
 
 @memoized
@@ -81,14 +86,14 @@ def nest(reader: Reader, bindings: Sequence[Binding]) -> list[Node]:
         elif is_kernel(binding):
             nodes.append({"text": reader.formula(binding), "subjects": reader.subjects(binding)})
         else:
-            nodes += _boxes(reader, binding)
+            nodes += _boxes(reader, [binding])
     return nodes
 
 
-def _boxes(reader: Reader, binding: Binding) -> list[Node]:
+def _boxes(reader: Reader, bindings: Sequence[Binding]) -> list[Node]:
     bodies: list[list[Node]] = [[]]  # the open ones, outermost first
-    inner = {each.id: each for each in within([binding])}
-    for line, subjects in reader.lines([binding]):
+    inner = {each.id: each for each in within(bindings)}
+    for line, subjects in reader.lines(bindings):
         del bodies[line.depth + 1 :]
         while len(bodies) <= line.depth:
             bodies.append(bodies[-1][-1].setdefault("body", []))

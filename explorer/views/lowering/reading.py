@@ -23,7 +23,7 @@ from compiler.text.formulas import shorten
 from compiler.text.statements import Statements
 
 from ...program import memoized
-from ...provenance import NONE, SCHEDULED, is_backward, outputs, within
+from ...provenance import NONE, SCHEDULED, bindings_of, is_backward, outputs, within
 from ..native import Build, kernels_in
 from .lines import Line, lines_of
 
@@ -33,15 +33,21 @@ LONGEST_FORMULA = 240
 class Reader:
     """Reads one function at one stage."""
 
-    def __init__(self, build: Build, stage: int, name: str, sizes: Mapping[str, int]) -> None:
+    def __init__(
+        self, build: Build, stage: int, name: str, sizes: Mapping[str, int], earlier: Reader | None
+    ) -> None:
+        """`earlier` reads the same kernels at the stage before, and its words are kept."""
         self.build, self.lineage = build, build.lineages[stage]
         self.function = build.stages[stage].after.functions[name]
         self.sizes: dict[Any, Size] = {Symbol(name): size for name, size in sizes.items()}
         self.graph, self.kernels = (_statements(build, name, x) for x in ("graph", "kernels"))
         self.own = Statements(self.function, outer=self.kernels)
         self.unscheduled = {b.id: b for b in self.kernels.body.walk()} if self.kernels else {}
-        self._names: dict[Any, str] = {}
-        self._described: Counter[str] = Counter()
+        self._names: dict[Any, str] = earlier._names if earlier else {}
+        self._described: Counter[str] = earlier._described if earlier else Counter()
+        self._formulas: dict[tuple[Binding, tuple[Var, ...]], str] = (
+            earlier._formulas if earlier else {}
+        )
         for var in filter(is_array, variables(self.function.body)):
             self.name(var)  # in the program's order, so that their numbers are the same every time
 
@@ -66,6 +72,10 @@ class Reader:
 
     def subjects(self, binding: Binding) -> list[int]:
         return sorted(self.lineage.whole(binding))
+
+    def is_adjoint(self, var: Any, kernel: Binding) -> bool:
+        """One kernel may make arrays of both sweeps, so what first made the array decides."""
+        return is_backward(_first_definitions(self.build).get(var, kernel))
 
     def lines(self, bindings: Sequence[Binding]) -> list[tuple[Line, list[int]]]:
         """As a student's loops, each line with its subjects."""
@@ -94,13 +104,18 @@ class Reader:
             "id": binding.id,
             "name": name,
             "formula": formula,
-            "adjoint": is_backward(binding),
+            "adjoint": self.is_adjoint(next(iter(outputs(binding)), None), binding),
             "subjects": self.subjects(binding),
         }
 
     def formula(self, kernel: Binding) -> str:
         """What one entry is; or, if that takes more than a line, what it reads."""
-        source, made = self.before_scheduling(kernel), outputs(kernel)
+        key = self.before_scheduling(kernel), outputs(kernel)
+        if key not in self._formulas:
+            self._formulas[key] = self._formula(kernel, *key)
+        return self._formulas[key]
+
+    def _formula(self, kernel: Binding, source: Binding, made: tuple[Var, ...]) -> str:
         if is_kernel(source) and _is_one_formula(source):
             statements = Statements(Block((), (source,), source.results), outer=self.kernels)
             if formula := statements.formula(source):
@@ -110,8 +125,11 @@ class Reader:
         if kernel.op is PRODUCT:
             text = f"the matrix product of {' and '.join(map(self.name, kernel.operands[:2]))}"
         else:
-            text = f"computed from {', '.join(reads)}" if reads else "filled, reading no array"
+            text = f"computed from {', '.join(reads)}" if reads else self._last_line(kernel)
         return shorten(text, LONGEST_FORMULA)
+
+    def _last_line(self, kernel: Binding) -> str:
+        return self.lines([kernel])[-1][0].text
 
     def before_scheduling(self, kernel: Binding) -> Binding:
         """The kernel that it was, unless `Schedule` has cut that in parts: then itself."""
@@ -130,12 +148,17 @@ class Reader:
 
 def readers(build: Build, stage: int, sizes: Mapping[str, int]) -> Callable[[str], Reader]:
     """Gives the reader of each function, by its name."""
-    return lambda function: _reader(build, stage, function, tuple(sizes.items()))
+    return lambda function: _reader(
+        build, stage % len(build.stages), function, tuple(sizes.items())
+    )
 
 
 @memoized
 def _reader(build: Build, stage: int, name: str, sizes: tuple[tuple[str, int], ...]) -> Reader:
-    return Reader(build, stage, name, dict(sizes))
+    before = build.stages[stage].before
+    is_scheduled = stage > 0 and before.level == "loops" and name in before.functions
+    earlier = _reader(build, stage - 1, name, sizes) if is_scheduled else None
+    return Reader(build, stage, name, dict(sizes), earlier)
 
 
 @memoized
@@ -143,6 +166,14 @@ def _statements(build: Build, function: str, level: str) -> Statements | None:
     module = build.module_at(level)
     found = module.functions.get(function) if module else None
     return Statements(found) if found else None
+
+
+@memoized
+def _first_definitions(build: Build) -> dict[Var, Binding]:
+    """Of each variable from `Legalize` on, before any kernels were fused."""
+    modules = (stage.after for stage in build.stages if stage.after.level == "kernels")
+    first = next(modules, build.stages[-1].after)
+    return {var: binding for binding in bindings_of(first) for var in binding.results}
 
 
 def _is_one_formula(kernel: Binding) -> bool:
