@@ -61,7 +61,7 @@ def test_walk_by_statement_and_step_down_to_single_rules(walk_of):
     page.keyboard.press("u")  # The button that had the focus is gone, and the keys still work.
     expect(page.locator(".ae-current")).to_contain_text("v - sin(y)")
 
-    step_until(page, "through log")
+    step_until(page, "via log(x)")
     expect(card.locator(".ae-sum").first.locator(".ae-figure")).to_have_text(["5", "0.5", "5.5"])
     expect(derivative(page, "unused")).to_have_text("?")
     page.keyboard.press("End")

@@ -5,12 +5,14 @@ import { tile } from "./numbers.js";
 
 const MOST_TERMS = 3; // of a sum that is shown term by term
 const LARGE = [136, 84];
+const MEDIUM = [104, 68];
 const SMALL = [84, 52];
 
-/** The size of a picture, and how many tiles a group may have, from the most generous down. */
+/** The size of a picture, how many tiles a group may have, and whether a sum shows its terms,
+ * from the most generous down. */
 export const ROOMS = [
-  { size: LARGE, most: 24 },
-  { size: [104, 68], most: 24 },
+  ...[LARGE, MEDIUM, SMALL].map((size) => ({ size, most: 24, terms: true })),
+  ...[LARGE, MEDIUM].map((size) => ({ size, most: 24 })),
   ...[24, 16, 12, 10, 8, 7, 6, 5, 4, 3, 2, 1].map((most) => ({ size: SMALL, most })),
 ];
 
@@ -32,10 +34,10 @@ export function exhibits(state, act, room) {
     const known = moves.filter((move) => move.sets.length === 1 && move.contribution !== null);
     const terms = [
       ...(before === undefined ? [] : [other("before", before, "derivative")]),
-      ...known.map((move) => other(`through ${move.through}`, move.contribution, "derivative")),
+      ...known.map((move) => other(`via ${move.through}`, move.contribution, "derivative")),
     ];
     const isWhole = known.length === moves.length && terms.length <= MOST_TERMS;
-    if (terms.length < 2 || !isWhole) return derivative(slot);
+    if (terms.length < 2 || !isWhole || !room.terms) return derivative(slot);
     return (size) => {
       const signed = (term, i) => [term(size), h("span.ae-operator", {}, terms[i + 1] ? "+" : "=")];
       return h("div.ae-sum", {}, terms.map(signed), derivative(slot)(size));

@@ -8,7 +8,6 @@ import { glyph, shapeOf } from "./numbers.js";
 const MOST_RESULTS = 3;
 const OPENS = { helper: "its statements", call: "the call", loop: "the loop", run: "the layers" };
 const SIDES = { then: "true on this run", else: "false on this run" };
-const LEADS = { reverse: "in each iteration, the last one first:", forward: "in each iteration:" };
 const HINTS = {
   waiting: "Not reached yet",
   partial: "The sum so far: more contributions will come",
@@ -81,6 +80,12 @@ export function drawRows(state, look, cards, act) {
     return h("span.ae-caption", {}, SIDES[options[0][1]] ?? options[0][1]);
   }
 
+  /** Each iteration of an unrolled loop has formulas of its own, with its own indices. */
+  function lead(loop) {
+    if (!loop.pages[0]?.title) return "in the last iteration, for one:";
+    return state.mode === "reverse" ? "in each iteration, the last one first:" : "in each iteration:";
+  }
+
   function equations(row) {
     if (state.isOpen(row)) return picker(row);
     const own = row.pages.length ? [] : row.moves.filter((move) => cards(move)?.formula);
@@ -89,7 +94,7 @@ export function drawRows(state, look, cards, act) {
       ...row.formulas.map((formula) => equation(formula, look.typeset)),
       ...own.map((move) => equation(cards(move).formula, look.typeset, now(move))),
     ];
-    if (row.kind === "loop" && lines.length) lines.unshift(h("span.ae-caption", {}, LEADS[state.mode]));
+    if (row.kind === "loop" && lines.length) lines.unshift(h("span.ae-caption", {}, lead(row)));
     if (lines.length <= look.lines || look.unfolded.has(row.key) || around.has(row)) return lines;
     const more = `and ${plural(lines.length - look.lines + 1, "more line")}`;
     const rest = button(more, () => act.unfold(row.key), { class: "ae-more" });

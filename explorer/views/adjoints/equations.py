@@ -1,4 +1,8 @@
-"""The formulas on a row of the ladder: what its statements do to the derivatives."""
+"""The formulas on a row of the ladder: what its statements do to the derivatives.
+
+Those of reverse mode are `derive`'s. Those of forward mode are the rules of a statement's
+operations, put into each other.
+"""
 
 from __future__ import annotations
 
@@ -6,72 +10,75 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from compiler import ops
-from compiler.ir.nodes import Binding, Var
+from compiler.ir.nodes import Binding, Var, type_of
+from compiler.ir.structured import call
 from compiler.text.expressions import Expr, leaf
 from compiler.text.formulas import Formula
 
 from .frames import Frame
 from .ladder import Row
-from .names import Names
+from .replay import Replay
 from .rules import moving_operands, rule_of
 from .sweep import Sweep
+from .walker import Move
 
 LONGEST_PART = 12  # operations of a temporary's tangent, for it to be written in its reader's place
 
 
-def adjoints(sweep: Sweep, row: Row) -> Iterator[Formula]:
-    """In the order of the backward sweep. A statement that a loop repeats is given once."""
+def formulas_of(run: Replay, row: Row) -> list[Formula]:
+    """In the order of the sweep. An operation has none here: its rules are on its cards."""
+    if not row.pages or row.first is None or row.kind == "run":
+        return []
+    sweep, roots = run.sweep, list(_statements(run.sweep, row))
+    if sweep.mode == "reverse":
+        return [formula for _, root in roots for formula in sweep.derivation.adjoints(root)]
+    moves = (run.ladder.rules[frame, root.id] for frame, root in reversed(roots))
+    return [formula for own in moves if own for formula in _tangents(sweep, own)]
+
+
+def _statements(sweep: Sweep, row: Row) -> Iterator[tuple[Frame, Binding]]:
+    """The binding that ends each, from the last to the first. What a loop repeats is given once."""
     seen = set()
-    for binding in _backwards(row.frame, row.bindings):
+    for frame, binding in _backwards(row.frame, row.bindings):
         place = row.kind == "loop" and binding.origin.stack
         if sweep.words.statement_of(binding) == binding.id and not (place and place in seen):
             seen.add(place)
-            yield from sweep.derivation.adjoints(binding)
+            yield frame, binding
 
 
-def _backwards(frame: Frame, bindings: Sequence[Binding]) -> Iterator[Binding]:
+def _backwards(frame: Frame, bindings: Sequence[Binding]) -> Iterator[tuple[Frame, Binding]]:
     """A loop stands for its first iteration, and a branch for the side that ran."""
     for binding in reversed(bindings):
-        yield binding
+        yield frame, binding
         for inner in frame.inside(binding)[:1] if binding.blocks else ():
             yield from _backwards(inner, inner.block.bindings)
 
 
-def tangents(sweep: Sweep, row: Row) -> Iterator[Formula]:
-    """One equation for each named value: the rules of its operations, put into each other."""
-    names, found = Names(sweep.words, sweep.noun, row.bindings), dict[Any, Expr]()
+def _tangents(sweep: Sweep, moves: list[Move]) -> Iterator[Formula]:
+    names, found = sweep.names(moves[0].binding), dict[Any, Expr]()
     inlined: set[Any] = set()
 
-    def tangent_of(x: Any, type_: Any) -> Expr:
-        if x in found and not _ends_statement(sweep, x) and found[x].size <= LONGEST_PART:
+    def tangent_of(x: Any) -> Expr:
+        if x in found and found[x].size <= LONGEST_PART:
             inlined.add(x)
             return found[x]
-        return leaf(Var(type_, names.derivative(x)))
+        return leaf(Var(type_of(x), names.derivative(x)))
 
-    for move in row.moves:
-        rule = rule_of(sweep, move) if move.kind == "rule" else None
+    for move in moves:
+        assert move.binding is not None and move.target is not None
+        rule, given = rule_of(sweep, move), list(map(tangent_of, moving_operands(move)))
         if rule and rule.expression:
-            given = zip(rule.block.params, moving_operands(move))
-            term = rule.expression.replaced({leaf(p): tangent_of(x, p.type) for p, x in given}.get)
-            before = found.get(move.target)
-            found[move.target] = _plus(before, term) if before else term
+            term = rule.expression.replaced(dict(zip(map(leaf, rule.block.params), given)).get)
+        else:
+            callee = f"tangent_of_{move.binding.attrs.get('callee', move.binding.op.name)}"
+            term = Expr(call, tuple(given), {"callee": callee}, move.target.type)
+        before = found.get(move.target)
+        found[move.target] = _plus(before, term) if before else term
     for var, expression in found.items():
-        if var not in inlined or any(var is slot.var for slot in row.slots):
+        if var not in inlined:
             yield names.equation(names.derivative(var), expression)
-    for inner in _only_rows(row):
-        yield from tangents(sweep, inner)
 
 
 def _plus(total: Expr, term: Expr) -> Expr:
     op, right = (ops.subtract, term.operands[0]) if term.op is ops.negative else (ops.add, term)
     return Expr(op, (total, right), {}, term.type)
-
-
-def _ends_statement(sweep: Sweep, var: Var) -> bool:
-    return sweep.words.statements[var].is_returned(var) or sweep.words.is_named(var)
-
-
-def _only_rows(row: Row) -> list[Row]:
-    """The rows of the first frame that it ran, which stands for the others."""
-    pages = (page for page in row.pages if page.title and not page.left_out)
-    return next((page.rows for page in pages), [])

@@ -12,7 +12,7 @@ links to its page. So thirty levels take no more room than one.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,7 +55,6 @@ class Row:
     reads: list[Slot] = field(default_factory=list)
     pages: list[Page] = field(default_factory=list)
     link: tuple[Row, Page] | None = None  # of a recursive call
-    moves: list[Move] = field(default_factory=list)  # in its frame, its children's too
     first: int | None = None  # of all the moves under it
 
     @property
@@ -96,6 +95,8 @@ class Ladder:
         self.rows: list[Row] = []
         self.top = Page("")
         self.steps: list[Step] = []
+        # The moves that apply a rule, by their frame and the id of their statement.
+        self.rules: dict[tuple[Frame, int], list[Move]] = defaultdict(list)
         self._row_of: dict[tuple[Frame, Binding], Row] = {}
         self._places: dict[Frame, tuple[Row | None, Page]] = {root: (None, self.top)}
         for frame in root.walk():  # each before those inside it
@@ -136,9 +137,8 @@ class Ladder:
                     made[level].tag = level.tag
                 parent = made[level]
             if not (path and _holds(path[-1], frame)):
-                parent = self._add(
-                    "operation", self.sweep.words.operation(binding), binding.id, frame, parent
-                )
+                code = self.sweep.names(binding).operation(binding)
+                parent = self._add("operation", code, binding.id, frame, parent)
             assert parent is not None
             for row in parent.chain():
                 if row is holder:
@@ -189,13 +189,14 @@ class Ladder:
             is_prelude = following.kind == {"call": "enter", "seed": "seed"}.get(move.kind)
             if move.binding in self.slots.shared or is_prelude:
                 continue
+            if move.kind == "rule" and move.binding and move.target:
+                self.rules[move.frame, self.sweep.words.statement_of(move.binding)].append(move)
             row, page = self._place(move)
             number = len(self.steps)
             self.steps.append(Step(move, row, page, unseen))
             unseen = []
             for outer in row.chain() if row else ():
                 outer.first = number if outer.first is None else outer.first
-                outer.moves += [move] * (outer.frame is move.frame)
             for on in filter(None, [page, *(outer.page for outer in (row.chain() if row else ()))]):
                 on.moves = [*on.moves[:1], number] if on.moves else [number, number]
         for row in self.rows:

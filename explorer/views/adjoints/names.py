@@ -15,6 +15,7 @@ from typing import Any
 from compiler.ir.nodes import Atom, Binding, Var
 from compiler.text.expressions import Expr, leaf
 from compiler.text.formulas import Formula
+from compiler.text.statements import WIDTH
 
 from ...graph.words import Words
 
@@ -37,7 +38,17 @@ class Names:
             return self.words.atoms([thing]) if isinstance(thing, Atom) else str(thing.name)
         if thing not in self.words.statements:
             return str(thing.name)
-        return self.renamed.get(thing) or self.words.name(thing)
+        if thing in self.renamed or self.words.is_named(thing) or not self.renamed:
+            return self.renamed.get(thing) or self.words.name(thing)
+        computes = self.words.statements[thing].expression(thing)
+        if self.renamed.keys().isdisjoint(computes.reads):
+            return self.words.name(thing)
+        return computes.renamed(self.renamed.get).cut(WIDTH)
+
+    def operation(self, binding: Binding) -> str:
+        is_aged = not binding.blocks and any(self(x) != self.words.name(x) for x in binding.uses)
+        found = is_aged and self.words.statements[binding.id].operation(binding)
+        return found.renamed(self).text if found else self.words.operation(binding)
 
     def derivative(self, thing: Any) -> str:
         return derivative_name(self(thing), self.noun)

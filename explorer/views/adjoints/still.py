@@ -15,9 +15,9 @@ from compiler.text.formulas import shorten
 from ...session import Session
 from ..sheet import text_sheet
 from ..view import Options
+from .equations import formulas_of
 from .replay import Replay, attempt_replay
 from .summaries import size_of
-from .walk import formulas_of
 
 WIDEST = 60  # characters of code
 

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from compiler.gradcheck.nonfinite import Trouble
-from compiler.text.formulas import Formula
+from compiler.text.formulas import Formula, shorten
 
 from ...program import memoized
 from ...provenance import subject_of
 from ...session import Session
-from . import equations, local_cards, region_cards
+from . import local_cards, region_cards
+from .equations import formulas_of
 from .frames import DEEPEST, Place, place_of
 from .ladder import Row, Step
 from .names import derivative_name
@@ -22,6 +23,7 @@ from .sweep import Sweep, directions
 from .walker import FOLLOWERS, Move
 
 PAGE = 200  # cards
+LONGEST_NAME = 16
 EXPORTED_DIRECTIONS = 4  # of forward mode, in a page that has no kernel to compute others
 CARDS = {
     "seed": local_cards.seed,
@@ -132,15 +134,6 @@ def _formula(formula: Formula) -> dict[str, str]:
     return {"text": formula.text, "mathml": formula.mathml}
 
 
-def formulas_of(run: Replay, row: Row) -> list[Formula]:
-    """An operation has none here: its rules are on its cards."""
-    if not row.pages or row.first is None or row.kind == "run":
-        return []
-    if run.sweep.mode == "forward":
-        return list(equations.tangents(run.sweep, row))
-    return list(equations.adjoints(run.sweep, row))
-
-
 def _row(run: Replay, row: Row) -> dict[str, Any]:
     formulas = formulas_of(run, row)
     needs = run.ladder.slots.of(row.frame, *(var for formula in formulas for var in formula.reads))
@@ -182,9 +175,15 @@ def _move(sweep: Sweep, step: Step, shelf: Shelf) -> dict[str, Any]:
         "page": step.page and step.page.number,
         "sets": [[slot.index, shelf.put(total)] for slot, total in step.sets],
         "contribution": shelf.put(added) if step.sets and isinstance(added, NUMBERS) else None,
-        "through": sweep.words.brief(move.binding) if step.sets and move.binding else "",
+        "through": _through(sweep, move) if step.sets else "",
         "mask": local_cards.mask_reason(move),
     }
+
+
+def _through(sweep: Sweep, move: Move) -> str:
+    """What the value is called by way of which a contribution comes."""
+    results = move.binding.results if move.binding else ()
+    return shorten(sweep.names(move.binding)(results[0]), LONGEST_NAME) if results else ""
 
 
 def _trouble(run: Replay, trouble: Trouble) -> dict[str, Any]:
