@@ -36,7 +36,9 @@ EXPORTED_LOOKS, EXPORT_SECONDS = 24, 1.0
 
 @memoized
 def _report(session: Session) -> Report:
-    return check_gradient(session.source, *session.args, wrt=session.wrt)
+    return check_gradient(
+        session.source, *session.args, wrt=session.wrt, masked=session.program.masked
+    )
 
 
 def report(session: Session) -> dict[str, Any]:

@@ -194,6 +194,21 @@ def test_go_to_the_first_nan(walk_of):
     expect(derivative(page, "x").locator(".ae-broken")).to_have_count(1)
 
 
+def test_a_mask_is_a_step_with_its_reason(walk_of):
+    def f(x):
+        y = np.where(x > 0, np.sqrt(x), 0.0)
+        return np.sum(y)
+
+    page = walk_of(f, np.array([4.0, -1.0]))
+    expect(page.locator(".ae-walk-row:has(.ae-masked)")).to_contain_text("y = where(")
+    step_until(page, "does not use these entries")
+    press(page, "Into")
+    card = step_until(page, "Mask what was discarded")
+    expect(card).to_contain_text("where(False, nan, 0) = 0")
+    expect(derivative(page, "x").locator(".ae-broken")).to_have_count(0)
+    assert_readable(page, ".ae-evidence")
+
+
 def test_a_kernel_computes_any_iteration_and_any_slice_that_is_asked_for(notebook):
     page = notebook(
         "import numpy as np\nfrom explorer import explore\n"

@@ -280,13 +280,3 @@ def test_values_that_a_run_does_not_use(program):
             assert all("Mask" in b["title"] for a, b in pairs if a["numbers"].endswith("= nan"))
         assert wrong == []
         assert adjoints.sizes(session)["groups"]
-
-
-def test_the_walk_says_why_a_rule_is_set_aside():
-    def cards(program, x, mode):
-        return all_cards(open_session(program, (3.0, x)), mode)
-
-    for x, is_idle in ((-1.0, False), (2.5, True)):
-        found = cards(test_unreached.made_by_a_call, x, "reverse")
-        texts = [card["text"] for card in found if "Mask" in card["title"]]
-        assert texts and all("changes no entry" in text for text in texts) == is_idle

@@ -4,7 +4,7 @@ sweep, frames        the steps of the derivative, and the numbers of one run
 walker, replay       the one replayed on the other, as a list of moves
 ladder, slots        the user's statements as rows, to which the moves and the numbers belong
 equations, rules     the formulas of a row, and of one move; `working` puts numbers into them
-*cards, kernels      what is said about each move
+*cards, masks        what is said about each move; `kernels` writes their loops
 walk, sizes, still   the parts of the view, as plain data; `summaries` shrinks arrays
 """
 

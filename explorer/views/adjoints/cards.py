@@ -11,7 +11,9 @@ import numpy as np
 from compiler.text.formulas import Formula
 
 from .kernels import as_loops, has_kernels
+from .names import masked_name
 from .rules import rule_of
+from .summaries import NUMBERS
 from .sweep import Sweep
 from .walker import Move
 from .working import run, worked_entry
@@ -47,11 +49,24 @@ def work_out(sweep: Sweep, move: Move, card: Card, left: str) -> None:
         with np.errstate(all="ignore"):  # Added in place, the contribution was never built.
             inputs = inputs[0], move.outcome - inputs[0]
     given = dict(zip(rule.block.params, inputs))
-    values = ChainMap(given, move.frame.values)
-    card.formula = formula = names.equation(left, rule.expression)
+    values = ChainMap(given, move.masked, move.frame.values)
+    renamed = {var: masked_name(names(var)) for var in move.masked}
+    card.formula = formula = names.equation(left, rule.expression).renamed(renamed.get)
     if (env := run(rule.block, values)) is not None:
         card.entry, card.numbers = worked_entry(rule.block, env)
     for var in formula.reads:
-        name = "before" if move.kind == "accumulate" and not card.tiles else names(var)
+        name = "before" if move.kind == "accumulate" and not card.tiles else formula.names(var)
         role = "derivative" if var in given and var.type.is_float else "value"
         card.tiles.append((name, values.get(var), role))
+
+
+def left_side(sweep: Sweep, move: Move) -> str:
+    """What the move computes: its target's derivative, or a contribution to that."""
+    is_total = not move.pending and (move.kind == "accumulate" or not move.adds)
+    return sweep.names(move.binding).derivative(move.target) if is_total else "contribution"
+
+
+def conclude(card: Card, left: str, move: Move) -> Card:
+    if isinstance(move.outcome, NUMBERS):
+        card.tiles.append((left, move.outcome, "derivative"))
+    return card

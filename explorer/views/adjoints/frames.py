@@ -123,7 +123,7 @@ def _no_tapes(value: Any, type_: Type) -> Any:
 
 
 def place_of(sweep: Sweep, path: Path) -> Place:
-    return tuple((sweep.forward_of(b).id, number) for b, number in path if b.id not in sweep.guards)
+    return tuple((sweep.forward_of(b).id, number) for b, number in path)
 
 
 class _Visitor(Interpreter):
@@ -167,8 +167,6 @@ class _Derived(_Visitor):
     def frame(
         self, outer: Frame, binding: Binding, number: int, block: Block, args: Sequence[Any]
     ) -> Frame | None:
-        if binding.id in self.sweep.guards:
-            return outer
         forward = self.sweep.forward_of(binding)
         frame = outer.children.get(forward.id, {}).get(number)
         if frame and binding.op is call:

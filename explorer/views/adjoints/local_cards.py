@@ -1,4 +1,4 @@
-"""The cards of the moves within one block: the seed, a local rule, a mask, a sum, and the end."""
+"""The cards of the moves within one block: the seed, a local rule, a sum, and the end."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from compiler.ir.nodes import Binding
 from compiler.ir.structured import call
 from compiler.ir.trees import tree_leaves
 
-from .cards import Card, work_out
+from .cards import Card, conclude, left_side, work_out
 from .kernels import kernel_loops, own_loops
-from .summaries import NUMBERS
 from .sweep import Sweep
 from .walker import Move
 
@@ -41,17 +40,6 @@ def _target(sweep: Sweep, move: Move) -> str:
     return f"`{sweep.names(move.binding)(move.target)}`" if move.target else "the result"
 
 
-def _left(sweep: Sweep, move: Move) -> str:
-    is_total = not move.pending and (move.kind == "accumulate" or not move.adds)
-    return sweep.names(move.binding).derivative(move.target) if is_total else "contribution"
-
-
-def _conclude(card: Card, left: str, move: Move) -> Card:
-    if isinstance(move.outcome, NUMBERS):
-        card.tiles = [*card.tiles[:5], (left, move.outcome, "derivative")]
-    return card
-
-
 def seed(sweep: Sweep, move: Move) -> Card:
     if sweep.mode == "forward":
         text = (
@@ -71,11 +59,11 @@ def seed(sweep: Sweep, move: Move) -> Card:
 def rule(sweep: Sweep, move: Move) -> Card:
     binding, rewrite = move.binding, move.rewrite
     assert binding is not None and rewrite is not None
-    name, target, left = sweep.names(binding), _target(sweep, move), _left(sweep, move)
+    name, target, left = sweep.names(binding), _target(sweep, move), left_side(sweep, move)
     if binding.op is call and "rule" not in binding.attrs:
         text = f"This is what the backward sweep of `{binding.attrs['callee']}` found for it."
         card = Card(f"Back from the call, to {target}", text, loops=kernel_loops(sweep, binding))
-        return _conclude(card, left, move)
+        return conclude(card, left, move)
 
     if sweep.mode == "reverse":
         start = ", ".join(f"`{name(var)}`" for var in binding.results[:4])
@@ -89,7 +77,7 @@ def rule(sweep: Sweep, move: Move) -> Card:
     if move.outcome is None and move.pending:
         card.text += " The compiled code adds it in place, and never builds this array."
     card.loops = card.loops or own_loops(sweep, rewrite)
-    return _conclude(card, left, move)
+    return conclude(card, left, move)
 
 
 def _reason(sweep: Sweep, move: Move, binding: Binding, start: str) -> str:
@@ -113,30 +101,9 @@ def _reason(sweep: Sweep, move: Move, binding: Binding, start: str) -> str:
     return f"Part of `{composite}`. {reason}" if is_part else reason
 
 
-def mask_reason(move: Move) -> str:
-    """Why a mask sets entries to 0, if on this run it changes any."""
-    given = move.inputs[0] if move.kind == "mask" else None
-    if given is None or move.outcome is None or np.all(given == move.outcome):
-        return ""
-    return _why_masked(move)
-
-
-def _why_masked(move: Move) -> str:
-    assert move.rewrite is not None
-    return getattr(move.rewrite.detail, "reason", "") or move.rewrite.identity
-
-
-def mask(sweep: Sweep, move: Move) -> Card:
-    changes = "" if mask_reason(move) else " On this run it changes no entry."
-    card = Card("Mask what was discarded", _why_masked(move) + changes)
-    left = _left(sweep, move) if move.target else "factor"
-    work_out(sweep, move, card, left)
-    return _conclude(card, left if move.target and not move.pending else "masked", move)
-
-
 def adjust(sweep: Sweep, move: Move) -> Card:
     """What happens to a contribution on its way into the total."""
-    target, left = _target(sweep, move), _left(sweep, move)
+    target, left = _target(sweep, move), left_side(sweep, move)
     if move.kind == "cast":
         title, text = f"Back to the dtype of {target}", "A gradient has the dtype of its value."
     elif move.kind == "unbroadcast":
@@ -151,20 +118,13 @@ def adjust(sweep: Sweep, move: Move) -> Card:
         text += ", so their contributions add up."
     card = Card(title, text)
     work_out(sweep, move, card, left)
-    return _conclude(card, left, move)
+    return conclude(card, left, move)
 
 
 def zero(sweep: Sweep, move: Move) -> Card:
     what = "some parts of " * move.adds + _target(sweep, move)
     text = f"No path leads from {what} to the result. This zero is an answer, not a blank."
     return Card(f"Nothing reached {what}", text)
-
-
-def unused(sweep: Sweep, move: Move) -> Card:
-    assert move.rewrite is not None
-    name = f"`{sweep.names(move.binding)(move.rewrite.detail.owners[0])}`"
-    text = f"What would have read {name} did not run, so no gradient comes back through it."
-    return Card(f"{name} was not used this time", text)
 
 
 def done(sweep: Sweep, move: Move) -> Card:

@@ -61,3 +61,7 @@ def derivative_name(name: str, noun: str) -> str:
     """`h_adjoint` or `⟦x @ w⟧_adjoint`, either of which the page writes under a bar."""
     plain = name.replace("⟦", "(").replace("⟧", ")")
     return f"{name if name.isidentifier() else f'⟦{plain}⟧'}_{noun}"
+
+
+def masked_name(name: str) -> str:
+    return f"{name}_masked" if name.isidentifier() else "masked_factor"

@@ -14,10 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from compiler import ops
-from compiler.autodiff.activity import rule_for
 from compiler.autodiff.forward.rules import its_own_derivative
 from compiler.autodiff.leaves import sum_back
 from compiler.autodiff.registry import apply_rule
@@ -90,11 +87,7 @@ def _recipe(sweep: Sweep, move: Move) -> Recipe | None:
         return [Var(type_, name) for name in names], operator.add
     if not step.inputs or not all(isinstance(x, Atom) for x in step.inputs):
         return None
-    given = Var(type_of(step.inputs[0]), "contribution" if step.target else "factor")
-    if move.kind == "mask":
-        return [given, Var(type_of(step.inputs[1]), "mask")], lambda x, mask: np.where(
-            mask, *((x, 0) if step.keeps else (0, x))
-        )
+    given = Var(type_of(step.inputs[0]), "contribution")
     if move.kind == "cast":
         return [given], lambda x: ops.cast(x, type_.dtype)
     return ([given], lambda x: sum_back(x, type_)) if move.kind == "unbroadcast" else None
@@ -106,8 +99,8 @@ def _derivative(names: Names, atom: Atom) -> Var:
 
 def _by_rule(move: Move, g: Value) -> Any:
     binding = move.binding
-    assert binding is not None
-    rule: Any = rule_for(binding, move.operands[0])
+    assert binding is not None and move.rewrite is not None
+    rule = move.rewrite.detail.rule  # At a kink it may be a one-sided one.
     return rule(g, Value(binding.result), *map(Value, binding.operands), **binding.attrs)
 
 

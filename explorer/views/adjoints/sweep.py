@@ -16,6 +16,7 @@ import numpy as np
 
 from compiler import history, passes
 from compiler.autodiff.leaves import as_tree, shared_out
+from compiler.autodiff.steps import Step
 from compiler.derive import Derivation, derive_stage
 from compiler.gradcheck.compare import tensors
 from compiler.ir.module import Module
@@ -77,17 +78,11 @@ class Sweep:
         forward = binding.origin.adjoint_of if self.is_derived(binding) else None
         return self._originals.get((forward or binding).id, binding)
 
-    @cached_property
-    def guards(self) -> set[int]:
-        """The ids of the `if`s that skip the adjoints of unused values. They open no frame."""
-        steps = (r for r in self.stage.rewrites if r.detail.kind == "guard")
-        return {binding.id for rewrite in steps for binding in rewrite.produced[:1]}
-
     def _homes(self, block: Block, home: Block | None) -> Iterator[tuple[int, Block | None]]:
         """Each binding's id, and the forward block that it stands in. None is a function's body."""
         for binding in block.bindings:
             yield binding.id, home
-            twins = (home, home) if binding.id in self.guards else self.forward_of(binding).blocks
+            twins = self.forward_of(binding).blocks
             for inner, twin in zip(binding.blocks, twins) if binding.op in CONTROL else ():
                 yield from self._homes(inner, twin)
 
@@ -110,6 +105,9 @@ class Sweep:
                 found[rewrite.function, derived[first[0]]].append(rewrite)
             elif step.binding is None or step.binding.id in home:
                 found[rewrite.function, step.binding and home[step.binding.id]].append(rewrite)
+        for own in found.values():  # The record has a product first, and then its factor's mask.
+            for k in [k for k, rewrite in enumerate(own) if k and masks_a_factor(rewrite.detail)]:
+                own[k - 1], own[k] = own[k], own[k - 1]
         return found
 
     def steps(self, functions: Sequence[str], block: Block | None) -> list[Rewrite]:
@@ -145,6 +143,11 @@ class Sweep:
         return self.memo[code]
 
 
+def masks_a_factor(step: Step) -> bool:
+    """A product sums before it could be masked, so the other factor is masked in its place."""
+    return step.kind == "mask" and step.binding is not None and step.binding.op.pattern == "product"
+
+
 def carried(rewrite: Rewrite) -> dict[Var, list[int | None]]:
     """For the step of a loop or a branch: each forward variable whose derivative it hands on, and
     where that is among its results. A total that nothing reads was dropped, and has no place.
@@ -170,11 +173,12 @@ def _inputs(session: Session) -> dict[Var, int]:
 
 @memoized
 def sweep_of(session: Session, mode: str) -> Sweep:
-    stage = session.gradient
+    stage, names = session.gradient, words(session.program)
     if mode == "forward":
         (stage,) = history(session.source, [passes.Tangent(session.wrt)])
+        names = Words(stage.before, stage.after)
     assert stage is not None
-    return Sweep(mode, stage, tuple(_inputs(session)), words(session.program))
+    return Sweep(mode, stage, tuple(_inputs(session)), names)
 
 
 def _moving(session: Session) -> Iterator[tuple[Var, str, Any, Any]]:

@@ -11,7 +11,7 @@ from compiler.text.formulas import Formula, shorten
 from ...program import memoized
 from ...provenance import subject_of
 from ...session import Session
-from . import local_cards, region_cards
+from . import local_cards, masks, region_cards
 from .equations import formulas_of
 from .frames import DEEPEST, Place, place_of
 from .ladder import Row, Step
@@ -29,9 +29,8 @@ CARDS = {
     "seed": local_cards.seed,
     "rule": local_cards.rule,
     **dict.fromkeys(FOLLOWERS, local_cards.adjust),
-    "mask": local_cards.mask,
+    "mask": masks.card,
     "zero": local_cards.zero,
-    "guard": local_cards.unused,
     "done": local_cards.done,
     "call": region_cards.over_call,
     "enter": region_cards.enter,
@@ -176,7 +175,7 @@ def _move(sweep: Sweep, step: Step, shelf: Shelf) -> dict[str, Any]:
         "sets": [[slot.index, shelf.put(total)] for slot, total in step.sets],
         "contribution": shelf.put(added) if step.sets and isinstance(added, NUMBERS) else None,
         "through": _through(sweep, move) if step.sets else "",
-        "mask": local_cards.mask_reason(move),
+        "mask": masks.reason(move),
     }
 
 
@@ -197,7 +196,7 @@ def _trouble(run: Replay, trouble: Trouble) -> dict[str, Any]:
         return here, made, len(move.frame.place)
 
     def moves_about(*ids: int) -> list[int]:
-        return [i for i, move in enumerate(moves) if any(b.id in ids for b in move.about)]
+        return [i for i, move in enumerate(moves) if move.binding and move.binding.id in ids]
 
     about = (moves_about(binding.id) or moves_about(*dict(place))) if binding else []
     location = binding.origin.stack[-1] if binding and binding.origin.stack else None

@@ -24,7 +24,7 @@ from compiler.ir.structured import carried_through
 from compiler.ir.types import TupleType, derivative_types
 
 from .frames import Frame
-from .sweep import Sweep, carried
+from .sweep import Sweep, carried, masks_a_factor
 
 Home = tuple[Frame, Var]  # a variable, in the frame that defines it
 FOLLOWERS = ("mask", "unbroadcast", "cast", "accumulate")
@@ -44,11 +44,7 @@ class Move:
     adds: bool = False  # the target has had a contribution before
     skipped: range = range(0)
     sets: dict[Home, Any] = field(default_factory=dict)
-    passed_over: Sequence[Binding] = ()  # by a guard
-
-    @property
-    def about(self) -> Sequence[Binding]:
-        return self.passed_over or ([self.binding] if self.binding else [])
+    masked: dict[Var, Any] = field(default_factory=dict)  # a factor, as the rule gets it
 
 
 def home(frame: Frame, var: Atom | None) -> Home | None:
@@ -103,17 +99,17 @@ class Walker:
 
     def visit(self, frame: Frame) -> None:
         rewrites = self.sweep.steps(frame.derived, None if frame.is_call else frame.block)
+        masked: dict[Var, Any] = {}
         done: Counter[Any] = Counter()
-        unused: set[Binding] = set()
         for rewrite, after in zip(rewrites, [*rewrites[1:], None]):
             step: Step = rewrite.detail
-            if step.binding in unused:
-                continue
             inputs, outcome = frame.read(step.inputs), frame.read(step.outcome)
-            if step.kind == "guard":
-                unused.update(self.guard(frame, rewrite, *inputs))
-                continue
             move = self.move(step.kind, frame, step.binding, step.target, inputs, outcome, rewrite)
+            if masks_a_factor(step):
+                move.target, move.outcome = None, _with_mask(step, *inputs)
+                masked = {step.inputs[0]: move.outcome}
+                continue
+            move.masked, masked = masked, {}
             if self.reverse and step.binding and step.kind not in FOLLOWERS:
                 for var, adjoint in zip(step.binding.results, inputs):
                     self.set(frame, var, adjoint, only_first=True)
@@ -130,18 +126,6 @@ class Walker:
             )
             move.pending = bool(goes_on and follower.kind in FOLLOWERS)
             self.arrive(move)
-
-    def guard(self, frame: Frame, rewrite: Rewrite, test: Any, wanted: bool) -> Sequence[Binding]:
-        """The bindings whose steps did not run. Where they did, a guard needs no move."""
-        if test is None or bool(test) == wanted:
-            return ()
-        owners = set(rewrite.detail.owners)
-        bindings = [b for b in reversed(frame.block.bindings) if not owners.isdisjoint(b.results)]
-        self.move("guard", frame, rewrite.detail.binding, rewrite=rewrite, passed_over=bindings)
-        for var in rewrite.detail.owners:
-            leaves = tensors(var.type, frame.read(var))
-            self.set(frame, var, [np.zeros_like(x)[()] for _, t, x in leaves if t.is_float])
-        return bindings
 
     def arrive(self, move: Move) -> None:
         slot, old = home(move.frame, move.target), self.get(move.frame, move.target)
@@ -244,6 +228,10 @@ class Walker:
             starts = dict(zip(params, loop.operands[1:]))
             for var, total in _totals(rewrite, frame, derived.results):
                 (self.hand if var in starts else self.set)(frame, starts.get(var, var), total)
+
+
+def _with_mask(step: Step, x: Any, mask: Any) -> Any:
+    return None if x is None or mask is None else np.where(mask == step.keeps, x, 0)
 
 
 def _totals(rewrite: Rewrite, frame: Frame, slots: Sequence[Var]) -> Iterator[tuple[Var, Any]]:
