@@ -51,12 +51,12 @@ def first_paint(lab, code):
     lab.add(code)
     lab.wait_for_kernel()
     run = "window.jupyterapp.commands.execute('notebook:run-cell')"
-    return timed(lab, run, "$('.ae-explorer .ae-graph')")
+    return timed(lab, run, "$('.ae-explorer .ae-node')")
 
 
 def step(lab, number):
     key = "new KeyboardEvent('keydown', {key: 'ArrowRight', bubbles: true})"
-    done = f"$('[data-side=after] .ae-title').textContent === 'After rewrite {number}'"
+    done = f"$('.ae-titles small').textContent === 'rewrite {number}'"
     return timed(lab, f"$('.ae-explorer').dispatchEvent({key})", done)
 
 
@@ -70,7 +70,7 @@ def edit(lab, number):
     editor.fill(
         re.sub(r"return -.*np\.mean", f"return -{number}.25 * np.mean", editor.input_value())
     )
-    done = f"$('[data-side=before] .ae-graph').textContent.includes('{number}.25')"
+    done = f"$('.ae-ladder').textContent.includes('{number}.25')"
     return timed(lab, "$('.ae-editing .ae-primary').click()", done)
 
 

@@ -219,7 +219,7 @@ def _compile(node: Any, free: Iterable[str], like: CodeType) -> CodeType:
     *_, code = inner_codes(next(inner_codes(code)))  # those before it are in its defaults
     if code.co_name.startswith("<generic"):  # type parameters have a scope of their own
         *_, code = inner_codes(code)
-    return code
+    return code.replace(co_qualname=like.co_qualname)
 
 
 def inner_codes(code: CodeType) -> Iterator[CodeType]:

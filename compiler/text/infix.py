@@ -69,7 +69,9 @@ def binding_of(name: str) -> int:
     outside = name
     while (shorter := re.sub(r"\([^()]*\)|\[[^][]*\]|⟦[^⟦⟧]*⟧", "", outside)) != outside:
         outside = shorter
-    return Binds.CONDITIONAL if " " in outside or name.startswith("-") else Binds.ATOM
+    if " " in outside or name.startswith("-"):
+        return Binds.CONDITIONAL
+    return Binds.POWER if "**" in outside else Binds.ATOM
 
 
 def needs_brackets(e: Expr, position: int, binds: int) -> bool:

@@ -9,6 +9,7 @@ What is removed stands level with what takes its place.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
@@ -16,13 +17,14 @@ from compiler.ir.nodes import Binding
 from compiler.kernels.ops import is_kernel
 
 from ..program import Program
-from .differences import changes, differences
+from .differences import Pair, changes, differences
 from .homes import Place, homes, outline
 from .ladders import BAR, Data, Drawn, gathered, heading, reads, skeleton
 from .outline import Row
 from .words import plural
 
-LOWERED = "A kernel says how one element is computed: [… for i, j] is the array of them."
+LOWERED = "Each operation becomes a kernel: a formula for one element. [… for i, j] is the array."
+SCALARS = "There are no kernels: operations on single numbers need none."
 
 
 @dataclass
@@ -60,16 +62,21 @@ def comparison(program: Program, index: int) -> Drawn:
     stage, changed, places = program.stage(index), changes(program, index), homes(program, index)
     rungs = _in_running_order(program, {places[id_] for id_ in changed.before | changed.after})
     pairs = differences(program, index)
+    has_kernels = any(map(is_kernel, changed.after.values()))
+    lowers = stage.before.level != stage.after.level and has_kernels
 
     def cells(place: Place, inside: list[Place]) -> list[Data]:
         found = [pair for one in inside for pair in pairs.get(one, ())]
+        found = found if lowers else _each_rule_first(found)
         base, made = heading(program, place), []
         base["looks"] += ["compared", *["quiet"] * (not found)]
         for side, mark in enumerate(("removed", "added")):
             lines = [pair[side] for pair in found]
-            count = sum(len(line.get("bindings", ())) for line in lines)
             shown = gathered(lines) if len(inside) > 1 else {"lines": lines}
-            cell = base | {"count": f"{count} {mark}" if count else "", "type": ""}
+            ids = (id_ for line in lines for id_ in line.get("bindings", ()))
+            own = [(changed.before, changed.after)[side][id_] for id_ in ids]
+            words = _census(own) if lowers else f"{len(own)} {mark}"
+            cell = base | {"count": words if own else "", "type": ""}
             made.append(cell if place.row.kind == "run" else cell | shown)
         return made
 
@@ -83,7 +90,6 @@ def comparison(program: Program, index: int) -> Drawn:
         row |= {"operations": not rung.children, "reads": [x.get(place, []) for x in wires]}
         rows.append(row | {"opened": cells(place, [place])} if rung.children else row)
 
-    lowers = stage.before.level != stage.after.level and any(map(is_kernel, changed.after.values()))
     picture = {
         "titles": [
             (f"Before {stage.name}", _census(changed.before.values())),
@@ -92,9 +98,21 @@ def comparison(program: Program, index: int) -> Drawn:
         "rows": rows,
         "lowers": lowers,
         "legend": [LOWERED if lowers else "Pale statements are unchanged."]
+        + [SCALARS] * (stage.after.level == "kernels" and not has_kernels)
         + [BAR] * any(place.backward for place in rungs),
     }
     return Drawn(picture, {id_: positions[at] for id_, at in places.items() if at in positions})
+
+
+def _each_rule_first(pairs: list[Pair]) -> list[Pair]:
+    """Ranked, so that a box with little room shows each rule once before it shows any twice."""
+    uses: Counter[str] = Counter()
+    ranked = []
+    for left, right in pairs:
+        rank = {"rank": uses[right.get("note", "")] + ("bindings" not in left)}
+        uses[right.get("note", "")] += 1
+        ranked.append((left | rank, right | rank))
+    return ranked
 
 
 def _census(bindings: Collection[Binding]) -> str:
@@ -102,4 +120,4 @@ def _census(bindings: Collection[Binding]) -> str:
     others = len(bindings) - kernels
     if not kernels:
         return plural(others, "operation")
-    return plural(kernels, "kernel") + f", {plural(others, 'other operation')}" * (others > 0)
+    return plural(kernels, "kernel") + f" and {others} more" * (others > 0)

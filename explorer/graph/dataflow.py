@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ LONGEST = 44  # characters in a line of a node
 class Node:
     lines: list[str]
     type: str = ""
-    kind: str = "operation"  # or "kernel", "statement", or "value": something from outside
+    kind: str = "operation"  # or "kernel", "statement", "rest", or "value": one from outside
     side: str = "forward"
     mark: str = ""
     subjects: Collection[int] = ()
@@ -64,6 +65,7 @@ def graph_of(
     most: int = 60,
     opens: bool = False,
     widest: int = WIDEST,
+    tallest: float = math.inf,
 ) -> dict[str, Any] | None:
     """Some operations, beneath the values that they read. With `opens`, kernels can be opened."""
     if not bindings:
@@ -80,7 +82,7 @@ def graph_of(
             elif sources[var] != i:
                 edges.append((sources[var], i))
     if left_out:
-        nodes.append(Node([f"and {left_out} more"], kind="value"))
+        nodes.append(Node([f"and {left_out} more"], kind="rest"))
     values: dict[object, list[Var]] = {}
     for var, targets in readers.items():  # Those with the same readers may share a node.
         values.setdefault(tuple(targets) if len(readers) > 2 else var, []).append(var)
@@ -90,7 +92,11 @@ def graph_of(
     ]
     found = drawn(whole, edges + inward, widest)
     # Each operation's text names its operands, so the values above are the first to go.
-    return found if found["layout"]["width"] <= widest else drawn(nodes, edges, widest)
+    return found if fits(found, widest, tallest) else drawn(nodes, edges, widest)
+
+
+def fits(graph: dict[str, Any], widest: float, tallest: float) -> bool:
+    return graph["layout"]["width"] <= widest and graph["layout"]["height"] <= tallest
 
 
 def _operation(binding: Binding, words: Words, lineage: Lineage, mark: str, opens: bool) -> Node:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from compiler.ir.module import Module
 from compiler.ir.nodes import Atom, Binding, Block, Var
@@ -21,7 +21,7 @@ from ..program import Program, memoized
 from .changes import Changes, changes_of, operations
 from .homes import Homes, Place, homes, words
 from .ladders import Data
-from .words import Words
+from .words import Words, plural
 
 Pair = tuple[Data, Data]  # a line of each side
 LARGEST = 6  # operations in one line
@@ -42,6 +42,7 @@ class _Lines:
         self.changed = [b for id_, b in side.items() if id_ in changed]
         self.members = {b.id: [b] for b in self.changed}  # by the last operation of each line
         self.inlined: dict[Atom, Expr] = {}
+        self.definers: dict[Atom, Binding] = {x: b for b in side.values() for x in b.results}
         self.readers: dict[Var, list[Binding]] = defaultdict(list)
         for binding in side.values():
             for var in binding.uses:
@@ -60,6 +61,17 @@ class _Lines:
                 self.inlined[binding.result] = self.expression(binding)
                 line[:0] = self.members.pop(binding.id)
 
+    def spell_out(
+        self, binding: Binding, kept: Collection[Atom], final: Callable[[Atom], Atom]
+    ) -> None:
+        """Writes out an operand that the rewrite looked through: `-(-x)`, where `x` is kept."""
+        for atom in binding.operands:
+            inner = self.definers.get(atom)
+            if not inner or inner.blocks or final(atom) in kept or self.names.is_named(atom):
+                continue
+            if any(isinstance(x, Var) and final(x) in kept for x in inner.operands):
+                self.inlined.setdefault(atom, self.expression(inner))
+
     def expression(self, binding: Binding) -> Expr:
         operands = tuple(self.inlined.get(x) or leaf(x) for x in binding.operands)
         type_ = binding.result.type if len(binding.results) == 1 else None
@@ -67,14 +79,12 @@ class _Lines:
 
     def take(self, binding: Binding, mark: str) -> Data:
         members = self.members.pop(binding.id)
-        whole = self.expression(binding) if members[1:] else None
+        whole = self.expression(binding) if self.inlined.keys() & binding.operands else None
         text = self.names.operation(binding, whole)
         return {"text": text, "mark": mark, "bindings": [b.id for b in members]}
 
     def roots(self) -> list[Binding]:
-        """Tuples that are packed and taken apart matter least, so they come last."""
-        found = [b for b in self.changed if b.id in self.members]
-        return sorted(found, key=lambda b: b.op in (make_tuple, field))
+        return [b for b in self.changed if b.id in self.members]
 
 
 def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
@@ -97,10 +107,17 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
     definers: dict[Atom, Binding] = {var: b for b in after.changed for var in b.results}
 
     found: dict[Place, list[Pair]] = defaultdict(list)
+    tuples: dict[Place, list[int]] = defaultdict(list)
     for old in before.roots():
-        atoms, left = [final(var) for var in old.results], before.take(old, "removed")
+        if lowers and old.op in (make_tuple, field):
+            tuples[places[old.id]].append(old.id)
+            continue
+        atoms = [final(var) for var in old.results]
         heirs = [changed.after.get(old.id), *map(definers.get, atoms)]
         heir = next((b for b in heirs if b and b.id in after.members), None)
+        if not lowers:
+            before.spell_out(old, {*atoms, *(heir.operands if heir else ())}, final)
+        left = before.take(old, "removed")
         if heir and places[heir.id] == places[old.id]:
             right = after.take(heir, "added")
             if not lowers:
@@ -108,9 +125,11 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
         else:
             value = names.atoms(atoms)
             earlier = "the earlier " * (left["text"] == value)
-            text = f"use {earlier}{value}" if atoms != list(old.results) else "gone"
+            text = f"replaced by {earlier}{value}" if atoms != list(old.results) else "dropped"
             right = {"text": text, "mark": "instead"}
-        if not lowers:
+        if lowers:  # A sum over an axis shows best what a kernel is.
+            left["rank"] = right["rank"] = " in range(" not in right["text"]
+        else:
             right["note"] = rules.get(old.id, "").replace("_", " ")
         found[places[old.id]].append((left, right))
     returned = {x for block in _blocks(stage.after) for x in block.results}
@@ -118,6 +137,10 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
         is_read = any(var in returned or after.readers[var] for var in new.results)
         note = {"note": "not used"} if new.results and not is_read else {}
         found[places[new.id]].append(({"text": " "}, after.take(new, "added") | note))
+    for place, ids in tuples.items():
+        left = {"text": plural(len(ids), "tuple operation"), "mark": "removed", "bindings": ids}
+        right = {"text": "not needed: values travel one by one", "mark": "instead"}
+        found[place].append((left | {"rank": 2}, right | {"rank": 2}))
     return dict(found)
 
 

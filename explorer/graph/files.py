@@ -17,7 +17,7 @@ import pygraphviz
 from compiler.errors import ArgumentError
 from compiler.ir.module import Module
 
-from .words import unmarked
+from .words import few, unmarked
 
 FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf", ".dot": "", ".gv": ""}
 MOST_ROWS = 120
@@ -58,7 +58,7 @@ def _lines(cell: Data) -> Iterator[str]:
         parts = [
             "backward through " * (part["side"] == "adjoint")
             + f"{part['text']}:  "
-            + " ".join(op if is_one else f"[{op}]" for op in part["ops"])
+            + " ".join(op if is_one else f"[{op}]" for op in few(part["ops"], 24))
             for part in kernel["parts"]
         ] + [f"and {kernel['more']} more"] * bool(kernel["more"])
         outline = ' border="2" bgcolor="white"' * is_one

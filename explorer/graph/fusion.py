@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 
 from compiler.ir.nodes import Binding, Block, Var
@@ -24,13 +24,14 @@ from ..provenance import is_backward, lineage, within
 from .changes import operations, reached
 from .differences import changes
 from .homes import Place, flows, homes, words
-from .ladders import BAR, Data, Drawn, heading, opened
+from .ladders import BAR, Data, Drawn, heading, opened, short_name
 from .outline import CONTROL
 from .words import few, plural
 
-MOST_OPS = 8  # of one statement, that a kernel names one by one
 MOST_PARTS = 10  # statements that a kernel names
-LEGEND = "Each outline is one kernel: one loop, whose results go to memory."
+LEGEND = (
+    "Each black outline is one kernel: a loop that does those operations, and writes to memory."
+)
 
 
 def swallowed(stage: Stage, before: dict[int, Binding]) -> dict[int, list[int]]:
@@ -86,7 +87,7 @@ class _Fusion:
         rows = reversed(list(place.row.ancestry()))
         closed = (x for x in rows if x not in opened(self.program) and x.kind != "run")
         row = next(closed, place.row)
-        name = "return" if row.text.startswith("return") else row.name or row.text
+        name = short_name(row)
         return place.side, shorten(name, 20), name if place.backward else row.text
 
     def parts(self, kernel: Binding) -> dict[tuple[str, str, str], list[Binding]]:
@@ -95,6 +96,10 @@ class _Fusion:
             statement = self.statement(old)
             found[firsts.setdefault(statement[:2], statement)].append(old)
         return found
+
+    def owner(self, kernel: Binding) -> tuple[str, str]:
+        """The sweep and the name of the statement that gives it most of its work."""
+        return max(self.parts(kernel).items(), key=lambda part: len(part[1]))[0][:2]
 
     def likeness(self, binding: Binding) -> Hashable:
         if not is_kernel(binding):
@@ -114,9 +119,8 @@ class _Fusion:
                 alike[self.likeness(binding)].append(binding)
 
         def row_key(group: list[Binding]) -> Hashable:
-            """Small kernels of one statement share a row."""
-            is_small = is_kernel(group[0]) and len(self.olds(group[0])) <= 3
-            return tuple(self.parts(group[0])) if is_small else group[0]
+            """Kernels of one statement share a row."""
+            return self.owner(group[0]) if is_kernel(group[0]) else group[0]
 
         for _, run in itertools.groupby(alike.values(), row_key):
             groups = list(run)
@@ -134,15 +138,15 @@ class _Fusion:
 
     def kernels(self, groups: list[list[Binding]], parent: int) -> None:
         firsts, every = [group[0] for group in groups], [b for group in groups for b in group]
-        statements = list(self.parts(firsts[0]))
-        side = "adjoint" if any(way == "adjoint" for way, _, _ in statements) else "forward"
-        cell = {"side": side, "subjects": sorted(self.known.whole(*every))}
+        side, name = self.owner(firsts[0])
+        cell = {"side": side, "name": name, "subjects": sorted(self.known.whole(*every))}
         outlines = list(map(self.outline, groups))
         cells = [
             cell | {"looks": ["kernels", look], "kernels": [pair[k] for pair in outlines]}
             for k, look in enumerate(("apart", "together"))
         ]
-        name = "kernel of " + ", ".join(few(list(dict.fromkeys(x for _, x, _ in statements)), 4))
+        cells[0]["bytes"] = show_bytes(written({x for b in every for x in self.olds(b)}))
+        name = "the kernels of " + "backward " * (side == "adjoint") + name
         row = self.add(parent, name, cells, operations=True, weight=len(every))
         self.positions |= {b.id: row for b in every}
         repeats = [b for group in groups for b in group[1:]]
@@ -152,8 +156,8 @@ class _Fusion:
     def outline(self, alike: list[Binding]) -> tuple[Data, Data]:
         kernel, olds = alike[0], self.olds(alike[0])
         parts = [
-            {"side": side, "name": name, "text": text, "ops": self.ops(bindings)}
-            for (side, name, text), bindings in self.parts(kernel).items()
+            {"side": side, "name": name, "text": text, "ops": list(map(self.names.brief, olds))}
+            for (side, name, text), olds in self.parts(kernel).items()
         ]
         shared = {"parts": parts[:MOST_PARTS], "more": len(parts[MOST_PARTS:]), "times": len(alike)}
         shared["subjects"] = sorted(self.known.whole(*alike))
@@ -162,12 +166,6 @@ class _Fusion:
             {**shared, "bytes": show_bytes(written(olds)), "stored": plural(len(olds), "array")},
             {**shared, "bytes": show_bytes(written([kernel])), "stored": stored},
         )
-
-    def ops(self, bindings: list[Binding]) -> list[str]:
-        briefs = list(map(self.names.brief, bindings))
-        if len(briefs) <= MOST_OPS:
-            return briefs
-        return [f"{brief} ×{n}" if n > 1 else brief for brief, n in Counter(briefs).items()]
 
 
 def _has_kernels(block: Block) -> bool:
@@ -204,7 +202,7 @@ def fusion(program: Program, index: int) -> Drawn:
         "rows": rows,
         "noun": "kernel",
         "legend": [LEGEND]
-        + ["×3: three like it."] * bool(made.repeats)
+        + ["×2: two like it."] * bool(made.repeats)
         + [BAR] * bool(program.first_stages[1:]),
     }
     return Drawn(picture, positions, made.repeats)

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from compiler.derive import Derivation, derive_stage
 from compiler.ir.module import Module
 from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.record import Stage
@@ -41,6 +42,11 @@ def words(program: Program) -> Words:
 
 
 @memoized
+def derivation(program: Program) -> Derivation:
+    return derive_stage(program.stage(1))
+
+
+@memoized
 def outline(program: Program) -> Outline:
     return Outline(program.source, words(program))
 
@@ -66,6 +72,9 @@ def _follow(stage: Stage, found: dict[int, Place], names: Words) -> None:
         heirs = {var: b for b in known for var in b.results}
         made = list(operations(Block((), rewrite.produced, ())))
         names.learn(made)
+        for old, new in rewrite.replaced:
+            if any(new in b.results for b in made):
+                names.replaces.setdefault(new, old)
         if len(known) == 1 and not known[0].blocks and known[0].op is not call:
             names.lowered.update((b.id, known[0]) for b in made if is_kernel(b))
         for binding in made if known else ():
@@ -102,13 +111,6 @@ def _settle(bindings: list[Binding], found: dict[int, Place], end: Place) -> Non
 
 def variables(atoms: Iterable[Atom]) -> list[Var]:
     return [atom for atom in dict.fromkeys(atoms) if isinstance(atom, Var)]
-
-
-def by_place(bindings: Iterable[Binding], found: Homes) -> dict[Place, list[Binding]]:
-    grouped: dict[Place, list[Binding]] = defaultdict(list)
-    for binding in bindings:
-        grouped[found[binding.id]].append(binding)
-    return grouped
 
 
 def flows(module: Module) -> Iterator[tuple[Binding | Var, Binding]]:

@@ -26,7 +26,7 @@ from .syntax import text_at
 from .words import show_type
 
 Data = dict[str, Any]
-MOST_LINES = 12  # that a closed group takes over from the rows in it
+MOST_LINES = 20  # that a closed group takes over from the rows in it
 FEWEST_ROWS = 4  # Helpers open by themselves while a picture has fewer rows than this.
 NESTS = ("loop", "branch", "side", "call", "iteration")  # the rows that always start open
 BAR = "x_adjoint is the gradient ∂result/∂x."
@@ -79,7 +79,7 @@ def heading(program: Program, place: Place) -> Data:
     return {
         "side": place.side,
         "lead": "backward through" * place.backward,
-        "head": row.name if place.backward and _is_assignment(row) else row.text,
+        "head": short_name(row) if place.backward else row.text,
         "tag": row.tag,
         "type": "" if place.backward or row.kind == "loop" else show_type(row.results),
         "looks": ["stack"] * is_run,
@@ -87,23 +87,29 @@ def heading(program: Program, place: Place) -> Data:
     }
 
 
-def _is_assignment(row: Row) -> bool:
-    return bool(row.name) and row.text.startswith(f"{row.name} ")
+def short_name(row: Row) -> str:
+    if row.is_repetition:
+        return "the earlier " + row.text.partition(" like ")[0]
+    if row.text.startswith("return "):
+        return "return"
+    return row.name if row.name and row.text.startswith(f"{row.name} ") else row.text
 
 
 def skeleton(program: Program, row: Row, index: int, parent: int) -> Data:
     return {
         "index": index,
         "parent": parent,
-        "name": row.name or row.text,
+        "name": short_name(row),
         "open": row in opened(program),
         "operations": not row.children,
     }
 
 
 def gathered(lines: Iterable[Data]) -> Data:
+    """Where there is no room for all, those of the lowest `rank` are shown, in their order."""
     found = list(lines)
-    return {"lines": found[:MOST_LINES], "more": len(found[MOST_LINES:])}
+    kept = sorted(range(len(found)), key=lambda i: found[i].get("rank", 0))[:MOST_LINES]
+    return {"lines": [found[i] for i in sorted(kept)], "more": len(found) - len(kept)}
 
 
 def reads(
@@ -115,9 +121,18 @@ def reads(
     for source, reader in flows(program.stage(stage).after):
         if isinstance(source, Binding) and places[source.id] != places[reader.id]:
             start, end = places[source.id], places[reader.id]
-            if start.backward == end.backward and (at := position(start)) is not None:
+            if _is_wired(start, end) and (at := position(start)) is not None:
                 found[end][at] = None
     return {place: list(positions) for place, positions in found.items()}
+
+
+def _is_wired(start: Place, end: Place) -> bool:
+    """A wire stays in one sweep, and runs against it only to a loop's next iteration."""
+    around = list(end.row.ancestry())
+    if start.backward != end.backward or start.row in around:
+        return False
+    is_looped = any(row.kind == "loop" and row in around for row in start.row.ancestry())
+    return is_looped or (start.row.index > end.row.index) == start.backward
 
 
 def statement_cell(program: Program, row: Row) -> Data:
@@ -131,8 +146,10 @@ def statement_cell(program: Program, row: Row) -> Data:
 
 def _closed_cell(program: Program, row: Row) -> Data:
     """A statement that calls helpers says what they compute."""
-    inner = [x for x in row.walk() if x is not row and not x.children and x.kind != "part"]
-    lines = [{"text": x.text, "mark": "aside-of", "note": x.tag} for x in inner]
+    inner = [x for x in row.walk() if x is not row and not x.children]
+    # The arguments of a helper count too, but not what the statement then does with its result.
+    inner = inner[:-1] if inner and inner[-1].kind == "part" else inner
+    lines = [{"text": x.text, "mark": "aside-of", "note": x.tag and f"in {x.tag}"} for x in inner]
     return statement_cell(program, row) | (gathered(lines) if row.kind == "statement" else {})
 
 

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from compiler.errors import Location, Stack
 from compiler.ir.module import Module
+from compiler.ir.names import is_temporary
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.structured import call, for_loop, if_, make_tuple, while_loop
 from compiler.ir.structured import field as read_field
@@ -44,6 +45,7 @@ class Row:
     tag: str = ""  # "×8", "else", or the helper that it is in
     bindings: list[Binding] = field(default_factory=list)  # those that are in none of its children
     children: list[Row] = field(default_factory=list)
+    is_repetition: bool = False  # a run of rows that are like those after it
     index: int = 0
     parent: Row | None = None
     node: ast.AST | None = None
@@ -105,7 +107,7 @@ def _without_recursion(stack: Sequence[Location]) -> list[tuple[Location, int]]:
     frames: list[tuple[Location, int]] = []
     for at in stack:
         same = [i for i, (outer, _) in enumerate(frames) if outer.source == at.source]
-        is_direct = same[-1:] == [len(frames) - 1] and at.source.function not in METHODS
+        is_direct = same[-1:] == [len(frames) - 1] and syntax.calls_itself_once(at.source)
         if is_direct or len(same) == MOST_NESTED:
             frames[same[-1] :] = [(at, frames[same[-1]][1] + 1)]
         else:
@@ -149,7 +151,7 @@ class _Grower:
 
     def block(self, top: Row, block: Block, depth: int, outer: list[_Level]) -> None:
         previous = None
-        for binding in block.bindings:
+        for binding in _in_source_order(block):
             if binding.op in (read_field, make_tuple):
                 continue  # They stand with whatever reads them.
             path = list(_path(binding.origin.stack[depth:]))
@@ -220,11 +222,34 @@ class _Grower:
             (loop or row).seen.clear()
 
 
+def _in_source_order(block: Block) -> list[Binding]:
+    """Capture emits a constant array where it is first read. It goes back to its own statement."""
+    found: list[Binding] = []
+    for binding in block.bindings:
+        stack, position = binding.origin.stack, len(found)
+        if stack and not binding.uses and not binding.blocks:
+            *calls, at = stack
+            for other in reversed(found):
+                *theirs, there = other.origin.stack[: len(stack)] or [None]
+                is_later = there and there.source == at.source and there.line > at.line
+                if not (is_later and theirs == calls) or _in_loop(at):
+                    break
+                position -= 1
+        found.insert(position, binding)
+    return found
+
+
+def _in_loop(at: Location) -> bool:
+    return len(syntax.enclosing(at)) > 1
+
+
 def _is_one_call(previous: Binding | None, binding: Binding) -> bool:
     """Whether one call of the user's, such as `np.var`, made both."""
     if previous is None or previous.origin.stack != binding.origin.stack:
         return False
-    is_primitive = (binding.origin.composite or "").endswith(binding.op.name)
+    if not all(is_temporary(var.name) for var in previous.results):
+        return False  # It was assigned to a name, so its call is over.
+    is_primitive = (binding.origin.composite or binding.op.name).endswith(binding.op.name)
     return not (is_primitive and previous.op is binding.op)
 
 
@@ -303,7 +328,9 @@ def _fold_like_rows(rows: list[Row], noun: str) -> list[Row]:
         cut = end - period
         if cut > start:
             text = f"{cut - start} {noun} like the next" + f" {period}" * (period > 1)
-            folded.append(Row("run", text, children=_fold_long(rows[start:cut])))
+            folded.append(
+                Row("run", text, children=_fold_long(rows[start:cut]), is_repetition=True)
+            )
         folded += rows[cut:end]
         start = end
     return folded
@@ -321,5 +348,7 @@ def _run(rows: list[Row], first: int) -> Row:
         return rows[0]
     names = [row.name for row in rows if row.name]
     is_named = len(names) > 1 and names[0] != names[-1]
-    text = f"{names[0]} … {names[-1]}" if is_named else f"rows {first}–{first + len(rows) - 1}"
+    text = (
+        f"{names[0]} … {names[-1]}" if is_named else f"statements {first}–{first + len(rows) - 1}"
+    )
     return Row("run", text, tag=f"×{len(rows)}", children=rows)

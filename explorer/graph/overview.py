@@ -10,7 +10,7 @@ from compiler.text.formulas import shorten
 from ..program import Program, memoized
 from ..provenance import NONE, lineage
 from .changes import by_id
-from .dataflow import Node, drawn, graph_of
+from .dataflow import Node, drawn, fits, graph_of
 from .homes import Place, flows, homes, outline, words
 from .ladders import Data, opened, subjects
 from .outline import Row
@@ -27,14 +27,10 @@ def overview(program: Program) -> Data | None:
     is_flat = len(program.source.functions) == 1 and not any(b.blocks for b in bindings)
     if is_flat and len(bindings) <= FEW_OPERATIONS:
         found = graph_of(bindings, words(program), lineage(program, 0), {}, widest=ROOM[0])
-        if found and _fits(found):
+        if found and fits(found, *ROOM):
             return found
     found = _statements(program)
-    return found if found and _fits(found) else None
-
-
-def _fits(graph: Data) -> bool:
-    return graph["layout"]["width"] <= ROOM[0] and graph["layout"]["height"] <= ROOM[1]
+    return found if found and fits(found, *ROOM) else None
 
 
 def _statements(program: Program) -> Data | None:

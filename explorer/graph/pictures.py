@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from compiler import passes
 from compiler.ir.nodes import Binding
+from compiler.ir.structured import make_tuple
 from compiler.kernels.ops import is_kernel
 
 from ..program import Program, memoized
 from ..provenance import lineage
 from .changes import by_id, reached
 from .comparing import comparison
-from .dataflow import graph_of
+from .dataflow import WIDEST, fits, graph_of
 from .differences import changes
 from .fusion import fusion
 from .gradient import gradient_picture
@@ -19,6 +20,7 @@ from .ladders import Data, Drawn, source_picture
 from .steps import replay, subject_of
 
 MOST_IN_A_STEP = 7  # operations on each side
+TALLEST = 290  # pixels, of a step's graph: what a laptop has room for above the rule
 
 
 @memoized
@@ -45,7 +47,8 @@ def _by_row(program: Program, index: int) -> list[dict[int | None, list[Binding]
     stage, places = program.stage(index), homes(program, index)
     sides = [list(by_id(module).values()) for module in (stage.before, stage.after)]
     if index < len(program.first_stages):
-        sides = [[b for b in sides[1] if places[b.id].backward == way] for way in (False, True)]
+        shown = [b for b in sides[1] if b.op is not make_tuple]
+        sides = [[b for b in shown if places[b.id].backward == way] for way in (False, True)]
     found: list[dict[int | None, list[Binding]]] = [{}, {}]
     for rows, bindings in zip(found, sides):
         for binding in bindings:
@@ -80,10 +83,25 @@ def step_picture(program: Program, index: int, number: int) -> Data:
         {b.id: "added" for b in rewrite.produced},
     )
     graphs = [
-        graph_of(side, words(program), lineage(program, index), marked, MOST_IN_A_STEP)
+        _in_sight(program, index, side, marked)
         for side, marked in zip(sides if rows else (), marks)
     ]
     return {"rows": rows, "graphs": graphs}
+
+
+def _in_sight(
+    program: Program, index: int, bindings: list[Binding], marks: dict[int, str]
+) -> Data | None:
+    """A graph that is too large loses its neighbours, and then counts its last operations."""
+    own = [b for b in bindings if b.id in marks]
+    tries = [(bindings, MOST_IN_A_STEP)] * (len(bindings) <= MOST_IN_A_STEP)
+    for shown, most in (*tries, *((own, n) for n in range(MOST_IN_A_STEP, 0, -1))):
+        graph = graph_of(
+            shown, words(program), lineage(program, index), marks, most, tallest=TALLEST
+        )
+        if graph is None or fits(graph, WIDEST, TALLEST):
+            break
+    return graph
 
 
 @memoized

@@ -12,6 +12,7 @@ from compiler.ir.substitute import Substitution
 
 from ..program import Program, memoized
 from .changes import by_id
+from .outline import CONTROL
 
 MOST_READERS = 2
 
@@ -28,13 +29,24 @@ def subject_of(rewrite: Rewrite) -> list[Binding]:
     return [b for b in [getattr(rewrite.detail, "binding", None)] if isinstance(b, Binding)]
 
 
+def _looked_through(rewrite: Rewrite, definers: dict[Atom, Binding]) -> list[Binding]:
+    """What the pattern matched besides: the inner negation of `-(-x)`, which stays until `DCE`."""
+    kept = {*(x for b in rewrite.produced for x in b.uses), *(x for _, x in rewrite.replaced)}
+    skipped = (x for b in rewrite.consumed if kept for x in b.uses if x not in kept)
+    found = dict.fromkeys(definers[x] for x in skipped if x in definers)
+    return [b for b in found if b not in rewrite.consumed and b.op not in CONTROL][:MOST_READERS]
+
+
 @memoized
 def replay(program: Program, index: int) -> list[Sides]:
     """For each rewrite of that stage, the operations around it as they were at that moment."""
     stage = program.stage(index)
     readers: dict[Var, dict[int, Binding]] = defaultdict(dict)
 
+    definers: dict[Atom, Binding] = {}
+
     def add(binding: Binding) -> None:
+        definers.update(dict.fromkeys(binding.results, binding))
         if not binding.blocks and binding.op is not make_tuple:
             for var in binding.uses:
                 readers[var][binding.id] = binding
@@ -49,6 +61,7 @@ def replay(program: Program, index: int) -> list[Sides]:
     gone: set[int] = set()
     for rewrite in stage.rewrites:
         gone.update(b.id for b in rewrite.consumed)
+        matched = _looked_through(rewrite, definers)
         mapping: dict[Var, Atom] = dict(rewrite.replaced)
         users = {b.id: b for var in mapping for b in readers[var].values() if b.id not in gone}
         redirected = [Substitution(mapping).binding(b) for b in users.values()]
@@ -58,6 +71,8 @@ def replay(program: Program, index: int) -> list[Sides]:
         for binding in rewrite.produced:
             gone.discard(binding.id)
             add(binding)
-        olds = [*rewrite.consumed, *list(users.values())[:MOST_READERS]] or subject_of(rewrite)
-        found.append(Sides(olds, [*rewrite.produced, *redirected[:MOST_READERS]]))
+        olds = [*matched, *rewrite.consumed, *list(users.values())[:MOST_READERS]]
+        found.append(
+            Sides(olds or subject_of(rewrite), [*rewrite.produced, *redirected[:MOST_READERS]])
+        )
     return found

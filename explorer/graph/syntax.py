@@ -7,6 +7,7 @@ for w in weights:               `x @ w` lies in the loop,
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 import re
 
@@ -14,6 +15,7 @@ from compiler.errors import Location, Source
 
 LOOPS = (ast.For, ast.While)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+UNCLEAR = {(ast.Mult, ast.MatMult), (ast.Div, ast.MatMult), (ast.MatMult, ast.Mult)}
 
 
 @functools.lru_cache(maxsize=64)
@@ -57,11 +59,32 @@ def _inner(node: ast.AST) -> list[ast.AST]:
 @functools.lru_cache(maxsize=4096)
 def text_of(node: ast.AST) -> str:
     """On one line, without `np.`; of a loop or a branch, its heading."""
-    return re.sub(r"(?<![\w.'\"])np\.", "", ast.unparse(node).split("\n")[0])
+    return without_np(ast.unparse(_Brackets().visit(copy.deepcopy(node))).split("\n")[0])
+
+
+class _Brackets(ast.NodeTransformer):
+    """Python needs none in `(r * h) @ u`, but a reader does."""
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.BinOp:
+        self.generic_visit(node)
+        if isinstance(left := node.left, ast.BinOp) and (type(left.op), type(node.op)) in UNCLEAR:
+            node.left = ast.Name(f"({ast.unparse(left)})")
+        return node
+
+
+def without_np(code: str) -> str:
+    return re.sub(r"(?<![\w.'\"])np\.", "", code)
 
 
 def text_at(at: Location) -> str:
     return text_of(nodes[-1]) if (nodes := enclosing(at)) else at.text
+
+
+@functools.lru_cache(maxsize=64)
+def calls_itself_once(source: Source) -> bool:
+    """Such a recursion is a chain, like a loop. Any other is a tree."""
+    calls = (x for top in _parsed(source) for x in ast.walk(top) if isinstance(x, ast.Call))
+    return sum(getattr(x.func, "id", "") == source.function for x in calls) == 1
 
 
 def target_of(node: ast.AST) -> str:

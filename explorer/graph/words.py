@@ -15,20 +15,24 @@ from compiler.ir.module import Module
 from compiler.ir.names import is_index
 from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.structured import call, for_loop, if_, while_loop
-from compiler.ir.types import TupleType, leaf_types
+from compiler.ir.types import StaticType, TupleType, Type
 from compiler.kernels.ops import COMPUTE, is_kernel
-from compiler.text.expressions import Expr, leaf
+from compiler.text.expressions import ELLIPSIS, Expr, leaf
 from compiler.text.formulas import Formula, shorten
 from compiler.text.infix import symbol_of
 from compiler.text.statements import WIDTH, Statements
 
+from .syntax import without_np
+
 PLUMBING = ("load", "astype", "constant", "check", "check_python", "alias")
+SIGNS = {"transpose": ".T", "index": "[]"}
 
 
 class Words:
     def __init__(self, *modules: Module) -> None:
         self.statements: dict[Any, Statements] = {}  # by variable, and by a binding's id
         self.later: dict[Var, Binding] = {}  # what passes made
+        self.replaces: dict[Atom, Var] = {}  # a value that a pass made → the one that it stands for
         self.lowered: dict[int, Binding] = {}  # by a kernel's id, the one op that it was made of
         self._names: dict[Any, str] = {}
         self._operations: dict[Binding, str] = {}
@@ -56,14 +60,20 @@ class Words:
 
     def _find_name(self, var: Any) -> str:
         if var in self.statements:
-            name = self.statements[var].name(var)
-            return re.sub(r"^adjoint of (.*)", r"⟦\1⟧_adjoint", name)
-        if self.is_named(var) or var not in self.later:
-            return re.sub(r"(_\d+)+$", "", str(var.name)) if self.is_named(var) else "value"
-        binding = self.later[var]
-        if is_kernel(binding):
-            return shorten(f"kernel({self.brief(binding)})", WIDTH)
-        return shorten(self._right_side(binding), WIDTH)
+            return re.sub(
+                r"^adjoint of (.*)", r"⟦\1⟧_adjoint", _first_name(var, self.statements[var])
+            )
+        if self.is_named(var):
+            return re.sub(r"(_\d+)+$", "", str(var.name))
+        if var in self.replaces:
+            return self.name(self.replaces[var])
+        if (binding := self.later.get(var)) is None:
+            return "value"
+        if not is_kernel(binding):
+            return shorten(self._right_side(binding), WIDTH)
+        if binding.origin.stack and not binding.origin.adjoint_of:
+            return shorten(without_np(binding.origin.stack[-1].text), WIDTH)
+        return shorten(f"kernel({self.brief(binding)})", WIDTH)
 
     def is_named(self, var: Any) -> bool:
         if var in self.statements:
@@ -80,7 +90,7 @@ class Words:
         """With the compiler's names for the values of those bindings exchanged for ours."""
         ours = {x.name: x for binding in about for x in (*binding.uses, *binding.results)}
         return re.sub(
-            r"(?<![\w.])t\d+\w*",
+            r"(?<![\w.])(t\d+\w*|\w+_\d+\b)",
             lambda x: self.name(ours[x[0]]) if x[0] in ours else x[0],
             sentence,
         )
@@ -130,11 +140,23 @@ class Words:
         binding = self.lowered.get(binding.id, binding)
         if not is_kernel(binding):
             name = binding.attrs["callee"] if binding.op is call else binding.op.name
+            name = SIGNS.get(name, name)
             return (not binding.blocks and symbol_of(_applied(binding))) or name
         found = _steps(binding, self)
         reads = any(b.op.name == "load" for b in binding.blocks[0].walk())
         found = found if len(found) <= 6 else list(dict.fromkeys(found))
         return " ".join(found) or ("copy" if reads else "fill")
+
+
+def _first_name(var: Var, statements: Statements) -> str:
+    own, binding = statements.users(str(var.name)), statements.definitions.get(var)
+    is_parameter = any(own == param.name for param in statements.body.params)
+    if statements.is_named(var) and own in statements.users.written and not is_parameter:
+        return own  # `w`, as the statement says, for `layers[7][0]`
+    name = statements.name(var)
+    if name == ELLIPSIS and binding:  # It was too long to keep any of its parts.
+        return shorten(statements.expression(binding).text, WIDTH)
+    return name
 
 
 def _applied(binding: Binding) -> Expr:
@@ -151,12 +173,14 @@ def _steps(binding: Binding, words: Words) -> list[str]:
 
 
 def show_type(variables: Sequence[Var]) -> str:
-    if len(variables) != 1:
-        return ""
-    type_ = variables[0].type
+    return type_text(variables[0].type) if len(variables) == 1 else ""
+
+
+def type_text(type_: Type) -> str:
     if isinstance(type_, TupleType):
-        leaves = [str(x).removesuffix("[()]") for x in leaf_types(type_)]
-        return f"{type_.container.kind.__name__} of {', '.join(few(leaves, 3))}" if leaves else ""
+        return f"{type_.container.kind.__name__} of {len(type_.fields)}"
+    if isinstance(type_, StaticType):
+        return shorten(repr(type_.value), WIDTH)
     return str(type_).removesuffix("[()]")
 
 

@@ -5,6 +5,7 @@
 import { h } from "./dom.js";
 
 const SIGNS = { added: "+", removed: "−" };
+const MOST_OPS = 16; // of one statement, that a kernel names one by one
 
 /** Text in which `w_adjoint` and `⟦x @ w⟧_adjoint` are written as on a blackboard: under a bar. */
 export function barred(text, make = h, tag = "span") {
@@ -33,36 +34,71 @@ function line({ text, pieces, mark, note }, more) {
   );
 }
 
-/** One kernel after `Fuse`, or the kernels that it was made of. */
-function kernel({ parts, more, times, bytes, stored, subjects }, detail) {
-  const isRich = detail > 4;
-  const part = ({ side, name, text, ops }) =>
-    h(
-      `span.ae-part.ae-${side}`,
-      { title: text },
-      side === "adjoint" && h("i.ae-lead", {}, isRich ? "backward through" : "backward"),
-      h("span.ae-text", {}, isRich ? equation(text) : h("b", {}, `${name}:`)),
-      ops.map((op) => h("span.ae-op", {}, op)),
-    );
-  const what = detail > 0 && h("span.ae-text", {}, isRich && "to ", barred(stored));
+const traffic = (words, stored) =>
+  h("span.ae-traffic", { title: stored && `Written to memory: ${unbarred(stored)}` }, words);
+
+const label = ({ side, name }) =>
+  h(`span.ae-label.ae-${side}`, {}, side === "adjoint" && "backward ", h("b", {}, name));
+
+/** Each operation; or, if there are more than `most`, their number. */
+function chips(ops, most, noun) {
+  if (ops.length <= most) return ops.map((op) => h("span.ae-op", {}, op));
+  return h("span.ae-op.ae-many", { title: ops.join("  ") }, `${ops.length} ${noun}`);
+}
+
+function outline({ more, times, subjects }, parts, written) {
   return h(
-    `div.ae-fused.${isRich ? "ae-rich" : ""}`,
+    "div.ae-fused",
     { subjects },
     times > 1 && h("span.ae-tag", { title: `${times} kernels like this one` }, `×${times}`),
-    h("div.ae-swallowed", {}, parts.map(part), more > 0 && h("small", {}, `and ${more} more`)),
-    h(
-      "span.ae-traffic",
-      { title: `Written to memory: ${unbarred(stored)}` },
-      h("b", {}, `${isRich ? "writes" : "→"} ${bytes}`),
-      what,
-    ),
+    h("div.ae-swallowed", {}, parts, more > 0 && h("small", {}, `and ${more} more`)),
+    written,
   );
+}
+
+/** One kernel after `Fuse`, or the kernels that it was made of, with a line for each statement. */
+function kernel(one, noun) {
+  const part = ({ side, text, ops }) =>
+    h(
+      `span.ae-part.ae-${side}`,
+      { title: unbarred(text) },
+      side === "adjoint" && h("i.ae-lead", {}, "backward through"),
+      h("span.ae-text", {}, equation(text)),
+      chips(ops, MOST_OPS, noun),
+    );
+  const words = [h("b", {}, `writes ${one.bytes}`), h("span.ae-text", {}, "to ", barred(one.stored))];
+  const made = outline(one, one.parts.map(part), traffic(words, one.stored));
+  made.classList.add("ae-rich");
+  return made;
+}
+
+/** The same in little room: the statement is named once, and the kernels follow like words. */
+function briefKernels(cell, noun, detail) {
+  const { kernels, bytes } = cell;
+  const most = Math.min(detail + 3, MOST_OPS);
+  const part = (one, _, all) =>
+    h(`span.ae-part.ae-${one.side}`, {}, all.length > 1 && label(one), chips(one.ops, most, noun));
+  const whole = ({ parts }) =>
+    h(`span.ae-part.ae-${cell.side}`, {}, chips(parts.flatMap((x) => x.ops), most, noun));
+  const written = (one) => traffic(`→ ${one.bytes}`, one.stored);
+  const outlines = kernels.map((one) =>
+    outline(one, detail ? one.parts.map(part) : whole(one), !bytes && written(one)),
+  );
+  return [label(cell), h("div.ae-flow", {}, outlines, bytes && written({ bytes }))];
+}
+
+function kernelsOf(cell, detail) {
+  const noun = cell.looks.includes("apart") ? "kernels" : "operations";
+  if (detail < Infinity) return briefKernels(cell, noun, detail);
+  return cell.kernels.map((one) => kernel(one, noun));
 }
 
 export function box(cell, detail = Infinity) {
   if (!cell) return null;
-  const { side, lead, head, type, tag, lines = [], more = 0, kernels = [], count, error } = cell;
-  const shown = lines.slice(0, head ? detail : Math.max(detail, 1));
+  const { side, lead, head, type, tag, lines = [], more = 0, kernels, count, error } = cell;
+  const ranked = lines.toSorted((a, b) => (a.rank ?? 0) - (b.rank ?? 0));
+  const kept = new Set(ranked.slice(0, head ? detail : Math.max(detail, 1)));
+  const shown = lines.filter((x) => kept.has(x));
   const rest = more + lines.length - shown.length;
   const heading =
     (lead || head) &&
@@ -70,7 +106,7 @@ export function box(cell, detail = Infinity) {
       "div.ae-heading",
       {},
       tag && h("span.ae-tag", {}, tag),
-      lead && h("i.ae-lead", {}, lead),
+      lead && h("i.ae-lead", {}, barred(lead)),
       h("span.ae-text", { title: head }, equation(head ?? "")),
       count ? h("span.ae-count", {}, count) : type && h("span.ae-type", {}, type),
     );
@@ -78,8 +114,8 @@ export function box(cell, detail = Infinity) {
     `div.ae-node.ae-${side}.${(cell.looks ?? []).map((look) => `ae-${look}-box`).join(".")}`,
     { subjects: cell.subjects?.length ? cell.subjects : null, tabindex: -1 },
     heading,
-    shown.map((item, i) => line(item, i === shown.length - 1 && rest)),
-    kernels.map((one) => kernel(one, detail)),
+    h("div.ae-lines", { hidden: !shown.length }, shown.map((x, i) => line(x, i === shown.length - 1 && rest))),
+    kernels && kernelsOf(cell, detail),
     error && h("div.ae-fault-text", { role: "alert" }, error),
   );
 }

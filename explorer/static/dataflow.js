@@ -5,6 +5,7 @@ import { s } from "./dom.js";
 
 const LINE = 14;
 const SMALLEST = 11 / 12; // Its text is 12 px, and may shrink to 11.
+const LARGEST = 15 / 12;
 
 function arrow([x0, y0], [x1, y1]) {
   const angle = Math.atan2(y1 - y0, x1 - x0);
@@ -52,7 +53,7 @@ function node(item, [x, y, width, height], onopen) {
 
 export function dataflow({ nodes, edges, layout }, onopen) {
   const { width, height, boxes, curves } = layout;
-  const least = `min-width: ${width * SMALLEST}px; min-height: ${height * SMALLEST}px`;
+  const least = `min-width: ${width * SMALLEST}px; min-height: ${height * SMALLEST}px; --ae-enlarged: ${width * LARGEST}px`;
   return s(
     "svg.ae-dataflow",
     { viewBox: `0 0 ${width} ${height}`, width, height, style: least },

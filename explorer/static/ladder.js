@@ -9,13 +9,30 @@ import { h, plural, put, s, scrollWithin } from "./dom.js";
 import { Overview } from "./overview.js";
 import { wires } from "./wires.js";
 
-const ALL = 99;
+const ALL = Infinity;
+const MOST = 32; // lines in a box, or rows, that are tried one by one
+const TIGHT = { packed: true, fold: true };
 const FITS = [
   { detail: ALL, roomy: true },
   { detail: ALL },
-  ...[ALL, 6, 4, 3, 2, 1, 0].map((detail) => ({ detail, fold: true })),
-  ...[2, 1].flatMap((depth) => [2, 1, 0].map((detail) => ({ detail, fold: true, depth }))),
+  { detail: ALL, packed: true },
+  { detail: ALL, ...TIGHT },
+  { detail: 0, ...TIGHT },
+  { detail: 0, ...TIGHT, depth: 2 },
+  { detail: 0, ...TIGHT, depth: 1 },
 ];
+const ALONE = { detail: ALL, packed: true, alone: true }; // a step, with no room for its context
+
+/** Gives each line that was removed the height of the line that took its place, or the reverse. */
+function alignLines(body) {
+  const pairs = [...body.querySelectorAll(".ae-rung:has(.ae-compared-box)")].flatMap((rung) => {
+    const lines = (cell) => [...cell.querySelectorAll(".ae-heading, .ae-row-line")];
+    const right = lines(rung.lastChild);
+    return lines(rung.firstChild).map((el, i) => [el, right[i] ?? el]);
+  });
+  const heights = pairs.map((pair) => Math.max(...pair.map((el) => el.offsetHeight)));
+  pairs.forEach((pair, i) => pair.forEach((el) => (el.style.minHeight = `${heights[i]}px`)));
+}
 
 /** The largest number up to `most` that passes a test which all smaller ones pass, or else 0. */
 function largest(most, passes) {
@@ -61,11 +78,12 @@ export class Ladder {
    */
   show(picture) {
     if (picture.rows !== this.picture?.rows) {
-      this.chosen = new Map(); // the rows that the user opened or closed
+      this.kept = new Map(); // the rows that the user opened or closed
       this.contents = new Map();
       this.children = Map.groupBy(picture.rows, (row) => row.parent);
     }
     this.picture = picture;
+    this.chosen = picture.only ? new Map() : this.kept;
     this.focus = new Set((picture.focus ?? []).flatMap((index) => this.ancestry(index)));
     this.el.dataset.columns = picture.titles.length;
     this.el.classList.toggle("ae-upward", Boolean(picture.upward));
@@ -95,20 +113,22 @@ export class Ladder {
       this.draw(fit);
       return !viewport.clientHeight || this.body.offsetHeight <= viewport.clientHeight;
     };
-    this.draw(this.chosen.size && !this.picture.only ? this.fit : this.bestFit(fits));
+    this.draw(this.chosen.size && !this.picture.only ? this.wholeFit : this.bestFit(fits));
+    if (!this.picture.only) this.wholeFit = this.fit;
     this.room = `${viewport.parentElement.offsetWidth} ${viewport.parentElement.offsetHeight}`;
     this.finish();
     this.reveal(".ae-rung.ae-focus");
   }
 
   bestFit(fits) {
-    const found = (this.picture.only ? FITS.filter((x) => x.detail === ALL) : FITS).find(fits);
+    if (this.picture.only) return FITS.filter((x) => x.detail === ALL).find(fits) ?? ALONE;
+    const found = FITS.find(fits);
     if (found?.detail === ALL) return found;
-    const search = (fit, name) => {
-      const count = largest(Math.min(this.drawn, 32), (n) => fits({ ...fit, [name]: n }));
-      return { ...fit, [name]: count };
-    };
-    if (found) return search(found, "rich");
+    const search = (fit, name) => ({
+      ...fit,
+      [name]: largest(MOST, (n) => fits({ ...fit, [name]: n })),
+    });
+    if (found) return search(search(found, "detail"), "rich");
     const cut = search(FITS.at(-1), "most");
     return { ...cut, most: Math.max(cut.most, 1) };
   }
@@ -130,9 +150,13 @@ export class Ladder {
     this.fit = fit;
     this.rungs = new Map(); // by row; the rows of a folded run share one
     this.el.classList.toggle("ae-roomy", Boolean(fit.roomy));
+    this.el.classList.toggle("ae-packed", Boolean(fit.packed));
     this.drawn = 0;
     const ends = !this.picture.only && this.picture.ends;
-    put(this.body, ends && this.rung(ends.map((x) => box(x))), this.level(-1, 0));
+    const { rows, focus } = this.picture;
+    const drawn = fit.alone ? this.row(rows[focus[0]], 0) : this.level(-1, 0);
+    put(this.body, ends && this.rung(ends.map((x) => box(x))), drawn);
+    if (!fit.packed) alignLines(this.body);
   }
 
   level(parent, depth) {
@@ -238,7 +262,7 @@ export class Ladder {
     };
     const whole = place(this.body);
     const columns = this.picture.titles.map((_, side) => {
-      const boxOf = (rung) => rung.children[2 * side].firstChild;
+      const boxOf = (rung) => rung?.children[2 * side].firstChild;
       const els = [...new Set(this.rungs.values())].map(boxOf).filter(Boolean);
       const position = (index) => {
         const shown = this.ancestry(index).find((at) => this.rungs.has(at));

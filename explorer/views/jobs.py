@@ -10,6 +10,7 @@ and no interrupt is sent that might hit a cell of the user's instead.
 
 from __future__ import annotations
 
+import contextvars
 import sys
 import threading
 import time
@@ -34,7 +35,8 @@ class Job:
         self._outcome: futures.Future[Any] = futures.Future()
         self._stopping = threading.Event()
         self._workspace: Workspace | None = None
-        threading.Thread(target=self._work, args=[work], daemon=True).start()
+        context = contextvars.copy_context()  # It holds the session's gradient rules.
+        threading.Thread(target=context.run, args=[self._work, work], daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
 
     @property

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import base64
 import inspect
-from collections.abc import Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from compiler.errors import ArgumentError, CompilerError
-from compiler.ir.record import Rewrite
+from compiler.ir.nodes import Binding
+from compiler.ir.record import Refusal, Rewrite
 
 from ..graph.changes import operations as operations_of
 from ..graph.differences import changes
@@ -30,6 +31,7 @@ from .view import OPTIONAL, Options, Question, View
 
 PAGE = 40  # rewrites in one answer
 MOST_REFUSALS = 200
+LOCAL_RULE = "From the adjoint of its result, this rule gives those of its operands."
 LADDER_LEVELS = ("graph", "kernels")  # Loops and buffers have pictures of their own.
 
 
@@ -42,10 +44,7 @@ def _purpose(program: Program, index: int) -> str:
     if index == 0:
         return "Your function as it was captured. Open a statement to see its operations."
     if index < len(program.first_stages):
-        return (
-            "Adds the backward sweep: the adjoint of each statement, from the last to the first. "
-            "The formulas are tidied as one would by hand; open one to see the operations that run."
-        )
+        return "Adds the backward sweep. Its formulas are tidied: open one to see what runs."
     text = inspect.getdoc(program.step(index).run) or ""
     return " ".join(text.split("\n\n")[0].split())
 
@@ -58,7 +57,7 @@ def statements(session: Session) -> Data:
 def stage(session: Session, stage: int) -> Data:
     """What one pass did and refused to do."""
     program = session.program
-    found, known, names = program.stage(stage), lineage(program, stage), words(program)
+    found = program.stage(stage)
     is_drawn = has_ladder(program, stage)
     drawn = picture(program, stage) if is_drawn else None
     if program.failure and drawn:
@@ -67,14 +66,7 @@ def stage(session: Session, stage: int) -> Data:
     for number, rewrite in enumerate(found.rewrites, 1):
         tally.setdefault(rewrite.rule, {"rule": rewrite.rule, "first": number, "count": 0})
         tally[rewrite.rule]["count"] += 1
-    refusals = [
-        {
-            "reason": names.reworded(refusal.reason, refusal.bindings),
-            "names": [names.atoms(outputs(b)[:1]) or b.op.name for b in refusal.bindings],
-            "subjects": sorted(known.whole(*refusal.bindings)),
-        }
-        for refusal in found.refusals[:MOST_REFUSALS]
-    ]
+    refusals = _refusals(program, stage)
     changed = changes(program, stage)
     dropped = [name for name in found.before.functions if name not in found.after.functions]
     removed = [changed.before[id_] for id_ in changed.removed]
@@ -91,14 +83,32 @@ def stage(session: Session, stage: int) -> Data:
         "page": PAGE,
         "tally": list(tally.values()),
         "dropped": dropped,
-        "refusals": refusals,
-        "more_refusals": len(found.refusals[MOST_REFUSALS:]),
+        "refusals": refusals[:MOST_REFUSALS],
+        "more_refusals": len(refusals[MOST_REFUSALS:]),
         "removed": sorted(_lines_of(removed)),
         "added": sorted(_lines_of(added)),
     }
 
 
-def _lines_of(bindings: Any) -> Iterator[int]:
+def _refusals(program: Program, index: int) -> list[Data]:
+    """Those that read alike, as those of like layers do, are given once with their number."""
+    known, names = lineage(program, index), words(program)
+    alike: dict[tuple[str, ...], list[Refusal]] = defaultdict(list)
+    for refusal in program.stage(index).refusals:
+        about = (names.atoms(outputs(b)[-1:]) or b.op.name for b in refusal.bindings)
+        alike[names.reworded(refusal.reason, refusal.bindings), *about].append(refusal)
+    return [
+        {
+            "reason": reason,
+            "names": about,
+            "times": len(group),
+            "subjects": sorted(known.whole(*(b for one in group for b in one.bindings))),
+        }
+        for (reason, *about), group in alike.items()
+    ]
+
+
+def _lines_of(bindings: Iterable[Binding]) -> Iterator[int]:
     """The ids whose lines in a listing show those operations."""
     for binding in bindings:
         yield from (b.id for b in ([binding] if binding.op in CONTROL else within([binding])))
@@ -115,7 +125,7 @@ def steps(session: Session, stage: int, page: int) -> Data:
         involved = (*rewrite.consumed, *rewrite.produced, *subject_of(rewrite))
         return {
             "rule": rewrite.rule,
-            "identity": rewrite.identity,
+            "identity": rewrite.identity or (LOCAL_RULE if subject_of(rewrite) else ""),
             "code": list(sources).index(rewrite.code),
             "removed": [b.id for b in within(rewrite.consumed)],
             "added": [b.id for b in within(rewrite.produced)],

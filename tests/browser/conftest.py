@@ -7,10 +7,16 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from browser.lab import guarded_page, lab_server, launch, open_lab, settle, write_notebook
+from browser.lab import ROOT, guarded_page, lab_server, launch, open_lab, settle, write_notebook
 from playwright.sync_api import expect
 
 expect.set_options(timeout=30_000)
+
+IMPORTS = f"""\
+import sys; sys.path.append({str(ROOT / "tests")!r})
+import numpy as np, compiler as C
+from browser.examples import *
+from explorer import explore"""
 
 
 # Not for the session: Playwright holds the event loop, which nbval's tests need after these.
@@ -58,3 +64,18 @@ def notebook(browser, server):
 
     with ExitStack() as stack:
         yield open_notebook
+
+
+@pytest.fixture(scope="module")
+def shared(browser, server):
+    with open_lab(browser, server, write_notebook(server.root / "shared.ipynb", IMPORTS)) as lab:
+        lab.run_all()
+        yield lab
+
+
+@pytest.fixture
+def lab(shared):
+    """One notebook and one kernel serve a file's tests, since starting them takes the longest."""
+    yield shared
+    shared.command("notebook:select-all")
+    shared.command("notebook:delete-cell")

@@ -5,6 +5,13 @@ import re
 from browser.lab import settle
 
 
+def show(lab, code):
+    """Runs a cell that ends in an explorer."""
+    lab.run(code)
+    settle(lab.page)
+    return lab.page
+
+
 def side(page, name):
     return page.locator(f'[data-side="{name}"]')
 

@@ -2,38 +2,10 @@
 
 import re
 
-import pytest
 from browser import examples
-from browser.lab import ROOT, open_lab, settle, write_notebook
-from browser.parts import choose, node, nodes, press, side
+from browser.lab import settle
+from browser.parts import choose, node, nodes, press, show, side
 from playwright.sync_api import expect
-
-IMPORTS = f"""\
-import sys; sys.path.append({str(ROOT / "tests")!r})
-import numpy as np, compiler as C
-from browser.examples import *
-from explorer import explore"""
-
-
-@pytest.fixture(scope="module")
-def shared(browser, server):
-    with open_lab(browser, server, write_notebook(server.root / "shared.ipynb", IMPORTS)) as lab:
-        lab.run_all()
-        yield lab
-
-
-@pytest.fixture
-def lab(shared):
-    """One notebook and one kernel serve these tests, since starting them takes the longest."""
-    yield shared
-    shared.command("notebook:select-all")
-    shared.command("notebook:delete-cell")
-
-
-def show(lab, code):
-    lab.run(code)
-    settle(lab.page)
-    return lab.page
 
 
 def test_run_it(lab):
@@ -185,12 +157,16 @@ def test_two_explorers_keep_apart_and_keep_their_keys(lab):
 def test_a_saved_notebook_shows_pictures_with_no_kernel(lab, server, notebook):
     page = show(lab, "explore(scalar, 2.0, 5.0)")
     expect(page.locator(".ae-still")).to_be_hidden()
+    choose(page, "Simplify")
+    expect(page.locator(".ae-still")).to_contain_text("Simplify")
     lab.run("C.capture(scalar, 2.0, 5.0)")
     lab.run("compiled = C.jit(scalar); compiled(2.0, 5.0); compiled")
     lab.save()
 
     reopened = notebook(path=server.root / "shared.ipynb", run=False).page
-    for picture in (".jp-RenderedHTML img[alt*='at the stage']", "img[alt='The graph of scalar']"):
+    for picture in (".jp-RenderedHTML img[alt*='Simplify']", "img[alt='The graph of scalar']"):
         expect(reopened.locator(picture)).to_be_visible()
         assert reopened.locator(picture).evaluate("image => image.naturalWidth") > 100
     expect(reopened.get_by_text("scalar, compiled for one signature")).to_be_visible()
+    expect(reopened.get_by_text("model not found")).to_have_count(1)
+    expect(reopened.get_by_text("model not found")).to_be_hidden()

@@ -76,7 +76,7 @@ def test_fusion_says_why_not_and_groups_open_and_close(page_of):
     refusal.click()
     expect(side(page, "after").locator(".ae-fused.ae-lit").nth(1)).to_be_attached()
 
-    press(page, "Open kernel of hidden")
+    press(page, "Open the kernels of hidden")
     side(page, "after").locator(".ae-kernel .ae-opener").click()
     expect(side(page, "after").locator(".ae-inside .ae-code")).to_contain_text("tanh")
 

@@ -122,7 +122,11 @@ def test_each_step_draws_what_it_used_and_made(name):
             sides = zip(card["graphs"], ("removed", "added"), (rewrite.consumed, rewrite.produced))
             for graph, mark, bindings in sides:
                 marked = [x for x in (graph or {"nodes": []})["nodes"] if x["mark"] == mark]
-                assert len(marked) == min(len(bindings), 7), (stage.name, rewrite.rule)
+                words = "\n".join(x["lines"][0] for x in graph["nodes"]) if graph else ""
+                counted = sum(map(int, re.findall(r"^and (\d+) more$", words, re.M)))
+                assert len(marked) + counted == len(bindings), (stage.name, rewrite.rule)
+                assert not graph or graph["layout"]["width"] <= 380
+                assert not graph or graph["layout"]["height"] <= 290
 
 
 def test_inline_marks_nothing_where_there_is_no_call():
@@ -152,6 +156,26 @@ def test_each_adjoint_stands_level_with_its_statement():
         "h_adjoint = logits_adjoint @ w2.T",
         "w2_adjoint = h.T @ logits_adjoint",
     ]
+
+
+def test_a_value_that_only_the_formulas_name_is_defined_on_the_forward_side():
+    forward, backward = picture_of(session_of("classifier"), "Gradient")["rows"][0]["cells"]
+    assert texts(forward) == ["a = x @ w1 + b1"]
+    assert texts(backward)[0] == "a_adjoint = h_adjoint * (1 - h**2)"
+
+
+def test_a_loop_keeps_its_iterations_and_the_constants_before_it():
+    def f(xs):
+        h = np.zeros(2)
+        for x in [xs[0], xs[1], xs[2], xs[3]]:
+            h = np.sin(x * 2) + h
+        for _ in (1, 2, 3):
+            h = h * 2
+        return h
+
+    picture = picture_of(open_session(f, [np.ones((4, 2))]), "Source")
+    assert next(heads(picture)) == "h = zeros(2)"
+    assert [row["cells"][0]["tag"] for row in picture["rows"] if row["open"]][-1] == "×3"
 
 
 def test_like_layers_are_one_node():

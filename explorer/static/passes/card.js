@@ -2,7 +2,7 @@
 
 import { barred } from "../boxes.js";
 import { codeBlock } from "../code.js";
-import { h, plural, prose } from "../dom.js";
+import { h, prose } from "../dom.js";
 
 export function rewriteCard({ rule, identity, rows, graphs }, code) {
   const isUnseen = rows?.length === 0;
@@ -22,17 +22,17 @@ export function rewriteCard({ rule, identity, rows, graphs }, code) {
   ];
 }
 
-function refusal({ names, reason, subjects }) {
+function refusal({ names, reason, subjects, times }) {
   const words = prose(reason).map((part) =>
     part.textContent ? h("code", {}, barred(part.textContent)) : barred(part),
   );
   const which = h("code", {}, barred(`${names.join(" → ")}:`));
-  return h("div.ae-item.ae-refusal", { subjects, tabindex: 0 }, which, words);
+  return h("div.ae-item.ae-refusal", { subjects, tabindex: 0 }, which, words, times > 1 && h("small", {}, ` ×${times}`));
 }
 
 export function stageCard(stage, isSource, jump) {
   const { purpose, failure, tally, dropped, refusals, more_refusals: more } = stage;
-  const often = tally.toSorted((a, b) => b.count - a.count).slice(0, refusals.length ? 3 : 6);
+  const often = tally.toSorted((a, b) => b.count - a.count).slice(0, 3);
   const rest = tally.length - often.length;
   const rules = tally.filter((x) => often.includes(x)).map(({ rule, first, count }) =>
     h(
@@ -47,12 +47,12 @@ export function stageCard(stage, isSource, jump) {
   const gone = names && ` It drops ${names}, which nothing calls now.`;
   const said = failure ?? [purpose, idle, gone].filter(Boolean).join("");
   return [
-    h("div.ae-column", {}, prose(said), rules, rest > 0 && h("small", {}, ` and ${plural(rest, "more rule")}`)),
+    h("div.ae-column", {}, prose(said), rules, rest > 0 && h("small", {}, ` and\u00a0${rest}\u00a0more`)),
     refusals.length > 0 &&
       h(
         "div.ae-column.ae-refusals",
         {},
-        h("b", {}, `${plural(refusals.length + more, "refusal")}, and why`),
+        h("b", {}, "What it left alone, and why"),
         refusals.map(refusal),
         more > 0 && h("small", {}, `and ${more} more`),
       ),
