@@ -152,8 +152,3 @@ def advance(before: Lineage, stage: Stage) -> Lineage:
     for rewrite in stage.rewrites:
         after.follow(rewrite, definitions)
     return after
-
-
-def lineage_of(program: Program, module: Module) -> Lineage:
-    stages = enumerate(program.stages())
-    return lineage(program, next((i for i, stage in stages if stage.after is module), 0))

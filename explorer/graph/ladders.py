@@ -139,7 +139,8 @@ def statement_cell(program: Program, row: Row) -> Data:
     cell = heading(program, Place(row, False))
     if any(b.op is call for b in row.bindings) and row.kind != "call":
         callees = {b.attrs["callee"] for b in row.bindings if b.op is call}
-        if any(x.tag.removeprefix("def ") in callees for x in row.ancestry()):
+        around = (b for x in row.ancestry() if x.kind == "call" for b in x.bindings)
+        if any(b.attrs.get("callee") in callees for b in around):
             cell["tag"] = f"{cell['tag']}, recursion".removeprefix(", ")
     return cell
 

@@ -146,7 +146,8 @@ class _Grower:
         self.entered.add(name)
         body = self.module.functions[name].body
         # The calls that led to all of a function, such as its first caller's, group nothing.
-        depths = [len(b.origin.stack) - 1 for b in body.bindings if b.origin.stack]
+        own = (b for b in body.bindings if b.op not in (read_field, make_tuple))
+        depths = [len(b.origin.stack) - 1 for b in own if b.origin.stack]
         self.block(row, body, min(depths, default=0) if name != self.module.entry else 0, [])
 
     def block(self, top: Row, block: Block, depth: int, outer: list[_Level]) -> None:
@@ -171,7 +172,7 @@ class _Grower:
                         made.children.append(holder)
                 row.children.append(made)
             elif binding.op is call and (callee := binding.attrs["callee"]) not in self.entered:
-                row.children.append(Row("call", tag=f"def {callee}", bindings=[binding]))
+                row.children.append(_call_row(binding, self.words))
                 self.function(row.children[-1], callee)
             elif row.children and row.children[-1].kind == "part":
                 row.children[-1].bindings.append(binding)
@@ -220,6 +221,16 @@ class _Grower:
             loop.children.append(Row("iteration"))
         else:
             (loop or row).seen.clear()
+
+
+def _call_row(binding: Binding, words: Words) -> Row:
+    """A function goes by the name that it is called by: a lambda has no other."""
+    at = binding.origin.stack[-1:]
+    text = syntax.without_np(at[0].text) if at and at[0].source.file != parser.FILE else ""
+    name = text.partition("(")[0] if text.endswith(")") else binding.attrs["callee"]
+    if text and (targets := words.names(binding.results)):
+        text = f"{targets} = {text}"
+    return Row("call", text, tag=f"def {name}", bindings=[binding])
 
 
 def _in_source_order(block: Block) -> list[Binding]:

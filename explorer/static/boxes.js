@@ -38,7 +38,7 @@ const traffic = (words, stored) =>
   h("span.ae-traffic", { title: stored && `Written to memory: ${unbarred(stored)}` }, words);
 
 const label = ({ side, name }) =>
-  h(`span.ae-label.ae-${side}`, {}, side === "adjoint" && "backward ", h("b", {}, name));
+  h(`span.ae-owner.ae-${side}`, {}, side === "adjoint" && "backward ", h("b", {}, name));
 
 /** Each operation; or, if there are more than `most`, their number. */
 function chips(ops, most, noun) {
@@ -84,7 +84,7 @@ function briefKernels(cell, noun, detail) {
   const outlines = kernels.map((one) =>
     outline(one, detail ? one.parts.map(part) : whole(one), !bytes && written(one)),
   );
-  return [label(cell), h("div.ae-flow", {}, outlines, bytes && written({ bytes }))];
+  return [label(cell), h("div.ae-kernel-run", {}, outlines, bytes && written({ bytes }))];
 }
 
 function kernelsOf(cell, detail) {

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from compiler.text.formulas import shorten
 
-from ..graph import standalone
+from .. import assets
 
 MOST_LINES, LONGEST = 40, 120
 LETTER, LINE, MARGIN = 7.9, 19, 12  # pixels
@@ -18,7 +18,9 @@ def text_sheet(lines: Sequence[Sequence[str]], colours: Sequence[str]) -> str:
     rows = [[shorten(text, LONGEST) for text in line] for line in lines[:MOST_LINES]]
     if len(lines) > MOST_LINES:
         rows.append([f"and {len(lines) - MOST_LINES} more lines", *[""] * (len(colours) - 1)])
-    svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "class": "ae-graph"})
+    svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "class": "ae-theme"})
+    svg.set("style", "background: var(--ae-paper)")
+    SubElement(svg, "style").text = assets.read("theme.css")
     left = MARGIN
     for column, colour in zip(zip(*rows), colours):
         style = f"fill: var(--ae-{colour}); font: 13px var(--ae-mono); white-space: pre"
@@ -27,4 +29,4 @@ def text_sheet(lines: Sequence[Sequence[str]], colours: Sequence[str]) -> str:
                 SubElement(svg, "text", x=str(left), y=str(LINE * row + 3), style=style).text = text
         left += round(LETTER * max(map(len, column))) + 2 * MARGIN
     svg.attrib.update(width=str(left - MARGIN), height=str(LINE * len(rows) + 16))
-    return standalone(tostring(svg, "unicode"))
+    return tostring(svg, "unicode")

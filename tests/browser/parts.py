@@ -33,12 +33,6 @@ def choose(page, name):
     settle(page)
 
 
-def open_source(page):
-    """A narrow explorer starts with its source and its inputs folded away."""
-    if page.locator(".ae-aside").first.is_hidden():
-        press(page, "Source and inputs")
-
-
 def press(page, name):
     page.locator(".ae-explorer").get_by_role("button", name=name, exact=True).first.click()
     settle(page)

@@ -111,7 +111,7 @@ def test_hostile_text_stays_text_and_graphs_are_saved(page_of):
     key = "</script><img src=x onerror=alert(1)> θ"
 
     def f(p):
-        return np.sum(p[key] ** 2)  # </script><b id=loose>
+        return np.sum(p["</script><img src=x onerror=alert(1)> θ"] ** 2)  # </script><b id=loose>
 
     page = page_of(explore(f, {key: np.ones(3)}), size=(420, 800), color_scheme="dark")
     for tab in ("Run", "Check", "Adjoints", "Passes"):

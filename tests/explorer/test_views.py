@@ -52,7 +52,7 @@ def test_a_rewrite_has_its_name_its_identity_and_its_source():
     (card,) = (card for card in stage["steps"] if card["rule"] == "cancel_log_of_exp")
     assert card["identity"] == "log(exp(a))  →  a"
     assert "case (ops.exp, a):" in stage["codes"][card["code"]]
-    assert "log(" in card["graphs"][0]["nodes"][0]["full"]
+    assert [x["full"] for x in card["graphs"][0]["nodes"][:2]] == ["exp(x)", "log(exp(x))"]
 
 
 def test_idle_passes_and_refusals(network):
