@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import html
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .. import ops
-from ..ir.structured import make_tuple
+from ..ir.structured import field, make_tuple
 from ..text.expressions import Expr, apply, number, variable_or_symbol
 from ..text.formulas import Formula
 from ..text.infix import Names
@@ -46,6 +47,26 @@ class _Writer:
         return Row(depth, "", "", self.n.row(self.n.code(text), *pieces))
 
     def rows(self, body: Sequence[Line], depth: int) -> Iterator[Row]:
+        """Several variables that start at 0 share a row."""
+        start = self.n.sign("="), self.math(number(0))
+        for is_start, run in itertools.groupby(
+            self._rows(body, depth), lambda x: x[2:] == start and x.depth == depth
+        ):
+            rows = list(run)
+            if is_start:
+                left = [piece for row in rows for piece in (self.n.sign(","), row.left)][1:]
+                rows = [Row(depth, self.n.row(*left), *start)]
+            yield from rows
+
+    def _goes_without_saying(self, line: Line) -> bool:
+        """As `w = params['w']` does."""
+        e = line.value
+        if e.op is not field:
+            return e.op in (RETURN, ASSERT, NEW_TAPE, EMPTY)
+        keys = e.operands[0].type.container.keys
+        return bool(keys) and keys[e.attrs["position"]] == self.names(line.targets[0])
+
+    def _rows(self, body: Sequence[Line], depth: int) -> Iterator[Row]:
         for line in body:
             e, targets = line.value, list(map(variable_or_symbol, line.targets))
             if isinstance(line, Nest):
@@ -56,7 +77,7 @@ class _Writer:
                 yield self.words(depth, "save ", self.math(*items))
             elif e.op == POP:
                 yield self.words(depth, "restore ", self.math(*targets))
-            elif e.op not in (RETURN, ASSERT, NEW_TAPE, EMPTY):
+            elif not self._goes_without_saying(line):
                 for formula in formulas_of(line, self.names):
                     plain = Formula(
                         _without_copies(formula.expr), self.names, formula.left, formula.sign
@@ -133,7 +154,8 @@ def html_of(routines: Sequence[tuple[Routine, Names]]) -> str:
         ]
         columns = "auto 1fr" if is_flat else "1fr"
         grid = f"display:grid;grid-template-columns:{columns};gap:.55em 0;align-items:baseline"
-        heading = f'<div style="opacity:.7;margin-bottom:.6em">{html.escape(title)}</div>'
+        note = ": a bar marks the gradient with respect to that value" * (title == "Backward")
+        heading = f'<div style="opacity:.7;margin-bottom:.6em">{html.escape(title)}{note}</div>'
         found.append(f'<div>{heading}<div style="{grid}">{"".join(cells)}</div></div>')
     around = "display:flex;flex-wrap:wrap;gap:1.2em 4em;padding:.4em 0;white-space:nowrap"
     return f'<div style="{around}">{"".join(found)}</div>'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import ops
+from ..ir.nodes import Binding, type_of
 from ..ir.op import Op
 from ..ir.sizes import product as size_product
 from ..ir.types import Shape, Tensor
@@ -253,3 +254,13 @@ def one_entry_in_each_row(e: Expr, scope: Scope) -> Expr | None:
 def joining_zeros(e: Expr, scope: Scope) -> Expr | None:
     """concatenate([0, 0])  →  0"""
     return number(0.0) if is_float(e) and all(map(is_zero, e.operands)) else None
+
+
+def gradient_of_a_column(e: Expr, forward: Binding) -> Expr | None:
+    """g @ x  →  x.T @ g, for the vector in x @ w, as for a matrix there"""
+    if e.op is not ops.matmul or forward.op is not ops.matmul:
+        return None
+    (g, x), ranks = e.operands, [type_of(each).ndim for each in forward.operands]
+    if (g.ndim, x.ndim) != (1, 2) or ranks != [2, 1]:
+        return None
+    return apply(ops.matmul, apply(ops.transpose, x, axes=(1, 0)), g)

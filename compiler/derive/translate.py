@@ -29,6 +29,7 @@ from ..text.expressions import Expr, apply, leaf, number, size_along, size_leaf
 from ..text.spelling import MAX_INLINE
 from .algebra import Context
 from .increments import adding_in_place, increments
+from .layout import gradient_of_a_column
 from .masks import Masks, direction_of_a_norm
 from .pairing import Pairing, last_pack
 from .program import ASSERT, EMPTY, RETURN, WRITES, Assign, Line, Nest, Routine, Unit
@@ -242,6 +243,9 @@ class _Translator:
         elif binding.op is ops.sqrt and forward and forward.op.name == "norm":
             context.used.append(direction_of_a_norm)
             e = apply(ops.broadcast_to, number(var.type.dtype.type(1)), shape=e.shape)
+        elif forward and (column := gradient_of_a_column(e, forward)):
+            context.used.append(gradient_of_a_column)
+            e = column
         elif binding.id in self.record.borrowed:
             e = self.with_own_total(e, *self.record.borrowed[binding.id])
         self.assign([var], [e], is_equation=True, binding=binding)

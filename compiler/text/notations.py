@@ -81,7 +81,7 @@ class MathML(Unicode):
 
     def sign(self, text: str, is_infix: bool = True) -> str:
         if text == SPACE:
-            return '<mspace width="0.2em"></mspace>'
+            return '<mspace width="0.28em"></mspace>'
         return self._tag("mo", text, "" if is_infix else ' lspace="0" rspace="0" largeop="false"')
 
     def row(self, *parts: str) -> str:
@@ -108,7 +108,8 @@ class MathML(Unicode):
         return f"<msup>{base}{exponent}</msup>"
 
     def lowered(self, base: str, index: str) -> str:
-        return f"<msub>{base}{index}</msub>"
+        # Without a font for mathematics, a browser leaves a subscript on the baseline.
+        return f'<msub>{base}<mrow style="position:relative;top:0.18em">{index}</mrow></msub>'
 
 
 _SIGNS = "odot cdot times le ge ne land lor lnot sum infty partial top dots backslash sim wedge"
