@@ -1,14 +1,15 @@
-"""Some functions of a module, as text. A lesson seldom wants the whole of it."""
+"""Some functions of a module or a derivation, as text. A lesson seldom wants the whole of it."""
 
 from __future__ import annotations
 
 import ast
 
 from compiler import Module
+from compiler.derive import Derivation
 from compiler.errors import ArgumentError
 
 
-def listing(module: Module, *names: str) -> str:
+def listing(module: Module | Derivation, *names: str) -> str:
     """The text of the functions with these names, or else of the entry."""
     text = str(module)
     lines, found = text.split("\n"), {}
@@ -20,4 +21,5 @@ def listing(module: Module, *names: str) -> str:
         if name not in found:
             advice = f"The functions are: {', '.join(found)}."
             raise ArgumentError(f"this module has no function {name!r}", advice)
-    return "\n\n\n".join(found[name] for name in names or [module.entry])
+    entry = module.entry if isinstance(module, Module) else list(found)[-1]
+    return "\n\n\n".join(found[name] for name in names or [entry])

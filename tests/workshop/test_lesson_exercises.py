@@ -61,6 +61,10 @@ def test_what_learners_write_is_diagnosed(name, answer, words):
     assert words in EXERCISES[name].check(answer).hint
 
 
+def test_a_root_that_is_never_taken_is_safe_without_masks():
+    assert EXERCISES["trouble.root"].check(lambda x: np.sqrt(x, where=x > 0, out=np.zeros_like(x)))
+
+
 @pytest.mark.parametrize("answer", [1e-6, 3e-7, -7])
 def test_a_size_is_as_good_as_its_power_of_ten(answer):
     assert EXERCISES["trouble.vanishing"].check(answer)

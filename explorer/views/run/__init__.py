@@ -11,6 +11,7 @@ from ..view import OPTIONAL, Question, View
 from .accesses import threads
 from .code import code, kernels, targets
 from .results import measure, start, wait
+from .still import still
 
 
 def _ids(session: Session) -> list[int | None]:
@@ -41,4 +42,4 @@ def _exported(session: Session) -> Iterator[Question]:
 
 
 REQUESTS = [targets, kernels, code, threads, buffers, nests, start, wait, measure]
-VIEW = View("run", "Run", REQUESTS, _opening, _exported)
+VIEW = View("run", "Run", REQUESTS, _opening, _exported, still)

@@ -120,26 +120,26 @@ loop = Exercise(
     mistakes=[
         (
             _faulty(keep_w=0),
-            "You overwrite `w_adjoint` where you should add. Every trip uses the same `w`.",
+            "You overwrite `w_adjoint` where you should add. Every iteration uses the same `w`.",
         ),
         (
             _faulty(keep_x=1),
-            "Do not add to `x_adjoint`. Each trip has an `x` of its own, which is used once; they "
+            "Do not add to `x_adjoint`. Each iteration has an `x` of its own, used once; they "
             "only share a name.",
         ),
         (
             _faulty(lambda xs: xs[:-1]),
-            "You read the tape forwards. The last trip must be the first to be undone.",
+            "You read the tape forwards. The last iteration must be the first to be undone.",
         ),
         (
             _faulty(lambda xs: xs[:0:-1]),
-            "Your tape holds `x` after each trip. The slopes need the `x` that went in.",
+            "Your tape holds `x` after each iteration. The slopes need the `x` that went in.",
         ),
     ],
     hints=[
         "The last value on the tape is the first that you need: `reversed(tape)`.",
         "The product `w * x` sends `product_adjoint * x` to `w`, and `product_adjoint * w` to `x`. "
-        "Which of the two is shared between trips?",
+        "Which of the two is shared between iterations?",
     ],
     explanation="`w` is one value used many times, so its shares add. `x` is many values with one "
     "name, so its adjoint is handed from each to the one before.",

@@ -15,13 +15,15 @@ leak = Exercise(
     mistakes=[
         (
             0.0,
-            "Calculus agrees with you. But `np.where` computes both sides, and the sweep visits "
-            "both. What is 0 times the slope of the square root at −1?",
+            "Calculus agrees with you, and so does `C.grad`, which masks the side that was not "
+            "taken. But the plain rule, as with `masked=False` or in JAX, visits both sides. What "
+            "is 0 times the slope of the square root at −1?",
         ),
         (np.inf, "The square root of −1 is not infinite. It is not a number at all."),
     ],
     hints=["In floats, `0 * np.nan` is not 0. Your answer may be `np.nan` or `np.inf`."],
-    explanation="The square root gets the adjoint 0, and multiplies it by its slope, which is NaN.",
+    explanation="With no mask, the square root gets the adjoint 0, and multiplies it by its slope, "
+    "which is NaN. `C.grad` has masks, and gives 0.",
 )
 
 
@@ -61,7 +63,7 @@ root = Exercise(
         (
             lambda x: np.where(x > 0, np.sqrt(x), 0.0),
             "The square root still sees 0 or a negative number, where its slope is not finite. "
-            "Replace those entries before it does.",
+            "Only a mask would hide that. Replace those entries before they go in.",
         ),
         (
             lambda x: np.where(x > 0, np.sqrt(np.abs(x)), 0.0),
