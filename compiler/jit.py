@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from .errors import ArgumentError, CompilerError
-from .frontend import calls
+from .frontend import calls, inputs
 from .frontend.arrays import lift, lower
 from .frontend.capture import capture_typed, types_of
 from .frontend.guards import Guards, History
@@ -31,8 +31,8 @@ from .frontend.scopes import enter
 from .frontend.shortcut import Shortcut, is_value, shortcut
 from .ir.builder import is_staging
 from .ir.module import Module, rich_display
-from .ir.trees import tree_leaves, tree_map, tree_refill
-from .ir.types import INT, StaticType, TupleType, Type, leaf_types
+from .ir.trees import split, tree_leaves, tree_map, tree_refill
+from .ir.types import INT, StaticType, Tensor, TupleType, Type, leaf_types
 from .pipeline import build
 
 MAX_BUILDS = 64  # for one function; the one that was used longest ago makes room
@@ -63,6 +63,7 @@ class _Build:
     native: Any
     holds: Callable[[], bool]  # whether what it read from outside is still so
     is_general: bool  # whether a number that could be a constant is an input
+    takes_any_order: bool  # whether it holds for arrays that are not in C order too
     shortcuts: dict[Hashable, Shortcut] = field(default_factory=dict)  # by the form of the call
 
 
@@ -111,6 +112,7 @@ class Jitted:
     def __inline__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._staged is None:
             return calls.call(self.__wrapped__, args, kwargs)
+        inputs.note_arguments((args, kwargs))
         args, kwargs = lower((args, kwargs))
         if self._floats:
             args, kwargs = self._floats(args, kwargs)
@@ -130,15 +132,18 @@ class Jitted:
         return rich_display("jitted", self)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self._floats:
-            args, kwargs = self._floats(args, kwargs)
-        tidy = tree_map(_in_order, (args, kwargs))
-        for attempt in self._shortcuts:
-            if (result := attempt(*tidy)) is not NotImplemented:
-                return result
         signature = self._signature
         if signature is None or signature.is_stale():
             signature = self._signature = Signature(self)
+        signature.check_sizes(args, kwargs)
+        if self._floats:
+            args, kwargs = self._floats(args, kwargs)
+        tidy = tree_map(_in_order, (args, kwargs))
+        is_unordered = any(map(inputs.is_unordered, tree_leaves((args, kwargs))))
+        fitting = (b for b in self._builds if b.takes_any_order or not is_unordered)
+        for attempt in (s for b in fitting for s in b.shortcuts.values() if s in self._shortcuts):
+            if (result := attempt(*tidy)) is not NotImplemented:
+                return result
         parameters = signature.bind(args, kwargs)
         for name in (p.name for p in parameters if p.value is EMPTY):
             raise ArgumentError(f"the argument `{name}` is missing")
@@ -146,7 +151,7 @@ class Jitted:
         made = self._find(signature, parameters, types, self._history)
         form = len(args), *kwargs, signature
         if form not in made.shortcuts:
-            parts = made.types, made.native, made.holds, made.is_general
+            parts = made.types, made.native, made.holds, made.is_general, _no_axes(parameters)
             made.shortcuts[form] = shortcut(signature, len(args), list(kwargs), *parts)
         first = made.shortcuts[form]
         self._shortcuts = (first, *(s for s in self._shortcuts if s is not first))[:MAX_SHORTCUTS]
@@ -169,11 +174,14 @@ class Jitted:
         with _compiling:
             key = _key(parameters, _generalised(parameters, types, Guards(history)))
             usable = (b for b in self._builds if b.key == key and (history or not b.is_general))
+            if any(map(inputs.is_unordered, tree_leaves([p.value for p in parameters]))):
+                usable = (b for b in usable if b.takes_any_order)
             made = next((b for b in usable if b.holds()), None)
             if made is None:
                 module, types, guards = _capture(signature, parameters, types, history or History())
                 native, key = build_or_reuse(module, build), _key(parameters, types)
-                made = _Build(key, types, native, guards.compile(), bool(guards.varying))
+                holds, is_general = guards.compile(), bool(guards.varying)
+                made = _Build(key, types, native, holds, is_general, guards.takes_any_order)
             if len(self._builds) >= MAX_BUILDS and made not in self._builds:
                 self._shortcuts = ()
             self._builds = [made, *(b for b in self._builds if b is not made)][:MAX_BUILDS]
@@ -226,7 +234,16 @@ def _key(parameters: Sequence[Parameter], types: Sequence[Type]) -> Hashable:
     """Objects count by identity, since it is their attributes that the guards watch."""
     statics = (t.value for type_ in types for t in leaf_types(type_) if isinstance(t, StaticType))
     ids = tuple(id(x) for x in statics if not is_value(x))
-    return ids, tuple((p.name, p.by_keyword) for p in parameters), tuple(types)
+    names = tuple((p.name, p.by_keyword) for p in parameters)
+    return ids, names, tuple(types), _no_axes(parameters)
+
+
+def _no_axes(parameters: Sequence[Parameter]) -> tuple[int, ...]:
+    """An annotation makes one array of a list."""
+    is_listed = (isinstance(p.annotation, Tensor) and split(p.value) for p in parameters)
+    return inputs.which_have_no_axes(
+        [None if x else p.value for p, x in zip(parameters, is_listed)]
+    )
 
 
 def _in_order(x: Any) -> Any:

@@ -162,6 +162,8 @@ def jvp(fn: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[
     if not are_tuples or len(primals) != len(tangents):
         problem = "`jvp` takes a tuple of arguments and a tuple of as many tangents"
         raise ArgumentError(problem, "Write `jvp(f, (x,), (dx,))`.")
+    for given in (primals, tangents):
+        Signature(fn).check_sizes(given, {})
     moved = tuple(x if t is None else _staged_floats(x) for x, t in zip(primals, tangents))
     return _run(_jvp, fn, moved, ints_as_floats(tuple(tangents)))
 
@@ -171,6 +173,7 @@ def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
 
     That function runs a snapshot of `fn` again, on a copy of the arguments.
     """
+    Signature(fn).check_sizes(primals, {})
     primals = tuple(with_floats(primals, (), None))
     output = _run(_value, fn, primals, None)
     if is_staging():

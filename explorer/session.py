@@ -22,6 +22,7 @@ from compiler.autodiff.registry import Rules, registered
 from compiler.autodiff.wrt import choose, ints_as_floats, with_floats
 from compiler.errors import ArgumentError, CompilerError
 from compiler.gradcheck.compare import random_cotangent
+from compiler.frontend.parameters import Signature
 from compiler.ir.arguments import bind_arguments
 from compiler.ir.interpreter import Observer, run
 from compiler.ir.module import Module
@@ -152,6 +153,7 @@ def open_session(
             takes = ", ".join(module.interface.names)
             raise ArgumentError(f"`{module.entry}({takes})` cannot take {len(args)} arguments")
     elif callable(target):
+        Signature(target).check_sizes(args, {})
         fn, failure = frozen(target), None
         try:
             module, args = capture_for_gradient(target, args, wrt)

@@ -24,7 +24,9 @@ from queue import Empty, SimpleQueue
 from typing import ParamSpec, TypeVar
 
 import llvmlite.binding as llvm
+import numpy as np
 
+from compiler.backend.machine import free_memory
 from compiler.backend.target import Target, host
 
 __all__ = ["Code", "Routine", "assembly", "load", "once", "prelude", "shared"]
@@ -33,6 +35,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 STACK_BYTES = 16 << 20  # LLVM recurses
+WORKING_BYTES = 48 << 20  # the first compile takes about 37 MB
+THREAD_BYTES = STACK_BYTES + (256 << 20)  # of address space: malloc reserves heaps for each thread
 
 # llvmlite's own lock, which it takes around each call. With a second lock of ours, a finaliser
 # that runs during such a call could take the two in the opposite order.
@@ -135,11 +139,25 @@ def assembly(text: str, target: Target | None = None) -> str:
     return _assembly(text, target or host())
 
 
+def _can_reserve(size: int) -> bool:
+    """Whether a cap such as `ulimit -v` leaves this much. The memory is never touched."""
+    with suppress(MemoryError):
+        return np.empty(size, np.uint8) is not None
+    return False
+
+
 def _aside(work: Callable[P, T]) -> Callable[P, T]:
     """Runs `work` on a new thread, with the lock. Ctrl-C ends the wait, and the thread goes on."""
 
     @functools.wraps(work)
     def start_and_wait(*args: P.args, **kwargs: P.kwargs) -> T:
+        # LLVM ends the process if an allocation fails, so the memory is asked for beforehand.
+        needed = WORKING_BYTES + 64 * sum(len(x) for x in args if isinstance(x, str))
+        if needed > free_memory() or not _can_reserve(needed):
+            raise MemoryError(
+                f"compiling may take {needed >> 20} MB of memory, and less is left. "
+                "Delete some large arrays, or restart the kernel."
+            )
         outcome: SimpleQueue[T | Exception] = SimpleQueue()
 
         def run() -> None:
@@ -151,9 +169,11 @@ def _aside(work: Callable[P, T]) -> Callable[P, T]:
 
         usual = threading.stack_size(STACK_BYTES)
         try:
+            if not _can_reserve(needed + THREAD_BYTES):
+                raise RuntimeError
             # Not a daemon: the process must not take LLVM down around it at exit.
             threading.Thread(target=run, name="LLVM", daemon=False).start()
-        except RuntimeError:  # no more threads are allowed
+        except RuntimeError:  # there is no room for another thread
             run()
         finally:
             threading.stack_size(usual)

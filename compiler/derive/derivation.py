@@ -203,6 +203,7 @@ def derive(
             )
         module, given = fn, []
     else:
+        Signature(fn).check_sizes(args, kwargs)
         parameters = Signature(fn).bind(args, kwargs)
         names = [p.name for p in parameters]
         given = with_floats([p.value for p in parameters], names, wrt)

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
@@ -29,13 +29,17 @@ from ..ir.trees import split
 from ..ir.types import Shape, Tensor, as_dtype
 from ..ir.value import Value, run_composite
 from . import known, operations, writes
-from .limits import counted
+from .limits import MAX_ITEMS, counted, too_many_items
 from .slots import CELL, Deferred, Memory, Slot, tick
 from .state import Poison, now
 
 if TYPE_CHECKING:
     from .promotion import Variant
     from .views import Step
+
+
+ANY_ORDER = "any order"  # a hint, which `inputs` explains
+PYTHONS = frozenset({int, float, bool, str, type(None), np.float64, np.int64})
 
 
 class Layout(IntEnum):
@@ -54,6 +58,7 @@ class Buffer(Memory):
         self.name = name
         self.owner = owner  # what it is, if it is not ours to write: "the argument `x`"
         self.hint: Hashable = None  # what would make its aliases certain, as for a `Poison`
+        self.is_reshaped = False  # whether what shares its memory depends on an order in memory
         self.overlaps = False  # whether two of its rows may be the same memory
         super().__init__(tick())
         self.origin = current().origin
@@ -291,9 +296,10 @@ def lift(x: Any, layout: Layout = Layout.CONTIGUOUS, owner: str | None = None) -
             return x.atom.value
         if not isinstance(x.type, Tensor):
             return x
-        if not x.shape:
-            return Scalar(x)
         name = x.atom.name if owner and isinstance(x.atom, Var) else None
+        if not x.shape and (x.type.weak or not name or name not in now().no_axes):
+            return Scalar(x)
+        layout = Layout.UNKNOWN if owner and ANY_ORDER in now().hints else layout
         layout = layout if x.ndim > 1 else Layout.CONTIGUOUS
         return fresh(x, layout, name=name, owner=owner and f"{owner} `{name or x.type}`")
     if isinstance(x, np.ndarray):
@@ -304,11 +310,19 @@ def lift(x: Any, layout: Layout = Layout.CONTIGUOUS, owner: str | None = None) -
     parts = None if state.is_inside(x) else split(x)
     if parts is None:
         return x
-    items = [lift(item, layout, owner) for item in parts[1]]
+    items = parts[1] if needs_no_walk(parts[1]) else [lift(y, layout, owner) for y in parts[1]]
     made = x if all(map(operator.is_, items, parts[1])) else parts[0].build(items)
     if owner:
         state.arguments.add(id(made))
     return state.register(made)
+
+
+def needs_no_walk(items: Sequence[Any]) -> bool:
+    """Whether these are all plain values. It refuses more staged ones than a walk could finish."""
+    kinds = set(map(type, items))
+    if len(items) > MAX_ITEMS and not kinds.isdisjoint((Array, Scalar)):
+        raise too_many_items("this list", MAX_ITEMS)
+    return kinds <= PYTHONS
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -327,7 +341,7 @@ def map_staged(fn: Callable[[Staged], Any], tree: Any) -> Any:
     if isinstance(tree, Deferred):
         return map_staged(fn, tree.force())
     parts = split(tree)
-    if parts is None:
+    if parts is None or needs_no_walk(parts[1]):
         return tree
     items = [map_staged(fn, item) for item in parts[1]]
     return tree if all(map(operator.is_, items, parts[1])) else parts[0].build(items)

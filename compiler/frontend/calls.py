@@ -35,7 +35,7 @@ from .frames import Frame
 from .joins import Maybe
 from .known import UNKNOWN
 from .libraries import is_library, is_users, module_of
-from .limits import MAX_DEPTH, LimitError, step, steps, too_deep
+from .limits import MAX_DEPTH, LimitError, calling, step, steps, too_deep
 from .outside import Outside, reference
 from .oversight import overseen
 from .slots import force, tick
@@ -102,15 +102,15 @@ def _call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, A
     origin, start = builder.origin, steps()
     if start > plain.PATIENCE and (result := plain.run(fn, args, kwargs)) is not UNKNOWN:
         return result
-    step()
     state.depth += 1
     try:
-        if definition is None:
-            result = sourceless.call(fn, defaults, keywords, args, kwargs)
-        else:
-            bind = FunctionType(_binder(definition), {}, None, defaults)
-            bind.__kwdefaults__ = keywords
-            result = _walk(Frame(fn, definition), bind(*args, **kwargs))
+        with calling(fn.__code__):
+            if definition is None:
+                result = sourceless.call(fn, defaults, keywords, args, kwargs)
+            else:
+                bind = FunctionType(_binder(definition), {}, None, defaults)
+                bind.__kwdefaults__ = keywords
+                result = _walk(Frame(fn, definition), bind(*args, **kwargs))
     except LimitError:
         failed_at, builder.origin = builder.origin, origin
         if (result := plain.run(fn, args, kwargs)) is UNKNOWN:

@@ -25,9 +25,9 @@ from ..ir.tables import is_pandas
 from ..ir.trees import tree_leaves, tree_map
 from ..ir.types import StaticType, Tensor, TupleType, Type, leaf_types
 from ..ir.value import Value
-from . import calls, functions
+from . import calls, functions, inputs
+from .arrays import ANY_ORDER
 from .guards import Guards
-from .limits import check_argument
 from .outside import PLAIN, is_array_like
 from .parameters import EMPTY, Parameter, Signature, call_with
 from .scopes import capturing, pack_result, run_sealed, unpack_argument
@@ -39,9 +39,10 @@ def capture(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Module:
 
     The module is a snapshot: it holds a copy of whatever `fn` read from outside.
     """
+    signature = Signature(fn)
+    signature.check_sizes(args, kwargs)
     if floats := getattr(fn, "_floats", None):
         args, kwargs = floats(args, kwargs)
-    signature = Signature(fn)
     parameters = signature.bind(args, kwargs)
     return capture_typed(signature, parameters, types_of(parameters), Guards())
 
@@ -50,8 +51,6 @@ def types_of(parameters: Sequence[Parameter]) -> list[Type]:
     """Our annotation types a parameter, unless a type is passed for it."""
     types, examples = [], {}
     for name, x, annotation, *_ in parameters:
-        if annotation is None:
-            check_argument(x, name)
         is_type = any(isinstance(leaf, (Tensor, TupleType)) for leaf in tree_leaves(x))
         if annotation is None or is_type or x is None or is_pandas(x):
             types.append(type_of_argument(x, name))
@@ -84,8 +83,8 @@ def capture_typed(
 
     def body() -> Value:
         values = [
-            unpack_argument(param, [getattr(t, "value", None) for t in leaf_types(type_)])
-            for param, type_ in zip(params, types)
+            unpack_argument(param, [getattr(t, "value", None) for t in leaf_types(type_)], p.value)
+            for param, type_, p in zip(params, types, parameters)
         ]
         result = call_with(lambda args, kwargs: calls.call(fn, args, kwargs), parameters, values)
         return pack_result(result)
@@ -98,7 +97,9 @@ def capture_typed(
                 builder.functions[signature.name] = Function(signature.name, Block((), (), ()))
             try:
                 bindings, result = with_room(lambda: run_sealed(body))
-                break
+                if not inputs.assumed_wrongly(state):
+                    break
+                state.wanted_hints.add(ANY_ORDER)
             except CompilerError as error:
                 if state.wanted_hints <= hints:
                     state.show(*vars(error).pop("printed", ()))
@@ -108,6 +109,7 @@ def capture_typed(
                     raise
         hints |= state.wanted_hints
         guards.forget_imports()
+    guards.takes_any_order = ANY_ORDER in hints or not guards.relies_on_order
     main = Function(signature.name, Block(params, tuple(bindings), (result.atom,)))
     if isinstance(fn, functions.Marked):
         main = _unwrapped(main, builder)

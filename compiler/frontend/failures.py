@@ -43,6 +43,8 @@ def located(error: Exception) -> Exception:
     if isinstance(error, MemoryError):
         return error
     problem = f"there is no key {error}" if type(error) is KeyError else str(error)
+    if type(error) is RecursionError:
+        problem = "a list or an object here holds itself, or is nested too deep"
     kind = _with_location(type(error))  # type: ignore[arg-type]
     made = kind(problem or type(error).__name__, _advice(error), stack_of(error))
     vars(made).update({k: v for k, v in vars(error).items() if k not in vars(made)})

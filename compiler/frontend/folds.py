@@ -19,7 +19,7 @@ from ..ir.op import value
 from ..ir.sizes import maximum, minimum
 from ..ir.types import INT, Tensor
 from . import calls, comprehensions, objects, operations, promotion, subscripts
-from .arrays import Array, Scalar, lift
+from .arrays import Array, Scalar, lift, needs_no_walk
 from .branches import Exits, as_python_bool, branch, choose, negate
 from .collecting import rows_of
 from .identity import identical
@@ -54,7 +54,15 @@ def _fold(iterable: Any, step: Callable[[Any, Any], Any], start: Any, name: str)
     return held(total.read())
 
 
-@replaces(sum)
+def _staged_twin(original: Any, staged: Callable[..., Any]) -> None:
+    """Python folds a list of plain values by itself, however long it is."""
+
+    @replaces(original)
+    def fold(*args: Any, **kwargs: Any) -> Any:
+        is_list = len(args) == 1 and not kwargs and type(args[0]) in (list, tuple)
+        return (original if is_list and needs_no_walk(args[0]) else staged)(*args, **kwargs)
+
+
 def _sum(iterable: Any, start: Any = 0) -> Any:
     def add(total: Any, item: Any) -> Any:
         is_zero = total is start and type(start) is int and start == 0
@@ -127,8 +135,9 @@ def _select(test: Scalar, a: Any, b: Any, type_: Tensor) -> Any:
 
 
 SIZES = {"max": maximum, "min": minimum}
-replaces(max)(functools.partial(_extreme, "max", operator.gt))
-replaces(min)(functools.partial(_extreme, "min", operator.lt))
+_staged_twin(sum, _sum)
+_staged_twin(max, functools.partial(_extreme, "max", operator.gt))
+_staged_twin(min, functools.partial(_extreme, "min", operator.lt))
 
 
 def _search(wanted: bool, iterable: Any) -> Any:
@@ -146,8 +155,8 @@ def _search(wanted: bool, iterable: Any) -> Any:
     return as_python_bool(exits.stop.read() if wanted else negate(exits.stop.read()))
 
 
-replaces(any)(functools.partial(_search, True))
-replaces(all)(functools.partial(_search, False))
+_staged_twin(any, functools.partial(_search, True))
+_staged_twin(all, functools.partial(_search, False))
 
 
 @replaces(sorted)

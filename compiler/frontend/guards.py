@@ -81,8 +81,11 @@ class Guards:
         self.copies: set[int] = set()  # the ids of the containers among those
         self.roots: dict[int, tuple[Hashable, ...]] = {}  # the key of each, by its id
         self.counts: Counter[Hashable] = Counter()
+        self.takes_any_order = False  # whether the capture holds for arguments in any order
         self.inputs: dict[Data, np.ndarray] = {}  # with the arrays that this capture found
         self.unpinned: dict[int, str] = {}  # the variable of each hidden input
+        self.in_order: list[str] = []  # and of those that are in C order
+        self.relies_on_order = False  # whether inputs in another order might give another result
 
     def constant(self, thing: Any) -> str:
         name = f"k{id(thing):x}"
@@ -93,6 +96,7 @@ class Guards:
         """For a new attempt at the capture, which needs arrays of its own."""
         self.imported.clear()
         self.copies.clear()
+        self.relies_on_order = False
 
     def has_met(self, thing: Any) -> bool:
         """Whether an object is from outside, or is our copy of one that is."""
@@ -155,6 +159,7 @@ class Guards:
         self.expect(f"{x}.shape == {array.shape} and {x}.dtype == {self.constant(array.dtype)}")
         self.updates.append(f"{self.constant(data)}.array = {x}")
         self.unpinned[id(data)] = x
+        self.in_order += [x] if array.ndim > 1 and array.flags.c_contiguous else []
         return data
 
     def pin(self, data: Data) -> None:
@@ -167,6 +172,8 @@ class Guards:
         """The guard function. It also points the hidden inputs, as this does for the first call."""
         for data, array in self.inputs.items():
             data.array = array
+        for x in self.in_order if self.relies_on_order else ():
+            self.expect(f"{x}.flags.c_contiguous")
         body = "".join(f"        {line}\n" for line in [*self.lines, *self.updates, "return True"])
         namespace = dict(self.namespace)
         exec(

@@ -24,6 +24,7 @@ from ..ir.substitute import Substitution
 from ..ir.trees import tree_leaves, tree_map, tree_refill
 from ..ir.types import INT, StaticType, Tensor, Type, leaf_types, tree_of_type, type_of_tree
 from ..ir.value import Value
+from . import inputs
 from .arrays import Staged
 from .joins import convert
 from .outside import reference
@@ -42,6 +43,7 @@ class Arguments:
         for missing in (p.name for p in parameters if p.value is EMPTY):
             raise ArgumentError(f"the argument `{missing}` is missing")
         self.values = [tree_map(force, self._given(p)) for p in parameters]
+        now().met_unordered |= any(map(inputs.is_unordered, tree_leaves(self.values)))
         self.is_general = False  # whether being exact would make a difference
         self.objects: list[Any] = []  # that are built in, and are None in the types
         self.sizes: dict[Poly, Poly] = {}
@@ -108,7 +110,8 @@ class Arguments:
         made = {new.factor: symbol(f"#{k}") for k, new in enumerate(self.sizes.values())}
         types = tuple(map(Substitution(made).inside, self.types))
         names = tuple(parameter.name for parameter in self.parameters)
-        return names, types, tuple(map(id, self.objects)), tuple(self.passed)
+        no_axes = inputs.which_have_no_axes(self.values)
+        return names, types, tuple(map(id, self.objects)), tuple(self.passed), no_axes
 
     def params(self) -> tuple[Var, ...]:
         return tuple(Var(self.types[k], self.parameters[k].name) for k in self.passed)
@@ -117,7 +120,8 @@ class Arguments:
         """What the body gets for each Python parameter."""
         values = list(self.values)
         for position, param in zip(self.passed, params):
-            values[position] = unpack_argument(param, tree_leaves(values[position]))
+            given = values[position]
+            values[position] = unpack_argument(param, tree_leaves(given), given)
         return values
 
     def operands(

@@ -214,6 +214,8 @@ def _otherwise(form: Form, absent: Any) -> Form:
 
 
 def show(form: Form) -> str:
+    if form.kind == "static" and split(form.value):
+        return f"a {type(form.value).__name__} that holds itself, or is nested very deep,"
     if form.kind == "static":
         return f"`{getattr(form.value, '__name__', None) or repr(form.value):.40}`"
     if form.kind == "node":

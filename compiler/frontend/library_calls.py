@@ -24,7 +24,7 @@ import numpy as np
 
 from ..ir.value import FUNCTIONS, name_of
 from ..ops.library import register_optional
-from . import calls, collecting, folds, objects, operations, table_maths, texts
+from . import calls, collecting, folds, inputs, objects, operations, table_maths, texts
 from .arrays import Array, Staged, lift, lower, map_staged, staged_in
 from .failures import advised
 from .known import need
@@ -64,8 +64,9 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if module.startswith("compiler."):
         if name_of(callee).startswith("nn."):  # each layer starts with `np.asarray`
             args, kwargs = table_maths.as_arrays((args, kwargs))
+        layout = inputs.note_arguments((args, kwargs))
         args, kwargs = lower((args, kwargs))
-        return lift(callee(*args, **kwargs))
+        return lift(callee(*args, **kwargs), layout)
     if only_shows(callee):
         return texts.log(callee, args, kwargs)
     if type(callee) is weakref.ref and not args:

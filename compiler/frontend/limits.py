@@ -11,11 +11,15 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from types import CodeType
 from typing import Any
+
+import numpy as np
 
 from ..errors import CompilerError, UnsupportedError
 from ..ir.builder import current
-from ..ir.trees import tree_leaves
+from ..ir.trees import split
 
 MAX_VALUES = 100_000  # that one capture may define
 MAX_STEPS = 200_000  # the calls and unrolled trips that it may run
@@ -24,8 +28,11 @@ MAX_NESTING = 64  # of tests and loops on data
 MAX_DEPTH = 200  # of calls that are inlined
 MAX_COPIES = 64  # of one `@function`, for different types and constants
 MAX_INPUTS = 10_000  # arrays and numbers in one argument
+MAX_ITEMS = 200_000  # of any kind, at all depths of one argument or result
+MAX_TREE_DEPTH = 100
 MAX_READS = 30_000  # values from outside that are guarded one by one
 FORECAST_AFTER = 0.05  # the share of a limit that a loop may use before its end is foreseen
+GROWTH_LEVELS, MIN_GROWTH = 5, 1.4  # what shows a recursion's cost to be exponential
 
 
 class LimitError(UnsupportedError):
@@ -61,13 +68,32 @@ def _check(values: int, steps: int) -> None:
         )
 
 
-def check_argument(x: Any, name: str) -> None:
-    inputs = (leaf for leaf in tree_leaves(x) if not isinstance(leaf, str))
-    if any(True for _ in itertools.islice(inputs, MAX_INPUTS, None)):
-        raise LimitError(
-            f"`{name}` holds more than {MAX_INPUTS:,} separate items",
-            f"Each would be an input of its own. Pass one array, as in `np.array({name})`.",
-        )
+def check_tree(tree: Any, what: str, max_inputs: float, max_items: float = MAX_ITEMS) -> None:
+    """Refuses a tree that has too many arrays and numbers, or that no walk could finish."""
+    pending: list[tuple[Any, tuple[int, ...]]] = [(tree, ())]
+    items = inputs = 0
+    while pending:
+        x, above = pending.pop()
+        if (parts := split(x)) is None:
+            inputs += not isinstance(x, str)
+        elif id(x) in above:
+            advice = "A compiled function takes and gives trees of arrays, and this one has no end."
+            raise LimitError(f"there is a {type(x).__name__} in {what} that holds itself", advice)
+        elif len(above) >= MAX_TREE_DEPTH:
+            raise LimitError(f"{what} is nested more than {MAX_TREE_DEPTH} deep", "Flatten it.")
+        elif (items := items + len(parts[1])) > max_items:
+            inputs += sum(isinstance(y, (int, float, np.generic)) for y in parts[1][:MAX_ITEMS])
+        elif {int, float}.issuperset(map(type, parts[1])):
+            inputs += len(parts[1])
+        else:
+            pending += zip(parts[1], itertools.repeat((*above, id(x))))
+        if inputs > max_inputs or items > max_items:
+            raise too_many_items(what, max_inputs if inputs > max_inputs else max_items)
+
+
+def too_many_items(what: str, limit: float) -> LimitError:
+    advice = "Each would be handled on its own. Make one array of them, with `np.array`."
+    return LimitError(f"{what} holds more than {limit:,} separate items", advice)
 
 
 def check_reads(count: int) -> None:
@@ -117,6 +143,56 @@ class Budget:
         if share > FORECAST_AFTER and self.trips > 2:  # the first trip is often unlike the rest
             _check(now[0] + left * self.cheapest[0], now[1] + left * self.cheapest[1])
         return now[0] > values
+
+
+class Recursion:
+    """Foresees the cost of a recursion that branches, from the calls that have returned.
+
+    In `f(n - 1) + f(n - 2)` the first finished call at each depth costs a steady multiple of the
+    one beneath it. The calls that are still open above them will carry that growth on.
+    """
+
+    def __init__(self) -> None:
+        self.starts: list[tuple[int, int]] = []  # of the calls that are open
+        self.costs: list[tuple[int, int]] = []  # of a finished call, and of its callers since
+        self.depth = 0  # of the latest of those
+
+    def enter(self) -> None:
+        self.starts.append(_used())
+        if len(self.starts) == 1:
+            self.depth = 0
+
+    def leave(self) -> None:
+        start, depth = self.starts.pop(), len(self.starts)
+        if self.depth and depth >= self.depth:
+            return
+        cost = _used()[0] - start[0], _used()[1] - start[1]
+        self.costs = [*self.costs[-GROWTH_LEVELS:], cost] if self.depth else [cost]
+        self.depth = depth
+
+    def forecast(self) -> None:
+        if len(self.starts) != self.depth or len(self.costs) <= GROWTH_LEVELS:
+            return
+        ends = [0, 0]
+        for k, limit in enumerate((MAX_VALUES, MAX_STEPS)):
+            costs = [cost[k] for cost in self.costs]
+            growth = min(b / a if a else 0 for a, b in itertools.pairwise(costs))
+            if growth >= MIN_GROWTH and costs[-1] > limit // 100:
+                ends[k] = int(costs[-1] * growth ** min(self.depth, 50))
+        _check(*ends)
+
+
+@contextmanager
+def calling(code: CodeType) -> Iterator[None]:
+    """Counts one call of a user's function."""
+    recursion = current().cache.setdefault((Recursion, id(code)), Recursion())
+    step()
+    recursion.enter()
+    try:
+        yield
+    finally:
+        recursion.leave()
+    recursion.forecast()
 
 
 def counted(items: Iterable[Any], length: int) -> Iterator[Any]:

@@ -55,7 +55,9 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
     ordered = name not in REORDERING and all(x.layout for x in given)
     ordered = (ordered or (operation == "copy" and len(args) == 1)) and "order" not in kwargs
     made = arrays.lift(result, arrays.Layout.CONTIGUOUS if ordered else arrays.Layout.UNKNOWN)
-    if name in NEVER_SCALAR and not isinstance(operation, str) and isinstance(result, Value):
+    keeps_kind = operation in ("copy", "astype") and isinstance(args[0], arrays.Array)
+    is_array = keeps_kind or (name in NEVER_SCALAR and not isinstance(operation, str))
+    if is_array and isinstance(result, Value):
         made = made if result.shape else arrays.fresh(_as_contents(result))
     views.note_shared_memory(name, kwargs, made, given)
     if any(map(promotion.variant_of, args)) and not kwargs:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,8 +17,9 @@ from typing import Any, NamedTuple
 from ..errors import ArgumentError, CompilerError
 from ..ir.module import Module
 from ..ir.names import Namer, identifier
-from ..ir.trees import tree_leaves
+from ..ir.trees import split, tree_leaves
 from ..ir.types import Tensor, Type, type_of_tree
+from .limits import MAX_INPUTS, check_tree
 
 EMPTY: Any = inspect.Parameter.empty
 ANY = inspect.signature(lambda *args, **kwargs: None)
@@ -98,6 +100,14 @@ class Signature:
             names = ", ".join(self.signature.parameters)
             problem = f"cannot call `{self.name}` with these arguments: {error}"
             raise ArgumentError(problem, f"It takes ({names}).") from None
+
+    def check_sizes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Refuses an argument that is past a limit. This goes before any other walk of it."""
+        for p in self.bind(args, kwargs) if any(map(split, (*args, *kwargs.values()))) else ():
+            if isinstance(p.annotation, Tensor):  # it makes one array of a list, however long
+                check_tree(p.value, f"`{p.name}`", math.inf, math.inf)
+            else:
+                check_tree(p.value, f"`{p.name}`", MAX_INPUTS)
 
     def _bind(
         self, signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]

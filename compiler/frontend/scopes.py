@@ -24,12 +24,13 @@ from ..ir.structured import from_tree, to_tree
 from ..ir.trees import tree_leaves, tree_map, tree_paths, tree_refill
 from ..ir.value import Value
 from ..ops.library import register_optional
-from . import calls
+from . import calls, inputs
 from .arrays import lift, lower
 from .builtins import like
 from .collecting import Rows
 from .failures import located
 from .guards import Guards
+from .limits import MAX_ITEMS, check_tree
 from .operations import Method, check_operand
 from .outside import is_imported, read_entry, reference
 from .promotion import is_subclassed
@@ -92,6 +93,7 @@ def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def _handed_out(result: Any, leaf: Callable[[Any], Any]) -> Any:
     """A function's result as Values. What is wrong with it is reported at the `return`."""
     try:
+        check_tree(result, "the result", MAX_ITEMS)
         return tree_map(leaf, lower(result))
     except (CompilerError, TypeError) as error:
         raise located(error).at(now().returned_at) from None  # type: ignore[attr-defined]
@@ -118,15 +120,18 @@ def enter(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return callee.__inline__(*lift(args), **lift(kwargs))
 
 
-def unpack_argument(param: Var, objects: Iterable[Any]) -> Any:
+def unpack_argument(param: Var, objects: Iterable[Any], given: Any) -> Any:
     """What the user's code gets for a parameter: arrays that it may read but not write.
 
-    Where the parameter's type has None, the leaf is the one of `objects` in that place.
+    Where the parameter's type has None, the leaf is the one of `objects` in that place. `given` is
+    what the caller passed.
     """
     name = str(param.name)
     with now().scaffold():
         tree = to_tree(Value(param), name)
     tree = tree_refill(tree, (y if x is None else x for x, y in zip(tree_leaves(tree), objects)))
+    pairs = zip(tree_leaves(given), tree_leaves(tree))
+    inputs.note((x, staged) for x, staged in pairs if isinstance(staged, Value))
     for path, leaf in tree_paths(tree, ""):
         if re.search(r"\[\d+\]$", path) and isinstance(var := getattr(leaf, "atom", None), Var):
             now().made_up_names[var.name] = var

@@ -12,7 +12,7 @@ The native entry checks the arrays itself. Whatever does not fit gives NotImplem
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from types import MethodType
 from typing import Any
 
@@ -44,10 +44,15 @@ def shortcut(
     native: Any,
     holds: Callable[[], bool],
     is_general: bool,
+    no_axes: Collection[int],
 ) -> Shortcut:
-    """For calls with `count` positional arguments and these keywords."""
+    """For calls with `count` positional arguments and these keywords.
+
+    `no_axes` are the places among the leaves where the build has arrays of no axes.
+    """
     namespace = {"attempt": native.attempt, "holds": holds, "CompilerError": CompilerError}
     names = (_Name(f"v{k}") for k in itertools.count())
+    places = itertools.count()
     lines: list[str] = []
     leaves: list[str] = []
 
@@ -64,6 +69,9 @@ def shortcut(
         return items
 
     def take_apart(x: str, type_: Type) -> None:
+        is_array = not isinstance(type_, TupleType) and next(places) in no_axes
+        if isinstance(type_, Tensor) and not type_.shape and not type_.weak:
+            expect(f"isinstance({x}, {constant(np.ndarray)}) is {is_array}")
         if isinstance(type_, StaticType):
             k = constant(type_.value)
             equal = f" or (type({x}) is type({k}) and {x} == {k})" if is_value(type_.value) else ""

@@ -95,6 +95,8 @@ class State:
         self.carried: dict[Hashable, Any] = {}  # by each inner loop, when it was last staged
         self.overrun: dict[int, Any] = {}  # iterators that may have given more than was used
         self.overrunning: list[Any] | None = None  # those that are being asked for such an item
+        self.met_unordered = False  # whether an input is not in C order
+        self.no_axes: set[str] = set()  # the names of the inputs that are arrays of no axes
         self.writes = 0
         self.returned_at: Stack = ()  # where the latest call ended
         self.depth = 0  # of calls

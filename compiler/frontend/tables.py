@@ -343,5 +343,5 @@ METHODS.update(tolist=_to_list, to_list=_to_list)
 def holds_a_table(tree: Any) -> bool:
     """Whether a stand-in is among these arguments, or in a list of them."""
     if type(tree) in (list, tuple):
-        return any(map(holds_a_table, tree))
+        return not arrays.needs_no_walk(tree) and any(map(holds_a_table, tree))
     return type(tree) is Labelled or (type(tree) is dict and holds_a_table(list(tree.values())))

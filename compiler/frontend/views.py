@@ -178,13 +178,20 @@ def _reshape(operation: Any, x: arrays.Array, args: tuple, kwargs: dict) -> Any:
     if kwargs.get("copy"):
         return None
     orders = [a for a in (*args, kwargs.get("order")) if isinstance(a, str) and a != "C"]
+    x.buffer.is_reshaped |= _has_order(x)
     if not orders and x.layout is arrays.Layout.CONTIGUOUS:
         return _same_order(operation, x, args, kwargs)
     made = arrays.lift(operations.compute(operation, (x, *args), kwargs))
     if isinstance(made, arrays.Array) and (orders or _may_be_view(operation, x, made)):
         made.layout = arrays.Layout.UNKNOWN
         made.buffer.may_alias({x.buffer, *x.buffer.aliases})
+    elif isinstance(made, arrays.Array):
+        made.buffer.is_reshaped = True  # in another order it might have been a view
     return made
+
+
+def _has_order(x: arrays.Array) -> bool:
+    return x.ndim > 1 or (x.parent is not None and _has_order(x.parent))
 
 
 def _may_be_view(operation: Any, x: arrays.Array, made: arrays.Array) -> bool:
@@ -220,6 +227,7 @@ def _unless_converted(operation: Any, x: arrays.Array, args: tuple, kwargs: dict
         return None
     if kwargs.get("ndmin", 0) > x.ndim:
         return _same_order(operation, x, args, kwargs)
+    x.buffer.is_reshaped |= name == "ascontiguousarray" and _has_order(x)
     needs_order = name in ("asfortranarray", "require") or "order" in kwargs or len(args) > 1
     if needs_order or (name == "ascontiguousarray" and x.layout is not arrays.Layout.CONTIGUOUS):
         made = arrays.fresh(x.contents(), arrays.Layout.CONTIGUOUS)
@@ -227,6 +235,7 @@ def _unless_converted(operation: Any, x: arrays.Array, args: tuple, kwargs: dict
             made.layout = arrays.Layout.UNKNOWN
         if needs_order or _may_be_view(np.ravel, x, made):
             made.buffer.may_alias({x.buffer, *x.buffer.aliases})
+        made.buffer.is_reshaped = True
         return made
     return x if x.dtype.kind != "c" else None
 

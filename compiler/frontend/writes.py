@@ -112,6 +112,7 @@ def _replace(x: arrays.Array, contents: Any) -> None:
         contents.named(buffer.name)
     state.store(buffer.slot, contents)
     state.writes += 1
+    state.guards.relies_on_order |= any(b.is_reshaped for b in (buffer, *buffer.aliases))
     stack = current().origin.stack
     where = f"`{stack[-1].text}` on line {stack[-1].line}" if stack else "a write"
     for other in sorted([*buffer.aliases, *[buffer] * buffer.overlaps], key=lambda b: b.born):

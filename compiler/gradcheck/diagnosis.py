@@ -13,6 +13,7 @@ from ..autodiff.masks import Masks
 from ..autodiff.wrt import choose, with_floats
 from ..errors import ArgumentError, CompilerError, GradientError
 from ..frontend.capture import capture
+from ..frontend.parameters import Signature
 from ..ir.arguments import bind_arguments, pack_arguments
 from ..ir.module import Module
 from ..ir.nodes import Block
@@ -145,6 +146,8 @@ def _excuse_cuts(whole: Comparison, inputs: tuple[Input, ...]) -> tuple[Input, .
 
 def _prepare(fn: Any, args: tuple, wrt: Any) -> tuple[Module, tuple, tuple[int, ...]]:
     """The module, its arguments, and the positions of those that are differentiated."""
+    if callable(fn) and not isinstance(fn, Module):
+        Signature(fn).check_sizes(args, {})
     if any(isinstance(leaf, Tensor) for leaf in tree_leaves(args)):
         advice = "Pass example arrays. `explore` also takes types, and draws inputs for them."
         raise ArgumentError("a gradient is checked at a point, and a type has no numbers", advice)

@@ -137,7 +137,8 @@ def _match(x: Any, type_: Type, name: str) -> Iterator[tuple[str, Tensor, np.nda
             advice = "Labels are fixed when the module is captured. Capture again, or use `jit`."
             raise ArgumentError(f"`{name}` has other labels than the module was made for", advice)
         if not found or not same_keys or len(items) != len(fields):
-            got = type_of_argument(x, name)
+            is_small = len(items) <= 20 and not any(map(split, items))
+            got = type_of_argument(x, name) if is_small else f"a {type(x).__name__} of {len(items)}"
             raise ArgumentError(f"`{name}` is {got}, but the module was made for {type_}")
         if container.keys and found.keys:
             items = [items[found.keys.index(key)] for key in container.keys]
