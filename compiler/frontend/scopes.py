@@ -17,9 +17,11 @@ from typing import Any
 
 import numpy as np
 
+from .. import ops
 from ..errors import CompilerError, UnsupportedError
 from ..ir.builder import Hooks, current
 from ..ir.nodes import Binding, Var, static
+from ..ir.op import value
 from ..ir.structured import from_tree, to_tree
 from ..ir.trees import tree_leaves, tree_map, tree_paths, tree_refill
 from ..ir.value import Value
@@ -33,8 +35,9 @@ from .guards import Guards
 from .limits import MAX_ITEMS, check_tree
 from .operations import Method, check_operand
 from .outside import is_imported, read_entry, reference
-from .promotion import is_subclassed
+from .promotion import is_subclassed, variant_of
 from .prune import prune
+from .slots import force
 from .state import Kind, Scope, State, active, now
 
 
@@ -110,7 +113,19 @@ def depend(mapping: Mapping, key: Any) -> None:
         now().guards.expect_same(entry.path, entry.thing)
 
 
+def with_own_type(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = force(calls.call(fn, args, kwargs))
+    if variant := variant_of(result):
+        problem = (
+            f"the first result is {variant.type}, so NumPy would convert all the others to that\n"
+            "Return one type on every path, such as `0.0` for `0`."
+        )
+        ops.require(np.logical_not(value(variant.flag)), problem, error="value")
+    return result
+
+
 Hooks.invoke, Hooks.depend = staticmethod(invoke), staticmethod(depend)
+Hooks.with_own_type = staticmethod(with_own_type)
 
 
 def enter(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

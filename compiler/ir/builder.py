@@ -132,5 +132,7 @@ class Hooks:
     # Runs a user's function (a rule, a kernel's body, the argument of `grad`) in the active
     # builder. Trees of staged values go in and come out.
     invoke: Callable[..., Any] = staticmethod(lambda fn, /, *args, **kwargs: fn(*args, **kwargs))
+    # Calls `fn(*args)` under `invoke`, for a result whose type must be the same on every path.
+    with_own_type: Callable[..., Any] = staticmethod(lambda fn, /, *a, **k: fn(*a, **k))
     # Says that the capture under way holds only as long as `mapping[key]` stays the same object.
     depend: Callable[[Mapping, Any], None] = staticmethod(lambda mapping, key: None)

@@ -123,6 +123,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         else:  # in the form that slices have, so that equal sizes look equal
             sign = 1 if step.constant > 0 else -1
             count = (sign * (stop - start) + abs(step) - 1) // abs(step)
+        _refuse_wrapping(*bounds, count)
         steps = count_up(sizes.maximum(as_size(count), 0))
         steps = steps if step.constant == 1 else steps * step
         return cast(steps if start.constant == 0 else start + steps, dtype)
@@ -134,6 +135,20 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     # NumPy rounds the first two items to the dtype, and goes on by their difference.
     first, second = asarray(start, dtype), asarray(start + step, dtype)
     return np.where(steps == 0, first, first + cast(steps, dtype) * (second - first))
+
+
+def _refuse_wrapping(start: Value, stop: Value, step: Value, count: Value) -> None:
+    """NumPy finds the length and the second item in the dtype of the bounds."""
+    for function, a, b, unused in (
+        (np.subtract, stop, start, False),
+        (np.add, start, step, count < 2),
+    ):
+        dtype = common_dtype(a, b)
+        if dtype.kind in "iu" and dtype != np.int64 and 0 not in (a.constant, b.constant):
+            exact, limits = function(cast(a, float), cast(b, float)), np.iinfo(dtype)
+            fits = (exact >= float(limits.min)) & (exact <= float(limits.max))
+            problem = f"np.arange would wrap around in {dtype}\nConvert its bounds with `int(...)`."
+            require(fits | unused, problem, error="value")
 
 
 @implements(np.linspace)

@@ -148,4 +148,11 @@ def einsum(*operands: Any, dtype: Any = None, optimize: Any = False) -> Value:
     output = _expanded(output, hidden)
     if len(set(output)) < len(output) or not set(output) <= set(used):
         raise ShapeError("each label of the output must be an operand's, and stand there once")
-    return contract(terms, output)
+    out = contract(terms, output)
+    # A sum of no terms is 0, even if a factor that was taken out of it is NaN.
+    factored = {x for x in used if x not in output and used.count(x) < len(terms)}
+    for label in sorted(factored, key=str) if out.type.is_float else ():
+        extents = (n for term in terms for x, n in zip(term.labels, term.array.shape) if x == label)
+        if not sizes.at_most(1, count := sizes.product(extents)):
+            out = np.where(value(count) > 0, out, 0)
+    return out

@@ -55,18 +55,20 @@ def vectorized(function: np.vectorize, /, *args: Any, **kwargs: Any) -> Value:
     operands = np.broadcast_arrays(*arrays([*args, *kwargs.values()]))
     flat, shape, count = [ravel(x) for x in operands], operands[0].shape, operands[0].size
 
-    def result(numbers: list[Value]) -> Value:
+    def result(numbers: list[Value], *through: Any) -> Value:
         named = dict(zip(kwargs, numbers[len(args) :]))
-        out = Hooks.invoke(function.pyfunc, *numbers[: len(args)], **named)
+        out = Hooks.invoke(*through, function.pyfunc, *numbers[: len(args)], **named)
         return expect_ndim(value(out), 0, 0)
 
     def step(i: Value, out: Value) -> list[Value]:
         return [assign(out, i, result([weaken(x[i]) for x in flat]))]
 
     # NumPy tries the first items to learn the dtype, and then passes all as Python numbers.
-    if not function.otypes:
+    if function.otypes:
+        dtype = function.otypes[0]
+    else:
         expect_items(count, "the argument of np.vectorize")
-    dtype = function.otypes[0] if function.otypes else result([x[0] for x in flat]).dtype
+        dtype = result([x[0] for x in flat], Hooks.with_own_type).dtype
     return np.reshape(repeat(count, [zeros(count, dtype)], step)[0], shape)
 
 
@@ -80,10 +82,10 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     lines = np.reshape(lines, (count, x.shape[axis]))
     expect_items(count, "what np.apply_along_axis walks")
 
-    def result(i: Any) -> Value:
-        return asarray(Hooks.invoke(func1d, lines[i], *args, **kwargs))
+    def result(i: Any, *through: Any) -> Value:
+        return asarray(Hooks.invoke(*through, func1d, lines[i], *args, **kwargs))
 
-    first = result(0)  # as in NumPy, it decides the shape and the dtype
+    first = result(0, Hooks.with_own_type)  # as in NumPy, it decides the shape and the dtype
     start, rest = full((count, *first.shape), first), sizes.maximum(count - 1, 0)
     (out,) = repeat(rest, [start], lambda i, out: [assign(out, i + 1, result(i + 1))])
     new = list(range(out.ndim - 1))

@@ -41,6 +41,8 @@ def _fold(
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Value:
     p, x = expect_ndim(asarray(p), 1), asarray(x)
+    if p.shape[0] == 0:
+        return np.zeros_like(x)
     shape = np.broadcast_arrays(x, zeros(p.shape[1:]))[0].shape
     return _fold(lambda c, y: [y * x + c], p, zeros(shape, common_dtype(p, x)))[0]
 
@@ -60,9 +62,10 @@ def power_series(x: Any, c: Any) -> Value:
 
 @implements(chebyshev.chebval)
 def chebyshev_series(x: Any, c: Any) -> Value:
+    twice = 2 * (value(x) if isinstance(x, (Value, int, float)) else asarray(x))  # in its own dtype
     x, c = _series(x, c)
     zero = np.zeros_like(x)
-    a, b = _fold(lambda c, a, b: [c + 2 * x * a - b, a], c[:0:-1], zero, zero)  # Clenshaw's rule
+    a, b = _fold(lambda c, a, b: [c + twice * a - b, a], c[:0:-1], zero, zero)  # Clenshaw's rule
     return c[0] + x * a - b
 
 

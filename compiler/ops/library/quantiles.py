@@ -72,9 +72,14 @@ def _quantile(
     x, kept = merge_last(asarray(a, common_dtype(asarray(a), q, 1.0) if blends else None), axis)
     if not skip_nans:
         expect_items(x.shape[-1], "the sample of a quantile")
+    elif q.ndim:  # NumPy drops the axis of `q` then
+        expect_items(x.size, "the sample of several quantiles")
     out, above, t = _beside(x, q, method, skip_nans)
     if blends:  # from the nearer end, as NumPy does
         t, gap = cast(t, x.dtype), above - out
+        if (dtype := asarray(a).dtype).kind == "i":  # NumPy subtracts the two in that dtype
+            problem = f"this quantile would wrap around in {dtype}\nUse `.astype(float)` first."
+            require(np.all((gap <= float(np.iinfo(dtype).max)) | (t == 0)), problem, error="value")
         out = np.where(t >= 0.5, above - gap * (1 - t), out + gap * t)
     return np.reshape(np.moveaxis(out, -1, 0), q.shape + (kept if keepdims else x.shape[:-1]))
 

@@ -13,10 +13,12 @@ import numpy as np
 
 from ...errors import DTypeError, ShapeError
 from ...ir import sizes
+from ...ir.op import value
 from ...ir.polynomials import Size
+from ...ir.types import Shape
 from ...ir.value import Value, implements
-from ..casts import cast
-from ..checks import as_axis, as_extent, as_items
+from ..casts import cast, stop_gradient
+from ..checks import as_axis, as_extent, as_items, require
 from .arguments import asarray, choose_from, count_up, expect_items, expect_ndim, known, promoted
 from .creation import full
 from .windows import Window, slide
@@ -30,15 +32,22 @@ MODES = {
     "mirror": "reflect",
     "nearest": "edge",
 }
+SPREAD_BY_FFT = (
+    "there is a NaN or an infinity here, and how far SciPy spreads it depends on the sizes\n"
+    'Replace it first, with `np.nan_to_num`, or use `method="direct"` at fixed sizes.'
+)
 
 
-def _filter(x: Value, weights: Value, widths: Sequence[Any], padding: str, fill: Any) -> Value:
-    expect_ndim(weights, x.ndim, x.ndim)
-    expect_items(weights.size, "the filter")
+def _windows(x: Value, shape: Shape, widths: Sequence[Any], padding: str, fill: Any) -> Value:
+    expect_items(sizes.product(shape), "the filter")
     options = {"constant_values": fill} if padding == "constant" else {}
     padded = np.pad(x, widths, padding, **options)
-    windows = slide(padded, [Window(axis, k) for axis, k in enumerate(weights.shape)])
-    return cast(np.sum(windows * weights, tuple(range(x.ndim, 2 * x.ndim))), x.dtype)
+    return slide(padded, [Window(axis, k) for axis, k in enumerate(shape)])
+
+
+def _weighted_sum(windows: Value, weights: Value) -> Value:
+    axes = tuple(range(weights.ndim, 2 * weights.ndim))
+    return cast(np.sum(windows * weights, axes), windows.dtype)
 
 
 def _centred(shape: Sequence[Size], lean: int) -> list[tuple[Size, Size]]:
@@ -51,16 +60,37 @@ def _signal(a: Any, b: Any, mode: str, boundary: str, fill: Any, lean: int = 0) 
     choose_from("mode", mode, ("full", "same", "valid"))
     choose_from("boundary", boundary, BOUNDARIES)
     x, k = promoted(a, b)
+    expect_ndim(k, x.ndim, x.ndim)
     if mode == "valid" and all(map(sizes.at_most, x.shape, k.shape)):
         x, k = k, x
     widths = [(n - 1, n - 1) if mode == "full" else (0, 0) for n in k.shape]
     widths = _centred(k.shape, lean) if mode == "same" else widths
-    return _filter(x, np.flip(k), widths, BOUNDARIES[boundary], fill)
+    return _weighted_sum(_windows(x, k.shape, widths, BOUNDARIES[boundary], fill), np.flip(k))
 
 
 def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Value:
     choose_from("method", method, ("auto", "direct", "fft"))
-    return _signal(in1, in2, mode, "fill", 0)
+    choose_from("mode", mode, ("full", "same", "valid"))
+    x, k = promoted(in1, in2)
+    if x.type.is_float and x.ndim == k.ndim and not _is_direct(x, k, mode, method):
+        finite = np.all(np.isfinite(x)) & np.all(np.isfinite(k))
+        require(finite, SPREAD_BY_FFT, error="value")
+    elif x.ndim == k.ndim == 1 and (mode != "same" or sizes.at_most(k.size, x.size)):
+        return np.convolve(x, k, mode)  # as SciPy does: there the padding is no part of the sum
+    elif mode == "full" and sizes.at_most(x.size + 1, k.size):
+        x, k = k, x
+    return _signal(x, k, mode, "fill", 0)
+
+
+def _is_direct(x: Value, k: Value, mode: str, method: str) -> bool:
+    """Whether SciPy is known to take the plain sum, and which operand it takes for the filter."""
+    from scipy.signal import choose_conv_method
+
+    if not all(isinstance(n, int) for n in x.shape + k.shape):
+        return method == "direct" and (mode == "valid" or (x.ndim == 1) == (mode == "full"))
+    if method == "auto" and x.size and k.size:
+        method = choose_conv_method(*(np.broadcast_to(0.0, y.shape) for y in (x, k)), mode)
+    return method != "fft"
 
 
 def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Value:
@@ -88,10 +118,19 @@ def _image(x: Any) -> Value:
     return x
 
 
-def _filter_image(x: Any, weights: Any, mode: str, cval: Any, lean: int = 0) -> Value:
+def _neighbours(x: Value, shape: Shape, mode: str, cval: Any, lean: int = 0) -> Value:
     choose_from("mode", mode, MODES)
-    x, k = _image(x), asarray(weights, float)
-    return cast(_filter(cast(x, float), k, _centred(k.shape, lean), MODES[mode], cval), x.dtype)
+    return _windows(cast(x, float), shape, _centred(shape, lean), MODES[mode], cval)
+
+
+def _filter_image(x: Any, weights: Any, mode: str, cval: Any, lean: int = 0) -> Value:
+    """SciPy leaves out the weights that are NaN or next to 0, so no NaN spreads through them."""
+    x = _image(x)
+    k = expect_ndim(asarray(weights, float), x.ndim, x.ndim)
+    windows, counts = _neighbours(x, k.shape, mode, cval, lean), abs(k) > np.finfo(float).eps
+    windows = np.where(counts | np.isfinite(windows), windows, 0)
+    k = np.where(np.isnan(k), 0, k - stop_gradient(np.where(counts, 0, k)))  # 0 has a gradient
+    return cast(_weighted_sum(windows, k), x.dtype)
 
 
 def correlate_image(input: Any, weights: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Value:
@@ -103,9 +142,13 @@ def convolve_image(input: Any, weights: Any, *, mode: str = "reflect", cval: Any
 
 
 def _along(x: Value, weights: Any, axis: int, mode: str, cval: Any) -> Value:
-    k = asarray(weights)
-    shape = [k.size if a == axis else 1 for a in range(x.ndim)]
-    return _filter_image(x, np.reshape(k, shape), mode, cval)
+    k = asarray(weights, float)
+    shape = _line(x, axis, k.size)
+    return cast(_weighted_sum(_neighbours(x, shape, mode, cval), np.reshape(k, shape)), x.dtype)
+
+
+def _line(x: Value, axis: int, size: Size) -> Shape:
+    return tuple(size if a == axis else 1 for a in range(x.ndim))
 
 
 def _per_axis(given: Any, x: Value) -> list[Any]:
@@ -144,7 +187,13 @@ def uniform_filter(input: Any, size: Any = 3, *, mode: str = "reflect", cval: An
     x = _image(input)
     for axis, width in enumerate(_per_axis(size, x)):
         n = sizes.maximum(as_extent(width), 1)
-        x = _along(x, full((n,), 1.0) / n, axis, mode, cval)
+        if n == 1:
+            continue
+        # SciPy keeps a running sum, which is NaN from where an infinity or a NaN leaves it.
+        first = _neighbours(x, _line(x, axis, n), mode, cval)[(..., *[0] * x.ndim)]
+        leaves = ~np.isfinite(first) & (value(n) > 1)
+        has_left = np.cumsum(leaves, axis) > leaves
+        x = np.where(has_left, np.nan, _along(x, full((n,), 1.0) / n, axis, mode, cval))
     return x
 
 

@@ -31,7 +31,7 @@ METRICS: dict[str, Callable[[Value, Value], Value]] = {
     "euclidean": _euclidean,
     "sqeuclidean": lambda u, v: np.sum((u - v) ** 2, -1),
     "cityblock": lambda u, v: np.sum(abs(u - v), -1),
-    "chebyshev": lambda u, v: np.max(abs(u - v), -1, initial=0),
+    "chebyshev": lambda u, v: np.max(np.fmax(abs(u - v), -1), -1, initial=0),  # NaN never wins
     "cosine": _cosine,
 }
 

@@ -60,9 +60,32 @@ def huber(delta: Value, r: Value) -> Value:
     return np.where(delta < 0, np.inf, loss)
 
 
+def _is_pole(x: Value) -> Value:
+    return (x <= 0) & (x == np.floor(x))
+
+
+def _off_the_poles(a: Value, b: Value) -> tuple[Value, Value, Value, Value]:
+    """Other arguments, where B is infinite, and its sign: B(p, k) = (-1)^k B(1 - p - k, k) for a
+    pole p of gamma and a whole k."""
+    at_pole = _is_pole(a) | _is_pole(b)
+    p, k = np.where(_is_pole(a), a, b), np.where(_is_pole(a), b, a)
+    reflects = at_pole & (k == np.floor(k)) & (1 - p - k > 0) & np.isfinite(p + k)
+    is_infinite = at_pole & ~(reflects & (k > 0))
+    a, b = np.where(at_pole, 1 - p - k, a), np.where(at_pole, k, b)
+    sign = np.where(reflects & (k % 2 == 1), -1, 1)
+    return np.where(is_infinite, 1, a), np.where(is_infinite, 1, b), is_infinite, sign
+
+
+def betaln(a: Value, b: Value) -> Value:
+    a, b, is_infinite, _ = _off_the_poles(a, b)
+    return np.where(is_infinite, np.inf, functions.betaln(a, b))
+
+
 def beta(a: Value, b: Value) -> Value:
-    signs = [np.sign(functions.gamma(np.minimum(x, 1))) for x in (a, b, a + b)]
-    return signs[0] * signs[1] * signs[2] * np.exp(functions.betaln(a, b))
+    a, b, is_infinite, sign = _off_the_poles(a, b)
+    for x in (a, b, a + b):  # gamma is negative from -1 to 0, from -3 to -2, and so on
+        sign = np.where((x < 0) & (np.floor(x) % 2 == 1), -sign, sign)
+    return sign * np.where(is_infinite, np.inf, np.exp(functions.betaln(a, b)))
 
 
 def factorial(n: Any) -> Value:
@@ -88,7 +111,7 @@ UFUNCS: dict[str, Callable[..., Value]] = {
     "rel_entr": rel_entr,
     "huber": huber,
     "beta": _in_float64(beta),
-    "betaln": _in_float64(functions.betaln),
+    "betaln": _in_float64(betaln),
     "erfc": _in_float64(functions.erfc),
     "erfcx": _in_float64(functions.erfcx),
     "erfinv": _in_float64(functions.erfinv),

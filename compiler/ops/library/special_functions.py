@@ -113,7 +113,7 @@ def betaln(a: Value, b: Value) -> Value:
     z, step = np.where(is_far, high, SHIFT), np.where(is_far, low, 0)
     far = step * (1 - np.log(z + step)) - (z - 0.5) * np.log1p(step / z)
     far = far + _stirling(z) - _stirling(z + step)
-    near = np.where(np.isposinf(high), -np.inf, gammaln(high) - gammaln(a + b))
+    near = np.where(np.isposinf(high), -np.inf * np.sign(low), gammaln(high) - gammaln(a + b))
     return gammaln(low) + np.where(is_far, far, near)
 
 
