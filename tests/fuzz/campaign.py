@@ -1,37 +1,44 @@
 """Check many random programs, and print one shrunk program for each kind of fault.
 
-    PYTHONPATH=tests python -m fuzz.campaign 0 20000
+    PYTHONPATH=tests python -m fuzz.campaign 0 20000 --log results.tsv
 
 The numbers are a range of seeds. Programs run in a child process, so a crash or a hang is a fault
-like any other.
+like any other. With a log, the same command goes on from where it was stopped.
 """
 
 import argparse
-import dataclasses
 import gc
 import multiprocessing
 import random
 import re
 import signal
-import time
 import traceback
-from collections import defaultdict
+from collections import Counter, defaultdict
+from pathlib import Path
 
+from fuzz import scripts
 from fuzz.compare import Fault, check
 from fuzz.generate import generate
 from fuzz.mutate import check_mutations
 
 from compiler.backend import jit
+from compiler.errors import UnsupportedError
 
-PATIENCE = 60  # seconds for one program
-INVALID = "not a valid program"
+PATIENCE = 120  # CPU seconds for one program
+LIFETIME = 500  # programs for one child process
+RIGHT, REFUSED, INVALID = "right", "refused", "not a valid program"
+KINDS = ("arrays", "arrays", "arrays", *scripts.KINDS)
 
 
 def verdict(program, check=check):
     """None, or the fault's kind and its story."""
     try:
         check(program)
+    except scripts.Refused as refusal:
+        return REFUSED, str(refusal)
     except Fault as fault:
+        if isinstance(fault.__cause__, UnsupportedError) and fault.kind.startswith("capture"):
+            return REFUSED, str(fault.__cause__)
         cause = (
             traceback.format_exception(fault.__cause__, limit=-2) if fault.__cause__ else [fault]
         )
@@ -47,10 +54,11 @@ def _serve(pipe, parents_end, check):
     gc.set_threshold(50_000)
     while True:
         program = pipe.recv()
-        signal.alarm(PATIENCE)
+        signal.setitimer(signal.ITIMER_PROF, PATIENCE)
+        signal.alarm(20 * PATIENCE)  # a deadlock takes no CPU time
         pipe.send(verdict(program, check))
         signal.alarm(0)
-        if program.guard:
+        if getattr(program, "guard", False):
             gc.collect()  # a process may have only so many mapped areas
 
 
@@ -58,13 +66,17 @@ class Sandbox:
     """Gives verdicts from a child process, which is replaced when it dies."""
 
     def __init__(self, check=check):
-        self.check, self.child = check, None
+        self.check, self.child, self.served = check, None, 0
 
     def __del__(self):
         if self.child is not None:
             self.child.kill()
 
     def __call__(self, program):
+        self.served += 1
+        if self.child is not None and self.served % LIFETIME == 0:
+            self.child.kill()
+            self.child = None
         if self.child is None:
             context = multiprocessing.get_context("fork")
             self.pipe, theirs = context.Pipe()
@@ -82,38 +94,11 @@ class Sandbox:
             return f"the process died of {signal.Signals(-code).name if code < 0 else code}", ""
 
 
-def _smaller(program):
-    def changed(**changes):
-        return dataclasses.replace(program, **changes)
-
-    if program.differentiate:
-        yield changed(differentiate=False)
-    if program.twice:
-        yield changed(twice=False)
-    if program.symbolic:
-        yield changed(symbolic=False)
-    if len(program.results) > 1:
-        yield from (changed(results=(name,)) for name in program.results)
-    for end, text in enumerate(program.statements[:-1], 1):
-        if (name := text.partition(" = ")[0]).isidentifier():
-            yield changed(statements=program.statements[:end], results=(name,))
-    for index, text in reversed(list(enumerate(program.statements))):
-        before, after, lines = (
-            program.statements[:index],
-            program.statements[index + 1 :],
-            text.split("\n"),
-        )
-        yield changed(statements=before + after)
-        for line in range(1, len(lines)):
-            shorter = "\n".join(lines[:line] + lines[line + 1 :])
-            yield changed(statements=(*before, shorter, *after))
-
-
 def shrink(program, kind, judge=verdict):
     """Drop results, statements and lines for as long as the same fault remains."""
     while True:
-        for candidate in _smaller(program):
-            if candidate.is_whole() and (judge(candidate) or [None])[0] == kind:
+        for candidate in program.smaller():
+            if (judge(candidate) or [None])[0] == kind:
                 program = candidate
                 break
         else:
@@ -121,46 +106,75 @@ def shrink(program, kind, judge=verdict):
 
 
 def describe(program, story):
-    source = program.source[program.source.index("def program") :]
-    options = {
-        name: getattr(program, name)
-        for name in ("symbolic", "differentiate", "fuse", "guard", "twice")
-    }
-    return f"{program.inputs} {options}\n{source}{story[-1800:]}"
+    return program.describe() + story[-1800:]
+
+
+def program_for(seed, length=9, kind=None):
+    """The kinds take turns, unless one is given."""
+    kind, chance = kind or KINDS[seed % len(KINDS)], random.Random(seed)
+    return kind, generate(chance, length) if kind == "arrays" else scripts.generate(chance, kind)
+
+
+def read_log(path):
+    """The kind and the outcome of each seed that has been checked. A kill may cut the last line."""
+    lines = path.read_text().split("\n")[:-1] if path and path.exists() else []
+    return {int(seed): rest for seed, *rest in (line.split("\t") for line in lines) if rest[1:]}
+
+
+def report(results):
+    """Prints the counts, and says whether there was a fault."""
+    faults = defaultdict(list)
+    for seed, (_, outcome) in sorted(results.items()):
+        if outcome not in (RIGHT, REFUSED):
+            faults[outcome].append(seed)
+    counts = Counter((kind, outcome) for kind, outcome in results.values())
+    print(f"\n{'kind':12}{'programs':>9}{RIGHT:>9}{REFUSED:>9}{'faults':>9}")
+    for kind, total in Counter(kind for kind, _ in results.values()).items():
+        right, refused = counts[kind, RIGHT], counts[kind, REFUSED]
+        print(f"{kind:12}{total:9}{right:9}{refused:9}{total - right - refused:9}")
+    for outcome, seeds in faults.items():
+        print(f"{len(seeds):6} {outcome}: seeds {seeds[:6]}")
+    return bool(faults)
 
 
 def main():
     parser = argparse.ArgumentParser(description="Check random programs.")
     parser.add_argument("start", type=int)
     parser.add_argument("stop", type=int)
+    parser.add_argument("--log", type=Path, help="a file of results; its seeds are not run again")
+    parser.add_argument("--kind", choices=sorted(set(KINDS)), help="only programs of this kind")
     parser.add_argument("--examples", type=int, default=1, help="to shrink, for each kind of fault")
     parser.add_argument("--text", action="store_true", help="parse ten damaged texts of each")
     parser.add_argument("--effort", type=int, default=2, help="LLVM's; 0 takes a fifth of the time")
-    parser.add_argument("--known", default="$^", help="a pattern of kinds to count but not show")
-    parser.add_argument("--length", type=int, default=9, help="the most steps in a program")
+    parser.add_argument("--known", default=f"^{REFUSED}", help="a pattern of outcomes not to show")
+    parser.add_argument("--length", type=int, default=9, help="the most steps in an array program")
     options = parser.parse_args()
 
     def run(program):
         # At effort 0, LLVM may widen a scalar load to a vector's, which a guard page would catch.
-        jit.load.__kwdefaults__["effort"] = 2 if program.guard else options.effort
-        check(program)
+        is_guarded = getattr(program, "guard", False)
+        jit.load.__kwdefaults__["effort"] = 2 if is_guarded else options.effort
+        (scripts.check if isinstance(program, scripts.Script) else check)(program)
 
     sandbox = Sandbox(check_mutations if options.text else run)
-    faults, began = defaultdict(list), time.perf_counter()
-    for seed in range(options.start, options.stop):
-        program = generate(random.Random(seed), options.length)
-        if found := sandbox(program):
-            faults[found[0]].append(seed)
-            if len(faults[found[0]]) <= options.examples and not re.search(options.known, found[0]):
-                if found[0] != INVALID and "SIGALRM" not in found[0]:
-                    program = shrink(program, found[0], sandbox)
-                    found = sandbox(program) or found
-                print(f"\n=== seed {seed}: {found[0]}\n{describe(program, found[1])}", flush=True)
-    failed, seconds = sum(map(len, faults.values())), time.perf_counter() - began
-    print(f"\n{options.stop - options.start} programs in {seconds:.0f} s, {failed} with a fault")
-    for kind, seeds in faults.items():
-        print(f"{len(seeds):6} {kind}: seeds {seeds[:6]}")
-    raise SystemExit(bool(faults))
+    results, shown, seeds = read_log(options.log), Counter(), range(options.start, options.stop)
+    for seed in (seed for seed in seeds if seed not in results):
+        kind, program = program_for(
+            seed, options.length, "arrays" if options.text else options.kind
+        )
+        outcome, story = sandbox(program) or (RIGHT, "")
+        results[seed] = kind, outcome
+        if options.log:
+            with options.log.open("a") as log:
+                log.write(f"{seed}\t{kind}\t{outcome}\n")
+        shown[outcome] += 1
+        is_new = outcome != RIGHT and shown[outcome] <= options.examples
+        if is_new and not re.search(options.known, outcome):
+            if outcome != INVALID and "SIGPROF" not in outcome:
+                program = shrink(program, outcome, sandbox)
+                story = (sandbox(program) or (outcome, story))[1]
+            print(f"\n=== seed {seed}: {outcome}\n{describe(program, story)}", flush=True)
+    raise SystemExit(report({seed: results[seed] for seed in seeds}))
 
 
 if __name__ == "__main__":

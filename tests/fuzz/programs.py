@@ -3,7 +3,7 @@
 import functools
 import linecache
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from fuzz.templates import HELPERS, PRELUDE
@@ -107,6 +107,41 @@ class Program:
         """One list of arguments, or two if one build must serve both."""
         worlds = self.inputs.worlds[: 1 + self.symbolic]
         return [[world[name] for name in self.names] for world in worlds]
+
+    def describe(self):
+        options = {
+            name: getattr(self, name) for name in "symbolic differentiate fuse guard twice".split()
+        }
+        return f"{self.inputs} {options}\n{self.source[self.source.index('def program') :]}"
+
+    def smaller(self):
+        return filter(Program.is_whole, self._cut_down())
+
+    def _cut_down(self):
+        def changed(**changes):
+            return replace(self, **changes)
+
+        if self.differentiate:
+            yield changed(differentiate=False)
+        if self.twice:
+            yield changed(twice=False)
+        if self.symbolic:
+            yield changed(symbolic=False)
+        if len(self.results) > 1:
+            yield from (changed(results=(name,)) for name in self.results)
+        for end, text in enumerate(self.statements[:-1], 1):
+            if (name := text.partition(" = ")[0]).isidentifier():
+                yield changed(statements=self.statements[:end], results=(name,))
+        for index, text in reversed(list(enumerate(self.statements))):
+            before, after, lines = (
+                self.statements[:index],
+                self.statements[index + 1 :],
+                text.split("\n"),
+            )
+            yield changed(statements=before + after)
+            for line in range(1, len(lines)):
+                shorter = "\n".join(lines[:line] + lines[line + 1 :])
+                yield changed(statements=(*before, shorter, *after))
 
     def is_whole(self):
         """False if cutting lines out has left bad syntax, or a variable that nothing defines."""

@@ -1,10 +1,11 @@
 """A seeded sample of the fuzzer. campaign.py runs it at length, and docs/trust.md describes it."""
 
 import random
+import sys
 
 import pytest
-from fuzz import paths, planted
-from fuzz.campaign import describe, shrink, verdict
+from fuzz import campaign, paths, planted, scripts
+from fuzz.campaign import REFUSED, describe, program_for, shrink, verdict
 from fuzz.compare import check, ops_of
 from fuzz.generate import generate, programs
 from fuzz.mutate import check_mutations
@@ -78,3 +79,21 @@ def test_the_programs_reach_every_op():
 @pytest.mark.exhaustive
 def test_the_planted_faults_are_caught():
     assert {mistake for mistake, _, _ in planted.hunt()} == set(planted.FAULTS)
+
+
+@pytest.mark.parametrize("kind", scripts.KINDS)
+def test_ordinary_python_is_right_or_refused(kind):
+    outcomes = [verdict(program_for(seed, kind=kind)[1], scripts.check) for seed in range(8)]
+    assert [found for found in outcomes if found and found[0] != REFUSED] == []
+    assert outcomes.count(None) >= 4
+
+
+def test_a_campaign_goes_on_from_its_log(tmp_path, monkeypatch, capsys):
+    log = tmp_path / "results.tsv"
+    log.write_text("0\tarrays\tright\n1\tarrays\tan old fault\n")
+    monkeypatch.setattr(sys, "argv", ["", "0", "3", "--log", str(log), "--length", "2"])
+    monkeypatch.setattr(campaign, "Sandbox", lambda _: verdict)
+    with pytest.raises(SystemExit, match="True"):
+        campaign.main()
+    assert log.read_text().splitlines()[2:] == ["2\tarrays\tright"]
+    assert "an old fault: seeds [1]" in capsys.readouterr().out
