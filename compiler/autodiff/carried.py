@@ -44,7 +44,7 @@ class Carried:
         ]
         # By the position of the entry. An outer loop's next attempt starts from what is known.
         self.slots: dict[int, Slot] = masking.slots.setdefault((loop.id, *owners), {})
-        self.first = [self._worth(entry, mask_of(entry.start)) for entry in self.entries]
+        self.first = [self._worth(entry, mask_at_exit(entry.start)) for entry in self.entries]
         for k, slot in self.slots.items():
             self.slots[k] = slot_for([self.first[k].as_strict(False)], slot)
         self.params: tuple[Var, ...] = ()
@@ -53,9 +53,10 @@ class Carried:
         self.is_settled = False
 
     def _worth(self, entry: _Entry, mask: Mask) -> Mask:
-        """A total that nothing has reached yet may still get a strict mask from the body."""
-        strict = mask.strict or (entry.is_total and mask == NONE)
-        return mask if entry.type != TAPE and self.wants(entry.owner, strict) else ALL
+        if entry.type == TAPE or not self.wants(entry.owner, mask.strict):
+            return ALL
+        # Whether a total that nothing has reached is strict is for the body to say.
+        return NONE if entry.is_total and entry.start is None else mask
 
     def attempts(self) -> Iterator[Leaves]:
         """The derivatives as an iteration begins. Each attempt must call `end_with`."""
@@ -91,7 +92,9 @@ class Carried:
                 is_closed = k not in self.slots and self._closed(k) is not None
             if not is_closed:
                 # If an iteration reads all of it, a NaN among the discarded entries would spread.
-                lasts = k not in self.slots and (self.entries[k].is_total or end != ALL)
+                lasts = k not in self.slots and (
+                    self.entries[k].is_total or end != ALL or self.first[k].is_scalar
+                )
                 start = self.first[k].as_strict(self.first[k].strict and lasts)
                 self.slots[k] = slot_for([start, end], self.slots.get(k))
         self.is_settled = self.slots == before
@@ -122,7 +125,8 @@ class Carried:
         def mask(k: int) -> Any:
             if k not in arrays:
                 return self._closed(k)
-            is_full = self.last[k] == ALL and has_run(self.loop) == ALL
-            return ALL if is_full else self.slots[k].load(arrays[k])
+            if self.last[k] != ALL:
+                return self.slots[k].load(arrays[k])
+            return has_run(self.loop) | self.first[k].as_strict(False)
 
         return [Masked(Value(results[k]), mask(k)) for k in range(len(self.entries))]

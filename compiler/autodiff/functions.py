@@ -13,7 +13,7 @@ from ..ir.types import Type
 from .kernels.stages import prepare_kernels
 from .masks import Masking, Masks
 from .masks.hazards import Hazards
-from .masks.kinks import with_kinks_agreed
+from .masks.kinks import Sides, with_kinks_agreed
 from .steps import Journal
 
 
@@ -21,12 +21,25 @@ def prepared(
     block: Block, inputs: Sequence[Var], rules: Masks, journal: Journal, invertible: bool
 ) -> tuple[Block, Masking]:
     """A block in the form that the sweeps take, and its masks."""
-    block, sides = with_kinks_agreed(prepare_kernels(block, inputs, invertible))
+    block, sides = _in_form(block, inputs, invertible, journal)
     return block, Masking(Hazards(block, inputs), sides, rules, journal)
 
 
 def prepared_callee(f: Function, outer: Masking, invertible: bool) -> tuple[Block, Masking]:
-    return outer.within(prepare_kernels(f.body, f.params, invertible), (), f.body.results)
+    body, sides = _in_form(f.body, f.params, invertible, outer.journal)
+    return body, outer.within(body, (), f.body.results, sides)
+
+
+def _in_form(
+    block: Block, inputs: Sequence[Var], invertible: bool, journal: Journal
+) -> tuple[Block, Sides]:
+    """Finding the kinks may inline a callee, and with it kernels that are not in form yet."""
+    while True:
+        block = prepare_kernels(block, inputs, invertible)
+        agreed, sides = with_kinks_agreed(block, keep_named=journal.is_pass)
+        if agreed is block or prepare_kernels(agreed, inputs, invertible) is agreed:
+            return agreed, sides
+        block = agreed
 
 
 def declare(hint: str, params: Sequence[Var], result: Type, like: Function) -> str:

@@ -49,7 +49,7 @@ def mask_of(leaf: Masked | None) -> Mask:
 
 
 def mask_at_exit(leaf: Masked | None) -> Mask:
-    """Of a parameter of a loop or a function. One that the body never reads was left out."""
+    """At either end of a loop or a function, where a value that nothing reads was left out."""
     return NONE.as_strict() if leaf is None else leaf.mask
 
 

@@ -85,7 +85,7 @@ def _return(journal: Journal, value: Atom, second: Any) -> tuple[Atom, list[Bind
 def adjoint_module(module: Module, wrt: Any, seeded: bool, rules: Masks = Masks.ALL) -> Module:
     main, interface = module.main, module.interface
     inputs = [main.params[k] for k in choose(wrt, interface.names, interface.types)]
-    (result,), journal = main.body.results, Journal(enabled=True)
+    (result,), journal = main.body.results, Journal(is_pass=True)
     extra = [_parameter_for(type_of(result), "cotangent")] if seeded else []
     if any(isinstance(x, Var) and x not in main.params for p in extra for x in p.size_leaves):
         problem = "the result's size is known only at run time, so no cotangent can be declared"
@@ -114,7 +114,7 @@ def tangent_module(module: Module, wrt: Any) -> Module:
     main, interface = module.main, module.interface
     inputs = [main.params[k] for k in choose(wrt, interface.names, interface.types)]
     extra = [_parameter_for(x.type, f"{x.name}_tangent") for x in inputs]
-    journal = Journal(enabled=True)
+    journal = Journal(is_pass=True)
     with Builder(module.functions) as builder:
         name = journal.function = _reserve(main, "tangent")
         tangents = {}

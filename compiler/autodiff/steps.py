@@ -58,8 +58,9 @@ def _single(leaves: Any) -> Any:
 class Journal:
     """The steps of one pass. With nobody recording, it keeps nothing."""
 
-    def __init__(self, enabled: bool = False) -> None:
-        self.enabled = enabled and is_recording()
+    def __init__(self, is_pass: bool = False) -> None:
+        self.is_pass = is_pass  # and not a transform inside a capture, whose steps nobody sees
+        self.enabled = is_pass and is_recording()
         self.entries: list[_Entry] = []
         self.function = ""  # the one being written
 

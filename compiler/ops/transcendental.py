@@ -61,8 +61,8 @@ def _logarithm(ufunc: np.ufunc, rule: Rule, pole: float = 0.0) -> Op:
     return _rising(ufunc, rule, sample=[POSITIVE], traits=traits)
 
 
-_WAVE = {"traits": Trait.FINITE, "bounds": lambda x: Range(-1, 1)}
-_ARC = {"traits": Trait.VERTICAL, "bounds": lambda *_: Range(-4, 4)}
+_WAVE: dict[str, Any] = {"traits": Trait.FINITE, "bounds": lambda x: Range(-1, 1)}
+_ARC: dict[str, Any] = {"traits": Trait.VERTICAL, "bounds": lambda *_: Range(-4, 4)}
 
 sqrt = _rising(np.sqrt, lambda g, z, x: 0.5 * g / z, sample=[POSITIVE], traits=_root)
 cbrt = _rising(np.cbrt, lambda g, z, x: g / (3 * z * z), traits=_root)
@@ -105,10 +105,19 @@ arctan2 = elementwise(
     lambda g, z, x, y: -g * (x / np.hypot(x, y)) / np.hypot(x, y),
     **_ARC,
 )
+
+
+def towards(g: Value, z: Value, x: Value) -> Any:
+    """g * x / z, where z is a length. At the tip it is 0, like `abs`, and has no derivative."""
+    divisor = np.where(z == 0, 1, z)
+    is_away = np.sqrt(z / divisor)  # 1, or else a 0 whose own derivative is not finite
+    return g * is_away / divisor * x
+
+
 hypot = elementwise(
-    np.hypot,  # a cone, so like `abs` its derivative is 0 at its tip
-    lambda g, z, x, y: g * x / np.where(z == 0, 1, z),
-    lambda g, z, x, y: g * y / np.where(z == 0, 1, z),
+    np.hypot,
+    lambda g, z, x, y: towards(g, z, x),
+    lambda g, z, x, y: towards(g, z, y),
     traits=Trait.FINITE,
     bounds=lambda x, y: Range(max(magnitude(x).low, magnitude(y).low)),
     squared=lambda x, y: x * x + y * y,

@@ -1,6 +1,6 @@
 """Random programs that discard entries, some of which are not finite.
 
-python tests/autodiff/selections.py 0 1000       tries these seeds, and prints what fails
+PYTHONPATH=tests python -m autodiff.selections 0 1000       tries these seeds, and prints what fails
 """
 
 import linecache
@@ -8,7 +8,7 @@ import random
 import sys
 
 import numpy as np
-from duals import value_and_gradient
+from autodiff.duals import value_and_gradient
 
 import compiler as C
 from compiler.ir.types import FAMILIES

@@ -69,7 +69,7 @@ def by_kind(sweep: Forward, binding: Binding) -> None:
         follow(transposed, lambda: transposed(sweep, binding, contributions))
 
 
-def add_the_contributions(a: Value, b: Value) -> Value:
+def add_the_shares(a: Value, b: Value) -> Value:
     """A result moves by the sum of what each operand moves it by."""
     return a + b
 
@@ -92,8 +92,8 @@ def _sum_of_contributions(sweep: Forward, binding: Binding, moving: dict[int, Ma
         x = masking.pass_on(binding, k, t.value, t.mask, x)
         if total is not None:
             inputs = total, x
-            x, made = watch(functools.partial(add_the_contributions, *inputs))
-            sweep.journal.note("accumulate", add_the_contributions, binding, var, inputs, x, made)
+            x, made = watch(functools.partial(add_the_shares, *inputs))
+            sweep.journal.note("accumulate", add_the_shares, binding, var, inputs, x, made)
         total = x
     masks = {k: t.mask for k, t in moving.items()}
     sweep.set(var, [None if total is None else Masked(total, masking.onward(binding, masks))])

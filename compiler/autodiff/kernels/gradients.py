@@ -40,12 +40,18 @@ Term = Callable[[Sequence[Size]], Value]  # what one point of the domain adds
 
 
 def _tangent_of_body(
-    body: Block, tangents: dict[Var, Leaves], kernel: Binding, outer: Masking, with_mask: bool
+    body: Block,
+    copy: Substitution,
+    tangents: dict[Var, Leaves],
+    kernel: Binding,
+    outer: Masking,
+    with_mask: bool,
 ) -> Masked | None:
     """Emits a copy of a kernel's body with its tangents, and gives that of its element."""
     from ..handlers import FORWARD  # which lists this file's own handlers
 
-    body, masking = outer.within(body, tangents, kernel.results)
+    sides = {new: outer.sides[old] for old, new in copy.mapping.items() if old in outer.sides}
+    masking = outer.within(body, tangents, kernel.results, sides)
     masking.journal = Journal()
     if with_mask:
         masking.hazards.before_singular |= masking.hazards.flow.upstream(body.results)
@@ -72,7 +78,7 @@ def _terms(
         body = copy.block(Block((), flat.body.bindings, flat.body.results))
         seed = ops.cast(load(g.value, *point[: flat.outer], checked=True), dtype)
         tangents: dict[Var, Leaves] = {copy.mapping.get(source, source): [Masked(seed)]}
-        return _tangent_of_body(body, tangents, kernel, masking, with_mask)
+        return _tangent_of_body(body, copy, tangents, kernel, masking, with_mask)
 
     def is_used(point: Sequence[Size]) -> Mask:
         return loaded(g.mask, [value(i) for i in point[: flat.outer]])
@@ -160,9 +166,10 @@ def element_by_element(sweep: Forward, old: Binding) -> None:
     shape, combine, wanted = old.attrs["shape"], old.attrs["combine"], sweep.masking.wants_onward
 
     def kernel_of(outer: dict[Var, Leaves], with_mask: bool) -> Value | None:
-        body = Substitution(fresh=True).block(old.blocks[0])
+        copy = Substitution(fresh=True)
+        body = copy.block(old.blocks[0])
         with current().block() as emitted:
-            t = _tangent_of_body(body, outer, old, sweep.masking, with_mask)
+            t = _tangent_of_body(body, copy, outer, old, sweep.masking, with_mask)
             if t is None or (with_mask and t.mask == ALL):
                 return None
             x = ops.cast(t.mask.as_array(), np.float32) if with_mask else t.value

@@ -164,6 +164,7 @@ def prepare_kernels(block: Block, inputs: Sequence[Var], invertible: bool) -> Bl
                     [binding] if results is None else inherit(binding.results, results, made)[0]
                 ):
                     builder.append(new)
-        return Block(inner.params, tuple(bindings), inner.results)
+        same = tuple(bindings) == inner.bindings
+        return inner if same else Block(inner.params, tuple(bindings), inner.results)
 
     return visit(block)

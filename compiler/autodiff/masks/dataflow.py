@@ -15,7 +15,7 @@ from ...ir.nodes import Atom, Binding, Block, Const, Var, type_of
 from ...ir.op import Trait
 from ...ir.polynomials import Poly
 from ...ir.ranges import Range, hull, magnitude
-from ...ir.sizes import is_static
+from ...ir.sizes import at_most, is_static
 from ...ir.structured import call, carried_through, for_loop, if_, while_loop
 from ...ir.types import Tensor, is_differentiable
 from ...kernels.ops import COMPUTE, LOAD
@@ -84,7 +84,7 @@ class Dataflow:
 
     def range_of(self, atom: Atom) -> Range:
         if isinstance(atom, Poly):  # where a size is 0, there is no entry that it could spoil
-            return Range(low=1.0) if is_static(atom) and atom.factor else Range()
+            return Range(low=1.0) if is_static(atom) and at_most(0, atom) else Range()
         if not isinstance(atom.type, Tensor):
             return Range()
         if isinstance(atom, Const):

@@ -209,6 +209,10 @@ class Hazards:
         """The variables whose tangents may come to a derivative that is not finite."""
         return self._before(Trait.SINGULAR, "before_singular")
 
+    @cached
+    def aranges(self) -> set[Atom]:
+        return {binding.result for binding in self.flow.bindings if binding.op is ops.iota}
+
     def is_chosen(self, binding: Binding, position: int) -> bool:
         """Whether a selection may be there to leave out data, or is only a bend like `maximum`."""
         if binding.op is not ops.where:
@@ -248,8 +252,14 @@ class Hazards:
 
     # Rule 2.
 
+    def _is_carried_divisor(self, x: Any) -> bool:
+        readers = (self.flow.definitions.get(z) for z in self.flow.onward.get(x, ()))
+        return x in self.flow.loops and any(b and b.op is ops.divide for b in readers)
+
     def _levelled(self, traits: Trait, name: str, into: Any) -> set[Var]:
-        start = [*self._nonlinear_operands(traits), *self._inherited(name)]
+        # A carried divisor, as in Newton's `a / x`, hides no infinity: it hands that on.
+        start = [x for x in self._nonlinear_operands(traits) if not self._is_carried_divisor(x)]
+        start += self._inherited(name)
         return self.flow.upstream([x for x in start if x in self.infinite and into(x)], into)
 
     @cached

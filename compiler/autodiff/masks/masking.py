@@ -19,7 +19,7 @@ from ..activity import rule_for
 from ..steps import Journal, watch
 from .formulas import ALL, NONE, Mask, where
 from .hazards import Hazards, Masks
-from .kinks import Sides, with_kinks_agreed
+from .kinks import Sides
 from .patterns import PATTERNS, Link, anywhere, each_matrix, of_contribution, selected, union
 
 
@@ -44,13 +44,13 @@ class Masking:
         self._tests: dict[Hashable, Any] = {}
 
     def within(
-        self, block: Block, inputs: Iterable[Var], like: Sequence[Atom]
-    ) -> tuple[Block, Masking]:
+        self, block: Block, inputs: Iterable[Var], like: Sequence[Atom], sides: Sides
+    ) -> Masking:
         """For a callee or a kernel's body, whose results stand for `like`."""
         inner = copy.copy(self)
-        block, inner.sides = with_kinks_agreed(block)
+        inner.sides = sides
         inner.hazards = Hazards(block, inputs, self.hazards, like)
-        return block, inner
+        return inner
 
     def rule_for(self, binding: Binding, position: int) -> Callable[..., Any] | None:
         if binding.op.one_sided and binding.result in self.sides:
@@ -95,7 +95,8 @@ class Masking:
             return masks[0]
         found = []
         for result, mask in enumerate(masks):
-            link, carry = Link(binding, position, result, so_far), PATTERNS[op.pattern].back
+            link = Link(binding, position, result, so_far, hazards.aranges)
+            carry = PATTERNS[op.pattern].back
             strict = mask.strict or hazards.is_chosen(binding, position)
             if op.selects is None:
                 found.append(mask if mask == NONE else carry(link, mask))

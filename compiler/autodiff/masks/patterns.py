@@ -11,13 +11,13 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import ops
-from ...ir.nodes import Binding, type_of
+from ...ir.nodes import Atom, Binding, type_of
 from ...ir.types import Shape
 from ...ir.value import Value
 from ...ops.indexing import along
@@ -35,6 +35,7 @@ class Link(NamedTuple):
     position: int
     result: int = 0
     so_far: Mask = NONE  # the mask to which this one will be added
+    aranges: Collection[Atom] = ()
 
     @property
     def x(self) -> Shape:
@@ -164,9 +165,15 @@ def _matrices_onward(link: Link, mask: Mask) -> Mask:
 # Subscripts, and the ops that put arrays side by side.
 
 
-def place_of(binding: Binding) -> Place:
+def _place(link: Link) -> Place:
+    binding = link.binding
     indices = binding.operands[1 if binding.op is ops.index else 2 :]
-    return Place(type_of(binding.operands[0]).shape, binding.attrs["key"], [*map(Value, indices)])
+    return Place(
+        type_of(binding.operands[0]).shape,
+        binding.attrs["key"],
+        [*map(Value, indices)],
+        link.aranges,
+    )
 
 
 def _stretch(shape: Shape, axis: int, sizes: Sequence, k: int) -> Place:
@@ -187,18 +194,16 @@ def _split_part(link: Link) -> Place:
 def _add_back(link: Link, mask: Mask) -> Mask:
     if link.position == 0:
         return mask
-    place = place_of(link.binding)
+    place = _place(link)
     return shrunk_to(part_of(mask, place), link.x, place.selected)
 
 
 def _add_onward(link: Link, mask: Mask) -> Mask:
-    return put_at(mask, place_of(link.binding), link.so_far) if link.position else mask
+    return put_at(mask, _place(link), link.so_far) if link.position else mask
 
 
 def _overwriting(carry: Carry) -> Carry:
-    return lambda link, mask: (
-        carry(link, mask) if link.position else cleared(mask, place_of(link.binding))
-    )
+    return lambda link, mask: carry(link, mask) if link.position else cleared(mask, _place(link))
 
 
 PATTERNS = {
@@ -209,8 +214,8 @@ PATTERNS = {
     "product": Pattern(_product_back, _product_onward),
     "matrices": Pattern(_matrices_back, _matrices_onward),
     "read": Pattern(
-        lambda link, m: put_at(m, place_of(link.binding), link.so_far),
-        lambda link, m: part_of(m, place_of(link.binding)),
+        lambda link, m: put_at(m, _place(link), link.so_far),
+        lambda link, m: part_of(m, _place(link)),
     ),
     "add": Pattern(_add_back, _add_onward),
     "write": Pattern(_overwriting(_add_back), _overwriting(_add_onward)),

@@ -10,14 +10,14 @@ and in a loop that write happens in place, as the write to the adjoint does.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ... import ops
 from ...ir.cached import cached
-from ...ir.nodes import Var, size_of_atom
+from ...ir.nodes import Atom, Var, size_of_atom
 from ...ir.op import value
 from ...ir.polynomials import Size
 from ...ir.sizes import at_most
@@ -37,6 +37,7 @@ class Place:
     shape: Shape
     key: Key
     indices: Sequence[Value] = ()
+    aranges: Collection[Atom] = ()  # the operands that are known to be `np.arange(n)`
 
     @cached
     def selected(self) -> Shape:
@@ -67,7 +68,7 @@ class Place:
             n = self.shape[axis]
             if entry is not TAKE:
                 return entry in (whole(n), Span(n - 1, n, -1))
-            is_arange = indices[axis].definition == (ops.iota,) and indices[axis].shape == (n,)
+            is_arange = indices[axis].atom in self.aranges and indices[axis].shape == (n,)
             return is_arange and len(indices) == 2
 
         entries = enumerate(entry for entry in self.key if entry is not None)

@@ -18,7 +18,7 @@ import numpy as np
 from ... import ops
 from ...ir.nodes import Atom, Binding, Var, size_of_atom
 from ...ir.polynomials import leaves_of, size_of
-from ...ir.sizes import at_most, maximum
+from ...ir.sizes import at_most, is_static, maximum
 from ...ir.structured import for_loop
 from ...ir.types import Tensor
 from ...ir.value import Value
@@ -63,8 +63,9 @@ def after_branch(test: Atom, sides: Sequence[Mask], local: Collection[Var]) -> M
 def has_run(loop: Binding) -> Mask:
     first = loop.operands[0]
     if loop.op is not for_loop:
-        return where(Value(first))
-    return ALL if at_most(1, size_of_atom(first)) else where(Value(first) > 0)
+        return where(Value(first)).as_strict()
+    count = size_of_atom(first)
+    return ALL if at_most(1, count) else where(Value(first) > 0).as_strict(not is_static(count))
 
 
 def over_iterations(mask: Mask, loop: Binding, local: Collection[Var]) -> Mask | None:
@@ -82,7 +83,7 @@ def over_iterations(mask: Mask, loop: Binding, local: Collection[Var]) -> Mask |
             found |= Mask((fixed,)) & swept
         else:
             return None
-    return found.as_strict(mask.strict)
+    return found.as_strict(mask.strict or found.strict)
 
 
 def _swept(condition: Condition, index: Var, count: Atom) -> Mask | None:

@@ -22,15 +22,13 @@ from ..casts import cast
 from ..checks import as_axes
 from ..elementwise import SIGNED
 from ..reductions import Axes, keep_axes, show_axes, sum_
+from ..transcendental import towards
 from .arguments import choose_from, expect_ndim, inexact, known
 
 
 def along_the_unit_vector(g: Value, z: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
     """x / z, and 0 where z is 0"""
-    g, z = keep_axes(g, x, axis), keep_axes(z, x, axis)
-    divisor = np.where(z == 0, 1, z)
-    is_away = np.sqrt(z / divisor)  # 1, or else a 0 whose own slope is not finite
-    return g * is_away / divisor * x
+    return towards(keep_axes(g, x, axis), keep_axes(z, x, axis), x)
 
 
 def _length(x: Any, axis: Axes, keepdims: bool) -> Any:
