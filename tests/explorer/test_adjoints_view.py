@@ -153,6 +153,18 @@ def test_forward_mode_goes_along_one_input(along, want):
     assert walk.formulas("return v - sin(y)") == ["out_tangent = v_tangent - y_tangent * cos(y)"]
 
 
+def test_a_tangent_formula_leaves_out_no_rule_and_a_loop_gives_each_statement_once():
+    def f(h, ws):
+        for w in ws:
+            h = np.sin(h @ w)
+        return np.max(2 * h)
+
+    walk = Walk(f, np.ones(2), [np.eye(2)] * 3, mode="forward")
+    (repeated,), (last,) = ([x["text"] for x in row["formulas"]] for row in walk.top()[1:])
+    assert repeated.startswith("h_tangent = (h_old_tangent @ ") and "cos(h_old @ " in repeated
+    assert last == "out_tangent = tangent_of_max(h_tangent * 2)"
+
+
 def test_forward_mode_goes_through_loops_and_calls():
     walk = Walk(decay, 1.0, 0.5, mode="forward")
     assert walk.history("x", 1)[-1] == 0.5**40

@@ -55,6 +55,17 @@ def test_a_product_is_worked_out_on_its_masked_factor():
     assert walk.history("w") == [[20, 20, 30, 30]]
 
 
+def test_the_formula_of_a_statement_keeps_the_mask_that_a_missing_reading_needs():
+    def f(rate, seen):
+        error = rate * 2 - seen
+        return np.nanmean(error**2)
+
+    walk = Walk(f, 1.0, np.array([1.0, np.nan]))
+    scope = {**vars(np), "error": np.array([1.0, np.nan])}
+    exec("\n".join(formula["text"] for formula in walk.top()[-1]["formulas"]), scope)
+    assert list(scope["error_adjoint"]) == walk.history("error")[-1] == [2, 0]
+
+
 def test_kinks_that_share_a_side_show_the_rules_that_were_used():
     walk = Walk(lambda z: np.maximum(z, 0) + np.log1p(np.exp(-abs(z))), 0.0)
     *_, of_abs, of_maximum = (move["numbers"] for move in walk.of_kind("rule"))

@@ -261,10 +261,6 @@ def all_cards(session, mode):
     return [card for n in pages for card in adjoints.page(session, mode, 0, (), n)["cards"]]
 
 
-# These take the root of a 0 that no input moves. Its slope is not finite, and the walk shows that.
-ROOTS_OF_ZERO = (test_unreached.starts_from_rest, test_unreached.a_constant_side)
-
-
 @pytest.mark.parametrize("program", test_unreached.PROGRAMS)
 @np.errstate(all="ignore")
 def test_values_that_a_run_does_not_use(program):
@@ -273,9 +269,7 @@ def test_values_that_a_run_does_not_use(program):
         wrong, cards = compare(session, mode)[1], all_cards(session, mode)
         assert all(number is not None for card in cards for _, number, _ in card["tiles"])
         assert not [card for card in cards if card["numbers"].endswith(" / 0 = 0")]
-        if program in ROOTS_OF_ZERO:
-            wrong = [line for line in wrong if ": nan, " not in line]
-        elif mode == "reverse":
+        if mode == "reverse":
             pairs = itertools.pairwise(cards)
             assert all("Mask" in b["title"] for a, b in pairs if a["numbers"].endswith("= nan"))
         assert wrong == []

@@ -7,7 +7,8 @@ import { bars, colourBar, heatMap } from "./heat.js";
 
 const DRAW = { bars, map: heatMap };
 
-export const shapeOf = (summary) => (summary?.shape.length ? summary.shape.join("×") : "");
+/** A lone number beside a name would pass for a value, so a vector's shape is as NumPy prints it. */
+export const shapeOf = ({ shape = [] } = {}) => (shape.length === 1 ? `(${shape},)` : shape.join("×"));
 export const isPooled = ({ full, grid }) => String(full) !== String(grid);
 const isUniform = ({ low, high, broken }) => low === high && !broken;
 
@@ -29,12 +30,12 @@ export function glyph(summary, width, height) {
   return [DRAW[summary.kind](summary, width, height), h("span.ae-ends", {}, ends)];
 }
 
-function scale(summary) {
+function scale(summary, room) {
   const { low, high } = summary;
   if (low === null) return null;
   const [from, to] = [low, high].map((x) => formatNumber(x, 3));
   if (low === high) return h("div.ae-scale", {}, `${summary.broken ? "the rest" : "all"} ${from}`);
-  const between = summary.kind === "map" ? colourBar(summary, 36) : "to";
+  const between = summary.kind === "map" ? colourBar(summary, room > 200 ? 144 : 36) : "to";
   return h("div.ae-scale", {}, h("span", {}, from), between, h("span", {}, to));
 }
 
@@ -50,7 +51,7 @@ export function picture(summary, width, height) {
   const hint = "A block of several entries shows the one of greatest size.";
   return [
     drawn,
-    !speaksForItself && scale(summary),
+    !speaksForItself && scale(summary, width),
     summary.broken && h("div.ae-scale.ae-not-finite", {}, summary.broken),
     notes.length > 0 && h("div.ae-scale", { title: isPooled(summary) && hint }, notes.join(", ")),
   ];

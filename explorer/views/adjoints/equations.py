@@ -31,7 +31,7 @@ def formulas_of(run: Replay, row: Row) -> list[Formula]:
         return []
     sweep, roots = run.sweep, list(_statements(run.sweep, row))
     if sweep.mode == "reverse":
-        return [formula for _, root in roots for formula in sweep.derivation.adjoints(root)]
+        return [x for _, root in roots for x in run.derivation.adjoints(root)]
     moves = (run.ladder.rules[frame, root.id] for frame, root in reversed(roots))
     return [formula for own in moves if own for formula in _tangents(sweep, own)]
 

@@ -24,6 +24,7 @@ class Names:
     def __init__(self, words: Words, noun: str, bindings: Iterable[Binding] = ()) -> None:
         self.words, self.noun = words, noun
         self.renamed: dict[Any, str] = {}
+        self._found: dict[Any, str] = {}
         holders: dict[str, list[Var]] = defaultdict(list)
         for var in dict.fromkeys(x for b in bindings for x in (*b.uses, *b.results)):
             if var in words.statements and words.is_named(var):
@@ -34,6 +35,11 @@ class Names:
 
     def __call__(self, thing: Any) -> str:
         """Of an operand or a symbol."""
+        if thing not in self._found:
+            self._found[thing] = self._find(thing)
+        return self._found[thing]
+
+    def _find(self, thing: Any) -> str:
         if not isinstance(thing, Var):
             return self.words.atoms([thing]) if isinstance(thing, Atom) else str(thing.name)
         if thing not in self.words.statements:

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from compiler.derive import Derivation, derive_stage
 from compiler.errors import ArgumentError
 from compiler.gradcheck.nonfinite import Trouble, find_trouble
 from compiler.ir.trees import tree_leaves
 
-from ...graph.homes import outline
+from ...graph.homes import derivation, outline
 from ...program import memoized
 from ...session import Session
 from .frames import Place, place_of, trace
@@ -27,6 +28,7 @@ KEPT = 3  # replays of one session. Each holds every value of its run.
 
 @dataclass(frozen=True)
 class Replay:
+    derivation: Derivation  # of the gradient
     sweep: Sweep
     walker: Walker
     ladder: Ladder
@@ -76,15 +78,24 @@ def _replay(session: Session, sweep: Sweep, along: int, pin: Place) -> Replay:
     root, result = trace(sweep, args, [pin])
     trouble = None
     seen = [frame.read(var) for frame in root.walk() for var in frame.defines]
-    floats = (
-        x for x in tree_leaves([result, seen]) if isinstance(x, (float, np.ndarray, np.floating))
-    )
-    if not all(np.isfinite(x).all() for x in floats):
+    if not _is_finite([result, seen]):
         trouble = find_trouble(sweep.stage.after, args)
     place = place_of(sweep, trouble.path) if trouble else ()
     if all(frame.place != place for frame in root.walk()):  # The walk must not leave that out.
         root, result = trace(sweep, args, [pin, place])
     walker = Walker(sweep, root, result)
-    return Replay(
-        sweep, walker, Ladder(sweep, outline(session.program), root, walker.moves), trouble
-    )
+    ladder = Ladder(sweep, outline(session.program), root, walker.moves)
+    return Replay(_derivation(session), sweep, walker, ladder, trouble)
+
+
+@memoized
+def _derivation(session: Session) -> Derivation:
+    """Formulas leave out the masks that finite inputs do not need."""
+    if _is_finite(session.args):
+        return derivation(session.program)
+    return derive_stage(session.program.stage(1), session.args)
+
+
+def _is_finite(tree: Any) -> bool:
+    floats = (x for x in tree_leaves(tree) if isinstance(x, (float, np.ndarray, np.floating)))
+    return all(np.isfinite(x).all() for x in floats)

@@ -17,7 +17,6 @@ import numpy as np
 from compiler import history, passes
 from compiler.autodiff.leaves import as_tree, shared_out
 from compiler.autodiff.steps import Step
-from compiler.derive import Derivation, derive_stage
 from compiler.gradcheck.compare import tensors
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
@@ -49,15 +48,14 @@ class Sweep:
     def noun(self) -> str:
         return "adjoint" if self.mode == "reverse" else "tangent"
 
-    @cached_property
-    def derivation(self) -> Derivation:
-        return derive_stage(self.stage)
-
     @memoized
     def names(self, binding: Binding | None = None) -> Names:
         """Those of the statement that holds the binding."""
         found = binding and self.words.statements.get(binding.id)
-        return Names(self.words, self.noun, found.of(binding).bindings if found and binding else ())
+        statement = found.of(binding) if found and binding else None
+        if statement and statement.root is not binding:
+            return self.names(statement.root)
+        return Names(self.words, self.noun, statement.bindings if statement else ())
 
     @cached_property
     def blocks(self) -> dict[Block, str]:
