@@ -17,7 +17,7 @@ import pygraphviz
 from compiler.errors import ArgumentError
 from compiler.ir.module import Module
 
-from .words import few, unmarked
+from .words import few, plural, unmarked
 
 FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf", ".dot": "", ".gv": ""}
 MOST_ROWS = 120
@@ -49,7 +49,9 @@ def _lines(cell: Data) -> Iterator[str]:
     for line in cell.get("lines", ()):
         mark = line.get("mark")
         wash = f' bgcolor="{WASHES[mark]}"' if mark in WASHES else ""
-        words = _text(SIGNS.get(mark, "") + line["text"]) + _dim(line.get("note", ""))
+        words = _text(SIGNS.get(mark, "") + line["text"])
+        words = f'<font color="#555555">{words}</font>' if mark == "aside-of" else words
+        words += _dim(line.get("note", ""))
         yield f"<td {LEFT}{wash}>{words}</td>"
     if more := cell.get("more"):
         yield f"<td {LEFT}>{_dim(f'and {more} more')}</td>"
@@ -61,7 +63,7 @@ def _lines(cell: Data) -> Iterator[str]:
             + " ".join(op if is_one else f"[{op}]" for op in few(part["ops"], 24))
             for part in kernel["parts"]
         ] + [f"and {kernel['more']} more"] * bool(kernel["more"])
-        outline = ' border="2" bgcolor="white"' * is_one
+        outline = ' border="2" color="black" bgcolor="white"' * is_one
         yield f"<td {LEFT}{outline}>{'<br/>'.join(map(_text, parts))}</td>"
         times = f"×{kernel['times']}, each " * (kernel["times"] > 1)
         traffic = f"{times}writes {kernel['bytes']} to {kernel['stored']}"
@@ -70,13 +72,16 @@ def _lines(cell: Data) -> Iterator[str]:
         yield f'<td {LEFT}><font color="#b3261e">{_text(cell["error"])}</font></td>'
 
 
+def _around(rows: list[Data], row: Data) -> Iterator[int]:
+    while row["parent"] >= 0:
+        row = rows[row["parent"]]
+        yield row["index"]
+
+
 def to_dot(picture: Data, only: Container[int | None] | None = None) -> str:
     """The rows that are in sight when the picture opens, or those of them that hold `only`."""
     rows, shown_as = picture["rows"], dict[int, int]()
-    focus = set()
-    for index in picture.get("focus", ()):
-        while (index := rows[index]["parent"]) >= 0:
-            focus.add(index)
+    focus = {index for at in picture.get("focus", ()) for index in _around(rows, rows[at])}
     is_open: dict[int, bool] = {-1: True}
     for row in rows:
         index, parent = row["index"], row["parent"]
@@ -102,6 +107,12 @@ def to_dot(picture: Data, only: Container[int | None] | None = None) -> str:
     drawn = set()
     for row in shown[:MOST_ROWS]:
         cells = (is_open[row["index"]] and row.get("opened")) or row["cells"]
+        inside = sum(row["index"] in _around(rows, other) for other in shown[:MOST_ROWS])
+        if inside and cells[0]:  # A file has no frame around a group.
+            cells = [
+                cells[0] | {"type": "", "count": f"the next {plural(inside, 'row')}"},
+                *cells[1:],
+            ]
         ranks.append([f"row{row['index']}_{side}" for side in columns])
         for side, (name, cell) in enumerate(zip(ranks[-1], cells)):
             if not (body := "".join(f"<tr>{line}</tr>" for line in _lines(cell or {}))):

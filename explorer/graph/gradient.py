@@ -7,8 +7,9 @@ from compiler.text.formulas import Formula
 
 from ..program import Program, memoized
 from .homes import Place, derivation, outline, words
-from .ladders import BAR, Data, gathered, heading, reads, source_picture
+from .ladders import BAR, Data, gathered, heading, reads, source_picture, subjects
 from .outline import Row
+from .steps import subject_of
 from .syntax import without_np
 from .words import few, type_text
 
@@ -18,39 +19,53 @@ HEADS = {
     "call": "the calls, last to first",
 }
 NO_GRADIENT = "no gradient is needed here"
+UNCHANGED = "the gradient passes through unchanged"
 MERGED = "part of a neighbour's formula"
 OLD = "x_old is x before the statement assigns to it."
 MOST_INPUTS = 8
 
 
 @memoized
-def gradient_picture(program: Program) -> Data:
+def gradient_picture(program: Program, derived: bool = True) -> Data:
+    """Unless `derived`, the formulas are still to come: those of a large program take seconds."""
     rows, source = outline(program).rows, source_picture(program)
     wires = reads(program, 1, lambda place: place.row.index)
-    own = _formulas(program)
+    own = _formulas(program) if derived else {row: [] for row in rows}
     whole: dict[Row, list[Formula]] = {}
     for row in reversed(rows):
         whole[row] = [x for child in reversed(row.children) for x in whole[child]] + own[row]
 
-    def cells(row: Row, forward: Data, formulas: list[Formula]) -> list[Data]:
+    active = {b.id for rewrite in program.stage(1).rewrites for b in subject_of(rewrite)}
+
+    def backward(row: Row, is_open: bool) -> tuple[str, list[Formula]]:
+        """Words, and formulas."""
+        has_operations = Place(row, True) in subjects(program)
+        if not has_operations and not whole[row]:
+            return NO_GRADIENT if active.isdisjoint(b.id for b in row.whole) else UNCHANGED, []
+        if not derived:
+            return "deriving…", []
+        if is_open:
+            return HEADS.get(row.kind, ""), own[row]
+        if row.is_repetition:
+            return _of_repetition(row, whole)
+        if row.kind == "run" or row.is_recursive:
+            return "open it to see the formulas", []
+        return HEADS.get(row.kind, "") or MERGED * (not whole[row]), whole[row]
+
+    def cells(row: Row, forward: Data, is_open: bool) -> list[Data]:
         """A forward value that only the formulas name is defined on the forward side."""
-        backward = {**heading(program, Place(row, True)), "lead": "", "head": "", "tag": ""}
-        if not backward["subjects"] and not whole[row]:
-            return [forward, backward | {"lead": NO_GRADIENT, "looks": ["quiet", "folded"]}]
-        if row.kind == "run":
-            return [forward, backward | {"lead": _of_run(row, whole)}]
+        lead, formulas = backward(row, is_open)
         adjoints = [{"text": _text(x)} for x in formulas if _is_backward(x)]
         named = dict.fromkeys(_text(x) for x in formulas if not _is_backward(x))
         asides = [*forward.get("lines", ()), *({"text": x, "mark": "aside-of"} for x in named)]
-        lead = HEADS.get(row.kind, "") if row.children else ""
-        if not lead and not adjoints and not row.children:
-            lead = MERGED
-        return [forward | gathered(asides), backward | {"lead": lead} | gathered(adjoints)]
+        cell = heading(program, Place(row, True)) | {"lead": lead, "head": "", "tag": ""}
+        cell["looks"] += ["quiet"] * (lead == NO_GRADIENT)
+        return [forward | gathered(asides, forward.get("more", 0)), cell | gathered(adjoints)]
 
     def rung(row: Row, old: Data) -> Data:
-        both = {"cells": cells(row, old["cells"][0], whole[row])}
+        both = {"cells": cells(row, old["cells"][0], False)}
         if row.children:
-            both["opened"] = cells(row, old["opened"][0], own[row])
+            both["opened"] = cells(row, old["opened"][0], True)
         return {**old, **both, "reads": [*old["reads"], wires.get(Place(row, True), [])]}
 
     texts = (_text(x) for formulas in own.values() for x in formulas)
@@ -93,14 +108,31 @@ def _is_backward(formula: Formula) -> bool:
     return "_adjoint" in formula.python or "_backward(" in formula.python
 
 
-def _of_run(row: Row, whole: dict[Row, list[Formula]]) -> str:
-    """Like rows have like formulas, but add to the gradients of what they all read."""
-    if not row.is_repetition:
-        return "open it to see their formulas"
+def _of_repetition(row: Row, whole: dict[Row, list[Formula]]) -> tuple[str, list[Formula]]:
+    """Like rows have like formulas, but add to the gradients of what they all read.
+
+    The row that stands for them may also have a simpler formula, since its adjoint is the seed.
+    """
     signs = [(name, x.sign) for x in whole[row] if _is_backward(x) for name in _targets(x)]
     assigned = {name for name, sign in signs if sign == "="}
     shared = list(dict.fromkeys(name for name, _ in signs if name not in assigned))
-    return "the same for each" + f", adding to {', '.join(few(shared, 7))}" * bool(shared)
+    lead = "the same for each" + f", adding to {', '.join(few(shared, 7))}" * bool(shared)
+
+    def form(formula: Formula) -> tuple[object, ...]:
+        return tuple(x.op for x in formula.expr.walk())
+
+    last = _members(row)[-1]
+    others = (x for x in (row.parent.children if row.parent else ()) if x is not row)
+    shown = {form(formula) for other in others for formula in whole[other]}
+    if all(form(x) in shown for x in whole[last] if _is_backward(x)):
+        return lead, []
+    return "each is like the last of them:", whole[last]
+
+
+def _members(run: Row) -> list[Row]:
+    return [
+        x for child in run.children for x in (_members(child) if child.kind == "run" else [child])
+    ]
 
 
 def _ends(program: Program) -> list[Data]:

@@ -105,11 +105,11 @@ def skeleton(program: Program, row: Row, index: int, parent: int) -> Data:
     }
 
 
-def gathered(lines: Iterable[Data]) -> Data:
+def gathered(lines: Iterable[Data], more: int = 0) -> Data:
     """Where there is no room for all, those of the lowest `rank` are shown, in their order."""
     found = list(lines)
     kept = sorted(range(len(found)), key=lambda i: found[i].get("rank", 0))[:MOST_LINES]
-    return {"lines": [found[i] for i in sorted(kept)], "more": len(found) - len(kept)}
+    return {"lines": [found[i] for i in sorted(kept)], "more": more + len(found) - len(kept)}
 
 
 def reads(
@@ -151,7 +151,8 @@ def _closed_cell(program: Program, row: Row) -> Data:
     # The arguments of a helper count too, but not what the statement then does with its result.
     inner = inner[:-1] if inner and inner[-1].kind == "part" else inner
     lines = [{"text": x.text, "mark": "aside-of", "note": x.tag and f"in {x.tag}"} for x in inner]
-    return statement_cell(program, row) | (gathered(lines) if row.kind == "statement" else {})
+    says_more = row.kind == "statement" and not row.is_recursive
+    return statement_cell(program, row) | (gathered(lines) if says_more else {})
 
 
 @memoized

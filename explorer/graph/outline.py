@@ -68,6 +68,13 @@ class Row:
         return [b for child in self.children for b in child.whole] + self.bindings
 
     @property
+    def is_recursive(self) -> bool:
+        """Whether it holds other calls of the helper that it is in, whose names are all alike."""
+        helper = self.tag.partition(",")[0]
+        inner = (x.tag.partition(",")[0] for x in self.walk() if x is not self)
+        return self.kind == "statement" and bool(helper) and helper in inner
+
+    @property
     def results(self) -> tuple[Var, ...]:
         return self.whole[-1].results if self.whole else ()
 

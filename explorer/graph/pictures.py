@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from compiler import passes
 from compiler.ir.nodes import Binding
 from compiler.ir.structured import make_tuple
@@ -24,21 +26,23 @@ TALLEST = 290  # pixels, of a step's graph: what a laptop has room for above the
 
 
 @memoized
-def _picture(program: Program, index: int) -> Drawn:
-    if index < len(program.first_stages):
-        rows = {id_: place.row.index for id_, place in homes(program, index).items()}
-        return Drawn((gradient_picture if index else source_picture)(program), rows)
+def _of_pass(program: Program, index: int) -> Drawn:
     has_kernels = any(map(is_kernel, changes(program, index).after.values()))
     is_fusion = isinstance(program.step(index).run, passes.Fuse) and has_kernels
     return (fusion if is_fusion else comparison)(program, index)
 
 
 def picture(program: Program, index: int) -> Data:
-    return _picture(program, index).picture
+    if index < len(program.first_stages):
+        return (gradient_picture if index else source_picture)(program)
+    return _of_pass(program, index).picture
 
 
 def row_of(program: Program, index: int, binding: Binding) -> int | None:
-    return _picture(program, index).rows.get(binding.id)
+    if index < len(program.first_stages):
+        place = homes(program, index).get(binding.id)
+        return place.row.index if place else None
+    return _of_pass(program, index).rows.get(binding.id)
 
 
 @memoized
@@ -46,13 +50,16 @@ def _by_row(program: Program, index: int) -> list[dict[int | None, list[Binding]
     """The operations of each column, by row."""
     stage, places = program.stage(index), homes(program, index)
     sides = [list(by_id(module).values()) for module in (stage.before, stage.after)]
+    repeats: Collection[int] = ()
     if index < len(program.first_stages):
         shown = [b for b in sides[1] if b.op is not make_tuple]
         sides = [[b for b in shown if places[b.id].backward == way] for way in (False, True)]
+    else:
+        repeats = _of_pass(program, index).repeats
     found: list[dict[int | None, list[Binding]]] = [{}, {}]
     for rows, bindings in zip(found, sides):
         for binding in bindings:
-            if binding.id not in _picture(program, index).repeats:
+            if binding.id not in repeats:
                 rows.setdefault(row_of(program, index, binding), []).append(binding)
     return found
 

@@ -33,16 +33,17 @@ def _parsed(source: Source) -> list[ast.stmt]:
 @functools.lru_cache(maxsize=4096)
 def enclosing(at: Location) -> tuple[ast.AST, ...]:
     """The loops of its own function around a place, the outermost first, and then its statement."""
-    if at.source.function == "<lambda>":
-        return ()
     column = len("".join(at.lines[:1])[: at.column].encode())  # as `ast` counts
 
     def holds(node: ast.AST) -> bool:
-        if not isinstance(node, ast.stmt):  # `except` and `case` clauses
+        if not isinstance(node, (ast.stmt, ast.expr)):  # `except` and `case` clauses
             return any(map(holds, _inner(node)))
         end = node.end_lineno or 0, node.end_col_offset or 0
         return (node.lineno, node.col_offset) <= (at.line, column) < end
 
+    if at.source.function == "<lambda>":
+        everything = (node for top in _parsed(at.source) for node in ast.walk(top))
+        return tuple(x for x in everything if isinstance(x, ast.Lambda) and holds(x.body))[-1:]
     found: list[ast.AST] = []
     nodes: list[ast.AST] = [*_parsed(at.source)]
     while node := next(filter(holds, nodes), None):
@@ -59,6 +60,7 @@ def _inner(node: ast.AST) -> list[ast.AST]:
 @functools.lru_cache(maxsize=4096)
 def text_of(node: ast.AST) -> str:
     """On one line, without `np.`; of a loop or a branch, its heading."""
+    node = ast.Return(node.body) if isinstance(node, ast.Lambda) else node
     return without_np(ast.unparse(_Brackets().visit(copy.deepcopy(node))).split("\n")[0])
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from compiler.autodiff.registry import using_rules
+from compiler.ir.builder import collector_paused
 
 from ..program import describe
 from ..session import Session
@@ -57,6 +58,7 @@ def state(session: Session, options: Options) -> dict[str, Any]:
     return plain({**shell.state(session), "tabs": tabs, "options": {"mode": options["mode"]}})
 
 
+@collector_paused()
 def snapshot(session: Session, options: Options) -> str:
     """All that the page needs to paint the open view, with no further word from the kernel."""
     opening = answers(session, lambda: VIEWS[options["view"]].opening(session, options))

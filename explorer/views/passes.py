@@ -14,6 +14,7 @@ from compiler.ir.record import Refusal, Rewrite
 from ..graph.changes import operations as operations_of
 from ..graph.differences import changes
 from ..graph.files import graph_file, listing_file
+from ..graph.gradient import gradient_picture
 from ..graph.homes import words
 from ..graph.ladders import Data, with_error
 from ..graph.outline import CONTROL
@@ -26,7 +27,7 @@ from ..session import Session
 from . import lowering
 from .comparison import result_at, verdict
 from .listing import lines_of
-from .strip import strip
+from .strip import is_large, strip
 from .view import OPTIONAL, Options, Question, View
 
 PAGE = 40  # rewrites in one answer
@@ -59,7 +60,12 @@ def stage(session: Session, stage: int) -> Data:
     program = session.program
     found = program.stage(stage)
     is_drawn = has_ladder(program, stage)
-    drawn = picture(program, stage) if is_drawn else None
+    drawn: Data | None
+    is_pending = found is session.gradient and is_large(program)
+    if is_pending:
+        drawn = gradient_picture(program, derived=False)
+    else:
+        drawn = picture(program, stage) if is_drawn else None
     if program.failure and drawn:
         drawn = with_error(program, drawn, program.failure)
     tally: dict[str, Data] = {}
@@ -76,6 +82,7 @@ def stage(session: Session, stage: int) -> Data:
         "level": found.after.level,
         "purpose": _purpose(program, stage),
         "picture": drawn,
+        "pending": is_pending,  # `statements` has the picture with its formulas
         "lowering": any(lowering.questions(session, stage)),
         "overview": overview(program) if stage == 0 and not program.failure else None,
         "failure": program.failure and program.failure.advice,
@@ -194,6 +201,7 @@ def _opening(session: Session, options: Options) -> Iterator[Question]:
 def _exported(session: Session) -> Iterator[Question]:
     program, stages = session.program, range(len(session.history))
     yield from (("passes.strip", {"wait": wait}) for wait in (False, True))
+    yield from [("passes.statements", {})] * is_large(program)
     for index, found in enumerate(session.history):
         yield "passes.stage", {"stage": index}
         yield from lowering.questions(session, index)

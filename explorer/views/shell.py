@@ -18,7 +18,6 @@ from compiler.text.formulas import shorten
 
 from ..editing import editable_text, sources_of
 from ..graph.homes import words
-from ..graph.words import unmarked
 from ..program import Program, memoized
 from ..provenance import lineage, parameters, roots
 from ..session import Session
@@ -62,10 +61,9 @@ def _source(program: Program) -> dict[str, Any]:
     indents = {source: _indent(source) for source in shown}
     for id_, binding in roots(program).items():
         stack, forward = binding.origin.stack, binding.origin.adjoint_of
-        subjects[id_] = {
-            "name": unmarked(names.atoms(binding.results)),
-            "text": shorten(unmarked(names.operation(binding)), 80),
-        }
+        written = stack[-1].text if stack else ""
+        name = names.names(binding.results) or ("" if forward else shorten(written, 28))
+        subjects[id_] = {"name": name, "text": f"{name} {binding.op.name} {written}"}
         if forward:
             subjects[id_]["forward"] = forward.id
         for at in stack:

@@ -8,9 +8,15 @@ from compiler.ir.record import Stage
 
 from .. import pipeline
 from ..graph.changes import by_id
+from ..program import Program
 from ..session import Session
 
 LARGE = 300  # operations
+
+
+def is_large(program: Program) -> bool:
+    """Whether it is painted first, before its later passes run and its formulas are derived."""
+    return len(by_id(program.source)) > LARGE
 
 
 def strip(session: Session, wait: bool = True) -> dict[str, Any]:
@@ -19,7 +25,7 @@ def strip(session: Session, wait: bool = True) -> dict[str, Any]:
     Without `wait`, a large program gets only their names, so that it can be painted at once.
     """
     program = session.program
-    is_whole = wait or len(by_id(program.source)) <= LARGE
+    is_whole = wait or not is_large(program)
     indices = iter(range(len(program.names)))
 
     def chip(index: int) -> dict[str, Any]:

@@ -84,6 +84,12 @@ def test_every_step_is_wholly_in_sight(lab):
             assert not faults(page), (stage, page.locator(".ae-position").inner_text())
 
 
+def test_a_large_program_gets_its_formulas_after_it_is_painted(lab):
+    page = show(lab, "explore(chain(110), np.ones(2))")
+    expect(nodes(side(page, "adjoint")).filter(has_text="cos(").first).to_be_visible()
+    assert not faults(page)
+
+
 def test_a_minimap_comes_when_needed_and_covers_nothing(lab):
     page = show_program(lab, "classifier")
     for name in ("h", "logits", "logp"):

@@ -178,6 +178,22 @@ def test_a_loop_keeps_its_iterations_and_the_constants_before_it():
     assert [row["cells"][0]["tag"] for row in picture["rows"] if row["open"]][-1] == "×3"
 
 
+def test_what_stands_for_formulas_is_true():
+    def f(x, c):
+        d = np.cos(c)
+        y = x + 1
+        for k in (2.0, 3.0, 4.0, 5.0):
+            y = np.sin(y * k)
+        return np.sum(y + d)
+
+    rows = picture_of(open_session(f, [np.ones(2), np.ones(2)], "x"), "Gradient")["rows"]
+    backward = {row["cells"][0]["head"]: row["cells"][1] for row in rows}
+    assert backward["d = cos(c)"]["lead"] == "no gradient is needed here"
+    assert backward["y = x + 1"]["lead"] != "no gradient is needed here"
+    # The last iteration's formula has lost its factor of 1, so it cannot stand for the others.
+    assert "y_adjoint" in texts(backward["3 iterations like the next"])[-1].partition("=")[2]
+
+
 def test_like_layers_are_one_node():
     assert list(heads(picture_of(session_of("stack"), "Source"))) == [
         "for w, b in layers:",

@@ -76,6 +76,12 @@ export function mount(el, app, banner) {
     await form.show({ stage, data, step, rewrite });
     app.point(rewrite?.subjects ?? []);
     if (isNew) app.attempt(() => showVerdict(stage));
+    if (data.pending) {
+      const picture = await app.request("passes.statements");
+      if (next.pending) Object.assign(next, { picture, pending: false });
+      if (mine !== turn) return;
+      await form.show({ stage, data, step, rewrite });
+    }
     // The next steps are fetched ahead, so that stepping never waits for the kernel.
     if (data.rewrites) pageOf(stage, data, Math.min(step + 10, data.rewrites)).catch(() => {});
   }
@@ -93,7 +99,7 @@ export function mount(el, app, banner) {
     verdict.title = detail ?? `On the example input: ${text}`;
     if (at.step) return;
     if (picture) {
-      data.picture = picture;
+      Object.assign(data, { picture, pending: false });
       return form.show({ stage, data, step: 0 });
     }
     // An error that quotes its line goes first, and is set so that its carets line up.
