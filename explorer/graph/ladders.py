@@ -171,7 +171,9 @@ def source_picture(program: Program) -> Data:
     return {"titles": [("Your statements", "")], "rows": rows}
 
 
-def with_error(program: Program, picture: Data, error: CompilerError) -> Data:
+def with_error(
+    program: Program, picture: Data, error: CompilerError, finished: Collection[int] = ()
+) -> Data:
     """With the error on the row that raised it, or else on a row of its own at the end."""
     rows, names = list(picture["rows"]), words(program)
     met = [x for x in error.operands if isinstance(x, Var)]
@@ -182,17 +184,24 @@ def with_error(program: Program, picture: Data, error: CompilerError) -> Data:
         "type": "",
         "looks": ["fault"],
     }
-    if (found := outline(program).row_at(error.stack)) is None:
-        sources = [
-            row for row in outline(program).rows for b in row.bindings if {*b.results} & {*met}
-        ]
-        cell = {
-            "side": "forward",
-            "tag": error.stack[-1].source.function if error.stack[1:] else "",
-        }
-        row = {"index": len(rows), "parent": -1, "reads": [[row.index for row in sources]]}
-        rows.append({**row, "cells": [cell | fault] + [None] * (len(picture["titles"]) - 1)})
+    if error is program.failure:
+        found, loops = outline(program).unfinished(error.stack)
     else:
-        first, *others = rows[found.index]["cells"]
-        rows[found.index] = {**rows[found.index], "cells": [first | fault, *others], "opened": None}
-    return {**picture, "rows": rows, "focus": [found.index if found else len(rows) - 1]}
+        found, loops = outline(program).row_at(error.stack, finished), []
+    for loop in loops:  # It did not run as often as it would have.
+        rows[loop.index] = _with(rows[loop.index], {"tag": ""})
+    if found:
+        rows[found.index] = _with(rows[found.index], fault)
+        return {**picture, "rows": rows, "focus": [found.index]}
+    rows = rows if any(row.bindings for row in outline(program).rows) else []
+    sources = [x.index for x in outline(program).rows for b in x.bindings if {*b.results} & {*met}]
+    helper = error.stack[-1].source.function if error.stack[1:] else ""
+    cells = [{"side": "forward", "tag": helper} | fault] + [None] * (len(picture["titles"]) - 1)
+    row = {"index": len(rows), "parent": loops[0].index if loops else -1, "reads": [sources]}
+    return {**picture, "rows": [*rows, row | {"cells": cells}], "focus": [len(rows)]}
+
+
+def _with(row: Data, changes: Data) -> Data:
+    """With those changes to its first cell, open or closed."""
+    keys = (key for key in ("cells", "opened") if row.get(key))
+    return row | {key: [row[key][0] | changes, *row[key][1:]] for key in keys}

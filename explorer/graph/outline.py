@@ -12,7 +12,7 @@ Every picture of every stage is made of these rows, so a statement keeps its pla
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -91,12 +91,23 @@ class Outline:
                 child.parent = row
         self.by_id = {b.id: row for row in self.rows for b in row.bindings}
 
-    def row_at(self, stack: Stack) -> Row | None:
-        """The row of the operation at that place, or the last row if that place continues it."""
-        exact = (row for row in self.rows for b in row.bindings if b.origin.stack == stack)
-        last = [row for row in self.rows if row.bindings][-1:]
-        begun = (x for x in last if [*_path(x.bindings[-1].origin.stack)] == [*_path(stack)])
-        return next(begun, None) or next(exact, None)
+    def row_at(self, stack: Stack, finished: Container[int]) -> Row | None:
+        """The row of an operation at that place: of unrolled iterations, the first not finished."""
+        found = [(x, b) for x in self.rows for b in x.bindings if b.origin.stack == stack]
+        return min(found, key=lambda pair: pair[1].id in finished)[0] if found else None
+
+    def unfinished(self, stack: Stack) -> tuple[Row | None, list[Row]]:
+        """Where a capture stopped at that place: the row that it had begun, and the loops around.
+
+        A last row that already has an operation of that place is of the iteration before.
+        """
+        if not (made := [row for row in self.rows if row.bindings]):
+            return None, []
+        last, path = made[-1], list(_path(stack))
+        stacks = [b.origin.stack for b in last.bindings]
+        is_begun = [*_path(stacks[-1])] == path and stack not in stacks
+        nodes = {level.node for level in path if level.kind == "loop"}
+        return last if is_begun else None, [x for x in last.ancestry() if x.node in nodes]
 
 
 class _Level(NamedTuple):
@@ -160,7 +171,7 @@ class _Grower:
     def block(self, top: Row, block: Block, depth: int, outer: list[_Level]) -> None:
         previous = None
         for binding in _in_source_order(block):
-            if binding.op in (read_field, make_tuple):
+            if binding.op in (read_field, make_tuple) or _is_literal(binding):
                 continue  # They stand with whatever reads them.
             path = list(_path(binding.origin.stack[depth:]))
             if not path or binding.origin.stack[-1].source.file == parser.FILE:
@@ -238,6 +249,12 @@ def _call_row(binding: Binding, words: Words) -> Row:
     if text and (targets := words.names(binding.results)):
         text = f"{targets} = {text}"
     return Row("call", text, tag=f"def {name}", bindings=[binding])
+
+
+def _is_literal(binding: Binding) -> bool:
+    """A constant array with no name. Capture may emit it far from where it is written."""
+    is_constant = binding.results and not binding.uses and not binding.blocks
+    return bool(is_constant) and all(is_temporary(var.name) for var in binding.results)
 
 
 def _in_source_order(block: Block) -> list[Binding]:

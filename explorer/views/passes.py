@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import inspect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from compiler.errors import ArgumentError, CompilerError
+from compiler.ir.interpreter import run
 from compiler.ir.nodes import Binding
 from compiler.ir.record import Refusal, Rewrite
 
@@ -162,7 +164,10 @@ def failure(session: Session, stage: int) -> Data | None:
     error, program = result_at(session, 0), session.program
     if stage >= len(program.first_stages) or not isinstance(error, CompilerError):
         return None
-    return with_error(program, picture(program, stage), error) if error.stack else None
+    finished: set[int] = set()
+    with contextlib.suppress(CompilerError):  # It is run again, to see how far it comes.
+        run(program.source, session.args, {}, lambda binding, *_: finished.add(binding.id))
+    return with_error(program, picture(program, stage), error, finished) if error.stack else None
 
 
 def listing(session: Session, stage: int) -> list[Data]:

@@ -259,14 +259,24 @@ def test_a_program_that_fails_is_drawn_up_to_its_error(capsys):
     assert texts(bad) == ["h: f64[5, 8]", "w2: f64[7, 2]"] and "ShapeError" in bad["error"]
 
 
-def test_an_example_that_fails_is_drawn_with_its_error():
-    def pick(x, i):
-        y = np.sin(x)
-        return y[i] * 2
+def test_an_error_in_a_loop_is_not_put_on_an_iteration_that_went_well():
+    layers = [(np.ones((rows, 3)), np.ones(3)) for rows in (3, 3, 3, 3, 4)]
+    picture = picture_of(open_session(examples.stack, [layers, np.ones((2, 3))]), "Source")
+    loop, *good, bad = picture["rows"]
+    assert [row["cells"][0].get("error") for row in good] == [None] * 5
+    assert bad["parent"] == loop["index"] and texts(bad["cells"][0])[1] == "w: f64[4, 3]"
 
-    picture = passes.failure(open_session(pick, [np.ones(3), np.int64(7)]), 1)
-    first, second = (row["cells"][0] for row in picture["rows"])
-    assert "error" not in first and "index 7" in second["error"]
+
+def test_an_example_that_fails_is_drawn_with_its_error():
+    def pick(x, first, second):
+        y = np.sin(x)
+        for i in (first, second):
+            y = y * y[i]
+        return y
+
+    session = open_session(pick, [np.ones(3), np.int64(1), np.int64(7)])
+    *before, last = (row["cells"][0] for row in passes.failure(session, 1)["rows"])
+    assert not any("error" in cell for cell in before) and "index 7" in last["error"]
 
 
 @pytest.mark.parametrize("stage", ["Gradient", "Simplify", "Fuse", "Schedule"])
