@@ -20,7 +20,7 @@ HEADS = {
 }
 NO_GRADIENT = "no gradient is needed here"
 UNCHANGED = "the gradient passes through unchanged"
-MERGED = "part of a neighbour's formula"
+MERGED = "no formula is left once it is tidied"
 OLD = "x_old is x before the statement assigns to it."
 MOST_INPUTS = 8
 
@@ -40,6 +40,8 @@ def gradient_picture(program: Program, derived: bool = True) -> Data:
     def backward(row: Row, is_open: bool) -> tuple[str, list[Formula]]:
         """Words, and formulas."""
         has_operations = Place(row, True) in subjects(program)
+        if not row.whole:  # a side of a branch that only hands values on
+            return "", []
         if not has_operations and not whole[row]:
             return NO_GRADIENT if active.isdisjoint(b.id for b in row.whole) else UNCHANGED, []
         if not derived:
@@ -59,7 +61,7 @@ def gradient_picture(program: Program, derived: bool = True) -> Data:
         named = dict.fromkeys(_text(x) for x in formulas if not _is_backward(x))
         asides = [*forward.get("lines", ()), *({"text": x, "mark": "aside-of"} for x in named)]
         cell = heading(program, Place(row, True)) | {"lead": lead, "head": "", "tag": ""}
-        cell["looks"] += ["quiet"] * (lead == NO_GRADIENT)
+        cell["looks"] += ["quiet"] * (lead == NO_GRADIENT or not row.whole)
         return [forward | gathered(asides, forward.get("more", 0)), cell | gathered(adjoints)]
 
     def rung(row: Row, old: Data) -> Data:
@@ -84,15 +86,12 @@ def gradient_picture(program: Program, derived: bool = True) -> Data:
 def _formulas(program: Program) -> dict[Row, list[Formula]]:
     """Those of a statement stand in the row of its last operation."""
     names, derived = words(program), derivation(program)
-    return {
-        row: [
-            formula
-            for binding in reversed(row.bindings)
-            if names.statement_of(binding) == binding.id
-            for formula in derived.adjoints(binding)
-        ]
-        for row in outline(program).rows
-    }
+    rows = outline(program).rows
+    last = {names.statement_of(b): row for row in rows for b in row.bindings}
+    found: dict[Row, list[Formula]] = {row: [] for row in rows}
+    for statement, row in reversed(last.items()):
+        found[row] += derived.adjoints(statement)
+    return found
 
 
 def _text(formula: Formula) -> str:

@@ -119,12 +119,17 @@ class Words:
             steps = f"range({self.atoms(binding.operands[:1])})"
             return f"for _ in {f'reversed({steps})' if binding.attrs.get('reverse') else steps}:"
         if binding.op in (if_, while_loop):
-            return f"{binding.op.name} {self.atoms(binding.operands[:1])}:"
+            return f"{binding.op.name} {self._condition(binding.operands[0])}:"
         if binding.op is COMPUTE and len(binding.results) == 1:
             return self._element(binding)
         if binding.blocks:
             return f"kernel: {self.brief(binding)}"
         return Formula(_applied(binding), self.name).text
+
+    def _condition(self, atom: Atom) -> str:
+        if atom in self.statements and not self.is_named(atom):
+            return self.statements[atom].expression(atom).cut(2 * WIDTH)
+        return self.atoms([atom])
 
     def _element(self, kernel: Binding) -> str:
         inside, outside = Statements(Block((), (kernel,), kernel.results)), set(kernel.uses)

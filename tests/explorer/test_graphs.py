@@ -194,6 +194,11 @@ def test_what_stands_for_formulas_is_true():
     assert "y_adjoint" in texts(backward["3 iterations like the next"])[-1].partition("=")[2]
 
 
+def test_the_formulas_of_a_tuple_that_is_returned_are_shown():
+    picture = picture_of(open_session(lambda x, y: (x * y, np.sin(x)), [1.0, 2.0]), "Gradient")
+    assert any("cos(x)" in text for text in texts(picture["rows"][0]["cells"][1]))
+
+
 def test_like_layers_are_one_node():
     assert list(heads(picture_of(session_of("stack"), "Source"))) == [
         "for w, b in layers:",
@@ -294,7 +299,7 @@ def test_a_picture_is_saved_in_each_format(stage, tmp_path):
 
 def test_keys_stay_text_in_a_file():
     key = '<b>&amp;"\\N{a|b}\x01'
-    session = open_session(lambda p: np.sum(p[key]), [{key: np.ones(2)}])
+    session = open_session(lambda p: np.sum(p['<b>&amp;"\\N{a|b}\x01']), [{key: np.ones(2)}])
     svg = ElementTree.fromstring(passes.saved(session.program, 1, ".svg"))
     assert '<b>&amp;"' in "".join(svg.itertext())
     assert not [element for element in svg.iter() if element.tag.endswith("}b")]
