@@ -11,7 +11,7 @@ from typing import Any
 
 from ..ir.types import INT
 from ..text.expressions import Expr, leaf
-from .program import Assign, Nest, Unit, variable
+from .program import Assign, Nest, Unit
 
 
 def assign_results_at_once(unit: Unit) -> None:
@@ -20,12 +20,12 @@ def assign_results_at_once(unit: Unit) -> None:
     for nest in nests:
         for side in nest.bodies:
             own = {x for line in side for x in _given_once(line) if x.type != INT}  # no size
-            for line in [x for x in side if isinstance(x, Assign) and x.is_move]:
-                source, (target, *others) = variable(line.value), line.targets
+            for move in [x for x in side if isinstance(x, Assign) and x.is_move]:
+                source, (target, *others) = move.value.atom, move.targets
                 is_result = target in nest.results and not others
                 if is_result and source in own and source.type == target.type:
                     own.remove(source)
-                    side.remove(line)
+                    side.remove(move)
                     becomes[source] = target
 
     def final(var: Any) -> Any:

@@ -48,17 +48,26 @@ class Places:
         self.body: dict[Line, int] = {}
         self.loops: dict[Line, int] = {}  # how many are round it
         self.writes: dict[Line, int] = {}  # how many come before it in its body
+        self.moved: dict[Line, set[Any]] = {}  # of a move: what those just before it have assigned
         for routine in unit.routines:
             self._visit(routine.body, 0)
 
     def _visit(self, body: list[Line], loops: int) -> None:
-        writes = 0
+        writes, moved = 0, set[Any]()
         for line in body:
+            if isinstance(line, Assign) and line.is_move:
+                self.moved[line], moved = moved, moved.union(line.targets)
+            else:
+                moved = set()
             self.body[line], self.loops[line], self.writes[line] = id(body), loops, writes
             writes += any(inner.value.op in WRITES for inner in walk([line]))
             if isinstance(line, Nest):
                 for inner in line.bodies:
                     self._visit(inner, loops + (line.kind != "if"))
+
+    def crosses_a_move(self, e: Expr, reader: Line) -> bool:
+        """The last lines of a loop overwrite what it carries, one variable after another."""
+        return not self.moved.get(reader, set()).isdisjoint(e.reads())
 
     def crosses_a_write(self, e: Expr, line: Line, reader: Line) -> bool:
         """Then the array that `e` reads would have to be copied first."""
@@ -115,6 +124,7 @@ class _Expansion:
         return all(
             (is_light or places.loops[reader] <= places.loops[line])
             and not places.crosses_a_write(e, line, reader)
+            and not places.crosses_a_move(e, reader)
             for reader in self.readers[var]
         )
 

@@ -34,7 +34,7 @@ def accumulation(line: Assign, names: Names) -> Formula:
     """`y = y + a - b` as `y += a - b`."""
     e, left = line.value, (variable_or_symbol(line.targets[0]),)
     if e.operands[0].op is None:
-        return Formula(e.operands[1], names, left, SIGNS[e.op])  # type: ignore[index]
+        return Formula(e.operands[1], names, left, SIGNS[e.op])
     return Formula(summed(terms(e)[1:]), names, left, "+=")
 
 

@@ -56,7 +56,9 @@ def _is_numpy(e: Expr, variables: Collection[Any]) -> bool:
     """Whether it is surely not one of Python's own numbers."""
     if e.op in (*ARITHMETIC, ops.absolute, ops.astype):
         return not e.type.weak and any(_is_numpy(x, variables) for x in e.operands)
-    is_function = e.op == MEAN or getattr(e.op, "kind", "") or e.op in (ops.max, ops.min, ops.index)
+    is_function = (
+        e.op == MEAN or bool(getattr(e.op, "kind", False)) or e.op in (ops.max, ops.min, ops.index)
+    )
     return bool(e.ndim or is_function or e.atom in variables)
 
 
@@ -152,24 +154,32 @@ def _stored(part: Formula) -> Expr:
     return e if e.constant is None or not e.type.is_float else number(float(str(e.constant)))
 
 
+def _condition(e: Expr, python: Python, holds: bool = True) -> str:
+    """`if` takes the truth of a test by itself."""
+    if e.op is ops.astype and e.operands[0].type.dtype == bool:
+        return _condition(e.operands[0], python, holds)
+    if e.op in (ops.logical_not, ops.invert) and e.type.dtype == bool:
+        return _condition(e.operands[0], python, not holds)
+    text = python.text(idiomatic(e))
+    return text[0] if holds else f"not {python.within(Binds.ATOM, text)}"
+
+
 def header(nest: Nest, python: Python) -> str:
+    if nest.kind in ("if", "while"):
+        return f"{nest.kind} {_condition(nest.value, python)}:"
     e, targets = python.whole(nest.value), ", ".join(map(python.names, nest.targets))
     if nest.kind == "for":
         e = f"reversed(range({e}))" if nest.reverse else f"range({e})"
     elif nest.kind == "each":
         e = f"reversed({e})"
-    return f"for {targets} in {e}:" if targets else f"{nest.kind} {e}:"
+    return f"for {targets} in {e}:"
 
 
 def _nest(nest: Nest, python: Python) -> list[str]:
     first, *others = (_body(body, python) for body in nest.bodies)
     top, second = header(nest, python), next(iter(others), [])
     if second and not first:
-        top, first, second = (
-            f"if not {python.within(Binds.ATOM, python.text(idiomatic(nest.value)))}:",
-            second,
-            [],
-        )
+        top, first, second = f"if {_condition(nest.value, python, holds=False)}:", second, []
     if not first and nest.kind != "while":
         return []
     lines = [top, *(INDENT + line for line in first or ["pass"])]

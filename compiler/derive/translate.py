@@ -47,7 +47,7 @@ class Translation:
         self.source, functions = stage.before, stage.after.functions
         floats = {
             var.type.dtype.itemsize
-            for f in functions.values()
+            for f in self.source.functions.values()
             for binding in f.body.walk()
             for var in (*binding.results, *binding.uses)
             if isinstance(var.type, Tensor) and var.type.is_float

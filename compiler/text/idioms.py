@@ -208,7 +208,12 @@ def counting(e: Expr) -> Expr | None:
 
 
 def negated_mask(e: Expr) -> Expr | None:
-    """logical_not(mask)  →  ~mask"""
+    """logical_not(mask)  →  ~mask,   ~~mask  →  mask"""
+    nots = (ops.logical_not, ops.invert)
+    if e.op in nots and e.operands[0].op in nots and e.type.dtype == bool:
+        (x,) = e.operands[0].operands
+        if x.type.dtype == bool:
+            return x
     is_mask = e.op is ops.logical_not and e.ndim and e.operands[0].type == e.type
     return Expr(ops.invert, e.operands, {}, e.type) if is_mask else None
 

@@ -186,3 +186,13 @@ def test_the_rewrites_stay_out_of_compiled_code():
     args = np.float64([2.0, 0.0])
     assert backward(C.derive(cancelling, *args, wrt=0))[0] == "x_adjoint = 1.0"
     assert np.isnan(C.grad(cancelling)(*args))
+
+
+def test_a_loop_reads_what_it_carries_before_it_overwrites_it():
+    """`np.searchsorted` is a loop whose variables have no names."""
+
+    def lookup(table, t):
+        return np.sum(table[np.searchsorted(np.arange(9.0), t)] * t)
+
+    args = np.arange(10.0) ** 2, np.array([0.5, 3.2, 7.9, 5.1])
+    assert_agrees(gradient_stage(C.capture(lookup, *args)), args)

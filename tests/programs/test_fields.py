@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from derive.running import assert_agrees, gradient_stage
 from oracle import assert_same, leaves, tree_map
 
 import compiler as C
@@ -74,3 +75,11 @@ def test_gradient(path):
 
         got = sum(np.sum(g * step) for g, step in zip(leaves(gradient), direction))
         assert_same(got, (moved(1e-6) - moved(-1e-6)) / 2e-6, tol=1e-5)
+
+
+@pytest.mark.exhaustive
+@every_program
+def test_derivation(path):
+    program, args = load(path)
+    module = C.capture(lambda *args: total(program(*args)), *args)
+    assert_agrees(gradient_stage(module, 0), args, tolerance=1e-7)
