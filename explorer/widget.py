@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -52,6 +53,7 @@ class Explorer(anywidget.AnyWidget):
     _esm = traitlets.Unicode().tag(sync=True)
     _css = traitlets.Unicode().tag(sync=True)
     _snapshot = traitlets.Unicode().tag(sync=True)
+    _id = traitlets.Unicode().tag(sync=True)  # of its model, for `keepHearing` in main.js
     stage = _StageIndex().tag(sync=True)
     view = traitlets.Unicode().tag(sync=True)
 
@@ -65,6 +67,8 @@ class Explorer(anywidget.AnyWidget):
         first = ("Gradient" if session.gradient else 0) if stage is None else stage
         index = _StageIndex().validate(self, 0 if session.program.failure else first)
         super().__init__(
+            model_id=(model_id := uuid.uuid4().hex),
+            _id=model_id,
             _esm=assets.widget_module(),
             _css=assets.styles(),
             _snapshot=snapshot(session, self._options(views[0], index)),

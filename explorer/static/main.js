@@ -3,7 +3,19 @@
 import { kernelHost, pageHost, unpack } from "./host.js";
 import { openShell } from "./shell.js";
 
-export function render({ model, el }) {
+/**
+ * If a busy browser takes over 2 s to load a widget, anywidget still draws it, but drops all its
+ * messages from then on. It is loaded by now, so in JupyterLab they go straight to the base class.
+ */
+async function keepHearing({ widget_manager: manager }, id) {
+  if (!manager?.kernel) return;
+  const own = await manager.get_model(id);
+  const base = Object.getPrototypeOf(own.constructor.prototype);
+  own.comm?.on_msg(base._handle_comm_msg.bind(own));
+}
+
+export async function render({ model, el }) {
+  await keepHearing(model, model.get("_id"));
   const life = new AbortController();
   el.append(openShell(kernelHost(model, life.signal), life.signal));
   return () => {

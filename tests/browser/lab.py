@@ -162,11 +162,15 @@ def guarded_page(browser, home, size=(1400, 1000), **options):
         problems.append(f"asked the network for {route.request.url}")
         route.abort()
 
+    def note(error):
+        if "Failed to initialize model" not in str(error):  # anywidget says so of a slow load
+            problems.append(f"{error}\n{error.stack}")
+
     with browser.new_context(viewport={"width": size[0], "height": size[1]}, **options) as context:
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.route(lambda url: not url.startswith((home, "blob:", "data:")), block)
-        page.on("pageerror", lambda error: problems.append(f"{error}\n{error.stack}"))
+        page.on("pageerror", note)
         yield page
     assert not problems, "\n".join(problems)
 

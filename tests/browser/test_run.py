@@ -9,6 +9,7 @@ from browser.lab import PANEL, open_lab, settle, write_notebook
 from browser.parts import press
 from playwright.sync_api import expect
 
+from compiler.steps import bind
 from explorer import explore
 
 ENDLESS = """def halving(x, rate):
@@ -25,6 +26,15 @@ def total(x):
 
 steps = [split("k", 64), rfactor("k_outer", "shared"), bind("k_outer", "threadIdx.x", check=False)]
 explore(total, np.ones(4096), wrt=(), steps=steps, view="run")"""
+
+# The next time limit that the page sets is anywidget's, on loading a widget.
+NO_PATIENCE = """() => {
+    const usual = AbortSignal.timeout;
+    AbortSignal.timeout = () => {
+        [AbortSignal.timeout, window.wasHurried] = [usual, true];
+        return { addEventListener: (_, expire) => expire() };
+    };
+}"""
 
 FITS = """widget => {
     const drawn = [...widget.querySelectorAll("*")].filter((el) => el.checkVisibility());
@@ -86,10 +96,8 @@ def test_a_gpu_is_chosen_in_the_widget_and_a_race_is_shown_on_its_line(lab):
     expect(page.locator(".ae-outcome")).to_contain_text(re.compile(r"line 4.*np.sum\(x\).*A race"))
 
     press(page, "Threads")
-    expect(page.locator(".ae-access").first).to_contain_text("Not coalesced: 32 sectors, where 8")
-    page.locator(".ae-thread").nth(5).hover()
-    expect(page.locator(".ae-access").first).to_contain_text("Thread 5 reads x[320]")
-    assert page.locator(".ae-explorer").evaluate(FITS)
+    expect(page.locator(".ae-accesses")).to_contain_text("stopped at a fault")
+    expect(page.locator(".ae-access .ae-note")).to_have_count(0)
     press(page, "PTX")
     expect(page.locator('[data-code="general"]')).to_contain_text("%tid.x")
 
@@ -98,6 +106,24 @@ def test_a_gpu_is_chosen_in_the_widget_and_a_race_is_shown_on_its_line(lab):
     expect(page.locator(".ae-culprit")).to_have_count(0)
     target.select_option("cuda-emulator")
     expect(faults).to_have_count(2)
+
+
+def test_a_page_shows_which_thread_touches_which_element(page_of):
+    steps = [bind("i", "threadIdx.x")]
+    page = page_of(explore(lambda x: -x, np.ones((32, 64)), wrt=(), steps=steps, view="run"))
+    press(page, "Threads")
+    expect(page.locator(".ae-access").first).to_contain_text("Not coalesced: 32 sectors, where 8")
+    page.locator(".ae-thread").nth(5).hover()
+    expect(page.locator(".ae-access").first).to_contain_text("Thread 5 reads x[5, 0]")
+    assert page.locator(".ae-explorer").evaluate(FITS)
+
+
+def test_an_explorer_that_was_slow_to_load_still_hears_its_kernel(lab):
+    lab.page.evaluate(NO_PATIENCE)
+    lab.run('explore(np.negative, np.ones(3), wrt=(), view="run")')
+    press(lab.page, "Run")
+    expect(lab.page.locator(".ae-outcome")).to_contain_text("agree with NumPy's")
+    assert lab.page.evaluate("window.wasHurried")
 
 
 def test_an_endless_run_is_stopped_and_a_dead_kernel_is_named(lab):
@@ -116,5 +142,4 @@ def test_an_endless_run_is_stopped_and_a_dead_kernel_is_named(lab):
     assert lab.run("1 + 1") == "2"
 
     page.evaluate(f"async () => {{ await {PANEL}.sessionContext.restartKernel() }}")
-    press(page, "Run")
-    expect(outcome).to_contain_text("Run its cell again")
+    expect(page.locator(".ae-explorer")).to_contain_text("Run its cell again")

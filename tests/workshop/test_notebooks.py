@@ -32,7 +32,7 @@ def test_it_reads_well_without_a_kernel(path):
     notebook, text = nbformat.read(path, as_version=4), path.read_text()
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     assert not [o for o in outputs(notebook) if "ename" in o or o.get("name") == "stderr"]
-    assert re.search(r"ae-still\\\"><img", text) and "vnd.jupyter.widget" not in text
+    assert re.search(r"(?s)ae-still.*?<img", text) and "vnd.jupyter.widget" not in text
     assert len(text) < 300_000
     assert all((path.parent / name).exists() for name in re.findall(r"\]\((\S+\.ipynb)\)", text))
 

@@ -51,7 +51,7 @@ function fan(access, elements, firstThread, say) {
   const unit = WIDTH / WARP;
   const thread = (offset, lane) => {
     const idle = offset < 0;
-    const does = idle ? "does nothing here" : `${VERBS[access.kind]} ${element(access, offset)}`;
+    const does = idle ? "was not seen here" : `${VERBS[access.kind]} ${element(access, offset)}`;
     const [x, width] = idle ? [] : memory.place(offset);
     return s(
       `g.ae-lane${idle ? ".ae-idle" : ""}`,
@@ -99,7 +99,7 @@ function judged({ space }, { elements, cost, least }) {
   return note(`Not coalesced: ${cost} sectors, where ${least} would do`, "warn");
 }
 
-function row(access, warp, time) {
+function row(access, warp, time, isPartial) {
   const moment = Math.min(time, access.warps[warp].length - 1);
   const look = access.warps[warp][moment];
   const active = look.elements.filter((offset) => offset >= 0);
@@ -119,7 +119,7 @@ function row(access, warp, time) {
       { subjects: access.subjects.length ? access.subjects : null },
       said,
       h("small", {}, [where, times].filter(Boolean).join(", ")),
-      judged(access, look),
+      !isPartial && judged(access, look),
     ),
     fan(access, look.elements, WARP * warp, say),
     map(access, all, look.elements),
@@ -129,7 +129,7 @@ function row(access, warp, time) {
 export function threadsPicture({ accesses, threads, warps, stopped }) {
   const at = { warp: 0, time: 0 };
   const rows = h("div");
-  const draw = () => put(rows, accesses.map((access) => row(access, at.warp, at.time)));
+  const draw = () => put(rows, accesses.map((access) => row(access, at.warp, at.time, stopped)));
 
   function slider(name, count, label) {
     const text = h("span", {}, label(0));
@@ -150,12 +150,12 @@ export function threadsPicture({ accesses, threads, warps, stopped }) {
       "with this warp's elements dark and its block's pale.",
     WARP * warps < threads && ` Only the first ${warps} warps are shown.`,
     isCut && ` The slider reaches only the first ${plural(times, "time")} of an access.`,
-    stopped && " The emulator stopped in this kernel, so later accesses may be missing.",
   ];
   draw();
   return h(
     "div.ae-nest.ae-accesses",
     { tabindex: 0 },
+    stopped && note("The emulator stopped at a fault, before all the threads had run.", "warn"),
     h(
       "div.ae-row",
       {},

@@ -93,11 +93,11 @@ kink = Exercise(
     mistakes=[
         ((0, 0), "Some libraries do choose 0. Here a tie is shared equally between its two sides."),
         ((1, 1), "At 0 the two arguments of `np.maximum` tie, and each gets half."),
-        ((0.5, 0.5), "The second function has two terms, and each adds its half."),
-        ((0.5, 0), "Mind the two minus signs in `- np.maximum(-x, 0)`."),
+        ((0.5, 0.5), "The second function has two kinks on `x`. What is its slope just above 0?"),
+        ((0.5, 0), "The two terms do not cancel. Just above 0, only the first one moves."),
     ],
     hints=["`np.maximum(x, 0)` at 0 is a tie, so `x` gets half of the adjoint."],
-    explanation="Half for `relu`, and two halves for `identity`.",
+    explanation="Half for `relu`. The two kinks of `identity` take the same side, where it is `x`.",
 )
 
 
