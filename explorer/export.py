@@ -82,6 +82,7 @@ class _Archive:
 @collector_paused()
 def page(session: Session, options: Options, complete: bool = False) -> str:
     archive, deadline = _Archive(session), time.process_time() + SECONDS
+    archive.add(("check.python", {}))  # The frame asks this, whichever views it holds.
     views = [_questions(session, name) for name in options["views"]]
     for questions in views:
         for question in itertools.takewhile(lambda question: question != OPTIONAL, questions):

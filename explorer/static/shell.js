@@ -18,6 +18,8 @@ const MOUNTS = { passes, adjoints, check, run };
 
 const WIDE = 1200; // From this many pixels on, the source has room beside the picture.
 
+const SETTLED_MS = 300; // A slider that has not moved for so long is at rest.
+
 const KEYS = [
   ["← →", "previous and next step"],
   ["[ ]", "previous and next pass"],
@@ -44,6 +46,7 @@ export function openShell(host, signal) {
   const selection = new Selection(root, signal);
   const problem = h("div.ae-problem");
   const gone = h("div.ae-gone");
+  const mismatch = h("div.ae-mismatch");
   const views = new Map();
   let current = null;
   let busy = 0;
@@ -113,8 +116,9 @@ export function openShell(host, signal) {
       other.tab.setAttribute("aria-selected", other === view);
     }
     put(problem);
+    mismatch.hidden = view.name === "check"; // Its verdict says it.
     app.point([]);
-    attempt(async () => {
+    return attempt(async () => {
       view.mounted ??= MOUNTS[view.name](view.el, app, view.banner);
       const stale = view.stale;
       view.stale = false;
@@ -134,7 +138,17 @@ export function openShell(host, signal) {
     inputs.show(host.state);
     selection.load(host.state.subjects);
     for (const view of views.values()) view.stale = true;
-    showView();
+    const { state } = host;
+    put(mismatch);
+    showView().then(() => setTimeout(compareWithPython, SETTLED_MS, state));
+  }
+
+  /** Last of all, so that it delays no picture. The views show any error of the example. */
+  async function compareWithPython(state) {
+    if (state !== host.state || signal.aborted) return;
+    const text = await host.request("check.python", {}).catch(() => null);
+    const advice = "What is shown here is the compiled function.";
+    if (text && state === host.state) put(mismatch, note(`${text} ${advice}`, "warn"));
   }
 
   const chosen = h("span.ae-chosen", { "aria-live": "polite" });
@@ -249,6 +263,7 @@ export function openShell(host, signal) {
     ),
     help,
     gone,
+    mismatch,
     problem,
     h(
       "div.ae-main",

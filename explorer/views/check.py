@@ -6,10 +6,12 @@ along the entry that was pushed, and the error of a finite difference at every s
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -17,16 +19,19 @@ import numpy as np
 
 from compiler.autodiff.registry import registered
 from compiler.gradcheck import Report, check_gradient
+from compiler.gradcheck.plain import NotRun, compare_with_python
 from compiler.gradcheck.probes import Input, Probe
 from compiler.gradcheck.report import Remark, summary, telling
 from compiler.ir.nodes import Binding
 from compiler.ir.record import Rewrite
 
 from ..editing import editable_text
+from ..freezing import frozen
 from ..graph.homes import outline, words
 from ..graph.ladders import source_picture
 from ..program import Program, memoized
 from ..session import Session
+from .comparison import result_at
 from .sheet import text_sheet
 from .view import OPTIONAL, Options, Question, View
 
@@ -36,9 +41,29 @@ EXPORTED_LOOKS, EXPORT_SECONDS = 24, 1.0
 
 @memoized
 def _report(session: Session) -> Report:
-    return check_gradient(
-        session.source, *session.args, wrt=session.wrt, masked=session.program.masked
-    )
+    """The module is checked, since to capture the function again might give another."""
+    masked = session.program.masked
+    found = check_gradient(session.source, *session.args, wrt=session.wrt, masked=masked)
+    if found.delivered.error:
+        return found
+    try:
+        return replace(found, mismatch=_mismatch(session, found.delivered.value))
+    except NotRun as why:
+        return replace(found, not_run=str(why))
+
+
+def _mismatch(session: Session, value: Any) -> str | None:
+    """Python gets copies, since the function may write to its arguments and its globals."""
+    return session.fn and compare_with_python(frozen(session.fn), frozen(session.args), value)
+
+
+def python(session: Session) -> str | None:
+    """How the value that every view shows differs from plain Python's, if it does."""
+    if session.fn is None or isinstance(value := result_at(session, 0), Exception):
+        return None
+    with contextlib.suppress(NotRun):
+        return _mismatch(session, value)
+    return None
 
 
 def report(session: Session) -> dict[str, Any]:
@@ -49,12 +74,27 @@ def report(session: Session) -> dict[str, Any]:
     room = max(MOST_POINTS // max(len(found.inputs), 1), 8)
     return {
         "verdict": found.verdict,
+        "headline": _headline(found),
         "inputs": [_input(x, room) for x in found.inputs],
         "featured": next(_worth_a_look(found), None),
         "remarks": [_remark(session.program, remark) for remark in found.remarks],
         "where": _where(session.program, found),
         "rules": _rules(session, found),
     }
+
+
+def _headline(found: Report) -> str:
+    if found.mismatch:
+        return "The value is not the one that Python gives."
+    if found.delivered.error:
+        return "The gradient raises an error."
+    if any(x.verdict == "fail" for x in found.inputs):
+        return "The gradient is wrong."
+    return {
+        "fail": "A rule is wrong, though this example hides it.",
+        "pass": "Autodiff agrees with finite differences.",
+        "inconclusive": "There was too little to judge.",
+    }[found.verdict]
 
 
 def look(session: Session, input: int, probe: int) -> dict[str, Any]:
@@ -112,7 +152,6 @@ def _is_measurable(probe: Probe) -> bool:
 
 def _input(found: Input, room: int) -> dict[str, Any]:
     judged = [p.error for p in found.probes if _is_measurable(p)]
-    counts = found.counts
     # If not all fit, those that did not simply agree come first.
     order = sorted(range(len(found.probes)), key=lambda i: found.probes[i].status == "agrees")
     shown = {*order[:room], *_notable(found)}
@@ -120,7 +159,7 @@ def _input(found: Input, room: int) -> dict[str, Any]:
         "name": found.name,
         "type": str(found.type),
         "summary": summary(found),
-        "verdict": "fail" if counts["wrong"] else "pass" if counts["agrees"] else "inconclusive",
+        "verdict": found.verdict,
         "error": float(np.max(judged)) if judged else None,
         "featured": next(_notable(found), None),
         "count": len(found.probes),
@@ -235,7 +274,7 @@ def _still(session: Session, options: Options) -> str:
 VIEW = View(
     "check",
     "Check",
-    requests=[report, look],
+    requests=[report, look, python],
     opening=lambda session, options: _questions(session, 1),
     exported=lambda session: chain([OPTIONAL], _questions(session, EXPORTED_LOOKS)),
     picture=_still,

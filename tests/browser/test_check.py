@@ -8,6 +8,7 @@ from browser.parts import LAPTOP, assert_readable, press
 from playwright.sync_api import expect
 
 import compiler as C
+from compiler.ir.value import FUNCTIONS
 from explorer import explore
 
 
@@ -58,6 +59,15 @@ def test_a_failed_check_points_at_the_rule(page_of):
     press(page, "Source and inputs")  # The plots get narrower, and their text no smaller.
     expect(page.locator(".ae-chart").first).not_to_have_attribute("viewBox", re.compile("0 0 4"))
     assert_readable(page)
+
+
+def test_any_view_says_when_the_value_is_not_pythons(page_of, monkeypatch):
+    monkeypatch.setitem(FUNCTIONS, np.sin, FUNCTIONS[np.cos])  # a fault in the front end
+    page = page_of(explore(lambda x: np.sin(x), 1.0, view=("adjoints", "check")), LAPTOP)
+    expect(page.locator(".ae-mismatch")).to_contain_text("plain Python gives 0.8415")
+    page.get_by_role("tab", name="Check").click()
+    expect(page.locator(".ae-headline")).to_contain_text("not the one that Python gives")
+    expect(page.locator(".ae-mismatch")).to_be_hidden()
 
 
 def test_mend_the_rule_that_is_blamed(notebook):

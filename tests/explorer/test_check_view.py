@@ -1,8 +1,10 @@
 """The data behind the Check view."""
 
 import numpy as np
+import pandas as pd
 
 import compiler as C
+from compiler.ir.value import FUNCTIONS
 from explorer.session import open_session
 from explorer.views import check
 
@@ -85,3 +87,31 @@ def test_with_nothing_to_differentiate_it_says_why():
     assert (
         "nothing to differentiate" in check.report(open_session(np.sum, (np.arange(3),)))["absent"]
     )
+
+
+def test_a_value_that_is_not_pythons_is_told_and_fails_the_check(monkeypatch):
+    def f(x):
+        return np.sum(np.sin(x))
+
+    assert check.python(open_session(f, (np.ones(2),))) is None
+    monkeypatch.setitem(FUNCTIONS, np.sin, FUNCTIONS[np.cos])  # a fault in the front end
+    session = open_session(f, (np.ones(2),))
+    assert "gives 1.081, but the same function run as plain Python" in check.python(session)
+    data = check.report(session)
+    assert data["verdict"] == "fail" and "not the one that Python gives" in data["headline"]
+
+
+def test_python_runs_on_the_explorers_snapshot_and_a_series_stays_one():
+    scale = [2.0]
+    session = open_session(lambda w, s: scale[0] * s.std() * w, (1.0, pd.Series([10.0, 20, 30])), 0)
+    scale[0] = 100.0
+    assert check.result_at(session, 0) == 20 and check.python(session) is None
+    assert check.report(session)["remarks"] == []
+
+
+def test_a_rule_that_the_example_hides_is_not_called_a_wrong_gradient():
+    C.register_gradient("forgetful")(lambda g, a: [2 * a])
+    square = C.function(lambda a: a * a).with_gradient("forgetful")
+    data = check.report(open_session(lambda x: np.sum(square(x)), (np.array([1.0, 2.0]),)))
+    assert data["headline"] == "A rule is wrong, though this example hides it."
+    assert data["where"] and data["inputs"][0]["verdict"] == "pass"

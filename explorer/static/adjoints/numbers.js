@@ -27,7 +27,7 @@ export function glyph(summary, width, height) {
   const ends = summary.broken
     ? h("span.ae-not-finite", {}, summary.broken.includes("NaN") ? "NaN" : "∞")
     : [end(summary.high), end(summary.low)];
-  return [DRAW[summary.kind](summary, width, height), h("span.ae-ends", {}, ends)];
+  return [DRAW[summary.kind](summary, width, height), h("span.ae-ends", { title: "The largest entry and the smallest" }, ends)];
 }
 
 function scale(summary, room) {

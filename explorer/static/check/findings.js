@@ -4,22 +4,18 @@ import { button, choice, formatNumber, h, pane, prose, put } from "../dom.js";
 import { Ladder } from "../ladder.js";
 import { quotation, wrappedCode } from "../quotes.js";
 
-const VERDICTS = {
-  pass: ["✓", "Pass", "Autodiff agrees with finite differences."],
-  fail: ["✗", "Fail", "The gradient is wrong."],
-  inconclusive: ["?", "Inconclusive", "No entry could be judged."],
-};
+const VERDICTS = { pass: ["✓", "Pass"], fail: ["✗", "Fail"], inconclusive: ["?", "Inconclusive"] };
 const COLUMNS = ["", "Input", "Type", "Largest error", "Finding"];
 
-export function verdict({ verdict, remarks, where }) {
-  const [sign, word, sentence] = VERDICTS[verdict];
+export function verdict({ verdict, headline, remarks, where }) {
+  const [sign, word] = VERDICTS[verdict];
   // A statement that is marked below need not be quoted too.
   const marked = new Set(where?.focus.flatMap((index) => where.rows[index].bindings));
   const remark = (r) => [h("p", {}, prose(r.text)), !marked.has(r.subjects[0]) && quotation(r)];
   return h(
     `div.ae-verdict.ae-${verdict}`,
     { role: "status" },
-    h("div.ae-headline", {}, h("b", {}, `${sign} ${word}`), sentence),
+    h("div.ae-headline", {}, h("b", {}, `${sign} ${word}`), headline),
     remarks.map(remark),
   );
 }
