@@ -24,7 +24,7 @@ _SUMS = (ops.add, ops.subtract, ops.negative, ops.astype)
 
 
 def rule_for(binding: Binding, position: int) -> Callable[..., Any] | None:
-    """`rule(g, result, *operands, **attrs)` for one operand, or None if its slope is zero."""
+    """`rule(g, result, *operands, **attrs)` for one operand, or None if its derivative is 0."""
     derivative = binding.op.derivative
     if derivative is None:
         name = binding.origin.composite or binding.op.name

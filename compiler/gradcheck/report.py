@@ -143,10 +143,8 @@ class Report:
         if self.delivered.error:
             yield f"{precision} the gradient raises an error: {self.delivered.error}."
         if self.delivered.differs:
-            yield (
-                f"{precision} the gradient is not what the same rules give when they are "
-                "interpreted in float64. The one that you get is the one that was judged."
-            )
+            other = "in float64" if self.delivered.is_narrow else "when they are interpreted"
+            yield f"{precision}, as you get it, the gradient is not what the rules give {other}."
         if unread := [f"`{found.name}`" for found in self.inputs if not found.is_read]:
             names = ", ".join(unread[:4]) + f" and {len(unread) - 4} more" * (len(unread) > 4)
             yield (

@@ -86,6 +86,7 @@ CASES = {
         [0.0, 3],
         [-1, 1],
     ),
+    "trace": (lambda x: np.trace(np.log(x)), np.eye(2), np.eye(2)),
     "padding": (lambda x: np.sum(np.sqrt(np.pad(x, 1))), [4.0], [0.25]),
     "running_sum": (lambda x: np.cumsum(np.sqrt(x))[0], [4.0, 0], [0.25, 0]),
     "product": (lambda x: np.prod(x * ROWS, axis=1)[0], [1.0, 1], [2, 2]),
@@ -117,6 +118,14 @@ def test_a_singular_matrix_that_is_discarded_is_not_inverted():
     assert C.grad(lambda s: np.linalg.slogdet(s * stack)[1][0])(2.0) == 1
 
 
+def test_an_infinity_may_be_computed_outside_an_inner_derivative():
+    def f(p):
+        log_p = np.log(p)
+        return C.grad(lambda t: np.sum(np.exp(t * log_p)))(2.0)
+
+    assert_allclose(C.jit(f)(np.array([0.0, 2])), 4 * np.log(2))
+
+
 def test_infinite_scores_may_be_an_argument():
     def attention(temperature, scores):
         return C.nn.softmax(scores / temperature)[0]
@@ -130,7 +139,9 @@ def test_an_overflow_is_hidden_at_the_second_order_too():
     assert_allclose(hessian, np.zeros((3, 3)), atol=1e-30)
 
 
-@pytest.mark.parametrize("fn", [lambda x: np.exp(np.log(x)), lambda x: 1 / (1 + 1 / x)])
+@pytest.mark.parametrize(
+    "fn", [lambda x: np.exp(np.log(x)), lambda x: 1 / (1 + 1 / x), lambda x: np.exp(-np.log(1 / x))]
+)
 def test_a_pole_that_makes_up_for_a_flat_op_gives_no_silent_zero(fn):
     assert np.isnan(in_both_modes(fn, np.float64(0)))
 

@@ -5,7 +5,7 @@ z - np.max(z)        is at most 0, so its `exp` cannot overflow, and their sum i
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -20,11 +20,12 @@ from ...ir.structured import call, carried_through, for_loop, if_, while_loop
 from ...ir.types import Tensor, is_differentiable
 from ...kernels.ops import COMPUTE, LOAD
 
+LOOK_BACK = 200  # bindings. What is further away counts as data.
 _SAME_ENTRIES = (ops.stop_gradient, ops.reshape, ops.broadcast_to, ops.index, ops.astype)
 
 
 class Dataflow:
-    def __init__(self, block: Block, known: Mapping[Var, Range]) -> None:
+    def __init__(self, block: Block, known: Mapping[Var, Range], before: Iterable[Binding]) -> None:
         self.bindings: list[Binding] = []  # each after those that it reads, but in loops and calls
         self.definitions: dict[Any, Binding] = {}
         self.loops: dict[Any, tuple[Binding, Atom]] = {}  # of a carried variable, with its start
@@ -32,6 +33,7 @@ class Dataflow:
         self.ranges: dict[Var, Range] = {var: known[var] for var in block.reads if var in known}  # type: ignore[misc, index]
         self.onward: dict[Var, list[Var]] = defaultdict(list)
         self.back: dict[Var, list[Var]] = defaultdict(list)
+        self._add(before)
         self._add(block.bindings)
         called: set[str] = set()
         for binding in self.bindings:  # which grows
@@ -120,6 +122,18 @@ class Dataflow:
 
     def upstream(self, start: Iterable[Any], into: Callable[[Var], bool] | None = None) -> set:
         return _reach(start, self.back, into)
+
+
+def leading_up_to(block: Block) -> list[Binding]:
+    """The last bindings behind what a block reads, when it is differentiated inside a capture."""
+    found: dict[Binding, None] = {}
+    waiting = deque(block.reads)
+    while waiting and len(found) < LOOK_BACK:
+        binding = current().definitions.get(waiting.popleft())  # type: ignore[arg-type]
+        if binding and binding.op.evaluate and binding not in found:
+            found[binding] = None
+            waiting += binding.uses
+    return sorted(found, key=lambda binding: binding.id)
 
 
 def _edges(binding: Binding) -> Iterator[tuple[Atom, Var]]:

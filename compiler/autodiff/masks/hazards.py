@@ -22,7 +22,7 @@ from ...ir.nodes import Atom, Binding, Block, Const, Var, leaves_in, type_of
 from ...ir.op import Trait
 from ...ir.structured import for_loop, if_, pack, unpack
 from ...ir.types import is_differentiable
-from .dataflow import Dataflow
+from .dataflow import Dataflow, leading_up_to
 
 _ORDER = (ops.less, ops.less_equal, ops.greater, ops.greater_equal)
 _POLES = Trait.POLE | Trait.LOG_POLE
@@ -54,7 +54,8 @@ class Hazards:
         like: Sequence[Atom] = (),
     ) -> None:
         self.block, self.inputs, self.outer, self.like = block, list(inputs), outer, like
-        self.flow: Dataflow = Dataflow(block, outer.flow.ranges if outer else {})
+        known, before = (outer.flow.ranges, []) if outer else ({}, leading_up_to(block))
+        self.flow: Dataflow = Dataflow(block, known, before)
 
     def _inherited(self, name: str) -> list[Any]:
         if self.outer is None:
@@ -282,7 +283,12 @@ class Hazards:
             is_square = binding.op is ops.multiply and len(set(binding.operands)) == 1
             return not is_square and binding.op not in (ops.exp, ops.exp2, ops.expm1)
 
-        return self._levelled(Trait.LEVELS_OFF, "slowly_levelled", is_slow)
+        # A root or a logarithm undoes a power or an exponential, as in `exp(-log(1 / x))`.
+        tamed = self.levelled.intersection(
+            self._nonlinear_operands(Trait.VERTICAL | Trait.LOG_POLE)
+        )
+        slow = self._levelled(Trait.LEVELS_OFF, "slowly_levelled", is_slow)
+        return slow | self.flow.upstream(tamed, self.infinite.__contains__)
 
     def meets_infinity(self, binding: Binding, position: int) -> bool:
         """Whether the rule for this operand may multiply by an infinity that is hidden later."""

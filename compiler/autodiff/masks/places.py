@@ -63,13 +63,14 @@ class Place:
     def free_axes(self) -> frozenset[int]:
         """The axes on which it chooses. On the others it takes every position once."""
         indices = dict(zip(taken_axes(self.key), self.indices))
+        # Of two index arrays, one may count the rows in which the other chooses.
+        rows = [k for k, i in indices.items() if i.atom in self.aranges and len(indices) == 2][:1]
 
         def takes_all(axis: int, entry: object) -> bool:
             n = self.shape[axis]
-            if entry is not TAKE:
-                return entry in (whole(n), Span(n - 1, n, -1))
-            is_arange = indices[axis].atom in self.aranges and indices[axis].shape == (n,)
-            return is_arange and len(indices) == 2
+            if entry is TAKE:
+                return axis in rows and indices[axis].shape == (n,)
+            return entry in (whole(n), Span(n - 1, n, -1))
 
         entries = enumerate(entry for entry in self.key if entry is not None)
         return frozenset(k - len(self.shape) for k, entry in entries if not takes_all(k, entry))

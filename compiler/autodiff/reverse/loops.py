@@ -56,13 +56,13 @@ def the_trips_in_reverse(sweep: Reverse, old: Binding, incoming: list[Leaves]) -
             hand_over(running, ends)
             forward = sweep.sweep(body.bindings)
             after = carried.end_with([*map(sweep.of, owners)], [*forward, *emitted])
-    trip = pruned(Block(carried.params, tuple(emitted), after))
+    iteration = pruned(Block(carried.params, tuple(emitted), after))
     start = carried.starts()
-    fields, again = split_residuals(forward, params, trip, sweep.taped)
+    fields, again = split_residuals(forward, params, iteration, sweep.taped)
     replacement, count, tape = _taping_loop(old, forward, fields)
     journal.note("save", save_on_tape, old, produced=replacement, consumed=[old])
 
-    backward, renaming = _backward_body(old, count, trip, fields, again)
+    backward, renaming = _backward_body(old, count, iteration, fields, again)
     journal.rename(place, renaming)
     types = [var.type for var in backward.params[1:]]
     reverse = not old.attrs.get("reverse", False)
@@ -78,23 +78,23 @@ def the_trips_in_reverse(sweep: Reverse, old: Binding, incoming: list[Leaves]) -
 
 
 def _backward_body(
-    old: Binding, count: Atom, trip: Block, fields: Sequence[Var], again: Sequence[Binding]
+    old: Binding, count: Atom, iteration: Block, fields: Sequence[Var], again: Sequence[Binding]
 ) -> tuple[Block, Substitution]:
-    """`trip` as the body of a loop: with an index of its own, and reading one tape on each trip."""
+    """One iteration as the body of a loop: with an index of its own, and a tape of its own."""
     indices = old.blocks[0].params[:1] if old.op is for_loop else ()
     index = index_var(size_of_atom(count), indices[0].name if indices else "trip")
     renaming = Substitution(dict.fromkeys(indices, index))
     this, earlier = Var(TAPE, "tape"), Var(TAPE, "tape")
     tapes, links = ([this], [earlier]) if fields else ([], [])
-    trip = Block(trip.params, trip.bindings, (*trip.results, *links))
-    trip = reading_tape(trip, this, [*fields, *links], again, renaming)
-    return Block((index, *trip.params, *tapes), trip.bindings, trip.results), renaming
+    body = Block(iteration.params, iteration.bindings, (*iteration.results, *links))
+    body = reading_tape(body, this, [*fields, *links], again, renaming)
+    return Block((index, *body.params, *tapes), body.bindings, body.results), renaming
 
 
 def _taping_loop(
     old: Binding, forward: Sequence[Binding], fields: Sequence[Var]
 ) -> tuple[list[Binding], Atom, list[Var]]:
-    """The forward loop, which now saves `fields` and counts its trips; its count; and its tape."""
+    """The forward loop, which now saves `fields`; its trip count; and its tape."""
     (body,), count = old.blocks, old.operands[0]
     before, tape = [], []
     extras: list[tuple[Var, Atom, Binding]] = []  # a parameter, its start, and what gives its next

@@ -69,7 +69,7 @@ def _retaken(forward: Sequence[Binding], lost: set[Var], outer: Collection[Var])
             _is_scalar(var) and var.type.dtype.kind == "i"
             for var in (*binding.results, *binding.uses)
         )
-        # An array of an enclosing loop would have to be saved whole, on each of that loop's trips.
+        # An array of an enclosing loop would have to be saved whole, on each of its iterations.
         at_hand = (v not in lost and (v not in outer or _is_scalar(v)) for v in binding.uses)
         if (binding.op in FREE or on_integers) and all(at_hand):
             found.append(binding)
