@@ -43,10 +43,11 @@ class Carried:
             for type_, start in zip(derivative_types(var.type), leaves)
         ]
         # By the position of the entry. An outer loop's next attempt starts from what is known.
-        self.slots: dict[int, Slot] = masking.slots.setdefault((loop.id, *owners), {})
+        self.known: dict[int, Slot] = masking.slots.setdefault((loop.id, *owners), {})
         self.first = [self._worth(entry, mask_at_exit(entry.start)) for entry in self.entries]
-        for k, slot in self.slots.items():
-            self.slots[k] = slot_for([self.first[k].as_strict(False)], slot)
+        self.slots = {
+            k: slot_for([self.first[k].as_strict(False)], slot) for k, slot in self.known.items()
+        }
         self.params: tuple[Var, ...] = ()
         self.last: list[Mask] = []  # as an iteration ends
         self.local: set[Var] = set()
@@ -98,6 +99,7 @@ class Carried:
                 start = self.first[k].as_strict(self.first[k].strict and lasts)
                 self.slots[k] = slot_for([start, end], self.slots.get(k))
         self.is_settled = self.slots == before
+        self.known.update(self.slots)
         values = [zero(e.type) if g is None else g.value for e, g in zip(self.entries, leaves)]
         values += [s.store(mask_of(leaves[k]), self.entries[k].type) for k, s in self.slots.items()]
         return tuple(x.atom for x in values)
