@@ -158,7 +158,7 @@ class Derivation:
             found: dict[int | None, Rungs] = {}
             for unit in translation.units:
                 name_the_unnamed(unit, translation.record.words)
-                rungs = Rungs(unit, translation.record)
+                rungs = Rungs(unit, translation.record, translation.pairing.made_from)
                 found.update(dict.fromkeys(rungs.lines, rungs))
         return translation, found
 

@@ -14,7 +14,7 @@ from ..text.formulas import Formula
 from ..text.infix import Names
 from ..text.notations import LaTeX, MathML, Unicode
 from .formulas import formulas_of
-from .program import ASSERT, COPY, EMPTY, NEW_TAPE, POP, PUSH, RETURN, Line, Nest, Routine
+from .program import ASSERT, EMPTY, NEW_TAPE, POP, PUSH, RETURN, Line, Nest, Routine
 
 
 class Row(NamedTuple):
@@ -31,17 +31,13 @@ class Section(NamedTuple):
     rows: list[Row]
 
 
-def _without_copies(e: Expr) -> Expr:
-    return e.replaced(lambda x: _without_copies(x.operands[0]) if x.op == COPY else None)
-
-
 class _Writer:
     def __init__(self, names: Names, notation: Unicode) -> None:
         self.names, self.n = names, notation
 
     def math(self, *items: Expr) -> str:
         e = items[0] if len(items) == 1 else Expr(",", items, {}, None)
-        return Formula(_without_copies(e), self.names).sides(self.n)[2]
+        return Formula(e, self.names).sides(self.n)[2]
 
     def words(self, depth: int, text: str, *pieces: str) -> Row:
         return Row(depth, "", "", self.n.row(self.n.code(text), *pieces))
@@ -79,10 +75,7 @@ class _Writer:
                 yield self.words(depth, "restore ", self.math(*targets))
             elif not self._goes_without_saying(line):
                 for formula in formulas_of(line, self.names):
-                    plain = Formula(
-                        _without_copies(formula.expr), self.names, formula.left, formula.sign
-                    )
-                    left, sign, right = plain.sides(self.n)
+                    left, sign, right = formula.sides(self.n)
                     if left != right or formula.sign != "=":
                         yield Row(depth, left, sign, right)
 

@@ -17,7 +17,7 @@ from ..text.expressions import Expr
 from .algebra import Scope
 
 # What Python has and the IR has not. The last three stand only as a whole line.
-NEW_TAPE, POP, EMPTY, COPY = "[]", "pop", "np.empty", "copy"
+NEW_TAPE, POP, EMPTY = "[]", "pop", "np.empty"
 PUSH, ASSERT, RETURN = "append", "assert", "return"
 WRITES = (ops.update, ops.add_at)
 

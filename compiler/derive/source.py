@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import ops
 from ..ir.structured import field, make_tuple, unpack
-from ..text.expressions import Expr, number
+from ..text.expressions import COPY, Expr, number
 from ..text.formulas import Formula
 from ..text.idioms import MEAN, idiomatic
 from ..text.infix import Binds, Infix, Text
@@ -17,7 +17,6 @@ from .formulas import formulas_of
 from .products import ARITHMETIC, is_constant, is_float
 from .program import (
     ASSERT,
-    COPY,
     EMPTY,
     NEW_TAPE,
     POP,
@@ -99,8 +98,6 @@ class Python(Infix):
 
     def called(self, e: Expr, texts: list[str]) -> str:
         match e.op:
-            case str() if e.op == COPY:
-                return f"{texts[0]}.copy()" if e.ndim else f"np.array({texts[0]})"
             case str() if e.op in (POP, PUSH):
                 return f"{texts[0]}.{e.op}({', '.join(texts[1:])})"
             case str() if e.op == NEW_TAPE:

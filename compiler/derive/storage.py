@@ -18,9 +18,8 @@ from .. import ops
 from ..ir.nodes import Var
 from ..ir.types import Tensor
 from ..kernels.ops import LOAD
-from ..text.expressions import Expr, leaf
+from ..text.expressions import COPY, Expr, leaf
 from .program import (
-    COPY,
     EMPTY,
     RETURN,
     WRITES,
@@ -101,13 +100,13 @@ def _is_new(e: Expr) -> bool:
     return makes_one or e.op in (COPY, EMPTY, LOAD, ops.constant, "np.mean", "np.heaviside")
 
 
-def _shared(e: Expr) -> Iterator[Var]:
+def shared_by(e: Expr) -> Iterator[Var]:
     """The variables whose memory the value may share."""
     if var := variable(e):
         yield var
     elif not _is_new(e):
         for x in e.operands[: 1 if e.op in _VIEWS else None]:
-            yield from _shared(x)
+            yield from shared_by(x)
 
 
 def _copy(e: Expr) -> Expr:
@@ -139,7 +138,7 @@ class _Storage:
 
     def protected(self, e: Expr, time: int) -> Expr:
         """With a copy of each part that a later write would change."""
-        if not any(self.last_write.get(self.webs.get(x), -1) >= time for x in _shared(e)):  # type: ignore[arg-type]
+        if not any(self.last_write.get(self.webs.get(x), -1) >= time for x in shared_by(e)):  # type: ignore[arg-type]
             return e
         if isinstance(e.type, Tensor) and (e.op is None or e.op in _VIEWS):
             return _copy(e)
@@ -203,7 +202,7 @@ def _augment(unit: Unit, written: dict[Var, Var]) -> None:
                 if e.op in _AUGMENTED:
                     line.in_place = source is target or source not in live
             elif not _is_new(e):
-                unsafe.update(webs[var] for var in (target, *_shared(e)) if var in webs)
+                unsafe.update(webs[var] for var in (target, *shared_by(e)) if var in webs)
 
     each_line_and_what_is_live_after_it(unit, visit)
     for line in sums:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from .. import ops
@@ -31,6 +32,9 @@ class SweepRecord:
         # By the id of an accumulation: the value whose total so far is another's adjoint, that
         # adjoint, and the statement that handed it on.
         self.borrowed: dict[int, tuple[Var, Var, int | None]] = {}
+        self.incoming: dict[int, set[Any]] = {}  # the adjoints of each forward binding's results
+        after = (b for f in stage.after.functions.values() for b in f.body.walk())
+        self._aliases = {b.result: b.operands[0] for b in after if b.op is ops.alias}
         self._read_steps([each for each in stage.rewrites if hasattr(each.detail, "kind")])
 
     def statement(self, binding: Binding | None) -> Statement | None:
@@ -55,12 +59,22 @@ class SweepRecord:
         """Whether the user wrote its name. A helper's result is only named after the helper."""
         return self._home.get(var, self.sources[0]).is_named(var)
 
+    def path(self, var: Any) -> str | None:
+        """`ws[29]`, for an item of an argument that the user has not named."""
+        home = self._home.get(var)
+        if home is None or getattr(home.definitions.get(var), "op", None) is not ops.field:
+            return None
+        name = home.name(var)
+        return name if self.is_users(var) and not name.isidentifier() else None
+
     def hint(self, var: Var) -> str | None:
         """A Python name for a value that the user named, or that a helper returned."""
         home = self._home.get(var, self.sources[0])
         if home.is_returned(var):
             called = re.match(r"(?:\w+\.)*_*([^\W\d_]\w*)(\[[^]]*\])?\(", home.call_of(var).text)
             return called[1] if called else "result"
+        if self.path(var):
+            return str(var.name)
         return home.users(str(var.name)) if home.is_named(var) else None
 
     def _read_steps(self, steps: list[Rewrite]) -> None:
@@ -73,6 +87,8 @@ class SweepRecord:
             self.produced.update(binding.id for binding in rewrite.produced)
             if step.binding is not None:
                 self.forward_of.update((binding.id, step.binding) for binding in rewrite.produced)
+            if step.kind in ("rule", "call") and step.binding is not None:
+                self._note_incoming(step.binding, step.inputs)
             if step.kind == "loop" and all(isinstance(x.type, Tensor) for x in step.owners):
                 for loop in rewrite.produced[-1:]:
                     self.owners.update(zip(loop.blocks[0].params[1:], step.owners))
@@ -99,6 +115,13 @@ class SweepRecord:
                     self.owners[binding.result] = target
                     self.kept.add(binding.result)
         self._choose_owners(totals)
+
+    def _note_incoming(self, binding: Binding, adjoints: Iterable[Any]) -> None:
+        found = self.incoming.setdefault(binding.id, set())
+        for var in adjoints:
+            while isinstance(var, Var):
+                found.add(var)
+                var = self._aliases.get(var)
 
     def _choose_owners(self, totals: dict[tuple[Var, Any], Var]) -> None:
         """One variable may be the adjoint of several. A name beats none, and a whole a part."""

@@ -109,7 +109,7 @@ class Expr:
         return self.over(tuple([x.pruned(depth - 1) for x in self.operands]))
 
 
-ELLIPSIS, SIZE = "…", "size"
+COPY, ELLIPSIS, SIZE = "copy", "…", "size"
 
 
 def leaf(atom: Atom) -> Expr:

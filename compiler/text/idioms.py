@@ -166,14 +166,34 @@ def picked_from_a_stack(e: Expr) -> Expr | None:
     return None
 
 
-def identity_matrix(e: Expr) -> Expr | None:
-    """(arange(n)[:, None] == arange(n)).astype(float)  →  eye(n)"""
-    if e.op is ops.astype and e.ndim == 2 and e.operands[0].op is ops.equal:
-        (column, row), (n, m) = e.operands[0].operands, e.shape
-        is_column = column.op is ops.index and column.attrs["key"] == (whole(n), None)
-        if is_column and column.operands[0] == row and row.op is ops.iota and n == m:
+def _is_diagonal(test: Expr) -> bool:
+    """Whether it is `arange(n)[:, None] == arange(n)`."""
+    if test.op is not ops.equal or test.ndim != 2:
+        return False
+    (column, row), (n, m) = test.operands, test.shape
+    is_column = column.op is ops.index and column.attrs["key"] == (whole(n), None)
+    return is_column and column.operands[0] == row and row.op is ops.iota and n == m
+
+
+def diagonals(e: Expr) -> Expr | None:
+    """on_diagonal.astype(float)  →  eye(n),   where(on_diagonal, v, 0)  →  diag(v)"""
+    match e.definition:
+        case (ops.astype, test) if _is_diagonal(test) and e.type.is_float:
             dtype = {} if e.type.dtype == np.float64 else {"dtype": e.type.dtype}
-            return Expr("np.eye", (size_leaf(n),), dtype, e.type)
+            return Expr("np.eye", (size_leaf(e.shape[0]),), dtype, e.type)
+        case (ops.where, test, v, zero) if _is_diagonal(test) and zero.constant == 0:
+            is_vector = v.type == Tensor(e.shape[:1], e.type.dtype) and e.shape == test.shape
+            return Expr("np.diag", (v,), {}, e.type) if is_vector else None
+    return None
+
+
+def moved_twice(e: Expr) -> Expr | None:
+    """x.reshape(a).reshape(b)  →  x.reshape(b),   outer(x, y).T  →  outer(y, x)"""
+    match e.definition:
+        case (ops.reshape, x) if x.op is ops.reshape:
+            return e.over(x.operands)
+        case (ops.transpose, x) if x.op == "np.outer" and e.attrs["axes"] == (1, 0):
+            return Expr(x.op, x.operands[::-1], {}, e.type)
     return None
 
 
@@ -227,7 +247,8 @@ IDIOMS: list[Callable[[Expr], Expr | None]] = [
     one_entry,
     stacked,
     picked_from_a_stack,
-    identity_matrix,
+    diagonals,
+    moved_twice,
     solving,
     counting,
     negated_mask,

@@ -21,7 +21,7 @@ from ..ir.types import StaticType
 from ..kernels.ops import COMPUTE
 from ..ops.elementwise import SYMBOLS
 from ..ops.reductions import show_axes
-from .expressions import ELLIPSIS, SIZE, Expr, size_leaf
+from .expressions import COPY, ELLIPSIS, SIZE, Expr, size_leaf
 from .idioms import FILLS
 from .spelling import Globals, Operand, Speller, show_number
 
@@ -88,7 +88,7 @@ def needs_brackets(e: Expr, position: int, binds: int) -> bool:
 
 
 class Infix:
-    """With `terse`, it leaves out what a label can do without: `np.`, `keepdims` and casts."""
+    """With `terse`, it leaves out what a label can do without: `np.` and casts."""
 
     def __init__(self, names: Names, globals_: Globals, terse: bool = False) -> None:
         self.names, self.terse = names, terse
@@ -151,7 +151,10 @@ class Infix:
         if operands and operands[0][1] < Binds.ATOM and text.startswith(texts[0]):  # `x.T`, `x[i]`
             text = self.called(e, [f"({texts[0]})", *texts[1:]])
         if self.terse:
-            text = re.sub(r"^np\.|, keepdims=True(?=\)$)", "", text)
+            axes = e.attrs.get("axis") if e.attrs.get("keepdims") else ()
+            are_first = axes == tuple(range(len(axes or ())))  # then it changes no broadcast
+            kept = "" if are_first else ", keepdims"
+            text = re.sub(r", keepdims=True(?=\)$)", kept, text.removeprefix("np."))
         return text, Binds.ATOM if operands else binding_of(text)
 
     def size(self, e: Expr, operands: list[Text]) -> Text:
@@ -165,6 +168,8 @@ class Infix:
 
     def called(self, e: Expr, texts: list[str]) -> str:
         op, attrs, show = e.op, e.attrs, self.show
+        if op == COPY:
+            return f"{texts[0]}.copy()" if e.ndim else f"np.array({texts[0]})"
         if op == ELLIPSIS:
             return ELLIPSIS
         if op is COMPUTE:

@@ -15,7 +15,7 @@ from ..ir.nodes import Var
 from ..ir.polynomials import Poly, is_tight, show_size
 from ..kernels.ops import COMPUTE, LOAD
 from ..ops.keys import TAKE, whole
-from .expressions import Expr, leaf
+from .expressions import COPY, Expr, leaf
 from .idioms import FILLS
 from .infix import BINDS, Binds, Infix, Names, Text, binding_of, last_two_swapped, symbol_of
 from .notations import SPACE, Unicode
@@ -90,7 +90,7 @@ class Typesetter:
                 return self.listed(list(map(self, items))), Binds.CONDITIONAL
             case (ops.astype, x) if x.type.dtype == bool and x.op is not None:
                 return n.brackets(self(x), "[]"), Binds.ATOM  # Iverson's bracket
-            case (op, x) if op is ops.astype or op in FILLS:
+            case (op, x) if op in (ops.astype, COPY, *FILLS):
                 return self.piece(x)
             case (ops.negative, x):
                 return n.row(n.sign("−", False), self.within(Binds.PRODUCT, x)), Binds.SUM

@@ -81,3 +81,26 @@ def test_a_write_is_shown_as_one():
         return np.sum(np.sin(y))
 
     assert texts(bump, np.ones(5), np.ones(4))["y[1:] += v"] == ["v_adjoint = y_adjoint[1:]"]
+
+
+def test_items_of_an_argument_keep_apart():
+    found = texts(lambda p: p[0] * p[1] + p[0], (1.0, 2.0))
+    assert found["out = p[0] * p[1] + p[0]"] == ["p_adjoint[0] = 1 + p[1]", "p_adjoint[1] = p[0]"]
+
+
+def test_what_a_loop_or_a_branch_hands_in_is_the_new_values_adjoint():
+    def swing(angle, speed):
+        for _ in range(100):
+            angle = np.sin(angle) + speed
+        if speed > 0:
+            angle = angle * speed
+        return angle**2
+
+    stage = gradient_stage(C.capture(swing, 1.0, 2.0))
+    main, derivation = stage.before.main, derive_stage(stage)
+    found = {b.op.name: [x.text for x in derivation.adjoints(b)] for b in main.body.walk()}
+    assert found["sin"] == [
+        "speed_adjoint += angle_adjoint",
+        "angle_adjoint = angle_adjoint * cos(angle_old)",
+    ]
+    assert not any("old_adjoint" in text for texts in found.values() for text in texts)

@@ -34,7 +34,7 @@ def test_a_statement_ends_at_a_name_or_where_a_helper_returns():
     found = Statements(main)
     assert [(s.name, s.formula.text, len(s.calls)) for s in found.within(main.body)] == [
         ("h", "h = tanh(x @ w1 + b1)", 0),
-        ("", "h / sqrt(mean(h * h, axis=1) + 1e-06)", 1),
+        ("", "h / sqrt(mean(h * h, axis=1, keepdims) + 1e-06)", 1),
         ("h", "h = h + rms_norm(h) @ w1", 0),
         ("out", "out = mean(h**2)", 0),
     ]
@@ -105,3 +105,22 @@ def test_a_long_chain_of_temporaries_stays_short():
 
     (formula,) = formulas(chain, V)
     assert "…" in formula.text and len(formula.text) < 400
+
+
+@pytest.mark.parametrize(
+    ("fn", "text"),
+    [
+        (lambda a, v: np.diag(v), "np.diag(v)"),
+        (lambda a, v: np.linalg.solve(a, v), "np.linalg.solve(a, v)"),
+        (lambda a, v: np.stack([v, -v], axis=1), "np.stack([v, -v], axis=1)"),
+        (lambda a, v: np.array([v[0], v[1] * 2]), "np.array([v[0], v[1] * 2])"),
+        (lambda a, v: np.any(a > 0, axis=0), "np.any(a > 0, axis=0)"),
+        (lambda a, v: a.reshape(9)[:-1], "a.reshape(9)[:-1]"),
+        (lambda a, v: np.zeros(3) + v, "np.zeros(3) + v"),
+    ],
+)
+def test_what_the_compiler_spelled_out_is_written_as_people_write_it(fn, text):
+    formula = formulas(fn, M, V)[-1]
+    assert formula.right.python == text
+    a, v = np.random.default_rng(0).normal(size=(3, 3)), np.arange(3.0)
+    np.testing.assert_array_equal(eval(text), fn(a, v))
