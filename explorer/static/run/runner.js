@@ -35,7 +35,7 @@ export function runner(app, isBound, onrun) {
     const longer = () => app.attempt(() => run({ limit: LONG_LIMIT }));
     return [
       note(
-        `Stopped after ${limit} s. If a loop in it never ends for these inputs, change them.`,
+        `Stopped after ${limit} s. For these inputs it is slow, or a loop in it never ends.`,
         "warn",
       ),
       app.live && limit < LONG_LIMIT && button(`Allow ${LONG_LIMIT} s`, longer),

@@ -7,6 +7,9 @@ const [WARP, SECTOR, BANKS, BANK_BYTES] = [32, 32, 32, 4];
 const [WIDTH, CELL, FLOOR] = [448, 11, 38]; // px: of the fan, of a row of cells, of memory's row
 const GAP = 0.3; // of a sector
 const MAP = [84, 50]; // px, at most, for the whole array
+const HOW_TO_READ =
+  "A line joins each of 32 threads (above) to the memory that it touches (below). Point at one to " +
+  "follow it. Memory moves in sectors of 32 bytes, so the fewer of them, the faster.";
 const VERBS = { read: "reads", write: "writes", atomic: "atomically updates" };
 
 const box = (kind, x, y, width, height, attrs) => s(`rect.${kind}`, { x, y, width, height, ...attrs });
@@ -92,8 +95,10 @@ function judged({ space }, { elements, cost, least }) {
   if (space === "own") return note("Threads have copies of their own");
   if (isOne) return note("One element for all", "good");
   if (space === "shared") {
-    return cost > 1 ? note(`${cost}-way bank conflict`, "warn") : note("No bank conflict", "good");
+    if (cost === 1) return note("No bank conflict", "good");
+    return note(`Bank conflict: ${cost} turns`, "warn");
   }
+  if (cost === least) return note(`Coalesced: ${plural(cost, "sector")}, the fewest possible`, "good");
   // A stretch that starts in the middle of a sector takes one more.
   if (cost <= least + 1 && cost < 2 * least) return note(`Coalesced: ${plural(cost, "sector")}`, "good");
   return note(`Not coalesced: ${cost} sectors, where ${least} would do`, "warn");
@@ -109,8 +114,8 @@ function row(access, warp, time, isPartial) {
   const say = (text) => put(said, text ?? [h("b", {}, `${VERBS[access.kind]} `), span]);
   say();
   const all = access.warps.flatMap((times) => times[moment].elements);
-  const where = access.space === "shared" ? "shared" : "";
-  const times = access.times > 1 ? `time ${moment + 1} of ${access.times}` : "";
+  const where = access.space === "shared" ? "shared memory" : "";
+  const times = access.times > 1 ? `iteration ${moment + 1} of ${access.times}` : "";
   return h(
     "div.ae-access",
     {},
@@ -127,9 +132,9 @@ function row(access, warp, time, isPartial) {
 }
 
 export function threadsPicture({ accesses, threads, warps, stopped }) {
-  const at = { warp: 0, time: 0 };
+  const at = { warp: 0, iteration: 0 };
   const rows = h("div");
-  const draw = () => put(rows, accesses.map((access) => row(access, at.warp, at.time, stopped)));
+  const draw = () => put(rows, accesses.map((access) => row(access, at.warp, at.iteration, stopped)));
 
   function slider(name, count, label) {
     const text = h("span", {}, label(0));
@@ -145,11 +150,11 @@ export function threadsPicture({ accesses, threads, warps, stopped }) {
   const times = Math.max(0, ...accesses.map((access) => access.warps[0].length));
   const isCut = accesses.some((access) => access.times > times);
   const key = [
-    "Above: the threads of a warp, which run together. Below: the memory that they touch, in " +
-      "sectors of 32 bytes that move whole, or in the 32 banks of shared memory. Right: the array, " +
-      "with this warp's elements dark and its block's pale.",
+    "Shared memory is a block's own, and has 32 banks. Threads that want different words of one " +
+      "bank take turns; with 8-byte numbers, half a warp goes at a time. Right: the whole array, " +
+      "with this warp's elements dark and the rest of its block's pale.",
     WARP * warps < threads && ` Only the first ${warps} warps are shown.`,
-    isCut && ` The slider reaches only the first ${plural(times, "time")} of an access.`,
+    isCut && ` The slider reaches only the first ${plural(times, "iteration")} of an access.`,
   ];
   draw();
   return h(
@@ -160,8 +165,9 @@ export function threadsPicture({ accesses, threads, warps, stopped }) {
       "div.ae-row",
       {},
       slider("warp", warps, (warp) => `Threads ${span(warp)} of ${threads}, in block 0`),
-      times > 1 && slider("time", times, (time) => `Time ${time + 1}`),
+      times > 1 && slider("iteration", times, (time) => `Iteration ${time + 1}`),
     ),
+    h("small.ae-reading", {}, HOW_TO_READ),
     accesses.length ? rows : note("This kernel touches no array."),
     h("small.ae-nest-key", {}, key.filter(Boolean).join("")),
   );

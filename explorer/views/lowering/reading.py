@@ -96,7 +96,7 @@ class Reader:
         """What a list shows of a kernel, or of anything else that happens between kernels."""
         if binding.op in (*SCHEDULED, call, ASSIGN):
             made = binding.operands[:1] if binding.op is ASSIGN else outputs(binding)
-            name, formula = self.names(made), self.formula(binding)
+            name, formula = self.names(made) or "a check", self.formula(binding)
         else:
             lines = [line for line, _ in self.lines([_emptied(binding)])]
             name = formula = next((x for x in lines if x.header is not None), lines[0]).text

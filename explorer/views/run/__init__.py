@@ -41,5 +41,11 @@ def _exported(session: Session) -> Iterator[Question]:
         yield from (_code(id_, form) for id_ in ids for form in forms)
 
 
-REQUESTS = [targets, kernels, code, threads, buffers, nests, start, wait, measure]
-VIEW = View("run", "Run", REQUESTS, _opening, _exported, still)
+VIEW = View(
+    "run",
+    "Run",
+    [targets, kernels, code, threads, buffers, nests, start, wait, measure],
+    _opening,
+    _exported,
+    still,
+)

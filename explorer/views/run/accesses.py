@@ -89,7 +89,7 @@ def _access(reader: Reader, copies: list[Touch], is_apart: bool) -> dict[str, An
         "space": "own" if is_apart else touch.space,
         "shape": touch.shape,
         "bytes": touch.itemsize,
-        "times": int(sum(each.counts for each in copies).max()),
+        "times": int(np.sum([each.counts for each in copies], axis=0).max()),
         "warps": [[_moment(touch, warp, time) for time in times] for warp in warps],
     }
 
