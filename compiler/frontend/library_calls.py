@@ -137,6 +137,8 @@ def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
         kwargs = {**kwargs, "key": calls.walked(kwargs["key"])}
     if isinstance(owner, CONTAINERS) and callee.__name__ in CHANGES:
         state.check_resizable(owner, name_of_container(owner))
+    if type(owner) is str and callee.__name__ in ("format", "format_map"):
+        return texts.by_python(callee, *args, **kwargs)
     is_fold = type(owner) in (list, tuple) and callee.__name__ in folds.METHODS
     if is_fold and len(args) < 2 and staged_in((owner, args)):
         return folds.METHODS[callee.__name__](owner, *args, **kwargs)

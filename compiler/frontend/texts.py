@@ -8,6 +8,7 @@ Text that is made for any other use needs the value itself.
 from __future__ import annotations
 
 import functools
+import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,7 +16,8 @@ from typing import Any
 from . import calls, objects
 from .arrays import map_staged, staged_in
 from .libraries import replaces
-from .oversight import overseen
+from .oversight import is_inert, overseen
+from .pinning import pin
 from .state import now
 
 NUMBER_FORMAT = re.compile(r"%%|(%(?:\([^)]*\))?)[-+ #0-9.]*[diouxXeEfFgG]")
@@ -41,8 +43,16 @@ def percent(template: str, items: Any) -> str:
     """`template % items`"""
     if now().displaying and staged_in(items):
         return _as_words(template) % map_staged(str, items)
-    with overseen(items):
-        return template % items
+    return by_python(operator.mod, template, items)
+
+
+def by_python(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Text may show all that an object holds, so it is watched, unless only a person reads it."""
+    given = [*args, *kwargs.values()]
+    if not now().displaying and not is_inert(given):
+        pin(given)
+    with overseen(*given):
+        return function(*args, **kwargs)
 
 
 def _as_words(template: str) -> str:
@@ -54,10 +64,10 @@ def _to_text(original: Any, methods: Sequence[str], *args: Any, **kwargs: Any) -
     for name in methods if args else ():
         if method := objects.special(args[0], name):
             return method(*args[1:] if name == "__format__" else ())
-    with overseen(*args):
-        return original(*args, **kwargs)
+    return by_python(original, *args, **kwargs)
 
 
 replaces(str)(functools.partial(_to_text, str, ("__str__", "__repr__")))
 replaces(repr)(functools.partial(_to_text, repr, ("__repr__",)))
+replaces(ascii)(functools.partial(by_python, ascii))
 replaces(format)(functools.partial(_to_text, format, ("__format__", "__str__", "__repr__")))
