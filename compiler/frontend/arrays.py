@@ -201,10 +201,9 @@ class Scalar(Staged):
     """A Python number or a NumPy scalar that is known only at run time. It never changes."""
 
     sizes = ()
-    variant: Variant | None = None
 
-    def __init__(self, staged: Value) -> None:
-        self.value, self.dtype = staged, staged.dtype
+    def __init__(self, staged: Value, variant: Variant | None = None) -> None:
+        self.value, self.dtype, self.variant = staged, staged.dtype, variant
 
     def __staged__(self) -> Value:
         return self.value
@@ -298,7 +297,7 @@ def lift(x: Any, layout: Layout = Layout.CONTIGUOUS, owner: str | None = None) -
             return x
         name = x.atom.name if owner and isinstance(x.atom, Var) else None
         if not x.shape and (x.type.weak or not name or name not in now().no_axes):
-            return Scalar(x)
+            return Scalar(x, now().variants.get(name) if name and x.dtype.kind in "iu" else None)
         layout = Layout.UNKNOWN if owner and ANY_ORDER in now().hints else layout
         layout = layout if x.ndim > 1 else Layout.CONTIGUOUS
         return fresh(x, layout, name=name, owner=owner and f"{owner} `{name or x.type}`")

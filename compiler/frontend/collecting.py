@@ -24,7 +24,7 @@ from ..ir.structured import for_loop
 from ..ir.trees import split, tree_leaves, tree_refill
 from ..ir.types import Tensor
 from ..ir.value import Value
-from . import operations
+from . import operations, promotion
 from .arrays import Array, Staged, fresh, lift
 from .joins import NUMBERS
 from .limits import MAX_STEPS, MAX_UNROLLED, counted
@@ -110,6 +110,10 @@ def collect(walk: Walk, element: Callable[[Any], Any], name: str, key: Hashable 
         found = [x.columns[0] if isinstance(x, Rows) else x for x in leaves]
         if not found or not all(isinstance(x, (Staged, *NUMBERS)) for x in found):
             return None
+        for x in filter(promotion.narrow_variant, found):  # a column has one dtype
+            if can_unroll:
+                return None
+            promotion.forbid_variant(x)
         values = [value(x) for x in found]
     current().origin = origin
     body = Block((index,), tuple(region.bindings), tuple(x.atom for x in values))

@@ -124,8 +124,10 @@ def _is_plain_number(x: Any) -> bool:
 
 def _select(test: Scalar, a: Any, b: Any, type_: Tensor) -> Any:
     """`a if test else b` for two numbers, with no branch."""
-    variants = (v.type for v in map(promotion.variant_of, (a, b)) if v)
-    variant = promotion.variant_type(type_, (value(a).type, value(b).type, *variants))
+    variants = [v.type for v in map(promotion.variant_of, (a, b)) if v]
+    variant = promotion.variant_type(
+        type_, (value(a).type, value(b).type, *variants), (a, b, *variants)
+    )
     made = lift(convert(ops.where(test.value, convert(a, type_), convert(b, type_)), type_))
     if variant:
         with now().scaffold():

@@ -38,6 +38,7 @@ from .known import need
 from .limits import MAX_COPIES, LimitError
 from .objects import either_way
 from .parameters import Signature, call_with, pickled, require_function
+from .promotion import Variant, narrow_variant
 from .scopes import enter, pack_result, run_sealed
 from .slots import tick
 from .state import now
@@ -144,6 +145,7 @@ class _Copy:
     shared: set[int] = field(default_factory=set)
     outer: set[Buffer] = field(default_factory=set)
     layout: Layout = Layout.CONTIGUOUS
+    variants: dict[int, Variant] = field(default_factory=dict)  # of the numbers of its result
 
     def call(self, arguments: Arguments, attrs: Mapping[str, Any]) -> Any:
         if "rule" in attrs and (self.before or self.after):
@@ -160,12 +162,16 @@ class _Copy:
         given = [x.buffer for x in staged_in(arguments.values) if isinstance(x, Array)]
         others = {alias for b in (*given, *self.outer) for alias in (b, *b.aliases)}
         for position, x in enumerate(tree_leaves(made)):
+            if position in self.variants and isinstance(x, Scalar):
+                x.variant = self.variants[position]
             if position in self.shared and isinstance(x, Array):
                 x.buffer.may_alias(others)
                 others.add(x.buffer)
         return made
 
     def note_aliases(self, result: Any, start: int) -> None:
+        types = enumerate(map(narrow_variant, tree_leaves(result)))
+        self.variants |= {position: Variant(type_, True) for position, type_ in types if type_}
         arrays = {k: x for k, x in enumerate(tree_leaves(result)) if isinstance(x, Array)}
         for position, x in arrays.items():
             reach = {x.buffer, *x.buffer.aliases}

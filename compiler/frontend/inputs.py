@@ -18,6 +18,7 @@ import numpy as np
 from ..ir.op import value
 from ..ir.trees import tree_leaves
 from .arrays import ANY_ORDER, Array, Layout, staged_in
+from .promotion import Variant, narrow_variant
 from .state import State, now
 
 
@@ -40,13 +41,15 @@ def note(pairs: Iterable[tuple[Any, Any]]) -> None:
     state = now()
     for x, staged in pairs:
         state.met_unordered |= is_unordered(x)
-        if has_no_axes(x) and (name := getattr(staged.atom, "name", None)):
+        if (name := getattr(staged.atom, "name", None)) and has_no_axes(x):
             state.no_axes.add(name)
+        elif name and (type_ := narrow_variant(x)):
+            state.variants[name] = Variant(type_, True)
 
 
 def note_arguments(tree: Any) -> Layout:
     """For a call that takes Values. Gives the layout that NumPy's result would have."""
-    arrays = [x for x in staged_in(tree) if is_unordered(x) or has_no_axes(x)]
+    arrays = [x for x in staged_in(tree) if is_unordered(x) or has_no_axes(x) or narrow_variant(x)]
     note((x, value(x)) for x in arrays)
     return Layout.UNKNOWN if any(map(is_unordered, arrays)) else Layout.CONTIGUOUS
 

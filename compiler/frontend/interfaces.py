@@ -29,6 +29,7 @@ from .arrays import Staged
 from .joins import convert
 from .outside import reference
 from .parameters import EMPTY, Parameter
+from .promotion import narrow_variant
 from .scopes import unpack_argument
 from .slots import force
 from .state import now
@@ -111,7 +112,8 @@ class Arguments:
         types = tuple(map(Substitution(made).inside, self.types))
         names = tuple(parameter.name for parameter in self.parameters)
         no_axes = inputs.which_have_no_axes(self.values)
-        return names, types, tuple(map(id, self.objects)), tuple(self.passed), no_axes
+        variants = tuple(map(narrow_variant, tree_leaves(self.values)))
+        return names, types, tuple(map(id, self.objects)), tuple(self.passed), no_axes, variants
 
     def params(self) -> tuple[Var, ...]:
         return tuple(Var(self.types[k], self.parameters[k].name) for k in self.passed)

@@ -177,7 +177,8 @@ def unite(a: Form, b: Form, name: str) -> Form:
     if isinstance(a.detail, Tensor) and isinstance(b.detail, Tensor):
         type_ = common_type(a.detail, b.detail)
         if type_ is not None:  # a number and an array of no axes make a number
-            variant = promotion.variant_type(type_, (a.detail, b.detail, a.variant, b.variant))
+            types, known = (a.detail, b.detail, a.variant, b.variant), (a.value, b.value)
+            variant = promotion.variant_type(type_, types, (*known, a.variant, b.variant))
             is_number = (a.kind, b.kind) == ("array", "number")
             return Form("number", type_) if is_number else _updated(a, type_, [], variant)
     problem = f"{name} is {show(a)} on one path and {show(b)} on another"

@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import decimal
 import functools
 import inspect
 import itertools
+import logging
 import operator
 import pickle
 import weakref
@@ -72,6 +74,13 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if type(callee) is weakref.ref and not args:
         return reference(callee).result((), "referent")
     require_pure(callee, args, kwargs)
+    if isinstance(owner, logging.Logger):  # it asks for a level
+        return reference(callee).result(tuple(args), "level", **kwargs)
+    if module.endswith("decimal"):
+        guards, context = now().guards, decimal.getcontext()
+        path = guards.follow(guards.root(decimal.getcontext, "context"), "{}()", "context")
+        for name in ("prec", "rounding"):
+            guards.expect(f"{path.variable}.{name} == {getattr(context, name)!r}")
     if isinstance(callee, np.ufunc) or module.partition(".")[0] in NUMERIC:
         with overseen(*args, *kwargs.values(), *_hidden_code(callee, owner)):
             return _call_numeric(callee, owner, args, kwargs)

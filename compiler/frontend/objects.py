@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import functools
 import operator
+from argparse import Namespace
 from collections.abc import Callable, Iterator
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from .joins import Maybe
 from .known import need
 from .libraries import is_library, is_users
 from .oversight import overseen
-from .pinning import unwatched
+from .pinning import pin, unwatched
 from .promotion import is_subclassed
 from .sequences import Range, Walk
 from .slots import UNBOUND, force
@@ -105,6 +106,9 @@ def binary(function: Any, a: Any, b: Any) -> Any:
     with overseen(*() if name == "add" and type(a) is type(b) is list else (a, b)):
         if isinstance(a, Staged) or isinstance(b, Staged):
             return operations.apply(function, (a, b))
+        for x in (a, b) if name in ("eq", "ne") else ():
+            if isinstance(x, (SimpleNamespace, Namespace)):  # they compare all that they hold
+                pin(x)
         return calls.adopt(function(unwatched(a), unwatched(b)))
 
 

@@ -60,8 +60,10 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
     if is_array and isinstance(result, Value):
         made = made if result.shape else arrays.fresh(_as_contents(result))
     views.note_shared_memory(name, kwargs, made, given)
-    if any(map(promotion.variant_of, args)) and not kwargs:
-        promotion.check_variants(operation, args, made)
+    if any(map(promotion.variant_of, operands)):
+        promotion.check_dtype(operation, args, kwargs, made)
+        if not kwargs:
+            promotion.check_variants(operation, args, made)
     return made
 
 

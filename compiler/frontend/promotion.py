@@ -11,6 +11,7 @@ A subclass of `int` or `float`, such as an `IntEnum`, is weak for Python and str
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import operator
@@ -21,7 +22,7 @@ import numpy as np
 
 from .. import ops
 from ..ir.op import value
-from ..ir.types import INT, Tensor
+from ..ir.types import FLOAT, INT, Tensor
 from ..ops.operators import OPERATORS
 from . import arrays, branches, operations
 from .state import now
@@ -34,13 +35,65 @@ DIFFERS = (
 
 class Variant(NamedTuple):
     type: Tensor
-    flag: Any  # a staged bool
+    flag: Any  # a staged bool; or True, past the call of a `@function`, which hands on no flag
 
 
-def variant_type(joined: Tensor, types: Iterable[Tensor | None]) -> Tensor | None:
-    """Of the types that meet in `joined`, the integer type that wraps around first."""
+def variant_type(joined: Tensor, types: Iterable[Any], known: Iterable[Any] = ()) -> Tensor | None:
+    """Of the types that meet in `joined`, the integer type that wraps around first.
+
+    Or Python's float, if one is too small for float32: `known` has the values and variant types.
+    """
+    if joined.dtype == np.float32 and any(x is FLOAT or _is_tiny(x) for x in known):
+        return FLOAT
     others = [t for t in types if t and t != joined and t.dtype.kind in "iu" and not t.shape]
     return min(others, key=lambda t: (t.weak, t.dtype.itemsize, t.dtype.kind), default=None)
+
+
+def _is_tiny(x: Any) -> bool:
+    return type(x) is float and 0 < abs(x) < float(np.finfo(np.float32).tiny)
+
+
+def narrow_variant(x: Any) -> Tensor | None:
+    """The variant type of an integer that is narrower here than on that path."""
+    variant = variant_of(x)
+    return variant.type if variant and x.dtype.kind in "iu" and x.dtype != np.int64 else None
+
+
+def forbid_variant(x: Any) -> None:
+    """For a use that cannot follow a number's variant: a check that the path is another."""
+    ops.require(
+        np.logical_not(value(x.variant.flag)),
+        DIFFERS.format(x.variant.type, value(x).type),
+        error="value",
+    )
+
+
+def check_dtype(operation: Any, args: Sequence[Any], kwargs: dict[str, Any], made: Any) -> None:
+    """Checks that no operand's variant would have given the result a wider dtype."""
+
+    def dtype_with(varied: Any) -> Any:
+        def example(x: Any) -> Any:
+            one = x.variant.type.dtype.type(1) if x is varied else operations.example(x)
+            return one.item() if x is varied and x.variant.type.weak else one
+
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            return np.asarray(
+                operations.run(operation, *arrays.map_staged(example, (args, kwargs)))
+            ).dtype
+
+    is_checked = _is_arithmetic(operation) and not kwargs  # by `check_variants`, more exactly
+    for x in filter(variant_of, arrays.staged_in((args, kwargs))):
+        is_lost = x.variant.type == FLOAT or (narrow_variant(x) and not is_checked)
+        if (
+            is_lost
+            and getattr(made, "dtype", None) == x.dtype
+            and dtype_with(x) != dtype_with(None)
+        ):
+            forbid_variant(x)
+
+
+def _is_arithmetic(operation: Any) -> bool:
+    return isinstance(operation, np.ufunc) or operation in OPERATORS
 
 
 def variant_of(x: Any) -> Variant | None:
@@ -59,8 +112,7 @@ def check_variants(operation: Any, args: Sequence[Any], made: Any) -> None:
     """Checks that `made` is the result whichever type its operands have, and notes its variant."""
     options: list[list[Any]]
     options = [[None, v] if (v := variant_of(x)) and _may_wrap(v, x) else [None] for x in args]
-    is_arithmetic = isinstance(operation, np.ufunc) or operation in OPERATORS
-    if not is_arithmetic or not isinstance(made, arrays.Staged) or made.dtype == bool:
+    if not _is_arithmetic(operation) or not isinstance(made, arrays.Staged) or made.dtype == bool:
         return
     flags: dict[Tensor, list[Any]] = {}
     for choice in list(itertools.product(*options))[1:]:
@@ -75,7 +127,8 @@ def check_variants(operation: Any, args: Sequence[Any], made: Any) -> None:
             type_ = _promoted(types, operation in OPERATORS)
             if type_.dtype != _promoted([value(x).type for x in args], True).dtype:
                 compare = functools.partial(_compare, operation, args, choice, made)
-                branches.branch(branches.array_truth(flag), compare, lambda: None)
+                test = flag if isinstance(flag, bool) else branches.array_truth(flag)
+                branches.branch(test, compare, lambda: None)
         flags.setdefault(type_, []).append(flag)
     if not isinstance(made, arrays.Scalar) or operation is operator.truediv:
         return
@@ -86,7 +139,7 @@ def check_variants(operation: Any, args: Sequence[Any], made: Any) -> None:
 
 def _may_wrap(variant: Variant, x: Any) -> bool:
     """A Python int that became a float computes as it would have."""
-    return variant.type != INT or x.dtype.kind != "f"
+    return variant.type != FLOAT and (variant.type != INT or x.dtype.kind != "f")
 
 
 def _promoted(types: Sequence[Tensor], keeps_weak: bool) -> Tensor:

@@ -64,6 +64,7 @@ PURE: dict[str, str] = {
         "|now|today|utcnow|plot|hist|boxplot|info|eval|[gs]et_option"
         "|insert|pop|update|isetitem|__(set|del)(item|attr)__|__i(?!ter|n).*__"
     ),
+    "pathlib": r"\w*Path|joinpath|with_.*|as_posix|relative_to|is_(absolute|relative_to)|__.*",
     "sklearn": "(inverse_)?transform|predict.*|decision_function|score_samples",
     "warnings": "catch_warnings|simplefilter|filterwarnings|__enter__|__exit__",
 }

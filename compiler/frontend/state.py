@@ -97,6 +97,7 @@ class State:
         self.overrunning: list[Any] | None = None  # those that are being asked for such an item
         self.met_unordered = False  # whether an input is not in C order
         self.no_axes: set[str] = set()  # the names of the inputs that are arrays of no axes
+        self.variants: dict[str, Any] = {}  # by name, of the inputs that are narrow integers
         self.writes = 0
         self.returned_at: Stack = ()  # where the latest call ended
         self.depth = 0  # of calls

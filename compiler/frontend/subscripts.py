@@ -28,6 +28,7 @@ from .known import UNKNOWN, find
 from .libraries import is_numeric
 from .loops import SHORT
 from .outside import Outside, name_of_container, reference
+from .oversight import is_inert, overseen
 from .pinning import unwatched
 from .sequences import Range, ranges_as_arrays
 from .slots import UNBOUND, Slot, force
@@ -59,6 +60,9 @@ def get_item(x: Any, key: Any) -> Any:
         )
     if isinstance(x, (list, tuple)) and _varies(key):
         return pick(x, calls.call(int, (key,), {}))
+    if isinstance(x, dict) and not is_inert([key]):
+        with overseen(key):
+            key in x  # noqa: B015  (its `__hash__` and `__eq__` are guarded)
     if isinstance(x, defaultdict) and key not in x and x.default_factory:
         set_item(x, key, calls.call(x.default_factory, (), {}))
     if not isinstance(x, (list, tuple, str, dict, range, type)) and not now().is_inside(x):

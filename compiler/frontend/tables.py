@@ -200,6 +200,8 @@ def _attribute(x: Labelled, name: str) -> Any:
         return labels.name
     if name == "index" or (name == "columns" and ndim(x) == 2):
         return _known_axis(x, name == "columns")
+    if name in ("attrs", "flags"):
+        raise UnsupportedError(f"`.{name}` of a pandas object is not supported", "Read it outside.")
     if name == "iloc":
         return Positions(x)
     if name == "T":

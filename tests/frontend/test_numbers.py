@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 import pytest
+from frontend.agree import refusal
 from fuzz.programs import run_source
 from oracle import assert_same
 
@@ -118,3 +119,32 @@ def test_a_product_is_taken_in_order(shape, axis):
     x = np.resize([10.0, 0.1], shape[::-1]).T if axis == 0 else np.resize([10.0, 0.1], shape)
     f = lambda x: np.prod(x, axis)
     assert_same(C.jit(f)(x), f(x))
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.array([max(x[0], 16)])[0] * 20,
+        lambda x: np.clip(max(x[0], 16), 0, 99) * 20,
+        lambda x: math.prod([max(x[0], 16), 20]),
+        lambda x: [max(v, 16) for v in np.resize(x, 40)][0] * 20,
+        lambda x: C.function(lambda m: m * 20)(max(x[0], 16)),
+        lambda x: C.function(lambda m: max(m, 16))(x[0]) * 20,
+    ],
+)
+def test_a_narrow_number_is_followed_into_arrays_and_calls(f):
+    assert "different results" in refusal(f, np.uint8([3, 0]))
+
+
+def test_a_narrow_number_that_stays_in_range_is_not_refused():
+    factorial = C.function(lambda n: 1 if n == 0 else n * factorial(n - 1))
+    f = lambda x: (factorial(x[0]) * 2, x * max(x[0], 16), np.array([max(x[1], 16)]))
+    x = np.uint8([4, 20])
+    assert_same(C.evaluate(C.capture(f, x), x), f(x))
+
+
+def test_a_float_that_is_too_small_for_float32_does_not_become_zero():
+    f = lambda x: np.log(x[0] if x[0] > 0 else 1e-300)
+    assert C.jit(f)(np.float32([1])) == 0
+    assert "different results" in refusal(f, np.float32([0]))

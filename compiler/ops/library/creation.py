@@ -123,7 +123,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         else:  # in the form that slices have, so that equal sizes look equal
             sign = 1 if step.constant > 0 else -1
             count = (sign * (stop - start) + abs(step) - 1) // abs(step)
-        _refuse_wrapping(*bounds, count)
+        _refuse_wrapping(bounds[0], bounds[1], bounds[2], count)
         steps = count_up(sizes.maximum(as_size(count), 0))
         steps = steps if step.constant == 1 else steps * step
         return cast(steps if start.constant == 0 else start + steps, dtype)
