@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from . import calls, collecting, comprehensions, library_calls, objects, operations, sequences
+from . import (
+    calls,
+    collecting,
+    comprehensions,
+    library_calls,
+    objects,
+    operations,
+    sequences,
+    tables,
+)
 from .arrays import lift
 from .libraries import replaces
 from .pinning import unwatched
@@ -92,6 +101,9 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 
 @replaces(reversed)
 def _reversed(x: Any) -> Any:
+    if isinstance(x, tables.Labelled):  # Python counts down, and pandas takes those for labels
+        count = tables.values_of(x).sizes[0]
+        return sequences.backwards(Walk(count, lambda i: x[lift(i)]))
     if is_walkable(x) and not isinstance(x, Cursor):
         return sequences.backwards(x)
     if method := objects.special(x, "__reversed__"):

@@ -29,7 +29,8 @@ AS_ARRAYS = frozenset(
     digitize dot einsum empty_like expand_dims flatnonzero full_like gradient histogram inner interp
     isclose isin kron median meshgrid nan_to_num nanmedian nanpercentile nanquantile nansum ndim
     ones_like outer pad percentile polyfit polyval quantile ravel roll shape size sort tensordot
-    tile trace unique vander vdot where zeros_like""".split()  # noqa: SIM905
+    tile trace unique vander vdot where zeros_like nanmean nanstd nanvar nanmin nanmax nanprod
+    nanargmin nanargmax""".split()  # noqa: SIM905
 )
 JOINING = ("concatenate", "stack", "hstack", "vstack", "dstack", "column_stack")  # a list of them
 AS_ARRAYS_BY_PREFIX = (
@@ -85,6 +86,8 @@ def _staged(operation: Any, name: str, args: Sequence[Any], kwargs: Mapping[str,
         return _reduce(name, args[0], **options)
     if name == "clip" and len(args) == 3 and not kwargs:
         return _clip(*args)
+    if name in ("round", "around") and len(args) < 3 and not kwargs:
+        return _round(*args)
     if name == "cumsum" and len(args) == 1 and not kwargs:
         return _cumsum(*args)
     raise NotStaged
@@ -121,7 +124,8 @@ def _elementwise(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any])
         raise NotStaged
     operands = [_operand(x) for x in args]
     kinds = {value(x).dtype.kind for x in operands}
-    if (operation in FOR_FLOATS and kinds != {"f"}) or (operation in FOR_BOOLS and kinds != {"b"}):
+    may_be_by_zero = operation in FOR_FLOATS and not (type(args[1]) in (int, float) and args[1])
+    if (may_be_by_zero and kinds != {"f"}) or (operation in FOR_BOOLS and kinds != {"b"}):
         raise NotStaged
     operands = _as_pandas_promotes(operation, args, operands)
     for x in given:
@@ -246,6 +250,12 @@ def _clip(x: Labelled, lower: Any = None, upper: Any = None) -> Labelled:
     return _like(x, operations.apply(np.clip, (_floats(x), lower, upper)))
 
 
+def _round(x: Labelled, decimals: Any = 0) -> Labelled:
+    if type(decimals) is not int:
+        raise NotStaged
+    return _like(x, operations.apply(np.round, (_floats(x), decimals)))
+
+
 def _cumsum(x: Labelled) -> Labelled:
     values = _floats(x)
     sums = operations.apply(np.nancumsum, (values, 0))
@@ -275,6 +285,7 @@ tables.METHODS.update({name: functools.partial(_reduce, name) for name in REDUCT
 tables.METHODS.update(
     dot=_product,
     clip=_clip,
+    round=_round,
     cumsum=_cumsum,
     fillna=_fillna,
     astype=_astype,

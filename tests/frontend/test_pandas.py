@@ -50,6 +50,7 @@ sum(t.b); max(v * w[0] for v in t.b); [name for name in t]; "a" in t; list(t.col
 isinstance(t, pd.DataFrame); t.a.name; np.linalg.norm(t.b * w[0]); np.column_stack([t.a, t.b])
 scipy.special.expit(t.a * w[0]); scipy.special.logsumexp(t.b * w[0]); np.median(t.a)
 scipy.stats.norm.logpdf(t.b, w[0]); t.a * w[0] if w[1] > 0 else t.a * 2; t.a + [1, 2, 3, 4]
+np.nanmean(t.a * w[0]); np.nanstd(t); t.b // 2; np.round(t.a * w[0], 1); t.a.round()
 nn.relu(t @ w).std(); nn.softmax(t.b); nn.cross_entropy(t.fillna(0), (t.b > 4) * 1)
 """
 FOR_NUMBERED_ROWS = "t.b[3]; t.a[t.b > 0].sum(); t[t.b * w[0] > 2].mean(); t.a[t.a > 1] * w[0]"
@@ -132,6 +133,13 @@ def test_the_gradient_of_a_series(rows):
     assert_equal(C.jit(lambda s: s * 2)(s), s * 2)
     module = C.capture(f, s)
     assert C.parse(str(module), module.constants) == module
+
+
+def test_reversed_goes_by_labels():
+    f = lambda s: list(reversed(s))
+    for labels in ([0, 1, 2], [2, 0, 1]):
+        s = pd.Series([10.0, 20, 30], labels)
+        assert_same(C.jit(f)(s), f(s))
 
 
 def test_an_annotation_does_not_take_the_labels_away():
