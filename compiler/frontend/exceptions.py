@@ -13,6 +13,7 @@ factorisation, or in the arithmetic that `traps` knows, becomes a test of that:
 from __future__ import annotations
 
 import ast
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -24,6 +25,7 @@ from ..errors import CompilerError, UnsupportedError
 from ..ir.builder import current
 from ..ir.op import value
 from ..ir.structured import repeat
+from ..ir.trees import tree_leaves
 from ..ir.value import Value
 from ..ops.library.linalg import cholesky_op, slogdet_op, solve_op
 from . import attributes, calls, expressions, statements
@@ -35,6 +37,7 @@ from .libraries import is_users
 from .slots import force
 
 FORESEEN = (np.linalg.LinAlgError, ZeroDivisionError, OverflowError)  # and so a ValueError too
+OF_FLOATS = (FloatingPointError, Warning)
 FACTORISING = (cholesky_op, solve_op)
 MAX_FORESEEN = 4  # in one statement, since each has a copy of the handler
 
@@ -61,7 +64,25 @@ def run_try(frame: Frame, node: ast.Try) -> None:
         kinds = [
             expressions.evaluate(frame, h.type) if h.type else Exception for h in node.handlers
         ]
+        if any(issubclass(kind, OF_FLOATS) for kind in tree_leaves(kinds)):
+            _require_silent_floats(frame)
         _attempt(frame, node, kinds, node.body)
+
+
+def _require_silent_floats(frame: Frame) -> None:
+    """A handler for NumPy's floating-point errors would run in Python, and never here."""
+    if _floats_raise():
+        raise UnsupportedError(
+            "`except` cannot catch NumPy's floating-point errors and warnings in compiled code",
+            "It gives `inf` and NaN in silence. Test the result with `np.isfinite`.",
+        )
+    guards = frame.state.guards
+    guards.expect(f"not {guards.constant(_floats_raise)}()")
+
+
+def _floats_raise() -> bool:
+    actions = (f[0] for f in warnings.filters if issubclass(RuntimeWarning, f[2]) and not f[1])
+    return "raise" in np.geterr().values() or next(actions, "") == "error"
 
 
 def _attempt(frame: Frame, node: ast.Try, kinds: list[Any], body: list[ast.stmt]) -> None:

@@ -24,7 +24,10 @@ from . import arrays, calls, known, promotion, table_maths, tables, traps, views
 from .failures import WHY_NONE, advised
 
 # Their results' axes may lie in memory in any order, even if their operands' do not.
-REORDERING = {"getitem", "einsum", "tensordot", "apply_along_axis", "asfortranarray", "cross"}
+REORDERING = frozenset(
+    """getitem einsum tensordot apply_along_axis asfortranarray cross argwhere broadcast_arrays
+    linspace logspace geomspace""".split()  # noqa: SIM905
+)
 # With no axes, these still give an array, which can be written into.
 NEVER_SCALAR = {"array", "asarray", "asanyarray", "copy", "full", "where", "broadcast_to"} | {
     f"{fill}_like" for fill in ("zeros", "ones", "empty", "full")
@@ -53,6 +56,7 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
     result = compute(operation, args, kwargs, operands)
     given = [x for x in operands if isinstance(x, arrays.Array)]
     ordered = name not in REORDERING and all(x.layout for x in given)
+    ordered = ordered and not full_name(operation).startswith("scipy.linalg")  # LAPACK's order
     ordered = (ordered or (operation == "copy" and len(args) == 1)) and "order" not in kwargs
     made = arrays.lift(result, arrays.Layout.CONTIGUOUS if ordered else arrays.Layout.UNKNOWN)
     keeps_kind = operation in ("copy", "astype") and isinstance(args[0], arrays.Array)

@@ -1,6 +1,7 @@
 """`raise`, `assert` and `try`, where what happens depends on data."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -151,3 +152,17 @@ def test_assert_and_raise_are_checked_at_run_time():
         C.evaluate(module, np.full(20, 9.0))
     with pytest.raises(C.CompilerError, match="KeyError: 'bad"):
         C.evaluate(module, np.arange(20) * 9.0)
+
+
+def test_a_handler_for_numpys_own_errors_is_refused_once_it_could_run():
+    def f(x):
+        try:
+            return np.log(x)
+        except (FloatingPointError, RuntimeWarning):
+            return 0.0
+
+    native = C.jit(f)
+    assert native(np.float64(1)) == 0
+    for strict in (np.errstate(all="raise"), warnings.catch_warnings(action="error")):
+        with strict, pytest.raises(C.CompilerError, match="np.isfinite"):
+            native(np.float64(-1))

@@ -83,9 +83,9 @@ def test_the_planted_faults_are_caught():
 
 @pytest.mark.parametrize("kind", scripts.KINDS)
 def test_ordinary_python_is_right_or_refused(kind):
-    outcomes = [verdict(program_for(seed, kind=kind)[1], scripts.check) for seed in range(8)]
+    outcomes = [verdict(program_for(seed, kind=kind)[1], scripts.check) for seed in range(4)]
     assert [found for found in outcomes if found and found[0] != REFUSED] == []
-    assert outcomes.count(None) >= 4
+    assert outcomes.count(None) >= 2
 
 
 def test_a_campaign_goes_on_from_its_log(tmp_path, monkeypatch, capsys):

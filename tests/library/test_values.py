@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -18,7 +19,9 @@ from library.inputs import arguments, draw, symbolic_types
 from library.quirks import applies
 
 import compiler as C
+from compiler.frontend.arrays import Array, Layout
 from compiler.ir import value as registry
+from compiler.ir.trees import tree_leaves
 from compiler.ops.library import register_optional
 from compiler.ops.library.ufunc_methods import BINARY
 
@@ -131,3 +134,15 @@ def test_every_function_of_the_library_has_a_case(monkeypatch):
     for case in CASES.values():
         C.capture(case, *symbolic_types(case))
     assert untried == {np.empty, np.empty_like}  # the front end turns these into zeros first
+
+
+@pytest.mark.parametrize("case", every(usual=8))
+def test_a_result_that_is_taken_to_be_in_c_order_is_so_in_numpy(case, monkeypatch):
+    """That decides whether a write through its `ravel` reaches it."""
+    capturing, results = sys.modules["compiler.frontend.capture"], []
+    pack = capturing.pack_result
+    monkeypatch.setattr(capturing, "pack_result", lambda x: (results.append(x), pack(x))[1])
+    C.capture(case, *arguments(case))
+    pairs = zip(tree_leaves(results[-1]), tree_leaves(plainly(case, arguments(case))))
+    claimed = [(x, y) for x, y in pairs if isinstance(x, Array) and x.layout is Layout.CONTIGUOUS]
+    assert [y.shape for x, y in claimed if x.ndim > 1 and not y.flags.c_contiguous] == []
