@@ -55,6 +55,7 @@ def test_a_failed_check_points_at_the_rule(page_of):
     expect(page.locator(".ae-fault-text")).to_have_text("✗ the rule double_grad is wrong")
     expect(page.locator(".ae-blamed")).to_contain_text("out_grad * 2.002")
     expect(page.locator(".ae-chart .ae-alarm")).to_have_text("no step shrinks it")
+    expect(page.locator(".ae-probe")).to_contain_text("differ by 0.1%")
     assert_readable(page)
     press(page, "Source and inputs")  # The plots get narrower, and their text no smaller.
     expect(page.locator(".ae-chart").first).not_to_have_attribute("viewBox", re.compile("0 0 4"))

@@ -82,6 +82,9 @@ def test_a_small_program_opens_whole_on_a_laptop(walk_of, fn, args):
     page = walk_of(fn, *args)
     assert_readable(page, ".ae-walk-rows")
     expect(page.locator(".ae-fold")).to_have_count(0)
+    press(page, "Maths")
+    assert page.locator(".ae-equation math").count() >= 3
+    assert_readable(page, ".ae-walk-rows")
     for _ in range(4):
         press(page, "Next step")
         assert_readable(page, ".ae-evidence")

@@ -36,6 +36,15 @@ def test_the_rows_are_the_users_statements_and_each_opens_on_its_operations():
     assert inside[0] == "x @ w" and [code[:8] for code in inside[1:]] == ["error = "]
 
 
+def test_a_constant_stands_with_the_statement_that_reads_it():
+    def f(z, labels):
+        p = np.exp(z)
+        return p[np.arange(len(labels)), labels].mean()
+
+    walk = Walk(f, np.ones((2, 3)), np.array([0, 2]))
+    assert [row["kind"] for row in walk.top()] == ["inputs", "statement", "statement"]
+
+
 def test_a_rule_is_shown_as_a_formula_and_as_numbers():
     (move,) = [x for x in Walk(scalar, 2, 5).of_kind("rule") if "cos" in x["formula"]]
     assert move["formula"] == "y_adjoint = ⟦sin(y)⟧_adjoint * cos(y)"
@@ -114,7 +123,7 @@ def test_a_long_loop_shows_its_ends_and_any_iteration_that_is_asked_for():
     kept = [f"Iteration {n} of 40" for n in (40, 39, 38, 2, 1)]
     assert titles == [*kept[:3], "Iterations 37 to 3", *kept[3:]]
     assert walk.history("rate")[-1] == 40 * 0.5**39
-    assert walk.of_kind("loop")[0]["text"].endswith("Each one saved `x` on the tape: 8 bytes.")
+    assert walk.of_kind("loop")[0]["text"].endswith("Each one saved `x` on the tape (●): 8 bytes.")
 
     pin = [[walk.of_kind("skip")[0]["leftOut"]["binding"], 19]]
     pinned = Walk(None, session=walk.session, pin=pin)

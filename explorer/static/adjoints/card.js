@@ -8,11 +8,12 @@ const MOST_NAMED = 4;
 const OVERVIEWS = {
   reverse:
     "The program runs down the left. The backward sweep comes up the right: each row takes the " +
-    "adjoint of its own value and passes it on to the values that it read.",
+    "adjoint (gradient) of its value and passes it on to the values that it read.",
   forward:
     "Values and tangents travel down together: each row computes its tangent from those of the " +
     "values that it reads. It takes one such sweep for each direction in which the inputs move.",
 };
+const STEP_DOWN = " to walk it, and Into for a step's single rules.";
 const ENDS = { reverse: "The gradient: the adjoints of the inputs", forward: "The result's tangent" };
 
 const evidence = (...groups) => h("div.ae-evidence", {}, groups);
@@ -25,9 +26,9 @@ function listed(slots) {
 
 /** `show` makes the tiles and their groups: see exhibits.js. */
 export function overviewCard(state, show) {
-  const tape = state.slots.some((slot) => slot.saved) && " ● marks a value that is saved for it.";
+  const tape = state.slots.some((slot) => slot.saved) && " ● marks a value saved on the tape.";
   return [
-    h("p", {}, OVERVIEWS[state.mode], tape, " Press ", h("kbd", {}, "▶"), " to walk it."),
+    h("p", {}, OVERVIEWS[state.mode], tape, " Press ", h("kbd", {}, "▶"), STEP_DOWN),
     evidence(show.group(ENDS[state.mode], state.reached(state.ends).map(show.derivative))),
   ];
 }
@@ -59,7 +60,7 @@ export function statementCard(state, show) {
     h("p", {}, sentence([...(isReverse ? backward : forward), ...masks].filter(Boolean).join(" "))),
     evidence(
       show.group("Comes in", given.map(show.derivative)),
-      show.group("Goes on", isReverse ? sums : own.map(show.derivative)),
+      show.group("Goes out", isReverse ? sums : own.map(show.derivative)),
       show.group("Values that it needs", needs.map(aged).map(show.value)),
     ),
   ];

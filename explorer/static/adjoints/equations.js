@@ -1,7 +1,7 @@
 // The names and formulas of a sweep, as on a blackboard: `h_adjoint` and `⟦x @ w⟧_adjoint` stand
 // under a bar, and a tangent under a dotted one.
 
-import { h } from "../dom.js";
+import { h, put } from "../dom.js";
 
 const DERIVED = /(⟦[^⟦⟧]*⟧|[\p{L}\p{N}_]+?)_(adjoint|tangent)(?![\p{L}\p{N}_])/gu;
 
@@ -27,8 +27,14 @@ export function sentence(text) {
 export function equation({ text, mathml }, typeset, mark) {
   const el = h("div.ae-equation", { class: mark });
   const left = text.split(/ [-+]?= /, 1)[0];
-  // The compiler's printer has escaped every name in it.
-  if (typeset && mathml) el.innerHTML = mathml;
-  else el.append(h("b", {}, marked(left)), ...marked(text.slice(left.length)));
+  el.showAsCode = () => put(el, h("b", {}, marked(left)), marked(text.slice(left.length)));
+  if (!typeset) return el.showAsCode();
+  el.innerHTML = mathml; // The compiler's printer has escaped every name in it.
   return el;
+}
+
+/** Typeset formulas cannot wrap, so those that are too wide become code, which can. */
+export function wrapEquations(root) {
+  const isWide = (el) => el.parentElement.clientWidth < el.scrollWidth;
+  for (const el of [...root.querySelectorAll(".ae-equation:has(math)")].filter(isWide)) el.showAsCode();
 }

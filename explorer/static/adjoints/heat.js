@@ -122,7 +122,7 @@ export function heatMap(summary, room, height, labelled) {
     "svg.ae-heat",
     { width: across * (w + GAP) - GAP, height: Math.ceil(count / across) * (tall + GAP) - GAP },
     paint(levels, place, cellWidth, cellHeight),
-    Array.from({ length: count }, frame),
+    (count === 1 || tall >= 8) && Array.from({ length: count }, frame),
     labelled && cellWidth >= 34 && cellHeight >= 16 && summary.entries?.map(label),
   );
 }

@@ -41,7 +41,7 @@ function scale(summary, room) {
 
 /** The picture with its scale, and a word on whatever it leaves out. */
 export function picture(summary, width, height) {
-  if (!(summary.kind in DRAW)) return figure(summary, 5);
+  if (!(summary.kind in DRAW)) return figure(summary, 6);
   const drawn = DRAW[summary.kind](summary, width, height, true);
   const speaksForItself = summary.kind === "bars" && drawn.querySelector("text");
   const notes = [

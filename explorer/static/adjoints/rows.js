@@ -45,7 +45,8 @@ export function drawRows(state, look, cards, act) {
     ];
   }
 
-  const shape = (slot) => h("span.ae-shape", {}, shapeOf(state.shelf[slot.value]));
+  const shape = (slot) =>
+    h("span.ae-shape", {}, shapeOf(state.shelf[slot.value]).split(/(?=×)/).map((x) => [x, h("wbr")]));
 
   /** The most telling first: those that the step changes, then those with a derivative. */
   function some(slots, most) {

@@ -4,7 +4,7 @@ import { button, choice, failure, h, put, s, scrollWithin } from "../dom.js";
 import { stepper } from "../stepper.js";
 import { moveCard, overviewCard, statementCard, troubleNote } from "./card.js";
 import { closeUp } from "./closeup.js";
-import { marked, sentence } from "./equations.js";
+import { marked, sentence, wrapEquations } from "./equations.js";
 import { exhibits, ROOMS } from "./exhibits.js";
 import { fit, ROOMY } from "./fit.js";
 import { drawRows } from "./rows.js";
@@ -159,6 +159,7 @@ export function walkPane(app, onpin) {
     el.style.cssText = `--width: ${width}px; --height: ${height}px; --split: ${look.split}%`;
     card.classList.toggle("ae-brief", !state.step && !look.card);
     put(rows, drawRows(state, look, cardOf, act));
+    if (look.typeset) wrapEquations(rows);
     return ladder.clientHeight - sheet.offsetHeight;
   }
 

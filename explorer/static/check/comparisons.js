@@ -6,7 +6,6 @@ import { badge, errorCurve, legend, profile, scatter } from "./plots.js";
 
 const MEANINGS = {
   agrees: "They agree.",
-  wrong: "They differ, and at every step size.",
   kink: "A kink: the two sides have different slopes, so it is not judged.",
   jump: "A jump: there is no derivative, so it is not judged.",
   cut: "They differ because of stop_gradient, so it is not judged.",
@@ -18,14 +17,21 @@ const LOOKS = {
   profile: [profile, ["ae-function", "the function"], ["ae-tangent", "autodiff's slope"]],
 };
 
+/** In figures, since a mark that is a little off still seems to lie on the diagonal. */
+function difference(autodiff, numeric) {
+  if (!isNumber(autodiff)) return "Autodiff gives no finite number here.";
+  const percent = 100 * Math.abs(autodiff / numeric - 1);
+  const amount = Number.isFinite(percent) ? ` by ${formatNumber(percent, 2)}%` : "";
+  return `They differ${amount}, at every step size.`;
+}
+
 function describe({ status, label, autodiff, numeric }) {
   const number = (x) => h("b", {}, formatNumber(x, 8));
-  const isLost = status === "wrong" && !isNumber(autodiff);
   return [
     h("span", {}, badge(status), h("code", {}, label)),
     h("span", {}, "autodiff ", number(autodiff)),
     h("span", {}, "finite differences ", number(numeric)),
-    h("span", {}, isLost ? "The function has a derivative here, but autodiff lost it." : MEANINGS[status]),
+    h("span", {}, status === "wrong" ? difference(autodiff, numeric) : MEANINGS[status]),
   ];
 }
 

@@ -6,12 +6,14 @@ operations, put into each other.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from compiler import ops
 from compiler.ir.nodes import Binding, Var, type_of
 from compiler.ir.structured import call
+from compiler.ir.types import is_differentiable
 from compiler.text.expressions import Expr, leaf
 from compiler.text.formulas import Formula
 
@@ -56,27 +58,36 @@ def _backwards(frame: Frame, bindings: Sequence[Binding]) -> Iterator[tuple[Fram
 
 def _tangents(sweep: Sweep, moves: list[Move]) -> Iterator[Formula]:
     names, found = sweep.names(moves[0].binding), dict[Any, Expr]()
-    inlined: set[Any] = set()
+    inlined, named = set[Any](), set[Any]()
 
-    def tangent_of(x: Any) -> Expr:
-        if x in found and found[x].size <= LONGEST_PART:
+    def tangent_of(x: Any, times: int = 1) -> Expr:
+        if x in found and found[x].size * times**2 <= LONGEST_PART:
             inlined.add(x)
             return found[x]
+        named.add(x)
         return leaf(Var(type_of(x), names.derivative(x)))
 
     for move in moves:
         assert move.binding is not None and move.target is not None
-        rule, given = rule_of(sweep, move), list(map(tangent_of, moving_operands(move)))
+        rule, moving = rule_of(sweep, move), moving_operands(move)
         if rule and rule.expression:
-            term = rule.expression.replaced(dict(zip(map(leaf, rule.block.params), given)).get)
+            counts = Counter(x for binding in rule.block.bindings for x in binding.operands)
+            given = {leaf(p): tangent_of(x, counts[p]) for p, x in zip(rule.block.params, moving)}
+            term = rule.expression.replaced(given.get)
         else:
-            callee = f"tangent_of_{move.binding.attrs.get('callee', move.binding.op.name)}"
-            term = Expr(call, tuple(given), {"callee": callee}, move.target.type)
+            moving = moving or [x for x in move.binding.uses if is_differentiable(x.type)]
+            attrs = {"callee": f"tangent_of_{_name_of(move.binding)}"}
+            term = Expr(call, tuple(map(tangent_of, moving)), attrs, move.target.type)
         before = found.get(move.target)
         found[move.target] = _plus(before, term) if before else term
     for var, expression in found.items():
-        if var not in inlined:
+        if var in named or var not in inlined:
             yield names.equation(names.derivative(var), expression)
+
+
+def _name_of(binding: Binding) -> str:
+    composite = binding.blocks and (binding.origin.composite or "").rpartition(".")[2]
+    return binding.attrs.get("callee") or composite or binding.op.name
 
 
 def _plus(total: Expr, term: Expr) -> Expr:

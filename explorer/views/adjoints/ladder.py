@@ -167,9 +167,15 @@ class Ladder:
                 found += [level] * (level.kind != "side")
             return found[::-1]
 
+        constants: dict[Var, Binding] = {}  # They have no row, and go with their first reader.
         for binding in block.bindings:
-            row = self.statements.by_id.get(binding.id)  # Packing and unpacking have none.
-            yield binding, path(row) if row else []
+            row = self.statements.by_id.get(binding.id)  # Nor have packing and unpacking.
+            if not row and not binding.uses and len(binding.results) == 1:
+                constants[binding.result] = binding
+                continue
+            first = [constants.pop(var) for var in binding.uses if var in constants]
+            yield from ((each, path(row) if row else []) for each in (*first, binding))
+        yield from ((binding, []) for binding in constants.values())
 
     def _add_page(self, row: Row, frame: Frame) -> None:
         page = Page(frame.title, frame.number)

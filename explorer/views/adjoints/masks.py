@@ -54,7 +54,7 @@ def card(sweep: Sweep, move: Move) -> Card:
     else:
         given, left = "contribution", left_side(sweep, move)
     if count := int(changed.sum()):
-        text += f" Here it changes {count:,} of {changed.size:,}." * (changed.size > 1)
+        text += f" Here it changes {count:,} of {changed.size:,} entries." * (changed.size > 1)
     made = Card(title, text if count else f"{text} On this run it changes nothing.")
     if any(x is None for x in (*step.inputs, *move.inputs, move.outcome)):
         return made

@@ -24,7 +24,7 @@ def _tape(sweep: Sweep, frames: list[Frame], who: str) -> str:
     if len(saved) > MOST_NAMED:
         names += f" and {len(saved) - MOST_NAMED} more"
     size = sum(np.asarray(x).nbytes for _, x, _ in saved)
-    return f" {who} saved {names} on the tape: {size:,} byte{'s' * (size != 1)}."
+    return f" {who} saved {names} on the tape (●): {size:,} byte{'s' * (size != 1)}."
 
 
 def _saved(sweep: Sweep, frame: Frame) -> list[Tile]:

@@ -200,10 +200,11 @@ def _trouble(run: Replay, trouble: Trouble) -> dict[str, Any]:
 
     about = (moves_about(binding.id) or moves_about(*dict(place))) if binding else []
     location = binding.origin.stack[-1] if binding and binding.origin.stack else None
+    noun = "gradient" if sweep.mode == "reverse" else "tangent"
     summary = {
         "value": "The result is not finite.",
-        "gradient": f"The {'gradient' if sweep.mode == 'reverse' else 'tangent'} is not finite.",
-        "nothing": "Something on the way is not finite, but it does not reach the result.",
+        "gradient": f"The {noun} is not finite.",
+        "nothing": f"A value on the way is not finite, but the result and its {noun} are.",
     }
     return {
         "summary": summary[trouble.reaches],
