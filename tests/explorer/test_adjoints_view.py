@@ -200,6 +200,17 @@ def test_the_loops_of_a_derived_kernel_run_and_give_its_gradient():
         np.testing.assert_allclose(scope[name], want)
 
 
+def test_a_row_does_not_show_a_kernels_body_without_its_loops():
+    def f(x):
+        windows = np.lib.stride_tricks.sliding_window_view(x, 3)
+        return np.sum(windows**2)
+
+    walk = Walk(f, np.ones(5))
+    (formula,) = walk.top()[1]["formulas"]
+    assert formula["text"] == "x_adjoint += back_through_sliding_window_view(windows_adjoint)"
+    assert any("for " in move["loops"] for move in walk.moves)
+
+
 def test_a_registered_rule_is_named_and_written_in_the_callers_names():
     C.register_gradient("halved")(lambda g, a: [C.compute(a.shape, lambda i: g[i] / 2)])
     half = C.function(lambda a: a / 2).with_gradient("halved")

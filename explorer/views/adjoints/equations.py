@@ -7,13 +7,14 @@ operations, put into each other.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from compiler import ops
 from compiler.ir.nodes import Binding, Var, type_of
 from compiler.ir.structured import call
 from compiler.ir.types import is_differentiable
+from compiler.kernels.ops import COMPUTE
 from compiler.text.expressions import Expr, leaf
 from compiler.text.formulas import Formula
 
@@ -33,7 +34,7 @@ def formulas_of(run: Replay, row: Row) -> list[Formula]:
         return []
     sweep, roots = run.sweep, list(_statements(run.sweep, row))
     if sweep.mode == "reverse":
-        return [x for _, root in roots for x in run.derivation.adjoints(root)]
+        return [x for frame, root in roots for x in _adjoints(run, frame, root)]
     moves = (run.ladder.rules[frame, root.id] for frame, root in reversed(roots))
     return [formula for own in moves if own for formula in _tangents(sweep, own)]
 
@@ -54,6 +55,24 @@ def _backwards(frame: Frame, bindings: Sequence[Binding]) -> Iterator[tuple[Fram
         yield frame, binding
         for inner in frame.inside(binding)[:1] if binding.blocks else ():
             yield from _backwards(inner, inner.block.bindings)
+
+
+def _adjoints(run: Replay, frame: Frame, root: Binding) -> list[Formula]:
+    """A kernel's adjoint is loops, which no row has room for. The cards of its rules have them."""
+    bindings = run.sweep.words.statements[root.id].of(root).bindings
+    kernels = [binding for binding in bindings if binding.op is COMPUTE]
+    if not kernels:
+        return run.derivation.adjoints(root)
+    names, own = run.sweep.names(root), {var for binding in bindings for var in binding.results}
+
+    def adjoints(variables: Iterable[Var]) -> tuple[Expr, ...]:
+        active = (x for x in dict.fromkeys(variables) if run.walker.get(frame, x) is not None)
+        return tuple(leaf(Var(x.type, names.derivative(x))) for x in active)
+
+    left = adjoints(var for binding in bindings for var in binding.uses if var not in own)
+    callee = f"back_through_{_name_of(kernels[-1]) if kernels[-1] is root else 'this_line'}"
+    right = Expr(call, adjoints(root.results), {"callee": callee}, None)
+    return [Formula(right, names, left, "+=")] if left and right.operands else []
 
 
 def _tangents(sweep: Sweep, moves: list[Move]) -> Iterator[Formula]:
