@@ -19,7 +19,7 @@ from compiler.kernels.ops import is_kernel
 from ..program import Program
 from .differences import Pair, changes, differences
 from .homes import Place, homes, outline
-from .ladders import BAR, Data, Drawn, gathered, heading, reads, skeleton
+from .ladders import Data, Drawn, bar_legend, gathered, heading, reads, skeleton
 from .outline import Row
 from .words import plural
 
@@ -99,7 +99,7 @@ def comparison(program: Program, index: int) -> Drawn:
         "lowers": lowers,
         "legend": [LOWERED if lowers else "Pale statements are unchanged."]
         + [SCALARS] * (stage.after.level == "kernels" and not has_kernels)
-        + [BAR] * any(place.backward for place in rungs),
+        + bar_legend(program),
     }
     return Drawn(picture, {id_: positions[at] for id_, at in places.items() if at in positions})
 

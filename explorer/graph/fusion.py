@@ -24,14 +24,12 @@ from ..provenance import is_backward, lineage, within
 from .changes import operations, reached
 from .differences import changes
 from .homes import Place, flows, homes, words
-from .ladders import BAR, Data, Drawn, heading, opened, short_name
+from .ladders import Data, Drawn, bar_legend, heading, opened, short_name
 from .outline import CONTROL
 from .words import few, plural
 
 MOST_PARTS = 10  # statements that a kernel names
-LEGEND = (
-    "Each black outline is one kernel: a loop that does those operations, and writes to memory."
-)
+LEGEND = "Each black outline is one kernel: one loop, whose results go to memory."
 
 
 def swallowed(stage: Stage, before: dict[int, Binding]) -> dict[int, list[int]]:
@@ -201,9 +199,7 @@ def fusion(program: Program, index: int) -> Drawn:
         ],
         "rows": rows,
         "noun": "kernel",
-        "legend": [LEGEND]
-        + ["×2: two like it."] * bool(made.repeats)
-        + [BAR] * bool(program.first_stages[1:]),
+        "legend": [LEGEND] + ["×2: two like it."] * bool(made.repeats) + bar_legend(program),
     }
     return Drawn(picture, positions, made.repeats)
 

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from compiler.ir.types import is_differentiable
 from compiler.text.formulas import Formula
 
 from ..program import Program, memoized
 from .homes import Place, derivation, outline, words
-from .ladders import BAR, Data, gathered, heading, reads, source_picture, subjects
+from .ladders import (
+    Data,
+    bar_legend,
+    differentiated,
+    gathered,
+    heading,
+    reads,
+    source_picture,
+    subjects,
+)
 from .outline import Row
 from .steps import subject_of
 from .syntax import without_np
@@ -77,7 +85,7 @@ def gradient_picture(program: Program, derived: bool = True) -> Data:
             ("Backward", "their gradients, bottom to top"),
         ],
         "ends": _ends(program),
-        "legend": [BAR] + [OLD] * any("_old" in text for text in texts),
+        "legend": bar_legend(program) + [OLD] * any("_old" in text for text in texts),
         "rows": [rung(row, old) for row, old in zip(rows, source["rows"])],
         "upward": True,
     }
@@ -136,11 +144,10 @@ def _members(run: Row) -> list[Row]:
 
 def _ends(program: Program) -> list[Data]:
     """Above the ladder: where the forward sweep starts, and where the backward sweep ends."""
-    interface, inputs, gradients = program.source.interface, [], []
-    for name, type_ in zip(interface.names, interface.types):
-        inputs += [f"{name}: {type_text(type_)}".replace(" ", "\u00a0")]
-        is_active = name in program.wrt if program.wrt else is_differentiable(type_)
-        gradients += [f"{name}_adjoint"] * is_active
+    interface = program.source.interface
+    typed = (f"{name}: {type_text(x)}" for name, x in zip(interface.names, interface.types))
+    inputs = [text.replace(" ", "\u00a0") for text in typed]
+    gradients = [f"{name}_adjoint" for name in differentiated(program)]
     return [
         {"side": side, "lead": lead, "head": ", ".join(few(texts, MOST_INPUTS)), "looks": ["end"]}
         for side, lead, texts in (("forward", "takes", inputs), ("adjoint", "returns", gradients))

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from compiler.errors import CompilerError
 from compiler.ir.nodes import Binding, Var
 from compiler.ir.structured import call
+from compiler.ir.types import is_differentiable
 
 from ..program import Program, memoized
 from ..provenance import roots
@@ -29,7 +30,6 @@ Data = dict[str, Any]
 MOST_LINES = 20  # that a closed group takes over from the rows in it
 FEWEST_ROWS = 4  # Helpers open by themselves while a picture has fewer rows than this.
 NESTS = ("loop", "branch", "side", "call", "iteration")  # the rows that always start open
-BAR = "x_adjoint is the gradient ∂result/∂x."
 
 
 class Drawn(NamedTuple):
@@ -93,6 +93,17 @@ def short_name(row: Row) -> str:
     if row.text.startswith("return "):
         return "return"
     return row.name if row.name and row.text.startswith(f"{row.name} ") else row.text
+
+
+def differentiated(program: Program) -> list[str]:
+    names, types = program.source.interface.names, program.source.interface.types
+    return list(program.wrt or (x for x, type_ in zip(names, types) if is_differentiable(type_)))
+
+
+def bar_legend(program: Program) -> list[str]:
+    """By the example of the first input that has a gradient, if there is one."""
+    names = differentiated(program)[: len(program.first_stages) - 1]
+    return [f"{name}_adjoint is the gradient ∂result/∂{name}, and so on." for name in names]
 
 
 def skeleton(program: Program, row: Row, index: int, parent: int) -> Data:
