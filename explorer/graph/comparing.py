@@ -17,13 +17,14 @@ from compiler.ir.nodes import Binding
 from compiler.kernels.ops import is_kernel
 
 from ..program import Program
-from .differences import Pair, changes, differences
+from .differences import TUPLES, Pair, changes, differences
 from .homes import Place, homes, outline
 from .ladders import Data, Drawn, bar_legend, gathered, heading, reads, skeleton
 from .outline import Row
 from .words import plural
 
-LOWERED = "Each operation becomes a kernel: a formula for one element. [… for i, j] is the array."
+LOWERED = "A kernel is a formula for one element; [… for i, j] is the array."
+UNPACKED = "Tuples are taken apart."
 SCALARS = "There are no kernels: operations on single numbers need none."
 
 
@@ -70,12 +71,12 @@ def comparison(program: Program, index: int) -> Drawn:
         found = found if lowers else _each_rule_first(found)
         base, made = heading(program, place), []
         base["looks"] += ["compared", *["quiet"] * (not found)]
-        for side, mark in enumerate(("removed", "added")):
+        for side, sign in enumerate("−+"):
             lines = [pair[side] for pair in found]
             shown = gathered(lines) if len(inside) > 1 else {"lines": lines}
             ids = (id_ for line in lines for id_ in line.get("bindings", ()))
             own = [(changed.before, changed.after)[side][id_] for id_ in ids]
-            words = _census(own) if lowers else f"{len(own)} {mark}"
+            words = _census(own) if lowers else sign + plural(len(own), "operation")
             cell = base | {"count": words if own else "", "type": ""}
             made.append(cell if place.row.kind == "run" else cell | shown)
         return made
@@ -98,6 +99,7 @@ def comparison(program: Program, index: int) -> Drawn:
         "rows": rows,
         "lowers": lowers,
         "legend": [LOWERED if lowers else "Pale statements are unchanged."]
+        + [UNPACKED] * (stage.before.level != stage.after.level)
         + [SCALARS] * (stage.after.level == "kernels" and not has_kernels)
         + bar_legend(program),
     }
@@ -117,7 +119,7 @@ def _each_rule_first(pairs: list[Pair]) -> list[Pair]:
 
 def _census(bindings: Collection[Binding]) -> str:
     kernels = sum(map(is_kernel, bindings))
-    others = len(bindings) - kernels
+    others = sum(b.op not in TUPLES for b in bindings) - kernels
     if not kernels:
         return plural(others, "operation")
-    return plural(kernels, "kernel") + f" and {others} more" * (others > 0)
+    return plural(kernels, "kernel") + f", {plural(others, 'other operation')}" * (others > 0)

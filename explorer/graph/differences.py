@@ -21,10 +21,11 @@ from ..program import Program, memoized
 from .changes import Changes, changes_of, operations
 from .homes import Homes, Place, homes, words
 from .ladders import Data
-from .words import Words, plural
+from .words import Words
 
 Pair = tuple[Data, Data]  # a line of each side
 LARGEST = 6  # operations in one line
+TUPLES = make_tuple, field
 
 
 @memoized
@@ -98,20 +99,19 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
             atom = replaced[atom]
         return atom
 
-    before = _Lines(changed.before, changed.removed, places, names)
-    after = _Lines(changed.after, changed.added, places, names)
     lowers = stage.before.level != stage.after.level
+    # `Legalize` takes every tuple apart, which the picture says once.
+    removed = {id_ for id_ in changed.removed if not (lowers and changed.before[id_].op in TUPLES)}
+    added = {id_ for id_ in changed.added if not (lowers and changed.after[id_].op in TUPLES)}
+    before = _Lines(changed.before, removed, places, names)
+    after = _Lines(changed.after, added, places, names)
     if not lowers:
         before.join()
         after.join({final(var) for old in before.roots() for var in old.results})
     definers: dict[Atom, Binding] = {var: b for b in after.changed for var in b.results}
 
     found: dict[Place, list[Pair]] = defaultdict(list)
-    tuples: dict[Place, list[int]] = defaultdict(list)
     for old in before.roots():
-        if lowers and old.op in (make_tuple, field):
-            tuples[places[old.id]].append(old.id)
-            continue
         atoms = [final(var) for var in old.results]
         heirs = [changed.after.get(old.id), *map(definers.get, atoms)]
         heir = next((b for b in heirs if b and b.id in after.members), None)
@@ -135,12 +135,8 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
     returned = {x for block in _blocks(stage.after) for x in block.results}
     for new in after.roots():
         is_read = any(var in returned or after.readers[var] for var in new.results)
-        note = {"note": "not used"} if new.results and not is_read else {}
+        note = {"note": "left over, unused"} if new.results and not is_read else {}
         found[places[new.id]].append(({"text": " "}, after.take(new, "added") | note))
-    for place, ids in tuples.items():
-        left = {"text": plural(len(ids), "tuple operation"), "mark": "removed", "bindings": ids}
-        right = {"text": "not needed: values travel one by one", "mark": "instead"}
-        found[place].append((left | {"rank": 2}, right | {"rank": 2}))
     return dict(found)
 
 

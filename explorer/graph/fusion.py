@@ -74,6 +74,7 @@ class _Fusion:
         self.rows: list[Data] = []
         self.positions: dict[int, int] = {}  # of the kernels after the pass
         self.repeats: set[int] = set()
+        self.counted: set[Binding] = set()
 
     def olds(self, kernel: Binding) -> list[Binding]:
         found = (self.before[id_] for id_ in self.members.get(kernel.id, ()))
@@ -143,7 +144,10 @@ class _Fusion:
             cell | {"looks": ["kernels", look], "kernels": [pair[k] for pair in outlines]}
             for k, look in enumerate(("apart", "together"))
         ]
-        cells[0]["bytes"] = show_bytes(written({x for b in every for x in self.olds(b)}))
+        # A kernel that was copied into several others wrote its array once.
+        olds = {x for b in every for x in self.olds(b)} - self.counted
+        self.counted |= olds
+        cells[0]["bytes"] = show_bytes(written(olds))
         name = "the kernels of " + "backward " * (side == "adjoint") + name
         row = self.add(parent, name, cells, operations=True, weight=len(every))
         self.positions |= {b.id: row for b in every}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import graphlib
+
 from compiler.text.formulas import Formula
 
 from ..program import Program, memoized
@@ -18,8 +20,7 @@ from .ladders import (
 )
 from .outline import Row
 from .steps import subject_of
-from .syntax import without_np
-from .words import few, type_text
+from .words import few, type_text, written_out
 
 HEADS = {
     "loop": "the iterations, last to first",
@@ -29,7 +30,10 @@ HEADS = {
 NO_GRADIENT = "no gradient is needed here"
 UNCHANGED = "the gradient passes through unchanged"
 MERGED = "no formula is left once it is tidied"
-OLD = "x_old is x before the statement assigns to it."
+TERMS = {
+    "_old": "x_old is x before the statement assigns to it.",
+    "_backward(": "f_backward gives the gradients of f's arguments, from the tape: what f saved.",
+}
 MOST_INPUTS = 8
 
 
@@ -65,9 +69,13 @@ def gradient_picture(program: Program, derived: bool = True) -> Data:
     def cells(row: Row, forward: Data, is_open: bool) -> list[Data]:
         """A forward value that only the formulas name is defined on the forward side."""
         lead, formulas = backward(row, is_open)
-        adjoints = [{"text": _text(x)} for x in formulas if _is_backward(x)]
-        named = dict.fromkeys(_text(x) for x in formulas if not _is_backward(x))
-        asides = [*forward.get("lines", ()), *({"text": x, "mark": "aside-of"} for x in named)]
+        adjoints = [{"text": written_out(x)} for x in formulas if _is_backward(x)]
+        named = dict.fromkeys(
+            map(written_out, _in_order([x for x in formulas if not _is_backward(x)]))
+        )
+        # A helper's result that has no name of the user's is among those named here.
+        kept = [x for x in forward.get("lines", ()) if not named or " = " in x["text"]]
+        asides = [*kept, *({"text": x, "mark": "aside-of"} for x in named)]
         cell = heading(program, Place(row, True)) | {"lead": lead, "head": "", "tag": ""}
         cell["looks"] += ["quiet"] * (lead == NO_GRADIENT or not row.whole)
         return [forward | gathered(asides, forward.get("more", 0)), cell | gathered(adjoints)]
@@ -78,14 +86,15 @@ def gradient_picture(program: Program, derived: bool = True) -> Data:
             both["opened"] = cells(row, old["opened"][0], True)
         return {**old, **both, "reads": [*old["reads"], wires.get(Place(row, True), [])]}
 
-    texts = (_text(x) for formulas in own.values() for x in formulas)
+    text = " ".join(written_out(x) for formulas in own.values() for x in formulas)
     return {
         "titles": [
             ("Forward", "your statements, top to bottom"),
             ("Backward", "their gradients, bottom to top"),
         ],
         "ends": _ends(program),
-        "legend": bar_legend(program) + [OLD] * any("_old" in text for text in texts),
+        "legend": bar_legend(program)
+        + [meaning for term, meaning in TERMS.items() if term in text],
         "rows": [rung(row, old) for row, old in zip(rows, source["rows"])],
         "upward": True,
     }
@@ -102,9 +111,16 @@ def _formulas(program: Program) -> dict[Row, list[Formula]]:
     return found
 
 
-def _text(formula: Formula) -> str:
-    """The short form leaves out `keepdims`, without which the line would mean something else."""
-    return without_np(formula.python) if "keepdims" in formula.python else formula.text
+def _in_order(definitions: list[Formula]) -> list[Formula]:
+    """Each after those that it reads."""
+    by_target = {var: x for x in definitions for var in x.targets}
+    order = graphlib.TopologicalSorter[Formula]()
+    for formula in definitions:
+        order.add(
+            formula,
+            *(by_target[x] for x in formula.reads if by_target.get(x, formula) is not formula),
+        )
+    return list(order.static_order())
 
 
 def _targets(formula: Formula) -> list[str]:

@@ -161,7 +161,9 @@ def _closed_cell(program: Program, row: Row) -> Data:
     inner = [x for x in row.walk() if x is not row and not x.children]
     # The arguments of a helper count too, but not what the statement then does with its result.
     inner = inner[:-1] if inner and inner[-1].kind == "part" else inner
-    lines = [{"text": x.text, "mark": "aside-of", "note": x.tag and f"in {x.tag}"} for x in inner]
+    lines = [
+        {"text": x.text, "mark": "aside-of", "note": x.helper and f"in {x.helper}"} for x in inner
+    ]
     says_more = row.kind == "statement" and not row.is_recursive
     return statement_cell(program, row) | (gathered(lines) if says_more else {})
 

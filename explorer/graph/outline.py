@@ -45,6 +45,7 @@ class Row:
     tag: str = ""  # "×8", "else", or the helper that it is in
     bindings: list[Binding] = field(default_factory=list)  # those that are in none of its children
     children: list[Row] = field(default_factory=list)
+    helper: str = ""  # the innermost one that it is in
     is_repetition: bool = False  # a run of rows that are like those after it
     index: int = 0
     parent: Row | None = None
@@ -337,6 +338,7 @@ def _absorb(row: Row) -> None:
 
 def _label(row: Row, words: Words, helper: str) -> None:
     """A helper's own names mean nothing to its caller, so its rows say what the program does."""
+    row.helper = helper
     row.name = syntax.target_of(row.node) if row.node and not helper else ""
     if row.whole and (not row.text or (helper and not row.children)):
         row.text = words.statement(row.whole[-1])

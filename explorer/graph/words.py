@@ -101,7 +101,7 @@ class Words:
     def statement(self, binding: Binding) -> str:
         """What a binding of the source or the gradient computes, with its temporaries inlined."""
         found = self.statements[binding.id].formula(binding)
-        return found.text if found else self.operation(binding)
+        return written_out(found) if found else self.operation(binding)
 
     def operation(self, binding: Binding, whole: Expr | None = None) -> str:
         """That one op, or the `whole` that ends in it; of a kernel, how it computes an element."""
@@ -132,7 +132,8 @@ class Words:
         return self.atoms([atom])
 
     def _element(self, kernel: Binding) -> str:
-        inside, outside = Statements(Block((), (kernel,), kernel.results)), set(kernel.uses)
+        outside = tuple(kernel.uses)  # As parameters, they keep the indices off their names.
+        inside = Statements(Block(outside, (kernel,), kernel.results))
         whole = inside.expression(kernel)
         whole = whole.renamed(lambda x: self.name(x) if x in outside and not is_index(x) else None)
         indices = ", ".join(map(inside.name, kernel.blocks[0].params))
@@ -151,6 +152,11 @@ class Words:
         reads = any(b.op.name == "load" for b in binding.blocks[0].walk())
         found = found if len(found) <= 6 else list(dict.fromkeys(found))
         return " ".join(found) or ("copy" if reads else "fill")
+
+
+def written_out(formula: Formula) -> str:
+    """The short form leaves out `keepdims`, without which the line would mean something else."""
+    return without_np(formula.python) if "keepdims" in formula.python else formula.text
 
 
 def _first_name(var: Var, statements: Statements) -> str:

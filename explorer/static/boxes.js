@@ -7,11 +7,21 @@ import { h } from "./dom.js";
 const SIGNS = { added: "+", removed: "−" };
 const MOST_OPS = 16; // of one statement, that a kernel names one by one
 
+/** An expression under a bar is one value, which may be indexed or multiplied. */
+function bracketed(text) {
+  const outside = (rest) => {
+    const shorter = rest.replace(/\([^()]*\)|\[[^[\]]*\]/g, "");
+    return shorter === rest ? rest : outside(shorter);
+  };
+  return /[ *]/.test(outside(text)) ? `(${text})` : text;
+}
+
 /** Text in which `w_adjoint` and `⟦x @ w⟧_adjoint` are written as on a blackboard: under a bar. */
 export function barred(text, make = h, tag = "span") {
   const parts = text.split(/(⟦[^⟧]*⟧?|[\p{L}\p{N}_]+?(?=_adjoint\b|_adjoint_\d))(?:_adjoint(?:_\d+)*)?/u);
-  const bar = (part) => make(`${tag}.ae-bar`, {}, part.replace(/^⟦|⟧$/g, ""));
-  return parts.map((part, i) => (i % 2 ? bar(part) : part));
+  const bar = (part) => make(`${tag}.ae-bar`, {}, bracketed(part.replace(/^⟦|⟧$/g, "")));
+  // With a word joiner, a line does not break inside 1e-06.
+  return parts.map((part, i) => (i % 2 ? bar(part) : part.replace(/(?<=\de-)(?=\d)/g, "\u2060")));
 }
 
 /** The same text where no bar can be drawn, as in a tooltip. */
@@ -66,7 +76,7 @@ function kernel(one, noun) {
       h("span.ae-text", {}, equation(text)),
       chips(ops, MOST_OPS, noun),
     );
-  const words = [h("b", {}, `writes ${one.bytes}`), h("span.ae-text", {}, "to ", barred(one.stored))];
+  const words = [h("b", {}, `${one.times > 1 ? "each " : ""}writes ${one.bytes}`), h("span.ae-text", {}, "to ", barred(one.stored))];
   const made = outline(one, one.parts.map(part), traffic(words, one.stored));
   made.classList.add("ae-rich");
   return made;
@@ -80,7 +90,7 @@ function briefKernels(cell, noun, detail) {
     h(`span.ae-part.ae-${one.side}`, {}, all.length > 1 && label(one), chips(one.ops, most, noun));
   const whole = ({ parts }) =>
     h(`span.ae-part.ae-${cell.side}`, {}, chips(parts.flatMap((x) => x.ops), most, noun));
-  const written = (one) => traffic(`→ ${one.bytes}`, one.stored);
+  const written = (one) => traffic(`→ ${one.bytes}${one.times > 1 ? " each" : ""}`, one.stored);
   const outlines = kernels.map((one) =>
     outline(one, detail ? one.parts.map(part) : whole(one), !bytes && written(one)),
   );

@@ -60,6 +60,12 @@ export class Ladder {
     this.legend = h("div.ae-ladder-legend");
     this.el = h("div.ae-ladder", {}, this.titles, main, this.legend);
     this.viewport.addEventListener("keydown", (event) => this.key(event));
+    for (const name of ["pointerover", "focusin"]) {
+      this.viewport.addEventListener(name, ({ target }) => {
+        const here = target.closest(".ae-cell > .ae-node");
+        for (const el of this.wires.children) el.classList.toggle("ae-touched", el.ends.includes(here));
+      });
+    }
     // It has no size until it is on the page, and has a new one when the window changes.
     const observer = new ResizeObserver(() => {
       if (this.picture && this.room !== `${main.offsetWidth} ${main.offsetHeight}`) this.settle();
@@ -258,7 +264,7 @@ export class Ladder {
       const [x0, x1] = [left, right].map((x) => (x - origin.left) / scale);
       const [y0, y1] = [top, bottom].map((y) => (y - origin.top) / scale);
       const side = el.matches(".ae-adjoint") ? "adjoint" : "forward";
-      return { left: x0, right: x1, top: y0, bottom: y1, side };
+      return { left: x0, right: x1, top: y0, bottom: y1, side, el };
     };
     const whole = place(this.body);
     const columns = this.picture.titles.map((_, side) => {
@@ -282,6 +288,7 @@ export class Ladder {
       });
     });
     put(this.wires, columns);
+    this.wires.classList.toggle("ae-crowded", this.wires.querySelectorAll(".ae-round").length > 8);
     this.overview.show();
   }
 

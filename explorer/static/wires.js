@@ -19,14 +19,16 @@ function tip(x, y, dx, dy) {
 export function wires(boxes, pairs, { edge, outward, forward }) {
   const drawn = [];
   const trunks = new Map();
-  const wire = (from, again, ...parts) =>
-    drawn.push(s(`g.ae-edge.ae-${boxes[from].side}.${again ? "ae-again" : ""}`, {}, parts));
+  const wire = (from, to, look, ...parts) => {
+    const el = s(`g.ae-edge.ae-${boxes[from].side}.${look}`, {}, parts);
+    drawn.push(Object.assign(el, { ends: [boxes[from].el, boxes[to].el] }));
+  };
   for (const [from, to] of pairs) {
     if (to - from === forward) {
       const [a, b] = [boxes[from], boxes[to]];
       const x = Math.max(a.left, b.left) + 24;
       const [y0, y1] = forward > 0 ? [a.bottom, b.top] : [a.top, b.bottom];
-      wire(from, false, s("path.ae-wire", { d: `M${x} ${y0}V${y1}` }), tip(x, y1, 0, forward));
+      wire(from, to, "", s("path.ae-wire", { d: `M${x} ${y0}V${y1}` }), tip(x, y1, 0, forward));
     } else {
       const key = `${from} ${(to - from) * forward <= 0}`;
       trunks.set(key, [...(trunks.get(key) ?? [from]), to]);
@@ -51,8 +53,8 @@ export function wires(boxes, pairs, { edge, outward, forward }) {
       const d =
         `M${wall(boxes[from])} ${y0}H${near}Q${x} ${y0} ${x} ${y0 + bend}` +
         `V${y1 - bend}Q${x} ${y1} ${near} ${y1}H${wall(boxes[to])}`;
-      const again = (to - from) * forward <= 0;
-      wire(from, again, s("path.ae-wire", { d }), tip(wall(boxes[to]), y1, -outward, 0));
+      const look = (to - from) * forward <= 0 ? "ae-round.ae-again" : "ae-round";
+      wire(from, to, look, s("path.ae-wire", { d }), tip(wall(boxes[to]), y1, -outward, 0));
     }
   }
   return drawn;

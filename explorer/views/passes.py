@@ -104,8 +104,11 @@ def _refusals(program: Program, index: int) -> list[Data]:
     known, names = lineage(program, index), words(program)
     alike: dict[tuple[str, ...], list[Refusal]] = defaultdict(list)
     for refusal in program.stage(index).refusals:
-        about = (names.atoms(outputs(b)[-1:]) or b.op.name for b in refusal.bindings)
-        alike[names.reworded(refusal.reason, refusal.bindings), *about].append(refusal)
+        reason = names.reworded(refusal.reason, refusal.bindings)
+        # Of a kernel's results, the one that the reason speaks of.
+        called = ([*map(names.name, outputs(b))] or [b.op.name] for b in refusal.bindings)
+        about = (min(texts, key=lambda text: f"`{text}`" not in reason) for texts in called)
+        alike[reason, *about].append(refusal)
     return [
         {
             "reason": reason,

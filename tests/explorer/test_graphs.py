@@ -10,7 +10,7 @@ from browser import examples
 
 import compiler as C
 from compiler.errors import ShapeError
-from compiler.ir.structured import call
+from compiler.ir.structured import call, field, make_tuple
 from compiler.kernels.ops import is_kernel
 from explorer import explore
 from explorer.session import open_session
@@ -107,7 +107,10 @@ def test_the_marks_of_every_pass_agree_with_its_modules(name):
                     x for r in rows for x in r.get("opened", r["cells"])[side].get("lines", ())
                 ]
                 marked = [i for x in lines if x.get("mark") == mark for i in x["bindings"]]
-                assert sorted(marked) == sorted(ids.keys() - same), (stage.name, mark)
+                # `Legalize` says once that it takes tuples apart.
+                said = (make_tuple, field) if stage.name == "Legalize" else ()
+                changed = [i for i in ids.keys() - same if ids[i].op not in said]
+                assert sorted(marked) == sorted(changed), (stage.name, mark)
         assert before.keys() & data["removed"] == before.keys() - same, stage.name
         assert after.keys() & data["added"] == after.keys() - same, stage.name
 

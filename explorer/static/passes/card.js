@@ -2,7 +2,7 @@
 
 import { barred } from "../boxes.js";
 import { codeBlock } from "../code.js";
-import { h, prose } from "../dom.js";
+import { h, plural, prose } from "../dom.js";
 
 export function rewriteCard({ rule, identity, rows, graphs }, code) {
   const isUnseen = rows?.length === 0;
@@ -47,12 +47,12 @@ export function stageCard(stage, isSource, jump) {
   const gone = names && ` It drops ${names}, which nothing calls now.`;
   const said = failure ?? [purpose, idle, gone].filter(Boolean).join("");
   return [
-    h("div.ae-column", {}, prose(said), rules, rest > 0 && h("small", {}, ` and\u00a0${rest}\u00a0more`)),
+    h("div.ae-column", {}, prose(said), rules.length > 0 && h("small", {}, " Rules:"), rules, rest > 0 && h("small", {}, ` and\u00a0${rest}\u00a0more`)),
     refusals.length > 0 &&
       h(
         "div.ae-column.ae-refusals",
         {},
-        h("b", {}, "What it left alone, and why"),
+        h("b", {}, `What it left alone, and why: ${plural(refusals.length + more, "case")}`),
         refusals.map(refusal),
         more > 0 && h("small", {}, `and ${more} more`),
       ),
