@@ -13,6 +13,7 @@ const ALL = Infinity;
 const MOST = 32; // lines in a box, or rows, that are tried one by one
 const TIGHT = { packed: true, fold: true };
 const FITS = [
+  { detail: ALL, roomy: true, grand: true }, // It differs only when the window is filled.
   { detail: ALL, roomy: true },
   { detail: ALL },
   { detail: ALL, packed: true },
@@ -155,8 +156,9 @@ export class Ladder {
   draw(fit) {
     this.fit = fit;
     this.rungs = new Map(); // by row; the rows of a folded run share one
-    this.el.classList.toggle("ae-roomy", Boolean(fit.roomy));
-    this.el.classList.toggle("ae-packed", Boolean(fit.packed));
+    for (const name of ["grand", "roomy", "packed"]) {
+      this.el.classList.toggle(`ae-${name}`, Boolean(fit[name]));
+    }
     this.drawn = 0;
     const ends = !this.picture.only && this.picture.ends;
     const { rows, focus } = this.picture;

@@ -56,6 +56,7 @@ export function ladderForm(app) {
       cells: (row, ...how) => [0, 1].map((side) => cell(row, side, ...how)),
       focus: rows.slice(0, 4),
       only: true,
+      legend: picture.legend.filter((sentence) => sentence.includes("_adjoint")),
       lowers: false,
     };
   }
