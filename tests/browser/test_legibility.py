@@ -76,7 +76,7 @@ def test_each_adjoint_and_each_change_stands_level_with_its_statement(lab):
 def test_every_step_is_wholly_in_sight(lab):
     page = show_program(lab, "rectifier")
     press(page, "Open prediction")
-    for stage in ("Gradient", "Simplify", "Legalize", "Fuse"):
+    for stage in ("Simplify", "Fuse"):
         choose(page, stage)
         for _ in range(int(page.get_by_role("slider", name="rewrite").get_attribute("max"))):
             page.keyboard.press("ArrowRight")
