@@ -76,7 +76,7 @@ def gradient_picture(program: Program, derived: bool = True) -> Data:
         # A helper's result that has no name of the user's is among those named here.
         kept = [x for x in forward.get("lines", ()) if not named or " = " in x["text"]]
         asides = [*kept, *({"text": x, "mark": "aside-of"} for x in named)]
-        cell = heading(program, Place(row, True)) | {"lead": lead, "head": "", "tag": ""}
+        cell: Data = heading(program, Place(row, True)) | {"lead": lead, "head": "", "tag": ""}
         cell["looks"] += ["quiet"] * (lead == NO_GRADIENT or not row.whole)
         return [forward | gathered(asides, forward.get("more", 0)), cell | gathered(adjoints)]
 

@@ -112,4 +112,8 @@ def test_the_whole_window_enlarges_the_picture_and_a_listing_follows_the_selecti
     node(page, "logp").click()
     choose(page, "Legalize")
     press(page, "Listing")
-    expect(side(page, "after").locator(".ae-line.ae-lit").first).to_be_in_viewport()
+    listing = side(page, "after").locator(".ae-listing")
+    assert listing.evaluate("e => e.scrollTop") > 0
+    box = listing.bounding_box()
+    tops = [line.bounding_box()["y"] for line in listing.locator(".ae-lit").all()]
+    assert any(0 <= top - box["y"] < box["height"] for top in tops)

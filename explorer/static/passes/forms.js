@@ -92,8 +92,7 @@ export function listingForm(app) {
       head.firstChild.textContent = stage ? `${title} ${data.name}` : "Listing";
       listing.show(texts[side]);
       listing.mark(`ae-${change}`, (line) => ids.has(line.binding));
-      const wanted = rewrite || !app.chosen.length ? `.ae-${change}` : ".ae-lit";
-      queueMicrotask(() => listing.reveal(wanted)); // The selection lights the new lines first.
+      listing.reveal(rewrite || !app.chosen.length ? `.ae-${change}` : ".ae-lit");
     });
   }
 
