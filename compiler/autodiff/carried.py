@@ -54,10 +54,11 @@ class Carried:
         self.is_settled = False
 
     def _worth(self, entry: _Entry, mask: Mask) -> Mask:
-        if entry.type == TAPE or not self.wants(entry.owner, mask.strict):
-            return ALL
         # Whether a total that nothing has reached is strict is for the body to say.
-        return NONE if entry.is_total and entry.start is None else mask
+        is_open = entry.is_total and mask == NONE
+        if entry.type == TAPE or not self.wants(entry.owner, mask.strict or is_open):
+            return ALL
+        return NONE if is_open else mask
 
     def attempts(self) -> Iterator[Leaves]:
         """The derivatives as an iteration begins. Each attempt must call `end_with`."""

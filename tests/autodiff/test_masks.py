@@ -40,6 +40,15 @@ def skipped_in_a_loop(w, rows, valid):
     return total
 
 
+def skipped_in_nested_loops(w, rows, valid):
+    total, h = 0.0, np.tanh(rows @ np.stack([w] * 40, axis=1))
+    for j in range(np.sum(valid) * 20):
+        for i in range(np.sum(valid) + 1):
+            if valid[i]:
+                total += h[i, j] ** 2 / 40
+    return total
+
+
 def overwritten_rows(w, rows, valid):
     h = np.tanh(rows @ np.stack([w, w], axis=1))
     h[~valid] = 0
@@ -60,7 +69,15 @@ def by_nansum(w, rows, valid):
 
 @pytest.mark.parametrize(
     "fn",
-    [padded_batch, skipped_in_a_loop, overwritten_rows, through_a_callee, by_einsum, by_nansum],
+    [
+        padded_batch,
+        skipped_in_a_loop,
+        skipped_in_nested_loops,
+        overwritten_rows,
+        through_a_callee,
+        by_einsum,
+        by_nansum,
+    ],
 )
 def test_a_missing_row_is_as_good_as_no_row(fn):
     def clean(w):
@@ -228,6 +245,14 @@ def each_row(w, x):
     return np.sum(h)
 
 
+def each_entry(w, x):
+    z, total = np.tanh(x @ w), 0.0
+    for i in range(len(x)):
+        for j in range(3):
+            total += z[i, j] ** 2
+    return total
+
+
 def trajectory(w, x):
     out = np.zeros((len(x) + 1, 3))
     for i in range(len(x)):
@@ -251,7 +276,18 @@ def normalised(w, x):
 
 
 @pytest.mark.parametrize(
-    "fn", [gates, cross_entropy, picked, each_row, trajectory, leaky, relu_by_where, normalised]
+    "fn",
+    [
+        gates,
+        cross_entropy,
+        picked,
+        each_row,
+        each_entry,
+        trajectory,
+        leaky,
+        relu_by_where,
+        normalised,
+    ],
 )
 @pytest.mark.parametrize("rows", ["n", 40])
 def test_with_nothing_to_mask_the_listing_is_the_plain_one(fn, rows):

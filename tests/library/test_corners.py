@@ -124,9 +124,10 @@ def test_a_distance_has_its_curvature_where_the_first_coordinates_agree():
     assert_same(C.hessian(squared)(np.array([1.0, 2, 5])), 4 * np.eye(3))
 
 
-def test_the_tip_of_a_norm_has_no_second_derivative():
+def test_the_tip_of_a_norm_has_no_second_derivative_but_its_square_has():
+    assert np.isnan(C.hessian(lambda x: np.cos(np.linalg.norm(x)))(np.zeros(2))).all()
     hessian = C.hessian(lambda x: np.linalg.norm(x) ** 2)
-    assert np.isnan(hessian(np.zeros(2))).all()
+    assert_same(hessian(np.zeros(2)), 2 * np.eye(2))
     assert_same(hessian(V), 2 * np.eye(5))
 
 
