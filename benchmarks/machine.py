@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler.backend import jit, threads
-from compiler.backend.ssa import F32, I32, I64, PTR, Function, multiply_add, pointer
+from compiler.backend.cpu import threads
+from compiler.backend.llvm import engine
+from compiler.backend.llvm.builder import F32, I32, I64, PTR, Function, multiply_add, pointer
 from compiler.backend.target import host
 
 CHAINS = 12  # sums that do not wait for each other, enough to fill the arithmetic units
@@ -25,7 +26,7 @@ def describe() -> str:
 
 def _best_time(body: Function, context: np.ndarray) -> float:
     """Of running `body` once on each thread."""
-    code = jit.load(body.text(), ["body"])
+    code = engine.load(body.text(), ["body"])
     signature = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 4)
     loop = signature(threads.PARALLEL_FOR.address())
     arguments = code["body"], context.ctypes.data, threads.get_num_threads(), 0

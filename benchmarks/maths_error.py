@@ -16,8 +16,8 @@ import mpmath
 import numpy as np
 import scipy.special
 
-from compiler.backend import jit, maths
-from compiler.backend.ssa import I64, VOID, Function, float_type, pointer
+from compiler.backend.llvm import engine, maths
+from compiler.backend.llvm.builder import I64, VOID, Function, float_type, pointer
 from compiler.backend.target import Target, host
 
 
@@ -25,7 +25,7 @@ def numpy_function(name: str) -> np.ufunc:
     return scipy.special.erf if name == "erf" else getattr(np, name)
 
 
-def loop_text(name: str, dtype: type, lanes: int, target: Target) -> tuple[str, jit.Routine]:
+def loop_text(name: str, dtype: type, lanes: int, target: Target) -> tuple[str, engine.Routine]:
     """A module whose function `apply` maps a routine over arrays."""
     routine, array = maths.routine(name, dtype, lanes, target), pointer(float_type(dtype))
     f = Function("apply", VOID, count=I64, out=array, x=array, y=array)
@@ -33,13 +33,13 @@ def loop_text(name: str, dtype: type, lanes: int, target: Target) -> tuple[str, 
     with f.loop(0, count, lanes) as i:
         operands = [each.at(i).load(lanes) for each in inputs[: numpy_function(name).nin]]
         out[i] = f.call(operands[0].type, routine.name, *operands)
-    return jit.prelude([routine]) + f.text(), routine
+    return engine.prelude([routine]) + f.text(), routine
 
 
 def native(name: str, dtype: type, lanes: int) -> Callable[..., np.ndarray]:
     """One of our functions, on arrays whose length is a multiple of `lanes`."""
     text, routine = loop_text(name, dtype, lanes, host())
-    code = jit.load(text, ["apply"], [routine])
+    code = engine.load(text, ["apply"], [routine])
     signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * 3)
 
     def apply(*inputs: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

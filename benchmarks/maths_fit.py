@@ -1,4 +1,4 @@
-"""Derive the polynomials of the vector maths, and print `compiler/backend/maths/coefficients.py`.
+"""Derive the polynomials of the vector maths, and print its `coefficients.py`.
 
 Each is a least-squares fit at Chebyshev nodes, in 80-digit arithmetic, which comes within a small
 factor of the best possible polynomial. The weight turns an error of the polynomial into the

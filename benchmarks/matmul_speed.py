@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from compiler.backend import matmul
+from compiler.backend.cpu import gemm
 
 SHAPES = """
     1x32x32 64x64x64 64Tx64x64 64x64x64T 64x64x10 64Tx64x10 64x10x64T 1797x64x1 64Tx1797x1
@@ -55,7 +55,7 @@ def product(
         *(c.ctypes.data, strides(c)[-2], accumulate, batch_rank, sum_rank, axes.ctypes.data),
         *(address(epilogue), 0, address(poll), 0),
     ]
-    native = _SIGNATURE(matmul.routine(c.dtype).address())
+    native = _SIGNATURE(gemm.routine(c.dtype).address())
     call = functools.partial(native, *map(ctypes.c_int64, numbers))
     call.keeps_alive = a, b, c, axes, epilogue, poll
     return call
@@ -90,7 +90,7 @@ def main() -> None:
     options = parser.parse_args()
     dtype = np.float64 if options.float64 else np.float32
     start = time.perf_counter()
-    matmul.routine(dtype).address()
+    gemm.routine(dtype).address()
     print(f"Compiled in {1e3 * (time.perf_counter() - start):.0f} ms")
 
     for shape in options.shapes:

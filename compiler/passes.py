@@ -20,8 +20,8 @@ from .ir.verify import verify
 from .lowering.fuse import fuse
 from .lowering.gpu.schedule import schedule_for_gpu
 from .lowering.legalize import legalize
-from .lowering.memory import plan_memory
-from .lowering.schedule import schedule
+from .lowering.memory.planner import plan_memory
+from .lowering.schedule.scheduler import schedule
 from .lowering.steps.step import require_steps
 from .rewrite.bind_symbols import bind_symbols
 from .rewrite.cse import eliminate_common_subexpressions

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from .backend.cpu.native import compile_module
 from .backend.gpu.native import GPUNative
-from .backend.native import compile_module
 from .errors import ArgumentError
 from .ir.builder import collector_paused, not_staging
 from .ir.module import Module

@@ -16,17 +16,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from compiler.backend import jit
-from compiler.backend.emitter import Unit
-from compiler.backend.locations import Annotated, read_assembly, read_llvm, with_debug_information
-from compiler.backend.native import Native
-from compiler.backend.plans import Buffer, Plan, Tenant, memory_plan
-from compiler.backend.program import Program
 from compiler.backend.target import Target
 from compiler.ir.nodes import Binding
 from compiler.lowering.access import walk
-from compiler.lowering.liveness import outside_kernels
 from compiler.lowering.loops import LOOP, PRODUCT, describe
+from compiler.lowering.memory.liveness import outside_kernels
+
+from .cpu.codegen.emitter import Unit
+from .cpu.codegen.program import Program
+from .cpu.native import Native
+from .cpu.timeline import Buffer, Plan, Tenant, memory_plan
+from .llvm import engine
+from .llvm.locations import Annotated, read_assembly, read_llvm, with_debug_information
 
 __all__ = [
     "Annotated",
@@ -114,7 +115,7 @@ def assembly_of(
     """The assembly of one kernel, or of the functions that call the kernels."""
     program = _annotated(native, target)
     text = with_debug_information(program.alone(_definitions(program, kernel_id)))
-    whole = read_assembly(jit.assembly(text, program.unit.target))
+    whole = read_assembly(engine.assembly(text, program.unit.target))
     return whole if kernel_id in (None, *program.kernels.texts) else _lines_of(whole, kernel_id)
 
 
@@ -142,10 +143,10 @@ def time_kernels(native: Native, /, *args: Any, **kwargs: Any) -> dict[int, Timi
     return {id_: Timing(float(t * tick), int(n)) for id_, (t, n) in zip(timed.clocked, usual)}
 
 
-@jit.once
-def _clock() -> jit.Code:
+@engine.once
+def _clock() -> engine.Code:
     text = "define i64 @ticks() nounwind { %t = call i64 @llvm.readcyclecounter()  ret i64 %t }"
-    return jit.load(text, ["ticks"])
+    return engine.load(text, ["ticks"])
 
 
 def _ticks() -> int:

@@ -20,9 +20,9 @@ from typing import Any
 
 import numpy as np
 
-from compiler.backend.native import Native
-from compiler.backend.runtime.state import OUT_OF_MEMORY
-from compiler.backend.workspace import Workspace
+from compiler.backend.cpu.native import Native
+from compiler.backend.cpu.runtime.state import OUT_OF_MEMORY
+from compiler.backend.cpu.workspace import Workspace
 
 
 class Stopped(Exception):

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from compiler import build, history, passes
-from compiler.backend.locations import Annotated
+from compiler.backend.llvm.locations import Annotated
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block
 from compiler.ir.record import Stage

@@ -8,8 +8,8 @@ from backend.staging import stage
 
 import compiler as C
 from compiler import ops
-from compiler.backend import maths
-from compiler.backend.arithmetic import RULES
+from compiler.backend.llvm import maths
+from compiler.backend.llvm.arithmetic import RULES
 from compiler.ir.types import DTYPE_NAMES
 from compiler.ops.elementwise import UFUNCS
 

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from compiler.backend import jit, target
+from compiler.backend import target
+from compiler.backend.llvm import engine
 
 UNARY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 
@@ -30,33 +31,33 @@ def caller(callee):
 )
 def test_a_bad_module_raises_and_the_next_one_loads(text, message):
     with pytest.raises(RuntimeError, match=message):
-        jit.load(text, ["f"])
-    code = jit.load(adder(1), ["f"])
+        engine.load(text, ["f"])
+    code = engine.load(adder(1), ["f"])
     assert UNARY(code["f"])(1) == 2
 
 
 def test_symbols_come_from_routines_and_from_the_process():
     double = UNARY(lambda x: 2 * x)
-    twice = jit.Routine("@twice", (), lambda: ctypes.cast(double, ctypes.c_void_p).value)
-    ours = jit.load("declare i64 @twice(i64)" + caller("@twice"), ["f"], [twice])
-    libc = jit.load("declare i64 @llabs(i64) nobuiltin " + caller("@llabs"), ["f"])
+    twice = engine.Routine("@twice", (), lambda: ctypes.cast(double, ctypes.c_void_p).value)
+    ours = engine.load("declare i64 @twice(i64)" + caller("@twice"), ["f"], [twice])
+    libc = engine.load("declare i64 @llabs(i64) nobuiltin " + caller("@llabs"), ["f"])
     assert (UNARY(ours["f"])(-4), UNARY(libc["f"])(-4)) == (-8, 4)
 
 
 def test_a_shared_routine_is_written_once_and_only_when_needed():
     written = []
-    routine = jit.shared("@g", "declare i64 @g(i64)", lambda: written.append(1) or adder(5, "g"))
-    text = jit.prelude([routine, routine]) + caller("@g")
-    assert "g" in jit.assembly(text) and not written
+    routine = engine.shared("@g", "declare i64 @g(i64)", lambda: written.append(1) or adder(5, "g"))
+    text = engine.prelude([routine, routine]) + caller("@g")
+    assert "g" in engine.assembly(text) and not written
     with ThreadPoolExecutor(4) as pool:
-        codes = list(pool.map(lambda _: jit.load(text, ["f"], [routine]), range(8)))
+        codes = list(pool.map(lambda _: engine.load(text, ["f"], [routine]), range(8)))
     assert [UNARY(code["f"])(1) for code in codes] == [6] * 8 and written == [1]
 
 
 def test_code_outlives_its_neighbours_even_in_cycles():
     kept = {}
     for amount in range(30):
-        cycle = [jit.load(adder(amount), ["f"])]
+        cycle = [engine.load(adder(amount), ["f"])]
         cycle.append(cycle)
         if amount % 3 == 0:
             kept[amount] = cycle[0]
@@ -71,7 +72,7 @@ def test_code_outlives_its_neighbours_even_in_cycles():
 def test_each_target_gets_its_own_vectors(other, register):
     vector = f"<{other.lanes('float32')} x float>"
     text = f"define {vector} @f({vector} %x) {{ %y = fmul {vector} %x, %x  ret {vector} %y }}"
-    assert register in jit.assembly(text, other)
+    assert register in engine.assembly(text, other)
 
 
 def test_the_target_can_be_limited(monkeypatch):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.maths_error import loop_text, native, numpy_function, samples, ulp_errors
-from compiler.backend import jit, maths, target
+from compiler.backend import target
+from compiler.backend.llvm import engine, maths
 
 NAMES = sorted(maths.NAMES)
 FLOATS = [np.float32, np.float64]
@@ -103,4 +104,4 @@ def test_results_that_people_know_by_heart_are_exact(dtype):
 def test_the_common_functions_are_vector_code_on_other_processors(other, dtype):
     for name in ["exp", "expm1", "log", "log1p", "tanh", "sin"]:
         text, _ = loop_text(name, dtype, other.lanes(dtype), other)
-        assert ("zmm" if other.is_x86 else "fmla\tv") in jit.assembly(text, other)
+        assert ("zmm" if other.is_x86 else "fmla\tv") in engine.assembly(text, other)

@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 from benchmarks.matmul_speed import EPILOGUE, POLL, operands, product
-from compiler.backend import jit, matmul, ssa, target, threads
+from compiler.backend import target
+from compiler.backend.cpu import gemm, threads
+from compiler.backend.llvm import builder, engine
 
 LAYOUTS = ["rows", "columns", "strided", "reversed", "padded", "broadcast"]
 SIZES = [0, 1, 1, 2, 3, 4, 5, 7, 8, 9, 10, 15, 16, 17, 26, 33, 49, 64, 100, 257, 530]
@@ -191,5 +193,5 @@ def test_callers_on_several_threads_do_not_share_scratch():
     ("other", "instruction"), [(target.AARCH64, "fmla"), (target.AVX512, "zmm")]
 )
 def test_it_compiles_for_other_processors(other, instruction):
-    text = jit.prelude(matmul.NEEDS) + matmul.definitions(ssa.F32, other)
-    assert instruction in jit.assembly(text, other)
+    text = engine.prelude(gemm.NEEDS) + gemm.definitions(builder.F32, other)
+    assert instruction in engine.assembly(text, other)

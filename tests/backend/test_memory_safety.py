@@ -12,7 +12,7 @@ from backend.staging import assert_close, both_builds, stage
 import compiler as C
 from compiler import ops
 from compiler.backend import inspection
-from compiler.backend.loops import POLL_TRIPS
+from compiler.backend.cpu.codegen.loops import POLL_TRIPS
 from compiler.backend.target import AARCH64, AVX512, LIMIT_VARIABLE
 from compiler.ir.value import Value
 

@@ -13,7 +13,8 @@ import pytest
 from backend.staging import assert_close
 
 import compiler as C
-from compiler.backend import machine, threads, workspace
+from compiler.backend import machine
+from compiler.backend.cpu import threads, workspace
 from compiler.errors import BoundsError, DomainError, ShapeError
 
 GRID = np.arange(12.0).reshape(3, 4)

@@ -6,13 +6,15 @@ from backend.staging import assert_close, both_builds, stage
 from backend.test_planning import random_program
 
 import compiler as C
-from compiler.backend import inspection, jit, parts, program
+from compiler.backend import inspection
+from compiler.backend.cpu.codegen import outlining, program
+from compiler.backend.llvm import engine
 
 
 @pytest.fixture
 def tiny_parts(monkeypatch):
-    monkeypatch.setattr(parts, "MAX_WHOLE", 0)
-    monkeypatch.setattr(parts, "PART", 2)
+    monkeypatch.setattr(outlining, "MAX_WHOLE", 0)
+    monkeypatch.setattr(outlining, "PART", 2)
     monkeypatch.setattr(program, "PIECE_LINES", 300)
 
 
@@ -48,13 +50,13 @@ def test_llvm_never_gets_much_at_once(monkeypatch):
             x = np.sin(x) if x[0] > 0 else -x
         return x
 
-    lengths, compile_piece = [], jit._object
+    lengths, compile_piece = [], engine._object
 
     def measured(text, *args):
         lengths.append(text.count("\n"))
         return compile_piece(text, *args)
 
-    monkeypatch.setattr(jit, "_object", measured)
+    monkeypatch.setattr(engine, "_object", measured)
     monkeypatch.setattr(program, "PIECE_LINES", 500)
     x = np.linspace(-1, 1, 8)
     native = C.build(C.capture(f, x))

@@ -13,7 +13,8 @@ START = """
 import os, signal, sys, threading, time
 import numpy as np
 import compiler as C
-from compiler.backend import jit, threads
+from compiler.backend.cpu import threads
+from compiler.backend.llvm import engine
 
 threads.set_num_threads(2)
 long_sum = C.jit(lambda x, n: np.sin(np.arange(n) % 9 * x).sum())
@@ -89,15 +90,15 @@ def test_a_signal_handler_may_call_the_function_that_it_interrupts(tmp_path):
 
 def test_ctrl_c_does_not_wait_for_llvm_and_leaves_it_usable(tmp_path):
     script = """
-    tidy, interrupted = jit._tidy, threading.Event()
+    tidy, interrupted = engine._tidy, threading.Event()
 
     def slow_tidy(*args):
-        jit._tidy = tidy
+        engine._tidy = tidy
         os.kill(os.getpid(), signal.SIGALRM)
         interrupted.wait()
         tidy(*args)
 
-    jit._tidy = slow_tidy
+    engine._tidy = slow_tidy
     try:
         long_sum(ONE, FEW)
     except KeyboardInterrupt:

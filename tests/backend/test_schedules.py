@@ -13,7 +13,7 @@ from backend.staging import assert_close, both_builds
 
 import compiler as C
 from compiler.backend.target import LIMIT_VARIABLE
-from compiler.lowering import epilogues, parallel, prefetch, products, vectors
+from compiler.lowering.schedule import epilogues, parallel, prefetch, products, vectors
 
 
 def partial_sums(b, v):

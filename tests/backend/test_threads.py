@@ -10,7 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from compiler.backend import jit, machine, threads
+from compiler.backend import machine
+from compiler.backend.cpu import threads
+from compiler.backend.llvm import engine
 
 BODY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 POLL = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
@@ -48,7 +50,7 @@ def threads_that_meet(count):
 
 
 def test_each_chunk_runs_once_in_many_loops_from_many_callers():
-    code = jit.load(COUNT_VISITS, ["body"])
+    code = engine.load(COUNT_VISITS, ["body"])
     loop, body = LOOP(threads.PARALLEL_FOR.address()), BODY(code["body"])
 
     def run(chunks):

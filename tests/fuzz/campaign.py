@@ -21,7 +21,7 @@ from fuzz.compare import Fault, check
 from fuzz.generate import generate
 from fuzz.mutate import check_mutations
 
-from compiler.backend import jit
+from compiler.backend.llvm import engine
 from compiler.errors import UnsupportedError
 
 PATIENCE = 120  # CPU seconds for one program
@@ -153,7 +153,7 @@ def main():
     def run(program):
         # At effort 0, LLVM may widen a scalar load to a vector's, which a guard page would catch.
         is_guarded = getattr(program, "guard", False)
-        jit.load.__kwdefaults__["effort"] = 2 if is_guarded else options.effort
+        engine.load.__kwdefaults__["effort"] = 2 if is_guarded else options.effort
         (scripts.check if isinstance(program, scripts.Script) else check)(program)
 
     sandbox = Sandbox(check_mutations if options.text else run)

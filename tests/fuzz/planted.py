@@ -53,17 +53,17 @@ FAULTS = {
         "COMBINE['sum']",
     ),
     "memory: a kernel overwrites an input that it reads elsewhere": (
-        "lowering.liveness:Liveness.overwritable",
+        "lowering.memory.liveness:Liveness.overwritable",
         " and offset_of(each) == offset_of(write)",
         "",
     ),
     "memory: a loop carries an array in a buffer that its body still reads": (
-        "lowering.memory:_Planner.carry_in_buffers",
+        "lowering.memory.planner:_Planner.carry_in_buffers",
         " and x not in read",
         "",
     ),
     "memory: the tape points at a buffer that is used again": (
-        "lowering.memory:_Planner.outlasts_the_tape",
+        "lowering.memory.planner:_Planner.outlasts_the_tape",
         "root in self.lasting",
         "True",
     ),

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compiler.backend import jit
-from compiler.backend.locations import Annotated, binding_at, read_llvm, with_debug_information
+from compiler.backend.llvm import engine
+from compiler.backend.llvm.locations import Annotated, binding_at, read_llvm, with_debug_information
 from compiler.errors import ArgumentError, KernelError
 from compiler.ir.interpreter import evaluate_size
 from compiler.ir.nodes import Binding, Var
@@ -107,7 +107,7 @@ def llvm_of(native: GPUNative, kernel_id: int) -> Annotated:
 def _ptx(native: GPUNative, kernel_id: int) -> str:
     text = _definition(native, kernel_id)
     routines = (each for each in native.program.unit.routines if f"{each.name}(" in text)
-    return jit.assembly(with_debug_information(jit.prelude(routines) + text), NVPTX)
+    return engine.assembly(with_debug_information(engine.prelude(routines) + text), NVPTX)
 
 
 def ptx_of(native: GPUNative, kernel_id: int) -> Annotated:

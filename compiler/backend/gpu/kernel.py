@@ -17,9 +17,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compiler.backend import maths
-from compiler.backend.accesses import out_of_bounds
-from compiler.backend.arithmetic import (
+from compiler.backend.cpu.codegen.accesses import out_of_bounds
+from compiler.backend.cpu.runtime.state import MAX_NUMBERS
+from compiler.backend.failures import Problem, Site
+from compiler.backend.llvm import maths
+from compiler.backend.llvm.arithmetic import (
     below,
     combine,
     convert,
@@ -28,11 +30,9 @@ from compiler.backend.arithmetic import (
     number,
     to_memory,
 )
-from compiler.backend.failures import Problem, Site
-from compiler.backend.jit import Routine
-from compiler.backend.runtime.state import MAX_NUMBERS
-from compiler.backend.scalars import ScalarEmitter
-from compiler.backend.ssa import I1, I64, PTR, Function, Record, Type, Value
+from compiler.backend.llvm.builder import I1, I64, PTR, Function, Record, Type, Value
+from compiler.backend.llvm.engine import Routine
+from compiler.backend.llvm.scalars import ScalarEmitter
 from compiler.ir.nodes import Binding, Block, Var, type_of
 from compiler.ir.polynomials import Size, Symbol
 from compiler.ir.structured import check, if_

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from compiler.backend.arithmetic import combine, convert, number
-from compiler.backend.ssa import Value
+from compiler.backend.llvm.arithmetic import combine, convert, number
+from compiler.backend.llvm.builder import Value
 from compiler.ir.nodes import Binding
 from compiler.kernels.evaluate import identity_of
 from compiler.lowering.grids import ALL_THREADS, THREAD_AXES, axis_of, is_collective

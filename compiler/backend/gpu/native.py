@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from compiler.backend import jit
-from compiler.backend.wrapper import captured_array
+from compiler.backend.cpu.wrapper import captured_array
+from compiler.backend.llvm import engine
 from compiler.errors import CompilerError
 from compiler.ir.arguments import bind_arguments, pack_result
 from compiler.ir.cached import cached
@@ -89,7 +89,7 @@ class GPUNative:
 
     @cached
     def assembly(self) -> str:
-        return jit.assembly(self.llvm_ir, NVPTX)
+        return engine.assembly(self.llvm_ir, NVPTX)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         leaves, sizes = bind_arguments(self.module.interface, args, kwargs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from compiler.backend.jit import prelude
+from compiler.backend.llvm.engine import prelude
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding
 from compiler.ir.structured import check

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import math
 
-from compiler.backend.scalars import AnnotatedFunction
-from compiler.backend.ssa import I32, I64, PTR, VOID, Function, Value
+from compiler.backend.llvm.builder import I32, I64, PTR, VOID, Function, Value
+from compiler.backend.llvm.scalars import AnnotatedFunction
 from compiler.backend.target import Target
 from compiler.ir.nodes import Binding
 from compiler.lowering.grids import THREAD_AXES

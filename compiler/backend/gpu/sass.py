@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from compiler.backend.locations import Annotated, binding_at
+from compiler.backend.llvm.locations import Annotated, binding_at
 from compiler.errors import DeviceError
 
 from .ptx import INSTALL_THE_EXTRA, NVPTX

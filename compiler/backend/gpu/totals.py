@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from compiler.backend.arithmetic import combine, from_memory, memory_type, to_memory
-from compiler.backend.ssa import I32, I64, Type, Value
+from compiler.backend.llvm.arithmetic import combine, from_memory, memory_type, to_memory
+from compiler.backend.llvm.builder import I32, I64, Type, Value
 from compiler.lowering.grids import THREAD_AXES, WARP
 
 if TYPE_CHECKING:

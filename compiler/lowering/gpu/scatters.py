@@ -25,7 +25,7 @@ from ...ir.substitute import Substitution
 from ...ir.types import Tensor
 from ..access import flat_offset, indices_of, walk
 from ..loops import STORE, empty, store
-from ..nests import load
+from ..schedule.nests import load
 from ..steps.nests import when
 from ..steps.step import extent_of, index_of, loops_in, rewritten, with_attributes
 

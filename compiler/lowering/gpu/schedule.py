@@ -21,8 +21,8 @@ from ...ir.substitute import Substitution
 from ...kernels.ops import SCATTER
 from ..grids import axis_of
 from ..loops import LOOP, with_bodies
-from ..scatters import read_before_writing, reads_only_what_it_writes
-from ..schedule import Scheduler, view_in_place, write_loops
+from ..schedule.scatters import read_before_writing, reads_only_what_it_writes
+from ..schedule.scheduler import Scheduler, view_in_place, write_loops
 from ..steps.dependence import note_collisions
 from ..steps.step import Kernel, LoopNames, Step, extent_of, index_of, loops_in, name_of
 from .automatic import choose_steps

@@ -16,7 +16,7 @@ from ...ir.nodes import Binding, Var
 from ...ir.polynomials import leaves_of, size_of
 from ..access import indices_of, offset_of, walk
 from ..loops import EMPTY, LOOP, STORE, with_bodies
-from ..scatters import keeps_apart
+from ..schedule.scatters import keeps_apart
 from .step import index_of, name_of, with_attributes
 
 

@@ -28,7 +28,7 @@ from ..fuse.blocks import needed_for
 from ..grids import axis_of
 from ..loops import LOOP, STORE, empty, is_array, store, written
 from ..loops import loop as plain_loop
-from ..nests import load
+from ..schedule.nests import load
 from .dependence import collisions, refusal
 from .step import Kernel, extent_of, index_of, loops_in, name_of, rewritten, step, with_attributes
 

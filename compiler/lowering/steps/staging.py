@@ -30,7 +30,7 @@ from ..access import flat_offset, offset_of, stride_of, typical, walk
 from ..grids import ALL_THREADS, MAX_SHARED_BYTES, SCRATCH, THREAD_AXES, axis_of, scratch, sync
 from ..loops import LOOP, store, with_body, written
 from ..loops import loop as plain_loop
-from ..nests import load
+from ..schedule.nests import load
 from .nests import is_below, when
 from .step import Kernel, extent_of, index_of, rewritten, step, with_attributes
 

@@ -10,13 +10,13 @@ from __future__ import annotations
 import bisect
 from typing import Any
 
-from compiler.backend.plans import Buffer, timeline
+from compiler.backend.cpu.timeline import Buffer, timeline
 from compiler.ir.nodes import Binding
 from compiler.ir.polynomials import Symbol
 from compiler.ir.structured import call, for_loop, if_, while_loop
-from compiler.lowering.buffers import ASSIGN, SWAP
-from compiler.lowering.liveness import Liveness, outside_kernels
 from compiler.lowering.loops import LOOP, PRODUCT
+from compiler.lowering.memory.buffers import ASSIGN, SWAP
+from compiler.lowering.memory.liveness import Liveness, outside_kernels
 
 from ...provenance import outputs
 from ...session import Session

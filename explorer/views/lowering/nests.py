@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from compiler.backend.loops import lanes_of
+from compiler.backend.cpu.codegen.loops import lanes_of
 from compiler.backend.target import host
 from compiler.ir.nodes import Binding
 from compiler.ir.polynomials import show_size

@@ -17,8 +17,8 @@ from compiler.ir.polynomials import Size, Symbol
 from compiler.ir.sizes import substitute_size
 from compiler.ir.structured import call
 from compiler.kernels.ops import is_kernel
-from compiler.lowering.buffers import ASSIGN
 from compiler.lowering.loops import PRODUCT, is_array
+from compiler.lowering.memory.buffers import ASSIGN
 from compiler.text.formulas import shorten
 from compiler.text.statements import Statements
 

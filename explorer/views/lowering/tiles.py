@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from compiler.backend.matmul.tiling import tiling
+from compiler.backend.cpu.gemm.tiling import tiling
 from compiler.ir.nodes import Binding, type_of
 from compiler.ir.polynomials import Size, show_size
 from compiler.ir.sizes import product

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from compiler.backend import jit
+from compiler.backend.cpu.codegen.outlining import cut
+from compiler.backend.cpu.codegen.program import PIECE_LINES
+from compiler.backend.cpu.workspace import memory_limit
 from compiler.backend.gpu.device import Command, Copy, Launch, Transfer
 from compiler.backend.gpu.kernel import Memory
 from compiler.backend.gpu.program import Program
-from compiler.backend.parts import cut
-from compiler.backend.program import PIECE_LINES
-from compiler.backend.workspace import memory_limit
+from compiler.backend.llvm import engine
 from compiler.ir.interpreter import evaluate_size
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding
@@ -36,8 +36,8 @@ class Emulator:
         self.program = Program(module, ThreadEmitter)
         definitions, routines = self.program.definitions, self.program.unit.routines
         runs = cut(list(definitions.values()), lambda text: text.count("\n"), PIECE_LINES)
-        pieces = ["\n".join([jit.prelude(routines), *run]) for run in runs]
-        self.code = jit.load(pieces, definitions, routines, effort=1) if definitions else None
+        pieces = ["\n".join([engine.prelude(routines), *run]) for run in runs]
+        self.code = engine.load(pieces, definitions, routines, effort=1) if definitions else None
         self.arrays: dict[int, np.ndarray] = {}
         # If wanted: for each launch, what its first block touched when it first ran.
         self.traces: dict[Binding, tuple[Launch, np.ndarray]] | None = None

@@ -13,8 +13,8 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable
 
-from compiler.backend import jit
-from compiler.backend.ssa import I64, PTR, VOID, Function, Record, Value, minimum
+from compiler.backend.llvm import engine
+from compiler.backend.llvm.builder import I64, PTR, VOID, Function, Record, Value, minimum
 from compiler.lowering.grids import WARP
 
 from .shadow import report, stamp
@@ -65,9 +65,9 @@ def _run_blocks() -> Function:
     return f
 
 
-@jit.once
-def _code() -> jit.Code:
-    return jit.load(_run_blocks().text(), ["run_blocks"])
+@engine.once
+def _code() -> engine.Code:
+    return engine.load(_run_blocks().text(), ["run_blocks"])
 
 
 def scheduler() -> Callable[[int, int, int, int], None]:

@@ -7,9 +7,9 @@ depend on the order in which the emulator happens to run the threads.
 
 from __future__ import annotations
 
-from compiler.backend import jit
-from compiler.backend.arithmetic import below
-from compiler.backend.ssa import I64, PTR, Function, Record, Value, pointer, select
+from compiler.backend.llvm import engine
+from compiler.backend.llvm.arithmetic import below
+from compiler.backend.llvm.builder import I64, PTR, Function, Record, Value, pointer, select
 
 from .state import (
     ACCESSES,
@@ -85,7 +85,7 @@ def _touch() -> Function:
     return f
 
 
-TOUCH = jit.shared(
+TOUCH = engine.shared(
     "@touch",
     "declare ptr @touch(ptr, ptr, i64, i64, i64, i64, i64, ptr, i64)",
     lambda: _touch().text(),

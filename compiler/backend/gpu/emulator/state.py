@@ -1,6 +1,6 @@
 """The records that the emulator's machine code and its Python share."""
 
-from compiler.backend.ssa import I64, PTR, pointer
+from compiler.backend.llvm.builder import I64, PTR, pointer
 
 # One for each launch.
 MACHINE = {

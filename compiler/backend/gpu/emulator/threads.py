@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from compiler.backend.gpu.kernel import KernelEmitter, Memory, Signature, Unit, Window
 from compiler.backend.gpu.ptx import NAME
-from compiler.backend.ssa import I32, I64, PTR, Function, Record, Type, Value, pointer
+from compiler.backend.llvm.builder import I32, I64, PTR, Function, Record, Type, Value, pointer
 from compiler.ir.nodes import Binding
 
 from .shadow import TOUCH

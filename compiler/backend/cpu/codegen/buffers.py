@@ -1,0 +1,160 @@
+"""The code for the memory plan: buffers, swaps and the tape.
+
+A function's fixed buffers lie end to end in one allocation, so each is a constant offset from one
+pointer, unless it is ever swapped. A growing buffer is asked for its memory each time an array
+is put in it.
+
+A tape is the address of a record with one word for each field: a scalar, or the address of an array
+that lasts as long. The empty tape is null.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+
+from compiler.backend.cpu import runtime
+from compiler.backend.cpu.runtime.state import ALIGNMENT, BUFFER, buffer_of
+from compiler.backend.llvm.arithmetic import type_in_register
+from compiler.backend.llvm.builder import I1, I8, I64, PTR, VOID, Value
+from compiler.ir.nodes import Binding, type_of
+from compiler.ir.op import Op
+from compiler.ir.structured import call, pack, unpack
+from compiler.lowering.loops import is_array
+from compiler.lowering.memory.buffers import ASSIGN, MARK, PLACE, REWIND, SWAP, Home
+
+from .emitter import Emitter
+
+
+def homes_in(bindings: Sequence[Binding]) -> list[Home]:
+    """The buffers of a function's own."""
+    found: dict[Home, None] = {}
+    for binding in bindings:
+        found.update(dict.fromkeys(binding.attrs.get("homes", ())))
+        if binding.op is PLACE:
+            found[binding.attrs["home"]] = None
+    return [home for home in found if home.kind in ("fixed", "growing")]
+
+
+def _padded(size: int) -> int:
+    """Arrays that start a multiple of 4096 bytes apart would compete for the same cache lines."""
+    lines = -(-size // ALIGNMENT)
+    return (lines + 5 * (size >= 4096)) * ALIGNMENT
+
+
+class Homes:
+    def __init__(
+        self,
+        e: Emitter,
+        bindings: Sequence[Binding],
+        link: Value,
+        outputs: Mapping[int, Value],
+        cells: int,
+    ) -> None:
+        """`memory` starts with so many spare words, for the parts of a long function."""
+        self.e, self.outputs = e, outputs
+        homes = homes_in(bindings)
+        fixed = [home for home in homes if home.kind == "fixed" and not e.unit.guarded]
+        growing = [home for home in homes if home.kind == "growing" or e.unit.guarded]
+        self.numbers = {home: number for number, home in enumerate(growing, start=1)}
+        e.unit.frame_size = max(e.unit.frame_size, len(growing) + 1)
+        if places := [each for each in bindings if each.op is PLACE]:
+            # If these allocations fail, the error quotes the line of the largest array.
+            e.stack = max(places, key=lambda place: place.attrs["home"].capacity).origin.stack
+        if homes or cells or any(binding.op is call for binding in bindings):
+            self.frame = e.allocated(runtime.FOLLOW, link)
+        sizes = (_padded(home.capacity) for home in fixed)
+        # No allocation of 2**62 bytes succeeds, and a larger number might not be one of LLVM's.
+        *starts, total = (min(n, 1 << 62) for n in accumulate(sizes, initial=_padded(8 * cells)))
+        self.offsets = dict(zip(fixed, starts))
+        if fixed or cells:
+            self.memory = e.allocated(runtime.RESERVE, buffer_of(self.frame, 0), total)
+        swapped = {home for each in bindings if each.op is SWAP for home in each.attrs["homes"]}
+        self.pointers = {
+            home: e.f.variable(self.memory.at(offset))
+            for home, offset in self.offsets.items()
+            if home in swapped
+        }
+        self.writers: dict[Op, Callable[[Binding], list[Value]]] = {
+            PLACE: self.place,
+            ASSIGN: self.assign,
+            SWAP: self.swap,
+            MARK: self.mark,
+            REWIND: self.rewind,
+            pack: self.pack,
+            unpack: self.unpack,
+        }
+
+    def buffer(self, home: Home) -> Value:
+        """The record of a growing buffer."""
+        if home.kind == "return":
+            return self.e.here(self.outputs[home.number])
+        return buffer_of(self.e.here(self.frame), self.numbers[home])
+
+    def place(self, binding: Binding) -> list[Value]:
+        e, home, type_ = self.e, binding.attrs["home"], binding.result.type
+        if home in self.pointers:
+            return [e.here(self.pointers[home]).load()]
+        if home in self.offsets:
+            return [self.memory.at(self.offsets[home])]
+        if home.kind == "result":
+            return [e.here(self.outputs[home.number])]
+        if home.kind == "tape":
+            return [e.allocated(runtime.PUSH, e.bytes_of(type_))]
+        if not binding.attrs["fresh"]:
+            return [self.buffer(home).to(PTR).load()]
+        return [e.reserve(self.buffer(home), e.bytes_of(type_))]
+
+    def assign(self, binding: Binding) -> list[Value]:
+        target, source = map(self.e.operand, binding.operands)
+        size = self.e.bytes_of(type_of(binding.operands[0]))
+        self.e.f.call(VOID, "@llvm.memcpy", target, source, size, self.e.f.constant(I1, 0))
+        return []
+
+    def swap(self, binding: Binding) -> list[Value]:
+        a, b = binding.attrs["homes"]
+        if a in self.pointers:
+            pairs = [(self.e.here(self.pointers[a]), self.e.here(self.pointers[b]))]
+        else:
+            x, y = self.buffer(a).to(I64), self.buffer(b).to(I64)
+            pairs = [(x.at(k), y.at(k)) for k in range(len(BUFFER))]
+        for x, y in pairs:
+            first, second = x.load(), y.load()
+            x.store(second)
+            y.store(first)
+        return []
+
+    def mark(self, binding: Binding) -> list[Value]:
+        return [self.e.state.field("tape_top").to(PTR).load()]
+
+    def rewind(self, binding: Binding) -> list[Value]:
+        e, mark = self.e, self.e.operand(binding.operands[0])
+        with e.f.when(e.state.field("tape_top").to(PTR).load().ne(mark)):
+            e.call(VOID, runtime.REWIND, e.state.address, mark)
+        return []
+
+    def pack(self, binding: Binding) -> list[Value]:
+        if not binding.operands:
+            return [self.e.f.symbol("null")]
+        record = self.e.allocated(runtime.PUSH, 8 * len(binding.operands))
+        for position, value in enumerate(map(self.e.operand, binding.operands)):
+            record.to(I64).at(position).to(value.type).store(value)
+        return [record]
+
+    def unpack(self, binding: Binding) -> list[Value]:
+        e, f, record = self.e, self.e.f, self.e.operand(binding.operands[0])
+        results = binding.results
+        slots = [f.variable(f.constant(type_in_register(x.type), 0)) for x in results]
+        with f.when(record.ne(0)):
+            for position, slot in enumerate(slots):
+                slot.store(record.to(I64).at(position).to(slot.pointee).load())
+        if any(map(is_array, results)):
+            with f.when(record.eq(0), rarely=True), e.scope():
+                e.values.update(zip(results, (slot.load() for slot in slots)))
+                for slot, array in zip(slots, results):
+                    if is_array(array):
+                        size = e.bytes_of(array.type)
+                        slot.store(e.allocated(runtime.PUSH, size))
+                        zero, volatile = f.constant(I8, 0), f.constant(I1, 0)
+                        f.call(VOID, "@llvm.memset", slot.load(), zero, size, volatile)
+        return [slot.load() for slot in slots]

@@ -1,0 +1,57 @@
+"""Calling `exp` and its kind: written out where speed counts, and otherwise from a shared copy.
+
+LLVM takes milliseconds over each `exp` that is inlined. A tail, a small kernel or a scalar would
+never win that back, so they call a copy that is compiled once for all programs:
+
+    <16 x float> x   →   @exp.shared(x[:8]), @exp.shared(x[8:])
+
+Both are the same arithmetic, and give the same bits.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from compiler.backend.llvm import maths
+from compiler.backend.llvm.builder import Function, Value, float_type
+from compiler.backend.llvm.engine import Routine, shared
+from compiler.backend.target import Target
+
+from .vectors import join
+
+
+def apply(
+    name: str,
+    operands: Sequence[Value],
+    target: Target,
+    inline: bool,
+    call: Callable[..., Value],
+) -> Value:
+    """`call(type, routine, *operands)` writes one call."""
+    type_ = operands[0].type
+    dtype, count = np.dtype(f"float{type_.bits}"), type_.lanes
+    routine = maths.routine(name, dtype, count, target)
+    if routine.address is None and (inline or name in maths.ROUNDINGS):
+        return call(type_, routine, *operands)
+    width = 1 if count == 1 else target.lanes(dtype)
+    routine = _shared_copy(name, dtype, width, len(operands), target)
+    if count == width:
+        return call(type_, routine, *operands)
+    parts = []
+    for start in range(0, count, width):
+        lanes = [min(lane, count - 1) for lane in range(start, start + width)]
+        parts.append(call(type_.times(width), routine, *(x.shuffle(x, lanes) for x in operands)))
+    return join(parts) if count > width else parts[0].shuffle(parts[0], range(count))
+
+
+@functools.cache
+def _shared_copy(name: str, dtype: np.dtype, lanes: int, arity: int, target: Target) -> Routine:
+    routine, type_ = maths.routine(name, dtype, lanes, target), float_type(dtype).times(lanes)
+    if routine.address is not None:
+        return routine
+    f = Function(f"{routine.name[1:]}.shared", type_, **dict.fromkeys("xy"[:arity], type_))
+    f.ret(f.call(type_, routine.name, *f.parameters))
+    return shared(f.name, f.declaration(), f.text, [routine])

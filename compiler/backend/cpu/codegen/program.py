@@ -1,0 +1,54 @@
+"""A whole module as LLVM text: its functions, their kernels, and the routines that they call.
+
+The text is kept function by function, so that LLVM can be given a long program in pieces, and a
+reader one kernel.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from compiler.backend.llvm.engine import prelude
+from compiler.ir.module import Module
+
+from .control import FunctionEmitter
+from .emitter import Unit
+from .launch import Kernels
+from .layout import Layout
+from .outlining import cut
+
+PIECE_LINES = 3000
+_NAME = re.compile(r"@[\w.]+")
+
+
+class Program:
+    def __init__(self, module: Module, layout: Layout, unit: Unit) -> None:
+        self.unit, self.kernels = unit, Kernels()
+        self.functions: list[str] = []
+        for function in module.functions.values():
+            self.functions += FunctionEmitter(module, function, layout, unit, self.kernels).write()
+        self._definitions = [*self.functions, *self.kernels.texts.values()]
+        self._declarations = dict(map(_declaration, self._definitions))
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join([*self._definitions, prelude(self.unit.routines)])
+
+    def alone(self, definitions: Sequence[str]) -> str:
+        """The text of some of the functions, with what they need to know of the rest."""
+        text, defined = "\n".join(definitions), dict(map(_declaration, definitions))
+        used = dict.fromkeys(name for name in _NAME.findall(text) if name not in defined)
+        declared = [self._declarations[name] for name in used if name in self._declarations]
+        routines = (each for each in self.unit.routines if each.name in used)
+        return "\n".join([prelude(routines), *declared, text])
+
+    def pieces(self) -> list[str]:
+        runs = cut(self._definitions, lambda text: text.count("\n"), PIECE_LINES)
+        return list(map(self.alone, runs))
+
+
+def _declaration(definition: str) -> tuple[str, str]:
+    """A function's name, and the line that declares it."""
+    head = definition[: definition.index(" {\n")]
+    return _NAME.findall(head)[0], head.replace("define", "declare", 1)

@@ -1,0 +1,79 @@
+"""The little native library that every compiled program shares, and how each side calls it.
+
+state.py lays out what a call works on, entry.py starts the call, memory.py allocates for it, and
+signals.py lets it be interrupted.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from compiler.backend.llvm.engine import Code, Routine, load, once
+
+from . import entry, memory, signals
+
+
+@once
+def _code() -> Code:
+    files = (memory, signals, entry)
+    functions = [write() for file in files for write in file.FUNCTIONS]
+    text = "\n".join([*(file.DECLARATIONS for file in files), *(f.text() for f in functions)])
+    code = load(text, ["main_thread", *(f.name[1:] for f in functions)])
+
+    def name_main_thread() -> None:
+        main = threading.main_thread().ident
+        is_real = main in sys._current_frames()  # with green threads it is not, and 0 means any
+        ctypes.c_uint32.from_address(code["main_thread"]).value = main if main and is_real else 0
+
+    name_main_thread()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=name_main_thread)
+    return code
+
+
+def _routine(result: str, name: str, parameters: str) -> Routine:
+    declaration = f"declare {result} @{name}({parameters}) nounwind"
+    return Routine(f"@{name}", (declaration,), lambda: _code()[name])
+
+
+RESERVE = _routine("ptr", "reserve", "ptr, ptr, i64")
+FOLLOW = _routine("ptr", "follow", "ptr, ptr")
+PUSH = _routine("ptr", "push", "ptr, i64")
+REWIND = _routine("void", "rewind_tape", "ptr, ptr")
+POLL = _routine("i32", "poll_signals", "ptr, i64")
+SPEND = _routine("i32", "spend", "ptr, i64")
+POLL_PRODUCT = _routine("i32", "poll_product", "ptr")
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = [
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    ]
+
+
+@once
+def _definition() -> _MethodDefinition:
+    fastcall = 0x80
+    return _MethodDefinition(b"enter", _code()["enter"], fastcall, None)
+
+
+@once
+def entry_point() -> Callable[..., int]:
+    """`enter`, as a builtin: ctypes would take ten times as long to call it."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
+    new: Any = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+    return new(ctypes.addressof(_definition()), None, None)
+
+
+@once
+def clearer() -> Callable[[int], None]:
+    """What frees every frame and buffer of the state at an address."""
+    return ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(_code()["clear"])

@@ -1,0 +1,151 @@
+"""The memory that one call works in, which the next call uses again.
+
+A call takes a workspace from its function's list of idle ones and puts it back, so two threads
+never share one, and a forked child only loses those that were in use. When a new one is made
+and the idle ones of all functions hold too much, those of the oldest functions are dropped.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import math
+import sys
+import weakref
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+import numpy as np
+
+from compiler.backend import machine
+from compiler.backend.failures import PYTHONS_OWN, Site, exception_for
+
+from . import runtime
+from .runtime.state import ALIGNMENT, FAILED, FIELDS, FIRST_WORD, MAX_NUMBERS
+
+RECYCLED_BYTES = 1 << 16  # from here up, malloc may hand out pages that must each be faulted in
+STACK_MARGIN = 24 << 10  # at least: for kernels, malloc and signal handlers, below the deepest call
+
+
+def memory_limit() -> int:
+    """How much more a call may take just now. A MemoryError is better than being killed."""
+    return machine.free_memory() * 7 // 8
+
+
+class Workspace:
+    def __init__(self, program: int, frame_size: int, words: int) -> None:
+        drop_idle(keeping=machine.total_memory() // 8)
+        self.state = np.zeros(FIRST_WORD + words, np.int64)
+        self.fields = self.state.data  # quicker to index than the array
+        self.words = self.state[FIRST_WORD:]
+        self.set(program=program, frame_size=frame_size, limit=memory_limit())
+        self.scalars = {code: self.words.view(code) for code in "?bBhHiIlLqQfd"}
+        self.spares: dict[int, list[np.ndarray]] = {}
+        self.keep = machine.total_memory() // 20  # more than this is given back after the call
+        weakref.finalize(self, _clear, self.state).atexit = False
+
+    def clear(self) -> None:
+        _clear(self.state)
+        self.set(limit=memory_limit())
+
+    def set(self, **fields: int) -> None:
+        for name, value in fields.items():
+            self.fields[FIELDS[name]] = value
+
+    @property
+    def used_bytes(self) -> int:
+        """Without the end of the tape's last piece, whose pages nothing has touched."""
+        return self.fields[FIELDS["held"]] - self.fields[FIELDS["tape_held"]] + self.tape_bytes
+
+    @property
+    def kept_bytes(self) -> int:
+        spares = [memory for each in list(self.spares.values()) for memory in each]
+        return self.fields[FIELDS["held"]] + sum(map(len, spares))
+
+    @property
+    def tape_bytes(self) -> int:
+        return self.fields[FIELDS["tape_peak"]]
+
+    def allow_recursion(self) -> None:
+        """As deep as this thread's stack allows, but not so deep that arrays fill the memory."""
+        stack = machine.stack()
+        margin = max(STACK_MARGIN, len(stack) // 16)
+        self.set(stack_limit=stack.start + margin, depth_limit=10 * sys.getrecursionlimit())
+
+    def result(
+        self, position: int, shape: tuple[int, ...], dtype: np.dtype, size: int
+    ) -> np.ndarray:
+        """An array for a result of `size` bytes: an earlier one's memory, if nobody holds that."""
+        if size < RECYCLED_BYTES:
+            return np.empty(shape, dtype)
+        spares = self.spares.setdefault(position, [])
+        # Every view of an array counts as a reference to it.
+        unused = [k for k in range(len(spares)) if sys.getrefcount(spares[k]) == _UNUSED]
+        if unused and size <= len(spares[unused[-1]]) - ALIGNMENT <= 2 * size:
+            memory = spares[unused[-1]]
+        elif _is_modest(size):
+            memory = np.empty(size + ALIGNMENT, np.uint8)
+            spares[:] = [*spares[-1:], memory]  # two: `y = f(x)` holds the last as the next is made
+        else:
+            return _new_array(shape, dtype, size)
+        return np.ndarray(shape, dtype, memory, -_address(memory) % ALIGNMENT)
+
+    def reported(self, position: int, ndim: int, dtype: np.dtype) -> np.ndarray:
+        """A copy of a result whose shape only the call could tell."""
+        address, *shape = self.words[position : position + 1 + ndim].tolist()
+        array = _new_array(shape, dtype, math.prod(shape) * dtype.itemsize)
+        ctypes.memmove(_address(array), address, array.nbytes)
+        return array
+
+    def fail(self, status: int, sites: Mapping[int, Site]) -> NoReturn:
+        if status == FAILED:
+            status = self.fields[FIELDS["site"]]
+        numbers = self.state[FIELDS["number0"] :][:MAX_NUMBERS].tolist()
+        if sites[status].problem.error in PYTHONS_OWN:
+            drop_idle(keeping=0)
+            self.clear()  # it has grown far past what a call that ends would need
+        raise exception_for(sites[status], numbers)
+
+
+class Idle(list[Workspace]):
+    """The workspaces of one function that no call is using."""
+
+    def __init__(self) -> None:
+        _idle[next(_serials)] = self
+
+
+_idle: weakref.WeakValueDictionary[int, Idle] = weakref.WeakValueDictionary()
+_serials = itertools.count()
+
+
+def drop_idle(keeping: int) -> None:
+    """Frees idle workspaces, of the oldest functions first, until they hold only so many bytes."""
+    lists = [idle for reference in _idle.valuerefs() if (idle := reference())]
+    excess = sum(each.kept_bytes for idle in lists for each in idle[:]) - keeping
+    for idle in lists:
+        with suppress(IndexError):  # to pop one is to own it, whatever other threads do
+            while excess > 0:
+                excess -= idle.pop().kept_bytes
+
+
+def _is_modest(size: int) -> bool:
+    return size < machine.total_memory() // 80
+
+
+def _new_array(shape: Sequence[int], dtype: np.dtype, size: int) -> np.ndarray:
+    """The system would grant more than it has, and kill the process as the pages are written."""
+    if not _is_modest(size) and size > memory_limit():
+        raise MemoryError(f"cannot allocate a result of shape {tuple(shape)} and dtype {dtype}")
+    return np.empty(shape, dtype)
+
+
+def _address(array: np.ndarray) -> int:
+    return ctypes.c_void_p.from_address(id(array) + object.__basicsize__).value or 0
+
+
+def _clear(state: np.ndarray) -> None:
+    runtime.clearer()(_address(state))
+
+
+_UNUSED = next(sys.getrefcount(spares[0]) for spares in [[np.empty(0)]])

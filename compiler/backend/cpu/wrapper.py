@@ -1,0 +1,203 @@
+"""The Python in front of a compiled function, written out for its one signature.
+
+    def call(a0):
+        if type(a0) is not ndarray or a0.dtype != float32 or a0.ndim != 2: return otherwise(a0)
+        s0 = a0.shape[0]
+        if a0.shape != (s0, 64): return otherwise(a0)
+        w = idle.pop() if idle else new_workspace()
+        r1 = empty((s0, 64), float32)
+        status = enter(w.state, a0, s0, r1)
+        ...
+        return (w.scalars["f"][3], r1)
+
+Straight code takes a tenth of the time of a loop over types. It accepts only what is exactly right,
+and leaves conversions and complaints to `otherwise`. Users' names and keys never enter its text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from compiler.errors import ShapeError
+from compiler.ir.module import Interface, Module
+from compiler.ir.nodes import Data, Function, type_of
+from compiler.ir.polynomials import MAX_SYMBOL, Size, Symbol
+from compiler.ir.signatures import all_sizes, plan_symbols
+from compiler.ir.sizes import fold_size, maximum, product
+from compiler.ir.types import INT, Shape, StaticType, Tensor, TupleType, Type
+
+from . import runtime
+from .codegen.layout import Layout
+from .runtime.state import FIELDS, WRONG_LAYOUT
+from .workspace import RECYCLED_BYTES
+
+_OPAQUE: dict[str, Callable[..., str]] = {
+    "//": "(({0}) // ({1}) if {1} else 0)".format,
+    "%": "(({0}) % ({1}) if {1} else 0)".format,
+    "min": lambda *args: f"min({', '.join(map(str, args))})",
+    "max": lambda *args: f"max({', '.join(map(str, args))})",
+}
+
+
+class _Source:
+    def __init__(self, symbols: Iterable[Symbol] = ()) -> None:
+        self.symbols = {symbol: f"s{k}" for k, symbol in enumerate(symbols)}
+        self.lines: list[str] = []
+        self.names: dict[str, Any] = {"ndarray": np.ndarray, "empty": np.empty}
+
+    def name(self, thing: Any) -> str:
+        self.names[name := f"k{len(self.names)}"] = thing
+        return name
+
+    def size(self, size: Size) -> str:
+        # A sum of products needs no brackets, and Python allows only so many.
+        add, multiply = "{} + {}".format, "{} * {}".format
+        return str(fold_size(size, self.symbols.__getitem__, _OPAQUE, add, multiply))
+
+    def shape(self, shape: Shape) -> str:
+        return f"({''.join(f'{self.size(extent)}, ' for extent in shape)})"
+
+    def function(self, parameters: str, names: Mapping[str, Any]) -> Callable[..., Any]:
+        text = "\n    ".join([f"def call({parameters}):", *self.lines])
+        namespace = {**self.names, **names}
+        exec(compile(text, "<compiled function>", "exec"), namespace)
+        return namespace.pop("call")
+
+
+def captured_array(data: Data, type_: Tensor) -> np.ndarray:
+    """An array of the user's, as it is now, in the layout that kernels need."""
+    array = data.array
+    if type(array) is not np.ndarray or array.dtype != type_.dtype or not array.flags.carray:
+        array = np.require(array, type_.dtype, "CAE")
+    if array.shape != type_.shape:
+        problem = f"`{data.name}` now has shape {array.shape}, but the module was made for {type_}"
+        raise ShapeError(problem, "Capture the function again.")
+    return array
+
+
+def write_call(module: Module, layout: Layout, names: Mapping[str, Any]) -> Callable[..., Any]:
+    """A function of the leaves. `names` has `otherwise`, `idle`, `new_workspace` and `sites`."""
+    main = module.main
+    source, leaves = _Source(main.symbols), ", ".join(f"a{k}" for k in range(len(main.params)))
+    give_up = f"return otherwise({leaves})"
+    passed = _check_arguments(source, main, give_up)
+    body, results = _make_results(source, main, layout)
+    passed += [f"r{k}" for k in layout.outputs]
+    passed += [f"captured_array({source.name(x)}, {source.name(t)})" for x, t in layout.captured]
+    if len(module.functions) > 1:
+        body.append("w.allow_recursion()")
+    source.lines += [
+        "try: w = idle.pop()",
+        "except IndexError: w = new_workspace()",
+        "try:",
+        *(f"    {line}" for line in body),
+        f"    status = enter(w.state, {', '.join(passed)})",
+        f"    if not status: return {_tree(source, module.interface.result, iter(results))}",
+        f"    if status != {WRONG_LAYOUT}: w.fail(status, sites)",
+        "finally:",
+        f"    if w.fields[{FIELDS['held']}] > w.keep: w.clear()",
+        "    idle.append(w)",
+        give_up,
+    ]
+    ours = {"enter": runtime.entry_point(), "captured_array": captured_array}
+    return source.function(leaves, {**ours, **names})
+
+
+def _check_arguments(source: _Source, main: Function, give_up: str) -> list[str]:
+    """Writes the checks and finds the sizes. Gives what to pass for the arguments and the sizes."""
+    passed, kinds, shapes, axes = [], [], [], []
+    for k, param in enumerate(main.params):
+        leaf, type_ = f"a{k}", param.type
+        if type_.shape:
+            kinds += [f"type({leaf}) is not ndarray", f"{leaf}.dtype != {source.name(type_.dtype)}"]
+            kinds += [f"{leaf}.ndim != {type_.ndim}"] * bool(param.size_leaves)
+            shapes.append(f"{leaf}.shape != {source.shape(type_.shape)}")
+            axes += [f"{leaf}.shape[{axis}]" for axis in range(type_.ndim)]
+            passed.append(leaf)
+        else:
+            python = {"f": float, "b": bool}.get(type_.dtype.kind, int)
+            kind = source.name(python if type_.weak else type_.dtype.type)
+            kinds.append(f"type({leaf}) is not {kind}")
+            kinds += [f"not -2**63 <= {leaf} < 2**63"] * (type_ == INT)
+            passed.append(f"{'float' if python is float else 'int'}({leaf})")
+    source.lines.append(f"if {' or '.join(kinds) or False}: {give_up}")
+    for symbol, position, offset, scale in plan_symbols(all_sizes(p.type for p in main.params)):
+        found = axes[position]
+        if (offset, scale) != (0, 1):
+            found = _OPAQUE["//"](f"{found} - ({source.size(offset)})", source.size(scale))
+        source.lines.append(f"{source.symbols[symbol]} = {found}")
+        shapes.append(f"not 0 <= {source.symbols[symbol]} <= {MAX_SYMBOL}")
+    source.lines.append(f"if {' or '.join(shapes) or False}: {give_up}")
+    return [*passed, *source.symbols.values()]
+
+
+def _make_results(source: _Source, main: Function, layout: Layout) -> tuple[list[str], list[str]]:
+    """The lines that come before the call, and the expression for each result after it."""
+    lines, results = [], []
+    for k, type_ in enumerate(map(type_of, main.body.results)):
+        dtype = source.name(type_.dtype)
+        if k in layout.outputs:
+            # A size is negative only behind a check, which has the better message.
+            extents = tuple(maximum(extent, 0) for extent in type_.shape)
+            shape, size = source.shape(extents), product(extents) * type_.dtype.itemsize
+            if isinstance(size, int) and size < RECYCLED_BYTES:
+                lines.append(f"r{k} = empty({shape}, {dtype})")
+            else:
+                lines.append(f"r{k} = w.result({k}, {shape}, {dtype}, {source.size(size)})")
+            results.append(f"r{k}")
+        elif type_.shape:
+            results.append(f"w.reported({layout.reports[k]}, {type_.ndim}, {dtype})")
+        else:
+            position = layout.reports[k] * 8 // type_.dtype.itemsize
+            read = f".item({position})" if type_.weak else f"[{position}]"
+            results.append(f"w.scalars[{type_.dtype.char!r}]{read}")
+    return lines, results
+
+
+def _tree(source: _Source, type_: Type, leaves: Iterator[str]) -> str:
+    if isinstance(type_, StaticType):
+        return source.name(type_.value)
+    if not isinstance(type_, TupleType):
+        return next(leaves)
+    container, items = type_.container, [_tree(source, field, leaves) for field in type_.fields]
+    if container.kind is dict:
+        pairs = (f"{source.name(key)}: {item}" for key, item in zip(container.keys or (), items))
+        return f"{{{', '.join(pairs)}}}"
+    text = "".join(f"{item}, " for item in items)
+    forms: dict[type, str] = {tuple: f"({text})", list: f"[{text}]"}
+    return forms.get(container.kind) or f"{source.name(container)}.build([{text}])"
+
+
+def write_flatten(interface: Interface) -> Callable[[tuple], tuple | None]:
+    """A function from the arguments to their leaves, or to None if the trees differ."""
+    source, leaves = _Source(), []
+
+    def take_apart(fields: tuple[Type, ...], items: list[str]) -> None:
+        for item, type_ in zip(items, fields):
+            inner = f"x{len(source.lines)}"
+            source.lines.append(f"{inner} = {item}")
+            if isinstance(type_, TupleType):
+                container = type_.container
+                wrong = f"type({inner}) is not {source.name(container.kind)}"
+                if not container.has_attributes:
+                    wrong += f" or len({inner}) != {len(type_.fields)}"
+                if container.keys is not None and not container.has_attributes:
+                    wrong += f" or {inner}.keys() != {source.name(set(container.keys))}"
+                source.lines.append(f"if {wrong}: return None")
+                form = "getattr({}, {})" if container.has_attributes else "{}[{}]"
+                keys = container.keys or range(len(type_.fields))
+                take_apart(type_.fields, [form.format(inner, source.name(key)) for key in keys])
+            elif isinstance(type_, StaticType):
+                wrong = f"{source.name(StaticType)}({inner}) != {source.name(type_)}"
+                source.lines.append(f"if {wrong}: return None")
+            else:
+                leaves.append(inner)
+
+    count = len(interface.types)
+    source.lines.append(f"if len(args) != {count}: return None")
+    take_apart(interface.types, [f"args[{k}]" for k in range(count)])
+    source.lines.append(f"return ({''.join(f'{leaf}, ' for leaf in leaves)})")
+    return source.function("args", {})

@@ -1,0 +1,105 @@
+"""exp, and the functions made from it.
+
+Write x = n·ln 2 + r with a whole n and |r| ≤ 0.35. Then exp(x) = 2**n · exp(r): the first factor
+is built from bits, and a short polynomial gives the second. For x = 10, n is 14 and r is 0.296.
+"""
+
+import math
+
+from compiler.backend.llvm.builder import Operand, Value, maximum, minimum, multiply_add, select
+
+from . import coefficients
+from .floats import (
+    LN2,
+    bias,
+    copysign,
+    exact_sum,
+    limits,
+    nearest_integer,
+    pieces,
+    polynomial,
+    power_of_two,
+)
+
+
+def ln2_pieces(x: Value) -> list[float]:
+    """ln 2 in two floats, the first so short that its product with any exponent is exact."""
+    digits = limits(x).nmant + 1
+    return pieces(LN2, digits - limits(x).nexp - 1, digits)
+
+
+def _reduce(x: Value, offset: int) -> tuple[Value, Value]:
+    """r, and n + offset in the low bits of an integer."""
+    n, exponent = nearest_integer(x, 1 / math.log(2), offset)
+    high, low = ln2_pieces(x)
+    return multiply_add(n, -low, multiply_add(n, -high, x)), exponent
+
+
+def _small_expm1(r: Value) -> Value:
+    return multiply_add(r * r, polynomial(r, coefficients.EXP), r)
+
+
+def _scale(head: Operand, tail: Value, exponent: Value) -> Value:
+    """(head + tail) · 2**n, given n + 2·bias. It takes two factors to reach the denormals."""
+    half = exponent >> 1
+    first, second = power_of_two(half), power_of_two(exponent - half)
+    return multiply_add(tail, first, first * head) * second
+
+
+def _clamp(x: Value, doubling: float) -> tuple[Value, Value]:
+    """Bring x into range, and say where the result is zero. It doubles as x grows by `doubling`.
+
+    Those lanes go on with x = 0. Arithmetic that underflows is ten times slower on many
+    processors, and half of a masked softmax underflows.
+    """
+    vanishes = x < (limits(x).minexp - limits(x).nmant - 1) * doubling
+    return select(vanishes, 0, minimum(x, (limits(x).maxexp + 1) * doubling)), vanishes
+
+
+def exp(x: Value) -> Value:
+    x, vanishes = _clamp(x, math.log(2))
+    r, exponent = _reduce(x, 2 * bias(x))
+    return select(vanishes, 0, _scale(1, _small_expm1(r), exponent))
+
+
+def exp2(x: Value) -> Value:
+    x, vanishes = _clamp(x, 1)
+    n, exponent = nearest_integer(x, 1, 2 * bias(x))
+    return select(vanishes, 0, _scale(1, _small_expm1((x - n) * math.log(2)), exponent))
+
+
+def long_exp(x: Value, rest: Value) -> Value:
+    """exp(x + rest), for a tiny `rest`, with only one rounding that matters."""
+    rest = select(abs(x) < 1000, rest, 0)
+    x, vanishes = _clamp(x, math.log(2))
+    n, exponent = nearest_integer(x, 1 / math.log(2), 2 * bias(x))
+    high, low = ln2_pieces(x)
+    r, rest = exact_sum(multiply_add(n, -high, x), multiply_add(n, -low, rest))
+    head, lost = exact_sum(r.like(1), r)
+    tail = multiply_add(r * r, polynomial(r, coefficients.EXP), multiply_add(rest, head, lost))
+    return select(vanishes, 0, _scale(head, tail, exponent))
+
+
+def expm1(x: Value) -> Value:
+    # 2**n · (p + 1) - 1, computed at half size because 2**n alone may overflow.
+    r, exponent = _reduce(
+        minimum(maximum(x, -40), limits(x).maxexp * math.log(2) + 0.1), bias(x) - 1
+    )
+    half = power_of_two(exponent)
+    result = multiply_add(half, _small_expm1(r), half - 0.5) * 2
+    return select(abs(x) < float(limits(x).eps) / 4, x, result)
+
+
+def tanh(x: Value) -> Value:
+    # With e = exp(2x) - 1, tanh x = e / (e + 2), and nothing cancels. By 20 it has rounded to 1.
+    r, exponent = _reduce(minimum(abs(x), 20) * 2, bias(x))
+    scale = power_of_two(exponent)
+    e = multiply_add(scale, _small_expm1(r), scale - 1)
+    return copysign(e / (e + 2), x)
+
+
+def erf(x: Value) -> Value:
+    size = minimum(abs(x), 4 if x.type.bits == 32 else 6)  # from here on it rounds to 1
+    near = multiply_add(size, polynomial(size * size, coefficients.ERF), size)
+    far = 1 - exp(polynomial(size - 1, coefficients.ERF_TAIL))
+    return copysign(select(size < 1, near, far), x)

@@ -1,0 +1,56 @@
+"""sinh, cosh and their inverses, from `expm1` and `log1p`, in forms where nothing cancels.
+
+With e = exp(x) - 1, sinh x = (e + e / (e + 1)) / 2. Both terms have the sign of x, whereas
+exp(x) - exp(-x) loses every digit near 0.
+"""
+
+import math
+
+from compiler.backend.llvm.builder import Value, intrinsic, select
+
+from .exponential import exp, expm1
+from .floats import copysign, in_float64
+from .logarithm import log1p
+
+NEAR_OVERFLOW = 709  # beyond this exp(x) is infinite a little before half of it is
+HUGE = 1e100  # beside which 1 is nothing, and whose square is still finite
+
+
+@in_float64
+def sinh(x: Value) -> Value:
+    large = abs(x) > NEAR_OVERFLOW
+    e = expm1(select(large, abs(x) * 0.5, abs(x)))
+    return copysign(select(large, 0.5 * e * e, 0.5 * (e + e / (e + 1))), x)
+
+
+@in_float64
+def cosh(x: Value) -> Value:
+    large = abs(x) > NEAR_OVERFLOW
+    e = exp(select(large, abs(x) * 0.5, abs(x)))
+    return select(large, 0.5 * e * e, 0.5 * e + 0.5 / e)
+
+
+def _log1p_or_log_of_twice(x: Value, usual: Value) -> Value:
+    huge = x > HUGE
+    return log1p(select(huge, x, usual)) + select(huge, x.like(math.log(2)), 0)
+
+
+@in_float64
+def arcsinh(x: Value) -> Value:
+    size, square = abs(x), x * x
+    return copysign(
+        _log1p_or_log_of_twice(size, size + square / (1 + intrinsic("sqrt", square + 1))), x
+    )
+
+
+@in_float64
+def arccosh(x: Value) -> Value:
+    t = x - 1
+    return select(t < 0, math.nan, _log1p_or_log_of_twice(x, t + intrinsic("sqrt", t * (x + 1))))
+
+
+@in_float64
+def arctanh(x: Value) -> Value:
+    twice = 2 * abs(x)
+    ratio = twice / (1 - abs(x))
+    return copysign(0.5 * log1p(select(twice < 1, twice + abs(x) * ratio, ratio)), x)

@@ -1,0 +1,240 @@
+"""What the code of every target has in common: values, sizes and elementwise arithmetic.
+
+A `ScalarEmitter` writes one LLVM function, and knows the LLVM value of each variable in scope.
+Inside a vector loop a value is either one scalar for all lanes, or a vector:
+
+    y[i, j] = x[i, j] * s[i]        along j:  `s[i]` is a scalar, `x[i, j]` and the product vectors
+
+Scalars are spread over the lanes only when they meet a vector. A GPU's thread has one lane.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from compiler.backend.failures import TOO_LARGE, TOO_MANY_BITS, Problem
+from compiler.errors import Stack, UnsupportedError
+from compiler.ir.nodes import Atom, Binding, Const, type_of
+from compiler.ir.polynomials import Factor, Opaque, Poly, Size
+from compiler.ir.sizes import at_most
+
+from .arithmetic import (
+    RULES,
+    combine,
+    compare_mixed,
+    convert,
+    floor_divmod,
+    number,
+    small_power,
+    unsigned_divmod,
+)
+from .builder import I1, I64, Function, Type, Value, intrinsic, multiply_add
+from .overflow import may_overflow
+
+_INT64 = np.dtype("int64")
+
+
+class AnnotatedFunction(Function):
+    """Gives each instruction a debug location, whose line number is a binding's id plus one."""
+
+    line = 0
+
+    def do(self, instruction: str) -> None:
+        super().do(f"{instruction}, !dbg !DILocation(line: {self.line}, scope: !SCOPE)")
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The vector loop that is being written."""
+
+    count: int = 1
+    index: Any = None  # its variable
+    first: Value | None = None  # the index of the first lane
+    mask: Value | None = None  # which lanes run, if not all
+    live: int | None = None  # if the mask is known to be the first so many
+    rows: Value | int | None = None  # if inner loops run for one lane at a time: for how many
+    together: Rows | None = None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows that go through a loop together."""
+
+    values: list[dict[Any, Value]]  # what differs from row to row
+    real: list[Value]  # whether each exists; empty if all do
+    lanes: Lanes = Lanes()  # of one row
+
+
+class ScalarEmitter(ABC):
+    def __init__(self, f: Function) -> None:
+        self.f = f
+        self.values: MutableMapping[Any, Value] = {}  # of variables and symbols
+        self.known: dict[Any, Value] = {}  # sizes that are already computed here
+        self.factors: dict[Atom, tuple[Value, Value]] = {}  # of the products in this scope
+        self.lanes = Lanes()
+        self.checks_overflow = False
+        self.repeats = 1  # about how often the code that is being written runs in one call
+        self.stack: Stack = ()
+
+    def bindings(self, bindings: Sequence[Binding]) -> None:
+        for binding in bindings:
+            self.at(binding)
+            self.values.update(zip(binding.results, self.binding(binding)))
+
+    @abstractmethod
+    def binding(self, binding: Binding) -> Sequence[Value]:
+        """Writes its code, and gives the values of its results."""
+
+    def at(self, binding: Binding) -> None:
+        """Says which binding the next instructions are for."""
+        self.stack = binding.origin.stack
+        if isinstance(self.f, AnnotatedFunction):
+            self.f.line = binding.id + 1
+
+    @contextmanager
+    def scope(self, lanes: Lanes | None = None, trips: int = 1) -> Iterator[None]:
+        """For code that may not run, or runs again: what it computes is not known outside."""
+        outer = self.known, self.factors, self.lanes, self.repeats
+        self.repeats *= trips
+        self.known, self.factors, self.lanes = dict(self.known), {}, lanes or self.lanes
+        yield
+        self.known, self.factors, self.lanes, self.repeats = outer
+
+    # Values
+
+    def here(self, value: Value) -> Value:
+        """The value, which another part of this function may have computed."""
+        return value
+
+    def spread(self, value: Value) -> Value:
+        count = self.lanes.count
+        if value.type.lanes == count:
+            return value
+        if not value.name.startswith("%"):
+            return Value(self.f, value.type.times(count), f"splat ({value})")
+        return value.splat(count)
+
+    def together(self, values: Sequence[Value]) -> Sequence[Value]:
+        mixed = any(value.type.lanes > 1 for value in values)
+        return [self.spread(value) for value in values] if mixed else values
+
+    def leaf(self, leaf: Any) -> Value:
+        if leaf is not self.lanes.index:
+            return self.values[leaf]
+        if leaf not in self.known:
+            assert self.lanes.first is not None
+            steps = self.f.vector(I64, range(self.lanes.count))
+            self.known[leaf] = self.spread(self.lanes.first) + steps
+        return self.known[leaf]
+
+    def varies(self, leaf: Any) -> bool:
+        return leaf is self.lanes.index or self.values[leaf].type.lanes > 1
+
+    def operand(self, atom: Atom, dtype: np.dtype | None = None) -> Value:
+        """An operand's value, converted to `dtype` if one is given."""
+        if isinstance(atom, Const):
+            dtype = atom.type.dtype if dtype is None else dtype
+            if atom.type.dtype.kind != "f" or dtype.kind in "fb":
+                return number(self.f, atom.value, dtype)
+            value = number(self.f, atom.value, atom.type.dtype)
+        else:
+            value = self.size(atom, TOO_MANY_BITS) if isinstance(atom, Poly) else self.leaf(atom)
+        return value if dtype is None else convert(value, type_of(atom).dtype, dtype)
+
+    # Sizes
+
+    def size(self, size: Size, error: Problem | None = TOO_LARGE) -> Value:
+        """Outside kernels an overflow raises that error, unless the size is only an estimate."""
+        if not isinstance(size, Poly):
+            return number(self.f, size, _INT64)
+        error = error if self.checks_overflow and may_overflow(size) else None
+        if (size, error) not in self.known:
+            total = None
+            for monomial, coefficient in size.terms:
+                term = None if coefficient == 1 and monomial else self.size(coefficient)
+                for factor in monomial:
+                    value = self.factor(factor, error)
+                    term = value if term is None else self.exactly("mul", term, value, error)
+                assert term is not None
+                total = term if total is None else self.exactly("add", total, term, error)
+            assert total is not None
+            self.known[size, error] = total
+        return self.known[size, error]
+
+    def factor(self, factor: Factor, error: Problem | None = None) -> Value:
+        if not isinstance(factor, Opaque):
+            return self.leaf(factor)
+        if (factor, error) not in self.known:
+            result, *others = self.together([self.size(arg, error) for arg in factor.args])
+            if factor.kind in ("min", "max"):
+                for other in others:
+                    result = intrinsic(f"s{factor.kind}", result, other)
+            else:
+                divide = unsigned_divmod if at_most(0, factor.args[0]) else floor_divmod
+                result = divide(result, others[0])[factor.kind == "%"]
+            self.known[factor, error] = result
+        return self.known[factor, error]
+
+    def exactly(self, opcode: str, x: Value, y: Value, error: Problem | None) -> Value:
+        x, y = self.together([x, y])
+        if error is None:
+            return x * y if opcode == "mul" else x + y
+        pair = self.f.call(Type("{i64, i1}"), f"@llvm.s{opcode}.with.overflow", x, y)
+        self.fail_if(self.f.emit(I1, f"extractvalue {pair}, 1"), error)
+        return self.f.emit(I64, f"extractvalue {pair}, 0")
+
+    # Failing
+
+    def fail_if(self, bad: Value, problem: Problem, *numbers: Value) -> None:
+        with self.f.when(bad, rarely=True):
+            self.fail(problem, *numbers)
+
+    @abstractmethod
+    def fail(self, problem: Problem, *numbers: Value) -> None:
+        """Reports the problem, at the line of the binding that is being written."""
+
+    # Elementwise ops
+
+    def accumulate(self, how: str, total: Value, item: Atom, dtype: np.dtype) -> Value:
+        factors = [self.spread(x) for x in self.factors.get(item, ())]
+        return self.add_to(how, total, self.spread(self.operand(item)), factors, dtype)
+
+    def add_to(
+        self, how: str, total: Value, item: Value, factors: list[Value], dtype: np.dtype
+    ) -> Value:
+        """Only here are a product and a sum rounded together: a sum's last bits are free anyway."""
+        if how == "sum" and factors:
+            return multiply_add(factors[0], factors[1], total)
+        return combine(how, total, item, dtype)
+
+    def elementwise(self, binding: Binding) -> Value:
+        name, atoms, result = binding.op.name, binding.operands, binding.result.type.dtype
+        if name in ("astype", "stop_gradient"):
+            return self.operand(atoms[0], result)
+        if binding.op.dtypes is None or binding.result.type.shape:
+            problem = f"`{name}` cannot be compiled as it stands"
+            raise UnsupportedError(problem, "Run Legalize first.", binding.origin.stack)
+        *dtypes, _ = binding.op.dtypes(*map(type_of, atoms))
+        values = self.together([self.operand(atom, dtype) for atom, dtype in zip(atoms, dtypes)])
+        dtype = dtypes[-1]
+        if name != "where" and {each.kind for each in dtypes} == {"i", "u"}:
+            return compare_mixed(name, values[0], values[1], (dtypes[0].kind, dtype.kind))
+        if name == "multiply" and dtype.kind == "f":
+            self.factors[binding.result] = values[0], values[1]
+        if name in RULES[dtype.kind]:
+            return RULES[dtype.kind][name](*values)
+        if name == "power" and isinstance(atoms[1], Const):
+            quick = small_power(values[0], atoms[1].value)
+            if quick is not None:
+                return quick
+        return self.maths(name, values)
+
+    @abstractmethod
+    def maths(self, name: str, values: Sequence[Value]) -> Value:
+        """Calls `exp` or one of its kind."""
