@@ -13,6 +13,7 @@ from typing import NamedTuple
 from compiler.errors import CompilerError, Stack
 from compiler.ir.structured import fail_unless
 
+MAX_NUMBERS = 16  # in one error message
 PYTHONS_OWN: dict[str, type[Exception]] = {"memory": MemoryError, "recursion": RecursionError}
 
 
@@ -48,6 +49,11 @@ TOO_MANY_BITS = Problem(
     "a Python integer grew past 64 bits\nCompiled code keeps Python's integers in 64 bits. "
     "Use floats, or np.int64 if the number may wrap around.",
 )
+
+
+def out_of_bounds(axis: int) -> Problem:
+    problem = f"index {{}} is out of bounds for axis {axis} with size {{}}"
+    return Problem("index", f"{problem}\nA kernel's indices never wrap. Guard with `if_then_else`.")
 
 
 def exception_for(site: Site, numbers: Sequence[int]) -> Exception:

@@ -50,6 +50,11 @@ def free_memory(root: Path = Path("/")) -> int:
     return max(min(sizes), 0)
 
 
+def memory_limit() -> int:
+    """How much more a call may take just now. A MemoryError is better than being killed."""
+    return free_memory() * 7 // 8
+
+
 @functools.cache
 def _memory_limits(root: Path) -> list[tuple[Path, int]]:
     found = []

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..errors import ArgumentError, DTypeError, ShapeError
 from .module import Interface
+from .nodes import Data
 from .polynomials import Symbol, leaves_of
 from .signatures import all_sizes, plan_symbols, solve_symbols
 from .sizes import substitute_size
@@ -206,3 +207,14 @@ def pack_result(type_: Type, leaves: Iterable[np.ndarray]) -> Any:
 def pack_arguments(interface: Interface, leaves: Iterable[np.ndarray]) -> list[Any]:
     remaining = iter(leaves)
     return [_pack(type_, remaining) for type_ in interface.types]
+
+
+def captured_array(data: Data, type_: Tensor) -> np.ndarray:
+    """An array of the user's, as it is now, in the layout that kernels need."""
+    array = data.array
+    if type(array) is not np.ndarray or array.dtype != type_.dtype or not array.flags.carray:
+        array = np.require(array, type_.dtype, "CAE")
+    if array.shape != type_.shape:
+        problem = f"`{data.name}` now has shape {array.shape}, but the module was made for {type_}"
+        raise ShapeError(problem, "Capture the function again.")
+    return array

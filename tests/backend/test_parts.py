@@ -7,15 +7,15 @@ from backend.test_planning import random_program
 
 import compiler as C
 from compiler.backend import inspection
-from compiler.backend.cpu.codegen import outlining, program
-from compiler.backend.llvm import engine
+from compiler.backend.cpu.codegen import outlining
+from compiler.backend.llvm import engine, pieces
 
 
 @pytest.fixture
 def tiny_parts(monkeypatch):
     monkeypatch.setattr(outlining, "MAX_WHOLE", 0)
     monkeypatch.setattr(outlining, "PART", 2)
-    monkeypatch.setattr(program, "PIECE_LINES", 300)
+    monkeypatch.setattr(pieces, "PIECE_LINES", 300)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -57,7 +57,7 @@ def test_llvm_never_gets_much_at_once(monkeypatch):
         return compile_piece(text, *args)
 
     monkeypatch.setattr(engine, "_object", measured)
-    monkeypatch.setattr(program, "PIECE_LINES", 500)
+    monkeypatch.setattr(pieces, "PIECE_LINES", 500)
     x = np.linspace(-1, 1, 8)
     native = C.build(C.capture(f, x))
     assert_close(native(x), f(x))

@@ -19,18 +19,14 @@ from typing import NoReturn
 import numpy as np
 
 from compiler.backend import machine
-from compiler.backend.failures import PYTHONS_OWN, Site, exception_for
+from compiler.backend.failures import MAX_NUMBERS, PYTHONS_OWN, Site, exception_for
+from compiler.backend.machine import memory_limit
 
 from . import runtime
-from .runtime.state import ALIGNMENT, FAILED, FIELDS, FIRST_WORD, MAX_NUMBERS
+from .runtime.state import ALIGNMENT, FAILED, FIELDS, FIRST_WORD
 
 RECYCLED_BYTES = 1 << 16  # from here up, malloc may hand out pages that must each be faulted in
 STACK_MARGIN = 24 << 10  # at least: for kernels, malloc and signal handlers, below the deepest call
-
-
-def memory_limit() -> int:
-    """How much more a call may take just now. A MemoryError is better than being killed."""
-    return machine.free_memory() * 7 // 8
 
 
 class Workspace:

@@ -21,13 +21,13 @@ from typing import Any
 
 import numpy as np
 
-from compiler.errors import ShapeError
+from compiler.ir.arguments import captured_array
 from compiler.ir.module import Interface, Module
-from compiler.ir.nodes import Data, Function, type_of
+from compiler.ir.nodes import Function, type_of
 from compiler.ir.polynomials import MAX_SYMBOL, Size, Symbol
 from compiler.ir.signatures import all_sizes, plan_symbols
 from compiler.ir.sizes import fold_size, maximum, product
-from compiler.ir.types import INT, Shape, StaticType, Tensor, TupleType, Type
+from compiler.ir.types import INT, Shape, StaticType, TupleType, Type
 
 from . import runtime
 from .codegen.layout import Layout
@@ -65,17 +65,6 @@ class _Source:
         namespace = {**self.names, **names}
         exec(compile(text, "<compiled function>", "exec"), namespace)
         return namespace.pop("call")
-
-
-def captured_array(data: Data, type_: Tensor) -> np.ndarray:
-    """An array of the user's, as it is now, in the layout that kernels need."""
-    array = data.array
-    if type(array) is not np.ndarray or array.dtype != type_.dtype or not array.flags.carray:
-        array = np.require(array, type_.dtype, "CAE")
-    if array.shape != type_.shape:
-        problem = f"`{data.name}` now has shape {array.shape}, but the module was made for {type_}"
-        raise ShapeError(problem, "Capture the function again.")
-    return array
 
 
 def write_call(module: Module, layout: Layout, names: Mapping[str, Any]) -> Callable[..., Any]:

@@ -17,9 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compiler.backend.cpu.codegen.accesses import out_of_bounds
-from compiler.backend.cpu.runtime.state import MAX_NUMBERS
-from compiler.backend.failures import Problem, Site
+from compiler.backend.failures import MAX_NUMBERS, Problem, Site, out_of_bounds
 from compiler.backend.llvm import maths
 from compiler.backend.llvm.arithmetic import (
     below,

@@ -18,10 +18,9 @@ from typing import Any
 
 import numpy as np
 
-from compiler.backend.cpu.wrapper import captured_array
 from compiler.backend.llvm import engine
 from compiler.errors import CompilerError
-from compiler.ir.arguments import bind_arguments, pack_result
+from compiler.ir.arguments import bind_arguments, captured_array, pack_result
 from compiler.ir.cached import cached
 from compiler.ir.interpreter import evaluate_size
 from compiler.ir.module import Module

@@ -1,11 +1,6 @@
 """What the code of every target has in common: values, sizes and elementwise arithmetic.
 
 A `ScalarEmitter` writes one LLVM function, and knows the LLVM value of each variable in scope.
-Inside a vector loop a value is either one scalar for all lanes, or a vector:
-
-    y[i, j] = x[i, j] * s[i]        along j:  `s[i]` is a scalar, `x[i, j]` and the product vectors
-
-Scalars are spread over the lanes only when they meet a vector. A GPU's thread has one lane.
 """
 
 from __future__ import annotations
@@ -13,7 +8,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -49,37 +43,13 @@ class AnnotatedFunction(Function):
         super().do(f"{instruction}, !dbg !DILocation(line: {self.line}, scope: !SCOPE)")
 
 
-@dataclass(frozen=True)
-class Lanes:
-    """The vector loop that is being written."""
-
-    count: int = 1
-    index: Any = None  # its variable
-    first: Value | None = None  # the index of the first lane
-    mask: Value | None = None  # which lanes run, if not all
-    live: int | None = None  # if the mask is known to be the first so many
-    rows: Value | int | None = None  # if inner loops run for one lane at a time: for how many
-    together: Rows | None = None
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Rows that go through a loop together."""
-
-    values: list[dict[Any, Value]]  # what differs from row to row
-    real: list[Value]  # whether each exists; empty if all do
-    lanes: Lanes = Lanes()  # of one row
-
-
 class ScalarEmitter(ABC):
     def __init__(self, f: Function) -> None:
         self.f = f
         self.values: MutableMapping[Any, Value] = {}  # of variables and symbols
         self.known: dict[Any, Value] = {}  # sizes that are already computed here
         self.factors: dict[Atom, tuple[Value, Value]] = {}  # of the products in this scope
-        self.lanes = Lanes()
         self.checks_overflow = False
-        self.repeats = 1  # about how often the code that is being written runs in one call
         self.stack: Stack = ()
 
     def bindings(self, bindings: Sequence[Binding]) -> None:
@@ -98,43 +68,21 @@ class ScalarEmitter(ABC):
             self.f.line = binding.id + 1
 
     @contextmanager
-    def scope(self, lanes: Lanes | None = None, trips: int = 1) -> Iterator[None]:
+    def scope(self) -> Iterator[None]:
         """For code that may not run, or runs again: what it computes is not known outside."""
-        outer = self.known, self.factors, self.lanes, self.repeats
-        self.repeats *= trips
-        self.known, self.factors, self.lanes = dict(self.known), {}, lanes or self.lanes
+        outer = self.known, self.factors
+        self.known, self.factors = dict(self.known), {}
         yield
-        self.known, self.factors, self.lanes, self.repeats = outer
+        self.known, self.factors = outer
 
     # Values
 
-    def here(self, value: Value) -> Value:
-        """The value, which another part of this function may have computed."""
-        return value
-
-    def spread(self, value: Value) -> Value:
-        count = self.lanes.count
-        if value.type.lanes == count:
-            return value
-        if not value.name.startswith("%"):
-            return Value(self.f, value.type.times(count), f"splat ({value})")
-        return value.splat(count)
+    def leaf(self, leaf: Any) -> Value:
+        return self.values[leaf]
 
     def together(self, values: Sequence[Value]) -> Sequence[Value]:
-        mixed = any(value.type.lanes > 1 for value in values)
-        return [self.spread(value) for value in values] if mixed else values
-
-    def leaf(self, leaf: Any) -> Value:
-        if leaf is not self.lanes.index:
-            return self.values[leaf]
-        if leaf not in self.known:
-            assert self.lanes.first is not None
-            steps = self.f.vector(I64, range(self.lanes.count))
-            self.known[leaf] = self.spread(self.lanes.first) + steps
-        return self.known[leaf]
-
-    def varies(self, leaf: Any) -> bool:
-        return leaf is self.lanes.index or self.values[leaf].type.lanes > 1
+        """The operands of one instruction. A target with vectors gives them one width."""
+        return values
 
     def operand(self, atom: Atom, dtype: np.dtype | None = None) -> Value:
         """An operand's value, converted to `dtype` if one is given."""
@@ -202,8 +150,9 @@ class ScalarEmitter(ABC):
     # Elementwise ops
 
     def accumulate(self, how: str, total: Value, item: Atom, dtype: np.dtype) -> Value:
-        factors = [self.spread(x) for x in self.factors.get(item, ())]
-        return self.add_to(how, total, self.spread(self.operand(item)), factors, dtype)
+        _, *factors = self.together([total, *self.factors.get(item, ())])
+        total, term = self.together([total, self.operand(item)])
+        return self.add_to(how, total, term, factors, dtype)
 
     def add_to(
         self, how: str, total: Value, item: Value, factors: list[Value], dtype: np.dtype

@@ -13,7 +13,7 @@ A lane that is switched off touches no memory.
 
 from __future__ import annotations
 
-from compiler.backend.failures import TOO_MANY_BITS, Problem
+from compiler.backend.failures import TOO_MANY_BITS, out_of_bounds
 from compiler.backend.llvm.arithmetic import below, combine, from_memory, memory_type, to_memory
 from compiler.backend.llvm.builder import I1, I8, I32, I64, VOID, Value, select
 from compiler.backend.target import CACHE_LINE
@@ -59,11 +59,6 @@ def _check(e: Emitter, binding: Binding) -> None:
             if position.type.lanes > 1:
                 position = e.f.call(I64, "@llvm.vector.reduce.umax", select(bad, position, 0))
             e.fail(out_of_bounds(axis), position, limit)
-
-
-def out_of_bounds(axis: int) -> Problem:
-    problem = f"index {{}} is out of bounds for axis {axis} with size {{}}"
-    return Problem("index", f"{problem}\nA kernel's indices never wrap. Guard with `if_then_else`.")
 
 
 class Access:

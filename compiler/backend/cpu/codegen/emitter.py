@@ -8,8 +8,8 @@ from typing import Any
 
 from compiler.backend.cpu import runtime
 from compiler.backend.cpu.runtime.signals import POLL_WORK
-from compiler.backend.cpu.runtime.state import BUFFER, DONE, FAILED, FIRST_SITE, MAX_NUMBERS, STATE
-from compiler.backend.failures import NO_MEMORY, NO_TAPE, Problem, Site
+from compiler.backend.cpu.runtime.state import BUFFER, DONE, FAILED, FIRST_SITE, STATE
+from compiler.backend.failures import MAX_NUMBERS, NO_MEMORY, NO_TAPE, Problem, Site
 from compiler.backend.llvm.arithmetic import below
 from compiler.backend.llvm.builder import (
     I1,
@@ -24,12 +24,13 @@ from compiler.backend.llvm.builder import (
 )
 from compiler.backend.llvm.engine import Routine
 from compiler.backend.llvm.overflow import may_overflow
-from compiler.backend.llvm.scalars import AnnotatedFunction, ScalarEmitter
+from compiler.backend.llvm.scalars import AnnotatedFunction
 from compiler.backend.target import Target
 from compiler.ir.nodes import Atom
 from compiler.ir.polynomials import Poly
 
 from . import maths_calls
+from .lanes import VectorEmitter
 
 INLINE_REPEATS = 200  # an `exp` that runs less often is called, and not written out
 MAX_INLINED = 12  # in one function
@@ -54,7 +55,7 @@ class Unit:
         return kind(name, I32, self.target.has_fma, **parameters)
 
 
-class Emitter(ScalarEmitter):
+class Emitter(VectorEmitter):
     def __init__(self, unit: Unit, name: str, **parameters: Type) -> None:
         super().__init__(unit.function(name, **parameters))
         self.unit = unit

@@ -21,7 +21,6 @@ import numpy as np
 
 from compiler.backend.llvm.arithmetic import combine, convert, number
 from compiler.backend.llvm.builder import I1, Function, Value, first_lanes, intrinsic, select
-from compiler.backend.llvm.scalars import Lanes
 from compiler.backend.target import Target
 from compiler.ir.nodes import Binding, Block
 from compiler.ir.polynomials import Opaque, leaves_of, size_of, terms_of
@@ -33,6 +32,7 @@ from compiler.lowering.loops import LOOP, STORE
 from compiler.lowering.schedule.vectors import lane_dtype
 
 from .emitter import INLINE_REPEATS, Emitter
+from .lanes import Lanes
 from .vectors import across_lanes, join
 
 BLOCK_TRIPS = 32

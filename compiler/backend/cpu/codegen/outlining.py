@@ -11,14 +11,13 @@ end so far: that is the end of an earlier part, or just before the call that lea
 from __future__ import annotations
 
 from collections import UserDict
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from compiler.backend.llvm.builder import I64, Function, Value
+from compiler.backend.llvm.pieces import cut
 from compiler.ir.nodes import Binding, Block
 from compiler.lowering.memory.liveness import outside_kernels
-
-T = TypeVar("T")
 
 MAX_WHOLE = 1000  # bindings outside the kernels, in a function that is left in one piece
 PART = 200
@@ -26,19 +25,6 @@ PART = 200
 
 def steps_of(bindings: Sequence[Binding]) -> list[Binding]:
     return outside_kernels(Block((), tuple(bindings), ()))
-
-
-def cut(items: Iterable[T], length: Callable[[T], int], enough: int) -> list[list[T]]:
-    """The items in runs, each of which ends as soon as it is long enough."""
-    runs: list[list[T]] = []
-    room = 0
-    for item in items:
-        if room <= 0:
-            runs.append([])
-            room = enough
-        runs[-1].append(item)
-        room -= length(item)
-    return runs
 
 
 def runs_of(block: Block) -> list[list[Binding]]:

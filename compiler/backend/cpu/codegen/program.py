@@ -10,15 +10,14 @@ import re
 from collections.abc import Sequence
 
 from compiler.backend.llvm.engine import prelude
+from compiler.backend.llvm.pieces import in_pieces
 from compiler.ir.module import Module
 
 from .control import FunctionEmitter
 from .emitter import Unit
 from .launch import Kernels
 from .layout import Layout
-from .outlining import cut
 
-PIECE_LINES = 3000
 _NAME = re.compile(r"@[\w.]+")
 
 
@@ -44,8 +43,7 @@ class Program:
         return "\n".join([prelude(routines), *declared, text])
 
     def pieces(self) -> list[str]:
-        runs = cut(self._definitions, lambda text: text.count("\n"), PIECE_LINES)
-        return list(map(self.alone, runs))
+        return list(map(self.alone, in_pieces(self._definitions)))
 
 
 def _declaration(definition: str) -> tuple[str, str]:

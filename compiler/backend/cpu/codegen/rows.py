@@ -20,13 +20,13 @@ from typing import Any
 
 from compiler.backend.llvm.arithmetic import from_memory, memory_type, number, to_memory
 from compiler.backend.llvm.builder import Value, intrinsic, select
-from compiler.backend.llvm.scalars import Lanes, Rows
 from compiler.ir.nodes import Binding, Var
 from compiler.ir.polynomials import leaves_of
 from compiler.lowering.access import offset_of
 
 from . import accesses
 from .emitter import Emitter
+from .lanes import Lanes, Rows
 from .vectors import join, split
 
 

@@ -5,6 +5,7 @@ of the tape, and one for each thread's rows. All are kept, so a second call allo
 """
 
 from compiler.backend.cpu.threads import MAX_THREADS
+from compiler.backend.failures import MAX_NUMBERS
 from compiler.backend.llvm.builder import I64, PTR, Value
 from compiler.backend.target import CACHE_LINE
 
@@ -12,7 +13,7 @@ from compiler.backend.target import CACHE_LINE
 DONE, FAILED, INTERRUPTED, TOO_DEEP, WRONG_LAYOUT, OUT_OF_MEMORY, FIRST_SITE = range(7)
 
 ALIGNMENT = CACHE_LINE
-MAX_NUMBERS = 16  # in one error message
+
 
 STATE = {
     "program": PTR,

@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from compiler.backend.cpu.codegen.outlining import cut
-from compiler.backend.cpu.codegen.program import PIECE_LINES
-from compiler.backend.cpu.workspace import memory_limit
 from compiler.backend.gpu.device import Command, Copy, Launch, Transfer
 from compiler.backend.gpu.kernel import Memory
 from compiler.backend.gpu.program import Program
 from compiler.backend.llvm import engine
+from compiler.backend.llvm.pieces import in_pieces
+from compiler.backend.machine import memory_limit
 from compiler.ir.interpreter import evaluate_size
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding
@@ -35,7 +34,7 @@ class Emulator:
     def __init__(self, module: Module) -> None:
         self.program = Program(module, ThreadEmitter)
         definitions, routines = self.program.definitions, self.program.unit.routines
-        runs = cut(list(definitions.values()), lambda text: text.count("\n"), PIECE_LINES)
+        runs = in_pieces(definitions.values())
         pieces = ["\n".join([engine.prelude(routines), *run]) for run in runs]
         self.code = engine.load(pieces, definitions, routines, effort=1) if definitions else None
         self.arrays: dict[int, np.ndarray] = {}
