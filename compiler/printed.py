@@ -16,6 +16,7 @@ from .ir.types import FAMILIES, Tensor
 from .ops.keys import Span
 from .ops.python_checks import run_in_python as check_python
 from .ops.transcendental import plain_erf as erf
+from .ops.user_ops import declared
 
 __all__ = [
     "Tape",
@@ -25,6 +26,7 @@ __all__ = [
     "check",
     "check_python",
     "checkpoint",
+    "declared",
     "dict_like",
     "erf",
     "f32",

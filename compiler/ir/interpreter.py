@@ -92,30 +92,6 @@ def _as_type(x: Any, type_: Type) -> Any:
     return x.item() if type_.weak else x[()]
 
 
-def _shift_count(count: int) -> int:
-    if count < 0:
-        raise DomainError(f"cannot shift by {count}, which is negative")
-    return min(count, 64)
-
-
-def _exact_power(base: int, exponent: int) -> int:
-    return base ** min(exponent, 64 + exponent % 2)
-
-
-# Python's ints grow where NumPy's would wrap. Each is computed far enough to tell whether it fits.
-_EXACT: dict[str, Callable[..., int]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "negative": operator.neg,
-    "absolute": abs,
-    "floor_divide": _SIZE_ARITHMETIC["//"],
-    "power": _exact_power,
-    "left_shift": lambda a, count: a << _shift_count(count),
-    "right_shift": lambda a, count: a >> _shift_count(count),
-}
-
-
 def evaluate_binding(binding: Binding, env: dict) -> Sequence[Any]:
     """The results of a binding that is neither a branch, a loop nor a call."""
     op = binding.op
@@ -125,8 +101,8 @@ def evaluate_binding(binding: Binding, env: dict) -> Sequence[Any]:
         operands = [evaluate_atom(atom, env) for atom in binding.operands]
         if op is unpack:
             return operands[0] or [_zeros(var.type, env) for var in binding.results]
-        if op.name in _EXACT and binding.result.type == INT:
-            return [_fit(_EXACT[op.name](*operands))]
+        if op.on_ints.exact and binding.result.type == INT:
+            return [_fit(op.on_ints.exact(*operands))]
         if op.kind == "elementwise":
             results = [evaluate_elementwise(binding, operands)]
         else:

@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
 from types import EllipsisType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import CompilerError, DTypeError
 from .builder import current
 from .nodes import Binding, Block, Const, Data, Var, atom_of_size, const, type_of
-from .polynomials import Poly
+from .polynomials import Poly, Size
 from .ranges import Range
 from .types import Tensor, Type, as_dtype
 from .value import Value, dispatch
@@ -45,6 +45,15 @@ class Trait(Flag):
     TAKES_INFINITY = auto()  # people pass it infinite data on purpose: erf(inf)
     SINGULAR = POLE | LOG_POLE | VERTICAL
     UNKNOWN = OVERFLOWS | POLE | VERTICAL
+
+
+class OnInts(NamedTuple):
+    """An op on Python's ints, which grow where NumPy's wrap, and on sizes."""
+
+    exact: Callable[..., int] | None = None  # computed far enough to tell whether it fits
+    bound: Callable[..., Size] | None = None  # on its absolute value, from those on the operands'
+    grows: bool = False  # whether it may not fit where the operands do
+    margin: Callable[..., Size] | None = None  # of a comparison: at least 0 just when it holds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +93,11 @@ class Op:
     squared: Callable[..., Any] | None = None
     # Values → the same result from kernels or from simpler ops. None if the back end takes it.
     lower: Callable[..., Any] | None = None
+    # Of an elementwise op with no code in the back end: Values → the same from other ops.
+    expand: Callable[..., Any] | None = None
+    # About how long one element takes, where an addition takes 1.
+    cost: int = 1
+    on_ints: OnInts = field(default_factory=OnInts)
     # For elementwise ops: operand types → the dtypes that they are cast to, then the result's.
     dtypes: Callable[..., tuple[np.dtype, ...]] | None = None
     # Whether a binding may raise an error, and so must run even if its results are not used.

@@ -7,7 +7,7 @@ They have 64 bits. So one test of `n`, before the kernel, stands for one of each
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from ..ir.nodes import Atom, Binding, Block, Var, size_of_atom, type_of
 from ..ir.polynomials import (
@@ -30,34 +30,22 @@ LIMIT = 1 << 62  # also the bound that stands for "any int at all"
 MAX_TERMS = 16
 
 
-def _power(a: Size, b: Size) -> Size:
+def bound_of_power(a: Size, b: Size) -> Size:
     if a in (0, 1):
         return 1
     if not isinstance(b, int) or b > 62:
         return LIMIT
-    return _capped(a * _power(a, b - 1)) if b else 1
-
-
-# From bounds on the absolute values of the operands, to a bound on that of the result.
-_GROWING: dict[str, Callable[..., Size]] = {
-    "add": lambda a, b: a + b,
-    "subtract": lambda a, b: a + b,
-    "multiply": lambda a, b: a * b,
-    "power": _power,
-    "left_shift": lambda a, b: a * _power(2, b),
-}
-_FITTING: dict[str, Callable[..., Size]] = {
-    **dict.fromkeys(["negative", "absolute", "floor_divide", "right_shift"], lambda a, *_: a),
-    **dict.fromkeys(["bitwise_and", "bitwise_or", "bitwise_xor"], lambda a, b: 2 * (a + b)),
-    "remainder": lambda a, b: b,
-    "invert": lambda a: a + 1,
-}
+    return _capped(a * bound_of_power(a, b - 1)) if b else 1
 
 
 def may_not_fit(binding: Binding) -> bool:
     """Whether it is arithmetic on Python ints that raises an error if it runs outside a kernel."""
-    name = binding.op.name
-    return (name in _GROWING or name == "right_shift") and binding.result.type == INT
+    return (binding.op.on_ints.grows or _is_shift(binding)) and binding.result.type == INT
+
+
+def _is_shift(binding: Binding) -> bool:
+    """A negative count is an error."""
+    return binding.op.name.endswith("_shift")
 
 
 def may_divide_by_zero(a: Size, b: Size) -> bool:
@@ -105,7 +93,7 @@ class _Bounds:
         return self.atoms(block.results)
 
     def binding(self, binding: Binding) -> list[Size]:
-        name = binding.op.name
+        name, (_, bound, grows, _) = binding.op.name, binding.op.on_ints
         if binding.op is if_:
             return [_capped(a + b) for a, b in zip(*map(self.block, binding.blocks))]
         if binding.op is LOAD:  # an index that wraps is out of range, unless it is then divided
@@ -115,15 +103,15 @@ class _Bounds:
         operands = self.atoms(binding.operands)
         if binding.blocks or binding.result.type != INT:
             return [LIMIT] * len(binding.results)
-        if name.endswith("_shift") and not at_most(0, size_of_atom(binding.operands[1])):
+        if _is_shift(binding) and not at_most(0, size_of_atom(binding.operands[1])):
             return [self.step(LIMIT)]
-        if name in _GROWING:
-            return [self.step(_GROWING[name](*operands))]
+        if bound:
+            return [self.step(bound(*operands)) if grows else _capped(bound(*operands))]
         if name == "astype" and type_of(binding.operands[0]).dtype == "uint64":
             return [self.step(LIMIT)]
         if name == "astype":
             return operands
-        return [_capped(_FITTING[name](*operands)) if name in _FITTING else LIMIT]
+        return [LIMIT]
 
     def atoms(self, atoms: Iterable[Atom]) -> list[Size]:
         return [self.atom(atom) for atom in atoms]

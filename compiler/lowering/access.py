@@ -23,12 +23,6 @@ from .loops import PRODUCT, STORE
 
 TYPICAL_SIZE = 128  # what a cost model takes an unknown size to be
 
-# The cost of an op, where an addition costs 1. Any other op that is not listed costs 1 too.
-_SLOW = """exp exp2 expm1 log log2 log10 log1p tanh sin cos tan erf power arcsin arccos arctan
-arctan2 sinh cosh arcsinh arccosh arctanh cbrt hypot logaddexp fmod remainder floor_divide"""
-COSTS = {"divide": 4, "sqrt": 4} | dict.fromkeys(_SLOW.split(), 24)
-
-
 T = TypeVar("T")
 
 
@@ -126,7 +120,7 @@ def work(binding: Binding) -> Size:
         axes = (attrs["rows"], attrs["columns"], attrs["depth"], *attrs["batches"], *attrs["sums"])
         return product(axis.size for axis in axes)
     if not binding.blocks:
-        return COSTS.get(binding.op.name, 1)
+        return binding.op.cost
     if "shape" not in attrs:
         return total(map(_work_of_block, binding.blocks))
     return work_of_trip(binding) * product(attrs["shape"])

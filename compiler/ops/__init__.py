@@ -43,6 +43,7 @@ from .shapes import (
 )
 from .subscripts import accumulate_at, assign
 from .transcendental import *  # noqa: F403
+from .user_ops import primitive
 
 from . import library  # isort: skip  (written with all of the above)
 

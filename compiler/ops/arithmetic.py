@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 
-from ..ir.op import Trait
+from ..ir.op import OnInts, Trait
 from ..ir.ranges import Range, at_corners, magnitude
 from ..ir.value import Value
+from ..kernels.integers import bound_of_power
 from .casts import cast
-from .elementwise import POSITIVE, UNIT, Rule, elementwise
+from .elementwise import POLYNOMIAL, POSITIVE, UNIT, Rule, elementwise
 
 __all__ = [
     "absolute",
@@ -47,6 +49,7 @@ add = elementwise(
     symbol="+",
     bounds=at_corners(np.add),
     traits=Trait.FORWARDS,
+    on_ints=OnInts(operator.add, operator.add, grows=True),
 )
 subtract = elementwise(
     np.subtract,
@@ -55,6 +58,7 @@ subtract = elementwise(
     symbol="-",
     bounds=at_corners(np.subtract),
     traits=Trait.FORWARDS,
+    on_ints=OnInts(operator.sub, operator.add, grows=True),
 )
 multiply = elementwise(
     np.multiply,
@@ -64,6 +68,7 @@ multiply = elementwise(
     bounds=at_corners(np.multiply),
     linear_in=(0, 1),
     traits=Trait.FINITE,
+    on_ints=OnInts(operator.mul, operator.mul, grows=True),
 )
 divide = elementwise(
     np.divide,
@@ -73,6 +78,7 @@ divide = elementwise(
     linear_in=(0,),
     traits=lambda x, y: _dividing(x, y) | Trait.LEVELS_OFF,
     bounds=lambda x, y: _quotient(x, y) if y.is_nonzero else Range(),
+    cost=4,
 )
 negative = elementwise(
     np.negative,
@@ -80,6 +86,7 @@ negative = elementwise(
     symbol="-",
     traits=Trait.FORWARDS,
     bounds=at_corners(np.negative),
+    on_ints=OnInts(operator.neg, lambda a: a),
 )
 
 
@@ -126,21 +133,32 @@ power = elementwise(
     sample=(UNIT, POSITIVE),
     traits=_traits_of_power,
     bounds=_bounds_of_power,
+    on_ints=OnInts(lambda a, n: a ** min(n, 64 + n % 2), bound_of_power, grows=True),
+    cost=POLYNOMIAL,
 )
 
-floor_divide = elementwise(np.floor_divide, symbol="//", traits=_dividing)
+floor_divide = elementwise(
+    np.floor_divide,
+    symbol="//",
+    traits=_dividing,
+    on_ints=OnInts(lambda a, b: a // b if b else 0, lambda a, b: a),
+    cost=POLYNOMIAL,
+)
 remainder = elementwise(
     np.remainder,
     lambda g, z, x, y: g,
     lambda g, z, x, y: -g * (x // y),
     symbol="%",
     traits=_dividing,
+    on_ints=OnInts(bound=lambda a, b: b),
+    cost=POLYNOMIAL,
 )
 fmod = elementwise(
     np.fmod,
     lambda g, z, x, y: g,
     lambda g, z, x, y: -g * np.rint((x - z) / y),
     traits=_dividing,
+    cost=POLYNOMIAL,
 )
 
 
@@ -184,6 +202,7 @@ absolute = elementwise(
         [lambda g, z, x: np.where(x > 0, g, -g)],
         [lambda g, z, x: np.where(x >= 0, g, -g)],
     ),
+    on_ints=OnInts(abs, lambda a: a),
 )
 copysign = elementwise(
     np.copysign, lambda g, z, x, y: g * np.sign(x) * np.sign(z), None, traits=Trait.FINITE

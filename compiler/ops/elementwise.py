@@ -26,6 +26,8 @@ Rule = Callable[..., Any] | None
 UFUNCS: dict[np.ufunc, Op] = {}
 SYMBOLS: dict[Op, str] = {}  # how Python writes the ops that it has an operator for
 
+POLYNOMIAL = 24  # about the cost of a function that is computed from one, as `exp` is
+
 # Inputs for the samples: away from every kink, and inside every domain but arccosh's.
 UNIT = np.array([[0.15, 0.8, 0.45], [0.7, 0.3, 0.6]])
 SIGNED = np.array([[-1.35, 0.8, 2.45], [0.7, -0.3, -2.6]])

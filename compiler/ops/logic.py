@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..ir.op import Trait
+from ..errors import DomainError
+from ..ir.op import OnInts, Trait
 from ..ir.ranges import hull
 from ..ir.types import Tensor
+from ..kernels.integers import bound_of_power
 from .casts import cast
 from .elementwise import INTEGERS, POSITIVE, SIGNED, declare, elementwise
 
@@ -33,10 +35,12 @@ __all__ = [
     "where",
 ]
 
-less = elementwise(np.less, symbol="<")
-less_equal = elementwise(np.less_equal, symbol="<=")
-greater = elementwise(np.greater, symbol=">")
-greater_equal = elementwise(np.greater_equal, symbol=">=")
+less = elementwise(np.less, symbol="<", on_ints=OnInts(margin=lambda a, b: b - a - 1))
+less_equal = elementwise(np.less_equal, symbol="<=", on_ints=OnInts(margin=lambda a, b: b - a))
+greater = elementwise(np.greater, symbol=">", on_ints=OnInts(margin=lambda a, b: a - b - 1))
+greater_equal = elementwise(
+    np.greater_equal, symbol=">=", on_ints=OnInts(margin=lambda a, b: a - b)
+)
 equal = elementwise(np.equal, symbol="==")
 not_equal = elementwise(np.not_equal, symbol="!=")
 
@@ -49,12 +53,32 @@ logical_and = elementwise(np.logical_and, sample=(INTEGERS, SIGNED > 0))
 logical_or = elementwise(np.logical_or, sample=(INTEGERS, SIGNED > 0))
 logical_not = elementwise(np.logical_not, sample=[INTEGERS])
 
-bitwise_and = elementwise(np.bitwise_and, symbol="&", sample=(INTEGERS, INTEGERS[0]))
-bitwise_or = elementwise(np.bitwise_or, symbol="|", sample=(INTEGERS, INTEGERS[0]))
-bitwise_xor = elementwise(np.bitwise_xor, symbol="^", sample=(INTEGERS, INTEGERS[0]))
-invert = elementwise(np.invert, symbol="~", sample=[INTEGERS])
-left_shift = elementwise(np.left_shift, symbol="<<", sample=(INTEGERS, 7 * abs(INTEGERS)))
-right_shift = elementwise(np.right_shift, symbol=">>", sample=(INTEGERS, 7 * abs(INTEGERS)))
+
+def _shift_count(count: int) -> int:
+    if count < 0:
+        raise DomainError(f"cannot shift by {count}, which is negative")
+    return min(count, 64)
+
+
+_BITS = OnInts(bound=lambda a, b: 2 * (a + b))
+bitwise_and = elementwise(np.bitwise_and, symbol="&", sample=(INTEGERS, INTEGERS[0]), on_ints=_BITS)
+bitwise_or = elementwise(np.bitwise_or, symbol="|", sample=(INTEGERS, INTEGERS[0]), on_ints=_BITS)
+bitwise_xor = elementwise(np.bitwise_xor, symbol="^", sample=(INTEGERS, INTEGERS[0]), on_ints=_BITS)
+invert = elementwise(
+    np.invert, symbol="~", sample=[INTEGERS], on_ints=OnInts(bound=lambda a: a + 1)
+)
+left_shift = elementwise(
+    np.left_shift,
+    symbol="<<",
+    sample=(INTEGERS, 7 * abs(INTEGERS)),
+    on_ints=OnInts(lambda a, n: a << _shift_count(n), lambda a, n: a * bound_of_power(2, n), True),
+)
+right_shift = elementwise(
+    np.right_shift,
+    symbol=">>",
+    sample=(INTEGERS, 7 * abs(INTEGERS)),
+    on_ints=OnInts(lambda a, n: a >> _shift_count(n), lambda a, n: a),
+)
 
 
 def common_dtype(*types: Tensor) -> np.dtype:

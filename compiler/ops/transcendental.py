@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..ir.op import Op, Trait
 from ..ir.ranges import TINY, Range, at_corners, magnitude
 from ..ir.value import Value
 from .casts import cast
-from .elementwise import POSITIVE, SIGNED, UNIT, Rule, declare, elementwise
+from .elementwise import POLYNOMIAL, POSITIVE, SIGNED, UNIT, Rule, declare, elementwise
 
 __all__ = [
     "arccos",
@@ -42,8 +43,11 @@ __all__ = [
 ]
 
 
+_function = partial(elementwise, cost=POLYNOMIAL)
+
+
 def _rising(ufunc: np.ufunc, rule: Rule, **facts: Any) -> Op:
-    return elementwise(ufunc, rule, bounds=at_corners(ufunc), **facts)
+    return _function(ufunc, rule, bounds=at_corners(ufunc), **facts)
 
 
 def _root(x: Range) -> Trait:
@@ -64,7 +68,7 @@ def _logarithm(ufunc: np.ufunc, rule: Rule, pole: float = 0.0) -> Op:
 _WAVE: dict[str, Any] = {"traits": Trait.FINITE, "bounds": lambda x: Range(-1, 1)}
 _ARC: dict[str, Any] = {"traits": Trait.VERTICAL, "bounds": lambda *_: Range(-4, 4)}
 
-sqrt = _rising(np.sqrt, lambda g, z, x: 0.5 * g / z, sample=[POSITIVE], traits=_root)
+sqrt = _rising(np.sqrt, lambda g, z, x: 0.5 * g / z, sample=[POSITIVE], traits=_root, cost=4)
 cbrt = _rising(np.cbrt, lambda g, z, x: g / (3 * z * z), traits=_root)
 
 exp = _rising(np.exp, lambda g, z, x: g * z, traits=_growth)
@@ -75,19 +79,17 @@ log2 = _logarithm(np.log2, lambda g, z, x: g / (x * math.log(2)))
 log10 = _logarithm(np.log10, lambda g, z, x: g / (x * math.log(10)))
 log1p = _logarithm(np.log1p, lambda g, z, x: g / (1 + x), pole=-1.0)
 
-sin = elementwise(np.sin, lambda g, z, x: g * np.cos(x), **_WAVE)
-cos = elementwise(np.cos, lambda g, z, x: -g * np.sin(x), **_WAVE)
-tan = elementwise(np.tan, lambda g, z, x: g * (1 + z * z), sample=[UNIT], traits=Trait.FINITE)
-arcsin = elementwise(
-    np.arcsin, lambda g, z, x: g / np.sqrt((1 - x) * (1 + x)), sample=[UNIT], **_ARC
-)
-arccos = elementwise(
+sin = _function(np.sin, lambda g, z, x: g * np.cos(x), **_WAVE)
+cos = _function(np.cos, lambda g, z, x: -g * np.sin(x), **_WAVE)
+tan = _function(np.tan, lambda g, z, x: g * (1 + z * z), sample=[UNIT], traits=Trait.FINITE)
+arcsin = _function(np.arcsin, lambda g, z, x: g / np.sqrt((1 - x) * (1 + x)), sample=[UNIT], **_ARC)
+arccos = _function(
     np.arccos, lambda g, z, x: -g / np.sqrt((1 - x) * (1 + x)), sample=[UNIT], **_ARC
 )
 arctan = _rising(np.arctan, lambda g, z, x: g / (1 + x * x), traits=Trait.LEVELS_OFF)
 
 sinh = _rising(np.sinh, lambda g, z, x: g * np.cosh(x), traits=Trait.OVERFLOWS)
-cosh = elementwise(
+cosh = _function(
     np.cosh, lambda g, z, x: g * np.sinh(x), traits=Trait.OVERFLOWS, bounds=lambda x: Range(1)
 )
 tanh = _rising(np.tanh, lambda g, z, x: g * (1 - z * z), traits=Trait.SATURATES)
@@ -99,7 +101,7 @@ arctanh = _rising(
     np.arctanh, lambda g, z, x: g / ((1 - x) * (1 + x)), sample=[UNIT], traits=Trait.LOG_POLE
 )
 
-arctan2 = elementwise(
+arctan2 = _function(
     np.arctan2,
     lambda g, z, x, y: g * (y / np.hypot(x, y)) / np.hypot(x, y),
     lambda g, z, x, y: -g * (x / np.hypot(x, y)) / np.hypot(x, y),
@@ -114,7 +116,7 @@ def towards(g: Value, z: Value, x: Value) -> Any:
     return g * is_away / divisor * x
 
 
-hypot = elementwise(
+hypot = _function(
     np.hypot,
     lambda g, z, x, y: towards(g, z, x),
     lambda g, z, x, y: towards(g, z, y),
@@ -129,7 +131,7 @@ def weight_of(x: Value, y: Value) -> Any:
     return 1 / (1 + np.exp(np.where(np.isinf(x) & (x == y), 0, y - x)))
 
 
-logaddexp = elementwise(
+logaddexp = _function(
     np.logaddexp,
     lambda g, z, x, y: g * weight_of(cast(x, z.dtype), cast(y, z.dtype)),
     lambda g, z, x, y: g * weight_of(cast(y, z.dtype), cast(x, z.dtype)),
@@ -153,4 +155,5 @@ erf: Op = declare(
     traits=Trait.SATURATES | Trait.TAKES_INFINITY,
     bounds=lambda x: Range(-1, 1),
     samples=[(lambda x: x * math.erf(x[0, 1]), SIGNED)],
+    cost=POLYNOMIAL,
 )

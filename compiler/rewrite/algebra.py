@@ -13,14 +13,11 @@ import numpy as np
 
 from .. import ops
 from ..ir.nodes import Binding
-from ..ir.op import OPS
 from ..ir.value import Value
-from .engine import rule
-
-ELEMENTWISE = [op for op in OPS.values() if op.kind == "elementwise"]
+from .engine import rule, rule_where
 
 
-@rule(*ELEMENTWISE)
+@rule_where(lambda op: op.kind == "elementwise")
 def broadcast_last(*operands: Value, binding: Binding) -> Any:
     """f(broadcast_to(a), b)  →  broadcast_to(f(a, b))"""
     sources = [x.definition for x in operands]

@@ -12,8 +12,8 @@ It gets the operands of each binding of its ops, and returns the value to use in
 
 from __future__ import annotations
 
+import functools
 import inspect
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Number
@@ -37,7 +37,7 @@ from ..ops.shapes import expand
 
 @dataclass(frozen=True)
 class Rule:
-    ops: tuple[Op, ...]
+    is_for: Callable[[Op], bool]
     code: Callable[..., Any]
     keywords: frozenset[str]  # the names of the attributes that it asks for
 
@@ -84,7 +84,12 @@ def rule(*ops: Any) -> Callable[[Callable[..., Any]], Rule]:
     chosen = tuple(UFUNCS.get(op, op) for op in ops)
     if not chosen or not all(isinstance(op, Op) for op in chosen):
         raise ArgumentError("`rule` takes ops, from `compiler.ops`", "Write `@rule(ops.sum)`.")
-    return lambda code: Rule(chosen, code, frozenset(inspect.signature(code).parameters))
+    return rule_where(chosen.__contains__)
+
+
+def rule_where(is_for: Callable[[Op], bool]) -> Callable[[Callable[..., Any]], Rule]:
+    """The same for every op of some kind, even one that is declared later."""
+    return lambda code: Rule(is_for, code, frozenset(inspect.signature(code).parameters))
 
 
 def _fitted(x: Value, type_: Any) -> Value:
@@ -95,16 +100,15 @@ def _fitted(x: Value, type_: Any) -> Value:
 
 def apply_rules(module: Module, rules: Iterable[Rule]) -> Module:
     """One sweep. The first rule that applies to a binding wins, and its result is tried again."""
-    by_op: dict[Op, list[Rule]] = defaultdict(list)
+    rules = list(rules)
     for one in rules:
         if not isinstance(one, Rule):
             raise ArgumentError(f"{one!r} is not a rule", "Decorate it with `@rule(op)`.")
-        for op in one.ops:
-            by_op[op].append(one)
+    rules_for = functools.cache(lambda op: [one for one in rules if one.is_for(op)])
 
     def visit(binding: Binding) -> Any:
         operands, emitted = list(map(Value.shared, binding.operands)), current().bindings
-        for one in by_op.get(binding.op, ()):
+        for one in rules_for(binding.op):
             if (found := one.apply(binding, operands)) is not None:
                 return one.code, found
             emitted.clear()

@@ -11,19 +11,18 @@ from ..errors import CompilerError
 from ..ir.builder import current, not_staging
 from ..ir.interpreter import evaluate_binding
 from ..ir.nodes import Binding, Const, size_of_atom
-from ..ir.op import OPS, value
+from ..ir.op import value
 from ..ir.sizes import at_most
 from ..ir.types import INT, Tensor
 from ..ir.value import Value
 from ..ops.elementwise import SYMBOLS
 from ..ops.operators import fold_sizes
-from .engine import rule
+from .engine import rule, rule_where
 
 MAX_FOLDED = 4096  # elements. A larger array is cheaper to compute than to keep in the module.
 
 # Fills and ranges take no memory as they are, and a gradient must still find its stop.
 _KEPT = (ops.constant, ops.broadcast_to, ops.iota, ops.stop_gradient)
-_FOLDABLE = [op for op in OPS.values() if op.lower and op.evaluate and op not in _KEPT]
 
 
 def _is_small(type_: Any) -> bool:
@@ -31,7 +30,7 @@ def _is_small(type_: Any) -> bool:
     return all(isinstance(n, int) for n in sizes) and type_.size <= MAX_FOLDED
 
 
-@rule(*_FOLDABLE)
+@rule_where(lambda op: bool(op.lower and op.evaluate) and op not in _KEPT)
 def fold_constants(*operands: Value, binding: Binding) -> Any:
     """2.0 * 3.0  →  6.0"""
     env = {}

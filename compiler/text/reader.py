@@ -45,6 +45,7 @@ from ..kernels.build import load
 from ..ops.keys import Span
 from ..ops.operators import OPERATORS
 from ..ops.subscripts import read_subscript
+from ..ops.user_ops import declared
 
 SYNTAX_OPERATORS: dict[type, Any] = {
     ast.UAdd: operator.pos,
@@ -106,6 +107,7 @@ class Reader:
         self.reassigned: set[str] = set()  # in the function being read
         self.helpers: dict[str, str] = {}  # each imported name → its name in `compiler.printed`
         self.readers = {name: read for op in OPS.values() for name, read in op.read.items()}
+        self.readers["declared"] = declared
 
     def type(self, node: ast.expr) -> Type:
         def leaf(x: Any) -> Type:

@@ -40,7 +40,7 @@ def assert_identical(got, want, name):
 
 def expected(dtype, x, y):
     for ufunc in UFUNCS:
-        if ufunc.__name__ in RULES[dtype.kind] and ufunc is not np.power:
+        if UFUNCS[ufunc] in RULES[dtype.kind] and ufunc is not np.power:
             try:
                 result = ufunc(*(x, y)[: ufunc.nin])
             except TypeError:
@@ -54,7 +54,7 @@ def expected(dtype, x, y):
 
 def test_every_op_has_an_instruction_or_a_routine():
     known = set(maths.NAMES).union(*RULES.values())
-    assert {op.name for op in UFUNCS.values()} <= known
+    assert all(op in known or op.name in known for op in UFUNCS.values())
 
 
 @pytest.mark.parametrize("dtype", DTYPE_NAMES, ids=str)

@@ -15,10 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from compiler import ops
+from compiler.ir.op import Op
 from compiler.ir.types import TAPE
 
 from .builder import F32, F64, I1, I8, I32, I64, PTR, Function, Type, Value, intrinsic, select
-from .maths import ROUNDINGS
 
 Rule = Callable[..., Value]
 _INT128 = Type("i128")
@@ -138,79 +139,79 @@ def _integer_power(x: Value, y: Value) -> Value:
 
 below = _instruction("icmp ult")  # a negative index is not below any size
 
-_ANY: dict[str, Rule] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "negative": operator.neg,
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-    "equal": Value.eq,
-    "not_equal": Value.ne,
-    "logical_and": lambda x, y: _truth(x) & _truth(y),
-    "logical_or": lambda x, y: _truth(x) | _truth(y),
-    "logical_not": lambda x: _truth(x) ^ 1,
-    "where": lambda test, x, y: select(_truth(test), x, y, by_data=True),
+_ANY: dict[Op, Rule] = {
+    ops.add: operator.add,
+    ops.subtract: operator.sub,
+    ops.multiply: operator.mul,
+    ops.negative: operator.neg,
+    ops.less: operator.lt,
+    ops.less_equal: operator.le,
+    ops.greater: operator.gt,
+    ops.greater_equal: operator.ge,
+    ops.equal: Value.eq,
+    ops.not_equal: Value.ne,
+    ops.logical_and: lambda x, y: _truth(x) & _truth(y),
+    ops.logical_or: lambda x, y: _truth(x) | _truth(y),
+    ops.logical_not: lambda x: _truth(x) ^ 1,
+    ops.where: lambda test, x, y: select(_truth(test), x, y, by_data=True),
 }
-_FLOAT: dict[str, Rule] = _ANY | {
-    "divide": operator.truediv,
-    "maximum": lambda x, y: select(x.ne(x), x, select(x > y, x, y)),
-    "minimum": lambda x, y: select(x.ne(x), x, select(x < y, x, y)),
-    "absolute": abs,
-    "sign": lambda x: select(x > 0, 1, select(x < 0, -1, select(x.eq(0), 0, x))),
-    "sqrt": _intrinsic("sqrt"),
-    "copysign": _intrinsic("copysign"),
-    "isnan": lambda x: x.ne(x),
-    "isinf": lambda x: abs(x).eq(np.inf),
-    "isfinite": lambda x: abs(x) < np.inf,
-    "signbit": lambda x: x.cast("bitcast", Type(f"i{x.type.bits}")) < 0,
+_FLOAT: dict[Op, Rule] = _ANY | {
+    ops.divide: operator.truediv,
+    ops.maximum: lambda x, y: select(x.ne(x), x, select(x > y, x, y)),
+    ops.minimum: lambda x, y: select(x.ne(x), x, select(x < y, x, y)),
+    ops.absolute: abs,
+    ops.sign: lambda x: select(x > 0, 1, select(x < 0, -1, select(x.eq(0), 0, x))),
+    ops.sqrt: _intrinsic("sqrt"),
+    ops.copysign: _intrinsic("copysign"),
+    ops.isnan: lambda x: x.ne(x),
+    ops.isinf: lambda x: abs(x).eq(np.inf),
+    ops.isfinite: lambda x: abs(x) < np.inf,
+    ops.signbit: lambda x: x.cast("bitcast", Type(f"i{x.type.bits}")) < 0,
 }
-_INTEGER: dict[str, Rule] = _ANY | {
-    "power": _integer_power,
-    "bitwise_and": operator.and_,
-    "bitwise_or": operator.or_,
-    "bitwise_xor": operator.xor,
-    "invert": operator.invert,
-    "left_shift": lambda x, y: select(below(y, x.type.bits), x << y, 0),
-    "isnan": _always(False),
-    "isinf": _always(False),
-    "isfinite": _always(True),
-    **dict.fromkeys(ROUNDINGS, _same),
+_INTEGER: dict[Op, Rule] = _ANY | {
+    ops.power: _integer_power,
+    ops.bitwise_and: operator.and_,
+    ops.bitwise_or: operator.or_,
+    ops.bitwise_xor: operator.xor,
+    ops.invert: operator.invert,
+    ops.left_shift: lambda x, y: select(below(y, x.type.bits), x << y, 0),
+    ops.isnan: _always(False),
+    ops.isinf: _always(False),
+    ops.isfinite: _always(True),
+    **dict.fromkeys((ops.floor, ops.ceil, ops.rint, ops.trunc), _same),
 }
-_SIGNED: dict[str, Rule] = _INTEGER | {
-    "floor_divide": lambda x, y: floor_divmod(x, y)[0],
-    "remainder": lambda x, y: floor_divmod(x, y)[1],
-    "fmod": lambda x, y: _quotient(x, y)[1],
-    "maximum": _intrinsic("smax"),
-    "minimum": _intrinsic("smin"),
-    "absolute": abs,
-    "sign": lambda x: intrinsic("smax", intrinsic("smin", x, 1), -1),
-    "signbit": lambda x: x < 0,
-    "right_shift": lambda x, y: _instruction("ashr")(x, intrinsic("umin", y, x.type.bits - 1)),
+_SIGNED: dict[Op, Rule] = _INTEGER | {
+    ops.floor_divide: lambda x, y: floor_divmod(x, y)[0],
+    ops.remainder: lambda x, y: floor_divmod(x, y)[1],
+    ops.fmod: lambda x, y: _quotient(x, y)[1],
+    ops.maximum: _intrinsic("smax"),
+    ops.minimum: _intrinsic("smin"),
+    ops.absolute: abs,
+    ops.sign: lambda x: intrinsic("smax", intrinsic("smin", x, 1), -1),
+    ops.signbit: lambda x: x < 0,
+    ops.right_shift: lambda x, y: _instruction("ashr")(x, intrinsic("umin", y, x.type.bits - 1)),
 }
-_UNSIGNED: dict[str, Rule] = _INTEGER | {
-    "less": below,
-    "less_equal": _instruction("icmp ule"),
-    "greater": _instruction("icmp ugt"),
-    "greater_equal": _instruction("icmp uge"),
-    "floor_divide": lambda x, y: unsigned_divmod(x, y)[0],
-    "remainder": lambda x, y: unsigned_divmod(x, y)[1],
-    "fmod": lambda x, y: unsigned_divmod(x, y)[1],
-    "maximum": _intrinsic("umax"),
-    "minimum": _intrinsic("umin"),
-    "absolute": _same,
-    "sign": lambda x: intrinsic("umin", x, 1),
-    "signbit": _always(False),
-    "right_shift": lambda x, y: select(below(y, x.type.bits), x >> y, 0),
+_UNSIGNED: dict[Op, Rule] = _INTEGER | {
+    ops.less: below,
+    ops.less_equal: _instruction("icmp ule"),
+    ops.greater: _instruction("icmp ugt"),
+    ops.greater_equal: _instruction("icmp uge"),
+    ops.floor_divide: lambda x, y: unsigned_divmod(x, y)[0],
+    ops.remainder: lambda x, y: unsigned_divmod(x, y)[1],
+    ops.fmod: lambda x, y: unsigned_divmod(x, y)[1],
+    ops.maximum: _intrinsic("umax"),
+    ops.minimum: _intrinsic("umin"),
+    ops.absolute: _same,
+    ops.sign: lambda x: intrinsic("umin", x, 1),
+    ops.signbit: _always(False),
+    ops.right_shift: lambda x, y: select(below(y, x.type.bits), x >> y, 0),
 }
-_BOOL: dict[str, Rule] = _UNSIGNED | {
-    **dict.fromkeys(("add", "maximum"), operator.or_),
-    **dict.fromkeys(("multiply", "minimum"), operator.and_),
+_BOOL: dict[Op, Rule] = _UNSIGNED | {
+    **dict.fromkeys((ops.add, ops.maximum), operator.or_),
+    **dict.fromkeys((ops.multiply, ops.minimum), operator.and_),
 }
 RULES = {"f": _FLOAT, "i": _SIGNED, "u": _UNSIGNED, "b": _BOOL}
-COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+COMBINERS = {"sum": ops.add, "prod": ops.multiply, "max": ops.maximum, "min": ops.minimum}
 
 
 def combine(how: str, total: Value, item: Value, dtype: np.dtype) -> Value:
@@ -218,10 +219,10 @@ def combine(how: str, total: Value, item: Value, dtype: np.dtype) -> Value:
     return RULES[dtype.kind][COMBINERS[how]](total, item)
 
 
-def compare_mixed(name: str, x: Value, y: Value, kinds: tuple[str, str]) -> Value:
+def compare_mixed(op: Op, x: Value, y: Value, kinds: tuple[str, str]) -> Value:
     """A comparison of int64 with uint64, which no common dtype of NumPy's can make."""
     casts = ["sext" if kind == "i" else "zext" for kind in kinds]
-    return _SIGNED[name](x.cast(casts[0], _INT128), y.cast(casts[1], _INT128))
+    return _SIGNED[op](x.cast(casts[0], _INT128), y.cast(casts[1], _INT128))
 
 
 def small_power(x: Value, exponent: float) -> Value | None:

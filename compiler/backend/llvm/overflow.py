@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from compiler import ops
+from compiler.ir.op import Op
 from compiler.ir.polynomials import MAX_SYMBOL, Factor, Opaque, Size, Symbol, terms_of
 
 from .builder import F64, Value, intrinsic, select
@@ -41,18 +43,18 @@ def may_overflow(size: Size) -> bool:
 
 
 # The ops on Python integers that may overflow, in floating point.
-ESTIMATES: dict[str, Callable[..., Value]] = {
-    "add": lambda x, y: x + y,
-    "subtract": lambda x, y: x - y,
-    "multiply": lambda x, y: x * y,
-    "floor_divide": lambda x, y: select(y.eq(0), 0, x / y),
-    "negative": lambda x: -x,
-    "absolute": abs,
-    "power": lambda x, y: intrinsic("pow", x, y),
-    "left_shift": lambda x, y: x * intrinsic("exp2", y),
+ESTIMATES: dict[Op, Callable[..., Value]] = {
+    ops.add: lambda x, y: x + y,
+    ops.subtract: lambda x, y: x - y,
+    ops.multiply: lambda x, y: x * y,
+    ops.floor_divide: lambda x, y: select(y.eq(0), 0, x / y),
+    ops.negative: lambda x: -x,
+    ops.absolute: abs,
+    ops.power: lambda x, y: intrinsic("pow", x, y),
+    ops.left_shift: lambda x, y: x * intrinsic("exp2", y),
 }
 
 
-def has_wrapped(name: str, result: Value, as_floats: Sequence[Value]) -> Value:
-    estimate = ESTIMATES[name](*as_floats)
+def has_wrapped(op: Op, result: Value, as_floats: Sequence[Value]) -> Value:
+    estimate = ESTIMATES[op](*as_floats)
     return (abs(estimate - result.cast("sitofp", F64)) > 2.0**32) | (abs(estimate) > 2.0**63)

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from compiler import ops
 from compiler.backend.failures import TOO_LARGE, TOO_MANY_BITS, Problem
 from compiler.errors import Stack, UnsupportedError
 from compiler.ir.nodes import Atom, Binding, Const, type_of
 from compiler.ir.polynomials import Factor, Opaque, Poly, Size
 from compiler.ir.sizes import at_most
 
+from . import maths
 from .arithmetic import (
     RULES,
     combine,
@@ -163,26 +165,29 @@ class ScalarEmitter(ABC):
         return combine(how, total, item, dtype)
 
     def elementwise(self, binding: Binding) -> Value:
-        name, atoms, result = binding.op.name, binding.operands, binding.result.type.dtype
-        if name in ("astype", "stop_gradient"):
+        op, atoms, result = binding.op, binding.operands, binding.result.type.dtype
+        if op in (ops.astype, ops.stop_gradient):
             return self.operand(atoms[0], result)
-        if binding.op.dtypes is None or binding.result.type.shape:
-            problem = f"`{name}` cannot be compiled as it stands"
+        if op.dtypes is None or binding.result.type.shape:
+            problem = f"`{op.name}` cannot be compiled as it stands"
             raise UnsupportedError(problem, "Run Legalize first.", binding.origin.stack)
-        *dtypes, _ = binding.op.dtypes(*map(type_of, atoms))
+        *dtypes, _ = op.dtypes(*map(type_of, atoms))
         values = self.together([self.operand(atom, dtype) for atom, dtype in zip(atoms, dtypes)])
         dtype = dtypes[-1]
-        if name != "where" and {each.kind for each in dtypes} == {"i", "u"}:
-            return compare_mixed(name, values[0], values[1], (dtypes[0].kind, dtype.kind))
-        if name == "multiply" and dtype.kind == "f":
+        if op is not ops.where and {each.kind for each in dtypes} == {"i", "u"}:
+            return compare_mixed(op, values[0], values[1], (dtypes[0].kind, dtype.kind))
+        if op is ops.multiply and dtype.kind == "f":
             self.factors[binding.result] = values[0], values[1]
-        if name in RULES[dtype.kind]:
-            return RULES[dtype.kind][name](*values)
-        if name == "power" and isinstance(atoms[1], Const):
+        if op in RULES[dtype.kind]:
+            return RULES[dtype.kind][op](*values)
+        if op is ops.power and isinstance(atoms[1], Const):
             quick = small_power(values[0], atoms[1].value)
             if quick is not None:
                 return quick
-        return self.maths(name, values)
+        if op.name not in maths.NAMES:
+            problem = f"the back end has no code for `{op.name}` on {dtype}"
+            raise UnsupportedError(problem, "Declare it with `expand=`.", binding.origin.stack)
+        return self.maths(op.name, values)
 
     @abstractmethod
     def maths(self, name: str, values: Sequence[Value]) -> Value:

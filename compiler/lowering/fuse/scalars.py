@@ -15,9 +15,10 @@ import numpy as np
 
 from ... import ops
 from ...ir.nodes import Atom, Binding, Const, type_of
+from ...ir.op import Op
 from ...ir.sizes import at_most
 from ...ir.types import INT, Tensor
-from ..legalize.bounds import MARGINS, margin_of
+from ..legalize.bounds import margin_of
 
 
 def shortcut(
@@ -34,8 +35,8 @@ def shortcut(
         return chosen if type_of(chosen).dtype == type_.dtype else None
     elif op is ops.astype:
         found = _uncast(operands[0], type_, definitions)
-    elif op.name in MARGINS:
-        found = _compare(op.name, [_as_int(x, definitions) for x in operands], type_)
+    elif op.on_ints.margin:
+        found = _compare(op, [_as_int(x, definitions) for x in operands], type_)
     return found if found is not None and type_of(found) == type_ else None
 
 
@@ -59,8 +60,8 @@ def _as_int(x: Atom, definitions: Mapping[Atom, Binding]) -> Atom:
     return made.operands[0] if made and is_copy and type_of(made.operands[0]) == INT else x
 
 
-def _compare(name: str, operands: list[Atom], type_: Tensor) -> Atom | None:
-    margin = margin_of(name, operands)
+def _compare(op: Op, operands: list[Atom], type_: Tensor) -> Atom | None:
+    margin = margin_of(op, operands)
     if margin is None:
         return None
     holds = at_most(0, margin)

@@ -16,7 +16,7 @@ from ... import ops
 from ...ir.nodes import Atom, Binding, Var, type_of
 from ...ir.polynomials import Opaque, Poly, Size, leaves_of, terms_of
 from ...kernels.ops import COMPUTE, LOAD
-from ..access import COSTS, remembered, typical
+from ..access import remembered, typical
 
 LONG_PRODUCT = 16  # from this many terms on, a matrix product goes to the tiled routine
 
@@ -87,8 +87,8 @@ def _visit(
                 if _is_reused(a, b, loops) and _is_reused(b, a, loops):
                     summary.products.append((a, b, volume(binding.attrs["shape"])))
         else:
-            summary.cost += COSTS.get(binding.op.name, 1) * (len(loops) == own)
-            summary.is_costly |= binding.op.name in COSTS
+            summary.cost += binding.op.cost * (len(loops) == own)
+            summary.is_costly |= binding.op.cost > 1
             for block in binding.blocks:
                 _visit(summary, block.bindings, loops, own)
 

@@ -43,6 +43,8 @@ def _lower(binding: Binding) -> tuple[Callable[..., Any], Any] | None:
     op = binding.op
     if op is ops.stop_gradient:
         rule: Callable[..., Any] = drop_stop_gradient
+    elif op.expand:
+        rule = _rule_of(op)
     elif op.lower is None or (op.kind == "elementwise" and not binding.result.type.shape):
         return None
     else:
@@ -52,9 +54,10 @@ def _lower(binding: Binding) -> tuple[Callable[..., Any], Any] | None:
 
 @functools.cache
 def _rule_of(op: Op) -> Callable[..., Any]:
-    """The op's `lower`, under a name of its own: several ops may share one function."""
-    assert op.lower is not None
-    rule: Any = functools.update_wrapper(functools.partial(op.lower), op.lower)
+    """How the op is lowered, under a name of its own: several ops may share one function."""
+    lower = op.expand or op.lower
+    assert lower is not None
+    rule: Any = functools.update_wrapper(functools.partial(lower), lower)
     rule.__name__ = f"lower_{op.name}"
-    rule.__doc__ = op.lower.__doc__ or f"{op.name} of arrays   →   a formula for each element"
+    rule.__doc__ = lower.__doc__ or f"{op.name} of arrays   →   a formula for each element"
     return rule

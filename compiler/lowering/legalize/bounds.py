@@ -10,12 +10,13 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ... import ops
 from ...ir.module import Module
 from ...ir.names import is_index
 from ...ir.nodes import Atom, Binding, Block, Const, Var, index_var, size_of_atom, type_of
+from ...ir.op import Op
 from ...ir.polynomials import Opaque, Size
 from ...ir.record import record
 from ...ir.sizes import at_most, maximum
@@ -23,20 +24,13 @@ from ...ir.substitute import Substitution
 from ...ir.types import INT
 from ...kernels.ops import LOAD
 
-# Each comparison of integers, as the difference that is at least 0 just when it holds.
-MARGINS: dict[str, Callable[[Size, Size], Size]] = {
-    "less": lambda a, b: b - a - 1,
-    "less_equal": lambda a, b: b - a,
-    "greater": lambda a, b: a - b - 1,
-    "greater_equal": lambda a, b: a - b,
-}
 MAX_FACTS = 16
 
 
-def margin_of(name: str, operands: Sequence[Atom]) -> Size | None:
-    if name not in MARGINS or any(type_of(x) != INT for x in operands):
+def margin_of(op: Op, operands: Sequence[Atom]) -> Size | None:
+    if not op.on_ints.margin or any(type_of(x) != INT for x in operands):
         return None
-    return MARGINS[name](*map(size_of_atom, operands))
+    return op.on_ints.margin(*map(size_of_atom, operands))
 
 
 def drop_proven_checks(module: Module) -> Module:
@@ -104,7 +98,7 @@ def _facts(
     made = definitions.get(test)
     if made is None or depth == 0 or type_of(test).dtype != bool:
         return
-    if (margin := margin_of(made.op.name, made.operands)) is not None:
+    if (margin := margin_of(made.op, made.operands)) is not None:
         yield margin if holds else -margin - 1
         return
     if made.op in (ops.equal, ops.not_equal) and all(type_of(x) == INT for x in made.operands):

@@ -14,7 +14,7 @@ from compiler.ir.polynomials import leaves_of
 from compiler.ir.types import INT
 from compiler.kernels.ops import LOAD
 
-from ..access import COSTS, offset_of, stride_of, walk
+from ..access import offset_of, stride_of, walk
 from ..loops import EMPTY, LOOP, STORE
 
 MAX_BINDINGS = 12  # a longer body takes too long to compile four times
@@ -45,7 +45,7 @@ def rows_share_loads(inner: Binding, rows: Block) -> bool:
             if not of_the_row.isdisjoint(leaves_in((each.attrs["shape"], each.attrs["start"]))):
                 return False
             values = each.blocks[0].results
-        elif each.blocks or each.op is EMPTY or COSTS.get(each.op.name, 1) > 1:
+        elif each.blocks or each.op is EMPTY or each.op.cost > 1:
             return False
         else:
             values = each.operands

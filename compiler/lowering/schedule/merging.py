@@ -15,7 +15,7 @@ from compiler.ir.nodes import Binding, Block, Var, leaves_in
 from compiler.ir.sizes import product
 from compiler.kernels.ops import LOAD
 
-from ..access import COSTS, offset_of, stride_of, walk
+from ..access import offset_of, stride_of, walk
 from ..loops import LOOP, STORE, with_bodies, with_body
 from .vectors import MAX_UNROLLED_TRIPS, trips_of
 
@@ -87,4 +87,4 @@ def _length(binding: Binding) -> int:
     inside = sum(_length(each) for block in binding.blocks for each in block.bindings)
     copies = trips_of(binding) if binding.attrs.get("unrolled") else 1
     copies *= 1 + 2 * binding.attrs.get("registers", 0)
-    return COSTS.get(binding.op.name, 1) + copies * inside
+    return binding.op.cost + copies * inside

@@ -24,7 +24,7 @@ from compiler.ir.polynomials import leaves_of
 from compiler.ir.sizes import at_most, product
 from compiler.kernels.ops import LOAD
 
-from ..access import COSTS, offset_of, stride_of, typical, walk, work
+from ..access import offset_of, stride_of, typical, walk, work
 from ..loops import EMPTY, LOOP, STORE, is_array, with_bodies, with_body
 from .jamming import rows_share_loads
 
@@ -52,7 +52,7 @@ def use_vectors(binding: Binding) -> Binding:
 
 def _cheapest(binding: Binding) -> Costed:
     if not binding.blocks:
-        return COSTS.get(binding.op.name, 1), binding
+        return binding.op.cost, binding
     chosen = [[_cheapest(each) for each in block.bindings] for block in binding.blocks]
     cost = 1 + sum(cost for block in chosen for cost, _ in block)
     plain = with_bodies(binding, [[each for _, each in block] for block in chosen])
@@ -97,7 +97,7 @@ def _by_rows(loop: Binding, scheduled: list[Costed]) -> Costed:
 
 
 def _trip_cost(loop: Binding) -> int:
-    return sum(COSTS.get(binding.op.name, 1) for binding in loop.blocks[0].walk())
+    return sum(binding.op.cost for binding in loop.blocks[0].walk())
 
 
 def trips_of(loop: Binding) -> int:
@@ -139,7 +139,7 @@ class _Counter:
         if binding in self.by_rows:
             return self.lanes * (self.by_rows[binding] + 2)
         if binding.op is not LOOP:
-            return COSTS.get(binding.op.name, 1) + sum(map(self.block, binding.blocks))
+            return binding.op.cost + sum(map(self.block, binding.blocks))
         bounds = (*binding.attrs["shape"], binding.attrs["start"])
         ordered = any(each.attrs.get("scattered") for each in walk(binding))
         if self.by_rows or ordered or not self.varying.isdisjoint(leaves_in(bounds)):

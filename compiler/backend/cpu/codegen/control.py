@@ -15,6 +15,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from compiler import ops
 from compiler.backend import failures
 from compiler.backend.cpu import runtime
 from compiler.backend.cpu.runtime.signals import POLL_WORK
@@ -246,15 +247,15 @@ class FunctionEmitter(Emitter):
 
     def scalar(self, binding: Binding) -> list[Value]:
         """Python's integers would grow where NumPy's wrap, so here wrapping is an error."""
-        name, value = binding.op.name, self.elementwise(binding)
+        op, value = binding.op, self.elementwise(binding)
         if binding.result.type != INT:
             return [value]
-        if name in overflow.ESTIMATES:
+        if op in overflow.ESTIMATES:
             floats = [self.operand(atom, np.dtype("float64")) for atom in binding.operands]
-            self.fail_if(overflow.has_wrapped(name, value, floats), failures.TOO_MANY_BITS)
+            self.fail_if(overflow.has_wrapped(op, value, floats), failures.TOO_MANY_BITS)
         if type_of(binding.operands[0]).dtype == np.uint64:
             self.fail_if(value < 0, failures.TOO_MANY_BITS)
-        if name.endswith("_shift"):
+        if op in (ops.left_shift, ops.right_shift):
             count = self.operand(binding.operands[1], _INT64)
             problem = failures.Problem("value", "cannot shift by {}, which is negative")
             self.fail_if(count < 0, problem, count)
