@@ -1,4 +1,4 @@
-"""What a piece of a kernel touches and what it costs.
+"""What a piece of a kernel touches.
 
     x: f32[n, 64]      x[i, j + 1]  is element  64 * i + j + 1
 
@@ -8,20 +8,18 @@ takes vectors, and what is a matrix product.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache, wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from ..ir.nodes import Binding, Block, size_of_atom, type_of
+from ..ir.nodes import Binding, size_of_atom, type_of
 from ..ir.polynomials import Opaque, Size, Variable, from_terms, leaves_of, linear_in, terms_of
-from ..ir.sizes import floordiv, in_range, product, recombine, substitute_size
+from ..ir.sizes import in_range, recombine
 from ..ir.types import Shape
 from ..kernels.integers import may_divide_by_zero, may_not_fit
 from ..kernels.ops import LOAD
-from .loops import PRODUCT, STORE
-
-TYPICAL_SIZE = 128  # what a cost model takes an unknown size to be
+from .loops import STORE
 
 T = TypeVar("T")
 
@@ -102,45 +100,3 @@ def divisions(size: Size) -> Iterator[tuple[Size, ...]]:
                 yield from (inner for arg in factor.args for inner in divisions(arg))
                 if factor.kind in ("//", "%"):
                     yield factor.args
-
-
-@lru_cache(maxsize=1024)
-def typical(size: Size) -> int:
-    """A guess at a size, for choosing between schedules."""
-    guess = substitute_size(size, dict.fromkeys(leaves_of(size), TYPICAL_SIZE))
-    assert isinstance(guess, int)
-    return guess if guess > 0 or isinstance(size, int) else TYPICAL_SIZE
-
-
-@remembered
-def work(binding: Binding) -> Size:
-    """About how many additions' time it takes, in terms of the sizes outside it."""
-    attrs = binding.attrs
-    if binding.op is PRODUCT:
-        axes = (attrs["rows"], attrs["columns"], attrs["depth"], *attrs["batches"], *attrs["sums"])
-        return product(axis.size for axis in axes)
-    if not binding.blocks:
-        return binding.op.cost
-    if "shape" not in attrs:
-        return total(map(_work_of_block, binding.blocks))
-    return work_of_trip(binding) * product(attrs["shape"])
-
-
-def work_of_trip(loop: Binding) -> Size:
-    """The work of the trip in the middle."""
-    (block,), start = loop.blocks, loop.attrs.get("start", 0)
-    trip = _work_of_block(block)
-    indices = [(i, n) for i, n in zip(block.params, loop.attrs["shape"]) if i in leaves_of(trip)]
-    return substitute_size(trip, {index: start + floordiv(n, 2) for index, n in indices})
-
-
-def _work_of_block(block: Block) -> Size:
-    found = total([1, *map(work, block.bindings)])
-    if isinstance(found, int):
-        return found
-    local = (var for binding in block.bindings for var in binding.results)
-    return substitute_size(found, dict.fromkeys(local, TYPICAL_SIZE))
-
-
-def total(sizes: Iterable[Size]) -> Size:
-    return from_terms(term for size in sizes for term in terms_of(size))

@@ -4,7 +4,6 @@ The choice is made at random and the thresholds are zero, so that small programs
 large ones: threads, parts, epilogues, and every way of using vectors.
 """
 
-import math
 import random
 
 import numpy as np
@@ -13,7 +12,8 @@ from backend.staging import assert_close, both_builds
 
 import compiler as C
 from compiler.backend.target import LIMIT_VARIABLE
-from compiler.lowering.schedule import epilogues, parallel, prefetch, products, vectors
+from compiler.lowering.costs import TUNING
+from compiler.lowering.schedule import vectors
 
 
 def partial_sums(b, v):
@@ -50,15 +50,12 @@ def run(seed, monkeypatch):
             made.append(step(made[-1], made[other], v))
         return np.sum(np.sin(made[-1]))
 
-    def choose(options):
-        return rng.choice([option for option in options if option[0] < math.inf])
-
-    monkeypatch.setattr(vectors, "_choose", choose)
-    monkeypatch.setattr(vectors, "MIN_TOGETHER_WORK", 0)
-    monkeypatch.setattr(prefetch, "MIN_ARRAY_BYTES", 0)
-    monkeypatch.setattr(epilogues, "MIN_BYTES", 0)
-    monkeypatch.setattr(parallel, "CHUNK_WORK", rng.choice([0, 1 << 17]))
-    monkeypatch.setattr(products, "MIN_WORK", rng.choice([0, 1 << 40]))
+    monkeypatch.setattr(vectors, "_choose", rng.choice)
+    monkeypatch.setattr(TUNING, "min_jam_work", 0)
+    monkeypatch.setattr(TUNING, "min_prefetched_bytes", 0)
+    monkeypatch.setattr(TUNING, "min_epilogue_bytes", 0)
+    monkeypatch.setattr(TUNING, "chunk_work", rng.choice([0, 1 << 17]))
+    monkeypatch.setattr(TUNING, "min_gemm_work", rng.choice([0, 1 << 40]))
     monkeypatch.setenv(LIMIT_VARIABLE, rng.choice(["", "sse2"]))
     n, m = rng.choice(SIZES), rng.choice(SIZES)
     rows, columns = rng.choice([n, "n"]), rng.choice([m, m, "m"])

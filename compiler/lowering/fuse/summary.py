@@ -16,7 +16,8 @@ from ... import ops
 from ...ir.nodes import Atom, Binding, Var, type_of
 from ...ir.polynomials import Opaque, Poly, Size, leaves_of, terms_of
 from ...kernels.ops import COMPUTE, LOAD
-from ..access import remembered, typical
+from ..access import remembered
+from ..costs import typical
 
 LONG_PRODUCT = 16  # from this many terms on, a matrix product goes to the tiled routine
 

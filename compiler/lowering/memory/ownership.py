@@ -15,12 +15,8 @@ from collections.abc import Callable, Iterable, Sequence
 from compiler.ir.nodes import Atom, Binding, Origin, Var, type_of
 from compiler.ir.types import Tensor
 
-from ..access import typical
+from ..costs import TUNING, typical
 from .buffers import Home, can_swap, copy_to, swap
-
-MAX_FIXED_BYTES = 1 << 26  # a larger array is allocated only when the program gets to it
-MAX_WASTE = 4  # a small array does not take a buffer more than this many times its size
-
 
 Owned = dict[Atom, Home]  # by root
 
@@ -37,9 +33,9 @@ class FreeBuffers:
     def model_for(self, type_: Tensor, exact: bool) -> Home:
         """The kind and the capacity of the best buffer for an array: a free one's, if any fits."""
         size = type_.size * type_.dtype.itemsize
-        fixed = isinstance(size, int) and size <= MAX_FIXED_BYTES and not self.all_growing
+        fixed = isinstance(size, int) and size <= TUNING.max_fixed_bytes and not self.all_growing
         kind, size = "fixed" if fixed else "growing", typical(size)
-        most = size if exact and fixed else size * MAX_WASTE
+        most = size if exact and fixed else size * TUNING.max_waste
         fits = [
             n for (k, n), homes in self.free.items() if homes and k == kind and size <= n <= most
         ]

@@ -19,7 +19,8 @@ from compiler.ir.structured import if_
 from compiler.ir.substitute import Substitution
 from compiler.kernels.ops import COMPUTE, LOAD
 
-from ..access import divisions, flat_offset, is_harmless, offset_of, typical
+from ..access import divisions, flat_offset, is_harmless, offset_of
+from ..costs import typical
 
 
 def tidy_domains(binding: Binding) -> list[Binding]:

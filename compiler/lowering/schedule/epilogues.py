@@ -18,11 +18,10 @@ from compiler.ir.types import INT
 from compiler.kernels.ops import COMPUTE, LOAD
 
 from ..access import indices_of
+from ..costs import TUNING
 from ..loops import empty
 from .nests import Place, Places, compute_loops
 from .vectors import use_vectors
-
-MIN_BYTES = 1 << 21
 
 
 def finish_each_tile(bindings: list[Binding]) -> list[Binding] | None:
@@ -32,7 +31,7 @@ def finish_each_tile(bindings: list[Binding]) -> list[Binding] | None:
     array, call, kernel = bindings[0].result, *bindings[1:]
     (block,), shape = kernel.blocks, kernel.attrs["shape"]
     size = array.type.size * array.type.dtype.itemsize
-    if isinstance(size, int) and size < MIN_BYTES:
+    if isinstance(size, int) and size < TUNING.min_epilogue_bytes:
         return None
     if call.attrs["batches"] or shape != (call.attrs["rows"].size, call.attrs["columns"].size):
         return None

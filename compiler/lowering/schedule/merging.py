@@ -16,10 +16,8 @@ from compiler.ir.sizes import product
 from compiler.kernels.ops import LOAD
 
 from ..access import offset_of, stride_of, walk
+from ..costs import TUNING, trips_of
 from ..loops import LOOP, STORE, with_bodies, with_body
-from .vectors import MAX_UNROLLED_TRIPS, trips_of
-
-MAX_UNROLLED_BINDINGS = 48
 
 
 def merge_axes(binding: Binding) -> Binding:
@@ -76,8 +74,8 @@ def unroll_short_loops(binding: Binding) -> Binding:
     if binding.op is not LOOP or binding.attrs["registers"]:
         return binding
     trips = product(binding.attrs["shape"])
-    few = isinstance(trips, int) and trips <= MAX_UNROLLED_TRIPS
-    if few and (trips == 1 or trips_of(binding) * _length(binding) <= MAX_UNROLLED_BINDINGS):
+    few = isinstance(trips, int) and trips <= TUNING.max_unrolled_iterations
+    if few and (trips == 1 or trips_of(binding) * _length(binding) <= TUNING.max_unrolled_bindings):
         return with_body(binding, binding.blocks[0].bindings, unrolled=True)
     return binding
 

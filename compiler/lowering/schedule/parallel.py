@@ -21,17 +21,14 @@ from compiler.ir.sizes import floordiv, minimum, product
 from compiler.ir.types import Tensor
 from compiler.kernels.ops import COMPUTE
 
-from ..access import indices_of, offset_of, stride_of, typical, walk, work
-from ..loops import STORE, empty, is_array, loop
+from ..costs import TUNING, typical, work
+from ..loops import empty, is_array, loop
+from .legality import can_use_threads
 from .nests import Place, Places, compute_loops, load
-from .scatters import keeps_apart
-
-CHUNK_WORK = 1 << 17  # about ten microseconds: less is not worth handing to another thread
-PARTS = 16
 
 
 def _is_small(amount: Size) -> bool:
-    return isinstance(amount, int) and amount < 2 * CHUNK_WORK
+    return isinstance(amount, int) and amount < 2 * TUNING.chunk_work
 
 
 def reason_for_one_thread(kernel: Binding) -> str:
@@ -39,16 +36,7 @@ def reason_for_one_thread(kernel: Binding) -> str:
         return ""
     if _is_small(work(kernel)):
         return "it ends before a second thread would have started"
-    indices = kernel.blocks[0].params
-    for each in walk(kernel):
-        if each.op is STORE and each.operands[0] in kernel.reads:
-            if each.attrs["scattered"]:
-                apart = all(keeps_apart(i, indices_of(each), kernel.reads) for i in indices)
-            else:
-                apart = stride_of(offset_of(each), indices[-1]) != 0
-            if not apart:
-                return "two trips may write the same element"
-    return ""
+    return "" if can_use_threads(kernel) else "two trips may write the same element"
 
 
 def use_threads(kernel: Binding) -> Binding:
@@ -67,7 +55,7 @@ def sum_rows_in_parts(kernel: Binding) -> list[Binding] | None:
     extent, *others = kernel.attrs["shape"]
     if not rows or _is_small(work(kernel)) or not _is_worth_parts(extent, others):
         return None
-    parts = min(extent, PARTS) if isinstance(extent, int) else PARTS
+    parts = min(extent, TUNING.partial_sums) if isinstance(extent, int) else TUNING.partial_sums
     origin, part = kernel.origin, index_var(parts, "part")
     places: Places = {result: Place(result) for result in kernel.results if is_array(result)}
     for result, _ in rows:
@@ -97,7 +85,7 @@ def sum_rows_in_parts(kernel: Binding) -> list[Binding] | None:
 
 def _is_worth_parts(extent: Size, others: list[Size]) -> bool:
     """Each part clears a row and has it added up, so it should take a few rows itself."""
-    return typical(product([extent, *others])) >= 2 * min(typical(extent), PARTS)
+    return typical(product([extent, *others])) >= 2 * min(typical(extent), TUNING.partial_sums)
 
 
 def _sum_of_parts(result: Var, combine: str, partial: Var, kernel: Binding) -> Binding:

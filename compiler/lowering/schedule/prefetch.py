@@ -14,11 +14,9 @@ from compiler.ir.polynomials import leaves_of, size_of
 from compiler.ir.substitute import Substitution
 from compiler.kernels.ops import LOAD
 
-from ..access import offset_of, stride_of, typical, work
+from ..access import offset_of, stride_of
+from ..costs import TUNING, typical, work
 from ..loops import LOOP, PREFETCH, with_body
-
-MIN_ARRAY_BYTES = 1 << 20  # a smaller one is in the cache already
-MIN_ROW_BYTES = 512
 
 
 def prefetch_next_rows(loop: Binding) -> Binding:
@@ -60,5 +58,7 @@ def _is_a_long_row(read: Binding, index: Var, inner: Binding, loop: Binding) -> 
     known = {*loop.reads, *loop.blocks[0].params, *inner.blocks[0].params}
     if not step or stride_of(offset, along) != 1 or not known.issuperset(read.reads):
         return False
-    large = leaves_of(type_.size) or type_.size * type_.dtype.itemsize >= MIN_ARRAY_BYTES
-    return bool(large) and typical(step) * type_.dtype.itemsize >= MIN_ROW_BYTES
+    large = (
+        leaves_of(type_.size) or type_.size * type_.dtype.itemsize >= TUNING.min_prefetched_bytes
+    )
+    return bool(large) and typical(step) * type_.dtype.itemsize >= TUNING.min_prefetched_row_bytes

@@ -21,22 +21,10 @@ from compiler.ir.substitute import Substitution
 from compiler.ir.types import Tensor
 from compiler.kernels.ops import COMPUTE, LOAD
 
-from ..access import (
-    TYPICAL_SIZE,
-    flat_offset,
-    is_harmless,
-    offset_of,
-    split_offset,
-    stride_of,
-    typical,
-    walk,
-)
+from ..access import flat_offset, is_harmless, offset_of, split_offset, stride_of, walk
+from ..costs import TUNING, typical
 from ..loops import PRODUCT, Axis, empty, with_body
 from .nests import Place, compute_loops, load
-
-MIN_WORK = 4096  # multiply-adds, below which calling the library takes longer than a loop
-MIN_DEPTH = 16  # with shorter sums, storing and reloading them costs more than tiles win
-LONG_ENOUGH = 24  # among axes this long, the innermost has its elements nearest together
 
 Domain = list[tuple[Var, Size]]
 
@@ -127,11 +115,11 @@ def _product(
     m, n, k = (typical(axis.size) for axis in (rows, columns, depth))
     k *= typical(product(axis.size for axis in inner))
     terms = product(axis.size for axis in (depth, *inner))
-    if m * n * k < MIN_WORK:
+    if m * n * k < TUNING.min_gemm_work:
         sizes = rows.size, terms, columns.size
         shown, guess = " × ".join(map(show_size, sizes)), _guess(*sizes)
         return f"{shown} is too small to repay a call of the library{guess}"
-    if k < MIN_DEPTH and (columns.b == 1 or m < 4):
+    if k < TUNING.min_gemm_depth and (columns.b == 1 or m < 4):
         return f"sums of {show_size(terms)} terms are quicker in registers{_guess(terms)}"
 
     reads = [each.operands[0] for each in walk(kernel) if each.op is LOAD]
@@ -150,7 +138,7 @@ def _product(
 def _guess(*sizes: Size) -> str:
     """The assumption behind a reason, if it rests on sizes that only a call will tell."""
     names = dict.fromkeys(show_size(size_of(leaf)) for size in sizes for leaf in leaves_of(size))
-    return f", guessing that {' = '.join(names)} = {TYPICAL_SIZE}" if names else ""
+    return f", guessing that {' = '.join(names)} = {TUNING.typical_size}" if names else ""
 
 
 def _merged(axes: Iterable[Axis]) -> list[Axis]:
@@ -166,7 +154,7 @@ def _merged(axes: Iterable[Axis]) -> list[Axis]:
 def _take_longest(axes: list[Axis], candidates: list[Axis]) -> Axis:
     if not candidates:
         return Axis(1, 0, 0, 0)
-    longest = max(reversed(candidates), key=lambda axis: min(typical(axis.size), LONG_ENOUGH))
+    longest = max(reversed(candidates), key=lambda axis: min(typical(axis.size), TUNING.long_axis))
     axes.remove(longest)
     return longest
 

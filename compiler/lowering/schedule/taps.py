@@ -17,7 +17,8 @@ from compiler import ops
 from compiler.ir.nodes import Atom, Binding, Block, Var, atom_of_size, index_var
 from compiler.ir.polynomials import Size, size_of, terms_of
 
-from ..access import indices_of, total
+from ..access import indices_of
+from ..costs import total
 from ..loops import with_body
 from .products import factors_of
 

@@ -19,25 +19,15 @@ import math
 
 import numpy as np
 
-from compiler.ir.nodes import Binding, Block, leaves_in
+from compiler.ir.nodes import Binding, Block
 from compiler.ir.polynomials import leaves_of
 from compiler.ir.sizes import at_most, product
 from compiler.kernels.ops import LOAD
 
-from ..access import offset_of, stride_of, typical, walk, work
+from ..access import offset_of, walk
+from ..costs import TUNING, trips_of, work
 from ..loops import EMPTY, LOOP, STORE, is_array, with_bodies, with_body
-from .jamming import rows_share_loads
-
-TYPICAL_VECTOR_BYTES = 32
-MAX_SHUFFLED_STRIDE = 4  # up to here, load the whole stretch and pick from it
-MAX_UNROLLED_TRIPS = 4
-BY_ROWS_PENALTY = 1.15  # eight rows at a time need eight times the cache
-HEAVY = 1 << 24  # from this much work, two chains of instructions repay compiling both
-TOGETHER, TOGETHER_GAIN = 4, 0.6  # rows that share their loads, and what a row then costs
-MIN_TOGETHER_WORK = 1 << 15  # less does not repay compiling four rows
-SHORT_ROW = 500  # twice as many such rows still fit in the cache, and hide more waiting
-LIGHT = 16  # a trip that costs less waits for the sum of the trip before
-FINISH = 8  # the cost of adding up a vector's lanes
+from .legality import Varying, can_jam, can_vectorize
 
 Costed = tuple[float, Binding]
 
@@ -60,8 +50,10 @@ def _cheapest(binding: Binding) -> Costed:
         return cost, plain
     options = [(trips_of(binding) * cost, plain)]
     if trips_of(binding) > 1:
-        options.append(_on_vectors(binding))
-        if any(each.op is LOOP for _, each in chosen[0]):
+        if can_vectorize(binding):
+            options.append(_on_vectors(binding))
+        inner = [each for each in binding.blocks[0].bindings if each.op is LOOP]
+        if inner and can_vectorize(binding, inner):
             options.append(_by_rows(binding, chosen[0]))
     return _choose(options)
 
@@ -74,34 +66,34 @@ def _on_vectors(loop: Binding) -> Costed:
     (block,), counter = loop.blocks, _Counter(loop)
     cost = math.ceil(trips_of(loop) / counter.lanes) * (counter.block(block) + 1)
     registers = 1 if counter.shuffles else _registers(loop, counter.lanes)
-    return cost + FINISH * len(loop.results), with_body(loop, block.bindings, registers=registers)
+    return cost + TUNING.lane_sum_cost * len(loop.results), with_body(
+        loop, block.bindings, registers=registers
+    )
 
 
 def _by_rows(loop: Binding, scheduled: list[Costed]) -> Costed:
-    trips, body, inner = trips_of(loop), [], {}
-    is_long = trips >= 2 * TOGETHER and not at_most(work(loop), MIN_TOGETHER_WORK)
+    trips, (rows,), body, inner = trips_of(loop), loop.blocks, [], {}
+    is_long = trips >= 2 * TUNING.jammed_rows and not at_most(work(loop), TUNING.min_jam_work)
     for cost, each in scheduled:
         if each.op is LOOP:
-            if is_long and rows_share_loads(each, loop.blocks[0]):
+            if is_long and _gains_from_jamming(each, rows) and can_jam(each, rows):
                 registers = min(each.attrs["registers"], 2)
-                each = with_body(each, each.blocks[0].bindings, rows=TOGETHER, registers=registers)
-                cost *= TOGETHER_GAIN
+                each = with_body(
+                    each, each.blocks[0].bindings, rows=TUNING.jammed_rows, registers=registers
+                )
+                cost *= TUNING.jammed_row_cost
             inner[each] = cost
         body.append(each)
-    registers = 2 if trips > 64 and sum(inner.values()) < SHORT_ROW else 1
+    registers = 2 if trips > 64 and sum(inner.values()) < TUNING.short_row else 1
     loop = with_body(loop, body, registers=registers, by_rows=True)
     counter = _Counter(loop, inner)
-    groups = math.ceil(trips / TOGETHER) * TOGETHER / counter.lanes
-    cost = BY_ROWS_PENALTY * groups * (counter.block(loop.blocks[0]) + 4)
-    return cost + FINISH * len(loop.results), loop
+    groups = math.ceil(trips / TUNING.jammed_rows) * TUNING.jammed_rows / counter.lanes
+    cost = TUNING.outer_loop_penalty * groups * (counter.block(loop.blocks[0]) + 4)
+    return cost + TUNING.lane_sum_cost * len(loop.results), loop
 
 
 def _trip_cost(loop: Binding) -> int:
     return sum(binding.op.cost for binding in loop.blocks[0].walk())
-
-
-def trips_of(loop: Binding) -> int:
-    return max(typical(product(loop.attrs["shape"])), 1)
 
 
 def lane_dtype(loop: Binding) -> np.dtype:
@@ -114,63 +106,66 @@ def lane_dtype(loop: Binding) -> np.dtype:
 
 
 class _Counter:
-    """The cost of one trip with vectors along a loop: infinite if lanes would get in the way."""
+    """The cost of one trip with vectors along a loop."""
 
-    def __init__(self, loop: Binding, by_rows: dict[Binding, float] | None = None) -> None:
-        self.index = loop.blocks[0].params[-1]
-        self.lanes = TYPICAL_VECTOR_BYTES // lane_dtype(loop).itemsize
-        self.by_rows = by_rows or {}  # the loops that run for one lane at a time, with their costs
-        self.varying: set = {self.index}
-        self.shuffles = False
+    def __init__(self, loop: Binding, per_lane: dict[Binding, float] | None = None) -> None:
+        self.varying, self.shuffles = Varying(loop), False
+        self.lanes = TUNING.vector_bytes // lane_dtype(loop).itemsize
+        self.per_lane = per_lane or {}  # the loops that run for one lane at a time, and their costs
 
     def block(self, block: Block) -> float:
-        cost = 0.0
-        for binding in block.bindings:
-            cost += self.binding(binding)
-            if binding.blocks or binding.op is EMPTY or not self.varying.isdisjoint(binding.reads):
-                self.varying.update(binding.results)
-        return cost
+        return sum(map(self.binding, block.bindings))
 
     def binding(self, binding: Binding) -> float:
         if binding.op in (LOAD, STORE):
             return self.access(binding)
-        if binding.op is EMPTY:  # each lane gets its own
-            return 0 if self.varying.isdisjoint(binding.reads) else math.inf
-        if binding in self.by_rows:
-            return self.lanes * (self.by_rows[binding] + 2)
-        if binding.op is not LOOP:
-            return binding.op.cost + sum(map(self.block, binding.blocks))
-        bounds = (*binding.attrs["shape"], binding.attrs["start"])
-        ordered = any(each.attrs.get("scattered") for each in walk(binding))
-        if self.by_rows or ordered or not self.varying.isdisjoint(leaves_in(bounds)):
-            return math.inf
-        return trips_of(binding) * (1 + self.block(binding.blocks[0]))
+        if binding in self.per_lane:
+            return self.lanes * (self.per_lane[binding] + 2)
+        if binding.op is LOOP:
+            return trips_of(binding) * (1 + self.block(binding.blocks[0]))
+        return 0 if binding.op is EMPTY else binding.op.cost + sum(map(self.block, binding.blocks))
 
     def access(self, access: Binding) -> float:
-        offset = offset_of(access)
-        moving = [leaf for leaf in leaves_of(offset) if leaf in self.varying]
-        if access.operands[0] in self.varying:
-            return 2 * self.lanes if moving or self.by_rows else 1
-        stride = None if moving not in ([], [self.index]) else stride_of(offset, self.index)
-        if access.op is STORE:
-            distinct = isinstance(stride, int) if access.attrs["scattered"] else stride is not None
-            if stride == 0 or not distinct:
-                return math.inf
+        if access.operands[0] in self.varying.values:
+            return 2 * self.lanes if self.varying.leaves_of(access) or self.per_lane else 1
+        stride = self.varying.stride_of(access)
         if stride in (0, 1, -1):
             return 1
         self.shuffles = True
-        if access.op is LOAD and isinstance(stride, int) and abs(stride) <= MAX_SHUFFLED_STRIDE:
-            return 2 * abs(stride)
-        return 2 * self.lanes
+        is_near = isinstance(stride, int) and abs(stride) <= TUNING.max_shuffled_stride
+        return 2 * abs(stride) if access.op is LOAD and is_near else 2 * self.lanes  # type: ignore[arg-type]
+
+
+def _gains_from_jamming(inner: Binding, rows: Block) -> bool:
+    """Whether it is a short vector loop that sums, in which every row loads the same elements."""
+    inside, along = list(walk(inner)), inner.blocks[0].params[-1]
+    if not inner.attrs["registers"] or inner.attrs["by_rows"]:
+        return False
+    of_the_row = set(rows.defined())
+    reads = ((x.operands[0], *leaves_of(offset_of(x))) for x in inside if x.op in (LOAD, STORE))
+    return (
+        len(inside) <= TUNING.max_jammed_bindings
+        and any(each.attrs.get("combine") for each in inside)
+        and any(along in each and of_the_row.isdisjoint(each) for each in reads)
+    )
 
 
 def _registers(loop: Binding, lanes: int) -> int:
     """How many registers a trip fills. Several sums at once hide the wait for each addition."""
     sums = [each for each in walk(loop) if each.op is LOOP and each.results]
-    waiting = [s for s in sums if trips_of(s) > MAX_UNROLLED_TRIPS and _trip_cost(s) < LIGHT]
+    waiting = [
+        s
+        for s in sums
+        if trips_of(s) > TUNING.max_unrolled_iterations and _trip_cost(s) < TUNING.light_iteration
+    ]
     if waiting:
         return 4 if max(len(each.results) for each in waiting) == 1 else 2
-    if _trip_cost(loop) < LIGHT:  # a short row is best done with no loop at all
+    if _trip_cost(loop) < TUNING.light_iteration:  # a short row is best done with no loop at all
         return 4 if trips_of(loop) <= 8 * lanes else 1
     trips = product(loop.attrs["shape"])
-    return 2 if (trips if isinstance(trips, int) else 1 << 18) * _trip_cost(loop) >= HEAVY else 1
+    return (
+        2
+        if (trips if isinstance(trips, int) else 1 << 18) * _trip_cost(loop)
+        >= TUNING.interleave_work
+        else 1
+    )

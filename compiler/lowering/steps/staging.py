@@ -26,7 +26,8 @@ from ...ir.structured import if_
 from ...ir.substitute import Substitution
 from ...ir.types import INT, Tensor
 from ...kernels.ops import LOAD
-from ..access import flat_offset, offset_of, stride_of, typical, walk
+from ..access import flat_offset, offset_of, stride_of, walk
+from ..costs import typical
 from ..grids import ALL_THREADS, MAX_SHARED_BYTES, SCRATCH, THREAD_AXES, axis_of, scratch, sync
 from ..loops import LOOP, store, with_body, written
 from ..loops import loop as plain_loop

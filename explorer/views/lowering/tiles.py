@@ -9,7 +9,7 @@ from compiler.backend.cpu.gemm.tiling import tiling
 from compiler.ir.nodes import Binding, type_of
 from compiler.ir.polynomials import Size, show_size
 from compiler.ir.sizes import product
-from compiler.lowering.access import typical
+from compiler.lowering.costs import typical
 
 from .reading import Reader
 

@@ -20,7 +20,7 @@ from compiler.backend.target import CACHE_LINE
 from compiler.ir.nodes import Binding, type_of
 from compiler.ir.polynomials import Size, leaves_of
 from compiler.lowering.access import indices_of, offset_of, split_offset
-from compiler.lowering.schedule.vectors import MAX_SHUFFLED_STRIDE
+from compiler.lowering.costs import TUNING
 
 from .emitter import Emitter
 
@@ -106,7 +106,7 @@ class Access:
         if self.offsets is None and stride == 0:
             return start.load()
         if self.offsets is None and live is not None:
-            if not isinstance(stride, int) or abs(stride) > MAX_SHUFFLED_STRIDE or live == 1:
+            if not isinstance(stride, int) or abs(stride) > TUNING.max_shuffled_stride or live == 1:
                 for lane in range(live):
                     item = start[self.e.size(stride * lane)]
                     zeros = f.emit(zeros.type, f"insertelement {zeros}, {item}, i32 {lane}")

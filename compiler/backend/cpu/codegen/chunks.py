@@ -23,7 +23,7 @@ from compiler.backend.llvm.builder import (
     ceil_divide,
     intrinsic,
 )
-from compiler.lowering.schedule.parallel import CHUNK_WORK
+from compiler.lowering.costs import TUNING
 
 MAX_CHUNKS = 32
 JOB = {"chunks": I64, "step": I64, "trips": I64, "state": PTR, "kernel": PTR}
@@ -56,7 +56,7 @@ def _share() -> Function:
     with f.when(status.ne(DONE) | (trips <= 0)):
         f.ret(status)
     # A power of two, which shares out evenly among the usual numbers of cores.
-    wanted = intrinsic("umin", work // CHUNK_WORK, MAX_CHUNKS) | 1
+    wanted = intrinsic("umin", work // TUNING.chunk_work, MAX_CHUNKS) | 1
     doublings = 63 - f.call(I64, "@llvm.ctlz", wanted, f.constant(I1, 1))
     with f.when(doublings.eq(0)):
         job["chunks"] = 1

@@ -47,7 +47,7 @@ from compiler.ir.op import constant
 from compiler.ir.polynomials import Size
 from compiler.ir.types import INT
 from compiler.kernels.ops import LOAD
-from compiler.lowering.access import work
+from compiler.lowering.costs import work
 from compiler.lowering.loops import LOOP, PRODUCT, STORE, VIEW, is_array
 from compiler.lowering.memory.buffers import ASSIGN, SWAP
 from compiler.lowering.memory.liveness import outside_kernels

@@ -25,7 +25,8 @@ from compiler.ir.op import Op
 from compiler.ir.polynomials import leaves_of
 from compiler.ir.structured import if_
 from compiler.kernels.ops import LOAD
-from compiler.lowering.access import walk, work
+from compiler.lowering.access import walk
+from compiler.lowering.costs import work
 from compiler.lowering.loops import EMPTY, LOOP, PREFETCH, STORE
 
 from . import accesses, rows

@@ -23,9 +23,9 @@ from compiler.ir.nodes import Binding, Block, type_of
 from compiler.ir.polynomials import Poly, leaves_of, terms_of
 from compiler.ir.sizes import product
 from compiler.kernels.ops import LOAD
-from compiler.lowering.access import offset_of, walk, work
+from compiler.lowering.access import offset_of, walk
+from compiler.lowering.costs import TUNING, work
 from compiler.lowering.loops import PRODUCT, STORE
-from compiler.lowering.schedule.parallel import CHUNK_WORK
 
 from .chunks import JOB, MAX_CHUNKS, SHARE
 from .emitter import Emitter
@@ -141,7 +141,7 @@ def share_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Value) ->
     sharing: AbstractContextManager[None] = nullcontext()
     if e.repeats > 1 and not isinstance(work(loop), int):
         # What `share` would do with a small job, without the calls that lead there.
-        is_small = below(amount, 2 * CHUNK_WORK) & (trips > 0)
+        is_small = below(amount, 2 * TUNING.chunk_work) & (trips > 0)
         with e.f.when(is_small):
             e.spend(amount)
             Record(JOB, context)["chunks"] = 1

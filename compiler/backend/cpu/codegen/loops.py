@@ -27,7 +27,8 @@ from compiler.ir.polynomials import Opaque, leaves_of, size_of, terms_of
 from compiler.ir.sizes import product
 from compiler.kernels.evaluate import identity_of
 from compiler.kernels.ops import LOAD
-from compiler.lowering.access import offset_of, work_of_trip
+from compiler.lowering.access import offset_of
+from compiler.lowering.costs import work_of_trip
 from compiler.lowering.loops import LOOP, STORE
 from compiler.lowering.schedule.vectors import lane_dtype
 
