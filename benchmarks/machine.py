@@ -10,7 +10,7 @@ import numpy as np
 
 from compiler.backend.cpu import threads
 from compiler.backend.llvm import engine
-from compiler.backend.llvm.builder import F32, I32, I64, PTR, Function, multiply_add, pointer
+from compiler.backend.llvm.builder import F32, I32, I64, PTR, LLVMFunction, multiply_add, pointer
 from compiler.backend.target import host
 
 CHAINS = 12  # sums that do not wait for each other, enough to fill the arithmetic units
@@ -24,7 +24,7 @@ def describe() -> str:
     return f"{name} ({vectors}), {threads.get_num_threads()} threads, {platform.system()}"
 
 
-def _best_time(body: Function, context: np.ndarray) -> float:
+def _best_time(body: LLVMFunction, context: np.ndarray) -> float:
     """Of running `body` once on each thread."""
     code = engine.load(body.text(), ["body"])
     signature = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 4)
@@ -39,7 +39,7 @@ def _best_time(body: Function, context: np.ndarray) -> float:
 
 def peak_flops() -> float:
     trips, lanes = 200_000, host().lanes(np.float32)
-    f = Function("body", I32, host().has_fma, data=pointer(F32), chunk=I64, thread=I64)
+    f = LLVMFunction("body", I32, host().has_fma, data=pointer(F32), chunk=I64, thread=I64)
     homes = [f.parameters[0].at(i * lanes) for i in range(CHAINS)]
     sums = [f.variable(home.load(lanes)) for home in homes]
     with f.loop(0, trips):
@@ -57,7 +57,7 @@ def peak_bandwidth(size: int) -> float:
     width, streams, count = host().vector_bytes, 4, threads.get_num_threads()
     stream = size // (count * streams * 64) * 64
     passes = max(1, 10_000_000 // size)
-    f = Function("body", I32, data=PTR, chunk=I64, thread=I64)
+    f = LLVMFunction("body", I32, data=PTR, chunk=I64, thread=I64)
     data, chunk, _ = f.parameters
     share = data.at(chunk * (streams * stream))
     seen = f.variable(share.load(width))

@@ -17,7 +17,7 @@ import numpy as np
 import scipy.special
 
 from compiler.backend.llvm import engine, maths
-from compiler.backend.llvm.builder import I64, VOID, Function, float_type, pointer
+from compiler.backend.llvm.builder import I64, VOID, LLVMFunction, float_type, pointer
 from compiler.backend.target import Target, host
 
 
@@ -28,7 +28,7 @@ def numpy_function(name: str) -> np.ufunc:
 def loop_text(name: str, dtype: type, lanes: int, target: Target) -> tuple[str, engine.Routine]:
     """A module whose function `apply` maps a routine over arrays."""
     routine, array = maths.routine(name, dtype, lanes, target), pointer(float_type(dtype))
-    f = Function("apply", VOID, count=I64, out=array, x=array, y=array)
+    f = LLVMFunction("apply", VOID, count=I64, out=array, x=array, y=array)
     count, out, *inputs = f.parameters
     with f.loop(0, count, lanes) as i:
         operands = [each.at(i).load(lanes) for each in inputs[: numpy_function(name).nin]]

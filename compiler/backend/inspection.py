@@ -120,7 +120,7 @@ def assembly_of(
 
 
 def _lines_of(code: Annotated, id_: int | None) -> Annotated:
-    """A product has no function of its own, so its code is the call of the library."""
+    """A product has no function of its own, so its code is the call of the GEMM routine."""
     lines = [line for line, owner in zip(code.text.split("\n"), code.bindings) if owner == id_]
     return Annotated("\n".join(lines), [id_] * max(len(lines), 1))
 

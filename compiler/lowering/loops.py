@@ -38,7 +38,7 @@ class Axis(NamedTuple):
 
 
 def is_array(atom: Atom) -> bool:
-    """Whether it lives in memory. Scalars live in registers."""
+    """Whether it lives in memory. Scalars live in interleave."""
     type_ = type_of(atom)
     return isinstance(type_, Tensor) and bool(type_.shape)
 
@@ -48,13 +48,13 @@ def describe(binding: Binding) -> str:
     attrs = binding.attrs
     if binding.op is PRODUCT:
         return "tiled matrix product" + " with an epilogue" * (len(binding.blocks) > 1)
-    registers = attrs["registers"]
+    interleave = attrs["interleave"]
     notes = {
         "as one loop": len(attrs["shape"]) > 1,
         "threads": attrs["threads"],
-        "vectors" if registers == 1 else f"vectors, {registers} at a time": registers,
-        "inner loops row by row": attrs["by_rows"],
-        f"for {attrs['rows']} rows together": attrs["rows"] > 1,
+        "vectors" if interleave == 1 else f"vectors, {interleave} at a time": interleave,
+        "inner loops for each lane": attrs["loops_per_lane"],
+        f"unroll-and-jam by {attrs['rows']}": attrs["rows"] > 1,
         "unrolled and jammed" if attrs.get("jammed") else "unrolled": attrs["unrolled"],
         attrs.get("axis", ""): attrs.get("axis"),
     }
@@ -172,7 +172,7 @@ STORE = Op("store", write=_write_store, verify=_verify_store, effect=always)
 PREFETCH = Op("prefetch", write=_write_prefetch)
 # With several indices, the loop counts through them as one: every access inside is contiguous.
 LOOP = Op("loop", write=_write_loop, verify=_verify_loop)
-# product(a, b, c) writes c by a call of the library. Its block says the same in plain loops.
+# product(a, b, c) writes c by a call of the GEMM routine. Its block says the same in plain loops.
 # A second block is an epilogue: (first row, rows, first column, columns) of a finished tile.
 PRODUCT = Op("product", write=_write_product)
 
@@ -203,7 +203,13 @@ def loop(
 ) -> Binding:
     """A plain loop: one trip after another."""
     attrs = {"shape": (extent,), "start": start, "combine": combine}
-    plain = {"registers": 0, "by_rows": False, "rows": 1, "threads": False, "unrolled": False}
+    plain = {
+        "interleave": 0,
+        "loops_per_lane": False,
+        "rows": 1,
+        "threads": False,
+        "unrolled": False,
+    }
     return Binding(results, LOOP, (), attrs | plain, (block,), origin)
 
 

@@ -60,7 +60,7 @@ class Native:
 
         self.new_workspace = new_workspace
         sites = {status: site for site, status in unit.sites.items()}
-        sites[OUT_OF_MEMORY] = Site(NO_MEMORY)  # in the library
+        sites[OUT_OF_MEMORY] = Site(NO_MEMORY)  # in the GEMM routine
         names = {"idle": Idle(), "new_workspace": new_workspace, "sites": sites}
         self.attempt = write_call(module, layout, names | {"otherwise": _not_implemented})
         self._convert = convert = functools.partial(call_converted, module, self.attempt)

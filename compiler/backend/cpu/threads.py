@@ -25,9 +25,9 @@ from compiler.backend.llvm.builder import (
     I64,
     PTR,
     VOID,
-    Function,
+    LLVMFunction,
     Record,
-    Value,
+    Register,
     minimum,
     select,
 )
@@ -92,15 +92,15 @@ _RECORD_BYTES = 128
 _STATE_BYTES = _RECORD_BYTES * (1 + MAX_THREADS)
 
 
-def _pool(f: Function) -> Record:
+def _pool(f: LLVMFunction) -> Record:
     return Record(_POOL, f.symbol("@state"))
 
 
-def _seat(thread: Value) -> Record:
+def _seat(thread: Register) -> Record:
     return Record(_SEAT, thread.function.symbol("@state").at((thread + 1) * _RECORD_BYTES))
 
 
-def _relax(f: Function, spins: Value, meanwhile: Callable[[], None] = lambda: None) -> None:
+def _relax(f: LLVMFunction, spins: Register, meanwhile: Callable[[], None] = lambda: None) -> None:
     """One trip of a waiting loop. Now and then it offers the core to whoever else wants it."""
     if host().is_x86:
         f.call(VOID, "@llvm.x86.sse2.pause")
@@ -112,7 +112,7 @@ def _relax(f: Function, spins: Value, meanwhile: Callable[[], None] = lambda: No
         meanwhile()
 
 
-def _cancel_unless_zero(status: Value) -> None:
+def _cancel_unless_zero(status: Register) -> None:
     f = status.function
     with f.when(status.ne(0)):
         _pool(f).field("status").atomically("xchg", status.cast("sext", I64))
@@ -120,7 +120,7 @@ def _cancel_unless_zero(status: Value) -> None:
 
 def _drain() -> str:
     """Run chunks until none is left: this thread's share first, then the others'."""
-    f = Function("drain", VOID, thread=I64)
+    f = LLVMFunction("drain", VOID, thread=I64)
     [thread], pool = f.parameters, _pool(f)
     with f.loop(0, pool["threads"]) as step:
         seat = _seat((thread + step) % pool["threads"])
@@ -132,7 +132,7 @@ def _drain() -> str:
 
 
 def _worker() -> str:
-    f = Function("worker", VOID, number=PTR)
+    f = LLVMFunction("worker", VOID, number=PTR)
     thread = f.parameters[0].cast("ptrtoint", I64)
     pool, seat = _pool(f), _seat(thread)
     invited, asleep, seen = seat.field("invited"), seat.field("asleep"), f.variable(0)
@@ -158,7 +158,7 @@ def _worker() -> str:
     return f.text("internal")
 
 
-def _start_workers(f: Function, wanted: Value) -> None:
+def _start_workers(f: LLVMFunction, wanted: Register) -> None:
     """Start as many as are missing, or as many as the system allows."""
     pool = _pool(f)
     with f.repeat() as go_on_if:
@@ -176,7 +176,7 @@ def _start_workers(f: Function, wanted: Value) -> None:
 
 
 def _parallel_for() -> str:
-    f = Function("parallel_for", I32, body=PTR, context=PTR, chunks=I64, poll=PTR)
+    f = LLVMFunction("parallel_for", I32, body=PTR, context=PTR, chunks=I64, poll=PTR)
     (body, context, chunks, poll), pool = f.parameters, _pool(f)
 
     def look_around() -> None:

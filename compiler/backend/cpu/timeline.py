@@ -19,7 +19,7 @@ from compiler.ir.polynomials import Size
 from compiler.ir.sizes import substitute_size
 from compiler.ir.structured import call
 from compiler.lowering.loops import LOOP, PRODUCT, is_array
-from compiler.lowering.memory.buffers import PLACE, SWAP, Home
+from compiler.lowering.memory.buffers import PLACE, SWAP, Slot
 from compiler.lowering.memory.liveness import Liveness, outside_kernels
 
 from .native import Native
@@ -66,17 +66,17 @@ def timeline(
     steps: list[tuple[str, int]] = []
     for name, function in module.functions.items():
         known: dict[Any, Size] = dict(sizes.items()) if name == module.entry else {}
-        for home, tenants in _tenants(function, known, len(steps)).items():
+        for slot, tenants in _tenants(function, known, len(steps)).items():
             amounts = [tenant.bytes for tenant in tenants if tenant.bytes is not None]
-            size = max(amounts) if len(amounts) == len(tenants) and home.kind != "tape" else None
+            size = max(amounts) if len(amounts) == len(tenants) and slot.kind != "tape" else None
             buffers.append(
-                Buffer(str(home), _KINDS.get(home.kind, "workspace"), name, size, tenants)
+                Buffer(str(slot), _KINDS.get(slot.kind, "workspace"), name, size, tenants)
             )
         steps += [(name, binding.id) for binding in outside_kernels(function.body)]
     return buffers, steps
 
 
-def _tenants(function: Function, sizes: dict[Any, Size], start: int) -> dict[Home, list[Tenant]]:
+def _tenants(function: Function, sizes: dict[Any, Size], start: int) -> dict[Slot, list[Tenant]]:
     steps, root = outside_kernels(function.body), Liveness(function).root
     last: dict[Atom, int] = {}
     for step, binding in enumerate(steps, start):
@@ -85,21 +85,21 @@ def _tenants(function: Function, sizes: dict[Any, Size], start: int) -> dict[Hom
         last.update((root(var), max(end, last.get(root(var), 0))) for var in binding.uses)
     last.update(dict.fromkeys(map(root, function.body.results), start + len(steps) - 1))
 
-    found: dict[Home, list[Tenant]] = {}
+    found: dict[Slot, list[Tenant]] = {}
     for step, binding in enumerate(steps, start):
-        for array, home in _arrays_placed(binding):
+        for array, slot in _arrays_placed(binding):
             size = substitute_size(array.type.size * array.type.dtype.itemsize, sizes)
             amount = max(size, 0) if isinstance(size, int) else None
             tenant = Tenant(str(array.name), binding.id, amount, step, last.get(array, step))
-            found.setdefault(home, []).append(tenant)
-        if binding.op is SWAP and (tenants := found.get(binding.attrs["homes"][0])):
+            found.setdefault(slot, []).append(tenant)
+        if binding.op is SWAP and (tenants := found.get(binding.attrs["slots"][0])):
             tenants[-1] = tenants[-1]._replace(last=max(step, tenants[-1].last))
     return found
 
 
-def _arrays_placed(binding: Binding) -> list[tuple[Var, Home]]:
+def _arrays_placed(binding: Binding) -> list[tuple[Var, Slot]]:
     if binding.op is PLACE:
-        return [(binding.result, binding.attrs["home"])]
+        return [(binding.result, binding.attrs["slot"])]
     if binding.op is call:
-        return list(zip(filter(is_array, binding.results), binding.attrs["homes"]))
+        return list(zip(filter(is_array, binding.results), binding.attrs["slots"]))
     return []

@@ -30,7 +30,7 @@ from compiler.ir.sizes import fold_size, maximum, product
 from compiler.ir.types import INT, Shape, StaticType, TupleType, Type
 
 from . import runtime
-from .codegen.layout import Layout
+from .codegen.layout import CallLayout
 from .runtime.state import FIELDS, WRONG_LAYOUT
 from .workspace import RECYCLED_BYTES
 
@@ -67,7 +67,7 @@ class _Source:
         return namespace.pop("call")
 
 
-def write_call(module: Module, layout: Layout, names: Mapping[str, Any]) -> Callable[..., Any]:
+def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> Callable[..., Any]:
     """A function of the leaves. `names` has `otherwise`, `idle`, `new_workspace` and `sites`."""
     main = module.main
     source, leaves = _Source(main.symbols), ", ".join(f"a{k}" for k in range(len(main.params)))
@@ -123,7 +123,9 @@ def _check_arguments(source: _Source, main: Function, give_up: str) -> list[str]
     return [*passed, *source.symbols.values()]
 
 
-def _make_results(source: _Source, main: Function, layout: Layout) -> tuple[list[str], list[str]]:
+def _make_results(
+    source: _Source, main: Function, layout: CallLayout
+) -> tuple[list[str], list[str]]:
     """The lines that come before the call, and the expression for each result after it."""
     lines, results = [], []
     for k, type_ in enumerate(map(type_of, main.body.results)):

@@ -54,7 +54,7 @@ class Run:
         self.commands: list[Command] | None = []  # None if they cannot be replayed
         self.steps: dict[Any, Callable[[Binding, dict], Iterable[Any]]] = {
             LAUNCH: self.launch,
-            EMPTY: lambda binding, env: [self.room_for(binding.result, binding, env)],
+            EMPTY: lambda binding, env: [self.alloc(binding.result, binding, env)],
             VIEW: self.view,
             constant: self.constant,
             barrier: lambda binding, env: self.hand_on(binding.operands, env),
@@ -152,7 +152,7 @@ class Run:
             size *= max(evaluate_size(extent, env), 0)
         return size
 
-    def room_for(self, var: Var, binding: Binding, env: dict) -> Buffer:
+    def alloc(self, var: Var, binding: Binding, env: dict) -> Buffer:
         return self.workspace.take(self.bytes_of(var, env), binding.origin.stack)
 
     def queue(self, command: Command) -> None:
@@ -183,7 +183,7 @@ class Run:
         (base,) = binding.operands
         if base in dying and env[base].allocation.holders == 1:
             return retained(env[base])
-        made = self.room_for(binding.result, binding, env)
+        made = self.alloc(binding.result, binding, env)
         if size := self.bytes_of(binding.result, env):
             self.queue(Copy(made.address, env[base].address, size))
         return made
@@ -203,7 +203,7 @@ class Run:
                     else var.type.dtype.type(0)
                 )
                 continue
-            zeros = self.room_for(var, binding, env)
+            zeros = self.alloc(var, binding, env)
             self.queue(Clear(zeros.address, zeros.allocation.size))
             yield zeros
 
@@ -221,7 +221,7 @@ class Run:
             self.address_of(leaf, env) if leaf in by_address else int(self.number(leaf, env))
             for leaf in inputs
         ]
-        made = [self.room_for(result, binding, env) for result in results]
+        made = [self.alloc(result, binding, env) for result in results]
         sizes = (evaluate_size(x.copies, env) * self.bytes_of(x.array, env) for x in scratch)
         spare = [self.workspace.take(size, binding.origin.stack) for size in sizes]
         arguments += [buffer.address for buffer in (*made, *spare, self.resident.status)]

@@ -28,7 +28,7 @@ from compiler.backend.llvm.arithmetic import (
     number,
     to_memory,
 )
-from compiler.backend.llvm.builder import I1, I64, PTR, Function, Record, Type, Value
+from compiler.backend.llvm.builder import I1, I64, PTR, LLVMFunction, Record, Register, Type
 from compiler.backend.llvm.engine import Routine
 from compiler.backend.llvm.scalars import ScalarEmitter
 from compiler.ir.nodes import Binding, Block, Var, type_of
@@ -71,8 +71,8 @@ class Window(NamedTuple):
     """The copy that this thread uses: it starts so many elements after `start`."""
 
     memory: Memory
-    start: Value
-    skipped: Value | int = 0
+    start: Register
+    skipped: Register | int = 0
 
 
 class Signature(NamedTuple):
@@ -110,7 +110,7 @@ def _memory_of(scratch: Binding, launch: Binding) -> Memory:
 
 
 class KernelEmitter(ScalarEmitter):
-    def __init__(self, f: Function, unit: Unit, launch: Binding, signature: Signature) -> None:
+    def __init__(self, f: LLVMFunction, unit: Unit, launch: Binding, signature: Signature) -> None:
         super().__init__(f)
         self.unit, self.launch, self.signature = unit, launch, signature
         self.along = threads_along(launch)
@@ -123,7 +123,7 @@ class KernelEmitter(ScalarEmitter):
         self.current = launch
 
     @abstractmethod
-    def position(self, axis: str) -> Value:
+    def position(self, axis: str) -> Register:
         """This thread's index along "threadIdx.x", or its block's along "blockIdx.x"."""
 
     @abstractmethod
@@ -131,22 +131,22 @@ class KernelEmitter(ScalarEmitter):
         """Waits for all the threads of the block."""
 
     @abstractmethod
-    def shuffle(self, bits: Value, distance: int) -> Value:
+    def shuffle(self, bits: Register, distance: int) -> Register:
         """Trades 32 bits with the lane of the warp whose number is this one's xor `distance`."""
 
     @abstractmethod
-    def shared_memory(self) -> Value:
+    def shared_memory(self) -> Register:
         """The address of the block's shared memory."""
 
     @abstractmethod
     def leave(self) -> None:
         """Ends this thread."""
 
-    def address(self, window: Window, index: Value, access: str) -> Value:
+    def address(self, window: Window, index: Register, access: str) -> Register:
         """Of an element, for a "read", a "write" or an "atomic" update."""
         return window.start.at(window.skipped).at(index)
 
-    def write(self, arguments: Sequence[Value]) -> None:
+    def write(self, arguments: Sequence[Register]) -> None:
         inputs, by_address, results, scratch = self.signature
         rest = iter(arguments)
         self.status = Record(STATUS, arguments[-1])
@@ -179,7 +179,7 @@ class KernelEmitter(ScalarEmitter):
         super().at(binding)
         self.current = binding
 
-    def binding(self, binding: Binding) -> Sequence[Value]:
+    def binding(self, binding: Binding) -> Sequence[Register]:
         writers = {
             LOAD: self.load,
             STORE: self.store,
@@ -192,26 +192,26 @@ class KernelEmitter(ScalarEmitter):
         }
         return writers.get(binding.op, lambda x: [self.elementwise(x)])(binding) or []
 
-    def number_in_block(self, axes: Sequence[str] = THREAD_AXES) -> Value:
+    def number_in_block(self, axes: Sequence[str] = THREAD_AXES) -> Register:
         """The thread's number among those that differ along these axes. x counts fastest."""
         total, stride = self.size(0), 1
         for axis in (axis for axis in THREAD_AXES if axis in axes and self.along[axis] > 1):
             total, stride = total + self.position(axis) * stride, stride * self.along[axis]
         return total
 
-    def maths(self, name: str, values: Sequence[Value]) -> Value:
+    def maths(self, name: str, values: Sequence[Register]) -> Register:
         routine = maths.standalone(name, values[0].type)
         self.unit.routines[routine] = None
         return self.f.call(values[0].type, routine.name, *values)
 
     # Memory
 
-    def exchanged(self, slot: Value, type_: Type, access: str) -> Value:
+    def exchanged(self, slot: Register, type_: Type, access: str) -> Register:
         """The address of one thread's slot, for a value of that type."""
         window = self.in_shared_memory(Memory(self.exchange, "shared"))
         return self.address(window, slot, access).to(type_)
 
-    def in_shared_memory(self, memory: Memory, skipped: Value | int = 0) -> Window:
+    def in_shared_memory(self, memory: Memory, skipped: Register | int = 0) -> Window:
         """An array that is asked for again, as in an unrolled loop, gets the same memory."""
         type_ = memory.array.type
         if memory.array not in self.shared:
@@ -238,11 +238,11 @@ class KernelEmitter(ScalarEmitter):
             owners = math.prod(self.along[axis] for axis in binding.attrs["owners"])
             self.windows[array] = Window(memory, start.to(element), (block * owners + copy) * size)
 
-    def load(self, binding: Binding) -> list[Value]:
+    def load(self, binding: Binding) -> list[Register]:
         """A bad index is reported, and reads as 0: other threads may be waiting for this one."""
         array, dtype = binding.operands[0], binding.result.type.dtype
 
-        def read() -> Value:
+        def read() -> Register:
             where = self.address(self.windows[array], self.size(offset_of(binding)), "read")
             return from_memory(where.load(), dtype)
 
@@ -274,7 +274,7 @@ class KernelEmitter(ScalarEmitter):
 
     # Branches and errors
 
-    def branch(self, binding: Binding) -> list[Value]:
+    def branch(self, binding: Binding) -> list[Register]:
         test = self.operand(binding.operands[0], _BOOL)
         otherwise = binding.blocks[1]
         dtypes = [result.type.dtype for result in binding.results]
@@ -303,7 +303,7 @@ class KernelEmitter(ScalarEmitter):
             self.status["halted"] = 1
             self.leave()
 
-    def fail(self, problem: Problem, *numbers: Value) -> None:
+    def fail(self, problem: Problem, *numbers: Register) -> None:
         """Of all the threads that fail, the first to claim the status is the one that is heard."""
         site = self.unit.sites.setdefault(Site(problem, self.stack), len(self.unit.sites) + 1)
         claim = f"cmpxchg {self.status.field('site')}, i64 0, i64 {site} monotonic monotonic"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from compiler.backend.llvm.arithmetic import combine, convert, number
-from compiler.backend.llvm.builder import Value
+from compiler.backend.llvm.builder import Register
 from compiler.ir.nodes import Binding
 from compiler.kernels.evaluate import identity_of
 from compiler.lowering.grids import ALL_THREADS, THREAD_AXES, axis_of, is_collective
@@ -24,13 +24,13 @@ MAX_FLOAT32_TERMS = 256  # a thread adds up more than so many in float64
 MAX_UNROLLED_FETCHES = 16
 
 
-def write_loop(e: KernelEmitter, loop: Binding) -> list[Value]:
+def write_loop(e: KernelEmitter, loop: Binding) -> list[Register]:
     (body,), axis, extent = loop.blocks, axis_of(loop), extent_of(loop)
     dtypes, hows = [result.type.dtype for result in loop.results], loop.attrs["combine"]
     wide = [_accumulator(loop, how, dtype) for how, dtype in zip(hows, dtypes)]
     totals = [e.f.variable(number(e.f, identity_of(how, t), t)) for how, t in zip(hows, wide)]
 
-    def iteration(index: Value) -> None:
+    def iteration(index: Register) -> None:
         with e.scope():
             e.values[index_of(loop)] = index
             e.bindings(body.bindings)
@@ -66,7 +66,7 @@ def _accumulator(loop: Binding, how: str, dtype: np.dtype) -> np.dtype:
     return np.dtype("float64")
 
 
-def _deal_out(e: KernelEmitter, count: int, iteration: Callable[[Value], None]) -> None:
+def _deal_out(e: KernelEmitter, count: int, iteration: Callable[[Register], None]) -> None:
     """Written out, so that a thread has all its loads under way before it waits for the first."""
     threads, first = math.prod(e.along.values()), e.number_in_block()
     if count > threads * MAX_UNROLLED_FETCHES:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 
-from compiler.backend.llvm.builder import I32, I64, PTR, VOID, Function, Value
+from compiler.backend.llvm.builder import I32, I64, PTR, VOID, LLVMFunction, Register
 from compiler.backend.llvm.scalars import AnnotatedFunction
 from compiler.backend.target import Target
 from compiler.ir.nodes import Binding
@@ -26,7 +26,7 @@ NAME = "KERNEL"  # until the program knows whether it already has this text
 
 class PTXEmitter(KernelEmitter):
     def __init__(self, unit: Unit, launch: Binding, signature: Signature) -> None:
-        kind = AnnotatedFunction if unit.annotated else Function
+        kind = AnnotatedFunction if unit.annotated else LLVMFunction
         types = {f"a{k}": type_ for k, type_ in enumerate(signature.types)}
         super().__init__(kind(NAME, VOID, True, **types), unit, launch, signature)
 
@@ -43,7 +43,7 @@ class PTXEmitter(KernelEmitter):
             text = f"@{NAME}_shared = internal addrspace(3) global {array}\n{text}"
         return text
 
-    def position(self, axis: str) -> Value:
+    def position(self, axis: str) -> Register:
         register = f"{'tid' if axis in THREAD_AXES else 'ctaid'}.{axis[-1]}"
         index = self.f.call(I32, f"@llvm.nvvm.read.ptx.sreg.{register}")
         return index.cast("zext", I64)
@@ -51,11 +51,11 @@ class PTXEmitter(KernelEmitter):
     def barrier(self) -> None:
         self.f.call(VOID, "@llvm.nvvm.barrier0")
 
-    def shuffle(self, bits: Value, distance: int) -> Value:
+    def shuffle(self, bits: Register, distance: int) -> Register:
         all_lanes, other, last_lane = (self.f.constant(I32, n) for n in (-1, distance, 31))
         return self.f.call(I32, "@llvm.nvvm.shfl.sync.bfly.i32", all_lanes, bits, other, last_lane)
 
-    def shared_memory(self) -> Value:
+    def shared_memory(self) -> Register:
         return self.f.emit(PTR, f"addrspacecast ptr addrspace(3) @{NAME}_shared to ptr")
 
     def leave(self) -> None:

@@ -16,14 +16,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from compiler.backend.llvm.arithmetic import combine, from_memory, memory_type, to_memory
-from compiler.backend.llvm.builder import I32, I64, Type, Value
+from compiler.backend.llvm.builder import I32, I64, Register, Type
 from compiler.lowering.grids import THREAD_AXES, WARP
 
 if TYPE_CHECKING:
     from .kernel import KernelEmitter
 
 
-def across_threads(e: KernelEmitter, axis: str, how: str, value: Value, dtype: np.dtype) -> Value:
+def across_threads(
+    e: KernelEmitter, axis: str, how: str, value: Register, dtype: np.dtype
+) -> Register:
     count, lanes = e.along[axis], 1
     if axis == THREAD_AXES[0] and math.prod(e.along.values()) % WARP == 0:
         lanes = math.gcd(count, WARP)  # so many neighbours are sure to be in one warp
@@ -47,7 +49,7 @@ def across_threads(e: KernelEmitter, axis: str, how: str, value: Value, dtype: n
     return total.load()
 
 
-def _shuffled(e: KernelEmitter, value: Value, distance: int) -> Value:
+def _shuffled(e: KernelEmitter, value: Register, distance: int) -> Register:
     """A shuffle moves 32 bits, so a wider value goes in two halves."""
     type_ = value.type
     integer = Type(f"i{type_.bits}")

@@ -19,9 +19,22 @@ from compiler import ops
 from compiler.ir.op import Op
 from compiler.ir.types import TAPE
 
-from .builder import F32, F64, I1, I8, I32, I64, PTR, Function, Type, Value, intrinsic, select
+from .builder import (
+    F32,
+    F64,
+    I1,
+    I8,
+    I32,
+    I64,
+    PTR,
+    LLVMFunction,
+    Register,
+    Type,
+    intrinsic,
+    select,
+)
 
-Rule = Callable[..., Value]
+Rule = Callable[..., Register]
 _INT128 = Type("i128")
 
 
@@ -40,16 +53,16 @@ def type_in_register(type_: Any) -> Type:
     return PTR if type_ == TAPE or type_.shape else register_type(type_.dtype)
 
 
-def to_memory(value: Value) -> Value:
+def to_memory(value: Register) -> Register:
     """A bool is a bit in a register, and a byte in memory."""
     return value.cast("zext", I8) if value.type.element == "i1" else value
 
 
-def from_memory(value: Value, dtype: np.dtype) -> Value:
+def from_memory(value: Register, dtype: np.dtype) -> Register:
     return value.ne(0) if dtype.kind == "b" else value
 
 
-def number(f: Function, value: float, dtype: np.dtype, lanes: int = 1) -> Value:
+def number(f: LLVMFunction, value: float, dtype: np.dtype, lanes: int = 1) -> Register:
     """A constant, converted as NumPy would."""
     type_ = register_type(dtype).times(lanes)
     if dtype.kind == "f":
@@ -61,7 +74,7 @@ def number(f: Function, value: float, dtype: np.dtype, lanes: int = 1) -> Value:
     return f.constant(type_, (int(value) + half) % (2 * half) - half)
 
 
-def convert(x: Value, old: np.dtype, new: np.dtype) -> Value:
+def convert(x: Register, old: np.dtype, new: np.dtype) -> Register:
     """`astype`."""
     to = register_type(new)
     if to.element == x.type.element:
@@ -85,7 +98,7 @@ def convert(x: Value, old: np.dtype, new: np.dtype) -> Value:
 
 
 def _instruction(opcode: str) -> Rule:
-    def rule(x: Value, y: Value) -> Value:
+    def rule(x: Register, y: Register) -> Register:
         type_ = I1.times(x.type.lanes) if "cmp" in opcode else x.type
         return x.function.emit(type_, f"{opcode} {x}, {x.like(y).name}")
 
@@ -100,33 +113,33 @@ def _always(truth: bool) -> Rule:
     return lambda x: x.function.constant(I1.times(x.type.lanes), truth)
 
 
-def _same(x: Value) -> Value:
+def _same(x: Register) -> Register:
     return x
 
 
-def _truth(x: Value) -> Value:
+def _truth(x: Register) -> Register:
     return x if x.type.element == "i1" else x.ne(0)
 
 
-def _quotient(x: Value, y: Value) -> tuple[Value, Value]:
+def _quotient(x: Register, y: Register) -> tuple[Register, Register]:
     """Signed division toward zero, and its remainder. Dividing by 0, or the least by -1, traps."""
     safe = select(y.eq(0) | y.eq(-1), 1, y)
     quotient = _instruction("sdiv")(x, safe)
     return select(y.eq(0), 0, select(y.eq(-1), -x, quotient)), x - quotient * safe
 
 
-def floor_divmod(x: Value, y: Value) -> tuple[Value, Value]:
+def floor_divmod(x: Register, y: Register) -> tuple[Register, Register]:
     quotient, rest = _quotient(x, y)
     crossed = rest.ne(0) & ((rest ^ y) < 0)
     return select(crossed, quotient - 1, quotient), select(crossed, rest + y, rest)
 
 
-def unsigned_divmod(x: Value, y: Value) -> tuple[Value, Value]:
+def unsigned_divmod(x: Register, y: Register) -> tuple[Register, Register]:
     safe = select(y.eq(0), 1, y)
     return select(y.eq(0), 0, x // safe), x % safe
 
 
-def _integer_power(x: Value, y: Value) -> Value:
+def _integer_power(x: Register, y: Register) -> Register:
     f = x.function
     result, base, rest = f.variable(x.like(1)), f.variable(x), f.variable(y)
     with f.repeat() as go_on_if:
@@ -148,8 +161,8 @@ _ANY: dict[Op, Rule] = {
     ops.less_equal: operator.le,
     ops.greater: operator.gt,
     ops.greater_equal: operator.ge,
-    ops.equal: Value.eq,
-    ops.not_equal: Value.ne,
+    ops.equal: Register.eq,
+    ops.not_equal: Register.ne,
     ops.logical_and: lambda x, y: _truth(x) & _truth(y),
     ops.logical_or: lambda x, y: _truth(x) | _truth(y),
     ops.logical_not: lambda x: _truth(x) ^ 1,
@@ -214,18 +227,18 @@ RULES = {"f": _FLOAT, "i": _SIGNED, "u": _UNSIGNED, "b": _BOOL}
 COMBINERS = {"sum": ops.add, "prod": ops.multiply, "max": ops.maximum, "min": ops.minimum}
 
 
-def combine(how: str, total: Value, item: Value, dtype: np.dtype) -> Value:
+def combine(how: str, total: Register, item: Register, dtype: np.dtype) -> Register:
     """One step of a reduction."""
     return RULES[dtype.kind][COMBINERS[how]](total, item)
 
 
-def compare_mixed(op: Op, x: Value, y: Value, kinds: tuple[str, str]) -> Value:
+def compare_mixed(op: Op, x: Register, y: Register, kinds: tuple[str, str]) -> Register:
     """A comparison of int64 with uint64, which no common dtype of NumPy's can make."""
     casts = ["sext" if kind == "i" else "zext" for kind in kinds]
     return _SIGNED[op](x.cast(casts[0], _INT128), y.cast(casts[1], _INT128))
 
 
-def small_power(x: Value, exponent: float) -> Value | None:
+def small_power(x: Register, exponent: float) -> Register | None:
     """`x ** exponent` without logarithms, where that is as good."""
     if exponent == -1:
         return 1 / x

@@ -1,6 +1,6 @@
 """LLVM text, written with Python's operators.
 
-    f = Function("total", F32, x=pointer(F32), n=I64)
+    f = LLVMFunction("total", F32, x=pointer(F32), n=I64)
     x, n = f.parameters
     total = f.variable(f.constant(F32, 0))
     with f.loop(0, n) as i:
@@ -63,12 +63,12 @@ def float_type(dtype: DTypeLike) -> Type:
     return {"float32": F32, "float64": F64}[np.dtype(dtype).name]
 
 
-Operand: TypeAlias = "Value | float"
-_Operator: TypeAlias = "Callable[[Value, Operand], Value]"
+Operand: TypeAlias = "Register | float"
+_Operator: TypeAlias = "Callable[[Register, Operand], Register]"
 
 
 def _binary(on_floats: str, on_integers: str, reflected: bool = False) -> _Operator:
-    def operator(self: Value, other: Operand) -> Value:
+    def operator(self: Register, other: Operand) -> Register:
         x, y = (self.like(other), self) if reflected else (self, self.like(other))
         opcode = on_floats if self.type.is_float else on_integers
         result = I1.times(self.type.lanes) if "cmp" in opcode else self.type
@@ -78,8 +78,8 @@ def _binary(on_floats: str, on_integers: str, reflected: bool = False) -> _Opera
 
 
 @dataclass(slots=True, eq=False)  # never changed, but a frozen one is slow to make
-class Value:
-    function: Function
+class Register:
+    function: LLVMFunction
     type: Type
     name: str
 
@@ -89,8 +89,8 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError(f"{self} is not known until the code runs: use `when` or `select`")
 
-    def like(self, other: Operand) -> Value:
-        return other if isinstance(other, Value) else self.function.constant(self.type, other)
+    def like(self, other: Operand) -> Register:
+        return other if isinstance(other, Register) else self.function.constant(self.type, other)
 
     __add__ = __radd__ = _binary("fadd", "add")
     __mul__ = __rmul__ = _binary("fmul", "mul")
@@ -104,32 +104,32 @@ class Value:
     __gt__, __ge__ = _binary("fcmp ogt", "icmp sgt"), _binary("fcmp oge", "icmp sge")
     eq, ne = _binary("fcmp oeq", "icmp eq"), _binary("fcmp une", "icmp ne")
 
-    def __neg__(self) -> Value:
+    def __neg__(self) -> Register:
         return self.function.emit(self.type, f"fneg {self}") if self.type.is_float else 0 - self
 
-    def __invert__(self) -> Value:
+    def __invert__(self) -> Register:
         return self ^ -1
 
-    def __abs__(self) -> Value:
+    def __abs__(self) -> Register:
         return intrinsic("fabs", self) if self.type.is_float else maximum(self, -self)
 
-    def cast(self, opcode: str, to: Type) -> Value:
+    def cast(self, opcode: str, to: Type) -> Register:
         """Convert each lane with one of LLVM's casts: "bitcast", "fpext", "zext"."""
         to = to.times(self.type.lanes)
         return self.function.emit(to, f"{opcode} {self} to {to}")
 
-    def any(self) -> Value:
+    def any(self) -> Register:
         """Whether any lane of a comparison is true."""
         mask = Type(f"i{self.type.lanes}")
         return self.function.emit(mask, f"bitcast {self} to {mask}").ne(0)
 
-    def splat(self, lanes: int) -> Value:
+    def splat(self, lanes: int) -> Register:
         single = f"insertelement <1 x {self.type}> poison, {self}, i32 0"
         name = self.function.emit(self.type, single).name
         spread = f"<1 x {self.type}> {name}, <1 x {self.type}> poison, <{lanes} x i32>"
         return self.function.emit(self.type.times(lanes), f"shufflevector {spread} zeroinitializer")
 
-    def shuffle(self, other: Value, lanes: Iterable[int]) -> Value:
+    def shuffle(self, other: Register, lanes: Iterable[int]) -> Register:
         """Pick lanes from `self` followed by `other`."""
         picks = self.function.vector(I32, lanes)
         text = f"shufflevector {self}, {other}, {picks}"
@@ -142,93 +142,93 @@ class Value:
         assert self.type.pointee, f"{self} is not a pointer"
         return self.type.pointee
 
-    def to(self, pointee: Type) -> Value:
-        return Value(self.function, pointer(pointee), self.name)
+    def to(self, pointee: Type) -> Register:
+        return Register(self.function, pointer(pointee), self.name)
 
-    def at(self, index: Value | int) -> Value:
-        step = str(index) if isinstance(index, Value) else f"i64 {index}"
+    def at(self, index: Register | int) -> Register:
+        step = str(index) if isinstance(index, Register) else f"i64 {index}"
         if step == "i64 0":
             return self
         return self.function.emit(self.type, f"getelementptr {self.pointee}, {self}, {step}")
 
-    def load(self, lanes: int | None = None) -> Value:
+    def load(self, lanes: int | None = None) -> Register:
         # An array is aligned to its elements only. LLVM would assume the whole vector.
         type = self.pointee.times(lanes) if lanes else self.pointee
         return self.function.emit(type, f"load {type}, {self}, align {max(type.bits // 8, 1)}")
 
     def store(self, value: Operand) -> None:
-        if not isinstance(value, Value):
+        if not isinstance(value, Register):
             value = self.function.constant(self.pointee, value)
         self.function.do(f"store {value}, {self}, align {max(value.type.bits // 8, 1)}")
 
-    def load_where(self, mask: Value) -> Value:
+    def load_where(self, mask: Register) -> Register:
         """Load the lanes that `mask` picks, and zeros for the rest, whose memory is not touched."""
         zeros = self.function.constant(self.pointee.times(mask.type.lanes), 0)
         return self.function.call(zeros.type, "@llvm.masked.load", self._aligned, mask, zeros)
 
-    def store_where(self, mask: Value, value: Value) -> None:
+    def store_where(self, mask: Register, value: Register) -> None:
         self.function.call(VOID, "@llvm.masked.store", value, self._aligned, mask)
 
     @property
-    def _aligned(self) -> Value:
-        return Value(
+    def _aligned(self) -> Register:
+        return Register(
             self.function, self.type, f"align {max(self.pointee.bits // 8, 1)} {self.name}"
         )
 
-    def watch(self) -> Value:
+    def watch(self) -> Register:
         """Load what another thread may be changing."""
         text = f"load atomic {self.pointee}, {self} seq_cst, align 8"
         return self.function.emit(self.pointee, text)
 
-    def atomically(self, operation: str, value: Operand) -> Value:
+    def atomically(self, operation: str, value: Operand) -> Register:
         """Apply "add", "sub" or "xchg" in one step, and return what was there before."""
-        if not isinstance(value, Value):
+        if not isinstance(value, Register):
             value = self.function.constant(self.pointee, value)
         return self.function.emit(self.pointee, f"atomicrmw {operation} {self}, {value} seq_cst")
 
-    def __getitem__(self, index: Value | int) -> Value:
+    def __getitem__(self, index: Register | int) -> Register:
         return self.at(index).load()
 
-    def __setitem__(self, index: Value | int, value: Operand) -> None:
+    def __setitem__(self, index: Register | int, value: Operand) -> None:
         self.at(index).store(value)
 
 
-def intrinsic(name: str, x: Value, *others: Operand) -> Value:
+def intrinsic(name: str, x: Register, *others: Operand) -> Register:
     """Call one of LLVM's own functions, whose operands and result have one type."""
     return x.function.call(x.type, f"@llvm.{name}", x, *map(x.like, others))
 
 
-def select(condition: Value, yes: Operand, no: Operand, *, by_data: bool = False) -> Value:
+def select(condition: Register, yes: Operand, no: Operand, *, by_data: bool = False) -> Register:
     """`yes if condition else no`, lane by lane. Two Python numbers are taken as i64.
 
     LLVM turns a scalar one into a branch, which is slow if the choice is made `by_data`.
     """
     f = condition.function
-    typed = next((each for each in (yes, no) if isinstance(each, Value)), f.constant(I64, 0))
+    typed = next((each for each in (yes, no) if isinstance(each, Register)), f.constant(I64, 0))
     hint = ", !unpredictable !{}" * (by_data and typed.type.lanes == 1)
     return f.emit(typed.type, f"select {condition}, {typed.like(yes)}, {typed.like(no)}{hint}")
 
 
-def minimum(x: Value, limit: Operand) -> Value:
+def minimum(x: Register, limit: Operand) -> Register:
     """The smaller one. A NaN in `x` stays."""
     return select(x > limit, limit, x)
 
 
-def maximum(x: Value, limit: Operand) -> Value:
+def maximum(x: Register, limit: Operand) -> Register:
     """The larger one. A NaN in `x` stays."""
     return select(x < limit, limit, x)
 
 
-def first_lanes(count: Value, lanes: int) -> Value:
+def first_lanes(count: Register, lanes: int) -> Register:
     """A mask of `lanes` lanes, of which the first `count` are true."""
     return count.function.vector(I32, range(lanes)) < count.cast("trunc", I32).splat(lanes)
 
 
-def ceil_divide(x: Value, y: Value | int) -> Value:
+def ceil_divide(x: Register, y: Register | int) -> Register:
     return (x + (y - 1)) // y
 
 
-def multiply_add(x: Value, y: Operand, z: Operand) -> Value:
+def multiply_add(x: Register, y: Operand, z: Operand) -> Register:
     """x * y + z, rounded once if the function is for a processor that can."""
     return intrinsic("fma", x, y, z) if x.function.has_fma else x * y + z
 
@@ -236,13 +236,13 @@ def multiply_add(x: Value, y: Operand, z: Operand) -> Value:
 class Record:
     """Eight-byte fields in memory, by name: `job["rows"]` loads, and `job["rows"] = 4` stores."""
 
-    def __init__(self, fields: Mapping[str, Type], address: Value) -> None:
+    def __init__(self, fields: Mapping[str, Type], address: Register) -> None:
         self.fields, self.address = fields, address.to(I64)
 
-    def field(self, name: str) -> Value:
+    def field(self, name: str) -> Register:
         return self.address.at(list(self.fields).index(name)).to(self.fields[name])
 
-    def __getitem__(self, name: str) -> Value:
+    def __getitem__(self, name: str) -> Register:
         return self.field(name).load()
 
     def __setitem__(self, name: str, value: Operand) -> None:
@@ -253,12 +253,12 @@ class Record:
             self[name] = value
 
 
-class Function:
+class LLVMFunction:
     """One LLVM function, being written from top to bottom."""
 
     def __init__(self, name: str, result: Type, has_fma: bool = False, /, **types: Type) -> None:
         self.name, self.result, self.has_fma = f"@{name}", result, has_fma
-        self.parameters = [Value(self, type, f"%{each}") for each, type in types.items()]
+        self.parameters = [Register(self, type, f"%{each}") for each, type in types.items()]
         self._slots: list[str] = []
         self._lines: list[str] = []
         self._numbers = itertools.count()
@@ -278,40 +278,40 @@ class Function:
     def do(self, instruction: str) -> None:
         self._lines.append(f"  {instruction}")
 
-    def emit(self, type: Type, instruction: str) -> Value:
+    def emit(self, type: Type, instruction: str) -> Register:
         name = f"%t{next(self._numbers)}"
         self.do(instruction if type == VOID else f"{name} = {instruction}")
-        return Value(self, type, name)
+        return Register(self, type, name)
 
-    def constant(self, type: Type, number: float) -> Value:
+    def constant(self, type: Type, number: float) -> Register:
         if type.is_float:  # LLVM spells either width as the bits of a double
             rounded = float(np.float32(number)) if type.bits == 32 else number
             text = "0x" + struct.pack(">d", rounded).hex()
         else:
             text = "null" if type.pointee else str(int(number))
-        return Value(self, type, text if type.lanes == 1 else f"splat ({type.element} {text})")
+        return Register(self, type, text if type.lanes == 1 else f"splat ({type.element} {text})")
 
-    def vector(self, element: Type, numbers: Iterable[float]) -> Value:
+    def vector(self, element: Type, numbers: Iterable[float]) -> Register:
         lanes = [str(self.constant(element, each)) for each in numbers]
-        return Value(self, element.times(len(lanes)), f"<{', '.join(lanes)}>")
+        return Register(self, element.times(len(lanes)), f"<{', '.join(lanes)}>")
 
-    def symbol(self, name: str, pointee: Type = I8) -> Value:
+    def symbol(self, name: str, pointee: Type = I8) -> Register:
         """The address of a global or a function."""
-        return Value(self, pointer(pointee), name)
+        return Register(self, pointer(pointee), name)
 
-    def call(self, result: Type, callee: Value | str, *arguments: Value | int) -> Value:
+    def call(self, result: Type, callee: Register | str, *arguments: Register | int) -> Register:
         """Call a name or a pointer. A Python int is passed as i64."""
-        listed = ", ".join(str(x) if isinstance(x, Value) else f"i64 {x}" for x in arguments)
+        listed = ", ".join(str(x) if isinstance(x, Register) else f"i64 {x}" for x in arguments)
         name = callee if isinstance(callee, str) else callee.name
         return self.emit(result, f"call {result} {name}({listed})")
 
-    def stack(self, type: Type, count: int = 1) -> Value:
+    def stack(self, type: Type, count: int = 1) -> Register:
         name = f"%slot{next(self._numbers)}"
         self._slots.append(f"  {name} = alloca [{count} x {type}]")
-        return Value(self, pointer(type), name)
+        return Register(self, pointer(type), name)
 
-    def variable(self, initial: Value | int) -> Value:
-        slot = self.stack(initial.type if isinstance(initial, Value) else I64)
+    def variable(self, initial: Register | int) -> Register:
+        slot = self.stack(initial.type if isinstance(initial, Register) else I64)
         slot.store(initial)
         return slot
 
@@ -327,13 +327,13 @@ class Function:
     def _jump(self, to: str, then_begin: str) -> None:
         self._lines += [f"  br label %{to}", f"{then_begin}:"]
 
-    def _branch(self, condition: Value, otherwise: str, weights: str = "") -> None:
+    def _branch(self, condition: Register, otherwise: str, weights: str = "") -> None:
         inside = self._label()
         self._lines += [f"  br {condition}, label %{inside}, label %{otherwise}{weights}"]
         self._lines += [f"{inside}:"]
 
     @contextmanager
-    def when(self, condition: Value, rarely: bool = False) -> Iterator[None]:
+    def when(self, condition: Register, rarely: bool = False) -> Iterator[None]:
         after = self._label()
         weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rarely else ""
         self._branch(condition, after, weights)
@@ -341,14 +341,14 @@ class Function:
         self._jump(after, after)
 
     @contextmanager
-    def section(self) -> Iterator[Callable[[Value], None]]:
+    def section(self) -> Iterator[Callable[[Register], None]]:
         """Yields `go_on_if(condition)`, which leaves the section from any depth when false."""
         after = self._label()
         yield lambda condition: self._branch(condition, after)
         self._jump(after, after)
 
     @contextmanager
-    def repeat(self) -> Iterator[Callable[[Value], None]]:
+    def repeat(self) -> Iterator[Callable[[Register], None]]:
         """Loop for ever. Yields `go_on_if(condition)`, which leaves the loop when it is false."""
         top, after = self._label(), self._label()
         self._jump(top, top)
@@ -357,8 +357,13 @@ class Function:
 
     @contextmanager
     def loop(
-        self, start: Value | int, stop: Value | int, step: Value | int = 1, *, empty: bool = True
-    ) -> Iterator[Value]:
+        self,
+        start: Register | int,
+        stop: Register | int,
+        step: Register | int = 1,
+        *,
+        empty: bool = True,
+    ) -> Iterator[Register]:
         """`for i in range(start, stop, step)`. `empty=False` promises at least one trip."""
         counter, top, after = self.variable(start), self._label(), self._label()
         if empty:

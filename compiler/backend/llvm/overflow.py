@@ -12,7 +12,7 @@ from compiler import ops
 from compiler.ir.op import Op
 from compiler.ir.polynomials import MAX_SYMBOL, Factor, Opaque, Size, Symbol, terms_of
 
-from .builder import F64, Value, intrinsic, select
+from .builder import F64, Register, intrinsic, select
 
 
 def magnitude(size: Size) -> int:
@@ -43,7 +43,7 @@ def may_overflow(size: Size) -> bool:
 
 
 # The ops on Python integers that may overflow, in floating point.
-ESTIMATES: dict[Op, Callable[..., Value]] = {
+ESTIMATES: dict[Op, Callable[..., Register]] = {
     ops.add: lambda x, y: x + y,
     ops.subtract: lambda x, y: x - y,
     ops.multiply: lambda x, y: x * y,
@@ -55,6 +55,6 @@ ESTIMATES: dict[Op, Callable[..., Value]] = {
 }
 
 
-def has_wrapped(op: Op, result: Value, as_floats: Sequence[Value]) -> Value:
+def has_wrapped(op: Op, result: Register, as_floats: Sequence[Register]) -> Register:
     estimate = ESTIMATES[op](*as_floats)
     return (abs(estimate - result.cast("sitofp", F64)) > 2.0**32) | (abs(estimate) > 2.0**63)

@@ -30,13 +30,13 @@ from .arithmetic import (
     small_power,
     unsigned_divmod,
 )
-from .builder import I1, I64, Function, Type, Value, intrinsic, multiply_add
+from .builder import I1, I64, LLVMFunction, Register, Type, intrinsic, multiply_add
 from .overflow import may_overflow
 
 _INT64 = np.dtype("int64")
 
 
-class AnnotatedFunction(Function):
+class AnnotatedFunction(LLVMFunction):
     """Gives each instruction a debug location, whose line number is a binding's id plus one."""
 
     line = 0
@@ -46,11 +46,11 @@ class AnnotatedFunction(Function):
 
 
 class ScalarEmitter(ABC):
-    def __init__(self, f: Function) -> None:
+    def __init__(self, f: LLVMFunction) -> None:
         self.f = f
-        self.values: MutableMapping[Any, Value] = {}  # of variables and symbols
-        self.known: dict[Any, Value] = {}  # sizes that are already computed here
-        self.factors: dict[Atom, tuple[Value, Value]] = {}  # of the products in this scope
+        self.values: MutableMapping[Any, Register] = {}  # of variables and symbols
+        self.known: dict[Any, Register] = {}  # sizes that are already computed here
+        self.factors: dict[Atom, tuple[Register, Register]] = {}  # of the products in this scope
         self.checks_overflow = False
         self.stack: Stack = ()
 
@@ -60,7 +60,7 @@ class ScalarEmitter(ABC):
             self.values.update(zip(binding.results, self.binding(binding)))
 
     @abstractmethod
-    def binding(self, binding: Binding) -> Sequence[Value]:
+    def binding(self, binding: Binding) -> Sequence[Register]:
         """Writes its code, and gives the values of its results."""
 
     def at(self, binding: Binding) -> None:
@@ -79,14 +79,14 @@ class ScalarEmitter(ABC):
 
     # Values
 
-    def leaf(self, leaf: Any) -> Value:
+    def leaf(self, leaf: Any) -> Register:
         return self.values[leaf]
 
-    def together(self, values: Sequence[Value]) -> Sequence[Value]:
+    def splat_all(self, values: Sequence[Register]) -> Sequence[Register]:
         """The operands of one instruction. A target with vectors gives them one width."""
         return values
 
-    def operand(self, atom: Atom, dtype: np.dtype | None = None) -> Value:
+    def operand(self, atom: Atom, dtype: np.dtype | None = None) -> Register:
         """An operand's value, converted to `dtype` if one is given."""
         if isinstance(atom, Const):
             dtype = atom.type.dtype if dtype is None else dtype
@@ -99,7 +99,7 @@ class ScalarEmitter(ABC):
 
     # Sizes
 
-    def size(self, size: Size, error: Problem | None = TOO_LARGE) -> Value:
+    def size(self, size: Size, error: Problem | None = TOO_LARGE) -> Register:
         """Outside kernels an overflow raises that error, unless the size is only an estimate."""
         if not isinstance(size, Poly):
             return number(self.f, size, _INT64)
@@ -117,11 +117,11 @@ class ScalarEmitter(ABC):
             self.known[size, error] = total
         return self.known[size, error]
 
-    def factor(self, factor: Factor, error: Problem | None = None) -> Value:
+    def factor(self, factor: Factor, error: Problem | None = None) -> Register:
         if not isinstance(factor, Opaque):
             return self.leaf(factor)
         if (factor, error) not in self.known:
-            result, *others = self.together([self.size(arg, error) for arg in factor.args])
+            result, *others = self.splat_all([self.size(arg, error) for arg in factor.args])
             if factor.kind in ("min", "max"):
                 for other in others:
                     result = intrinsic(f"s{factor.kind}", result, other)
@@ -131,8 +131,8 @@ class ScalarEmitter(ABC):
             self.known[factor, error] = result
         return self.known[factor, error]
 
-    def exactly(self, opcode: str, x: Value, y: Value, error: Problem | None) -> Value:
-        x, y = self.together([x, y])
+    def exactly(self, opcode: str, x: Register, y: Register, error: Problem | None) -> Register:
+        x, y = self.splat_all([x, y])
         if error is None:
             return x * y if opcode == "mul" else x + y
         pair = self.f.call(Type("{i64, i1}"), f"@llvm.s{opcode}.with.overflow", x, y)
@@ -141,30 +141,30 @@ class ScalarEmitter(ABC):
 
     # Failing
 
-    def fail_if(self, bad: Value, problem: Problem, *numbers: Value) -> None:
+    def fail_if(self, bad: Register, problem: Problem, *numbers: Register) -> None:
         with self.f.when(bad, rarely=True):
             self.fail(problem, *numbers)
 
     @abstractmethod
-    def fail(self, problem: Problem, *numbers: Value) -> None:
+    def fail(self, problem: Problem, *numbers: Register) -> None:
         """Reports the problem, at the line of the binding that is being written."""
 
     # Elementwise ops
 
-    def accumulate(self, how: str, total: Value, item: Atom, dtype: np.dtype) -> Value:
-        _, *factors = self.together([total, *self.factors.get(item, ())])
-        total, term = self.together([total, self.operand(item)])
+    def accumulate(self, how: str, total: Register, item: Atom, dtype: np.dtype) -> Register:
+        _, *factors = self.splat_all([total, *self.factors.get(item, ())])
+        total, term = self.splat_all([total, self.operand(item)])
         return self.add_to(how, total, term, factors, dtype)
 
     def add_to(
-        self, how: str, total: Value, item: Value, factors: list[Value], dtype: np.dtype
-    ) -> Value:
+        self, how: str, total: Register, item: Register, factors: list[Register], dtype: np.dtype
+    ) -> Register:
         """Only here are a product and a sum rounded together: a sum's last bits are free anyway."""
         if how == "sum" and factors:
             return multiply_add(factors[0], factors[1], total)
         return combine(how, total, item, dtype)
 
-    def elementwise(self, binding: Binding) -> Value:
+    def elementwise(self, binding: Binding) -> Register:
         op, atoms, result = binding.op, binding.operands, binding.result.type.dtype
         if op in (ops.astype, ops.stop_gradient):
             return self.operand(atoms[0], result)
@@ -172,7 +172,7 @@ class ScalarEmitter(ABC):
             problem = f"`{op.name}` cannot be compiled as it stands"
             raise UnsupportedError(problem, "Run Legalize first.", binding.origin.stack)
         *dtypes, _ = op.dtypes(*map(type_of, atoms))
-        values = self.together([self.operand(atom, dtype) for atom, dtype in zip(atoms, dtypes)])
+        values = self.splat_all([self.operand(atom, dtype) for atom, dtype in zip(atoms, dtypes)])
         dtype = dtypes[-1]
         if op is not ops.where and {each.kind for each in dtypes} == {"i", "u"}:
             return compare_mixed(op, values[0], values[1], (dtypes[0].kind, dtype.kind))
@@ -190,5 +190,5 @@ class ScalarEmitter(ABC):
         return self.maths(op.name, values)
 
     @abstractmethod
-    def maths(self, name: str, values: Sequence[Value]) -> Value:
+    def maths(self, name: str, values: Sequence[Register]) -> Register:
         """Calls `exp` or one of its kind."""

@@ -4,7 +4,7 @@
     e = compute(n, lambda i: exp(t[i]))         →      s = sum(n, lambda i: exp(x[i] * x[i]))
     s = sum(n, lambda i: e[i])
 
-Four sweeps, each linear in the program:
+Four walks, each linear in the program:
 
     index_maps   transposes, slices, reshapes and broadcasts become indices of their readers
     invariants   what is the same on every trip of a loop leaves the loop
@@ -36,13 +36,13 @@ def fuse(module: Module) -> Module:
 
 def _fuse(function: Function) -> Function:
     notes = Notes(function.name)
-    for sweep in (
+    for walk in (
         partial(read_through_index_maps, notes=notes),
         partial(inside_out, partial(hoist_invariants, notes=notes)),
         partial(inside_out, partial(inline_producers, notes=notes)),
         partial(inside_out, partial(merge_kernels, notes=notes)),
     ):
-        body = sweep(function.body)
+        body = walk(function.body)
         if body is not function.body:
             function = settle_names(Function(function.name, body, function.is_kernel))
     return function

@@ -1,4 +1,4 @@
-"""What the sweeps of Fuse share: a walk over branches and loops, and notes for the record."""
+"""What the phases of Fuse share: a walk over branches and loops, and notes for the record."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Rule = Callable[..., Any]
 @dataclass
 class Notes:
     function: str
-    # Why an array was not computed where it is read. Only the last sweep knows if it stays.
+    # Why an array was not computed where it is read. Only the last walk knows if it stays.
     stored_because: dict[Var, tuple[Rule, str]] = field(default_factory=dict)
 
 

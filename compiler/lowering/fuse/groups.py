@@ -1,6 +1,6 @@
 """Sorting a block's kernels into groups, each of which will be one kernel.
 
-Each kernel in turn tries to join the groups that make its inputs, and those that sweep the same
+Each kernel in turn tries to join the groups that make its inputs, and those that walk the same
 arrays. Whatever stands between two groups goes above them or below them:
 
     e = exp(x)                     c = 2 * k

@@ -4,7 +4,7 @@
     y = compute((m, n), lambda i, j: exp(t[i, j]))    →    ... lambda i, j: exp(x[j, i]))
 
 Such a kernel is left only where its array must exist: as a result, or as the start of a loop.
-This sweep comes first, so it also tidies the kernels that read no index map.
+This walk comes first, so it also tidies the kernels that read no index map.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ class Step:
 
 @dataclass
 class Progress:
-    """What the sweeps over the blocks of one function have in common."""
+    """What the walks over the blocks of one function have in common."""
 
     notes: Notes
     strided: set[Var]  # arrays that a matrix product reads, directly or through index maps

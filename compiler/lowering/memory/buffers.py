@@ -1,8 +1,8 @@
-"""The ops of the level "buffers", where every array has a home.
+"""The ops of the level "buffers", where every array has a slot.
 
     for t in range(n):
-        h = buffer0.holding((32,), np.float32)
-        h_next = buffer1.room_for((32,), np.float32)
+        h = buffer0.view((32,), np.float32)
+        h_next = buffer1.alloc((32,), np.float32)
         ...
         buffer0, buffer1 = buffer1, buffer0
 
@@ -24,7 +24,7 @@ from compiler.ir.types import Tensor
 from ..loops import show_dtype, show_shape
 
 
-class Home(NamedTuple):
+class Slot(NamedTuple):
     """Where an array is kept.
 
     "fixed"    a stretch of the workspace, `capacity` bytes long
@@ -48,7 +48,7 @@ class Home(NamedTuple):
         return self.kind == "growing" or (self.kind == "fixed" and self.capacity == size)
 
 
-TAPE_TOP = Home("tape")
+TAPE_TOP = Slot("tape")
 
 
 def is_known_on_entry(type_: Tensor) -> bool:
@@ -56,7 +56,7 @@ def is_known_on_entry(type_: Tensor) -> bool:
     return all(isinstance(leaf, Symbol) for leaf in Var(type_).size_leaves)
 
 
-def can_swap(a: Home, b: Home) -> bool:
+def can_swap(a: Slot, b: Slot) -> bool:
     if a.kind == b.kind == "fixed":
         return a.capacity == b.capacity
     return {a.kind, b.kind} <= {"growing", "return"}
@@ -65,8 +65,8 @@ def can_swap(a: Home, b: Home) -> bool:
 def _write_place(printer: Any, binding: Binding) -> None:
     type_, attrs = binding.result.type, binding.attrs
     what = f"{show_shape(printer, type_.shape)}, {show_dtype(type_.dtype)}"
-    method = "room_for" if attrs["fresh"] else "holding"
-    printer.line(f"{printer.define(binding.result)} = {attrs['home']}.{method}({what})")
+    method = "alloc" if attrs["fresh"] else "view"
+    printer.line(f"{printer.define(binding.result)} = {attrs['slot']}.{method}({what})")
 
 
 def _write_assign(printer: Any, binding: Binding) -> None:
@@ -74,17 +74,17 @@ def _write_assign(printer: Any, binding: Binding) -> None:
 
 
 def _write_swap(printer: Any, binding: Binding) -> None:
-    printer.line("{0}, {1} = {1}, {0}".format(*binding.attrs["homes"]))
+    printer.line("{0}, {1} = {1}, {0}".format(*binding.attrs["slots"]))
 
 
 def _verify_place(binding: Binding) -> None:
-    home, type_ = binding.attrs["home"], binding.result.type
-    if home.kind == "fixed" and not at_most(type_.size * type_.dtype.itemsize, home.capacity):
-        raise VerifyError(f"{type_} does not fit in the {home.capacity} bytes of {home}")
+    slot, type_ = binding.attrs["slot"], binding.result.type
+    if slot.kind == "fixed" and not at_most(type_.size * type_.dtype.itemsize, slot.capacity):
+        raise VerifyError(f"{type_} does not fit in the {slot.capacity} bytes of {slot}")
 
 
 def _verify_swap(binding: Binding) -> None:
-    if not can_swap(*binding.attrs["homes"]):
+    if not can_swap(*binding.attrs["slots"]):
         raise VerifyError("only buffers of one kind and capacity can be swapped")
 
 
@@ -99,13 +99,13 @@ REWIND = Op(
 )
 
 
-def place(array: Var, home: Home, origin: Origin, fresh: bool = True) -> Binding:
-    return Binding((array,), PLACE, (), {"home": home, "fresh": fresh}, (), origin)
+def place(array: Var, slot: Slot, origin: Origin, fresh: bool = True) -> Binding:
+    return Binding((array,), PLACE, (), {"slot": slot, "fresh": fresh}, (), origin)
 
 
-def copy_to(home: Home, source: Atom, array: Var, origin: Origin) -> list[Binding]:
-    return [place(array, home, origin), Binding((), ASSIGN, (array, source), {}, (), origin)]
+def copy_to(slot: Slot, source: Atom, array: Var, origin: Origin) -> list[Binding]:
+    return [place(array, slot, origin), Binding((), ASSIGN, (array, source), {}, (), origin)]
 
 
-def swap(a: Home, b: Home, origin: Origin) -> Binding:
-    return Binding((), SWAP, (), {"homes": (a, b)}, (), origin)
+def swap(a: Slot, b: Slot, origin: Origin) -> Binding:
+    return Binding((), SWAP, (), {"slots": (a, b)}, (), origin)

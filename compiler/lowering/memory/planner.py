@@ -1,9 +1,9 @@
 """PlanMemory: every array gets a buffer, and a buffer whose array is dead is used again.
 
-    a = np.empty(...)          a = buffer0.room_for(...)
-    b = np.empty(...)    →     b = buffer1.room_for(...)       `a` dies here
+    a = np.empty(...)          a = buffer0.alloc(...)
+    b = np.empty(...)    →     b = buffer1.alloc(...)       `a` dies here
     c = b.copy()               c = b                           and so would `b`
-    d = np.empty(...)          d = buffer0.room_for(...)
+    d = np.empty(...)          d = buffer0.alloc(...)
 
 One walk through each block does it. A block *owns* the arrays that it may overwrite or free: those
 that it makes, those that a loop carries, and those that die in a branch. Arguments, constants and
@@ -35,7 +35,7 @@ from compiler.ir.structured import (
 from compiler.ir.substitute import Substitution
 
 from ..loops import COPY, EMPTY, VIEW, is_array
-from .buffers import TAPE_TOP, Home, copy_to, is_known_on_entry, place
+from .buffers import TAPE_TOP, Slot, copy_to, is_known_on_entry, place
 from .liveness import Liveness, outside_kernels
 from .ownership import FreeBuffers, Owned
 from .tapes import Marks
@@ -73,36 +73,36 @@ class _Planner:
         self.on_tape: set[Atom] = set()
         # What outlasts every tape, so that a tape need only point at it.
         self.lasting: set[Atom] = set(function.params if is_entry else ())
-        self.wishes: Owned = {}
+        self.hints: Owned = {}
 
     def function(self) -> Function:
         body = self.source.body
         arrays = {k: x for k, x in enumerate(body.results) if is_array(x)}
         if self.is_entry:
             arrays = {k: x for k, x in arrays.items() if is_known_on_entry(type_of(x))}
-            self.wish_for_results(arrays)
-        targets = [Home("result" if self.is_entry else "return", k) for k in arrays]
+            self.hint_at_results(arrays)
+        targets = [Slot("result" if self.is_entry else "return", k) for k in arrays]
         bindings, _ = self.block(body, {}, list(arrays.values()), targets)
         if tuple(bindings) == body.bindings:
             return self.source
         planned = Block(body.params, tuple(bindings), body.results)
         return settle_names(dataclasses.replace(self.source, body=planned))
 
-    def wish_for_results(self, arrays: dict[int, Atom]) -> None:
+    def hint_at_results(self, arrays: dict[int, Atom]) -> None:
         """A result is made in the caller's array, and so is whatever it updates in place."""
         body, root = self.source.body, self.live.root
         last = self.live.last_uses(body)
         for k, array in arrays.items():
-            self.wishes.setdefault(root(array), Home("result", k))
+            self.hints.setdefault(root(array), Slot("result", k))
         for position, binding in reversed(list(enumerate(body.bindings))):
-            if binding.op is COPY and binding.result in self.wishes:
+            if binding.op is COPY and binding.result in self.hints:
                 base = root(binding.operands[0])
                 if last[base] == position:
-                    self.wishes[base] = self.wishes[binding.result]
+                    self.hints[base] = self.hints[binding.result]
 
     def block(
-        self, block: Block, owned: Owned, arrays: Sequence[Atom], targets: Sequence[Home] | None
-    ) -> tuple[list[Binding], list[Home]]:
+        self, block: Block, owned: Owned, arrays: Sequence[Atom], targets: Sequence[Slot] | None
+    ) -> tuple[list[Binding], list[Slot]]:
         """Plans a block that must leave `arrays` in `targets`, or in any buffers of their own."""
         last, root = self.live.last_uses(block), self.live.root
         packed = {root(x) for each in block.bindings if each.op is pack for x in each.operands}
@@ -121,12 +121,12 @@ class _Planner:
                 [owned.pop(x) for x in touched if x in owned and last[x] == position]
             )
             marks.add(binding, made, position, self.on_tape)
-        moves, homes = self.buffers.hand_over(arrays, targets, owned, origin)
+        moves, slots = self.buffers.hand_over(arrays, targets, owned, origin)
         if moves:
             record(self.buffers.hand_over, self.source.name, (), moves)
         planned += moves
         marks.finish(block)
-        return planned, homes
+        return planned, slots
 
     def inputs_to_overwrite(
         self, block: Block, position: int, last: dict[Atom, int], owned: Owned
@@ -137,7 +137,7 @@ class _Planner:
             position += 1
         kernel = block.bindings[position]
         spent = [x for x in map(self.live.root, kernel.uses) if x in owned and last[x] == position]
-        if not spent or array in self.wishes:
+        if not spent or array in self.hints:
             return {}
         size = array.type.size * array.type.dtype.itemsize
         for x in self.live.overwritable(kernel, array, spent):
@@ -164,7 +164,7 @@ class _Planner:
         if old.op is EMPTY and dying:
             return self.overwrite_an_input
         if old.op in (EMPTY, COPY):
-            if old.result in self.wishes:
+            if old.result in self.hints:
                 return self.write_to_the_result
             if old.result in packed:
                 return self.write_to_the_tape
@@ -180,20 +180,20 @@ class _Planner:
         root = self.live.root(atom)
         return not is_array(atom) or root in self.lasting or root in self.on_tape
 
-    def model_for(self, array: Atom) -> Home:
+    def model_for(self, array: Atom) -> Slot:
         return self.buffers.model_for(type_of(array), exact=array in self.live.handed_on)
 
-    def take(self, array: Atom) -> Home:
+    def take(self, array: Atom) -> Slot:
         return self.buffers.take_like(self.model_for(array))
 
-    def make(self, old: Binding, home: Home, owned: Owned) -> list[Binding]:
-        if home != TAPE_TOP:
-            owned[old.result] = home
+    def make(self, old: Binding, slot: Slot, owned: Owned) -> list[Binding]:
+        if slot != TAPE_TOP:
+            owned[old.result] = slot
         if old.op is EMPTY:
-            return [dataclasses.replace(place(old.result, home, old.origin), id=old.id)]
+            return [dataclasses.replace(place(old.result, slot, old.origin), id=old.id)]
         reason = "the old array is read later, or belongs to the caller or the tape"
         refuse(self.update_in_place, self.source.name, reason, old)
-        first, second = copy_to(home, old.operands[0], old.result, old.origin)
+        first, second = copy_to(slot, old.operands[0], old.result, old.origin)
         return [dataclasses.replace(first, id=old.id), second]
 
     def update_in_place(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
@@ -203,8 +203,8 @@ class _Planner:
 
     def overwrite_an_input(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """y[i] = f(x[i])  →  y in the buffer of x, if nothing reads x again"""
-        owned[old.result] = home = dying.popitem()[1]
-        return [dataclasses.replace(place(old.result, home, old.origin, fresh=False), id=old.id)]
+        owned[old.result] = slot = dying.popitem()[1]
+        return [dataclasses.replace(place(old.result, slot, old.origin, fresh=False), id=old.id)]
 
     def reuse_a_buffer(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """np.empty(...)  →  a buffer whose last array is dead"""
@@ -216,7 +216,7 @@ class _Planner:
 
     def write_to_the_result(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """np.empty(...)  →  the array that the caller will get"""
-        return self.make(old, self.wishes[old.result], owned)
+        return self.make(old, self.hints[old.result], owned)
 
     def write_to_the_tape(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """np.empty(...)  →  room on the tape, if it is going to be saved there"""
@@ -232,9 +232,9 @@ class _Planner:
 
     def lend_buffers(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """y = f(x)  →  f leaves y in a buffer of the caller's"""
-        homes = {result: self.take(result) for result in old.results if is_array(result)}
-        owned.update(homes.items())
-        return [dataclasses.replace(old, attrs={**old.attrs, "homes": tuple(homes.values())})]
+        slots = {result: self.take(result) for result in old.results if is_array(result)}
+        owned.update(slots.items())
+        return [dataclasses.replace(old, attrs={**old.attrs, "slots": tuple(slots.values())})]
 
     def carry_in_buffers(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """A loop keeps each array that it carries in one buffer, from trip to trip."""
@@ -244,34 +244,34 @@ class _Planner:
         mine = {
             x: dying.pop(x) for x in map(self.live.root, starts) if x in dying and x not in read
         }
-        before, homes = self.buffers.hand_over(starts, None, mine, origin)
-        params = dict(zip(filter(is_array, body.params), homes))
-        inside = [place(param, home, origin, fresh=False) for param, home in params.items()]
-        inside += self.block(body, dict(params.items()), _arrays(body.results), homes)[0]
+        before, slots = self.buffers.hand_over(starts, None, mine, origin)
+        params = dict(zip(filter(is_array, body.params), slots))
+        inside = [place(param, slot, origin, fresh=False) for param, slot in params.items()]
+        inside += self.block(body, dict(params.items()), _arrays(body.results), slots)[0]
         block = Block(_scalars(body.params), tuple(inside), _scalars(body.results))
-        return before + self.without_arrays(old, (block,), homes, owned)
+        return before + self.without_arrays(old, (block,), slots, owned)
 
     def join_branches(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """Both sides of an `if` leave each array in the same buffer."""
         blocks: list[Block] = []
-        homes: list[Home] | None = None
+        slots: list[Slot] | None = None
         for side in old.blocks:
-            self.buffers.release(homes or ())
-            for home in dying.values():
-                self.buffers.claim(home)
-            inside, homes = self.block(side, dict(dying), _arrays(side.results), homes)
+            self.buffers.release(slots or ())
+            for slot in dying.values():
+                self.buffers.claim(slot)
+            inside, slots = self.block(side, dict(dying), _arrays(side.results), slots)
             blocks.append(Block((), tuple(inside), _scalars(side.results)))
         dying.clear()
-        return self.without_arrays(old, tuple(blocks), homes or [], owned)
+        return self.without_arrays(old, tuple(blocks), slots or [], owned)
 
     def without_arrays(
-        self, old: Binding, blocks: tuple[Block, ...], homes: Sequence[Home], owned: Owned
+        self, old: Binding, blocks: tuple[Block, ...], slots: Sequence[Slot], owned: Owned
     ) -> list[Binding]:
         results, operands = _scalars(old.results), _scalars(old.operands)
         new = dataclasses.replace(old, results=results, operands=operands, blocks=blocks)
-        arrays = dict(zip(filter(is_array, old.results), homes))
+        arrays = dict(zip(filter(is_array, old.results), slots))
         owned.update(arrays.items())
-        return [new, *(place(x, home, old.origin, fresh=False) for x, home in arrays.items())]
+        return [new, *(place(x, slot, old.origin, fresh=False) for x, slot in arrays.items())]
 
 
 def _arrays(atoms: Iterable[Atom]) -> list[Atom]:

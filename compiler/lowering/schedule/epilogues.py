@@ -3,8 +3,8 @@
     c = a @ b                               y = a @ b, and for each finished tile:
     y = np.tanh(c + bias)           →           y[tile] = np.tanh(y[tile] + bias)
 
-The library calls the epilogue on the thread that made the tile. A small product is all in the cache
-anyway, and is left alone: a kernel of known size compiles sooner.
+The GEMM routine calls the epilogue on the thread that made the tile. A small product is all in the
+cache anyway, and is left alone: a kernel of known size compiles sooner.
 """
 
 from __future__ import annotations

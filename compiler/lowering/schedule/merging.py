@@ -71,7 +71,7 @@ def unroll_short_loops(binding: Binding) -> Binding:
     if not binding.blocks:
         return binding
     binding = with_bodies(binding, [map(unroll_short_loops, b.bindings) for b in binding.blocks])
-    if binding.op is not LOOP or binding.attrs["registers"]:
+    if binding.op is not LOOP or binding.attrs["interleave"]:
         return binding
     trips = product(binding.attrs["shape"])
     few = isinstance(trips, int) and trips <= TUNING.max_unrolled_iterations
@@ -84,5 +84,5 @@ def _length(binding: Binding) -> int:
     """About how many instructions it is written as."""
     inside = sum(_length(each) for block in binding.blocks for each in block.bindings)
     copies = trips_of(binding) if binding.attrs.get("unrolled") else 1
-    copies *= 1 + 2 * binding.attrs.get("registers", 0)
+    copies *= 1 + 2 * binding.attrs.get("interleave", 0)
     return binding.op.cost + copies * inside

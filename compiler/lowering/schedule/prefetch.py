@@ -21,10 +21,10 @@ from ..loops import LOOP, PREFETCH, with_body
 
 def prefetch_next_rows(loop: Binding) -> Binding:
     """for k: x[i, k]  →  also ask for x[i + 1, k], in a later pass over the row"""
-    if loop.op is not LOOP or loop.attrs["registers"]:
+    if loop.op is not LOOP or loop.attrs["interleave"]:
         return loop
     (block,), index = loop.blocks, loop.blocks[0].params[-1]
-    passes = [each for each in block.bindings if each.op is LOOP and each.attrs["registers"]]
+    passes = [each for each in block.bindings if each.op is LOOP and each.attrs["interleave"]]
     streams: dict[Atom, tuple[Binding, Binding]] = {}
     for inner in passes:
         for each in inner.blocks[0].bindings:

@@ -104,7 +104,7 @@ def _product(
         for (index, extent), a, b in zip(free + summed, *strides)
     ]
     outer, inner = _merged(axes[: len(free)]), _merged(axes[len(free) :])
-    if outer[-1].a != 0:  # the library wants the columns last, and in its second operand
+    if outer[-1].a != 0:  # the GEMM routine wants the columns last, and in its second operand
         outer, inner = ([Axis(n, b, a, c) for n, a, b, c in group] for group in (outer, inner))
         arrays, starts = arrays[::-1], starts[::-1]
     columns = outer.pop()
@@ -118,7 +118,7 @@ def _product(
     if m * n * k < TUNING.min_gemm_work:
         sizes = rows.size, terms, columns.size
         shown, guess = " × ".join(map(show_size, sizes)), _guess(*sizes)
-        return f"{shown} is too small to repay a call of the library{guess}"
+        return f"{shown} is too small to repay a call of the GEMM routine{guess}"
     if k < TUNING.min_gemm_depth and (columns.b == 1 or m < 4):
         return f"sums of {show_size(terms)} terms are quicker in registers{_guess(terms)}"
 

@@ -6,7 +6,7 @@
     for i, j in np.ndindex(n, 64):  # as one loop, threads, vectors
         y[i, j] = np.exp(x[i, j])
 
-A kernel that only renames memory becomes a view, and a matrix product goes to the library. The
+A kernel that only renames memory becomes a view, and a matrix product goes to the GEMM routine. The
 rest is first written as plain loops, which one rule after another then improves.
 """
 
@@ -162,7 +162,7 @@ class Scheduler:
             improved = rule(binding)
             if improved is not binding:
                 (binding,) = self.applied(rule, binding, [improved])
-        if not any(each.attrs.get("registers") for each in walk(binding)):
+        if not any(each.attrs.get("interleave") for each in walk(binding)):
             reason = "its elements lie far apart, are too few, or must be written in order"
             refuse(use_vectors, self.source.name, reason, binding)
         if reason := reason_for_one_thread(binding):

@@ -8,9 +8,9 @@ Any loop may take the vectors, and the loops inside it then run on whole vectors
 axis, such as the three coordinates of a point, does not leave most lanes idle. The number of lanes
 is the back end's business, which keeps a schedule good for any processor.
 
-A loop over rows may also run *by rows*: the loops inside it keep their own vectors and take one
-row after another, while what lies between them, such as the `log` of each row's sum, is done for
-all the rows at once.
+That is outer-loop vectorization. Its inner loops may also run for each lane in turn, with vectors
+of their own, while what lies between them, such as the `log` of each row's sum, is done for all
+the rows at once.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ def _cheapest(binding: Binding) -> Costed:
             options.append(_on_vectors(binding))
         inner = [each for each in binding.blocks[0].bindings if each.op is LOOP]
         if inner and can_vectorize(binding, inner):
-            options.append(_by_rows(binding, chosen[0]))
+            options.append(_with_loops_per_lane(binding, chosen[0]))
     return _choose(options)
 
 
@@ -65,27 +65,27 @@ def _choose(options: list[Costed]) -> Costed:
 def _on_vectors(loop: Binding) -> Costed:
     (block,), counter = loop.blocks, _Counter(loop)
     cost = math.ceil(trips_of(loop) / counter.lanes) * (counter.block(block) + 1)
-    registers = 1 if counter.shuffles else _registers(loop, counter.lanes)
+    interleave = 1 if counter.shuffles else _interleave_count(loop, counter.lanes)
     return cost + TUNING.lane_sum_cost * len(loop.results), with_body(
-        loop, block.bindings, registers=registers
+        loop, block.bindings, interleave=interleave
     )
 
 
-def _by_rows(loop: Binding, scheduled: list[Costed]) -> Costed:
+def _with_loops_per_lane(loop: Binding, scheduled: list[Costed]) -> Costed:
     trips, (rows,), body, inner = trips_of(loop), loop.blocks, [], {}
     is_long = trips >= 2 * TUNING.jammed_rows and not at_most(work(loop), TUNING.min_jam_work)
     for cost, each in scheduled:
         if each.op is LOOP:
             if is_long and _gains_from_jamming(each, rows) and can_jam(each, rows):
-                registers = min(each.attrs["registers"], 2)
+                interleave = min(each.attrs["interleave"], 2)
                 each = with_body(
-                    each, each.blocks[0].bindings, rows=TUNING.jammed_rows, registers=registers
+                    each, each.blocks[0].bindings, rows=TUNING.jammed_rows, interleave=interleave
                 )
                 cost *= TUNING.jammed_row_cost
             inner[each] = cost
         body.append(each)
-    registers = 2 if trips > 64 and sum(inner.values()) < TUNING.short_row else 1
-    loop = with_body(loop, body, registers=registers, by_rows=True)
+    interleave = 2 if trips > 64 and sum(inner.values()) < TUNING.short_row else 1
+    loop = with_body(loop, body, interleave=interleave, loops_per_lane=True)
     counter = _Counter(loop, inner)
     groups = math.ceil(trips / TUNING.jammed_rows) * TUNING.jammed_rows / counter.lanes
     cost = TUNING.outer_loop_penalty * groups * (counter.block(loop.blocks[0]) + 4)
@@ -132,14 +132,14 @@ class _Counter:
         if stride in (0, 1, -1):
             return 1
         self.shuffles = True
-        is_near = isinstance(stride, int) and abs(stride) <= TUNING.max_shuffled_stride
-        return 2 * abs(stride) if access.op is LOAD and is_near else 2 * self.lanes  # type: ignore[arg-type]
+        reach = TUNING.max_shuffled_stride if access.op is LOAD else 0
+        return 2 * (abs(stride) if isinstance(stride, int) and abs(stride) <= reach else self.lanes)
 
 
 def _gains_from_jamming(inner: Binding, rows: Block) -> bool:
     """Whether it is a short vector loop that sums, in which every row loads the same elements."""
     inside, along = list(walk(inner)), inner.blocks[0].params[-1]
-    if not inner.attrs["registers"] or inner.attrs["by_rows"]:
+    if not inner.attrs["interleave"] or inner.attrs["loops_per_lane"]:
         return False
     of_the_row = set(rows.defined())
     reads = ((x.operands[0], *leaves_of(offset_of(x))) for x in inside if x.op in (LOAD, STORE))
@@ -150,8 +150,8 @@ def _gains_from_jamming(inner: Binding, rows: Block) -> bool:
     )
 
 
-def _registers(loop: Binding, lanes: int) -> int:
-    """How many registers a trip fills. Several sums at once hide the wait for each addition."""
+def _interleave_count(loop: Binding, lanes: int) -> int:
+    """How many vectors a trip fills. Several sums at once hide the wait for each addition."""
     sums = [each for each in walk(loop) if each.op is LOOP and each.results]
     waiting = [
         s

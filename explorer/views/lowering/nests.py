@@ -125,8 +125,8 @@ def _marks(loop: Binding, lanes: int) -> Iterator[grids.Mark]:
         yield "flat", "flattened", "The axes lie end to end in memory, so one counter walks them."
     if attrs["threads"]:
         yield "threads", "threads", "Stretches of the iterations are shared among the cores."
-    if attrs["registers"]:
-        inner = " Its inner loops run for each lane in turn." * attrs["by_rows"]
+    if attrs["interleave"]:
+        inner = " Its inner loops run for each lane in turn." * attrs["loops_per_lane"]
         yield "vectors", f"vectors ×{lanes}", f"Up to {lanes} iterations run at once (SIMD).{inner}"
     if attrs["rows"] > 1:
         about = f"It serves {attrs['rows']} rows of the outer loop at once, which share its loads."

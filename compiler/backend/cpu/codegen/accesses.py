@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from compiler.backend.failures import TOO_MANY_BITS, out_of_bounds
 from compiler.backend.llvm.arithmetic import below, combine, from_memory, memory_type, to_memory
-from compiler.backend.llvm.builder import I1, I8, I32, I64, VOID, Value, select
+from compiler.backend.llvm.builder import I1, I8, I32, I64, VOID, Register, select
 from compiler.backend.target import CACHE_LINE
 from compiler.ir.nodes import Binding, type_of
 from compiler.ir.polynomials import Size, leaves_of
@@ -25,7 +25,7 @@ from compiler.lowering.costs import TUNING
 from .emitter import Emitter
 
 
-def load(e: Emitter, binding: Binding) -> Value:
+def load(e: Emitter, binding: Binding) -> Register:
     return Access(e, binding).read()
 
 
@@ -35,7 +35,7 @@ def store(e: Emitter, binding: Binding) -> None:
     if how and not binding.attrs["scattered"]:
         access.write(e.accumulate(how, access.read(), item, dtype))
     else:
-        value = e.spread(e.operand(item, dtype))
+        value = e.splat(e.operand(item, dtype))
         access.write(combine(how, access.read(), value, dtype) if how else value)
 
 
@@ -51,7 +51,7 @@ def _check(e: Emitter, binding: Binding) -> None:
     shape = type_of(binding.operands[0]).shape
     for axis, (index, extent) in enumerate(zip(indices_of(binding), shape)):
         limit = e.size(extent)
-        position, limits = e.together([e.size(index, TOO_MANY_BITS), limit])
+        position, limits = e.splat_all([e.size(index, TOO_MANY_BITS), limit])
         bad = below(position, limits) ^ 1
         if position.type.lanes > 1 and e.lanes.mask is not None:
             bad &= e.lanes.mask
@@ -73,13 +73,13 @@ class Access:
         self.e, self.f, self.dtype = e, e.f, type_of(array).dtype
         self.start = e.values[array].to(memory_type(self.dtype))
         self.stride: Size = 0
-        self.offsets: Value | None = None
+        self.offsets: Register | None = None
         self.mask, self.live = lanes.mask, lanes.count if lanes.mask is None else lanes.live
         moving = [leaf for leaf in leaves_of(offset) if e.varies(leaf)]
         if array in e.per_lane and lanes.rows is not None:  # one lane's array after another's
             apart = type_of(array).size
-            steps = e.f.vector(I64, range(lanes.count)) * e.spread(e.size(apart))
-            self.offsets = e.spread(e.size(offset)) + steps
+            steps = e.f.vector(I64, range(lanes.count)) * e.splat(e.size(apart))
+            self.offsets = e.splat(e.size(offset)) + steps
         elif array in e.per_lane:  # its last axis, which the program does not see, is the lane
             if moving:
                 self.offsets = e.size(offset) * lanes.count + e.f.vector(I64, range(lanes.count))
@@ -96,10 +96,10 @@ class Access:
         else:
             self.offsets = e.size(offset)
 
-    def read(self) -> Value:
+    def read(self) -> Register:
         return from_memory(self._read(), self.dtype)
 
-    def _read(self) -> Value:
+    def _read(self) -> Register:
         f, start, stride, live = self.f, self.start, self.stride, self.live
         count = self.e.lanes.count
         zeros = f.constant(start.pointee.times(count), 0)
@@ -123,7 +123,7 @@ class Access:
             return start.load_where(self.mask)
         return f.call(zeros.type, "@llvm.masked.gather", self._addresses(), self._mask(), zeros)
 
-    def write(self, value: Value) -> None:
+    def write(self, value: Register) -> None:
         f, start, stride, live = self.f, self.start, self.stride, self.live
         value, count = to_memory(value), value.type.lanes
         if count == 1 or (self.offsets is None and stride == 1 and live == count):
@@ -140,13 +140,13 @@ class Access:
                 item = f.emit(start.pointee, f"extractelement {value}, {f.constant(I32, lane)}")
                 start[self.e.size(stride * lane)] = item
 
-    def _mask(self) -> Value:
+    def _mask(self) -> Register:
         return self.f.constant(I1.times(self.e.lanes.count), 1) if self.mask is None else self.mask
 
-    def _addresses(self) -> Value:
+    def _addresses(self) -> Register:
         count, start, offsets = self.e.lanes.count, self.start, self.offsets
         if offsets is None:
-            offsets = self.f.vector(I64, range(count)) * self.e.spread(self.e.size(self.stride))
+            offsets = self.f.vector(I64, range(count)) * self.e.splat(self.e.size(self.stride))
         text = f"getelementptr {start.pointee}, {start}, {offsets}"
         addresses = self.f.emit(start.type.times(count), text)
-        return Value(self.f, addresses.type, f"align {self.dtype.itemsize} {addresses.name}")
+        return Register(self.f, addresses.type, f"align {self.dtype.itemsize} {addresses.name}")

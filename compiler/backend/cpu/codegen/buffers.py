@@ -16,24 +16,24 @@ from itertools import accumulate
 from compiler.backend.cpu import runtime
 from compiler.backend.cpu.runtime.state import ALIGNMENT, BUFFER, buffer_of
 from compiler.backend.llvm.arithmetic import type_in_register
-from compiler.backend.llvm.builder import I1, I8, I64, PTR, VOID, Value
+from compiler.backend.llvm.builder import I1, I8, I64, PTR, VOID, Register
 from compiler.ir.nodes import Binding, type_of
 from compiler.ir.op import Op
 from compiler.ir.structured import call, pack, unpack
 from compiler.lowering.loops import is_array
-from compiler.lowering.memory.buffers import ASSIGN, MARK, PLACE, REWIND, SWAP, Home
+from compiler.lowering.memory.buffers import ASSIGN, MARK, PLACE, REWIND, SWAP, Slot
 
 from .emitter import Emitter
 
 
-def homes_in(bindings: Sequence[Binding]) -> list[Home]:
+def slots_in(bindings: Sequence[Binding]) -> list[Slot]:
     """The buffers of a function's own."""
-    found: dict[Home, None] = {}
+    found: dict[Slot, None] = {}
     for binding in bindings:
-        found.update(dict.fromkeys(binding.attrs.get("homes", ())))
+        found.update(dict.fromkeys(binding.attrs.get("slots", ())))
         if binding.op is PLACE:
-            found[binding.attrs["home"]] = None
-    return [home for home in found if home.kind in ("fixed", "growing")]
+            found[binding.attrs["slot"]] = None
+    return [slot for slot in found if slot.kind in ("fixed", "growing")]
 
 
 def _padded(size: int) -> int:
@@ -42,40 +42,40 @@ def _padded(size: int) -> int:
     return (lines + 5 * (size >= 4096)) * ALIGNMENT
 
 
-class Homes:
+class Slots:
     def __init__(
         self,
         e: Emitter,
         bindings: Sequence[Binding],
-        link: Value,
-        outputs: Mapping[int, Value],
-        cells: int,
+        link: Register,
+        outputs: Mapping[int, Register],
+        spills: int,
     ) -> None:
         """`memory` starts with so many spare words, for the parts of a long function."""
         self.e, self.outputs = e, outputs
-        homes = homes_in(bindings)
-        fixed = [home for home in homes if home.kind == "fixed" and not e.unit.guarded]
-        growing = [home for home in homes if home.kind == "growing" or e.unit.guarded]
-        self.numbers = {home: number for number, home in enumerate(growing, start=1)}
+        slots = slots_in(bindings)
+        fixed = [slot for slot in slots if slot.kind == "fixed" and not e.unit.guarded]
+        growing = [slot for slot in slots if slot.kind == "growing" or e.unit.guarded]
+        self.numbers = {slot: number for number, slot in enumerate(growing, start=1)}
         e.unit.frame_size = max(e.unit.frame_size, len(growing) + 1)
         if places := [each for each in bindings if each.op is PLACE]:
             # If these allocations fail, the error quotes the line of the largest array.
-            e.stack = max(places, key=lambda place: place.attrs["home"].capacity).origin.stack
-        if homes or cells or any(binding.op is call for binding in bindings):
+            e.stack = max(places, key=lambda place: place.attrs["slot"].capacity).origin.stack
+        if slots or spills or any(binding.op is call for binding in bindings):
             self.frame = e.allocated(runtime.FOLLOW, link)
-        sizes = (_padded(home.capacity) for home in fixed)
+        sizes = (_padded(slot.capacity) for slot in fixed)
         # No allocation of 2**62 bytes succeeds, and a larger number might not be one of LLVM's.
-        *starts, total = (min(n, 1 << 62) for n in accumulate(sizes, initial=_padded(8 * cells)))
+        *starts, total = (min(n, 1 << 62) for n in accumulate(sizes, initial=_padded(8 * spills)))
         self.offsets = dict(zip(fixed, starts))
-        if fixed or cells:
+        if fixed or spills:
             self.memory = e.allocated(runtime.RESERVE, buffer_of(self.frame, 0), total)
-        swapped = {home for each in bindings if each.op is SWAP for home in each.attrs["homes"]}
+        swapped = {slot for each in bindings if each.op is SWAP for slot in each.attrs["slots"]}
         self.pointers = {
-            home: e.f.variable(self.memory.at(offset))
-            for home, offset in self.offsets.items()
-            if home in swapped
+            slot: e.f.variable(self.memory.at(offset))
+            for slot, offset in self.offsets.items()
+            if slot in swapped
         }
-        self.writers: dict[Op, Callable[[Binding], list[Value]]] = {
+        self.writers: dict[Op, Callable[[Binding], list[Register]]] = {
             PLACE: self.place,
             ASSIGN: self.assign,
             SWAP: self.swap,
@@ -85,34 +85,34 @@ class Homes:
             unpack: self.unpack,
         }
 
-    def buffer(self, home: Home) -> Value:
+    def buffer(self, slot: Slot) -> Register:
         """The record of a growing buffer."""
-        if home.kind == "return":
-            return self.e.here(self.outputs[home.number])
-        return buffer_of(self.e.here(self.frame), self.numbers[home])
+        if slot.kind == "return":
+            return self.e.here(self.outputs[slot.number])
+        return buffer_of(self.e.here(self.frame), self.numbers[slot])
 
-    def place(self, binding: Binding) -> list[Value]:
-        e, home, type_ = self.e, binding.attrs["home"], binding.result.type
-        if home in self.pointers:
-            return [e.here(self.pointers[home]).load()]
-        if home in self.offsets:
-            return [self.memory.at(self.offsets[home])]
-        if home.kind == "result":
-            return [e.here(self.outputs[home.number])]
-        if home.kind == "tape":
+    def place(self, binding: Binding) -> list[Register]:
+        e, slot, type_ = self.e, binding.attrs["slot"], binding.result.type
+        if slot in self.pointers:
+            return [e.here(self.pointers[slot]).load()]
+        if slot in self.offsets:
+            return [self.memory.at(self.offsets[slot])]
+        if slot.kind == "result":
+            return [e.here(self.outputs[slot.number])]
+        if slot.kind == "tape":
             return [e.allocated(runtime.PUSH, e.bytes_of(type_))]
         if not binding.attrs["fresh"]:
-            return [self.buffer(home).to(PTR).load()]
-        return [e.reserve(self.buffer(home), e.bytes_of(type_))]
+            return [self.buffer(slot).to(PTR).load()]
+        return [e.reserve(self.buffer(slot), e.bytes_of(type_))]
 
-    def assign(self, binding: Binding) -> list[Value]:
+    def assign(self, binding: Binding) -> list[Register]:
         target, source = map(self.e.operand, binding.operands)
         size = self.e.bytes_of(type_of(binding.operands[0]))
         self.e.f.call(VOID, "@llvm.memcpy", target, source, size, self.e.f.constant(I1, 0))
         return []
 
-    def swap(self, binding: Binding) -> list[Value]:
-        a, b = binding.attrs["homes"]
+    def swap(self, binding: Binding) -> list[Register]:
+        a, b = binding.attrs["slots"]
         if a in self.pointers:
             pairs = [(self.e.here(self.pointers[a]), self.e.here(self.pointers[b]))]
         else:
@@ -124,16 +124,16 @@ class Homes:
             y.store(first)
         return []
 
-    def mark(self, binding: Binding) -> list[Value]:
+    def mark(self, binding: Binding) -> list[Register]:
         return [self.e.state.field("tape_top").to(PTR).load()]
 
-    def rewind(self, binding: Binding) -> list[Value]:
+    def rewind(self, binding: Binding) -> list[Register]:
         e, mark = self.e, self.e.operand(binding.operands[0])
         with e.f.when(e.state.field("tape_top").to(PTR).load().ne(mark)):
             e.call(VOID, runtime.REWIND, e.state.address, mark)
         return []
 
-    def pack(self, binding: Binding) -> list[Value]:
+    def pack(self, binding: Binding) -> list[Register]:
         if not binding.operands:
             return [self.e.f.symbol("null")]
         record = self.e.allocated(runtime.PUSH, 8 * len(binding.operands))
@@ -141,7 +141,7 @@ class Homes:
             record.to(I64).at(position).to(value.type).store(value)
         return [record]
 
-    def unpack(self, binding: Binding) -> list[Value]:
+    def unpack(self, binding: Binding) -> list[Register]:
         e, f, record = self.e, self.e.f, self.e.operand(binding.operands[0])
         results = binding.results
         slots = [f.variable(f.constant(type_in_register(x.type), 0)) for x in results]

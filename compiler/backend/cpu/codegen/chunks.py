@@ -18,7 +18,7 @@ from compiler.backend.llvm.builder import (
     I32,
     I64,
     PTR,
-    Function,
+    LLVMFunction,
     Record,
     ceil_divide,
     intrinsic,
@@ -29,14 +29,14 @@ MAX_CHUNKS = 32
 JOB = {"chunks": I64, "step": I64, "trips": I64, "state": PTR, "kernel": PTR}
 
 
-def _poll() -> Function:
-    f = Function("poll_job", I32, job=PTR)
+def _poll() -> LLVMFunction:
+    f = LLVMFunction("poll_job", I32, job=PTR)
     f.ret(f.call(I32, runtime.POLL.name, Record(JOB, f.parameters[0])["state"], 0))
     return f
 
 
-def _run_chunk() -> Function:
-    f = Function("run_chunk", I32, job=PTR, chunk=I64, thread=I64)
+def _run_chunk() -> LLVMFunction:
+    f = LLVMFunction("run_chunk", I32, job=PTR, chunk=I64, thread=I64)
     (address, chunk, thread), job = f.parameters, Record(JOB, f.parameters[0])
     status = f.call(I32, runtime.POLL.name, job["state"], thread)
     with f.when(status.ne(DONE)):
@@ -47,12 +47,12 @@ def _run_chunk() -> Function:
     return f
 
 
-def _share() -> Function:
-    f = Function("share", I32, state=PTR, kernel=PTR, job=PTR, trips=I64, lanes=I64, work=I64)
+def _share() -> LLVMFunction:
+    f = LLVMFunction("share", I32, state=PTR, kernel=PTR, job=PTR, trips=I64, lanes=I64, work=I64)
     state, kernel, address, trips, lanes, work = f.parameters
     job = Record(JOB, address)
     job["chunks"] = 0
-    status = f.call(I32, runtime.SPEND.name, state, work)
+    status = f.call(I32, runtime.USE_FUEL.name, state, work)
     with f.when(status.ne(DONE) | (trips <= 0)):
         f.ret(status)
     # A power of two, which shares out evenly among the usual numbers of cores.
@@ -72,5 +72,5 @@ SHARE = engine.shared(
     "@share",
     "declare i32 @share(ptr, ptr, ptr, i64, i64, i64) nounwind",
     lambda: "\n".join([_poll().text("internal"), _run_chunk().text("internal"), _share().text()]),
-    [runtime.POLL, runtime.SPEND, threads.PARALLEL_FOR],
+    [runtime.POLL, runtime.USE_FUEL, threads.PARALLEL_FOR],
 )

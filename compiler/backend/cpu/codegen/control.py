@@ -3,8 +3,8 @@
 Every function returns a status, and hands anything but DONE straight on to its caller. Nothing has
 to be undone on the way, because all memory belongs to the state.
 
-The entry finds its arguments in the state's words, in the order of `Layout`. Other functions take
-theirs in registers, with a pointer for each result.
+The entry finds its arguments in the state's words, in the order of `CallLayout`. Other functions
+take theirs in registers, with a pointer for each result.
 """
 
 from __future__ import annotations
@@ -33,10 +33,10 @@ from compiler.backend.llvm.builder import (
     I32,
     I64,
     PTR,
-    Function,
+    LLVMFunction,
     Record,
+    Register,
     Type,
-    Value,
     pointer,
     select,
 )
@@ -53,9 +53,9 @@ from compiler.lowering.memory.buffers import ASSIGN, SWAP
 from compiler.lowering.memory.liveness import outside_kernels
 
 from . import accesses, launch, outlining
-from .buffers import Homes
+from .buffers import Slots
 from .emitter import INLINE_REPEATS, Emitter, Unit
-from .layout import Layout, word_dtype
+from .layout import CallLayout, word_dtype
 
 ENTRY = "program"
 # Past these, LLVM is asked not to optimise a function, which costs a nanosecond or so for each
@@ -94,7 +94,7 @@ class FunctionEmitter(Emitter):
         self,
         module: Module,
         source: nodes.Function,
-        layout: Layout,
+        layout: CallLayout,
         unit: Unit,
         kernels: launch.Kernels,
     ) -> None:
@@ -112,7 +112,7 @@ class FunctionEmitter(Emitter):
         loops = (structured.for_loop, structured.while_loop, structured.call)
         self.has_loops = any(binding.op in loops for binding in bindings)
         self.is_long = len(bindings) > outlining.MAX_WHOLE
-        self.cells, self.parts = outlining.Cells(), list[Function]()
+        self.spills, self.parts = outlining.SpillSlots(), list[LLVMFunction]()
         self.begin(bindings)
 
         if self.is_entry:
@@ -126,15 +126,15 @@ class FunctionEmitter(Emitter):
             self.values.update(zip(leaves, rest))
             self.outputs = dict(enumerate(rest[len(leaves) :]))
             self.refuse_to_go_deeper()
-        self.homes = Homes(self, bindings, link, self.outputs, self.count_cells(bindings))
+        self.slots = Slots(self, bindings, link, self.outputs, self.count_cells(bindings))
         if self.is_long:
-            self.cells.starts[self.f] = self.homes.memory
+            self.spills.starts[self.f] = self.slots.memory
             self.values = outlining.Fetched(dict(self.values), self.here)
 
     def begin(self, bindings: Sequence[Binding]) -> None:
         """Starts the LLVM function that these bindings are written in."""
         self.state = Record(STATE, self.f.parameters[0])
-        self.work, self.known, self.factors = self.state.field("work"), {}, {}
+        self.fuel, self.known, self.factors = self.state.field("work"), {}, {}
         kernels = (each for each in bindings if each.op in (LOOP, PRODUCT))
         self.context = self.f.stack(I64, max(map(launch.context_words, kernels), default=0) + 1)
 
@@ -146,18 +146,18 @@ class FunctionEmitter(Emitter):
         made = sum(len(each.results) + 2 * (each.op is SWAP) for each in bindings)
         return len(self.values) + len(self.outputs) + params + made + 2
 
-    def here(self, value: Value) -> Value:
-        return self.cells.fetch(value, self.f)
+    def here(self, value: Register) -> Register:
+        return self.spills.fetch(value, self.f)
 
     def name_of(self, function: str) -> str:
         """Users' names stay out of the text."""
         position = list(self.module.functions).index(function)
         return ENTRY if function == self.module.entry else f"function_{position}"
 
-    def word(self, position: int, type_: Type = I64) -> Value:
+    def word(self, position: int, type_: Type = I64) -> Register:
         return self.state.address.at(FIRST_WORD + position).to(type_)
 
-    def argument(self, position: int, type_: Any) -> Value:
+    def argument(self, position: int, type_: Any) -> Register:
         if type_in_register(type_) == PTR:
             return self.word(position, PTR).load()
         dtype = type_.dtype
@@ -174,7 +174,7 @@ class FunctionEmitter(Emitter):
         body = self.source.body
         amount = _steady_work(body)
         if amount > POLL_WORK or not self.is_entry:
-            self.spend(amount)
+            self.use_fuel(amount)
         self.block(body)
         for k, result in enumerate(body.results):
             if self.is_entry and k not in self.outputs:
@@ -206,25 +206,25 @@ class FunctionEmitter(Emitter):
             self.bindings(block.bindings)
 
     def part(self, bindings: Sequence[Binding]) -> None:
-        outer = self.f, self.state, self.work, self.known, self.factors, self.context
-        memory, name = self.homes.memory, f"{self.name_of(self.source.name)}.{len(self.parts)}"
+        outer = self.f, self.state, self.fuel, self.known, self.factors, self.context
+        memory, name = self.slots.memory, f"{self.name_of(self.source.name)}.{len(self.parts)}"
         part = self.f = self.unit.function(name, state=PTR, memory=PTR)
         self.parts.append(part)
-        self.cells.starts[part] = self.homes.memory = part.parameters[1]
+        self.spills.starts[part] = self.slots.memory = part.parameters[1]
         self.begin(outlining.steps_of(bindings))
         self.bindings(bindings)
-        self.f, self.state, self.work, self.known, self.factors, self.context = outer
-        self.homes.memory = memory
+        self.f, self.state, self.fuel, self.known, self.factors, self.context = outer
+        self.slots.memory = memory
         self.pass_on(self.f.call(I32, part.name, self.state.address, memory))
 
-    def binding(self, binding: Binding) -> Sequence[Value]:
+    def binding(self, binding: Binding) -> Sequence[Register]:
         op, operands = binding.op, binding.operands
         if op in (LOOP, PRODUCT):
             return self.kernel(binding)
         if op is ASSIGN:
-            self.spend_if_large(binding)
-        if op in self.homes.writers:
-            return self.homes.writers[op](binding)
+            self.use_fuel_if_large(binding)
+        if op in self.slots.writers:
+            return self.slots.writers[op](binding)
         if op is LOAD:
             return [accesses.load(self, binding)]
         if op is STORE:
@@ -245,7 +245,7 @@ class FunctionEmitter(Emitter):
         }
         return writers.get(op, self.scalar)(binding)
 
-    def scalar(self, binding: Binding) -> list[Value]:
+    def scalar(self, binding: Binding) -> list[Register]:
         """Python's integers would grow where NumPy's wrap, so here wrapping is an error."""
         op, value = binding.op, self.elementwise(binding)
         if binding.result.type != INT:
@@ -261,18 +261,20 @@ class FunctionEmitter(Emitter):
             self.fail_if(count < 0, problem, count)
         return [value]
 
-    def spend_if_large(self, binding: Binding) -> None:
+    def use_fuel_if_large(self, binding: Binding) -> None:
         if _is_small(amount := _work(binding)):
             return
         if self.repeats > 1:
-            self.spend(self.size(amount, None))
+            self.use_fuel(self.size(amount, None))
         else:  # slower, but less for LLVM to do
-            self.pass_on(self.call(I32, runtime.SPEND, self.state.address, self.size(amount, None)))
+            self.pass_on(
+                self.call(I32, runtime.USE_FUEL, self.state.address, self.size(amount, None))
+            )
 
-    def kernel(self, binding: Binding) -> list[Value]:
+    def kernel(self, binding: Binding) -> list[Register]:
         launch.check_sizes(self, binding)
         if not binding.attrs.get("threads"):  # or `share` does
-            self.spend_if_large(binding)
+            self.use_fuel_if_large(binding)
         began = self.f.call(I64, "@llvm.readcyclecounter") if self.unit.timed else None
         results = []
         if binding.op is PRODUCT:
@@ -288,25 +290,25 @@ class FunctionEmitter(Emitter):
             self.kernels.timed.append(binding.id)
         return results
 
-    def constant(self, binding: Binding) -> list[Value]:
+    def constant(self, binding: Binding) -> list[Register]:
         address = self.word(self.layout.constants[id(binding.attrs["data"])], PTR).load()
         type_ = binding.result.type
         if type_.shape:
             return [address]
         return [from_memory(address.to(memory_type(type_.dtype)).load(), type_.dtype)]
 
-    def check(self, binding: Binding) -> list[Value]:
+    def check(self, binding: Binding) -> list[Register]:
         ok, *numbers = binding.operands
         with self.f.when(self.operand(ok, _BOOL) ^ 1, rarely=True), self.scope():
             values = [self.operand(atom, _INT64) for atom in numbers]
             self.fail(failures.Problem(binding.attrs["error"], binding.attrs["message"]), *values)
         return []
 
-    def hand_on(self, slots: Sequence[Value], atoms: Sequence[Atom]) -> None:
+    def hand_on(self, slots: Sequence[Register], atoms: Sequence[Atom]) -> None:
         for slot, value in zip(slots, [self.operand(atom) for atom in atoms], strict=True):
             slot.store(value)
 
-    def branch(self, binding: Binding) -> list[Value]:
+    def branch(self, binding: Binding) -> list[Register]:
         test = self.operand(binding.operands[0], _BOOL)
         slots = [self.f.stack(type_in_register(result.type)) for result in binding.results]
         for side, taken in zip(binding.blocks, (test, test ^ 1)):
@@ -316,17 +318,17 @@ class FunctionEmitter(Emitter):
                 self.hand_on(slots, side.results)
         return [slot.load() for slot in slots]
 
-    def trip(self, binding: Binding, params: Sequence[Value], slots: Sequence[Value]) -> None:
+    def trip(self, binding: Binding, params: Sequence[Register], slots: Sequence[Register]) -> None:
         (body,) = binding.blocks
         count = binding.operands[0] if binding.op is structured.for_loop else None
         with self.scope(trips=count.value if isinstance(count, Const) else INLINE_REPEATS):
-            self.spend(_steady_work(body))
+            self.use_fuel(_steady_work(body))
             self.values.update(zip(body.params, params, strict=True))
             self.block(body)
             self.at(binding)
             self.hand_on(slots, body.results)
 
-    def for_loop(self, binding: Binding) -> list[Value]:
+    def for_loop(self, binding: Binding) -> list[Register]:
         count = self.operand(binding.operands[0], _INT64)
         slots = [self.f.variable(self.operand(atom)) for atom in binding.operands[1:]]
         with self.f.loop(0, count) as done:
@@ -334,26 +336,26 @@ class FunctionEmitter(Emitter):
             self.trip(binding, [index, *(slot.load() for slot in slots)], slots)
         return [slot.load() for slot in slots]
 
-    def while_loop(self, binding: Binding) -> list[Value]:
+    def while_loop(self, binding: Binding) -> list[Register]:
         go, *slots = [self.f.variable(self.operand(atom)) for atom in binding.operands]
         with self.f.repeat() as go_on_if:
             go_on_if(go.load())
             self.trip(binding, [slot.load() for slot in slots], [go, *slots])
         return [slot.load() for slot in slots]
 
-    def call_function(self, binding: Binding) -> list[Value]:
+    def call_function(self, binding: Binding) -> list[Register]:
         callee = self.module.functions[binding.attrs["callee"]]
         solved = structured.bind_call(callee, binding.operands).mapping
         arguments = [self.size(solved[symbol]) for symbol in callee.symbols]
         arguments += [self.operand(atom) for atom in binding.operands]
-        homes = iter(binding.attrs["homes"])
+        slots = iter(binding.attrs["slots"])
         outputs = [
-            self.homes.buffer(next(homes))
+            self.slots.buffer(next(slots))
             if is_array(x)
             else self.f.stack(type_in_register(x.type))
             for x in binding.results
         ]
-        where = (self.state.address, self.here(self.homes.frame), self.here(self.depth) + 1)
+        where = (self.state.address, self.here(self.slots.frame), self.here(self.depth) + 1)
         status = self.f.call(I32, f"@{self.name_of(callee.name)}", *where, *arguments, *outputs)
         too_deep = self.status_for(failures.TOO_DEEP)  # the callee cannot know the line
         self.pass_on(select(status.eq(TOO_DEEP), too_deep, status))

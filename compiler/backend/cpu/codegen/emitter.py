@@ -16,10 +16,10 @@ from compiler.backend.llvm.builder import (
     I32,
     I64,
     PTR,
-    Function,
+    LLVMFunction,
     Record,
+    Register,
     Type,
-    Value,
     intrinsic,
 )
 from compiler.backend.llvm.engine import Routine
@@ -50,8 +50,8 @@ class Unit:
     frame_size: int = 1
     inlined: int = 0  # copies of `exp` and its kind, in the kernels so far
 
-    def function(self, name: str, **parameters: Type) -> Function:
-        kind = AnnotatedFunction if self.annotated else Function
+    def function(self, name: str, **parameters: Type) -> LLVMFunction:
+        kind = AnnotatedFunction if self.annotated else LLVMFunction
         return kind(name, I32, self.target.has_fma, **parameters)
 
 
@@ -62,16 +62,16 @@ class Emitter(VectorEmitter):
         self.per_lane: set[Atom] = set()  # arrays made inside the vector loop
         self.skipped: dict[Any, int] = {}  # the elements that come before an array's address
         self.state = Record(STATE, self.f.symbol("null"))
-        self.thread: Value | int = 0
-        self.work: Value | None = None  # where the work since the last poll is counted
+        self.thread: Register | int = 0
+        self.fuel: Register | None = None  # where the work since the last poll is counted
         self.may_fail = False
         self.inlined = 0  # calls of `exp` and its kind
 
-    def call(self, result: Type, routine: Routine, *arguments: Value | int) -> Value:
+    def call(self, result: Type, routine: Routine, *arguments: Register | int) -> Register:
         self.unit.routines[routine] = None
         return self.f.call(result, routine.name, *arguments)
 
-    def bytes_of(self, type_: Any) -> Value:
+    def bytes_of(self, type_: Any) -> Register:
         """An array's size in bytes. One that overflows comes out as the largest, and is refused."""
         size = type_.size * type_.dtype.itemsize
         if not may_overflow(size):
@@ -90,7 +90,7 @@ class Emitter(VectorEmitter):
         sites, self.may_fail = self.unit.sites, True
         return sites.setdefault(Site(problem, self.stack), FIRST_SITE + len(sites))
 
-    def fail(self, problem: Problem, *numbers: Value) -> None:
+    def fail(self, problem: Problem, *numbers: Register) -> None:
         status = self.status_for(problem)
         if numbers:
             claim = f"cmpxchg {self.state.field('site')}, i64 0, i64 {status} seq_cst seq_cst"
@@ -100,18 +100,18 @@ class Emitter(VectorEmitter):
                     self.state[f"number{k}"] = each
         self.f.ret(FAILED if numbers else status)
 
-    def pass_on(self, status: Value) -> None:
+    def pass_on(self, status: Register) -> None:
         """Returns a status that is not DONE to the caller."""
         self.may_fail = True
         with self.f.when(status.ne(DONE), rarely=True):
             self.f.ret(status)
 
-    def allocated(self, routine: Routine, *arguments: Value | int) -> Value:
+    def allocated(self, routine: Routine, *arguments: Register | int) -> Register:
         address = self.call(PTR, routine, self.state.address, *arguments)
         self.fail_if(address.eq(0), NO_TAPE if routine is runtime.PUSH else NO_MEMORY)
         return address
 
-    def reserve(self, buffer: Value, size: Value) -> Value:
+    def reserve(self, buffer: Register, size: Register) -> Register:
         """A growing buffer's memory. In a loop it nearly always has room, which saves the call."""
         if self.repeats == 1 or self.unit.guarded:
             return self.allocated(runtime.RESERVE, buffer, size)
@@ -120,16 +120,18 @@ class Emitter(VectorEmitter):
             self.allocated(runtime.RESERVE, buffer, size)
         return record["data"]
 
-    def spend(self, amount: Value | int) -> None:
+    def use_fuel(self, amount: Register | int) -> None:
         """Counts work, and polls when enough has been done."""
-        assert self.work is not None
-        total = self.work.load() + (amount if isinstance(amount, Value) else min(amount, 1 << 62))
-        self.work.store(total)
+        assert self.fuel is not None
+        total = self.fuel.load() + (
+            amount if isinstance(amount, Register) else min(amount, 1 << 62)
+        )
+        self.fuel.store(total)
         with self.f.when(below(total.like(POLL_WORK), total), rarely=True):
-            self.work.store(0)
+            self.fuel.store(0)
             self.pass_on(self.call(I32, runtime.POLL, self.state.address, self.thread))
 
-    def maths(self, name: str, values: Sequence[Value]) -> Value:
+    def maths(self, name: str, values: Sequence[Register]) -> Register:
         often = INLINE_REPEATS << self.unit.inlined // MANY_INLINED
         inline = self.repeats >= often and self.inlined < MAX_INLINED
         self.inlined += inline

@@ -19,7 +19,7 @@ from compiler.backend.cpu import runtime
 from compiler.backend.cpu.runtime.signals import LONG_WORK
 from compiler.backend.cpu.runtime.state import buffer_of
 from compiler.backend.llvm.arithmetic import memory_type, number
-from compiler.backend.llvm.builder import I1, Type, Value, intrinsic, select
+from compiler.backend.llvm.builder import I1, Register, Type, intrinsic, select
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.op import Op
 from compiler.ir.polynomials import leaves_of
@@ -59,10 +59,12 @@ class KernelEmitter(Emitter):
         self.buffers: dict[Var, int] = {}  # for the arrays that are too large for the stack
         self.polls = False
 
-    def kernel(self, loop: Binding, chunk: tuple[Value, Value] | None = None) -> list[Value]:
+    def kernel(
+        self, loop: Binding, chunk: tuple[Register, Register] | None = None
+    ) -> list[Register]:
         """The whole loop or some of its trips. Sums come out in their wide dtype."""
         self.polls = may_be_long(loop)
-        self.work = self.f.variable(0)
+        self.fuel = self.f.variable(0)
         totals = LoopWriter(self, loop, self.block, self.polls).write(chunk, outermost=True)
         self.unit.frame_size = max(self.unit.frame_size, len(self.buffers))
         return totals
@@ -70,11 +72,11 @@ class KernelEmitter(Emitter):
     def block(self, block: Block) -> None:
         self.bindings(block.bindings)
 
-    def binding(self, binding: Binding) -> Sequence[Value]:
-        op, together = binding.op, self.lanes.together
+    def binding(self, binding: Binding) -> Sequence[Register]:
+        op, jammed = binding.op, self.lanes.jammed
         if op in _ACCESSES:
             alone, in_rows = _ACCESSES[op]
-            value = in_rows(self, together, binding) if together else alone(self, binding)
+            value = in_rows(self, jammed, binding) if jammed else alone(self, binding)
             return [value] if op is LOAD else []
         if op is LOOP and self.lanes.rows is not None:
             return rows.row_by_row(self, binding, lanes_of(binding, self.unit.target), self.loop)
@@ -84,7 +86,7 @@ class KernelEmitter(Emitter):
             return self.branch(binding)
         return [self.row(binding.result) if op is EMPTY else self.elementwise(binding)]
 
-    def row(self, array: Var) -> Value:
+    def row(self, array: Var) -> Register:
         """Memory for an array that lives for one trip."""
         type_, count = array.type, self.lanes.count
         self.per_lane = self.per_lane | {array} if count > 1 else self.per_lane - {array}
@@ -99,7 +101,7 @@ class KernelEmitter(Emitter):
         size = intrinsic("umin", self.bytes_of(type_), 1 << 54) * count
         return self.reserve(buffer, size)
 
-    def branch(self, binding: Binding) -> list[Value]:
+    def branch(self, binding: Binding) -> list[Register]:
         test = self.operand(binding.operands[0], np.dtype(bool))
         dtypes = [result.type.dtype for result in binding.results]
         slots = [self.f.variable(number(self.f, 0, dtype, self.lanes.count)) for dtype in dtypes]
@@ -114,9 +116,9 @@ class KernelEmitter(Emitter):
                 self.block(side)
                 self.at(binding)
                 for slot, result, dtype in zip(slots, side.results, dtypes):
-                    value = self.spread(self.operand(result, dtype))
+                    value = self.splat(self.operand(result, dtype))
                     slot.store(select(mask, value, slot.load()) if test.type.lanes > 1 else value)
         return [slot.load() for slot in slots]
 
-    def loop(self, loop: Binding) -> list[Value]:
+    def loop(self, loop: Binding) -> list[Register]:
         return LoopWriter(self, loop, self.block, self.polls).write()

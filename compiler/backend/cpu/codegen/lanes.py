@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from compiler.backend.llvm.builder import I64, Function, Value
+from compiler.backend.llvm.builder import I64, LLVMFunction, Register
 from compiler.backend.llvm.scalars import ScalarEmitter
 
 
@@ -22,24 +22,24 @@ class Lanes:
 
     count: int = 1
     index: Any = None  # its variable
-    first: Value | None = None  # the index of the first lane
-    mask: Value | None = None  # which lanes run, if not all
+    first: Register | None = None  # the index of the first lane
+    mask: Register | None = None  # which lanes run, if not all
     live: int | None = None  # if the mask is known to be the first so many
-    rows: Value | int | None = None  # if inner loops run for one lane at a time: for how many
-    together: Rows | None = None
+    rows: Register | int | None = None  # if inner loops run for one lane at a time: for how many
+    jammed: JammedRows | None = None
 
 
 @dataclass(frozen=True)
-class Rows:
+class JammedRows:
     """Rows that go through a loop together."""
 
-    values: list[dict[Any, Value]]  # what differs from row to row
-    real: list[Value]  # whether each exists; empty if all do
+    values: list[dict[Any, Register]]  # what differs from row to row
+    real: list[Register]  # whether each exists; empty if all do
     lanes: Lanes = Lanes()  # of one row
 
 
 class VectorEmitter(ScalarEmitter):
-    def __init__(self, f: Function) -> None:
+    def __init__(self, f: LLVMFunction) -> None:
         super().__init__(f)
         self.lanes = Lanes()
         self.repeats = 1  # about how often the code that is being written runs in one call
@@ -52,29 +52,29 @@ class VectorEmitter(ScalarEmitter):
             yield
         self.lanes, self.repeats = outer
 
-    def here(self, value: Value) -> Value:
+    def here(self, value: Register) -> Register:
         """The value, which another part of this function may have computed."""
         return value
 
-    def spread(self, value: Value) -> Value:
+    def splat(self, value: Register) -> Register:
         count = self.lanes.count
         if value.type.lanes == count:
             return value
         if not value.name.startswith("%"):
-            return Value(self.f, value.type.times(count), f"splat ({value})")
+            return Register(self.f, value.type.times(count), f"splat ({value})")
         return value.splat(count)
 
-    def together(self, values: Sequence[Value]) -> Sequence[Value]:
+    def splat_all(self, values: Sequence[Register]) -> Sequence[Register]:
         mixed = any(value.type.lanes > 1 for value in values)
-        return [self.spread(value) for value in values] if mixed else values
+        return [self.splat(value) for value in values] if mixed else values
 
-    def leaf(self, leaf: Any) -> Value:
+    def leaf(self, leaf: Any) -> Register:
         if leaf is not self.lanes.index:
             return self.values[leaf]
         if leaf not in self.known:
             assert self.lanes.first is not None
             steps = self.f.vector(I64, range(self.lanes.count))
-            self.known[leaf] = self.spread(self.lanes.first) + steps
+            self.known[leaf] = self.splat(self.lanes.first) + steps
         return self.known[leaf]
 
     def varies(self, leaf: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Calling a kernel: directly, on threads, or in the library.
+"""Calling a kernel: directly, on threads, or in the GEMM routine.
 
     call @kernel_1(state, totals, x, w, y)                  small, or must run in order
     call @share(state, @kernel_2, job, ...)                 its arguments are in `job`
@@ -17,7 +17,7 @@ from compiler.backend.cpu import gemm, runtime
 from compiler.backend.cpu.runtime.state import DONE, STATE
 from compiler.backend.failures import TOO_LARGE, TOO_MANY_BITS
 from compiler.backend.llvm.arithmetic import below, memory_type, register_type
-from compiler.backend.llvm.builder import I8, I32, I64, PTR, Record, Value
+from compiler.backend.llvm.builder import I8, I32, I64, PTR, Record, Register
 from compiler.backend.llvm.overflow import may_overflow
 from compiler.ir.nodes import Binding, Block, type_of
 from compiler.ir.polynomials import Poly, leaves_of, terms_of
@@ -75,7 +75,7 @@ def check_sizes(e: Emitter, kernel: Binding) -> None:
                 e.size(size, error)
 
 
-def _arguments(e: Emitter, block: Binding | Block) -> tuple[dict[Any, Value], dict[Any, int]]:
+def _arguments(e: Emitter, block: Binding | Block) -> tuple[dict[Any, Register], dict[Any, int]]:
     """What a kernel reads, and by how many elements each array's address has been moved on.
 
     With that, the kernels for `x[3]` and for `x[4]` are the same text.
@@ -93,7 +93,7 @@ def _arguments(e: Emitter, block: Binding | Block) -> tuple[dict[Any, Value], di
 
 
 def _pass_in_memory(
-    e: Emitter, k: Emitter, block: Binding | Block, here: Value, there: Value
+    e: Emitter, k: Emitter, block: Binding | Block, here: Register, there: Register
 ) -> None:
     """The caller stores the arguments from `here` on, and the kernel loads them from `there`."""
     arguments, k.skipped = _arguments(e, block)
@@ -102,7 +102,7 @@ def _pass_in_memory(
         k.values[leaf] = there.at(position).to(value.type).load()
 
 
-def call_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Value) -> list[Value]:
+def call_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Register) -> list[Register]:
     arguments, skipped = _arguments(e, loop)
     types = {f"a{position}": value.type for position, value in enumerate(arguments.values())}
     k = KernelEmitter(e.unit, _NAME, state=PTR, totals=PTR, **types)
@@ -124,7 +124,7 @@ def call_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Value) -> 
     ]
 
 
-def share_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Value) -> list[Value]:
+def share_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Register) -> list[Register]:
     first_total, stride = len(JOB) + len(loop.reads), len(loop.results)
     k = KernelEmitter(e.unit, _NAME, state=PTR, job=PTR, thread=I64, chunk=I64, start=I64, stop=I64)
     k.at(loop)
@@ -143,7 +143,7 @@ def share_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Value) ->
         # What `share` would do with a small job, without the calls that lead there.
         is_small = below(amount, 2 * TUNING.chunk_work) & (trips > 0)
         with e.f.when(is_small):
-            e.spend(amount)
+            e.use_fuel(amount)
             Record(JOB, context)["chunks"] = 1
             e.pass_on(e.f.call(I32, body, e.state.address, context, 0, 0, 0, trips))
         sharing = e.f.when(~is_small)
@@ -163,7 +163,7 @@ def share_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Value) ->
     return [total.narrow(variable.load()) for total, variable in zip(totals, variables)]
 
 
-def _epilogue(e: Emitter, kernels: Kernels, binding: Binding, context: Value) -> Value:
+def _epilogue(e: Emitter, kernels: Kernels, binding: Binding, context: Register) -> Register:
     block = binding.blocks[1]
     k = KernelEmitter(e.unit, _NAME, job=PTR, batch=I64, row=I64, rows=I64, column=I64, columns=I64)
     k.at(binding)
@@ -172,11 +172,11 @@ def _epilogue(e: Emitter, kernels: Kernels, binding: Binding, context: Value) ->
     _pass_in_memory(e, k, block, context, job.to(I64))
     k.block(block)
     k.f.ret(DONE)
-    assert not k.may_fail, "the library would not pass an error on"
+    assert not k.may_fail, "the GEMM routine would not pass an error on"
     return e.f.symbol(kernels.add(binding, k))
 
 
-def call_product(e: Emitter, kernels: Kernels, binding: Binding, context: Value) -> None:
+def call_product(e: Emitter, kernels: Kernels, binding: Binding, context: Register) -> None:
     attrs, dtype = binding.attrs, type_of(binding.operands[0]).dtype
     rows, columns, depth = attrs["rows"], attrs["columns"], attrs["depth"]
     a, b, c = (e.values[array].to(memory_type(dtype)) for array in binding.operands)
@@ -191,5 +191,5 @@ def call_product(e: Emitter, kernels: Kernels, binding: Binding, context: Value)
     arguments += [a, rows.a, depth.a, b, depth.b, columns.b, c, rows.c, 0]
     arguments += [len(attrs["batches"]), len(attrs["sums"]), context, finish, job]
     arguments += [e.f.symbol(runtime.POLL_PRODUCT.name), e.state.address]
-    values = [x if isinstance(x, Value) else e.size(x) for x in arguments]
+    values = [x if isinstance(x, Register) else e.size(x) for x in arguments]
     e.pass_on(e.call(I32, gemm.routine(dtype), *values))

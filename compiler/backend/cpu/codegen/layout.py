@@ -24,7 +24,7 @@ from compiler.lowering.memory.buffers import is_known_on_entry
 
 
 @dataclass(frozen=True)
-class Layout:
+class CallLayout:
     inputs: dict[Var | Symbol, int]
     outputs: dict[int, int]  # by the position of the result
     constants: dict[int, int]  # by the id of the Data
@@ -39,7 +39,7 @@ def word_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype("float64" if dtype.kind == "f" else "int64")
 
 
-def lay_out(module: Module) -> Layout:
+def lay_out(module: Module) -> CallLayout:
     main, positions = module.main, itertools.count()
     results = dict(enumerate(map(type_of, main.body.results)))
     made = [k for k, type_ in results.items() if type_.shape and is_known_on_entry(type_)]
@@ -60,4 +60,4 @@ def lay_out(module: Module) -> Layout:
     for k, type_ in results.items():
         if k not in outputs:
             reports[k], words = words, words + 1 + type_.ndim
-    return Layout(inputs, outputs, constants, reports, captured, own, words)
+    return CallLayout(inputs, outputs, constants, reports, captured, own, words)

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from compiler.backend.llvm.arithmetic import combine, convert, number
-from compiler.backend.llvm.builder import I1, Function, Value, first_lanes, intrinsic, select
+from compiler.backend.llvm.builder import I1, LLVMFunction, Register, first_lanes, intrinsic, select
 from compiler.backend.target import Target
 from compiler.ir.nodes import Binding, Block
 from compiler.ir.polynomials import Opaque, leaves_of, size_of, terms_of
@@ -39,7 +39,7 @@ from .vectors import across_lanes, join
 BLOCK_TRIPS = 32
 POLL_TRIPS = 1024  # in a block of a loop that has no totals
 
-Bound = Value | int
+Bound = Register | int
 
 
 class Total(NamedTuple):
@@ -54,16 +54,16 @@ class Total(NamedTuple):
         is_inexact = self.how == "sum" and self.dtype.kind == "f"
         return Total(self.how, np.dtype("float64")) if is_inexact else self
 
-    def start(self, f: Function, lanes: int = 1) -> Value:
+    def start(self, f: LLVMFunction, lanes: int = 1) -> Register:
         return f.variable(number(f, identity_of(self.how, self.dtype), self.dtype, lanes))
 
-    def add(self, variable: Value, item: Value) -> None:
+    def add(self, variable: Register, item: Register) -> None:
         variable.store(combine(self.how, variable.load(), item, self.dtype))
 
-    def widen(self, value: Value) -> Value:
+    def widen(self, value: Register) -> Register:
         return convert(value, self.dtype, self.wide.dtype)
 
-    def narrow(self, value: Value) -> Value:
+    def narrow(self, value: Register) -> Register:
         return convert(value, self.wide.dtype, self.dtype)
 
 
@@ -73,13 +73,13 @@ def totals_of(loop: Binding) -> list[Total]:
 
 def lanes_of(loop: Binding, target: Target) -> int:
     """How many trips of the loop run at once."""
-    registers, extent = loop.attrs["registers"], product(loop.attrs["shape"])
+    registers, extent = loop.attrs["interleave"], product(loop.attrs["shape"])
     if not registers:
         return 1
     dtype = lane_dtype(loop)
     count = target.lanes(dtype) * registers
     one_trip = target.lanes(dtype) * max(registers, 2)
-    if isinstance(extent, int) and extent <= one_trip and not loop.attrs["by_rows"]:
+    if isinstance(extent, int) and extent <= one_trip and not loop.attrs["loops_per_lane"]:
         return max(1 << (extent - 1).bit_length(), 16 // dtype.itemsize)
     return count
 
@@ -91,8 +91,8 @@ class LoopWriter:
         self.e, self.f, self.loop, self.write_block = e, e.f, loop, write_block
         self.totals, self.extent = totals_of(loop), product(loop.attrs["shape"])
         self.count = lanes_of(loop, e.unit.target)
-        self.together = e.lanes.together if self.count > 1 else None
-        self.rows = len(self.together.values) if self.together else 1
+        self.jammed = e.lanes.jammed if self.count > 1 else None
+        self.rows = len(self.jammed.values) if self.jammed else 1
         self.width = self.count * self.rows * e.lanes.count  # of the vectors inside
         inner = (each for each in loop.blocks[0].walk() if each.op is LOOP)
         has_loops = any(not each.attrs["unrolled"] for each in inner)
@@ -100,14 +100,14 @@ class LoopWriter:
         self.polls_each_block = polls and not has_loops
 
     def write(
-        self, chunk: tuple[Value, Value] | None = None, outermost: bool = False
-    ) -> list[Value]:
+        self, chunk: tuple[Register, Register] | None = None, outermost: bool = False
+    ) -> list[Register]:
         """The whole loop or a chunk of its trips. An outermost one gives totals in wide dtypes."""
         e, first, extent = self.e, self.loop.attrs["start"], self.extent
         start, stop = chunk or (
             n if isinstance(n, int) else e.size(n) for n in (first, first + extent)
         )
-        if not e.lanes.together:
+        if not e.lanes.jammed:
             self.divide_early()
         is_long = not isinstance(extent, int) or extent > 2 * BLOCK_TRIPS * self.count
         hows = self.loop.attrs["combine"]
@@ -128,32 +128,32 @@ class LoopWriter:
                 if leaves and all(leaf in self.loop.reads for leaf in leaves):
                     self.e.factor(factor)
 
-    def in_blocks(self, start: Bound, stop: Bound) -> list[Value]:
+    def in_blocks(self, start: Bound, stop: Bound) -> list[Register]:
         e, step = self.e, (BLOCK_TRIPS if self.totals else POLL_TRIPS) * self.count
         variables = [total.wide.start(self.f, self.width // self.count) for total in self.totals]
         with self.f.loop(start, stop, step) as first, e.scope():
             end = intrinsic("smin", first + step, stop)
             if self.polls_each_block:
-                e.spend(e.size(work_of_trip(self.loop)) * (end - first))
+                e.use_fuel(e.size(work_of_trip(self.loop)) * (end - first))
             parts = self.trips(first, end)
             for total, variable, part in zip(self.totals, variables, parts):
                 total.wide.add(variable, total.widen(part))
         return [variable.load() for variable in variables]
 
-    def trips(self, start: Bound, stop: Bound) -> list[Value]:
+    def trips(self, start: Bound, stop: Bound) -> list[Register]:
         """The trips from `start` up to `stop`, which is a whole number of vectors or the end."""
         f, count, extent, (block,) = self.f, self.count, self.extent, self.loop.blocks
         self.variables = [total.start(f, self.width) for total in self.totals]
         # In a merged loop the last index counts on past its end, and the others stay at 0.
         self.e.values.update(dict.fromkeys(block.params[:-1], self.value(0)))
-        if count == 1 or self.loop.attrs["by_rows"]:
+        if count == 1 or self.loop.attrs["loops_per_lane"]:
             self.main(start, stop, self.loop.attrs["unrolled"])
         elif isinstance(extent, int):
             live = extent % count
             end = stop - ((stop - start) & (count - 1)) if live else stop
             self.main(start, end, extent <= 2 * count and len(block.bindings) <= 4)
             if live:
-                with f.when(end < stop) if isinstance(end, Value) else nullcontext():
+                with f.when(end < stop) if isinstance(end, Register) else nullcontext():
                     self.trip(self.value(end), f.vector(I1, [k < live for k in range(count)]), live)
         else:
             left = intrinsic("smax", self.value(stop - start), 0) & (count - 1)
@@ -166,12 +166,12 @@ class LoopWriter:
         steps = [partial(combine, total.how, dtype=total.dtype) for total in self.totals]
         return [across_lanes(value, step, self.rows) for value, step in zip(values, steps)]
 
-    def value(self, bound: Bound) -> Value:
-        return bound if isinstance(bound, Value) else self.e.size(bound)
+    def value(self, bound: Bound) -> Register:
+        return bound if isinstance(bound, Register) else self.e.size(bound)
 
     def main(self, start: Bound, stop: Bound, unroll: bool) -> None:
         self.stop, step = stop, self.count
-        if isinstance(start, Value) or isinstance(stop, Value):
+        if isinstance(start, Register) or isinstance(stop, Register):
             with self.f.loop(start, stop, step) as index:
                 self.trip(index)
         elif unroll or stop - start <= step:
@@ -181,24 +181,26 @@ class LoopWriter:
             with self.f.loop(start, stop, step, empty=False) as index:
                 self.trip(index)
 
-    def trip(self, index: Value, mask: Value | None = None, live: int | None = None) -> None:
+    def trip(self, index: Register, mask: Register | None = None, live: int | None = None) -> None:
         e, count, extent, (block,) = self.e, self.count, self.extent, self.loop.blocks
         usual = max(extent // count, 1) if isinstance(extent, int) else INLINE_REPEATS
         repeats = usual if mask is None else 1
         e.values[block.params[-1]] = index
         lanes = Lanes(count, block.params[-1], index, mask, live)
-        if self.loop.attrs["by_rows"]:  # a tail would repeat the inner loops, so any trip may be it
+        if self.loop.attrs[
+            "loops_per_lane"
+        ]:  # a tail would repeat the inner loops, so any trip may be it
             lanes = replace(lanes, rows=count)
             if not isinstance(extent, int) or extent % count:
                 left = intrinsic("smin", self.stop - index, count)
                 mask = first_lanes(left, count)
                 lanes = replace(lanes, rows=left, mask=mask)
-        if self.together:
-            lanes = Lanes(self.width, together=replace(self.together, lanes=lanes))
+        if self.jammed:
+            lanes = Lanes(self.width, jammed=replace(self.jammed, lanes=lanes))
             mask = None if mask is None else join([mask] * self.rows)
         with e.scope(lanes if count > 1 else None, repeats):
             if self.polls_each_trip:
-                e.spend(e.size(work_of_trip(self.loop) * self.width))
+                e.use_fuel(e.size(work_of_trip(self.loop) * self.width))
             self.write_block(block)
             e.at(self.loop)
             for total, variable, item in zip(self.totals, self.variables, block.results):

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from compiler.backend.llvm import maths
-from compiler.backend.llvm.builder import Function, Value, float_type
+from compiler.backend.llvm.builder import LLVMFunction, Register, float_type
 from compiler.backend.llvm.engine import Routine, shared
 from compiler.backend.target import Target
 
@@ -25,11 +25,11 @@ from .vectors import join
 
 def apply(
     name: str,
-    operands: Sequence[Value],
+    operands: Sequence[Register],
     target: Target,
     inline: bool,
-    call: Callable[..., Value],
-) -> Value:
+    call: Callable[..., Register],
+) -> Register:
     """`call(type, routine, *operands)` writes one call."""
     type_ = operands[0].type
     dtype, count = np.dtype(f"float{type_.bits}"), type_.lanes
@@ -52,6 +52,6 @@ def _shared_copy(name: str, dtype: np.dtype, lanes: int, arity: int, target: Tar
     routine, type_ = maths.routine(name, dtype, lanes, target), float_type(dtype).times(lanes)
     if routine.address is not None:
         return routine
-    f = Function(f"{routine.name[1:]}.shared", type_, **dict.fromkeys("xy"[:arity], type_))
+    f = LLVMFunction(f"{routine.name[1:]}.shared", type_, **dict.fromkeys("xy"[:arity], type_))
     f.ret(f.call(type_, routine.name, *f.parameters))
     return shared(f.name, f.declaration(), f.text, [routine])

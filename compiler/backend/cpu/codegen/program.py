@@ -16,13 +16,13 @@ from compiler.ir.module import Module
 from .control import FunctionEmitter
 from .emitter import Unit
 from .launch import Kernels
-from .layout import Layout
+from .layout import CallLayout
 
 _NAME = re.compile(r"@[\w.]+")
 
 
 class Program:
-    def __init__(self, module: Module, layout: Layout, unit: Unit) -> None:
+    def __init__(self, module: Module, layout: CallLayout, unit: Unit) -> None:
         self.unit, self.kernels = unit, Kernels()
         self.functions: list[str] = []
         for function in module.functions.values():

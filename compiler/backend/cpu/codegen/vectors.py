@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from compiler.backend.llvm.builder import Value
+from compiler.backend.llvm.builder import Register
 
 
-def join(parts: Sequence[Value]) -> Value:
+def join(parts: Sequence[Register]) -> Register:
     """One vector of them all. Their number is a power of two."""
     while len(parts) > 1:
         both = range(2 * parts[0].type.lanes)
@@ -15,12 +15,14 @@ def join(parts: Sequence[Value]) -> Value:
     return parts[0]
 
 
-def split(vector: Value, count: int) -> list[Value]:
+def split(vector: Register, count: int) -> list[Register]:
     width = vector.type.lanes // count
     return [vector.shuffle(vector, range(k * width, (k + 1) * width)) for k in range(count)]
 
 
-def across_lanes(vector: Value, combine: Callable[[Value, Value], Value], rows: int = 1) -> Value:
+def across_lanes(
+    vector: Register, combine: Callable[[Register, Register], Register], rows: int = 1
+) -> Register:
     """Combines the halves of each of `rows` equal parts, until each is one lane."""
     while vector.type.lanes > max(rows, 2):
         half = vector.type.lanes // rows // 2

@@ -16,9 +16,9 @@ from compiler.backend.llvm.builder import (
     I64,
     PTR,
     VOID,
-    Function,
+    LLVMFunction,
+    Register,
     Type,
-    Value,
     first_lanes,
     maximum,
     minimum,
@@ -37,7 +37,7 @@ declare void @free(ptr)
 
 
 @contextmanager
-def scratch(shelf: Value, needed: Value) -> Iterator[Value]:
+def scratch(shelf: Register, needed: Register) -> Iterator[Register]:
     """Borrow a buffer, which is null if memory has run out or it is not `needed`.
 
     Each thread has a shelf where its buffer waits between products. If two callers want the same
@@ -62,14 +62,14 @@ def square_side(element: Type, target: Target) -> int:
     return min(max(target.vector_bytes * 8 // element.bits, 4), 8)
 
 
-def exchange(x: Value, y: Value, run: int) -> tuple[Value, Value]:
+def exchange(x: Register, y: Register, run: int) -> tuple[Register, Register]:
     """Swap the odd runs of lanes in x with the even runs in y: abcd, efgh → abef, cdgh."""
     lanes = x.type.lanes
     first = [lanes + i - run if i & run else i for i in range(lanes)]
     return x.shuffle(y, first), x.shuffle(y, [i + run for i in first])
 
 
-def _transpose(rows: list[Value]) -> list[Value]:
+def _transpose(rows: list[Register]) -> list[Register]:
     """Swap the off-diagonal quarters of the square, then those of each quarter, and so on."""
     rows, run = list(rows), len(rows)
     while run := run // 2:
@@ -87,42 +87,42 @@ def pack(element: Type, target: Target) -> str:
     """
     array, side = pointer(element), square_side(element, target)
     layout = {"out": array, "panel": I64, "width": I64, "source": array, "row": I64, "col": I64}
-    f = Function("pack", VOID, **layout, depth=I64, cols=I64, readable=I64)
+    f = LLVMFunction("pack", VOID, **layout, depth=I64, cols=I64, readable=I64)
     out, panel, width, source, row, col, depth, cols, readable = f.parameters
 
     @contextmanager
-    def each_strip() -> Iterator[tuple[Value, Value]]:
+    def each_strip() -> Iterator[tuple[Register, Register]]:
         """Yields the first column of a strip one vector wide, and where it goes."""
         with f.loop(0, cols, width, empty=False) as j, f.loop(0, width, side, empty=False) as c:
             c = minimum(c, maximum(width - side, 0))  # the last strip ends with its panel
             yield j + c, out.at(j * panel + c)
 
-    def put(home: Value, p: Value, vectors: list[Value]) -> None:
+    def put(slot: Register, p: Register, vectors: list[Register]) -> None:
         for q, vector in enumerate(vectors):
-            home[(p + q) * width] = vector
+            slot[(p + q) * width] = vector
 
     # Whole squares first, in the order that reads the source along its memory.
     squares = depth & -side
     with (
         f.when(col.eq(1)),
         f.loop(0, squares, side) as p,
-        each_strip() as (j, home),
+        each_strip() as (j, slot),
         f.when(j + side <= readable),
     ):
-        put(home, p, [source.at((p + q) * row + j).load(side) for q in range(side)])
-    with each_strip() as (j, home):
+        put(slot, p, [source.at((p + q) * row + j).load(side) for q in range(side)])
+    with each_strip() as (j, slot):
         whole = j + side <= readable
         with f.when(whole & col.ne(1) & row.eq(1)), f.loop(0, squares, side) as p:
             columns = [source.at((j + q) * col + p).load(side) for q in range(side)]
-            put(home, p, _transpose(columns))
+            put(slot, p, _transpose(columns))
 
         done = squares * (whole & (col.eq(1) | row.eq(1))).cast("zext", I64)
         count = minimum(minimum(cols - j, width), side)
         # The padding is zeros: it is multiplied too, and leftover bits could be slow denormals.
         with f.when(col.eq(1)), f.loop(done, depth) as p:
-            home[p * width] = source.at(p * row + j).load_where(first_lanes(count, side))
+            slot[p * width] = source.at(p * row + j).load_where(first_lanes(count, side))
         with f.when(col.ne(1)), f.loop(done, depth) as p:
-            home[p * width] = f.constant(element.times(side), 0)
+            slot[p * width] = f.constant(element.times(side), 0)
             with f.loop(0, count) as c:
-                home[p * width + c] = source[p * row + (j + c) * col]
+                slot[p * width + c] = source[p * row + (j + c) * col]
     return f.text("internal")

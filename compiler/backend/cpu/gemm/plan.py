@@ -14,10 +14,10 @@ from compiler.backend.llvm.builder import (
     I64,
     PTR,
     VOID,
-    Function,
+    LLVMFunction,
     Record,
+    Register,
     Type,
-    Value,
     ceil_divide,
     maximum,
     minimum,
@@ -42,9 +42,9 @@ REUSE = 80  # rows or columns: a task that is any thinner spends too long fetchi
 SMALL_OUTPUT = 8192  # elements: too few to share out, so threads share k instead
 
 
-def signature(element: Type) -> Function:
+def signature(element: Type) -> LLVMFunction:
     array = pointer(element)
-    return Function(
+    return LLVMFunction(
         f"matmul.f{element.bits}",
         I32,
         **dict.fromkeys("mnk", I64),
@@ -86,13 +86,15 @@ def entry(element: Type, target: Target) -> str:
     return f.text()
 
 
-def decide(f: Function, job: Record, element: Type, target: Target) -> tuple[Value, Value]:
+def decide(
+    f: LLVMFunction, job: Record, element: Type, target: Target
+) -> tuple[Register, Register]:
     """Choose the orientation, tile and packing. Returns the cycles for one k, and step depth."""
     _orient(f, job, square_side(element, target))
     return _choose_tile(f, job, element, target), _choose_packing(job, element)
 
 
-def _read_axes(f: Function, job: Record) -> Value:
+def _read_axes(f: LLVMFunction, job: Record) -> Register:
     """Count the batches. The last summed axis becomes the segments; returns the others' size."""
     rank, axes = job["batch_rank"] + job["sum_rank"], job["axes"]
     job.update(batches=1, segments=1, a_segment=0, b_segment=0)
@@ -109,7 +111,7 @@ def _read_axes(f: Function, job: Record) -> Value:
     return outer.load()
 
 
-def _orient(f: Function, job: Record, side: int) -> None:
+def _orient(f: LLVMFunction, job: Record, side: int) -> None:
     """Compute Cᵀ = BᵀAᵀ instead, if C is thin and its long side then suits the vectors better."""
     m, n, k = job["rows"], job["cols"], job["depth"]
     job["b_col"] = select(n.eq(1), 1, job["b_col"])  # the stride of a lone element means nothing
@@ -122,16 +124,16 @@ def _orient(f: Function, job: Record, side: int) -> None:
         job["transposed"] = 1
 
 
-def _choose_tile(f: Function, job: Record, element: Type, target: Target) -> Value:
+def _choose_tile(f: LLVMFunction, job: Record, element: Type, target: Target) -> Register:
     """Take the shape that wastes least on these sizes. Returns its cycles for one step of k."""
     best = f.variable(2**62)
 
-    def consider(tile: Tile, cost: Value) -> None:
+    def consider(tile: Tile, cost: Register) -> None:
         with f.when(cost < best.load()):
             best.store(cost)
             job.update(kernel=f.symbol(f"@{tile.name}"), tile_rows=tile.rows, tile_cols=tile.cols)
 
-    def count(tile: Tile) -> Value:
+    def count(tile: Tile) -> Register:
         return ceil_divide(job["rows"], tile.rows) * ceil_divide(job["cols"], tile.cols)
 
     for tile in outer_tiles(element, target):
@@ -143,7 +145,7 @@ def _choose_tile(f: Function, job: Record, element: Type, target: Target) -> Val
     return best.load() // 2
 
 
-def _choose_packing(job: Record, element: Type) -> Value:
+def _choose_packing(job: Record, element: Type) -> Register:
     """Pack an operand if the tiles cannot read it, or will read it often. Returns step depth."""
     near = NEAR_BYTES * 8 // element.bits
     m, n, k = job["rows"], job["cols"], minimum(job["depth"], DEPTH)
@@ -159,7 +161,7 @@ def _choose_packing(job: Record, element: Type) -> Value:
     return select(dot, DOT_DEPTH, select(b_far & ~pack_b, slab, DEPTH))
 
 
-def _cut_steps(job: Record, depth: Value, outer_sums: Value) -> None:
+def _cut_steps(job: Record, depth: Register, outer_sums: Register) -> None:
     """Cut k into steps of at most `depth` terms. A short k is made up from several segments."""
     job["depth_blocks"] = ceil_divide(job["depth"], depth)
     together = maximum(depth // job["depth"], 1)
@@ -167,7 +169,7 @@ def _cut_steps(job: Record, depth: Value, outer_sums: Value) -> None:
     job["steps"] = job["depth_blocks"] * job["segment_blocks"] * outer_sums
 
 
-def _split_sum(job: Record, terms: Value, cycles: Value, element: Type) -> None:
+def _split_sum(job: Record, terms: Register, cycles: Register, element: Type) -> None:
     """Give a small C with a long sum several partial results, to be added in order."""
     size = job["rows"] * job["cols"]
     room = (SCRATCH_BYTES * 8 // element.bits) // size
@@ -179,8 +181,8 @@ def _split_sum(job: Record, terms: Value, cycles: Value, element: Type) -> None:
 
 
 def _cut_tasks(
-    f: Function, job: Record, threads: Value, cycles: Value, element: Type, target: Target
-) -> Value:
+    f: LLVMFunction, job: Record, threads: Register, cycles: Register, element: Type, target: Target
+) -> Register:
     """Cut C into as few tasks as fit the cache and share out evenly. Returns their number."""
     row_tiles = ceil_divide(job["rows"], job["tile_rows"])
     col_tiles = ceil_divide(job["cols"], job["tile_cols"])
@@ -211,7 +213,9 @@ def _cut_tasks(
     return tasks
 
 
-def _run(f: Function, job: Record, threads: Value, tasks: Value, element: Type) -> Value:
+def _run(
+    f: LLVMFunction, job: Record, threads: Register, tasks: Register, element: Type
+) -> Register:
     split, status = job["splits"] > 1, f.variable(f.constant(I32, 0))
     with scratch(tasks.like(0), split) as buffer:
         with f.when(split & buffer.eq(0)):

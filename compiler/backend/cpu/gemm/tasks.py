@@ -16,10 +16,10 @@ from compiler.backend.llvm.builder import (
     I64,
     PTR,
     VOID,
-    Function,
+    LLVMFunction,
     Record,
+    Register,
     Type,
-    Value,
     minimum,
     pointer,
     select,
@@ -50,7 +50,7 @@ def job_fields(element: Type) -> dict[str, Type]:
     return fields | dict.fromkeys(pointers, PTR) | arrays
 
 
-def run_epilogue(job: Record, batch: Value | int, *block: Value | int) -> None:
+def run_epilogue(job: Record, batch: Register | int, *block: Register | int) -> None:
     """Report a finished (row, rows, col, cols), in the caller's orientation."""
     f = job.address.function
     with f.when(job["epilogue"].ne(0)):
@@ -59,7 +59,7 @@ def run_epilogue(job: Record, batch: Value | int, *block: Value | int) -> None:
         f.call(VOID, job["epilogue"], job["epilogue_context"], batch, *sides)
 
 
-def _digits(number: Value, *bases: Value) -> list[Value]:
+def _digits(number: Register, *bases: Register) -> list[Register]:
     """A flat index as one index for each base, the quickest first, and what is left over."""
     digits = []
     for base in bases:
@@ -68,19 +68,21 @@ def _digits(number: Value, *bases: Value) -> list[Value]:
     return [*digits, number]
 
 
-def _part(index: Value, parts: Value, total: Value) -> tuple[Value, Value]:
+def _part(index: Register, parts: Register, total: Register) -> tuple[Register, Register]:
     """The start and the end of one of `parts` nearly equal parts."""
     share, extra = total // parts, total % parts  # index * total could overflow
     start, end = (each * share + each * extra // parts for each in (index, index + 1))
     return start, end
 
 
-def _tiled_part(index: Value, parts: Value, total: Value, tile: Value) -> tuple[Value, Value]:
+def _tiled_part(
+    index: Register, parts: Register, total: Register, tile: Register
+) -> tuple[Register, Register]:
     start, end = _part(index, parts, (total + tile - 1) // tile)
     return start * tile, minimum(end * tile, total)
 
 
-def _offsets(job: Record, flat: Value, first: Value | int, count: Value) -> list[Value]:
+def _offsets(job: Record, flat: Register, first: Register | int, count: Register) -> list[Register]:
     """Where a flat index over `count` of the extra axes lies in A, B and C."""
     f = flat.function
     rest, offsets = f.variable(flat), [f.variable(0) for _ in "abc"]
@@ -96,7 +98,7 @@ def _offsets(job: Record, flat: Value, first: Value | int, count: Value) -> list
 
 def poll(element: Type) -> str:
     """Calls the product's `poll`, and tells the tasks that are under way if they must stop."""
-    f = Function("poll_job", I32, job=PTR)
+    f = LLVMFunction("poll_job", I32, job=PTR)
     job = Record(job_fields(element), f.parameters[0])
     with f.when(job["poll"].ne(0)):
         status = f.call(I32, job["poll"], job["poll_context"])
@@ -107,7 +109,7 @@ def poll(element: Type) -> str:
     return f.text("internal")
 
 
-def _poll_now_and_then(job: Record, thread: Value, block: Record) -> None:
+def _poll_now_and_then(job: Record, thread: Register, block: Record) -> None:
     f = thread.function
     with f.when(thread.eq(0)):
         area = (block["rows"] + 16) * (block["cols"] + 16)
@@ -118,7 +120,7 @@ def _poll_now_and_then(job: Record, thread: Value, block: Record) -> None:
 
 
 def task(element: Type, target: Target) -> str:
-    f = Function("task", I32, job=PTR, number=I64, thread=I64)
+    f = LLVMFunction("task", I32, job=PTR, number=I64, thread=I64)
     job, (_, number, thread) = Record(job_fields(element), f.parameters[0]), f.parameters
     block = Record(block_fields(element), f.stack(I64, len(block_fields(element))))
     for name in block.fields:
@@ -140,7 +142,7 @@ def task(element: Type, target: Target) -> str:
     # A band only has to be short if something will read it again.
     band = select(pack_a | job["epilogue"].ne(0) & (right - left > 32), BAND, 16 * BAND)
 
-    def pack(out: Value, width: Value, source: Value, *layout: Value) -> Value:
+    def pack(out: Register, width: Register, source: Register, *layout: Register) -> Register:
         """Pack each segment of a step, and return the `panel` stride that it is stored with."""
         segment_stride, row, col, cols, readable = layout
         panel = block["depth"] * block["segments"] + square_side(element, target)

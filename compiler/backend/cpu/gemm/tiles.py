@@ -22,10 +22,10 @@ from compiler.backend.llvm.builder import (
     I64,
     PTR,
     VOID,
-    Function,
+    LLVMFunction,
     Record,
+    Register,
     Type,
-    Value,
     first_lanes,
     minimum,
     multiply_add,
@@ -88,8 +88,8 @@ def block_fields(element: Type) -> dict[str, Type]:
 
 @contextmanager
 def _each_tile(
-    f: Function, block: Record, tile: Tile
-) -> Iterator[tuple[Value, Value, list[Value]]]:
+    f: LLVMFunction, block: Record, tile: Tile
+) -> Iterator[tuple[Register, Register, list[Register]]]:
     """Yields the tile's first row and column, and its rows of A. Those stay in cache."""
     with f.loop(0, block["rows"], tile.rows, empty=False) as i:
         first, last = block["a"].at(i * block["a_panel"]), block["rows"] - i - 1
@@ -98,7 +98,9 @@ def _each_tile(
             yield i, j, rows
 
 
-def _merge_tile(block: Record, i: Value, j: Value, source: Value, tile: Tile, cols: Value) -> None:
+def _merge_tile(
+    block: Record, i: Register, j: Register, source: Register, tile: Tile, cols: Register
+) -> None:
     c = block["c"].at(i * block["c_row"] + j * block["c_col"])
     rows = minimum(block["rows"] - i, tile.rows)
     layout = block["c_row"], block["c_col"], source, tile.cols
@@ -106,7 +108,7 @@ def _merge_tile(block: Record, i: Value, j: Value, source: Value, tile: Tile, co
 
 
 def outer_kernel(tile: Tile, element: Type, target: Target) -> str:
-    f = Function(tile.name, VOID, target.has_fma, block=PTR)
+    f = LLVMFunction(tile.name, VOID, target.has_fma, block=PTR)
     block, vector = Record(block_fields(element), f.parameters[0]), element.times(tile.lanes)
     aside = f.stack(vector, tile.rows * tile.vectors).to(element)
     places = [(r, v) for r in range(tile.rows) for v in range(tile.vectors)]
@@ -135,15 +137,15 @@ def outer_kernel(tile: Tile, element: Type, target: Target) -> str:
         out = select(whole, block["c"].at(i * block["c_row"] + start), aside)
         out_row, last = select(whole, block["c_row"], tile.cols), block["rows"] - i - 1
         out_rows = [out.at(minimum(last, r) * out_row) if r else out for r in range(tile.rows)]
-        homes = {(r, v): out_rows[r].at(v * tile.lanes) for r, v in places}
+        slots = {(r, v): out_rows[r].at(v * tile.lanes) for r, v in places}
         with f.when(whole & block["accumulate"].ne(0)):
             done = [
                 first_lanes(j - start - v * tile.lanes, tile.lanes) for v in range(tile.vectors)
             ]
             for (r, v), total in sums.items():
-                total.store(select(done[v], 0, total.load()) + homes[r, v].load(tile.lanes))
+                total.store(select(done[v], 0, total.load()) + slots[r, v].load(tile.lanes))
         for place, total in sums.items():
-            homes[place].store(total.load())
+            slots[place].store(total.load())
         with f.when(~whole):
             cols = minimum(block["cols"] - j, tile.cols)
             _merge_tile(block, i, j, aside.at(j - start), tile, cols)
@@ -152,7 +154,7 @@ def outer_kernel(tile: Tile, element: Type, target: Target) -> str:
 
 def dot_kernel(tile: Tile, element: Type, target: Target) -> str:
     """Matrix times vector, where both run along k in memory, and depth is at least `tile.rows`."""
-    f = Function(tile.name, VOID, target.has_fma, block=PTR)
+    f = LLVMFunction(tile.name, VOID, target.has_fma, block=PTR)
     block, lanes = Record(block_fields(element), f.parameters[0]), tile.rows
     depth = block["depth"]
     # The last vector overlaps the one before it. These are its lanes that are new.
@@ -164,7 +166,7 @@ def dot_kernel(tile: Tile, element: Type, target: Target) -> str:
             b = block["b"].at(j * block["b_panel"] + segment * block["b_segment"])
             offset = segment * block["a_segment"]
 
-            def step(p: Value, wanted: Value) -> None:
+            def step(p: Register, wanted: Register) -> None:
                 b_p = b.at(p).load(lanes)
                 for row, total in zip(rows, sums):
                     more = multiply_add(row.at(offset + p).load(lanes), b_p, total.load())
@@ -192,27 +194,27 @@ def merge(element: Type, target: Target) -> str:
     """`c[:rows, :cols] = source`, or `+=`, for any strides of c."""
     array, lanes = pointer(element), square_side(element, target)
     strides = {"c": array, "c_row": I64, "c_col": I64, "source": array, "source_row": I64}
-    f = Function("merge", VOID, **strides, rows=I64, cols=I64, accumulate=I64)
+    f = LLVMFunction("merge", VOID, **strides, rows=I64, cols=I64, accumulate=I64)
     c, c_row, c_col, source, source_row, rows, cols, accumulate = f.parameters
     in_vectors = cols & -lanes
     rest = first_lanes(cols - in_vectors, lanes)
 
     def move(
-        i: Value, j: Value, load: Callable[[Value], Value], store: Callable[..., None]
+        i: Register, j: Register, load: Callable[[Register], Register], store: Callable[..., None]
     ) -> None:
-        home = c.at(i * c_row + j * c_col)
+        slot = c.at(i * c_row + j * c_col)
         value = f.variable(load(source.at(i * source_row + j)))
         with f.when(accumulate.ne(0)):
-            value.store(value.load() + load(home))
-        store(home, value.load())
+            value.store(value.load() + load(slot))
+        store(slot, value.load())
 
     with f.when(c_col.ne(1) | cols.eq(1)):
         with f.loop(0, cols, empty=False) as j, f.loop(0, rows, empty=False) as i:
-            move(i, j, Value.load, Value.store)
+            move(i, j, Register.load, Register.store)
         f.ret()
     with f.loop(0, rows, empty=False) as i:
         with f.loop(0, in_vectors, lanes) as j:
-            move(i, j, lambda at: at.load(lanes), Value.store)
+            move(i, j, lambda at: at.load(lanes), Register.store)
         with f.when(in_vectors < cols):
             move(
                 i, in_vectors, lambda at: at.load_where(rest), lambda at, x: at.store_where(rest, x)

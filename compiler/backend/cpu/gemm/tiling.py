@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from compiler.backend.llvm import engine
-from compiler.backend.llvm.builder import I64, PTR, Function, Record, Type, float_type
+from compiler.backend.llvm.builder import I64, PTR, LLVMFunction, Record, Type, float_type
 from compiler.backend.target import host
 
 from .plan import decide
@@ -45,7 +45,7 @@ def tiling(
 
 @functools.cache
 def _planner(element: Type) -> engine.Code:
-    f = Function("decide", I64, job=PTR)
+    f = LLVMFunction("decide", I64, job=PTR)
     f.ret(decide(f, Record(job_fields(element), f.parameters[0]), element, host())[1])
     tiles = *outer_tiles(element, host()), dot_tile(element, host())
     never_called = [f"define internal void @{tile.name}() {{ ret void }}" for tile in tiles]

@@ -46,7 +46,7 @@ FOLLOW = _routine("ptr", "follow", "ptr, ptr")
 PUSH = _routine("ptr", "push", "ptr, i64")
 REWIND = _routine("void", "rewind_tape", "ptr, ptr")
 POLL = _routine("i32", "poll_signals", "ptr, i64")
-SPEND = _routine("i32", "spend", "ptr, i64")
+USE_FUEL = _routine("i32", "use_fuel", "ptr, i64")
 POLL_PRODUCT = _routine("i32", "poll_product", "ptr")
 
 

@@ -5,7 +5,17 @@ enter(state, x, w, n, out)     fills the state's words, runs the program, and gi
 
 import numpy as np
 
-from compiler.backend.llvm.builder import F64, I32, I64, PTR, VOID, Function, Record, Value, pointer
+from compiler.backend.llvm.builder import (
+    F64,
+    I32,
+    I64,
+    PTR,
+    VOID,
+    LLVMFunction,
+    Record,
+    Register,
+    pointer,
+)
 
 from .state import FIRST_WORD, INTERRUPTED, STATE, WRONG_LAYOUT
 
@@ -16,15 +26,15 @@ declare double @PyFloat_AsDouble(ptr)
 """
 
 
-def _enter() -> Function:
+def _enter() -> LLVMFunction:
     """A Python builtin. Arrays are read as NumPy's own macros read them, which its ABI fixes."""
-    f = Function("enter", PTR, self=PTR, objects=pointer(PTR), count=I64)
+    f = LLVMFunction("enter", PTR, self=PTR, objects=pointer(PTR), count=I64)
     (_, objects, count), head = f.parameters, object.__basicsize__
 
-    def data_of(array: Value) -> Value:
+    def data_of(array: Register) -> Register:
         return array.at(head).to(PTR).load()
 
-    def is_a(thing: Value, kind: type) -> Value:
+    def is_a(thing: Register, kind: type) -> Register:
         return thing.at(head - 8).to(I64).load().eq(id(kind))
 
     state = Record(STATE, data_of(objects[0]))

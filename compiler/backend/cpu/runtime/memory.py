@@ -14,9 +14,9 @@ from compiler.backend.llvm.builder import (
     I64,
     PTR,
     VOID,
-    Function,
+    LLVMFunction,
     Record,
-    Value,
+    Register,
     intrinsic,
     pointer,
     select,
@@ -32,8 +32,8 @@ declare i32 @madvise(ptr, i64, i32)
 """
 
 
-def _reserve() -> Function:
-    f = Function("reserve", PTR, state=PTR, buffer=PTR, bytes=I64)
+def _reserve() -> LLVMFunction:
+    f = LLVMFunction("reserve", PTR, state=PTR, buffer=PTR, bytes=I64)
     state, buffer = Record(STATE, f.parameters[0]), Record(BUFFER, f.parameters[1])
     size = f.parameters[2]
     with f.when(state["allocator"].ne(0), rarely=True):
@@ -67,9 +67,9 @@ def _reserve() -> Function:
     return f
 
 
-def _follow() -> Function:
+def _follow() -> LLVMFunction:
     """The frame that a link points at, made if there is none yet."""
-    f = Function("follow", PTR, state=PTR, link=pointer(PTR))
+    f = LLVMFunction("follow", PTR, state=PTR, link=pointer(PTR))
     state, link = Record(STATE, f.parameters[0]), f.parameters[1]
     with f.when(link.load().eq(0), rarely=True):
         link.store(f.call(PTR, "@calloc", state["frame_size"] * len(BUFFER) + len(FRAME), 8))
@@ -77,8 +77,8 @@ def _follow() -> Function:
     return f
 
 
-def _clear() -> Function:
-    f = Function("clear", VOID, state=PTR)
+def _clear() -> LLVMFunction:
+    f = LLVMFunction("clear", VOID, state=PTR)
     state = Record(STATE, f.parameters[0])
     with f.loop(FIELDS["calls"], FIRST_WORD) as chain:
         link = state.address.at(chain).to(PTR)
@@ -93,7 +93,7 @@ def _clear() -> Function:
     return f
 
 
-def _use_piece(state: Record, piece: Value) -> Value:
+def _use_piece(state: Record, piece: Register) -> Register:
     buffer = Record(BUFFER, buffer_of(piece, 0))
     start = buffer["data"].cast("ptrtoint", I64)
     state.update(tape_piece=piece, tape_top=start, tape_end=start + buffer["capacity"] - 1)
@@ -101,8 +101,8 @@ def _use_piece(state: Record, piece: Value) -> Value:
     return start
 
 
-def _push() -> Function:
-    f = Function("push", PTR, state=PTR, bytes=I64)
+def _push() -> LLVMFunction:
+    f = LLVMFunction("push", PTR, state=PTR, bytes=I64)
     state, size = Record(STATE, f.parameters[0]), f.parameters[1]
     with f.when((size < 0) | (size > state["limit"]), rarely=True):
         f.ret(0)
@@ -133,9 +133,9 @@ def _push() -> Function:
     return f
 
 
-def _rewind() -> Function:
+def _rewind() -> LLVMFunction:
     """Frees all that was pushed since the tape's top was `mark`."""
-    f = Function("rewind_tape", VOID, state=PTR, mark=PTR)
+    f = LLVMFunction("rewind_tape", VOID, state=PTR, mark=PTR)
     state, mark = Record(STATE, f.parameters[0]), f.parameters[1].cast("ptrtoint", I64)
     with f.repeat() as go_on_if:
         piece = state["tape_piece"]

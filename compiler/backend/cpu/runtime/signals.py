@@ -1,6 +1,6 @@
 """Letting go of the GIL, and answering Ctrl-C.
 
-    spend(state, work)             counts work, and after enough of it polls
+    use_fuel(state, work)          counts work, and after enough of it polls
     poll_signals(state, thread)    lets go of the GIL, and now and then runs Python's handlers
 
 Both give DONE, or INTERRUPTED once a handler has raised. Work is counted in additions.
@@ -14,9 +14,9 @@ from compiler.backend.llvm.builder import (
     I64,
     PTR,
     VOID,
-    Function,
+    LLVMFunction,
     Record,
-    Value,
+    Register,
     intrinsic,
     select,
 )
@@ -38,7 +38,7 @@ declare i32 @PyErr_CheckSignals()
 """
 
 
-def _milliseconds(f: Function) -> Value:
+def _milliseconds(f: LLVMFunction) -> Register:
     if sys.platform == "win32":
         return f.call(I64, "@GetTickCount64")
     now = f.stack(I64, 2)
@@ -46,7 +46,7 @@ def _milliseconds(f: Function) -> Value:
     return now[0] * 1000 + now[1] // 1_000_000
 
 
-def _on_main_thread(f: Function) -> Value:
+def _on_main_thread(f: LLVMFunction) -> Register:
     """Only that one hears signals. Another must not even ask for the GIL in mid-kernel: at exit,
     CPython would end it on the spot, while the workers still read their job from its stack.
     """
@@ -55,9 +55,9 @@ def _on_main_thread(f: Function) -> Value:
     return main.eq(0) | f.call(I32, "@PyThread_get_thread_ident").eq(main)
 
 
-def _poll() -> Function:
+def _poll() -> LLVMFunction:
     """Goes by the clock, since an addition that misses the cache is a hundred that do not."""
-    f = Function("poll_signals", I32, state=PTR, thread=I64)
+    f = LLVMFunction("poll_signals", I32, state=PTR, thread=I64)
     state, thread = Record(STATE, f.parameters[0]), f.parameters[1]
     with f.when(thread.eq(0) & state.field("stop").watch().eq(0)):
         now = _milliseconds(f)
@@ -73,8 +73,8 @@ def _poll() -> Function:
     return f
 
 
-def _spend() -> Function:
-    f = Function("spend", I32, state=PTR, work=I64)
+def _use_fuel() -> LLVMFunction:
+    f = LLVMFunction("use_fuel", I32, state=PTR, work=I64)
     state, work = Record(STATE, f.parameters[0]), f.parameters[1]
     total = state["work"] + intrinsic("umin", work, LONG_WORK)
     state["work"] = select(total > POLL_WORK, 0, total)
@@ -84,10 +84,10 @@ def _spend() -> Function:
     return f
 
 
-def _poll_product() -> Function:
-    f = Function("poll_product", I32, state=PTR)
+def _poll_product() -> LLVMFunction:
+    f = LLVMFunction("poll_product", I32, state=PTR)
     f.ret(f.call(I32, "@poll_signals", f.parameters[0], 0))
     return f
 
 
-FUNCTIONS = (_poll, _spend, _poll_product)
+FUNCTIONS = (_poll, _use_fuel, _poll_product)

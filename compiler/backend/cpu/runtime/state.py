@@ -6,7 +6,7 @@ of the tape, and one for each thread's rows. All are kept, so a second call allo
 
 from compiler.backend.cpu.threads import MAX_THREADS
 from compiler.backend.failures import MAX_NUMBERS
-from compiler.backend.llvm.builder import I64, PTR, Value
+from compiler.backend.llvm.builder import I64, PTR, Register
 from compiler.backend.target import CACHE_LINE
 
 # What a compiled function returns, if it is not the number of a site: see failures.py.
@@ -46,5 +46,5 @@ FRAME = {"next": PTR, "previous": PTR, "below": I64, "buffers": I64}
 BUFFER = {"data": PTR, "capacity": I64, "allocated": PTR}  # the capacity is one too large, or 0
 
 
-def buffer_of(frame: Value, number: Value | int) -> Value:
+def buffer_of(frame: Register, number: Register | int) -> Register:
     return frame.to(I64).at(number * len(BUFFER) + (len(FRAME) - 1))

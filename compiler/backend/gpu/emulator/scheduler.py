@@ -14,30 +14,30 @@ import ctypes
 from collections.abc import Callable
 
 from compiler.backend.llvm import engine
-from compiler.backend.llvm.builder import I64, PTR, VOID, Function, Record, Value, minimum
+from compiler.backend.llvm.builder import I64, PTR, VOID, LLVMFunction, Record, Register, minimum
 from compiler.lowering.grids import WARP
 
 from .shadow import report, stamp
 from .state import DIVERGENCE, FRAME, MACHINE, UNSET
 
 
-def _run_blocks() -> Function:
-    f = Function("run_blocks", VOID, machine=PTR, kernel=PTR, start=I64, stop=I64)
+def _run_blocks() -> LLVMFunction:
+    f = LLVMFunction("run_blocks", VOID, machine=PTR, kernel=PTR, start=I64, stop=I64)
     address, kernel, start, stop = f.parameters
     machine = Record(MACHINE, address)
     threads, frames, words = machine["threads"], machine["frames"], machine["frame_words"]
 
-    def frame(number: Value | int) -> Record:
+    def frame(number: Register | int) -> Record:
         return Record(FRAME, frames.at(words * number))
 
-    def require_together(one: Value, other: Value) -> None:
+    def require_together(one: Register, other: Register) -> None:
         here, there = frame(one)["waits_at"], frame(other)["waits_at"]
         with f.when(here.ne(there), rarely=True):
             stamps = stamp(machine, one, here), stamp(machine, other, there)
             report(machine, DIVERGENCE, access=stamps[0], other_access=stamps[1])
             f.ret()
 
-    def run_warp(first: Value) -> None:
+    def run_warp(first: Register) -> None:
         end = minimum(first + WARP, threads)
         with f.repeat() as go_on_if:
             with f.loop(first, end) as lane:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from compiler.backend.llvm import engine
 from compiler.backend.llvm.arithmetic import below
-from compiler.backend.llvm.builder import I64, PTR, Function, Record, Value, pointer, select
+from compiler.backend.llvm.builder import I64, PTR, LLVMFunction, Record, Register, pointer, select
 
 from .state import (
     ACCESSES,
@@ -26,21 +26,23 @@ from .state import (
 )
 
 
-def report(machine: Record, finding: int, **facts: Value | int) -> None:
+def report(machine: Record, finding: int, **facts: Register | int) -> None:
     """The first finding stands, but a read of an unset element may turn out to be half a race."""
     known = machine["finding"]
     with known.function.when(known.eq(0) | (known.eq(UNSET) & int(finding != UNSET))):
         machine.update(finding=finding, **facts)
 
 
-def stamp(machine: Record, thread: Value, site: Value) -> Value:
+def stamp(machine: Record, thread: Register, site: Register) -> Register:
     return (machine["epoch"] << THREAD_BITS | thread) << SITE_BITS | site
 
 
-def _touch() -> Function:
+def _touch() -> LLVMFunction:
     """Returns the address to use: the one that is wanted, unless that is outside the array."""
     numbers = dict.fromkeys(["site", "kind", "is_shared", "index", "size"], I64)
-    f = Function("touch", PTR, frame=PTR, wanted=PTR, **numbers, shadow=pointer(I64), skipped=I64)
+    f = LLVMFunction(
+        "touch", PTR, frame=PTR, wanted=PTR, **numbers, shadow=pointer(I64), skipped=I64
+    )
     address, wanted, site, kind, is_shared, index, size, shadow, skipped = f.parameters
     frame = Record(FRAME, address)
     machine, thread = Record(MACHINE, frame["machine"]), frame["number"]
@@ -61,7 +63,7 @@ def _touch() -> Function:
     slots = shadow.at((skipped + index) * SHADOW_WORDS)
     now, first = machine["epoch"], machine["first_epoch"]
 
-    def is_unordered(other: Value) -> Value:
+    def is_unordered(other: Register) -> Register:
         epoch, by = other >> (THREAD_BITS + SITE_BITS), (other >> SITE_BITS) % (1 << THREAD_BITS)
         # Each block has shared memory of its own, though here they use the same bytes in turn.
         in_another_block = other.ne(0) & (epoch < first) & is_shared.eq(0)

@@ -14,7 +14,16 @@ from typing import NamedTuple
 
 from compiler.backend.gpu.kernel import KernelEmitter, Memory, Signature, Unit, Window
 from compiler.backend.gpu.ptx import NAME
-from compiler.backend.llvm.builder import I32, I64, PTR, Function, Record, Type, Value, pointer
+from compiler.backend.llvm.builder import (
+    I32,
+    I64,
+    PTR,
+    LLVMFunction,
+    Record,
+    Register,
+    Type,
+    pointer,
+)
 from compiler.ir.nodes import Binding
 
 from .shadow import TOUCH
@@ -23,23 +32,23 @@ from .state import ACCESSES, FRAME, MACHINE
 _REGISTER = re.compile(r"%t\d+\b")
 
 
-class Coroutine(Function):
+class Coroutine(LLVMFunction):
     def __init__(self) -> None:
         super().__init__(NAME, I64, True, frame=pointer(I64))
         self.words = len(FRAME)
         self.types: dict[str, Type] = {}
         self.resumes: list[int] = []
 
-    def emit(self, type: Type, instruction: str) -> Value:
+    def emit(self, type: Type, instruction: str) -> Register:
         value = super().emit(type, instruction)
         self.types[value.name] = type
         return value
 
-    def stack(self, type: Type, count: int = 1) -> Value:
+    def stack(self, type: Type, count: int = 1) -> Register:
         name = f"%slot{self.words}"
         self._slots.append(f"  {name} = getelementptr i64, ptr %frame, i64 {self.words}")
         self.words += -(count * max(type.bits, 8) // -64)
-        return Value(self, pointer(type), name)
+        return Register(self, pointer(type), name)
 
     def suspend(self, is_shuffle: bool) -> int:
         self.resumes.append(2 * len(self.resumes) + 2 + is_shuffle)
@@ -59,7 +68,7 @@ class Coroutine(Function):
         return super().text(linkage, attributes)
 
     def _spilled(self) -> list[str]:
-        slots: dict[str, Value] = {}
+        slots: dict[str, Register] = {}
         lines: list[list[str]] = []
         defined: dict[str, list[str]] = {}  # the lines that begin with each register's definition
         in_hand: dict[str, str] = {}  # in this basic block
@@ -112,24 +121,24 @@ class ThreadEmitter(KernelEmitter):
         self.write([words.at(k).to(type_).load() for k, type_ in enumerate(types)])
         return self.f.text()
 
-    def position(self, axis: str) -> Value:
+    def position(self, axis: str) -> Register:
         return (self.frame if axis in FRAME else self.machine)[axis]
 
     def barrier(self) -> None:
         self.waits[self.f.suspend(is_shuffle=False)] = self.current
 
-    def shuffle(self, bits: Value, distance: int) -> Value:
+    def shuffle(self, bits: Register, distance: int) -> Register:
         self.frame.update(offered=bits.cast("zext", I64), distance=distance)
         self.waits[self.f.suspend(is_shuffle=True)] = self.current
         return self.frame["received"].cast("trunc", I32)
 
-    def shared_memory(self) -> Value:
+    def shared_memory(self) -> Register:
         return self.machine["shared"]
 
     def leave(self) -> None:
         self.f.ret(0)
 
-    def address(self, window: Window, index: Value, access: str) -> Value:
+    def address(self, window: Window, index: Register, access: str) -> Register:
         memory, wanted = window.memory, super().address(window, index, access)
         shadow = self.f.constant(PTR, 0)
         if memory.is_contested:

@@ -16,7 +16,14 @@ from dataclasses import dataclass
 
 from numpy.typing import DTypeLike
 
-from compiler.backend.llvm.builder import Function, Type, Value, float_type, intrinsic, select
+from compiler.backend.llvm.builder import (
+    LLVMFunction,
+    Register,
+    Type,
+    float_type,
+    intrinsic,
+    select,
+)
 from compiler.backend.llvm.engine import Routine, shared
 from compiler.backend.target import Target
 
@@ -38,11 +45,11 @@ ROUNDINGS = ("floor", "ceil", "rint", "trunc")  # one instruction each
 
 @dataclass(frozen=True)
 class _Recipe:
-    write: Callable[..., Value]
+    write: Callable[..., Register]
     operands: int = 1
     inline: bool = False  # short and common; the others are compiled once and called
     calls: str | None = None  # the C function that it needs
-    reach: Callable[[Value], float] | None = None  # larger arguments go to the C library
+    reach: Callable[[Register], float] | None = None  # larger arguments go to the C library
 
 
 _RECIPES = {
@@ -107,14 +114,14 @@ def _routine(name: str, recipe: _Recipe, type: Type, target: Target) -> Routine:
 
 def _write(
     name: str, recipe: _Recipe, type: Type, has_fma: bool, suffix: str
-) -> tuple[Function, list[str]]:
+) -> tuple[LLVMFunction, list[str]]:
     """The function, and the text of its slow path if it has one."""
-    f = Function(name + suffix, type, has_fma, **dict.fromkeys("xy"[: recipe.operands], type))
+    f = LLVMFunction(name + suffix, type, has_fma, **dict.fromkeys("xy"[: recipe.operands], type))
     result, needs = recipe.write(*f.parameters), []
     if recipe.reach:
         [x] = f.parameters
         far = abs(x) > recipe.reach(x)
-        slow = Function(f"{name}_far{suffix}", type, x=type)
+        slow = LLVMFunction(f"{name}_far{suffix}", type, x=type)
         slow.ret(lanewise.libm(name, *slow.parameters))
         # With `optnone`, LLVM spends next to no time on code that next to never runs.
         needs.append(slow.text("internal", "cold noinline optnone"))

@@ -6,14 +6,14 @@ the upper half of that. What is left is an angle within π/8, for which a short 
 
 import math
 
-from compiler.backend.llvm.builder import Value, intrinsic, multiply_add, select
+from compiler.backend.llvm.builder import Register, intrinsic, multiply_add, select
 
 from . import coefficients
 from .floats import PI, copysign, in_float64, pieces, polynomial, to_bits
 
 
 @in_float64
-def arctan2(y: Value, x: Value) -> Value:
+def arctan2(y: Register, x: Register) -> Register:
     steep = abs(y) > abs(x)
     low, high = select(steep, abs(x), abs(y)), select(steep, abs(y), abs(x))
     corner = low.eq(math.inf) & high.eq(math.inf)
@@ -31,19 +31,19 @@ def arctan2(y: Value, x: Value) -> Value:
     return copysign(eighths * head + multiply_add(eighths, tail, rest), y)
 
 
-def arctan(x: Value) -> Value:
+def arctan(x: Register) -> Register:
     return arctan2(x, x.like(1))
 
 
-def _other_side(x: Value) -> Value:
+def _other_side(x: Register) -> Register:
     return intrinsic("sqrt", (1 - x) * (1 + x))
 
 
 @in_float64
-def arcsin(x: Value) -> Value:
+def arcsin(x: Register) -> Register:
     return arctan2(x, _other_side(x))
 
 
 @in_float64
-def arccos(x: Value) -> Value:
+def arccos(x: Register) -> Register:
     return arctan2(_other_side(x), x)

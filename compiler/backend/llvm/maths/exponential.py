@@ -6,7 +6,7 @@ is built from bits, and a short polynomial gives the second. For x = 10, n is 14
 
 import math
 
-from compiler.backend.llvm.builder import Operand, Value, maximum, minimum, multiply_add, select
+from compiler.backend.llvm.builder import Operand, Register, maximum, minimum, multiply_add, select
 
 from . import coefficients
 from .floats import (
@@ -22,31 +22,31 @@ from .floats import (
 )
 
 
-def ln2_pieces(x: Value) -> list[float]:
+def ln2_pieces(x: Register) -> list[float]:
     """ln 2 in two floats, the first so short that its product with any exponent is exact."""
     digits = limits(x).nmant + 1
     return pieces(LN2, digits - limits(x).nexp - 1, digits)
 
 
-def _reduce(x: Value, offset: int) -> tuple[Value, Value]:
+def _reduce(x: Register, offset: int) -> tuple[Register, Register]:
     """r, and n + offset in the low bits of an integer."""
     n, exponent = nearest_integer(x, 1 / math.log(2), offset)
     high, low = ln2_pieces(x)
     return multiply_add(n, -low, multiply_add(n, -high, x)), exponent
 
 
-def _small_expm1(r: Value) -> Value:
+def _small_expm1(r: Register) -> Register:
     return multiply_add(r * r, polynomial(r, coefficients.EXP), r)
 
 
-def _scale(head: Operand, tail: Value, exponent: Value) -> Value:
+def _scale(head: Operand, tail: Register, exponent: Register) -> Register:
     """(head + tail) · 2**n, given n + 2·bias. It takes two factors to reach the denormals."""
     half = exponent >> 1
     first, second = power_of_two(half), power_of_two(exponent - half)
     return multiply_add(tail, first, first * head) * second
 
 
-def _clamp(x: Value, doubling: float) -> tuple[Value, Value]:
+def _clamp(x: Register, doubling: float) -> tuple[Register, Register]:
     """Bring x into range, and say where the result is zero. It doubles as x grows by `doubling`.
 
     Those lanes go on with x = 0. Arithmetic that underflows is ten times slower on many
@@ -56,19 +56,19 @@ def _clamp(x: Value, doubling: float) -> tuple[Value, Value]:
     return select(vanishes, 0, minimum(x, (limits(x).maxexp + 1) * doubling)), vanishes
 
 
-def exp(x: Value) -> Value:
+def exp(x: Register) -> Register:
     x, vanishes = _clamp(x, math.log(2))
     r, exponent = _reduce(x, 2 * bias(x))
     return select(vanishes, 0, _scale(1, _small_expm1(r), exponent))
 
 
-def exp2(x: Value) -> Value:
+def exp2(x: Register) -> Register:
     x, vanishes = _clamp(x, 1)
     n, exponent = nearest_integer(x, 1, 2 * bias(x))
     return select(vanishes, 0, _scale(1, _small_expm1((x - n) * math.log(2)), exponent))
 
 
-def long_exp(x: Value, rest: Value) -> Value:
+def long_exp(x: Register, rest: Register) -> Register:
     """exp(x + rest), for a tiny `rest`, with only one rounding that matters."""
     rest = select(abs(x) < 1000, rest, 0)
     x, vanishes = _clamp(x, math.log(2))
@@ -80,7 +80,7 @@ def long_exp(x: Value, rest: Value) -> Value:
     return select(vanishes, 0, _scale(head, tail, exponent))
 
 
-def expm1(x: Value) -> Value:
+def expm1(x: Register) -> Register:
     # 2**n · (p + 1) - 1, computed at half size because 2**n alone may overflow.
     r, exponent = _reduce(
         minimum(maximum(x, -40), limits(x).maxexp * math.log(2) + 0.1), bias(x) - 1
@@ -90,7 +90,7 @@ def expm1(x: Value) -> Value:
     return select(abs(x) < float(limits(x).eps) / 4, x, result)
 
 
-def tanh(x: Value) -> Value:
+def tanh(x: Register) -> Register:
     # With e = exp(2x) - 1, tanh x = e / (e + 2), and nothing cancels. By 20 it has rounded to 1.
     r, exponent = _reduce(minimum(abs(x), 20) * 2, bias(x))
     scale = power_of_two(exponent)
@@ -98,7 +98,7 @@ def tanh(x: Value) -> Value:
     return copysign(e / (e + 2), x)
 
 
-def erf(x: Value) -> Value:
+def erf(x: Register) -> Register:
     size = minimum(abs(x), 4 if x.type.bits == 32 else 6)  # from here on it rounds to 1
     near = multiply_add(size, polynomial(size * size, coefficients.ERF), size)
     far = 1 - exp(polynomial(size - 1, coefficients.ERF_TAIL))

@@ -18,7 +18,7 @@ from compiler.backend.llvm.builder import (
     I32,
     I64,
     Operand,
-    Value,
+    Register,
     intrinsic,
     multiply_add,
 )
@@ -28,15 +28,15 @@ LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068001
 LN10 = Fraction("2.30258509299404568401799145468436420760110148862877297603332790")
 
 
-def limits(x: Value) -> np.finfo:
+def limits(x: Register) -> np.finfo:
     return np.finfo(np.float32 if x.type.bits == 32 else np.float64)
 
 
-def in_float64(function: Callable[..., Value]) -> Callable[..., Value]:
+def in_float64(function: Callable[..., Register]) -> Callable[..., Register]:
     """For float32, the function computes in float64, and rounds once at the end."""
 
     @functools.wraps(function)
-    def widened(*operands: Value) -> Value:
+    def widened(*operands: Register) -> Register:
         if operands[0].type.bits == 64:
             return function(*operands)
         return function(*(each.cast("fpext", F64) for each in operands)).cast("fptrunc", F32)
@@ -44,33 +44,33 @@ def in_float64(function: Callable[..., Value]) -> Callable[..., Value]:
     return widened
 
 
-def bias(x: Value) -> int:
+def bias(x: Register) -> int:
     """What the exponent field holds for 2**0."""
     return limits(x).maxexp - 1
 
 
-def to_bits(x: Value) -> Value:
+def to_bits(x: Register) -> Register:
     return x.cast("bitcast", I32 if x.type.bits == 32 else I64)
 
 
-def from_bits(bits: Value) -> Value:
+def from_bits(bits: Register) -> Register:
     return bits.cast("bitcast", F32 if bits.type.bits == 32 else F64)
 
 
-def sign_bit(x: Value) -> Value:
+def sign_bit(x: Register) -> Register:
     return to_bits(x) & to_bits(x.like(-0.0))
 
 
-def copysign(x: Value, sign: Value) -> Value:
+def copysign(x: Register, sign: Register) -> Register:
     return intrinsic("copysign", x, sign)
 
 
-def power_of_two(biased: Value) -> Value:
+def power_of_two(biased: Register) -> Register:
     """The float whose exponent field is the low bits of this integer."""
     return from_bits(biased << limits(biased).nmant)
 
 
-def nearest_integer(x: Value, scale: float, offset: int = 0) -> tuple[Value, Value]:
+def nearest_integer(x: Register, scale: float, offset: int = 0) -> tuple[Register, Register]:
     """n = rint(x * scale) as a float, and an integer whose low bits are n + offset.
 
     Floats near 1.5 * 2**23 are one apart, so adding that number rounds, and leaves n in the bits.
@@ -93,7 +93,7 @@ def pieces(number: Fraction, *widths: int) -> list[float]:
     return found
 
 
-def polynomial(x: Value, table: Mapping[int, Sequence[float]]) -> Value:
+def polynomial(x: Register, table: Mapping[int, Sequence[float]]) -> Register:
     coefficients = table[x.type.bits]
     if len(coefficients) <= 4:
         return _horner(x, coefficients)
@@ -102,20 +102,20 @@ def polynomial(x: Value, table: Mapping[int, Sequence[float]]) -> Value:
     return multiply_add(_horner(square, coefficients[1::2]), x, _horner(square, coefficients[::2]))
 
 
-def _horner(x: Value, coefficients: Sequence[float]) -> Value:
+def _horner(x: Register, coefficients: Sequence[float]) -> Register:
     total = x.like(coefficients[-1])
     for each in reversed(coefficients[:-1]):
         total = multiply_add(total, x, each)
     return total
 
 
-def exact_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:
+def exact_sum(larger: Register, smaller: Register) -> tuple[Register, Register]:
     """The rounded sum and its error. `larger` must be zero or have the larger exponent."""
     total = larger + smaller
     return total, (larger - total) + smaller
 
 
-def exact_product(x: Value, y: Operand) -> tuple[Value, Value]:
+def exact_product(x: Register, y: Operand) -> tuple[Register, Register]:
     """The rounded product and its error."""
     product = x * y
     if x.function.has_fma:
@@ -124,7 +124,7 @@ def exact_product(x: Value, y: Operand) -> tuple[Value, Value]:
     return product, a * c - product + a * d + b * c + b * d
 
 
-def _halves(x: Value) -> tuple[Value, Value]:
+def _halves(x: Register) -> tuple[Register, Register]:
     spread = x * (2.0 ** (limits(x).nmant // 2 + 1) + 1)
     high = spread - (spread - x)
     return high, x - high

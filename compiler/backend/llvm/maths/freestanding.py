@@ -7,7 +7,7 @@ position e only add whole turns, and those far to the right add next to nothing.
 
 import math
 
-from compiler.backend.llvm.builder import F64, I64, Function, Type, Value, select
+from compiler.backend.llvm.builder import F64, I64, LLVMFunction, Register, Type, select
 
 from . import trigonometric
 from .floats import copysign, to_bits
@@ -16,7 +16,7 @@ TABLE_BITS, WINDOW_BITS, PIECE_BITS = 1216, 192, 48
 
 
 def definitions(name: str) -> tuple[str, ...]:
-    f = Function(name, F64, True, **dict.fromkeys("xy" if name == "fmod" else "x", F64))
+    f = LLVMFunction(name, F64, True, **dict.fromkeys("xy" if name == "fmod" else "x", F64))
     if name == "fmod":
         f.ret(_fmod(*f.parameters))
         return (f.text("internal"),)
@@ -24,7 +24,7 @@ def definitions(name: str) -> tuple[str, ...]:
     return _table(), f.text("internal")
 
 
-def _fmod(x: Value, y: Value) -> Value:
+def _fmod(x: Register, y: Register) -> Register:
     """Long division. Each subtraction is exact, since its two terms are within a factor of two."""
     f, defined = x.function, (abs(x) < math.inf) & (abs(y) > 0)
     rest, step = f.variable(abs(x)), f.variable(abs(y))
@@ -53,7 +53,7 @@ def _table() -> str:
     return f"@two_over_pi = internal constant [{len(words)} x i64] [{', '.join(words)}]"
 
 
-def _reduce(size: Value) -> tuple[Value, Value]:
+def _reduce(size: Register) -> tuple[Register, Register]:
     f, wide, wider = size.function, Type(f"i{WINDOW_BITS}"), Type(f"i{WINDOW_BITS + 64}")
     mantissa = to_bits(size) & (2**52 - 1) | 2**52
     exponent = select(size < math.inf, (to_bits(size) >> 52) - 1075, 0)

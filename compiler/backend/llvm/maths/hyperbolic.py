@@ -6,7 +6,7 @@ exp(x) - exp(-x) loses every digit near 0.
 
 import math
 
-from compiler.backend.llvm.builder import Value, intrinsic, select
+from compiler.backend.llvm.builder import Register, intrinsic, select
 
 from .exponential import exp, expm1
 from .floats import copysign, in_float64
@@ -17,26 +17,26 @@ HUGE = 1e100  # beside which 1 is nothing, and whose square is still finite
 
 
 @in_float64
-def sinh(x: Value) -> Value:
+def sinh(x: Register) -> Register:
     large = abs(x) > NEAR_OVERFLOW
     e = expm1(select(large, abs(x) * 0.5, abs(x)))
     return copysign(select(large, 0.5 * e * e, 0.5 * (e + e / (e + 1))), x)
 
 
 @in_float64
-def cosh(x: Value) -> Value:
+def cosh(x: Register) -> Register:
     large = abs(x) > NEAR_OVERFLOW
     e = exp(select(large, abs(x) * 0.5, abs(x)))
     return select(large, 0.5 * e * e, 0.5 * e + 0.5 / e)
 
 
-def _log1p_or_log_of_twice(x: Value, usual: Value) -> Value:
+def _log1p_or_log_of_twice(x: Register, usual: Register) -> Register:
     huge = x > HUGE
     return log1p(select(huge, x, usual)) + select(huge, x.like(math.log(2)), 0)
 
 
 @in_float64
-def arcsinh(x: Value) -> Value:
+def arcsinh(x: Register) -> Register:
     size, square = abs(x), x * x
     return copysign(
         _log1p_or_log_of_twice(size, size + square / (1 + intrinsic("sqrt", square + 1))), x
@@ -44,13 +44,13 @@ def arcsinh(x: Value) -> Value:
 
 
 @in_float64
-def arccosh(x: Value) -> Value:
+def arccosh(x: Register) -> Register:
     t = x - 1
     return select(t < 0, math.nan, _log1p_or_log_of_twice(x, t + intrinsic("sqrt", t * (x + 1))))
 
 
 @in_float64
-def arctanh(x: Value) -> Value:
+def arctanh(x: Register) -> Register:
     twice = 2 * abs(x)
     ratio = twice / (1 - abs(x))
     return copysign(0.5 * log1p(select(twice < 1, twice + abs(x) * ratio, ratio)), x)

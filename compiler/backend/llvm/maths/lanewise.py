@@ -4,7 +4,7 @@
 version for float32 too: that rounds better, and every platform has it.
 """
 
-from compiler.backend.llvm.builder import F64, Value, intrinsic, select
+from compiler.backend.llvm.builder import F64, Register, intrinsic, select
 
 from .floats import copysign, in_float64
 
@@ -14,9 +14,9 @@ def declaration(name: str, operands: int) -> str:
     return f"declare double @{name}({', '.join(['double'] * operands)}) nounwind nobuiltin"
 
 
-def libm(name: str, *operands: Value) -> Value:
+def libm(name: str, *operands: Register) -> Register:
     @in_float64
-    def call(*wide: Value) -> Value:
+    def call(*wide: Register) -> Register:
         f, lanes = wide[0].function, wide[0].type.lanes
         if lanes == 1:
             return f.call(F64, f"@{name}", *wide)
@@ -28,17 +28,17 @@ def libm(name: str, *operands: Value) -> Value:
     return call(*operands)
 
 
-def _overshoots(rest: Value, y: Value) -> Value:
+def _overshoots(rest: Register, y: Register) -> Register:
     """Whether C's quotient, rounded toward zero, is one more than Python's, rounded down."""
     return rest.ne(0) & ((rest < 0) ^ (y < 0))
 
 
-def remainder(x: Value, y: Value) -> Value:
+def remainder(x: Register, y: Register) -> Register:
     rest = libm("fmod", x, y)
     return select(rest.eq(0), copysign(rest, y), select(_overshoots(rest, y), rest + y, rest))
 
 
-def floor_divide(x: Value, y: Value) -> Value:
+def floor_divide(x: Register, y: Register) -> Register:
     # Not floor(x / y): 1 / 0.1 rounds up to 10, but 0.1 goes into 1 only 9 times.
     rest = libm("fmod", x, y)
     nearly = (x - rest) / y

@@ -9,7 +9,15 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-from compiler.backend.llvm.builder import F32, F64, Value, intrinsic, maximum, multiply_add, select
+from compiler.backend.llvm.builder import (
+    F32,
+    F64,
+    Register,
+    intrinsic,
+    maximum,
+    multiply_add,
+    select,
+)
 
 from . import coefficients
 from .exponential import exp, exp2, ln2_pieces, long_exp
@@ -29,7 +37,7 @@ from .floats import (
 )
 
 
-def _exponent(x: Value) -> tuple[Value, Value]:
+def _exponent(x: Register) -> tuple[Register, Register]:
     """n as a float, and n + bias as an integer, for a positive normal x."""
     biased = (to_bits(x) + (to_bits(x.like(1)) - to_bits(x.like(0.5**0.5)))) >> limits(x).nmant
     # Most processors cannot convert a vector of int64, so lay the integer into a float's fraction.
@@ -37,7 +45,7 @@ def _exponent(x: Value) -> tuple[Value, Value]:
     return from_bits(biased | to_bits(x.like(unit))) - (unit + bias(x)), biased
 
 
-def _split(x: Value) -> tuple[Value, Value]:
+def _split(x: Register) -> tuple[Register, Register]:
     """n and f."""
     digits = limits(x).nmant
     denormal = x < float(limits(x).tiny)
@@ -47,7 +55,7 @@ def _split(x: Value) -> tuple[Value, Value]:
     return n - select(denormal, x.like(digits), 0), fraction - 1
 
 
-def _join(n: Value, f: Value) -> Value:
+def _join(n: Register, f: Register) -> Register:
     """n·ln 2 + log(1 + f). As 2s = f - s·f, the exact f leads and only small terms are rounded."""
     s = f / (f + 2)
     square = s * s
@@ -56,17 +64,17 @@ def _join(n: Value, f: Value) -> Value:
     return multiply_add(n, high, f + small)
 
 
-def _at_the_edges(x: Value, result: Value) -> Value:
+def _at_the_edges(x: Register, result: Register) -> Register:
     """A logarithm of x, put right for zero, negative numbers, infinity and NaN."""
     result = select(x < math.inf, result, x)
     return select(x > 0, result, select(x.eq(0), x.like(-math.inf), math.nan))
 
 
-def log(x: Value) -> Value:
+def log(x: Register) -> Register:
     return _at_the_edges(x, _join(*_split(x)))
 
 
-def log1p(x: Value) -> Value:
+def log1p(x: Register) -> Register:
     # 1 + x has lost digits of x, so it gives only n. Then f = x / 2**n + (1 / 2**n - 1).
     n, biased = _exponent(x + 1)
     scale = power_of_two(2 * bias(x) + 2 - biased) * 0.25  # 1 / 2**n may be denormal
@@ -74,7 +82,7 @@ def log1p(x: Value) -> Value:
     return select(x.eq(0), x, _at_the_edges(x + 1, result))
 
 
-def _long_log(x: Value) -> tuple[Value, Value]:
+def _long_log(x: Register) -> tuple[Register, Register]:
     """log x to about 64 bits, as the sum of two float64."""
     n, f = _split(x)
     divisor, divisor_rest = exact_sum(f.like(2), f)
@@ -96,7 +104,7 @@ def _long_log(x: Value) -> tuple[Value, Value]:
     return exact_sum(total, multiply_add(n, low, first_lost + second_lost + rest))
 
 
-def _log_to_base(x: Value, log_of_base: Fraction) -> Value:
+def _log_to_base(x: Register, log_of_base: Fraction) -> Register:
     """With digits to spare, so that log10(1000) is exactly 3."""
     if x.type.bits == 32:
         return (log(x.cast("fpext", F64)) * float(1 / log_of_base)).cast("fptrunc", F32)
@@ -106,15 +114,15 @@ def _log_to_base(x: Value, log_of_base: Fraction) -> Value:
     return _at_the_edges(x, product + (rest + head * low + tail * high))
 
 
-def log2(x: Value) -> Value:
+def log2(x: Register) -> Register:
     return _log_to_base(x, LN2)
 
 
-def log10(x: Value) -> Value:
+def log10(x: Register) -> Register:
     return _log_to_base(x, LN10)
 
 
-def _positive_power(x: Value, y: Value) -> Value:
+def _positive_power(x: Register, y: Register) -> Register:
     """exp(y · log x). exp magnifies the product's error up to 700 times, so it needs more bits."""
     if x.type.bits == 32:
         return exp(y.cast("fpext", F64) * log(x.cast("fpext", F64))).cast("fptrunc", F32)
@@ -123,7 +131,7 @@ def _positive_power(x: Value, y: Value) -> Value:
     return long_exp(product, multiply_add(tail, y, rest))
 
 
-def power(x: Value, y: Value) -> Value:
+def power(x: Register, y: Register) -> Register:
     result = select(abs(x).eq(1) & y.eq(y), 1, _positive_power(abs(x), y))
     whole = intrinsic("rint", y).eq(y)
     odd = whole & intrinsic("rint", y * 0.5).ne(y * 0.5)
@@ -132,14 +140,16 @@ def power(x: Value, y: Value) -> Value:
     return select(x.eq(1) | y.eq(0), 1, result)
 
 
-def _log_of_sum(x: Value, y: Value, raised: Callable[[Value], Value], unit: float) -> Value:
+def _log_of_sum(
+    x: Register, y: Register, raised: Callable[[Register], Register], unit: float
+) -> Register:
     result = multiply_add(log1p(raised(-abs(x - y))), unit, maximum(x, y))
     return select(x.eq(y), x + math.log(2) * unit, result)  # inf - inf is NaN
 
 
-def logaddexp(x: Value, y: Value) -> Value:
+def logaddexp(x: Register, y: Register) -> Register:
     return _log_of_sum(x, y, exp, 1)
 
 
-def logaddexp2(x: Value, y: Value) -> Value:
+def logaddexp2(x: Register, y: Register) -> Register:
     return _log_of_sum(x, y, exp2, 1 / math.log(2))

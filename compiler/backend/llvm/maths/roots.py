@@ -2,7 +2,7 @@
 
 import math
 
-from compiler.backend.llvm.builder import Value, intrinsic, multiply_add, select
+from compiler.backend.llvm.builder import Register, intrinsic, multiply_add, select
 
 from .exponential import exp
 from .floats import copysign, exact_product, in_float64
@@ -10,7 +10,7 @@ from .logarithm import log
 
 
 @in_float64
-def cbrt(x: Value) -> Value:
+def cbrt(x: Register) -> Register:
     """exp(log(x) / 3) has 13 digits at worst, and one step of Newton's method doubles them."""
     root = exp(log(abs(x)) * (1 / 3))
     square, lost = exact_product(root, root)
@@ -20,7 +20,7 @@ def cbrt(x: Value) -> Value:
 
 
 @in_float64
-def hypot(x: Value, y: Value) -> Value:
+def hypot(x: Register, y: Register) -> Register:
     """A power of two brings the squares into range, and changes no digit."""
     size = abs(x) + abs(y)
     scale = select(size > 1e150, 2.0**-600, select(size < 1e-140, x.like(2.0**600), 1))
