@@ -9,10 +9,9 @@
 The exercises of the ten lessons are in `lessons/`, and are written with these same names.
 """
 
-from .charts import gallery, plot
+from .charts import gallery, plot, progress
 from .digits import load_digits
 from .exercise import Exercise, summary
 from .listings import listing
-from .waiting import progress
 
 __all__ = ["Exercise", "gallery", "listing", "load_digits", "plot", "progress", "summary"]

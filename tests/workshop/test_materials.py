@@ -1,5 +1,6 @@
 """The digits, the charts, the listings and the progress bar."""
 
+import base64
 import re
 from xml.etree import ElementTree
 
@@ -7,16 +8,12 @@ import numpy as np
 import pytest
 
 import compiler as C
-from explorer.workshop import gallery, listing, load_digits, plot, progress, waiting
+from explorer.workshop import gallery, listing, load_digits, plot, progress
 
 
-def texts(picture):
-    return [node.text for node in ElementTree.fromstring(picture.svg).findall(".//{*}text")]
-
-
-def route(picture):
-    lines = ElementTree.fromstring(picture.svg).findall(".//{*}path[@stroke-width='2.5']")
-    return lines[0].get("d")
+def texts(chart):
+    svg = base64.b64decode(re.search('base64,([^"]*)', chart._repr_html_())[1])
+    return [node.text for node in ElementTree.fromstring(svg).findall(".//{*}text")]
 
 
 def test_the_digits():
@@ -25,25 +22,21 @@ def test_the_digits():
     assert labels[:10].tolist() == list(range(10)) and np.bincount(labels).min() > 170
 
 
-def test_powers_of_ten_are_evenly_spaced_on_a_logarithmic_axis():
-    picture = plot([1, 10, 100, 1000], log="y")
-    heights = [float(y) for y in re.findall(r"[ML][\d.]+ ([\d.]+)", route(picture))]
-    assert np.ptp(np.diff(heights)) < 0.2 and heights[0] > heights[-1]
-    assert {"1", "10", "100", "1000"} <= set(texts(picture))
+def test_a_chart_has_what_was_asked_for():
+    (axes,) = plot({"a": [1, 10], "b": [2, 3]}, [5, 6], log="y").axes
+    assert (axes.get_xscale(), axes.get_yscale()) == ("linear", "log")
+    assert axes.lines[1].get_xydata().tolist() == [[5, 2], [6, 3]]
 
 
-def test_a_line_has_a_gap_where_it_is_not_finite():
-    assert route(plot([1, 2, np.nan, 3, 4])).count("M") == 2
-
-
-@pytest.mark.parametrize("values", [[], [0], [5, 5], [np.nan], [np.inf, -1], [1e-300, 1e308]])
+@pytest.mark.filterwarnings("ignore:Data has no positive values")
+@pytest.mark.parametrize("values", [[], [0], [5, 5], [np.nan], [np.inf, -1], [1, 1e249, 1e308]])
 @pytest.mark.parametrize("log", ["", "xy"])
 def test_awkward_numbers_still_make_a_chart(values, log):
-    assert not re.search("nan|inf", plot(values, log=log).svg)
+    assert "loss" in texts(plot(values, ylabel="loss", log=log))
 
 
 def test_labels_stay_text():
-    assert "<b>&" in texts(plot({"<b>&": [1, 2]}))
+    assert "_<b>&$x$" in texts(plot({"_<b>&$x$": [1, 2]}))
     assert texts(gallery(load_digits()[0][:2], ["<i>", 1])) == ["<i>", "1"]
 
 
@@ -69,9 +62,6 @@ def test_a_listing_holds_only_what_was_asked_for():
         listing(module, "absent")
 
 
-def test_progress_ends_on_what_was_done(monkeypatch):
-    shown = []
-    for method in ("display", "update"):
-        monkeypatch.setattr(waiting.DisplayHandle, method, lambda _, x, raw: shown.append(x))
+def test_progress_ends_on_what_was_done(capsys):
     assert list(progress("abc", "letter")) == ["a", "b", "c"]
-    assert [shown[i]["text/plain"] for i in (0, -1)] == ["letter 0 of 3", "letter 3 of 3"]
+    assert re.match("letter: 100%.* 3/3 ", capsys.readouterr().out.split("\r")[-1])
