@@ -28,11 +28,12 @@ from .frontend.guards import Guards, History
 from .frontend.parameters import EMPTY, Parameter, Signature, name_for, pickled, require_function
 from .frontend.reuse import build_or_reuse, history_of
 from .frontend.scopes import enter
-from .frontend.shortcut import Shortcut, is_value, shortcut
+from .frontend.shortcut import Shortcut, shortcut
 from .ir.builder import is_staging
 from .ir.module import Module, rich_display
 from .ir.trees import split, tree_leaves, tree_map, tree_refill
 from .ir.types import INT, StaticType, Tensor, TupleType, Type, leaf_types
+from .ir.unpacking import is_value
 from .pipeline import build
 
 MAX_BUILDS = 64  # for one function; the one that was used longest ago makes room
@@ -67,28 +68,26 @@ class _Build:
     shortcuts: dict[Hashable, Shortcut] = field(default_factory=dict)  # by the form of the call
 
 
+@dataclass(frozen=True)
+class Transform:
+    """What is compiled in place of a function, under that function's signature."""
+
+    staged: Callable[..., Any]  # is what gets captured, on Values
+    subject: Callable[..., Any]  # the user's function
+    convert: Callable[..., Any] = lambda args, kwargs: (args, kwargs)  # is done to them first
+
+
 class Jitted:
-    """A compiled function.
+    """A compiled function."""
 
-    With `staged`, that is what gets captured, on Values, and `fn` gives only the signature.
-    `floats(args, kwargs)` may convert the arguments first. `like` is the user's function, if `fn`
-    is not.
-    """
-
-    def __init__(
-        self,
-        fn: Callable[..., Any],
-        staged: Callable[..., Any] | None = None,
-        floats: Callable[..., Any] | None = None,
-        like: Callable[..., Any] | None = None,
-    ) -> None:
+    def __init__(self, fn: Callable[..., Any], transform: Transform | None = None) -> None:
         require_function(fn)
         functools.update_wrapper(self, fn, updated=())
         self.__wrapped__ = fn
         self.recipe: tuple[Any, ...] = (jit, fn)  # the call that made it
-        self._staged, self._floats = staged, floats
+        self._transform = transform
         self._signature: Signature | None = None
-        self._history = history_of(fn if like is None else like)
+        self._history = history_of(transform.subject if transform else fn)
         self._builds: list[_Build] = []  # the latest first; replaced, never changed in place
         self._shortcuts: tuple[Shortcut, ...] = ()
 
@@ -110,13 +109,11 @@ class Jitted:
             raise error.with_traceback(None) from None
 
     def __inline__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._staged is None:
+        if self._transform is None:
             return calls.call(self.__wrapped__, args, kwargs)
         inputs.note_arguments((args, kwargs))
-        args, kwargs = lower((args, kwargs))
-        if self._floats:
-            args, kwargs = self._floats(args, kwargs)
-        return lift(self._staged(*args, **kwargs))
+        args, kwargs = self._transform.convert(*lower((args, kwargs)))
+        return lift(self._transform.staged(*args, **kwargs))
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -136,8 +133,8 @@ class Jitted:
         if signature is None or signature.is_stale():
             signature = self._signature = Signature(self)
         signature.check_sizes(args, kwargs)
-        if self._floats:
-            args, kwargs = self._floats(args, kwargs)
+        if self._transform:
+            args, kwargs = self._transform.convert(args, kwargs)
         tidy = tree_map(_in_order, (args, kwargs))
         is_unordered = any(map(inputs.is_unordered, tree_leaves((args, kwargs))))
         fitting = (b for b in self._builds if b.takes_any_order or not is_unordered)

@@ -43,7 +43,6 @@ __all__ = [
     "Tangent",
 ]
 
-_MADE_BY = {"graph": "", "kernels": "Legalize", "loops": "Schedule", "buffers": "PlanMemory"}
 TARGETS = ("cpu", "cuda", "cuda-emulator")
 
 
@@ -51,6 +50,8 @@ class Pass:
     """Checks that the module is at a level that the pass takes, and verifies what it makes."""
 
     takes: tuple[str, ...] = ("graph",)
+    makes = ""  # the level that a lowering pass leaves a module at
+    needed_because = ""  # if there is no native code without it
 
     def run(self, module: Module) -> Module:
         raise NotImplementedError
@@ -65,10 +66,11 @@ class Pass:
                 f"{name} cannot follow a schedule for a GPU, which is the last pass"
             )
         if module.level not in self.takes:
-            levels = list(_MADE_BY)
+            made_by = {kind.makes: kind.__name__ for kind in (Legalize, Schedule, PlanMemory)}
+            levels = ["graph", *made_by]
             if levels.index(module.level) < levels.index(self.takes[0]):
-                raise ArgumentError(f"{name} must run after {_MADE_BY[self.takes[0]]}")
-            limit = _MADE_BY[levels[levels.index(self.takes[-1]) + 1]]
+                raise ArgumentError(f"{name} must run after {made_by[self.takes[0]]}")
+            limit = made_by[levels[levels.index(self.takes[-1]) + 1]]
             raise ArgumentError(
                 f"{name} must run before {limit}, which this module has been through"
             )
@@ -159,6 +161,9 @@ class DCE(Pass):
 class Legalize(Pass):
     """Turns each op into a kernel that says how one element is computed."""
 
+    makes = "kernels"
+    needed_because = "The back end knows only kernels, and this pass makes them."
+
     def run(self, module: Module) -> Module:
         return legalize(module)
 
@@ -166,7 +171,7 @@ class Legalize(Pass):
 class Fuse(Pass):
     """Merges kernels, so that values pass between them in registers."""
 
-    takes = ("kernels",)
+    takes, makes = ("kernels",), "kernels"
 
     def run(self, module: Module) -> Module:
         return fuse(module)
@@ -178,7 +183,8 @@ class Schedule(Pass):
     For a GPU the choice is a list of `steps`, in which `...` stands for the automatic ones.
     """
 
-    takes = ("kernels",)
+    takes, makes = ("kernels",), "loops"
+    needed_because = "LLVM needs loops, and this pass turns each kernel into them."
 
     def __init__(self, steps: Iterable[Any] | None = None, target: str = "cpu") -> None:
         self.target = require_target(target)
@@ -194,7 +200,8 @@ class Schedule(Pass):
 class PlanMemory(Pass):
     """Gives each array a buffer, and reuses those whose arrays are dead."""
 
-    takes = ("loops",)
+    takes, makes = ("loops",), "buffers"
+    needed_because = "Native code needs an address for each array, and this pass gives it one."
 
     def run(self, module: Module) -> Module:
         return plan_memory(module)

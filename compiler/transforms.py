@@ -34,7 +34,7 @@ from .ir.builder import Hooks, is_staging
 from .ir.trees import tree_leaves, tree_map
 from .ir.types import FLOAT, INT, derivative_types
 from .ir.value import Value
-from .jit import Jitted
+from .jit import Jitted, Transform
 from .pipeline import build
 
 Function = Callable[..., Any]
@@ -77,7 +77,7 @@ def _transform(fn: Function, wrt: Any, has_aux: bool, finish: Callable[[Traced],
         inputs = values[chosen[0]] if is_single(wrt) else tuple(values[k] for k in chosen)
         return finish(trace_call(partial, inputs, has_aux))
 
-    made = Jitted(fn, staged, floats)
+    made = Jitted(fn, Transform(staged, fn, floats))
     made.recipe = _transform, fn, wrt, has_aux, finish
     return made
 
@@ -135,7 +135,7 @@ def _vjp(fn: Function, primals: tuple, cotangent: Any) -> Any:
 
 
 def _jitted(program: Function, fn: Function) -> Jitted:
-    return Jitted(lambda primals, cotangent: None, functools.partial(program, fn), like=fn)
+    return Jitted(lambda primals, cotangent: None, Transform(functools.partial(program, fn), fn))
 
 
 _remembered = functools.lru_cache(maxsize=32)(_jitted)

@@ -17,15 +17,9 @@ from compiler.errors import ArgumentError
 from compiler.ir.module import Module
 from compiler.pipeline import pass_name
 
-LOCKS = {
-    "Legalize": "The back end knows only kernels, and this pass makes them.",
-    "Schedule": "LLVM needs loops, and this pass turns each kernel into them.",
-    "PlanMemory": "Native code needs an address for each array, and this pass gives it one.",
-}
-
 
 @dataclass(frozen=True)
-class Step:
+class PipelineEntry:
     run: Callable[[Module], Module]
     on: bool = True
 
@@ -33,8 +27,13 @@ class Step:
     def name(self) -> str:
         return pass_name(self.run)
 
+    @property
+    def lock(self) -> str | None:
+        """Why it cannot be switched off."""
+        return getattr(self.run, "needed_because", "") or None
 
-Pipeline = tuple[Step, ...]
+
+Pipeline = tuple[PipelineEntry, ...]
 
 
 @dataclass(frozen=True)
@@ -72,10 +71,10 @@ def retarget(pipeline: Pipeline, target: Target) -> Pipeline:
     own: list[Any] = [passes.Schedule(), passes.PlanMemory()]
     if target.is_gpu:
         own = [passes.Schedule(target.steps, target=target.name)]
-    made: list[Step] = []
+    made: list[PipelineEntry] = []
     for step in pipeline:
         if isinstance(step.run, passes.Schedule):
-            made += map(Step, own)
+            made += map(PipelineEntry, own)
         elif not isinstance(step.run, passes.PlanMemory):
             made.append(step)
     return tuple(made)
@@ -83,7 +82,7 @@ def retarget(pipeline: Pipeline, target: Target) -> Pipeline:
 
 def remaining(module: Module, target: Target) -> list[Any]:
     """The passes that still stand between a module and the target's code."""
-    default = tuple(map(Step, passes.default_passes(module, target.name)))
+    default = tuple(map(PipelineEntry, passes.default_passes(module, target.name)))
     return [step.run for step in retarget(default, target)]
 
 
@@ -104,19 +103,19 @@ def plan(module: Module, chosen: Iterable[Any] | None, rules: Sequence[Any]) -> 
             )
         for i in places:
             runs[i] = passes.Simplify(rules=[*runs[i].rules, *rules])
-    return tuple(map(Step, runs))
+    return tuple(map(PipelineEntry, runs))
 
 
 def movable(pipeline: Pipeline) -> int:
     """How many passes, from the first, work on the graph and so may run in any order."""
-    lowering = (i for i, step in enumerate(pipeline) if step.name in (*LOCKS, "Fuse"))
+    lowering = (i for i, step in enumerate(pipeline) if getattr(step.run, "makes", ""))
     return next(lowering, len(pipeline))
 
 
 def switch(pipeline: Pipeline, position: int, on: bool) -> Pipeline:
     step = pipeline[position]
-    if step.name in LOCKS:
-        raise ArgumentError(f"{step.name} must run", LOCKS[step.name])
+    if step.lock:
+        raise ArgumentError(f"{step.name} must run", step.lock)
     return (*pipeline[:position], replace(step, on=on), *pipeline[position + 1 :])
 
 

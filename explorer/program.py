@@ -18,7 +18,7 @@ from compiler.ir.module import Module
 from compiler.ir.record import Stage
 from compiler.ir.types import Tensor, is_differentiable
 
-from .pipeline import Pipeline, Step, Target, remaining, retarget
+from .pipeline import Pipeline, PipelineEntry, Target, remaining, retarget
 
 Owner = TypeVar("Owner")
 Params = ParamSpec("Params")
@@ -93,10 +93,10 @@ class Program:
         return [source, self.gradient] if isinstance(self.gradient, Stage) else [source]
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[PipelineEntry]:
         return [step for step in self.pipeline if step.on and not self.failure]
 
-    def step(self, index: int) -> Step:
+    def step(self, index: int) -> PipelineEntry:
         """The pass that makes that stage."""
         return self.steps[index - len(self.first_stages)]
 

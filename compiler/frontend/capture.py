@@ -20,7 +20,7 @@ from ..ir.module import Interface, Module, interface_of
 from ..ir.names import settle_names
 from ..ir.nodes import Binding, Block, Function, Var, static
 from ..ir.signatures import all_sizes, plan_symbols
-from ..ir.structured import call
+from ..ir.structured import call, reachable
 from ..ir.tables import is_pandas
 from ..ir.trees import tree_leaves, tree_map
 from ..ir.types import StaticType, Tensor, TupleType, Type, leaf_types
@@ -41,8 +41,8 @@ def capture(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Module:
     """
     signature = Signature(fn)
     signature.check_sizes(args, kwargs)
-    if floats := getattr(fn, "_floats", None):
-        args, kwargs = floats(args, kwargs)
+    if transform := getattr(fn, "_transform", None):
+        args, kwargs = transform.convert(args, kwargs)
     parameters = signature.bind(args, kwargs)
     return capture_typed(signature, parameters, types_of(parameters), Guards())
 
@@ -114,7 +114,8 @@ def capture_typed(
     if isinstance(fn, functions.Marked):
         main = _unwrapped(main, builder)
     _check_closed(main)
-    kept = _reachable(main, builder.functions | {main.name: main})
+    called = reachable(builder.functions | {main.name: main}, [main.name]) - {main.name}
+    kept = [*(f for name, f in builder.functions.items() if name in called), main]
     defaults = {p.name: copy_arrays(p.default) for p in parameters if p.default is not EMPTY}
     interface = interface_of(main, tuple(p.name for p in parameters), defaults)
     return Module({f.name: settle_names(f) for f in kept}, main.name, interface)
@@ -157,13 +158,3 @@ def _check_closed(main: Function) -> None:
             f"`{leaf.name or 'a value'}` is used outside the branch or function that made it",
             "A closure, an iterator or another object has carried it out. Return it instead.",
         )
-
-
-def _reachable(main: Function, made: dict[str, Function]) -> list[Function]:
-    """Those that the entry calls, callees first. Attempts that were given up leave others."""
-    found, pending = {main.name}, [main]
-    while pending:
-        names = {b.attrs["callee"] for b in pending.pop().body.walk() if b.op is call} - found
-        found |= names
-        pending += [made[name] for name in names]
-    return [f for name, f in made.items() if name in found and f is not main] + [main]

@@ -12,7 +12,7 @@ What a block hands out has a type that makes sense outside it: no size that the 
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..errors import RUN_TIME_ERRORS, ShapeError
@@ -208,3 +208,17 @@ check: Op = Op(
     },
     effect=always,
 )
+
+
+def callees(function: Function) -> list[str]:
+    return [binding.attrs["callee"] for binding in function.body.walk() if binding.op is call]
+
+
+def reachable(functions: Mapping[str, Function], roots: Collection[str]) -> set[str]:
+    """The roots and all that they call, directly or not."""
+    found, waiting = set(), list(roots)
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += callees(functions[name])
+    return found

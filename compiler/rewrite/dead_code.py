@@ -6,13 +6,13 @@ is dead, although the loop reads it on every trip.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..ir.module import Module
 from ..ir.nodes import Binding, Block, Function, leaves_in
 from ..ir.record import record
-from ..ir.structured import call, carried_through, for_loop, if_, while_loop
+from ..ir.structured import call, carried_through, for_loop, if_, reachable, while_loop
 from ..kernels.ops import COMPUTE
 
 Keeps = Callable[[Binding], bool]
@@ -103,20 +103,6 @@ class _Sweeper:
         new = self.block(body, wanted())
         params = (*index, *(carried[k] for k in used))
         return used, new if params == new.params else Block(params, new.bindings, new.results)
-
-
-def callees(function: Function) -> list[str]:
-    return [binding.attrs["callee"] for binding in function.body.walk() if binding.op is call]
-
-
-def reachable(functions: Mapping[str, Function], roots: Collection[str]) -> set[str]:
-    """The roots and all that they call, directly or not."""
-    found, waiting = set(), list(roots)
-    while waiting:
-        if (name := waiting.pop()) not in found:
-            found.add(name)
-            waiting += callees(functions[name])
-    return found
 
 
 def drop_unreachable(module: Module) -> Module:

@@ -37,7 +37,7 @@ def strip(session: Session, wait: bool = True) -> dict[str, Any]:
 
     chips = [{"name": stage.name, **chip(next(indices))} for stage in program.first_stages]
     for position, step in enumerate(() if program.failure else program.pipeline):
-        setting = {"position": position, "on": step.on, "lock": pipeline.LOCKS.get(step.name)}
+        setting = {"position": position, "on": step.on, "lock": step.lock}
         chips.append({"name": step.name, **setting, **(chip(next(indices)) if step.on else {})})
     last = program.outcome(len(program.names) - 1) if is_whole else None
     return {

@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 from ... import ops
 from ...ir.builder import current
 from ...ir.nodes import Atom, Binding, Block, Const, type_of
-from ...ir.structured import call
+from ...ir.structured import call, callees, reachable
 from ...ir.types import Tensor
 from ...kernels.ops import COMPUTE, LOAD
 from ...ops.shapes import alias
-from ...rewrite.dead_code import callees, reachable
 
 MOST_TERMS = 4  # of a sum that is taken apart
 MOST_ENTERED = 10_000  # bindings of callees, since calls may double at each level

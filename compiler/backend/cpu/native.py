@@ -25,6 +25,7 @@ from compiler.ir.cached import cached
 from compiler.ir.module import Module, rich_display
 from compiler.ir.nodes import Data
 from compiler.ir.types import StaticType, TupleType, Type, as_dtype
+from compiler.ir.unpacking import Unpacker
 
 from .codegen.control import ENTRY
 from .codegen.emitter import Unit
@@ -32,7 +33,7 @@ from .codegen.layout import lay_out
 from .codegen.program import Program
 from .runtime.state import OUT_OF_MEMORY
 from .workspace import Idle, Workspace
-from .wrapper import write_call, write_flatten
+from .wrapper import write_call
 
 __all__ = ["Native", "compile_module"]
 
@@ -72,12 +73,16 @@ class Native:
         self.flat = with_globals(self.attempt, otherwise=otherwise)
 
     @cached
-    def _flatten(self) -> Callable[[tuple], tuple | None]:
-        return write_flatten(self.module.interface)
+    def _fast_path(self) -> Callable[[tuple, dict[str, Any]], Any]:
+        code, types = Unpacker(flat=self.flat), self.module.interface.types
+        code.expect(f"len(args) == {len(types)} and not kwargs")
+        for x, type_ in zip(code.unpack(len(types), "args"), types):
+            code.take_apart(x, type_)
+        return code.function("return flat({})")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        leaves = None if kwargs else self._flatten(args)
-        return self._convert(args, kwargs) if leaves is None else self.flat(*leaves)
+        result = self._fast_path(args, kwargs)
+        return self._convert(args, kwargs) if result is NotImplemented else result
 
     def call_in(self, workspace: Workspace, args: tuple, kwargs: dict[str, Any]) -> Any:
         """A call that works in that very workspace."""

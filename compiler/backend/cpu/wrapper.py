@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from compiler.ir.arguments import captured_array
-from compiler.ir.module import Interface, Module
+from compiler.ir.module import Module
 from compiler.ir.nodes import Function, type_of
 from compiler.ir.polynomials import MAX_SYMBOL, Size, Symbol
 from compiler.ir.signatures import all_sizes, plan_symbols
@@ -43,7 +43,7 @@ _OPAQUE: dict[str, Callable[..., str]] = {
 
 
 class _Source:
-    def __init__(self, symbols: Iterable[Symbol] = ()) -> None:
+    def __init__(self, symbols: Iterable[Symbol]) -> None:
         self.symbols = {symbol: f"s{k}" for k, symbol in enumerate(symbols)}
         self.lines: list[str] = []
         self.names: dict[str, Any] = {"ndarray": np.ndarray, "empty": np.empty}
@@ -160,35 +160,3 @@ def _tree(source: _Source, type_: Type, leaves: Iterator[str]) -> str:
     text = "".join(f"{item}, " for item in items)
     forms: dict[type, str] = {tuple: f"({text})", list: f"[{text}]"}
     return forms.get(container.kind) or f"{source.name(container)}.build([{text}])"
-
-
-def write_flatten(interface: Interface) -> Callable[[tuple], tuple | None]:
-    """A function from the arguments to their leaves, or to None if the trees differ."""
-    source, leaves = _Source(), []
-
-    def take_apart(fields: tuple[Type, ...], items: list[str]) -> None:
-        for item, type_ in zip(items, fields):
-            inner = f"x{len(source.lines)}"
-            source.lines.append(f"{inner} = {item}")
-            if isinstance(type_, TupleType):
-                container = type_.container
-                wrong = f"type({inner}) is not {source.name(container.kind)}"
-                if not container.has_attributes:
-                    wrong += f" or len({inner}) != {len(type_.fields)}"
-                if container.keys is not None and not container.has_attributes:
-                    wrong += f" or {inner}.keys() != {source.name(set(container.keys))}"
-                source.lines.append(f"if {wrong}: return None")
-                form = "getattr({}, {})" if container.has_attributes else "{}[{}]"
-                keys = container.keys or range(len(type_.fields))
-                take_apart(type_.fields, [form.format(inner, source.name(key)) for key in keys])
-            elif isinstance(type_, StaticType):
-                wrong = f"{source.name(StaticType)}({inner}) != {source.name(type_)}"
-                source.lines.append(f"if {wrong}: return None")
-            else:
-                leaves.append(inner)
-
-    count = len(interface.types)
-    source.lines.append(f"if len(args) != {count}: return None")
-    take_apart(interface.types, [f"args[{k}]" for k in range(count)])
-    source.lines.append(f"return ({''.join(f'{leaf}, ' for leaf in leaves)})")
-    return source.function("args", {})

@@ -28,13 +28,13 @@ import numpy as np
 
 from compiler.backend.machine import free_memory
 from compiler.backend.target import Target, host
+from compiler.stacks import STACK_BYTES, large_stacks
 
 __all__ = ["Code", "Routine", "assembly", "load", "once", "prelude", "shared"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-STACK_BYTES = 16 << 20  # LLVM recurses
 WORKING_BYTES = 48 << 20  # the first compile takes about 37 MB
 THREAD_BYTES = STACK_BYTES + (256 << 20)  # of address space: malloc reserves heaps for each thread
 
@@ -167,16 +167,13 @@ def _aside(work: Callable[P, T]) -> Callable[P, T]:
             except Exception as error:
                 outcome.put(error)
 
-        usual = threading.stack_size(STACK_BYTES)
         try:
             if not _can_reserve(needed + THREAD_BYTES):
                 raise RuntimeError
-            # Not a daemon: the process must not take LLVM down around it at exit.
-            threading.Thread(target=run, name="LLVM", daemon=False).start()
+            with large_stacks():  # not a daemon, or the process would take LLVM down at exit
+                threading.Thread(target=run, name="LLVM", daemon=False).start()
         except RuntimeError:  # there is no room for another thread
             run()
-        finally:
-            threading.stack_size(usual)
         while True:
             with suppress(Empty):  # on Windows, a wait without an end is deaf to Ctrl-C
                 result = outcome.get(timeout=0.1)
