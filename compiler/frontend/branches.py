@@ -34,6 +34,7 @@ from ..ir.types import BOOL, INT, Tensor
 from ..ir.value import Value
 from . import operations, ragged
 from .arrays import Array, Scalar, Staged, is_known
+from .callbacks import Callbacks
 from .failures import located, stack_of
 from .joins import (
     Form,
@@ -302,3 +303,10 @@ def same_test(a: Any, b: Any) -> bool:
     if isinstance(a, Scalar) and isinstance(b, Scalar):
         return a.value.atom is b.value.atom
     return a is b
+
+
+def _only_if(flag: Any, action: Callable[[], Any]) -> None:
+    branch(flag if isinstance(flag, bool) else array_truth(flag), action, lambda: None)
+
+
+Callbacks.only_if = _only_if

@@ -31,6 +31,7 @@ from . import (  # noqa: F401  (they fill STAGED)
     texts,
 )
 from .arrays import Array, Staged, lift, staged_in
+from .callbacks import Callbacks
 from .frames import Frame
 from .joins import Maybe
 from .known import UNKNOWN
@@ -241,3 +242,6 @@ def adopt(result: Any) -> Any:
         return result
     result = lift(result)
     return result if isinstance(result, (FunctionType, Staged)) else now().register(result)
+
+
+Callbacks.call, Callbacks.adopt = call, adopt

@@ -20,7 +20,8 @@ from ..ir.op import value
 from ..ir.trees import tree_leaves
 from ..ir.types import DTYPE_NAMES
 from ..ir.value import ATTRIBUTES, FUNCTIONS, METHODS, Value, name_of, run_composite, unsupported
-from . import arrays, calls, known, promotion, table_maths, tables, traps, views, writes
+from . import arrays, known, promotion, table_maths, tables, traps, views, writes
+from .callbacks import Callbacks
 from .failures import WHY_NONE, advised
 
 # Their results' axes may lie in memory in any order, even if their operands' do not.
@@ -206,7 +207,7 @@ class Method:
         if self.__name__ in ("tolist", "item"):
             return (_item if self.__name__ == "item" else _to_list)(self.x, *args)
         if self.__name__ == "is_integer":
-            return calls.call(bool, (self.x % 1 == 0,), {})
+            return Callbacks.call(bool, (self.x % 1 == 0,), {})
         return apply(self.__name__, (self.x, *args), kwargs)
 
     def __repr__(self) -> str:

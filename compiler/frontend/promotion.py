@@ -24,7 +24,8 @@ from .. import ops
 from ..ir.op import value
 from ..ir.types import FLOAT, INT, Tensor
 from ..ops.operators import OPERATORS
-from . import arrays, branches, operations
+from . import arrays, operations
+from .callbacks import Callbacks
 from .state import now
 
 DIFFERS = (
@@ -100,12 +101,17 @@ def variant_of(x: Any) -> Variant | None:
     return x.variant if isinstance(x, arrays.Scalar) else None
 
 
+def _negated(flag: Any) -> Any:
+    with now().scaffold():
+        return not flag if isinstance(flag, bool) else arrays.Scalar(ops.logical_not(flag.value))
+
+
 def has_type(x: Any, type_: Tensor) -> Any:
     """Whether a number has this type on the path that is taken."""
     variant = variant_of(x)
     if variant and variant.type == type_:
         return variant.flag
-    return value(x).type == type_ and (not variant or branches.negate(variant.flag))
+    return value(x).type == type_ and (not variant or _negated(variant.flag))
 
 
 def check_variants(operation: Any, args: Sequence[Any], made: Any) -> None:
@@ -119,7 +125,7 @@ def check_variants(operation: Any, args: Sequence[Any], made: Any) -> None:
         types = [v.type if v else value(x).type for x, v in zip(args, choice)]
         with now().scaffold():
             tests = (
-                v.flag if v else branches.negate(all_[1].flag)
+                v.flag if v else _negated(all_[1].flag)
                 for v, all_ in zip(choice, options)
                 if all_[1:]
             )
@@ -127,8 +133,7 @@ def check_variants(operation: Any, args: Sequence[Any], made: Any) -> None:
             type_ = _promoted(types, operation in OPERATORS)
             if type_.dtype != _promoted([value(x).type for x in args], True).dtype:
                 compare = functools.partial(_compare, operation, args, choice, made)
-                test = flag if isinstance(flag, bool) else branches.array_truth(flag)
-                branches.branch(test, compare, lambda: None)
+                Callbacks.only_if(flag, compare)
         flags.setdefault(type_, []).append(flag)
     if not isinstance(made, arrays.Scalar) or operation is operator.truediv:
         return

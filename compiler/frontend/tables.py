@@ -18,7 +18,8 @@ from .. import ops
 from ..errors import UnsupportedError
 from ..ir.op import value
 from ..ir.tables import Labels, Table, is_pandas
-from . import arrays, calls, known, operations
+from . import arrays, known, operations
+from .callbacks import Callbacks
 from .state import now
 
 WAY_OUT = "For NumPy's meaning, with no labels, use `.to_numpy()`."
@@ -63,7 +64,7 @@ class Labelled:
         return len(values_of(self))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(values_of(self).tolist() if ndim(self) == 1 else calls.adopt(self.columns))
+        return iter(values_of(self).tolist() if ndim(self) == 1 else Callbacks.adopt(self.columns))
 
     def __contains__(self, label: Any) -> bool:
         return label in _known_axis(self, ndim(self) - 1)
@@ -173,7 +174,7 @@ def run(
         lambda x: np.array(known.find(x))[()] if x.ndim else known.find(x), (args, kwargs)
     )
     result = function(*args, **kwargs)
-    return calls.adopt(result) if lifted else result
+    return Callbacks.adopt(result) if lifted else result
 
 
 def _staged_or_run(staged: Any, plain: Any, what: str, args: Any, kwargs: Any = None) -> Any:
@@ -233,7 +234,7 @@ def call_method(x: Labelled, name: str, args: Sequence[Any], kwargs: Mapping[str
         except (NotStaged, TypeError):  # such as an option that the staged one lacks
             pass
     method = run(operator.attrgetter(name), f"`.{name}`", (x,), False)
-    return calls.call(method, args, kwargs)
+    return Callbacks.call(method, args, kwargs)
 
 
 def _known_axis(x: Labelled, axis: int) -> Any:

@@ -1,0 +1,10 @@
+"""The three places where an array needs the layers above it, which fill them in on import."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+class Callbacks:
+    call: Callable[..., Any]  # (callee, args, kwargs), as if the user had written the call
+    adopt: Callable[[Any], Any]  # makes what a library returned the capture's own
+    only_if: Callable[..., Any]  # (flag, action): stages it for the paths on which the flag holds
