@@ -8,8 +8,8 @@ from . import nn, ops, passes, steps
 from .autodiff.registry import register_gradient
 from .derive import derive
 from .errors import CompilerError
-from .frontend.capture import capture
-from .frontend.functions import checkpoint, function, kernel
+from .frontend.entry.capture import capture
+from .frontend.entry.functions import checkpoint, function, kernel
 from .gradcheck import check_gradient
 from .ir.interpreter import evaluate
 from .ir.module import Module

@@ -21,14 +21,22 @@ from typing import Any
 import numpy as np
 
 from .errors import ArgumentError, CompilerError
-from .frontend import calls, inputs
-from .frontend.arrays import lift, lower
-from .frontend.capture import capture_typed, types_of
-from .frontend.guards import Guards, History
-from .frontend.parameters import EMPTY, Parameter, Signature, name_for, pickled, require_function
-from .frontend.reuse import build_or_reuse, history_of
-from .frontend.scopes import enter
-from .frontend.shortcut import Shortcut, shortcut
+from .frontend.arrays import inputs
+from .frontend.arrays.arrays import lift, lower
+from .frontend.entry.capture import capture_typed, types_of
+from .frontend.entry.fast_path import Shortcut, shortcut
+from .frontend.entry.parameters import (
+    EMPTY,
+    Parameter,
+    Signature,
+    name_for,
+    pickled,
+    require_function,
+)
+from .frontend.entry.reuse import build_or_reuse, history_of
+from .frontend.entry.scopes import enter
+from .frontend.python import calls
+from .frontend.state.guards import Guards, History
 from .ir.builder import is_staging
 from .ir.module import Module, rich_display
 from .ir.trees import split, tree_leaves, tree_map, tree_refill

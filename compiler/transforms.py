@@ -28,8 +28,8 @@ from .autodiff.staged import (
 )
 from .autodiff.wrt import choose, ints_as_floats, is_single, positions_of, with_floats
 from .errors import ArgumentError, GradientError
-from .frontend.capture import capture, copy_arrays
-from .frontend.parameters import Signature, call_with
+from .frontend.entry.capture import capture, copy_arrays
+from .frontend.entry.parameters import Signature, call_with
 from .ir.builder import Hooks, is_staging
 from .ir.trees import tree_leaves, tree_map
 from .ir.types import FLOAT, INT, derivative_types

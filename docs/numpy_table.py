@@ -18,8 +18,8 @@ import scipy.special
 import scipy.stats
 
 from compiler import nn
-from compiler.frontend.operations import TYPE_ONLY
-from compiler.frontend.writes import METHODS_ONLY, WRITERS
+from compiler.frontend.arrays.operations import TYPE_ONLY
+from compiler.frontend.arrays.writes import METHODS_ONLY, WRITERS
 from compiler.ir.value import ATTRIBUTES, FUNCTIONS, METHODS
 from compiler.ops.library import register_optional
 

@@ -17,8 +17,8 @@ from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
-from compiler.frontend.functions import Marked
-from compiler.frontend.libraries import is_library
+from compiler.frontend.entry.functions import Marked
+from compiler.frontend.state.libraries import is_library
 from compiler.jit import Jitted
 
 T = TypeVar("T")

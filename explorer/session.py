@@ -21,7 +21,7 @@ from compiler import capture
 from compiler.autodiff.registry import Rules, registered
 from compiler.autodiff.wrt import choose, ints_as_floats, with_floats
 from compiler.errors import ArgumentError, CompilerError
-from compiler.frontend.parameters import Signature
+from compiler.frontend.entry.parameters import Signature
 from compiler.gradcheck.compare import random_cotangent
 from compiler.ir.arguments import bind_arguments
 from compiler.ir.interpreter import Observer, run

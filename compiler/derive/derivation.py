@@ -8,8 +8,8 @@ from typing import Any
 
 from ..autodiff.wrt import with_floats
 from ..errors import ArgumentError
-from ..frontend.capture import capture
-from ..frontend.parameters import Signature
+from ..frontend.entry.capture import capture
+from ..frontend.entry.parameters import Signature
 from ..ir.builder import collector_paused
 from ..ir.cached import cached
 from ..ir.module import Module

@@ -12,8 +12,8 @@ from .. import ops
 from ..autodiff.masks import Masks
 from ..autodiff.wrt import choose, with_floats
 from ..errors import ArgumentError, CompilerError, GradientError
-from ..frontend.capture import capture
-from ..frontend.parameters import Signature
+from ..frontend.entry.capture import capture
+from ..frontend.entry.parameters import Signature
 from ..ir.arguments import bind_arguments, pack_arguments
 from ..ir.module import Module
 from ..ir.nodes import Block

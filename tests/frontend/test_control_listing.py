@@ -83,7 +83,7 @@ def test_nested_loops_are_not_walked_twice_as_often_at_each_level(monkeypatch):
             out[0] += x[0]
         return x
 
-    monkeypatch.setattr("compiler.frontend.limits.MAX_STEPS", 500)
+    monkeypatch.setattr("compiler.frontend.state.limits.MAX_STEPS", 500)
     module = C.capture(lambda x: repeat(x, np.zeros(1), 11), VECTORS[0])
     assert ops_of(module).count("for") == 12
 
@@ -91,5 +91,5 @@ def test_nested_loops_are_not_walked_twice_as_often_at_each_level(monkeypatch):
 def test_nor_are_those_whose_variables_may_have_no_value(tmp_path, monkeypatch):
     loops = "".join(f"{' ' * d}for i{d} in range(len(x)):\n" for d in range(1, 13))
     (file := tmp_path / "deep.py").write_text(f"def f(x):\n{loops}{' ' * 13}x = abs(x)\n return x")
-    monkeypatch.setattr("compiler.frontend.limits.MAX_VALUES", 2000)
+    monkeypatch.setattr("compiler.frontend.state.limits.MAX_VALUES", 2000)
     assert ops_of(C.capture(runpy.run_path(str(file))["f"], C.f64["n"])).count("for") == 12

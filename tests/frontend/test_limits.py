@@ -10,7 +10,7 @@ import pytest
 from frontend.agree import Cases, agree, refusal
 
 import compiler as C
-from compiler.frontend import limits
+from compiler.frontend.state import limits
 
 too_much = Cases()
 X = np.ones(3)

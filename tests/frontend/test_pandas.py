@@ -7,7 +7,7 @@ from fuzz.programs import run_source
 from oracle import assert_same, numeric_gradient
 
 import compiler as C
-from compiler.frontend.table_maths import AS_ARRAYS
+from compiler.frontend.arrays.table_maths import AS_ARRAYS
 
 W = np.array([0.5, -2.0])
 ROWS = {"numbers": [7, 3, 9, 4], "words": list("pqrs"), "dates": pd.date_range("2020", periods=4)}

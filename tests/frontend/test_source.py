@@ -15,7 +15,7 @@ import pytest
 from frontend.agree import VECTORS, agree, refusal
 
 import compiler as C
-from compiler.frontend.source import definition_of
+from compiler.frontend.state.source import definition_of
 
 BRANCHING = "import numpy as np\ndef f(x):\n    return np.sum(x, axis=0) if x[0] > 0 else x[1]\n"
 

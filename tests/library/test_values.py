@@ -19,7 +19,7 @@ from library.inputs import arguments, draw, symbolic_types
 from library.quirks import applies
 
 import compiler as C
-from compiler.frontend.arrays import Array, Layout
+from compiler.frontend.arrays.arrays import Array, Layout
 from compiler.ir import value as registry
 from compiler.ir.trees import tree_leaves
 from compiler.ops.library import register_optional
@@ -139,7 +139,7 @@ def test_every_function_of_the_library_has_a_case(monkeypatch):
 @pytest.mark.parametrize("case", every(usual=8))
 def test_a_result_that_is_taken_to_be_in_c_order_is_so_in_numpy(case, monkeypatch):
     """That decides whether a write through its `ravel` reaches it."""
-    capturing, results = sys.modules["compiler.frontend.capture"], []
+    capturing, results = sys.modules["compiler.frontend.entry.capture"], []
     pack = capturing.pack_result
     monkeypatch.setattr(capturing, "pack_result", lambda x: (results.append(x), pack(x))[1])
     C.capture(case, *arguments(case))

@@ -1,0 +1,7 @@
+"""Arrays that behave as NumPy's do, over the immutable values of the IR.
+
+arrays, views, writes  their memory, and who shares it
+operations, promotion  a call of NumPy, and its dtype
+tables, table_maths    pandas
+inputs, outside        arguments, and external state such as globals
+"""

@@ -1,0 +1,284 @@
+"""What captured code reads from outside itself: globals, closure cells, and what they lead to.
+
+    config["rate"]        guards that one item
+    sum(layers)           guards the whole list, and works on a copy that holds staged arrays
+
+A chain of attributes and items is followed lazily, as an `Outside`. Whatever is then used as a
+whole is imported, so no plain array or container from outside ever reaches the captured code.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import operator
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
+from types import BuiltinMethodType, MethodType
+from typing import Any
+
+import numpy as np
+
+from compiler import ops
+from compiler.ir.arguments import reads_as_array, require_plain
+from compiler.ir.builder import not_staging
+from compiler.ir.tables import Table, as_table, assemble, is_pandas
+from compiler.ir.trees import Container, base_of, split
+from compiler.ir.types import DTYPE_NAMES
+from compiler.ir.value import Value
+
+from ..state.guards import Path
+from ..state.known import find
+from ..state.libraries import is_library
+from ..state.slots import Deferred
+from ..state.state import now
+from .arrays import Layout, Scalar, Staged, fresh, read_only, stage, staged_in
+
+PLAIN = (int, float, str, bool, bytes, type(None))
+LONG = 64  # a longer container of plain items, or of rows of them, is guarded as a whole
+MAX_TABLE_DEPTH = 4
+
+
+class Outside(Deferred):
+    def __init__(self, thing: Any, path: Path) -> None:
+        self.thing, self.path = thing, path
+
+    def force(self) -> Any:
+        guards = now().guards
+        if self.path.variable not in guards.imported:
+            guards.imported[self.path.variable] = _import(self.thing, self.path)
+        found = guards.imported[self.path.variable]
+        return found.force() if isinstance(found, _Number) else found
+
+    def item(self, key: Any) -> Outside | None:
+        """`thing[key]`, if that is a plain read of one item."""
+        thing, guards = self.thing, now().guards
+        is_table = is_frame(thing) and not now().is_inside(thing)
+        if is_table and type(key) is list and all(type(column) is str for column in key):
+            return Outside(thing[key], guards.item(self.path, list(key), self.path.name))
+        if type(key) not in (str, int) or now().is_inside(thing):
+            return None
+        if type(thing) in (list, tuple):
+            present = type(key) is int and -len(thing) <= key < len(thing)
+        else:
+            present = (type(thing) is dict or is_table) and key in thing
+        if not present:
+            return None
+        name = key if isinstance(key, str) else f"{self.path.name}_{key}"
+        return Outside(thing[key], guards.item(self.path, key, name))
+
+    def attribute(self, name: str) -> Outside:
+        """`thing.name`, which the caller knows to be stored and not computed."""
+        code = f"{{}}.{name}" if name.isidentifier() else f"getattr({{}}, {name!r})"
+        return Outside(getattr(self.thing, name), now().guards.follow(self.path, code, name))
+
+    def result(self, args: tuple[Any, ...], name: str, **kwargs: Any) -> Any:
+        """`thing(*args)`, for a call that only looks something up, so the guards can repeat it."""
+        guards = now().guards
+        with not_staging():
+            found = self.thing(*args, **kwargs)
+        code = f"{{}}(*{guards.constant(args)}, **{guards.constant(kwargs)})"
+        key = (*self.path.key, repr((args, kwargs)))
+        return Outside(found, guards.follow(self.path, code, name)._replace(key=key)).force()
+
+
+class _Number(Deferred):
+    """A number that is a hidden input. Each function that uses it reads it afresh."""
+
+    def __init__(self, number: Any, path: Path) -> None:
+        self.data = now().guards.hidden_input(path, number)
+        self.weak = not isinstance(number, np.generic)
+
+    def force(self) -> Scalar:
+        state, staged = now(), stage(self.data)
+        constants = state.scopes[-1].constants
+        if self.weak and id(self) not in constants:
+            with state.at_top(state.scopes[-1].builder.origin):
+                constants[id(self)] = self, ops.weaken(staged).named(self.data.name)
+        return Scalar(constants[id(self)][1] if self.weak else staged)
+
+
+def reference(thing: Any, name: str = "") -> Outside:
+    """An object that the captured code already holds, and that this capture did not make."""
+    return Outside(thing, now().guards.root(thing, name))
+
+
+def read_entry(mapping: Mapping, key: Any, name: str) -> Outside | None:
+    """An entry of a mapping that lives outside, or None after guarding that it stays absent."""
+    guards = now().guards
+    root = guards.root(mapping, name)
+    if key in mapping:
+        return Outside(mapping[key], guards.item(root, key, name))
+    guards.expect(f"{guards.constant(key)} not in {root.variable}")
+    return None
+
+
+def is_frame(thing: Any) -> bool:
+    return type(thing).__name__ == "DataFrame" and is_library(type(thing)) and is_pandas(thing)
+
+
+def is_array_like(thing: Any) -> bool:
+    kind = type(thing)
+    return reads_as_array(thing) and not issubclass(kind, (np.generic, Staged, Value))
+
+
+def _import(thing: Any, path: Path) -> Any:
+    state = now()
+    guards, x = state.guards, path.variable
+    if isinstance(thing, (Staged, Value, Table.staged)) or state.is_inside(thing):  # type: ignore[arg-type]
+        return thing
+    if type(thing) in (int, float) or isinstance(thing, (np.floating, np.integer)):
+        supported = not isinstance(thing, np.generic) or thing.dtype in DTYPE_NAMES
+        if supported and guards.varies(path.key, thing):
+            return _Number(thing, path)
+    if isinstance(thing, MethodType):  # made afresh by each read
+        guards.expect(f"{x} == {guards.constant(thing)}")
+        return thing
+    if isinstance(thing, BuiltinMethodType) and is_imported(thing.__self__):
+        owner = Outside(thing, path).attribute("__self__").force()
+        guards.expect(f"{x}.__name__ == {thing.__name__!r}")
+        return getattr(owner, thing.__name__)
+    if not is_imported(thing):
+        guards.expect_same(path, thing)
+        return thing
+    is_container = not is_array_like(thing) or bool(split(thing))
+    if id(thing) in guards.imported:  # reached before, by another path
+        first, made, _ = guards.imported[id(thing)]
+        if first.variable != x:
+            guards.expect(f"{x} is {first.variable}")
+        return made
+    guards.imported[id(thing)] = path, thing, thing  # a container may hold itself
+    made = _import_container(thing, path) if is_container else _import_array(thing, path)
+    guards.imported[id(thing)] = path, made, thing
+    guards.copies.add(id(made))
+    return made
+
+
+def is_imported(thing: Any) -> bool:
+    """Whether the captured code gets a stand-in for this, and not the object itself."""
+    is_container = isinstance(thing, (list, dict, set, deque)) or bool(split(thing))
+    is_users_tuple = isinstance(thing, tuple) and not is_library(type(thing))
+    return is_container or is_users_tuple or is_array_like(thing)
+
+
+def _import_array(thing: Any, path: Path) -> Any:
+    require_plain(thing, f"`{path.name}`")
+    guards = now().guards
+    data = guards.hidden_input(path, thing)
+    contents: Any = data
+    if data.array.dtype.newbyteorder("=") not in DTYPE_NAMES:  # only NumPy itself can use it
+        guards.pin(data)
+        contents = read_only(data.array.copy())
+        for item in data.array.flat if data.array.dtype == object else ():
+            for inner in () if isinstance(item, PLAIN) else staged_in(reference(item)):
+                find(inner)  # which pins it
+    layout = Layout.CONTIGUOUS if np.asarray(thing).flags.c_contiguous else Layout.UNKNOWN
+    return fresh(contents, layout, name=path.name, owner=f"the captured array `{path.name}`")
+
+
+def _import_container(thing: Any, path: Path) -> Any:
+    guards, x = now().guards, path.variable
+    guards.expect(f"type({x}) is {guards.constant(type(thing))}")
+    if (table := as_table(thing)) is not None:
+        return _import_table(table, path)
+    if isinstance(thing, set):
+        guards.expect(f"{x} == {guards.constant(set(thing))}")
+        made = copy.copy(thing)
+    elif isinstance(thing, (tuple, list, deque, dict)):
+        made = _import_items(thing, path)
+    else:  # a dataclass
+        made = object.__new__(type(thing))
+    if type(thing).__dictoffset__:
+        guards.expect(f"len(vars({x})) == {len(vars(thing))}")
+    names = stored_attributes(thing) + ["default_factory"] * isinstance(thing, defaultdict)
+    for name in names:
+        object.__setattr__(made, name, Outside(thing, path).attribute(name).force())
+    return made
+
+
+def _import_table(table: Table, path: Path) -> Any:
+    guards = now().guards
+    path = guards.follow(path, f"{guards.constant(as_table)}({{}})", path.name)
+    guards.expect(f"{path.variable}.labels == {guards.constant(table.labels)}")
+    names = {"values": path.name, "rows": f"{path.name}_rows"}
+    made = {k: _import_array(x, guards.item(path, k, names[k])) for k, x in table.items()}
+    return assemble(Table(table.labels, **made))
+
+
+def _import_items(thing: Any, path: Path) -> Any:
+    """A copy that holds imported items. The methods of a subclass have no part in it."""
+    guards, base = now().guards, base_of(type(thing))
+    is_dict = isinstance(thing, dict)
+    if type(thing) is not base:
+        code = f"{guards.constant(as_stored)}({{}})"
+        path = guards.follow(path, code, path.name)
+    stored, x = as_stored(thing), path.variable
+    keys = list(stored) if is_dict else list(range(len(stored)))
+    guards.expect(
+        f"list({x}) == {guards.constant(keys)}" if is_dict else f"len({x}) == {len(keys)}"
+    )
+    if is_dict and any(isinstance(key, (int, float)) for key in keys):  # 1 equals 1.0 and True
+        guards.expect(f"list(map(type, {x})) == {guards.constant(list(map(type, keys)))}")
+    items = list(stored.values() if is_dict else stored)
+    if len(items) > LONG and (found := _plain_table(items)):
+        held = f"{x}.values()" if is_dict else x
+        guards.expect(f"{guards.constant(_is_unchanged)}({held}, *{guards.constant(found)})")
+        items = list(map(_own_rows, items))
+    else:
+        names = (key if isinstance(key, str) else f"{path.name}_{key}" for key in keys)
+        paths = [guards.item(path, key, name) for key, name in zip(keys, names)]
+        items = [Outside(item, at).force() for item, at in zip(items, paths)]
+    if is_dict:
+        return Container(type(thing), tuple(keys)).build(items)
+    if base is tuple:
+        return tuple.__new__(type(thing), items)
+    made = base.__new__(type(thing))
+    base.__init__(made, items, *[thing.maxlen] if base is deque else ())
+    return made
+
+
+def _plain_table(items: Iterable[Any]) -> tuple[list[Any], list[Any]] | None:
+    """The kinds and lengths of the rows and then the entries, if those are all plain."""
+    outline: list[Any] = []
+    level = list(items)
+    for _ in range(MAX_TABLE_DEPTH):
+        kinds = set(map(type, level))
+        if all(issubclass(kind, (*PLAIN, np.number, np.bool_)) for kind in kinds):
+            return outline, level
+        if not kinds <= {list, tuple}:
+            break
+        outline += [*map(type, level), *map(len, level)]
+        level = list(itertools.chain.from_iterable(level))
+    return None
+
+
+def _is_unchanged(items: Iterable[Any], outline: list[Any], entries: list[Any]) -> bool:
+    found = _plain_table(items) if outline else (outline, items)
+    return found is not None and found[0] == outline and all(map(operator.is_, found[1], entries))
+
+
+def _own_rows(row: Any) -> Any:
+    if type(row) not in (list, tuple):
+        return row
+    made = type(row)(map(_own_rows, row))
+    now().guards.copies.add(id(made))
+    return made
+
+
+def as_stored(thing: Any) -> Any:
+    base = base_of(type(thing))
+    return dict(base.items(thing)) if isinstance(thing, dict) else list(base.__iter__(thing))
+
+
+def stored_attributes(thing: Any) -> list[str]:
+    slots = [name for kind in type(thing).__mro__ for name in vars(kind).get("__slots__", ())]
+    names = [*getattr(thing, "__dict__", ()), *slots]
+    return [name for name in names if not name.startswith("__") and hasattr(thing, name)]
+
+
+def name_of_container(thing: Any) -> str:
+    """For an error message: by the user's name, if it is our copy of one from outside."""
+    entries = (entry for entry in now().guards.imported.values() if type(entry) is tuple)
+    names = (e[0].name for e in entries if e and isinstance(e[0], Path) and e[1] is thing)
+    name = next(names, "")
+    return f"the {type(thing).__name__} `{name}`" if name else f"this {type(thing).__name__}"

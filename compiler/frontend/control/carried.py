@@ -1,0 +1,259 @@
+"""One `for` or `while` of the IR from a loop of Python: finding out what it has to carry.
+
+total = 0.0                      The body is run with a variable in place of each slot that it
+for row in x:                    is known to change. That may show more changes, or a wider
+    total += row @ w             type, so it is run again until nothing new turns up.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from compiler import ops
+from compiler.errors import UnsupportedError
+from compiler.ir.builder import current
+from compiler.ir.nodes import Block, Var, index_var
+from compiler.ir.op import emit, value
+from compiler.ir.polynomials import leaves_of, size_of
+from compiler.ir.sizes import at_most, substitute_size
+from compiler.ir.structured import for_loop, while_loop
+from compiler.ir.types import BOOL, INT
+from compiler.ir.value import Value
+
+from ..arrays import resizing
+from ..arrays.arrays import Scalar, lift
+from ..state.limits import step
+from ..state.overflow import try_integers
+from ..state.slots import UNBOUND, UNSET, Flag, Slot, tick
+from ..state.state import Kind, Poison, Region, now
+from . import joins
+from .branches import Test, same_test
+from .joins import Form, Maybe, convert, describe, label, leaves, rebuild, unite
+from .sharing import Sharing
+
+if TYPE_CHECKING:
+    from .loops import Loop
+
+MAX_PASSES = 50
+
+
+class Staging:
+    """The passes over one loop's body, and then the binding."""
+
+    def __init__(self, loop: Loop, go: Test) -> None:
+        self.loop, self.go, self.state, self.start = loop, go, now(), tick()
+        self.sharing = Sharing(self.start)
+        self.origin = current().origin
+        self.resized: dict[Slot, Poison] = {}  # the arrays that could be ragged
+        self.breaks = False  # a `for` that may stop early is a `while` with a counter
+        # A number that the body assigns is a variable from the first pass, so that a counter which
+        # starts at zero is not taken for a constant.
+        seeds = {slot: describe(slot.read(), label(slot)) for slot in loop.assigned}
+        self.forms = {s: joins.vary(form) for s, form in seeds.items() if form.kind == "number"}
+        self.forms |= self.recall()
+        self.sharing.note(self.forms, {slot: self.first(slot) for slot in self.forms})
+
+    def first(self, slot: Slot) -> Any:
+        return UNBOUND if slot in self.loop.retyped else slot.read()
+
+    def run(self) -> None:
+        for _ in range(MAX_PASSES):
+            region = self.trace()
+            current().origin = self.origin
+            if self.settle(region):
+                self.remember()
+                return self.emit(region)
+        raise UnsupportedError("the types in this loop change with every trip", joins.SAME_TYPE)
+
+    def remember(self) -> None:
+        """A loop inside another is staged on each pass over that one. To start from what it
+        carried the last time saves a pass at each level, and so a factor of two."""
+        starts = [region.start for region in self.state.regions if region.kind is Kind.DATA]
+        forms = self.forms if starts else {}
+        # Each call of a helper has slots of its own, so variables count by name.
+        named = {s.name: form for s, form in forms.items() if s in self.loop.assigned}
+        lasting = {
+            s: f for s, f in forms.items() if s.born < starts[0] and not isinstance(s.holder, list)
+        }
+        self.state.carried[self.loop.key, self.origin.stack] = named, lasting
+
+    def recall(self) -> dict[Slot, Form]:
+        named, lasting = self.state.carried.get((self.loop.key, self.origin.stack), ({}, {}))
+        before = {s: named[s.name] for s in self.loop.assigned if s.name in named} | lasting
+        slots = filter(self.state.may_store, before)
+        forms = {s: joins.vary_like(describe(s.read(), ""), before[s]) for s in slots}
+        return {
+            slot: form
+            for slot, form in forms.items()
+            if form.value is joins.VARIES and form.kind != "lost"
+        }
+
+    def trace(self) -> Region:
+        state, loop = self.state, self.loop
+        step()
+        self.params = {slot: _variables(form) for slot, form in self.forms.items()}
+        self.index = [] if loop.walk is None else [index_var(loop.walk.count, loop.index_name)]
+        if self.breaks:
+            self.index = [Var(INT, loop.index_name)]
+        writes = state.writes
+        with state.region(Kind.DATA, self.start) as region:
+            self.entry = self.rebuild(self.params, self.sharing)
+            for slot, x in (self.entry | loop.retyped).items():
+                state.store(slot, x)
+            loop.exits.resume()
+            self.again = loop.trip(None if loop.walk is None else loop.walk.item(self.position))
+        self.writes = state.writes > writes
+        return region
+
+    @property
+    def position(self) -> Any:
+        return size_of(self.index[0])
+
+    def rebuild(self, variables: dict[Slot, list[Var]], sharing: Sharing) -> dict[Slot, Any]:
+        forms = self.forms
+        values = {s: rebuild(forms[s], map(Value, variables[s]), s.name) for s in forms}
+        sharing.link(forms, values)
+        return values
+
+    def settle(self, region: Region) -> bool:
+        """Widens the forms by what this pass found, and says whether the pass still stands."""
+        local = {*self.index, *itertools.chain(*self.params.values())}
+        local.update(var for binding in region.bindings for var in binding.results)
+        with self.state.inside(region):
+            self.ends = {
+                s: describe(x, label(s), local, self.start) for s, x in region.changes.items()
+            }
+        stands = self.breaks or self.loop.walk is None or self.again is True
+        self.breaks = self.breaks or not stands
+        for slot, end in self.ends.items():
+            if (wide := self.as_ragged(slot, region.changes[slot], local)) is not None:
+                old = self.forms.get(slot)
+                if old is None or (old.detail, old.axes) != (wide.detail, wide.axes):
+                    self.forms[slot], stands = wide, False
+                continue
+            old = self.forms.get(slot) or describe(self.first(slot), label(slot))
+            new = unite(old, end, label(slot))
+            if new.kind == "lost" and _is_resized(slot.read(), region.changes[slot]):
+                self.resized[slot] = _retyped(slot, old, describe(region.changes[slot], ""), new)
+            if new.kind == "lost" and "lost" not in (old.kind, end.kind):
+                if slot not in self.loop.retyped:  # the value from before may never be read
+                    self.loop.retyped[slot] = _retyped(slot, old, end, new)
+                    new = unite(describe(UNBOUND, ""), end, label(slot))
+                stands = False
+            if new is not old:
+                # The body cannot have read what had no value, unless it may leave it so.
+                unread = old.value is UNBOUND and end.kind != "maybe"
+                if old.value is UNSET:  # an array is better passed on than made anew on each trip
+                    unread = not any(type_ and type_.shape for type_, _ in leaves(new))
+                stands = stands and (unread or isinstance(slot, Flag))
+                self.forms[slot], self.params[slot] = new, _variables(new)
+        grew = self.sharing.note(self.forms, {slot: self.first(slot) for slot in self.forms})
+        with self.state.inside(region):
+            grew |= self.sharing.note(self.forms, {slot: slot.read() for slot in self.forms})
+        return stands and not (grew and self.writes)
+
+    def as_ragged(self, slot: Slot, end: Any, local: set[Var]) -> Form | None:
+        """The form of an array whose size changes, with room for what all the trips may add."""
+        first, walk = slot.read(), self.loop.walk
+        entry = self.entry.get(slot, first)
+        if slot not in self.loop.resized or not resizing.differ_only_in_size(first, end):
+            return None
+        steps = list(map(resizing.growth, entry.sizes, end.sizes))
+        grows = any(at_most(a + 1, b) for a, b in zip(entry.sizes, end.sizes))
+        if grows and walk is None and slot in self.entry:
+            self.loop.resized[slot].force()
+        trips = 0 if walk is None or slot not in self.entry else walk.length
+        last = tuple(size + step * trips for size, step in zip(first.sizes, steps))
+        before = self.forms[slot].detail.shape if slot in self.forms else first.sizes
+        return joins.ragged_form(end.dtype, [first.sizes, end.sizes, last, before], local)
+
+    def operands(self, read: Callable[[Slot], Any]) -> list[Value]:
+        found = [leaf for slot, form in self.forms.items() for leaf in leaves(form, read(slot))]
+        with self.state.scaffold():
+            return [convert(x, type_) for type_, x in found]
+
+    def emit(self, region: Region) -> None:
+        state, loop, walk = self.state, self.loop, self.loop.walk
+        runs = self.go is True if walk is None else at_most(1, walk.count)
+        sharing = Sharing(self.start) if runs else self.sharing
+        counted = walk is not None and not self.breaks
+        start = self.operands(self.first)
+        with state.inside(region):
+            sharing.note(self.forms, {slot: slot.read() for slot in self.forms})
+            results = self.operands(Slot.read)
+            only_returns = same_test(loop.exits.stop.read(), loop.exits.returned.read())
+            if not counted:
+                results = self.continuation() + results
+        params = (*self.index, *itertools.chain(*(self.params[slot] for slot in self.forms)))
+        block = Block(params, tuple(region.bindings), tuple(result.atom for result in results))
+        outs = {slot: _variables(form) for slot, form in self.forms.items()}
+        carried = list(itertools.chain(*outs.values()))
+        if walk is None:
+            head = [value(self.go)]
+        else:
+            head = [value(walk.count)] if counted else [value(walk.count) > 0, value(0)]
+        is_constant = counted and loop.can_unroll
+        if is_constant and walk is not None and isinstance(walk.count, int):
+            try_integers(walk.count, [x.atom for x in start], block)
+        with state.scaffold():
+            if counted:
+                emit(for_loop, carried, [*head, *start], [block], reverse=False)
+            else:
+                counter = [Var(INT, loop.index_name) for _ in self.index]
+                emit(while_loop, [*counter, *carried], [*head, *start], [block])
+        state.show(*region.printed)
+        for slot, x in self.rebuild(outs, sharing).items():
+            end = self.ends[slot]
+            while runs and isinstance(x, Maybe) and not joins.may_be(end, x.otherwise):
+                x = x.value
+            if isinstance(x, Poison) and is_constant and x.hint is None:
+                x = Poison(x.problem, x.advice, loop.key)
+            if counted and isinstance(x, Scalar) and x.value.type == INT:
+                x = self.counted_up(slot, region.changes[slot], runs, x)
+            state.store(slot, x)
+        if loop.endless and only_returns and loop.exits.returned.read() is not False:
+            loop.exits.leave(loop.exits.returned)
+
+    def counted_up(self, slot: Slot, end: Any, runs: bool, result: Scalar) -> Any:
+        """An integer after the loop, worked out if it is a counter or follows from the index."""
+        if not isinstance(end, (int, Scalar)) or value(end).type != INT:
+            return result
+        assert self.loop.walk is not None
+        size, first, (index,) = ops.as_size(value(end)), self.first(slot), self.index
+        if runs and set(leaves_of(size)) <= {index}:
+            return lift(substitute_size(size, {index: self.loop.walk.count - 1}))
+        step = size - size_of(self.params[slot][-1])
+        if isinstance(step, int) and isinstance(first, (int, Scalar)):
+            return lift(ops.as_size(value(first)) + step * self.loop.walk.length)
+        return result
+
+    def continuation(self) -> list[Value]:
+        """What a `while` hands on in front of the carried values: its test, and any counter."""
+        if self.loop.walk is None:
+            return [value(self.again)]
+        following = value(self.position + 1)
+        return [value(self.again) & (following < self.loop.walk.count), following]
+
+
+def _is_resized(first: Any, end: Any) -> bool:
+    """An axis of size 1 that has been broadcast is better served by peeling the first trip."""
+    if not resizing.differ_only_in_size(first, end):
+        return False
+    return not all(a in (1, b) for a, b in zip(first.sizes, end.sizes))
+
+
+def _variables(form: Form) -> list[Var]:
+    return [Var(type_ or BOOL) for type_, _ in leaves(form)]
+
+
+def _retyped(slot: Slot, old: Form, end: Form, lost: Form) -> Poison:
+    problem = f"{label(slot)} is {joins.show(old)} before a trip and {joins.show(end)} after it"
+    if joins.show(old) == joins.show(end):
+        problem = lost.detail.problem
+    advice = (
+        "A loop whose length is not a constant needs each variable to keep its shape and dtype. "
+        "Make the whole array first, and fill it with `out[i] = ...`."
+    )
+    return Poison(problem, advice)

@@ -1,0 +1,312 @@
+"""Where paths meet: one description of a slot that covers its value on each of them.
+
+    (x, "relu", 0.0)  and  (y, "relu", s)      →      (f32[n], "relu", f32[()])
+
+What is the same on all paths stays in Python. The rest are the leaves that an `if` or a loop hands
+out. Values that have no common form are lost, which is an error only if the slot is read again.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from compiler import ops
+from compiler.errors import UnsupportedError
+from compiler.ir.arguments import has_own_operators
+from compiler.ir.nodes import Data, const, leaves_in
+from compiler.ir.op import value
+from compiler.ir.tables import Table, is_pandas
+from compiler.ir.trees import Container, split
+from compiler.ir.types import BOOL, DTYPE_NAMES, INT, Shape, Tensor
+from compiler.ir.value import Value
+from compiler.ops.operators import fit_python_int
+
+from ..arrays import promotion, resizing
+from ..arrays.arrays import Array, Scalar, fresh, lift, stage
+from ..arrays.outside import stored_attributes
+from ..state.slots import UNBOUND, UNSET, Deferred, Slot, force
+from ..state.state import Poison, now
+
+VARIES: Any = object()
+NUMBERS = (bool, int, float, np.bool_, np.integer, np.float32, np.float64)
+MAX_DEPTH = 20  # of a tree; objects may refer to each other in a circle
+SAME_TYPE = "Give it one shape and one dtype on every path, as with `np.zeros_like(x)`."
+
+
+@dataclass(frozen=True, eq=False)
+class Maybe(Deferred):
+    """A value that some paths leave unbound, or None."""
+
+    present: Scalar  # whether this path has set it
+    value: Any
+    otherwise: Any
+    name: str
+
+    def force(self) -> Any:
+        return force(self.unwrap())
+
+    def __bool__(self) -> bool:
+        raise UnsupportedError(f"whether {self.name} is None is known only at run time")
+
+    def unwrap(self) -> Any:
+        if now().assumed(self.present.value.atom) is not True:
+            problem = "is None" if self.otherwise is None else "has no value"
+            advice = "The branch or the loop that sets it did not run."
+            ops.require(self.present.value, f"{self.name} {problem} here\n{advice}", error="value")
+        return self.value
+
+
+def held(x: Any) -> Any:
+    """A value for storing or passing on, which may still turn out to be None."""
+    return x if isinstance(x, Maybe) else force(x)
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    # "static"; "number", "array" or "contents" of a type; "node" with a container and parts;
+    # "maybe" with what it is otherwise, and one part; or "lost" with a Poison.
+    kind: str
+    detail: Any = None
+    parts: tuple[Form, ...] = ()
+    value: Any = VARIES  # if it is the same on all paths
+    is_old: bool = False  # the object is from before the paths parted, and is the same after them
+    axes: tuple[int, ...] = ()  # of an array, those on which its type gives only a capacity
+    variant: Tensor | None = None  # of a number, the integer type that it has on some paths
+
+
+NOTHING = Form("static", value=UNSET)
+
+
+def describe(x: Any, name: str, local: Collection[Any] = (), horizon: int = 0) -> Form:
+    """The form of one value. `local` are the variables that cannot be mentioned outside, and
+    `horizon` is the time at which the paths parted."""
+
+    def form_of(x: Any, depth: int) -> Form:
+        if isinstance(x, Array) and isinstance(x.buffer.cell_contents, Poison):
+            x = x.buffer.cell_contents
+        if isinstance(x, Poison):
+            return Form("lost", x)
+        if isinstance(x, Maybe):
+            return _node("maybe", x.otherwise, [form_of(x.value, depth)], x)
+        if isinstance(x, Scalar):
+            return Form("number", x.value.type, value=x, variant=x.variant and x.variant.type)
+        if promotion.is_subclassed(x):
+            is_number = isinstance(x, Enum) and not has_own_operators(type(x))
+            return (
+                Form("number", const(promotion.strong(x)).type, value=x)
+                if is_number
+                else Form("static", value=x)
+            )
+        if isinstance(x, NUMBERS):
+            return Form("number", const(x).type, value=x)
+        if isinstance(x, (Array, Value, np.ndarray, Data)):
+            return _array_form(x, name, local, horizon)
+        parts = split_object(x) if depth < MAX_DEPTH else None
+        if parts is None:
+            return Form("static", value=x)
+        form = _node("node", parts[0], [form_of(item, depth + 1) for item in parts[1]], x)
+        return replace(form, is_old=not isinstance(x, tuple) and 0 < now().birth(x) < horizon)
+
+    return form_of(x, 0)
+
+
+def _array_form(x: Any, name: str, local: Collection[Any], horizon: int) -> Form:
+    like = x.array if isinstance(x, Data) else x
+    if like.dtype not in DTYPE_NAMES:
+        return Form("static", value=x)
+    type_ = Tensor(x.sizes if isinstance(x, Array) else like.shape, like.dtype)
+    if any(leaf in local for leaf in leaves_in(type_)):
+        problem = f"the size of {name}, a {type_}, depends on a branch or a loop"
+        return Form("lost", Poison(problem, "Keep its size fixed, and use a mask."))
+    if not isinstance(x, Array):
+        return Form("contents", type_, value=x)
+    return Form("array", type_, value=x, is_old=x.parent is None and x.buffer.born < horizon)
+
+
+def split_object(x: Any) -> tuple[Container, list[Any]] | None:
+    """As `split`, but also for the instances of the user's classes that this capture has made."""
+    if hasattr(type(x), "__inline__"):  # a `function` or a `jit` is one thing, as any function is
+        return None
+    is_tree = isinstance(x, (dict, list, set, Table.staged)) or is_pandas(x)  # type: ignore[arg-type]
+    if now().birth(x) and hasattr(type(x), "__weakref__") and not is_tree:
+        names = stored_attributes(x)
+        if names and type(x).__new__ is object.__new__ and not hasattr(x, "__next__"):
+            return Container(type(x), tuple(names)), [getattr(x, name) for name in names]
+    return split(x)
+
+
+def _node(kind: str, detail: Any, parts: list[Form], x: Any = VARIES) -> Form:
+    lost = [part for part in parts if part.kind == "lost"]
+    return lost[0] if lost else Form(kind, detail, tuple(parts), x)
+
+
+def _updated(form: Form, detail: Any, parts: list[Form], variant: Tensor | None = None) -> Form:
+    """The same object if nothing is new, which is how a loop sees that it has settled."""
+    same = form.value is VARIES and (form.detail, form.variant) == (detail, variant)
+    if same and all(map(operator.is_, parts, form.parts)):
+        return form
+    return Form(form.kind, detail, variant=variant) if variant else _node(form.kind, detail, parts)
+
+
+def loosen(form: Form) -> Form:
+    """The form of a value that only one path gives, so that its staged parts are handed out."""
+    if form.is_old or form.kind in ("static", "lost") or isinstance(form.value, NUMBERS):
+        return form
+    return _updated(form, form.detail, [loosen(part) for part in form.parts], form.variant)
+
+
+def unite(a: Form, b: Form, name: str) -> Form:
+    if a.kind == "lost" or b.kind == "lost":
+        return a if a.kind == "lost" else b
+    if a.value is not VARIES and _identical(a.value, b.value):
+        return a
+    if a.value is UNSET or b.value is UNSET:
+        return loosen(a if b.value is UNSET else b)
+    for absent in (UNBOUND, None):
+        if may_be(a, absent) or may_be(b, absent):
+            inner = [unite(_otherwise(a, absent), _otherwise(b, absent), name)]
+            keeps = a.kind == "maybe" and a.detail is absent
+            return _updated(a, absent, inner) if keeps else _node("maybe", absent, inner)
+    if a.kind == b.kind == "node" and a.detail == b.detail and len(a.parts) == len(b.parts):
+        return _updated(a, a.detail, [unite(p, q, name) for p, q in zip(a.parts, b.parts)])
+    if isinstance(a.detail, Tensor) and isinstance(b.detail, Tensor):
+        type_ = common_type(a.detail, b.detail)
+        if type_ is not None:  # a number and an array of no axes make a number
+            types, known = (a.detail, b.detail, a.variant, b.variant), (a.value, b.value)
+            variant = promotion.variant_type(type_, types, (*known, a.variant, b.variant))
+            is_number = (a.kind, b.kind) == ("array", "number")
+            return Form("number", type_) if is_number else _updated(a, type_, [], variant)
+    problem = f"{name} is {show(a)} on one path and {show(b)} on another"
+    plain = "Only arrays and numbers may depend on data: pick with `if` where it is used."
+    return Form("lost", Poison(problem, plain if "static" in (a.kind, b.kind) else SAME_TYPE))
+
+
+def ragged_form(dtype: np.dtype, shapes: list[Shape], local: Collection[Any]) -> Form | None:
+    found = resizing.cover(shapes, local)
+    return found and Form("array", Tensor(found[0], dtype), axes=found[1])
+
+
+def common_type(a: Tensor, b: Tensor) -> Tensor | None:
+    """A Python number takes the other side's dtype. Nothing else is converted."""
+    if a.shape != b.shape or not (a.weak or b.weak or a.dtype == b.dtype):
+        return None
+    dtype = np.result_type(*(t.dtype.type(0).item() if t.weak else t.dtype for t in (a, b)))
+    return Tensor(a.shape, dtype, a.weak and b.weak)
+
+
+def _identical(a: Any, b: Any) -> bool:
+    plain = type(a) is type(b) and isinstance(a, (str, bytes, range, *NUMBERS))
+    return a is b or (plain and repr(a) == repr(b))
+
+
+def may_be(form: Form, absent: Any) -> bool:
+    return form.value is absent or (form.kind == "maybe" and form.detail is absent)
+
+
+def _otherwise(form: Form, absent: Any) -> Form:
+    if form.value is absent:
+        return NOTHING
+    return form.parts[0] if may_be(form, absent) else form
+
+
+def show(form: Form) -> str:
+    if form.kind == "static" and split(form.value):
+        return f"a {type(form.value).__name__} that holds itself, or is nested very deep,"
+    if form.kind == "static":
+        return f"`{getattr(form.value, '__name__', None) or repr(form.value):.40}`"
+    if form.kind == "node":
+        return f"a {form.detail.kind.__name__} of {len(form.parts)}"
+    return str(form.detail)
+
+
+def leaves(form: Form, x: Any = UNSET) -> Iterator[tuple[Tensor | None, Any]]:
+    """The type of each leaf that varies, and what `x` has there. A flag's type is None."""
+    if form.value is not VARIES or form.kind == "lost":
+        return
+    if form.kind == "maybe":
+        if isinstance(x, Maybe) and x.otherwise is form.detail:
+            present, x = x.present, x.value
+        else:
+            present = x is not form.detail and x is not UNSET  # type: ignore[assignment]
+            x = x if present else UNSET
+        yield None, present
+        yield from leaves(form.parts[0], x)
+    elif form.kind == "node":
+        items = [UNSET] * len(form.parts) if x is UNSET else split_object(x)[1]  # type: ignore[index]
+        for part, item in zip(form.parts, items):
+            yield from leaves(part, item)
+    else:
+        yield from ((INT, x if x is UNSET else lift(x.sizes[axis])) for axis in form.axes)
+        if form.variant:
+            yield None, x is not UNSET and promotion.has_type(x, form.variant)
+        yield form.detail, x
+
+
+def convert(x: Any, type_: Tensor | None) -> Value:
+    """A leaf as an operand of exactly this type. Where nothing will read it, zeros will do."""
+    type_ = type_ or BOOL
+    if x is UNSET:
+        x = ops.zeros(type_.shape, type_.dtype) if type_.shape else False
+    if isinstance(x, NUMBERS):
+        number = type_.dtype.type(x)
+        return value(number.item() if type_.weak else number)
+    staged = stage(x) if isinstance(x, (np.ndarray, Data)) else value(x)
+    if staged.type == type_:
+        return staged
+    if staged.shape != type_.shape:
+        return resizing.pad(staged, type_)
+    staged = fit_python_int(staged, type_.dtype)
+    return ops.astype(staged, dtype=type_.dtype, weak=type_.weak)
+
+
+def rebuild(form: Form, operands: Iterator[Value], name: str | None) -> Any:
+    """The value that has these leaves."""
+    if form.value is not VARIES or form.kind == "lost":
+        return form.detail if form.kind == "lost" else form.value
+    if form.kind == "maybe":
+        present = Scalar(next(operands).named(name and f"has_{name}"))
+        inner = rebuild(form.parts[0], operands, name)
+        return Maybe(present, inner, form.detail, f"`{name}`" if name else "the value")
+    if form.kind == "node":
+        keys = form.detail.keys or range(len(form.parts))
+        names = (key if isinstance(key, str) else name and f"{name}_{key}" for key in keys)
+        made = form.detail.build([rebuild(p, operands, n) for p, n in zip(form.parts, names)])
+        return now().register(made)
+    sizes = {axis: next(operands).named(name and f"{name}_size") for axis in form.axes}
+    flag = form.variant and Scalar(next(operands).named(name and f"{name}_is_int"))
+    operand = next(operands)
+    if sizes:
+        with now().scaffold():
+            operand = resizing.trim(operand.named(name and f"{name}_buffer"), sizes)
+    operand.named(name)
+    if form.kind == "contents":
+        return operand
+    made = fresh(operand, name=name) if form.kind == "array" else lift(operand)
+    if form.variant and isinstance(made, Scalar):
+        made.variant = promotion.Variant(form.variant, flag)
+    return made
+
+
+def label(slot: Slot) -> str:
+    return f"`{slot.name}`" if slot.name else "the result"
+
+
+def vary(form: Form) -> Form:
+    return replace(form, value=VARIES)
+
+
+def vary_like(form: Form, other: Form) -> Form:
+    """`form`, with its own types, but varying in the places where `other` does."""
+    same_keys = form.kind != "node" or form.detail == other.detail
+    is_alike = same_keys and (form.kind, len(form.parts)) == (other.kind, len(other.parts))
+    if other.value is not VARIES or not is_alike:
+        return form
+    return Form(
+        form.kind, form.detail, tuple(map(vary_like, form.parts, other.parts)), variant=form.variant
+    )

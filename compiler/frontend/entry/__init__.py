@@ -1,0 +1,7 @@
+"""The ways in.
+
+capture, parameters    from a function and its arguments to a module
+functions, interfaces  a function of the module from each `@function`
+scopes                 the border between the IR's values and the user's arrays
+fast_path, reuse       what spares `jit` work that it has done before
+"""

@@ -1,0 +1,163 @@
+"""`capture`: runs a function on stand-ins for its arguments, and keeps what it did as a module.
+
+capture(lambda x: np.sum(x * x), f64["n"])        def f(x: f64["n"]):
+                                                      t0 = x * x
+                                                      out = np.sum(t0)
+                                                      return out
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from compiler.errors import CompilerError, UnsupportedError
+from compiler.ir.arguments import bind_arguments, type_of_argument
+from compiler.ir.builder import Builder
+from compiler.ir.module import Interface, Module, interface_of
+from compiler.ir.names import settle_names
+from compiler.ir.nodes import Binding, Block, Function, Var, static
+from compiler.ir.signatures import all_sizes, plan_symbols
+from compiler.ir.structured import call, reachable
+from compiler.ir.tables import is_pandas
+from compiler.ir.trees import tree_leaves, tree_map
+from compiler.ir.types import StaticType, Tensor, TupleType, Type, leaf_types
+from compiler.ir.value import Value
+
+from ..arrays import inputs
+from ..arrays.arrays import ANY_ORDER
+from ..arrays.outside import PLAIN, is_array_like
+from ..python import calls
+from ..state.guards import Guards
+from ..state.stack import with_room
+from . import functions
+from .parameters import EMPTY, Parameter, Signature, call_with
+from .scopes import capturing, pack_result, run_sealed, unpack_argument
+
+
+def capture(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Module:
+    """The module of `fn`. Each argument is a type, such as `f32["n", 64]`, or an example value.
+
+    The module is a snapshot: it holds a copy of whatever `fn` read from outside.
+    """
+    signature = Signature(fn)
+    signature.check_sizes(args, kwargs)
+    if transform := getattr(fn, "_transform", None):
+        args, kwargs = transform.convert(args, kwargs)
+    parameters = signature.bind(args, kwargs)
+    return capture_typed(signature, parameters, types_of(parameters), Guards())
+
+
+def types_of(parameters: Sequence[Parameter]) -> list[Type]:
+    """Our annotation types a parameter, unless a type is passed for it."""
+    types, examples = [], {}
+    for name, x, annotation, *_ in parameters:
+        is_type = any(isinstance(leaf, (Tensor, TupleType)) for leaf in tree_leaves(x))
+        if annotation is None or is_type or x is None or is_pandas(x):
+            types.append(type_of_argument(x, name))
+        else:
+            types.append(annotation)
+            if x is not EMPTY:
+                examples[name] = x
+    if examples:  # they must fit their annotations
+        noted = tuple(t for p, t in zip(parameters, types) if p.name in examples)
+        if len(noted) == len(parameters) or _is_determined(noted):
+            bind_arguments(Interface(tuple(examples), noted, StaticType(None)), (), examples)
+    return types
+
+
+def _is_determined(types: Sequence[Type]) -> bool:
+    try:
+        plan_symbols(all_sizes(types))
+    except ValueError:
+        return False
+    return True
+
+
+def capture_typed(
+    signature: Signature, parameters: Sequence[Parameter], types: Sequence[Type], guards: Guards
+) -> Module:
+    """With guards that watch them, the objects among the arguments are None in the module."""
+    plan_symbols(all_sizes(types))
+    shown = types if guards.history is None else map(_without_objects, types)
+    fn, params = signature.fn, tuple(Var(t, p.name) for p, t in zip(parameters, shown))
+
+    def body() -> Value:
+        values = [
+            unpack_argument(param, [getattr(t, "value", None) for t in leaf_types(type_)], p.value)
+            for param, type_, p in zip(params, types, parameters)
+        ]
+        result = call_with(lambda args, kwargs: calls.call(fn, args, kwargs), parameters, values)
+        return pack_result(result)
+
+    hints: set[Hashable] = set()
+    while True:
+        with Builder() as builder, capturing(guards, hints) as state:
+            state.symbols.taken.update(s.name for s in Function("", Block(params, (), ())).symbols)
+            if not isinstance(fn, functions.Marked):
+                builder.functions[signature.name] = Function(signature.name, Block((), (), ()))
+            try:
+                bindings, result = with_room(lambda: run_sealed(body))
+                if not inputs.assumed_wrongly(state):
+                    break
+                state.wanted_hints.add(ANY_ORDER)
+            except CompilerError as error:
+                if state.wanted_hints <= hints:
+                    state.show(*vars(error).pop("printed", ()))
+                    emitted = vars(error).pop("emitted", [])
+                    if guards.history is None:
+                        error.captured = _so_far(signature.name, params, emitted, builder)
+                    raise
+        hints |= state.wanted_hints
+        guards.forget_imports()
+    guards.takes_any_order = ANY_ORDER in hints or not guards.relies_on_order
+    main = Function(signature.name, Block(params, tuple(bindings), (result.atom,)))
+    if isinstance(fn, functions.Marked):
+        main = _unwrapped(main, builder)
+    _check_closed(main)
+    called = reachable(builder.functions | {main.name: main}, [main.name]) - {main.name}
+    kept = [*(f for name, f in builder.functions.items() if name in called), main]
+    defaults = {p.name: copy_arrays(p.default) for p in parameters if p.default is not EMPTY}
+    interface = interface_of(main, tuple(p.name for p in parameters), defaults)
+    return Module({f.name: settle_names(f) for f in kept}, main.name, interface)
+
+
+def _so_far(name: str, params: tuple[Var, ...], emitted: list[Binding], builder: Builder) -> Module:
+    """The program up to an error. The variables of the loops that were open become parameters."""
+    bindings = tuple({binding.id: binding for binding in emitted}.values())
+    free = (leaf for leaf in Block(params, bindings, ()).reads if isinstance(leaf, Var))
+    main = settle_names(Function(name, Block((*params, *free), bindings, (static(None),))))
+    finished = {n: settle_names(f) for n, f in builder.functions.items() if f.body.results}
+    return Module(finished | {name: main}, name, interface_of(main))
+
+
+def _without_objects(type_: Type) -> Type:
+    if isinstance(type_, TupleType):
+        return TupleType(type_.container, tuple(map(_without_objects, type_.fields)))
+    is_object = isinstance(type_, StaticType) and not isinstance(type_.value, PLAIN)
+    return StaticType(None) if is_object else type_
+
+
+def copy_arrays(tree: Any) -> Any:
+    return tree_map(lambda x: np.array(x) if is_array_like(x) else x, tree)
+
+
+def _unwrapped(main: Function, builder: Builder) -> Function:
+    """A `@function` is its own entry, if the entry would do nothing but call it."""
+    match main.body.bindings:
+        case [only] if only.op is call and list(only.attrs) == ["callee"]:
+            callee = builder.functions[only.attrs["callee"]]
+            same_types = [p.type for p in callee.params] == [p.type for p in main.params]
+            if same_types and only.operands == main.params and only.results == main.body.results:
+                return callee
+    return Function(builder.function_name("main"), main.body)
+
+
+def _check_closed(main: Function) -> None:
+    for leaf in main.body.reads.keys() - set(main.symbols):
+        raise UnsupportedError(
+            f"`{leaf.name or 'a value'}` is used outside the branch or function that made it",
+            "A closure, an iterator or another object has carried it out. Return it instead.",
+        )

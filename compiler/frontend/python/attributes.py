@@ -1,0 +1,166 @@
+"""`x.name`, read and assigned.
+
+    model.w           of an object from outside: a read that is guarded
+    self.h = h        of one that this capture made: a slot, which a branch or a loop can carry
+
+A property or a `__getattr__` of the user's is walked like any helper.
+"""
+
+from __future__ import annotations
+
+import functools
+from types import MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from compiler.errors import UnsupportedError
+from compiler.ir.tables import is_pandas
+from compiler.ir.trees import split
+
+from ..arrays import operations, writes
+from ..arrays.arrays import Array, Staged, lift, staged_in, suggest_name
+from ..arrays.outside import PLAIN, Outside, is_frame, reference
+from ..arrays.tables import Labelled, cannot_change, example
+from ..state.libraries import is_library, is_users
+from ..state.slots import UNBOUND, Slot, force
+from ..state.state import now
+from . import calls, objects
+from .oversight import overseen
+from .value_guards import unwatched
+
+
+def get_attribute(x: Any, name: str) -> Any:
+    """`x.name`, which may be `Deferred`."""
+    if isinstance(x, Outside) and _is_record(x.thing, name):
+        guards = now().guards
+        guards.expect(f"type({x.path.variable}) is {guards.constant(type(x.thing))}")
+        return x.attribute(name)
+    x = force(x)
+    if isinstance(x, Labelled):
+        return type(example(x)) if name == "__class__" else getattr(x, name)
+    if is_pandas(x) and not is_users(getattr(objects.class_member(type(x), name), "fget", None)):
+        found = getattr(unwatched(x), name)
+        return (
+            found if callable(found) and not hasattr(found, "__getitem__") else calls.adopt(found)
+        )
+    if isinstance(x, Staged):
+        return type(operations.example(x)) if name == "__class__" else getattr(x, name)
+    owner = x.__self_class__ if isinstance(x, super) else x if isinstance(x, type) else type(x)  # type: ignore[attr-defined]
+    if is_library(x if isinstance(x, ModuleType) else owner) and not _holds_data(x):
+        found = getattr(x, name)
+        if now().is_inside(x) or not _may_change(x, found):
+            return _held_by(x, found)
+        return reference(x).attribute(name)
+    member = objects.class_member(type(x), name)
+    stored = name in getattr(x, "__dict__", ())
+    if isinstance(member, property) and is_users(member.fget):
+        return calls.call(objects.watched_member(x, name).fget, (x,), {})
+    if isinstance(member, functools.cached_property) and not stored:
+        _expect_unset(x, name)
+        found = calls.call(objects.watched_member(x, name).func, (x,), {})
+        if now().is_free_to_change(x):
+            store_attribute(x, name, found)
+        return found
+    if member is UNBOUND and not stored and (method := objects.special(x, "__getattr__")):
+        _expect_unset(x, name)
+        return method(name)
+    return _read_attribute(x, name, owner, stored or isinstance(member, MemberDescriptorType))
+
+
+def _expect_unset(x: Any, name: str) -> None:
+    if not now().is_inside(x) and type(x).__dictoffset__:
+        now().guards.expect(f"{name!r} not in vars({now().guards.constant(x)})")
+
+
+def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
+    state = now()
+    if not state.is_inside(x) and not isinstance(x, (super, tuple)):
+        if not hasattr(x, name):
+            state.guards.expect(f"not hasattr({state.guards.constant(x)}, {name!r})")
+        return reference(x).attribute(name)
+    member = objects.class_member(type(x), name)
+    is_hooked = not is_library(type(member)) or objects.special(x, "__getattribute__")
+    with overseen(*[x] if is_hooked else ()):
+        found = getattr(x, name)
+    if name == "__dict__" and state.birth(x):
+        state.register_part(found, x)
+    if isinstance(x, super):
+        for base in (base for base in owner.__mro__ if name in vars(base) and not is_library(base)):
+            reference(base).attribute(name).force()
+    elif not stored and not state.birth(owner) and hasattr(owner, name):
+        shared = reference(owner).attribute(name)
+        if shared.thing is found:
+            return shared
+        shared.force()  # a method: guard the class's function
+    return _held_by(x, found) if isinstance(found, np.ndarray) else found
+
+
+def _held_by(x: Any, found: Any) -> Any:
+    """An attribute that Python has stored. Its arrays are ours only to read."""
+    made = lift(found)
+    for array in staged_in(made):
+        if isinstance(array, Array) and not any(array is y for y in staged_in(found)):
+            array.buffer.owner = f"an array of this {type(x).__name__}"
+    return made
+
+
+def _may_change(x: Any, found: Any) -> bool:
+    """Whether an attribute of a library's module or object may be another on the next call."""
+    if isinstance(x, (ModuleType, type)):
+        return isinstance(found, (list, dict, set))
+    is_data = isinstance(found, (*PLAIN, np.ndarray))
+    return is_data and not isinstance(
+        x, (*PLAIN, tuple, range, slice, np.generic, np.dtype, np.ufunc)
+    )
+
+
+def stored(x: Any, names: list[str]) -> dict[str, Any]:
+    """These attributes of an object, which are all that it has."""
+    if not now().is_inside(x) and type(x).__dictoffset__:
+        guards = now().guards
+        guards.expect(f"list(vars({guards.constant(x)})) == {guards.constant(list(vars(x)))}")
+    return {name: force(get_attribute(x, name)) for name in names}
+
+
+def _is_record(thing: Any, name: str) -> bool:
+    """Whether one field can be read without importing the whole of `thing`."""
+    if is_pandas(thing):
+        return is_frame(thing) and name in thing.columns and not hasattr(type(thing), name)
+    parts = None if isinstance(thing, (dict, list)) else split(thing)
+    return parts is not None and name in (parts[0].keys or ()) and not now().is_inside(thing)
+
+
+def _holds_data(x: Any) -> bool:
+    """Whether an object of a library's class may hold what the user has put there."""
+    return hasattr(x, "__dict__") and not isinstance(x, (ModuleType, type, np.ufunc))
+
+
+def set_attribute(x: Any, name: str, new: Any) -> None:
+    if isinstance(x, Labelled) or is_pandas(x):
+        raise cannot_change()
+    if isinstance(x, Staged):
+        if name == "flat":
+            return writes.set_item(x.flat, ..., new)
+        raise UnsupportedError(f"cannot set `.{name}` of an array", "Use `x = x.reshape(...)`.")
+    member = objects.class_member(type(x), name)
+    if isinstance(member, property) and is_users(member.fset):
+        calls.call(objects.watched_member(x, name).fset, (x, new), {})
+    elif method := objects.special(x, "__setattr__"):
+        method(name, new)
+    else:
+        store_attribute(x, name, new)
+
+
+def store_attribute(x: Any, name: str, new: Any) -> None:
+    state, what = now(), f"the attribute `{name}` of this {type(x).__name__}"
+    state.will_change(x, what)
+    suggest_name(new, name)
+    member = objects.class_member(type(x), name)
+    if isinstance(member, MemberDescriptorType) and not is_library(type(x)):
+        return state.store(Slot(x, member, state.birth(x), name), new)
+    if isinstance(x, type) or hasattr(member, "__set__"):
+        state.check_resizable(x, what)
+        with overseen(member):
+            return delattr(x, name) if new is UNBOUND else setattr(x, name, new)
+    state.store(Slot(vars(x), name, state.birth(x), name), new)

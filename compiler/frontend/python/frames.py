@@ -1,0 +1,107 @@
+"""One call of a user's function: its variables, and its place in the stack of calls.
+
+Variables live in real closure cells. So a `def` inside captured code makes a real function, which
+sees later assignments as it would in Python, and can be handed to `grad` or `functools.partial`.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import copy
+from collections.abc import Iterable
+from types import CellType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from compiler.errors import UnsupportedError
+from compiler.ir.builder import current
+from compiler.ir.nodes import Origin
+
+from ..arrays.arrays import Layout, fresh, read_only, suggest_name
+from ..arrays.outside import Outside, read_entry
+from ..control.branches import Exits
+from ..control.joins import Maybe
+from ..state.failures import advised, nearest
+from ..state.slots import CELL, UNBOUND, Slot, new_slot, tick
+from ..state.source import Definition
+from ..state.state import Poison, now
+
+
+class Frame:
+    def __init__(self, function: FunctionType, definition: Definition) -> None:
+        self.function, self.definition = function, definition
+        self.state, self.builder = now(), current()
+        self.caller, self.born = self.builder.origin, tick()
+        self.exits = Exits()
+        self.handling: list[BaseException] = []  # what a bare `raise` raises again
+        self.slots = {name: new_slot(UNBOUND, name) for name in definition.variables}
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+            self.slots[name] = Slot(cell, CELL, self.state.birth(cell), name)
+
+    def child(self, names: Iterable[str]) -> Frame:
+        """The scope of a comprehension, which has these variables of its own."""
+        frame = copy.copy(self)
+        frame.slots = self.slots | {name: new_slot(UNBOUND, name) for name in names}
+        return frame
+
+    def at(self, node: ast.AST) -> None:
+        """Says that what is emitted or raised next comes from this piece of the source."""
+        stack = (*self.caller.stack, self.definition.locate(node))
+        self.builder.origin = Origin(stack, None, self.caller.adjoint_of)
+
+    def load(self, name: str) -> Any:
+        if name not in self.slots:
+            return read_global(self.function.__globals__, name, self.slots)
+        slot = self.slots[name]
+        x = slot.read()
+        if x is UNBOUND:
+            error = UnboundLocalError(f"`{name}` is used before it is given a value")
+            raise advised(error, "This function assigns it, so it is local. Start it earlier.")
+        if not slot.born:
+            return read_cell(slot.holder, name)
+        if isinstance(x, Poison):
+            x.force()
+        return x.unwrap() if isinstance(x, Maybe) and x.otherwise is UNBOUND else x
+
+    def store(self, name: str, x: Any) -> None:
+        if name not in self.slots or not self.slots[name].born:
+            raise UnsupportedError(
+                f"cannot assign to `{name}`, which lives outside the compiled function",
+                "The Python code runs once, when it is compiled, so later calls would not make "
+                "the change. Return the new value, and assign it after the call.",
+            )
+        if type(x) is np.ndarray:  # out of a library's container, which is pinned
+            x = fresh(read_only(x), Layout.UNKNOWN, owner=f"the captured array `{name}`")
+        if name != "_":
+            suggest_name(x, name)
+        self.state.store(self.slots[name], x)
+
+    def make_function(self, node: Any) -> FunctionType:
+        """The function for a `def`, a `lambda` or the body of a `class`, without its defaults."""
+        definition = self.definition.nested(node, self.slots)
+        slots = [self.slots[name] for name in definition.code.co_freevars]
+        self.state.births.update({id(s.holder): (s.born, s.holder) for s in slots if s.born})
+        cells = tuple(slot.holder for slot in slots)
+        made = FunctionType(definition.code, self.function.__globals__, closure=cells)
+        self.state.definitions[id(definition.code)] = definition
+        return self.state.register(made)
+
+
+def read_global(namespace: dict[str, Any], name: str, others: Iterable[str] = ()) -> Any:
+    namespace = getattr(namespace, "original", namespace)
+    found = read_entry(namespace, name, name)
+    if found is None and not hasattr(builtins, name):
+        advice = nearest(name, [*others, *namespace]) or "Has the cell that defines it been run?"
+        if isinstance(vars(np).get(name), np.ufunc) or name == "pi":
+            advice = f"Did you mean `np.{name}`?"
+        raise advised(NameError(f"the name `{name}` is not defined"), advice)
+    return getattr(builtins, name) if found is None else found
+
+
+def read_cell(cell: CellType, name: str) -> Outside:
+    guards = now().guards
+    return Outside(
+        cell.cell_contents, guards.follow(guards.root(cell, name), "{}.cell_contents", name)
+    )

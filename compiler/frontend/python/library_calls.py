@@ -1,0 +1,198 @@
+"""A call of code that the user did not write, which is run and not walked.
+
+np.tanh(x)            goes to `operations`
+sorted(items)         has a staged twin
+items.append(x)       just runs, and is held to the rules for changing a container
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import decimal
+import functools
+import inspect
+import itertools
+import logging
+import operator
+import pickle
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
+from types import BuiltinMethodType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from compiler.ir.value import FUNCTIONS, name_of
+from compiler.ops.library import register_optional
+
+from ..arrays import inputs, operations, table_maths
+from ..arrays.arrays import Array, Staged, lift, lower, map_staged, staged_in
+from ..arrays.outside import name_of_container, reference
+from ..control import collecting
+from ..control.sequences import ranges_as_arrays
+from ..state.failures import advised
+from ..state.known import need
+from ..state.libraries import NUMERIC, STAGED, is_library, is_users, module_of, only_shows
+from ..state.purity import draws_numbers, identify, impure, require_pure
+from ..state.state import now
+from . import calls, folds, objects, texts
+from .oversight import overseen
+from .value_guards import pin, unwatched
+
+CALL_BACK = (np.fromfunction, np.apply_along_axis, np.piecewise, np.vectorize.__call__)
+CONTAINERS = (list, dict, set, deque, bytearray)
+CHANGES = frozenset(  # the methods by which those change
+    """append appendleft extend extendleft insert pop popleft popitem remove clear sort reverse
+    rotate update setdefault add discard move_to_end subtract difference_update intersection_update
+    symmetric_difference_update __setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__
+    __ixor__""".split()  # noqa: SIM905
+)
+
+
+def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if staged := STAGED.get(id(callee)):
+        with overseen(*(x for x in args if not is_library(type(x)))):
+            return staged(*args, **kwargs)
+    owner = getattr(callee, "__self__", None)
+    module = module_of(callee if owner is None or isinstance(owner, ModuleType) else type(owner))
+    if module.startswith("compiler.frontend"):
+        return calls.adopt(callee(*args, **kwargs))
+    if module.startswith("compiler."):
+        if name_of(callee).startswith("nn."):  # each layer starts with `np.asarray`
+            args, kwargs = table_maths.as_arrays((args, kwargs))
+        layout = inputs.note_arguments((args, kwargs))
+        args, kwargs = lower((args, kwargs))
+        return lift(callee(*args, **kwargs), layout)
+    if only_shows(callee):
+        return texts.log(callee, args, kwargs)
+    if type(callee) is weakref.ref and not args:
+        return reference(callee).result((), "referent")
+    require_pure(callee, args, kwargs)
+    if isinstance(owner, logging.Logger):  # it asks for a level
+        return reference(callee).result(tuple(args), "level", **kwargs)
+    if module.endswith("decimal"):
+        guards, context = now().guards, decimal.getcontext()
+        path = guards.follow(guards.root(decimal.getcontext, "context"), "{}()", "context")
+        for name in ("prec", "rounding"):
+            guards.expect(f"{path.variable}.{name} == {getattr(context, name)!r}")
+    if isinstance(callee, np.ufunc) or module.partition(".")[0] in NUMERIC:
+        with overseen(*args, *kwargs.values(), *_hidden_code(callee, owner)):
+            return _call_numeric(callee, owner, args, kwargs)
+    return call_python(callee, args, kwargs)
+
+
+def _hidden_code(callee: Any, owner: Any) -> list[Any]:
+    """The callee, if it is an object that may hold a function of the user's."""
+    if isinstance(callee, np.ufunc):
+        return [callee] if callee.__name__.endswith("(vectorized)") else []
+    is_function = inspect.isroutine(callee) or isinstance(callee, type)
+    return [] if is_function and (owner is None or isinstance(owner, ModuleType)) else [callee]
+
+
+def _call_numeric(callee: Any, owner: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if isinstance(owner, np.ufunc):
+        return operations.apply((owner, callee.__name__), args, kwargs)
+    if isinstance(callee, np.vectorize):
+        callee, args = np.vectorize.__call__, [callee, *args]
+    is_function = isinstance(callee, (FunctionType, type, np.ufunc, BuiltinMethodType))
+    if not is_function and not hasattr(callee, "_implementation"):
+        pin(callee)  # an object, which may hold the user's data
+    for x in (owner, *args, *kwargs.values()):
+        unwatched(x)
+    if isinstance(callee, np.poly1d):
+        callee, args = np.polyval, [callee.coeffs.copy(), *args]
+    if type(callee).__hash__ is None:
+        callee = functools.wraps(type(callee), updated=())(functools.partial(callee))
+    if callee not in FUNCTIONS:
+        register_optional()
+    if args and isinstance(args[0], (Iterator, ValuesView)) and name_of(callee).startswith("np."):
+        operations.check_operand(args[0])
+    if callee is np.concatenate and args[1:] and isinstance(args[1], Array):
+        advice = "Write `np.concatenate([a, b])`."
+        raise advised(TypeError("np.concatenate takes its arrays in one list"), advice)
+    callee, args = collecting.for_numpy(callee, list(map(ranges_as_arrays, args)), kwargs)
+    if callee in CALL_BACK:  # the user's function may read what is staged
+        return lift(operations.stage(callee, FUNCTIONS[callee], args, kwargs))
+    if callee is not np.vectorize:
+        args = [_on_plain_arrays(x, name_of(callee)) for x in args]
+        kwargs = {key: _on_plain_arrays(x, name_of(callee)) for key, x in kwargs.items()}
+    made = operations.apply(callee, args, kwargs)
+    return now().register(made) if isinstance(made, Iterator) else made
+
+
+def _on_plain_arrays(fn: Any, caller: str) -> Any:
+    """An argument for a library, which can call it back if it is a function of the user's."""
+    if not is_users(fn):
+        return fn
+
+    def callback(*args: Any, **kwargs: Any) -> Any:
+        result = calls.call(fn, lift(args), lift(kwargs))
+        return map_staged(lambda x: np.array(need(x, f"a result for {caller}"))[()], result)
+
+    return callback
+
+
+def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Runs a function that moves values about, and watches what it does to containers."""
+    state, owner = now(), getattr(callee, "__self__", None)
+    given = [*args, *kwargs.values()]
+    if is_users(kwargs.get("key")):
+        kwargs = {**kwargs, "key": calls.walked(kwargs["key"])}
+    if isinstance(owner, CONTAINERS) and callee.__name__ in CHANGES:
+        state.check_resizable(owner, name_of_container(owner))
+    if type(owner) is str and callee.__name__ in ("format", "format_map"):
+        return texts.by_python(callee, *args, **kwargs)
+    is_fold = type(owner) in (list, tuple) and callee.__name__ in folds.METHODS
+    if is_fold and len(args) < 2 and staged_in((owner, args)):
+        return folds.METHODS[callee.__name__](owner, *args, **kwargs)
+    if identify(callee)[0] == "itertools" or callee is filter:  # they call `__next__` later
+        args = args if callee is itertools.repeat else list(map(_walked_items, args))
+        given = [*args, *kwargs.values()]
+    for x in (owner, *given):
+        if isinstance(x, Iterator):
+            state.check_resizable(x, "an iterator")
+        elif is_library(type(x)) or x is owner:
+            unwatched(x)
+    if module_of(callee) in ("builtins", "itertools", "collections"):
+        only_stores = isinstance(owner, CONTAINERS) and callee.__name__ in ("append", "pop", "get")
+        with overseen(*() if only_stores else (owner, *given) if owner is not builtins else given):
+            return calls.adopt(callee(*args, **kwargs))
+    held = callee if type(callee) is operator.methodcaller else getattr(callee, "__wrapped__", None)
+    for x in (held, *given):
+        if not isinstance(x, (Staged, *CONTAINERS, tuple)):
+            pin(x)
+    with watching() as watch, overseen(callee):
+        for x in given:
+            watch(x)
+        return calls.adopt(callee(*args, **kwargs))
+
+
+def _walked_items(x: Any) -> Any:
+    is_iterable = any(objects.special(x, name) for name in ("__iter__", "__getitem__"))
+    return now().register(objects.iterate(x)) if is_iterable and not callable(x) else x
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[Callable[[Any], None]]:
+    """Holds code that Python runs to the rules for the containers and random generators that it
+    is shown."""
+    watched: list[tuple[Any, Any]] = []
+
+    def watch(x: Any) -> None:
+        if isinstance(x, CONTAINERS) or draws_numbers(x):
+            watched.append((x, _fingerprint(x)))
+
+    yield watch
+    for x, before in watched:
+        if _fingerprint(x) != before:
+            if draws_numbers(x):
+                raise impure(module_of(type(x)), "")
+            now().check_resizable(x, f"a {type(x).__name__}")
+
+
+def _fingerprint(x: Any) -> Any:
+    if draws_numbers(x):
+        return pickle.dumps(x)
+    return [*map(id, x), *map(id, x.values() if isinstance(x, dict) else ())]

@@ -1,0 +1,161 @@
+"""`x[key]`, read and assigned. Arrays go by NumPy's rules, and this file has the containers.
+
+params["w"] = w        an item that exists is a slot, which a branch or a loop can carry
+layers[k]              for a `k` that depends on data, a choice among the items
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from compiler import ops
+from compiler.errors import UnsupportedError
+from compiler.ir.op import value
+from compiler.ir.tables import is_pandas
+from compiler.ir.types import BOOL
+from compiler.ir.value import FUNCTIONS
+
+from ..arrays import operations, tables, writes
+from ..arrays.arrays import Array, Scalar, Staged, lift, suggest_name
+from ..arrays.outside import Outside, name_of_container, reference
+from ..control.branches import branch, choose
+from ..control.collecting import Rows
+from ..control.loops import SHORT
+from ..control.sequences import Range, ranges_as_arrays
+from ..state.failures import NO_LABELS, advised
+from ..state.known import UNKNOWN, find
+from ..state.libraries import is_numeric
+from ..state.slots import UNBOUND, Slot, force
+from ..state.state import now
+from . import calls, objects
+from .oversight import is_inert, overseen
+from .value_guards import unwatched
+
+
+def get_item(x: Any, key: Any) -> Any:
+    """`x[key]`, which may be `Deferred`."""
+    if isinstance(x, Outside) and (item := x.item(key)) is not None:
+        return item
+    x = force(x)
+    if isinstance(x, (Staged, list, tuple)) and (position := objects.special(key, "__index__")):
+        key = position()
+    if isinstance(x, Array) and isinstance(key, str) and not x.dtype.names:
+        raise advised(IndexError(f"{x.describe()} is an array, and has no item {key!r}"), NO_LABELS)
+    if isinstance(x, (Staged, Rows, Range, tables.Labelled, tables.Positions)):
+        return x[ranges_as_arrays(key)]
+    if method := objects.special(x, "__getitem__"):
+        return method(key)
+    getter = objects.class_member(type(x), "__getitem__")
+    if getter is UNBOUND and not isinstance(x, type):
+        operations.check_operand(x)
+        what = f"`{x.__name__}` is a function" if hasattr(x, "__name__") else f"this is {x!r:.40}"
+        advice = "Call it with `(...)`." if callable(x) else ""
+        raise advised(TypeError(f"{what}, which cannot be indexed"), advice)
+    if is_numeric(type(x)):  # np.r_[...]
+        return operations.apply(
+            getter if getter in FUNCTIONS else operator.getitem, (unwatched(x), key)
+        )
+    if isinstance(x, (list, tuple)) and _varies(key):
+        return pick(x, calls.call(int, (key,), {}))
+    if isinstance(x, dict) and not is_inert([key]):
+        with overseen(key):
+            key in x  # noqa: B015  (its `__hash__` and `__eq__` are guarded)
+    if isinstance(x, defaultdict) and key not in x and x.default_factory:
+        set_item(x, key, calls.call(x.default_factory, (), {}))
+    if not isinstance(x, (list, tuple, str, dict, range, type)) and not now().is_inside(x):
+        return Outside(x[key], now().guards.item(reference(x).path, key, str(key)))
+    if isinstance(x, dict) and key not in x and (missing := objects.special(x, "__missing__")):
+        return missing(key)
+    if isinstance(x, dict) and key not in x and not hasattr(x, "__missing__"):
+        raise advised(KeyError(key), f"The keys are {', '.join(map(repr, x)):.200}.")
+    found = x[key]
+    return now().register(found) if type(key) is slice else found
+
+
+def _varies(key: Any) -> bool:
+    is_index = objects.is_integer(key) or (isinstance(key, Scalar) and key.value.type == BOOL)
+    return is_index and find(key) is UNKNOWN
+
+
+def _position(index: Any, count: int) -> Any:
+    inside = (value(index) >= -count) & (value(index) < count)
+    ops.require(inside, "the index {} is out of range for this list", index, error="index")
+    return index % max(count, 1)
+
+
+def pick(items: Any, index: Any) -> Any:
+    """An item of a list of numbers, by an index that is known only at run time."""
+    kinds = {value(item).type if objects.is_number(item) else None for item in items}
+    if len(kinds) == 1 and None not in kinds:
+        picked = operations.apply(np.array, (items,))[index]
+        return lift(ops.weaken(value(picked))) if value(items[0]).type.weak else picked
+    count = len(items)
+    position = _position(index, count)
+
+    def among(low: int, high: int) -> Any:
+        if high - low == 1:
+            return items[low]
+        middle = (low + high) // 2
+        sides = functools.partial(among, low, middle), functools.partial(among, middle, high)
+        return choose(objects.truth(position < middle), *sides)
+
+    try:
+        if 0 < count <= SHORT:
+            return among(0, count)
+    except UnsupportedError:
+        pass
+    raise UnsupportedError(
+        f"{index.describe()} is known only at run time, but picks from a {type(items).__name__}",
+        "Make one array of the items, with `np.stack` or `np.array`, and index that, or choose "
+        "with `if`.",
+    )
+
+
+def set_item(x: Any, key: Any, new: Any) -> None:
+    """`x[key] = new`, or `del x[key]` for UNBOUND."""
+    if isinstance(x, Staged) and new is not UNBOUND:
+        return writes.set_item(x, ranges_as_arrays(key), force(new))
+    name, args = ("__delitem__", (key,)) if new is UNBOUND else ("__setitem__", (key, new))
+    if method := objects.special(x, name):
+        return method(*args)
+    if isinstance(x, (tables.Labelled, tables.Positions)) or is_pandas(x):
+        raise tables.cannot_change()
+    if isinstance(x, Rows):
+        raise x.refusal("an assignment")
+    if not hasattr(type(x), name):
+        raise TypeError(f"the items of a {type(x).__name__} cannot be changed")
+    state, what = now(), name_of_container(x) if not now().birth(x) else f"this {type(x).__name__}"
+    if isinstance(key, str):
+        suggest_name(new, key)
+    if isinstance(x, list) and _varies(key) and new is not UNBOUND:
+        return _place(x, calls.call(int, (key,), {}), new)
+    if isinstance(x, list) and not isinstance(key, slice):
+        if not -len(x) <= operator.index(key) < len(x):
+            advice = "Add to a list with `.append(...)`, or make an array first, with `np.zeros`."
+            raise advised(IndexError(f"this list of {len(x)} items has no place {key}"), advice)
+        key = operator.index(key) % len(x)
+    exists = key in x if isinstance(x, dict) else isinstance(x, list) and type(key) is int
+    if exists and new is not UNBOUND:
+        state.will_change(x, what)
+        state.store(Slot(x, key, state.birth(x), key if isinstance(key, str) else "item"), new)
+    else:
+        state.check_resizable(x, what)
+        getattr(x, name)(*args)
+
+
+def _place(items: list[Any], index: Any, new: Any) -> None:
+    """`items[index] = new`, as a test for each place."""
+    if len(items) > SHORT or not all(map(objects.is_number, (*items, new))):
+        raise UnsupportedError(
+            f"{index.describe()} is known only at run time, but says which item of a list changes",
+            f"That takes a list of at most {SHORT} numbers. Use an array, as from `np.zeros`.",
+        )
+    position = _position(index, len(items))
+    for k in range(len(items)):
+        store = functools.partial(set_item, items, k, new)
+        branch(objects.truth(position == k), store, lambda: None)

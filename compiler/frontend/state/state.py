@@ -1,0 +1,293 @@
+"""What one capture knows, and the journal that lets it run both sides of a test.
+
+    with now().region() as region:        if x > 0:
+        ...                                   y = 2 * x        one slot is written: `y`
+    region.changes                        {y: 2 * x}, and `y` is again what it was before
+
+A region notes the writes to slots that are older than itself, and undoes them when it ends.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from compiler.errors import Stack, UnsupportedError
+from compiler.ir.builder import Builder, current
+from compiler.ir.names import Namer
+from compiler.ir.nodes import Binding, Origin
+
+from .limits import MAX_NESTING, too_deep
+from .slots import Deferred, Memory, Slot, tick
+
+if TYPE_CHECKING:
+    from .guards import Guards
+
+
+class Poison(Deferred):
+    """Stands for a value that the compiler lost track of. It is an error only if it is read."""
+
+    def __init__(self, problem: str, advice: str, hint: Hashable = None) -> None:
+        self.problem, self.advice = problem, advice
+        # What would keep it, at a price: a loop to unroll, or a join to make ragged. If it turns
+        # out to be read, the capture starts again with this among its hints.
+        self.hint = hint
+
+    def force(self) -> NoReturn:
+        if self.hint is not None:
+            now().wanted_hints.add(self.hint)
+        raise UnsupportedError(self.problem, self.advice)
+
+
+class Kind(Enum):
+    DATA = "a test or a loop that depends on data"
+    SEALED = "a `@function`, a kernel or a differentiated function"
+    TRIAL = "a stretch of plain code that may be taken back"
+
+
+@dataclass(eq=False)
+class Region:
+    kind: Kind
+    start: int
+    bindings: list[Binding] = field(default_factory=list)
+    saved: dict[Slot, Any] = field(default_factory=dict)  # the values from before
+    changes: dict[Slot, Any] = field(default_factory=dict)  # the values at the end
+    printed: list[Callable[[], None]] = field(default_factory=list)  # shown if it is kept
+    assumes: tuple[Any, bool] | None = None  # a test, and its outcome in here
+    before_changes: int | None = None  # how many bindings came before the first change
+    resized: list[Any] = field(default_factory=list)  # by a trial, which then cannot be taken back
+
+
+@dataclass(eq=False)
+class Scope:
+    """The outermost block of a function, where its constants are defined."""
+
+    builder: Builder
+    bindings: list[Binding]
+    constants: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+
+
+class State:
+    def __init__(self, guards: Guards, hints: Collection[Hashable] = ()) -> None:
+        self.guards = guards
+        self.hints = hints  # that an earlier attempt has found
+        self.wanted_hints: set[Hashable] = set()  # and those that this one finds
+        self.regions: list[Region] = []
+        self.scopes: list[Scope] = []
+        self.births: dict[int, tuple[int, Any]] = {}  # of the Python objects made in this capture
+        self.arguments: set[int] = set()  # the ids of the containers that are arguments
+        self.fleeting: set[int] = set()  # and of the items of a list that is kept as arrays
+        self.memories: dict[int, Memory] = {}  # of the containers that have met at a join
+        self.scaffolding: set[int] = set()  # bindings of our own, dropped if nothing needs them
+        self.handlers: list[Any] = []  # the exception classes of the open `try` statements
+        self.traps: dict[int, Exception] = {}  # what Python would raise, by the id of its check
+        self.raised: BaseException | None = None  # by the latest `raise` or `assert`
+        self.definitions: dict[int, Any] = {}  # of the functions made here, by the id of their code
+        self.finished: list[Any] = []  # the copies of each `@function` that still stand
+        self.symbols = Namer()  # the names of the symbolic sizes
+        self.collected: dict[int, Any] = {}  # the arrays behind the lists of long comprehensions
+        self.made_up_names: dict[Any, Any] = {}  # the variables that are named after a position
+        self.long_loops: set[Hashable] = set()  # the `while` loops that have outlasted a trial
+        self.carried: dict[Hashable, Any] = {}  # by each inner loop, when it was last staged
+        self.overrun: dict[int, Any] = {}  # iterators that may have given more than was used
+        self.overrunning: list[Any] | None = None  # those that are being asked for such an item
+        self.met_unordered = False  # whether an input is not in C order
+        self.no_axes: set[str] = set()  # the names of the inputs that are arrays of no axes
+        self.variants: dict[str, Any] = {}  # by name, of the inputs that are narrow integers
+        self.writes = 0
+        self.returned_at: Stack = ()  # where the latest call ended
+        self.depth = 0  # of calls
+        self.displaying = False  # whether the text being made is only for a person to read
+
+    def register(self, thing: Any) -> Any:
+        if not self.guards.has_met(thing):
+            self.births.setdefault(id(thing), (tick(), thing))
+        return thing
+
+    def register_part(self, part: Any, whole: Any) -> None:
+        """An object's `__dict__`, which may be changed just when the object may."""
+        self.births[id(part)] = self.birth(whole), part
+        if id(whole) in self.arguments:
+            self.arguments.add(id(part))
+        if id(whole) in self.memories:
+            self.memories[id(part)] = self.memories[id(whole)]
+
+    def is_inside(self, thing: Any) -> bool:
+        """Whether nothing but this capture can change what an object holds."""
+        return id(thing) in self.births or id(thing) in self.guards.copies
+
+    def birth(self, thing: Any) -> int:
+        """When an object was made, or 0 if it comes from outside."""
+        return self.births.get(id(thing), (0,))[0]
+
+    def store(self, slot: Slot, value: Any) -> None:
+        regions = self.regions
+        if regions and slot.born < regions[-1].start:
+            if not self.may_store(slot):
+                what = f"`{slot.name}`" if slot.name else "something"
+                problem = f"{what} is changed inside {Kind.SEALED.value}, but belongs outside it"
+                raise UnsupportedError(problem, "Return the new value instead.")
+            if not regions[-1].saved:
+                regions[-1].before_changes = len(regions[-1].bindings)
+            if slot not in regions[-1].saved:
+                regions[-1].saved[slot] = slot.read()
+        slot.write(value)
+
+    def may_store(self, slot: Slot) -> bool:
+        return not any(r.kind is Kind.SEALED and slot.born < r.start for r in self.regions)
+
+    def is_free_to_change(self, thing: Any) -> bool:
+        """Whether this capture made an object, and is under the same tests as it was then."""
+        is_ours = id(thing) not in self.arguments and id(thing) not in self.memories
+        return is_ours and self.birth(thing) > self.regions[-1].start
+
+    def memory_of(self, container: Any) -> Memory:
+        if id(container) not in self.memories:
+            self.memories[id(container)] = Memory(self.birth(container), container)
+        return self.memories[id(container)]
+
+    def will_change(self, thing: Any, name: str) -> None:
+        """Refuses unless this capture made the object, and loses whatever else it may be."""
+        self.writes += 1
+        others = self.memory_of(thing).aliases if id(thing) in self.memories else ()
+        for x in (thing, *(other.container for other in others)):
+            if id(x) in self.arguments:
+                problem = (
+                    f"cannot change {name}, which {'is' if x is thing else 'may be'} an argument"
+                )
+                advice = "The caller would not see the change. Change a copy, and return it."
+                raise UnsupportedError(problem, advice)
+            if id(x) in self.fleeting:
+                problem = f"cannot change {name}: it is an item of a list that is kept as an array"
+                raise UnsupportedError(
+                    problem, "Make the array, with `np.array`, and write into that."
+                )
+            if not self.birth(x):
+                raise UnsupportedError(
+                    f"cannot change {name}, which lives outside the compiled function",
+                    "The Python code runs once, when it is compiled, so later calls would not "
+                    "make the change. Return the new value, and store it after the call.",
+                )
+        for other in sorted(others, key=lambda other: other.born):
+            self._lose(other)
+
+    def _lose(self, memory: Memory) -> None:
+        x = memory.container
+        problem = f"this {type(x).__name__} may have been changed through another name, or may not"
+        lost = Poison(problem, "Which one a name means depends on data here. Change a copy.")
+        holder = x if isinstance(x, (dict, list)) else getattr(x, "__dict__", None)
+        if holder is None:
+            lost.force()
+        for key in range(len(holder)) if isinstance(holder, list) else list(holder):
+            self.store(Slot(holder, key, memory.born, None), lost)
+
+    def check_resizable(self, thing: Any, name: str) -> None:
+        """Refuses a change that the journal cannot follow, unless it happens unconditionally."""
+        self.will_change(thing, name)
+        if id(thing) in self.memories and self.memory_of(thing).aliases:
+            problem = f"cannot resize {name}: which one it is depends on data"
+            raise UnsupportedError(problem, "Change a copy.")
+        for region in self.regions:
+            if self.birth(thing) < region.start:
+                if region.kind is not Kind.TRIAL:
+                    raise UnsupportedError(
+                        f"cannot change {name} inside {region.kind.value}",
+                        "A Python container has one length and one set of keys, fixed when "
+                        "compiling. Make an array first, with `out = np.zeros(...)`, and fill it "
+                        "with `out[i] = ...`, or keep a running total.",
+                    )
+                region.resized.append(thing)
+
+    @contextmanager
+    def region(self, kind: Kind = Kind.DATA, start: int | None = None) -> Iterator[Region]:
+        with self.inside(Region(kind, start or tick())) as region:
+            yield region
+
+    @contextmanager
+    def inside(self, region: Region) -> Iterator[Region]:
+        """Enters a region, or goes back to the end of one, and undoes its writes afterwards."""
+        builder = current()
+        outer, builder.bindings = builder.bindings, region.bindings
+        self.regions.append(region)
+        for slot, value in region.changes.items():
+            slot.write(value)
+        try:
+            if self.nesting() > MAX_NESTING:
+                raise too_deep(f"tests and loops on data nest more than {MAX_NESTING} deep")
+            yield region
+        except Exception as error:  # what was printed on the way may explain it
+            vars(error)["printed"] = region.printed + vars(error).get("printed", [])
+            vars(error)["emitted"] = region.bindings + vars(error).get("emitted", [])
+            raise
+        finally:
+            self.regions.pop()
+            builder.bindings = outer
+            region.changes = {slot: slot.read() for slot in region.saved}
+            for slot, value in region.saved.items():
+                slot.write(value)
+
+    def nesting(self) -> int:
+        """The number of open regions in the innermost function."""
+        regions = itertools.takewhile(lambda r: r.kind is not Kind.SEALED, reversed(self.regions))
+        return len(list(regions))
+
+    def keep(self, region: Region) -> None:
+        """Makes a region's bindings and writes part of the code around it."""
+        for slot, value in region.changes.items():  # first, since they may precede any binding
+            self.store(slot, value)
+        current().bindings.extend(region.bindings)
+        self.show(*region.printed)
+
+    def show(self, *printers: Callable[[], None]) -> None:
+        """Prints now, or once it is known that the open region is the one that is kept."""
+        if self.regions:
+            self.regions[-1].printed.extend(printers)
+        else:
+            for printer in printers:
+                printer()
+
+    def assumed(self, test: Any) -> bool | None:
+        """The outcome of a test that an enclosing branch has already made."""
+        outcomes = (r.assumes[1] for r in self.regions if r.assumes and r.assumes[0] is test)
+        return next(outcomes, None)
+
+    def is_open(self, bindings: list[Binding]) -> bool:
+        """Whether what was defined in that block can be used here."""
+        return any(region.bindings is bindings for region in reversed(self.regions))
+
+    @contextmanager
+    def scaffold(self) -> Iterator[None]:
+        """Marks what is emitted inside as ours, not the user's."""
+        bindings = current().bindings
+        first = len(bindings)
+        try:
+            yield
+        finally:
+            self.scaffolding.update(binding.id for binding in bindings[first:])
+
+    @contextmanager
+    def at_top(self, origin: Origin) -> Iterator[None]:
+        """Emits scaffolding into the function's outermost block, where all of it can see it."""
+        builder = current()
+        outer = builder.bindings, builder.in_kernel
+        builder.bindings, builder.in_kernel = self.scopes[-1].bindings, False
+        try:
+            with builder.at(origin), self.scaffold():
+                yield
+        finally:
+            builder.bindings, builder.in_kernel = outer
+
+
+active: ContextVar[State | None] = ContextVar("capture", default=None)
+
+
+def now() -> State:
+    current()  # raises if a staged value has outlived its capture
+    state = active.get()
+    assert state is not None
+    return state

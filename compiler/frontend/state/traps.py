@@ -1,0 +1,83 @@
+"""Python's arithmetic on its own numbers raises where Python's does.
+
+    y = 1 / q        →        check_python('/', 1, q);  y = 1 / q
+
+Under a `try` it is plain checks, which `exceptions` turns into branches to the handler where it
+can. NumPy's arrays and scalars never raise, and a kernel's arithmetic is the machine's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from compiler import ops
+from compiler.errors import UnsupportedError, run_time_name
+from compiler.ir.builder import current
+from compiler.ir.op import value
+from compiler.ir.sizes import at_most
+from compiler.ir.types import FLOAT, INT
+from compiler.ir.value import Value
+from compiler.ops.python_checks import DIVISIONS, FUNCTIONS, check_python, failures
+
+from .libraries import replaces
+from .state import now
+
+NAMES = {id(function): name for name, function in FUNCTIONS.items()}
+
+
+def guard(operation: Any, args: Sequence[Any]) -> None:
+    """Emits the check that goes before an operation, if it is Python's and may fail."""
+    name = NAMES.get(id(operation))
+    staged = [x for x in args if hasattr(type(x), "__staged__")]
+    if name is None or not staged or current().in_kernel or any(x.ndim for x in staged):
+        return
+    if not all(isinstance(x, (int, float, np.number)) or hasattr(x, "__staged__") for x in args):
+        return
+    operands = [value(x) for x in args]
+    if not name.isalnum() and not _may_fail(name, *operands):
+        return
+    if now().handlers or all(x.constant is not None for x in operands):
+        with now().scaffold():
+            for fails, error in failures(name, *operands):
+                _trap(value(np.logical_not(fails)), error)
+    else:
+        check_python(*operands, function=name)
+
+
+def _may_fail(symbol: str, x: Value, y: Value) -> bool:
+    if not (x.type.weak and y.type.weak):
+        return False
+    are_whole = FLOAT not in (x.type, y.type)
+    if symbol not in DIVISIONS:
+        return y.constant not in (0, 1) and not (are_whole and (y.constant or 0) >= 0)
+    if y.type == INT and at_most(1, ops.as_size(y)):
+        return False
+    has_its_own = are_whole and symbol != "/" and not now().handlers
+    return not y.constant and not has_its_own
+
+
+def _trap(ok: Value, error: Exception) -> None:
+    state = now()
+    if ok.constant is not None:
+        if not ok.constant:
+            raise error
+    elif any(isinstance(error, kinds) for kinds in state.handlers):
+        problem = f"Python raises a {type(error).__name__} here, and `except` cannot catch it"
+        advice = "Put the `try` around this one statement, or test with `if`."
+        ops.require(ok, f"{problem}\n{advice}", error="value")
+        state.traps[current().bindings[-1].id] = error
+    else:
+        ops.require(ok, str(error), error=run_time_name(error))
+
+
+@replaces(np.errstate)
+def _errstate(**modes: Any) -> Any:
+    if not {"raise", "call"}.isdisjoint(modes.values()):
+        raise UnsupportedError(
+            "compiled arithmetic never raises a FloatingPointError",
+            "Test the result with `np.isfinite(...).all()`.",
+        )
+    return now().register(np.errstate(**modes))
