@@ -1,4 +1,4 @@
-"""The primitives, each declared whole in one place, and the NumPy that is written with them.
+"""The primitives, each declared whole in one place.
 
 `ops.sum` is the op itself, for a rule to match or to emit. `np.sum` on a staged value is the
 function in front of it, which takes NumPy's arguments and checks them.
@@ -44,8 +44,6 @@ from .shapes import (
 from .subscripts import accumulate_at, assign
 from .transcendental import *  # noqa: F403
 from .user_ops import primitive
-
-from . import library  # isort: skip  (written with all of the above)
 
 # The public names are the ops, for users' rules. The helpers above are for this package.
 __all__ = [

@@ -10,7 +10,7 @@ import explorer
 
 ROOT = Path(compiler.__file__).parent.parent
 LAYERS = """
-errors stacks ir kernels ops nn printed text frontend rewrite autodiff lowering backend
+errors stacks ir kernels ops library nn printed text frontend rewrite autodiff lowering backend
 steps passes pipeline jit transforms derive gradcheck __init__
 """.split()
 

@@ -22,8 +22,8 @@ from ...ir.value import Value
 from ...kernels.build import compute, load, reduce, scatter
 from ..casts import cast, weaken
 from ..checks import as_size, require
+from ..shapes import zeros
 from ..subscripts import assign
-from .creation import zeros
 from .routines import routine
 
 SINGULAR = "the matrix is singular"

@@ -11,17 +11,17 @@ from __future__ import annotations
 import numpy as np
 
 from ...ir import sizes
-from ...ir.op import value
+from ...ir.op import Op, value
 from ...ir.polynomials import Size
 from ...ir.structured import repeat, repeat_while
-from ...ir.types import INT
+from ...ir.types import INT, Tensor
 from ...ir.value import Value
 from ...kernels.build import compute, load, reduce, scatter, select
 from ...kernels.evaluate import identity_of
 from ..casts import cast, weaken
 from ..checks import as_size
-from ..shapes import reshape
-from .creation import zeros
+from ..elementwise import SIGNED
+from ..shapes import reshape, zeros
 from .routines import routine
 
 LONGEST_RUN = 16  # counting costs this many comparisons for each item, but they run as vectors
@@ -119,3 +119,14 @@ def merge_sort(x: Value, axis: int) -> Value:
         order = repeat_while(value(runs) > 1, [width, keys, order], double)[-1]
     order = compute((count, n), lambda row, i: load(order, row * runs * width + i))
     return np.moveaxis(reshape(order, shape=x.shape), -1, axis)
+
+
+stable_order = Op(
+    "argsort",
+    infer=lambda x, axis: Tensor(x.shape, np.int64),
+    evaluate=lambda x, axis: np.argsort(x, axis, stable=True),
+    show=lambda show, types, x, axis: f"np.argsort({x}, axis={axis}, stable=True)",
+    derivative=(None,),
+    lower=merge_sort,
+    samples=[(lambda x: np.sort(x) * np.argsort(x, 0, stable=True), SIGNED)],
+)

@@ -8,51 +8,18 @@ derivative is NaN, because a 0 would give a smooth function of the norm a wrong 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ...errors import ShapeError, UnsupportedError
-from ...ir.op import Op, Trait
-from ...ir.ranges import Range
-from ...ir.types import Tensor
 from ...ir.value import Value, implements
 from ..casts import cast
 from ..checks import as_axes
-from ..elementwise import SIGNED
-from ..reductions import Axes, keep_axes, show_axes, sum_
-from ..transcendental import towards
+from ..reductions import Axes
 from .arguments import choose_from, expect_ndim, inexact, known
-
-
-def along_the_unit_vector(g: Value, z: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
-    """x / z, and 0 where z is 0"""
-    return towards(keep_axes(g, x, axis), keep_axes(z, x, axis), x)
-
-
-def _length(x: Any, axis: Axes, keepdims: bool) -> Any:
-    return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
-
-
-def _show_length(_: Any, types: Sequence[Tensor], x: str, axis: Axes, keepdims: bool) -> str:
-    return f"np.linalg.vector_norm({x}{show_axes(types[0], axis, keepdims)})"
-
-
-# The usual norm is a primitive, since the slope of its square root is not finite at the tip.
-length = Op(
-    "norm",
-    infer=sum_.infer,
-    evaluate=_length,
-    show=_show_length,
-    derivative=(along_the_unit_vector,),
-    traits=Trait.VERTICAL,
-    bounds=lambda x: Range(0),
-    pattern="reduction",
-    squared=lambda x, axis, keepdims: np.sum(x * x, axis, keepdims=keepdims),
-    lower=_length,
-    samples=[(lambda x: np.linalg.norm(x, axis=1) * np.linalg.norm(x), SIGNED)],
-)
+from .matrices import length
 
 
 def root(total: Value, take: Callable[[Value], Value] = np.sqrt) -> Value:

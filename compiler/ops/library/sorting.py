@@ -12,12 +12,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import ShapeError
-from ...ir.op import Op, value
+from ...ir.op import value
 from ...ir.structured import repeat_while
-from ...ir.types import Tensor
 from ...ir.value import Value, implements
 from ..checks import as_axis, conform, require
-from ..elementwise import SIGNED
 from .arguments import (
     arrays,
     asarray,
@@ -28,20 +26,9 @@ from .arguments import (
 )
 from .creation import zeros
 from .indexing import integers, take_along_axis
-from .merge_sort import merge_sort, precedes
+from .merge_sort import precedes, stable_order
 
 KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
-
-
-stable_order = Op(
-    "argsort",
-    infer=lambda x, axis: Tensor(x.shape, np.int64),
-    evaluate=lambda x, axis: np.argsort(x, axis, stable=True),
-    show=lambda show, types, x, axis: f"np.argsort({x}, axis={axis}, stable=True)",
-    derivative=(None,),
-    lower=merge_sort,
-    samples=[(lambda x: np.sort(x) * np.argsort(x, 0, stable=True), SIGNED)],
-)
 
 
 @implements(np.argsort, method="argsort")
