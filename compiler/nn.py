@@ -22,10 +22,10 @@ from .ir.builder import is_staging
 from .ir.op import value
 from .ir.structured import fail_unless
 from .ir.value import implements, overridable
+from .library.arguments import asarray, choose_from, count_up
+from .library.arrays.windows import TOO_LONG, Window, slide
+from .library.maths import exponentials, special_functions
 from .ops.checks import as_items
-from .ops.library import exponentials, special_functions
-from .ops.library.arguments import asarray, choose_from, count_up
-from .ops.library.windows import TOO_LONG, Window, slide
 
 __all__ = [
     "avg_pool2d",

@@ -21,7 +21,7 @@ from compiler import nn
 from compiler.frontend.arrays.operations import TYPE_ONLY
 from compiler.frontend.arrays.writes import METHODS_ONLY, WRITERS
 from compiler.ir.value import ATTRIBUTES, FUNCTIONS, METHODS
-from compiler.ops.library import register_optional
+from compiler.library import register_optional
 
 PAGE = Path(__file__).with_name("numpy.md")
 TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end of table -->)", re.DOTALL)

@@ -22,8 +22,8 @@ import compiler as C
 from compiler.frontend.arrays.arrays import Array, Layout
 from compiler.ir import value as registry
 from compiler.ir.trees import tree_leaves
-from compiler.ops.library import register_optional
-from compiler.ops.library.ufunc_methods import BINARY
+from compiler.library import register_optional
+from compiler.library.maths.ufunc_methods import BINARY
 
 KINDS = ["float32", "int32", "uint8", "bool", "special"]
 

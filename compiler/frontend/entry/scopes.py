@@ -25,7 +25,7 @@ from compiler.ir.op import value
 from compiler.ir.structured import from_tree, to_tree
 from compiler.ir.trees import tree_leaves, tree_map, tree_paths, tree_refill
 from compiler.ir.value import Value
-from compiler.ops.library import register_optional
+from compiler.library import register_optional
 
 from ..arrays import inputs
 from ..arrays.arrays import lift, lower

@@ -27,7 +27,7 @@ from compiler.ir.op import value
 from compiler.ir.structured import repeat
 from compiler.ir.trees import tree_leaves
 from compiler.ir.value import Value
-from compiler.ops.library.matrices import cholesky_op, slogdet_op, solve_op
+from compiler.ops.algorithms.matrices import cholesky_op, slogdet_op, solve_op
 
 from ..arrays.arrays import lift
 from ..control.branches import Test, array_truth, branch

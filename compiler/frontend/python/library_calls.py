@@ -25,7 +25,7 @@ from typing import Any
 import numpy as np
 
 from compiler.ir.value import FUNCTIONS, name_of
-from compiler.ops.library import register_optional
+from compiler.library import register_optional
 
 from ..arrays import inputs, operations, table_maths
 from ..arrays.arrays import Array, Staged, lift, lower, map_staged, staged_in

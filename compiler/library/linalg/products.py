@@ -1,0 +1,125 @@
+"""Products of vectors, matrices and tensors, as matmuls wherever they are one.
+
+np.outer(u, v)   is   u[:, None] * v
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from compiler.errors import ShapeError
+from compiler.ir.op import value
+from compiler.ir.value import Value, implements
+from compiler.ops.casts import cast
+from compiler.ops.checks import as_axes, as_items, conform, require
+
+from ..arguments import arrays, asarray, expect_ndim, promoted, stack
+from ..arrays.creation import array
+from ..arrays.shapes import ravel
+from .einsum import Term, contract
+
+
+@implements(np.dot, method="dot")
+def dot(a: Any, b: Any) -> Value:
+    a, b = arrays([a, b])
+    if a.ndim == 0 or b.ndim == 0:
+        return a * b
+    return a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any, /) -> Value:
+    return ravel(a) @ ravel(b)
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any, /) -> Value:
+    a, b = arrays([a, b])
+    return dot(a, np.swapaxes(b, -1, -2) if a.ndim and b.ndim > 1 else b)
+
+
+@implements(np.outer, np.linalg.outer)
+def outer(a: Any, b: Any) -> Value:
+    return ravel(a)[:, None] * ravel(b)
+
+
+@implements(np.tensordot, np.linalg.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Value:
+    a, b = promoted(a, b)
+    if len(as_items(axes)) != 2:
+        axes = range(-operator.index(axes), 0), range(operator.index(axes))
+    of_a, of_b = as_axes(axes[0], a.ndim), as_axes(axes[1], b.ndim)
+    if len(of_a) != len(of_b):
+        raise ShapeError(f"cannot pair {len(of_a)} axes with {len(of_b)}")
+    paired = dict(zip(of_b, of_a))
+    b = conform(b, tuple(a.shape[paired[j]] if j in paired else n for j, n in enumerate(b.shape)))
+    left, right = range(a.ndim), [paired.get(j, a.ndim + j) for j in range(b.ndim)]
+    return contract([Term(a, left), Term(b, right)], [x for x in (*left, *right) if x not in of_a])
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Value:
+    a, b = (np.moveaxis(x, axis, -1) for x in promoted(x1, x2))
+    return cast(np.sum(a * conform(b, (*b.shape[:-1], a.shape[-1])), -1), a.dtype)
+
+
+def matvec(x1: Any, x2: Any, /) -> Value:
+    return (expect_ndim(asarray(x1), 2) @ asarray(x2)[..., None])[..., 0]
+
+
+def vecmat(x1: Any, x2: Any, /) -> Value:
+    return (asarray(x1)[..., None, :] @ expect_ndim(asarray(x2), 2))[..., 0, :]
+
+
+if hasattr(np, "matvec"):  # since NumPy 2.2
+    implements(np.matvec)(matvec)
+    implements(np.vecmat)(vecmat)
+
+
+@implements(np.linalg.matmul)
+def matmul(x1: Any, x2: Any, /) -> Value:
+    return asarray(x1) @ asarray(x2)
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Value:
+    if len(factors := list(arrays)) < 2:
+        raise ShapeError("np.linalg.multi_dot needs at least two arrays")
+    return functools.reduce(dot, factors)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Value:
+    rank = max(value(a).ndim, value(b).ndim)
+    a, b = array(a, ndmin=rank), array(b, ndmin=rank)
+    blocks = a[(slice(None), None) * rank] * b[(None, slice(None)) * rank]
+    return np.reshape(blocks, [n * m for n, m in zip(a.shape, b.shape)])
+
+
+def _components(x: Value, axis: Any) -> list[Value]:
+    x = np.moveaxis(x, axis, 0)
+    n = x.shape[0]
+    if n != 2:
+        require(value(n) == 3, "np.cross takes vectors of 3 items, not {}", n, error="shape")
+    return [x[i] for i in range(2 if n == 2 else 3)]
+
+
+@implements(np.cross, np.linalg.cross)
+def cross(
+    a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None
+) -> Value:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = promoted(a, b)
+    u, v = _components(a, axisa), _components(b, axisb)
+
+    def term(i: int, j: int) -> Any:
+        return u[i] * v[j] if i < len(u) and j < len(v) else 0
+
+    if len(u) == len(v) == 2:
+        return term(0, 1) - term(1, 0)
+    return stack([term(i, j) - term(j, i) for i, j in ((1, 2), (2, 0), (0, 1))], axisc)

@@ -1,0 +1,1 @@
+"""Ufuncs, statistics and the `math` module."""

@@ -1,0 +1,1 @@
+"""The parts of SciPy that models use. Each is registered once the user has imported it."""

@@ -1,0 +1,107 @@
+"""The solvers of `scipy.linalg` that Gaussian processes and filters are written with.
+
+solve_triangular(a, b, lower=True)   is   np.linalg.solve(np.tril(a), b)
+"""
+
+from __future__ import annotations
+
+import itertools
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from compiler.ir.structured import repeat
+from compiler.ir.value import Value, implements
+from compiler.ops.casts import cast, stop_gradient
+from compiler.ops.checks import as_extent
+
+from ..arguments import asarray, choose_from, expect_ndim, inexact, promoted
+from ..arrays.creation import finite
+from ..arrays.diagonals import eye, tri
+from ..linalg.systems import square
+
+TERMS = 16  # of the series for `expm`: 0.5 ** 17 / 17! is far below rounding
+
+
+def _matrix(a: Any, check_finite: Any) -> Value:
+    return expect_ndim(_operand(a, check_finite), 2, 2)
+
+
+def _operand(x: Any, check_finite: Any) -> Value:
+    x = expect_ndim(asarray(x), 1, 2)
+    x = cast(x, np.promote_types(x.dtype, np.float32))  # as SciPy picks its LAPACK routine
+    return finite(x) if check_finite else x
+
+
+def solve(a: Any, b: Any, *, check_finite: Any = True, assume_a: Any = None) -> Value:
+    choose_from("assume_a", assume_a, (None, "gen", "general", "sym", "symmetric", "pos"))
+    a = _matrix(a, check_finite)
+    if assume_a == "pos":
+        return cho_solve(cho_factor(a, check_finite=False), b, check_finite=check_finite)
+    if assume_a in ("sym", "symmetric"):  # only the upper triangle is read
+        a = np.triu(a) + np.triu(a, 1).T
+    return np.linalg.solve(a, _operand(b, check_finite))
+
+
+def solve_triangular(
+    a: Any,
+    b: Any,
+    trans: Any = 0,
+    lower: Any = False,
+    unit_diagonal: Any = False,
+    *,
+    check_finite: Any = True,
+) -> Value:
+    choose_from("trans", trans, (0, 1, 2, "N", "T", "C"))
+    a = (np.tril if lower else np.triu)(_matrix(a, check_finite))
+    a = np.where(eye(a.shape[0], a.shape[1], dtype=bool), 1, a) if unit_diagonal else a
+    return np.linalg.solve(a if trans in (0, "N") else a.T, _operand(b, check_finite))
+
+
+def cholesky(a: Any, lower: Any = False, *, check_finite: Any = True) -> Value:
+    return np.linalg.cholesky(_matrix(a, check_finite), upper=not lower)
+
+
+def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> tuple[Value, bool]:
+    a = _matrix(a, check_finite)
+    factor, below = cholesky(a, lower, check_finite=False), tri(a.shape[0], dtype=bool)
+    return np.where(below if lower else below.T, factor, a), bool(lower)
+
+
+def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Value:
+    c, lower = c_and_lower
+    y = solve_triangular(c, b, int(not lower), lower, check_finite=check_finite)
+    return solve_triangular(c, y, int(bool(lower)), lower, check_finite=False)
+
+
+def inv(a: Any, *, check_finite: Any = True) -> Value:
+    return np.linalg.inv(_matrix(a, check_finite))
+
+
+def det(a: Any, *, check_finite: Any = True) -> Value:
+    return np.linalg.det(_matrix(a, check_finite).astype(float))
+
+
+def expm(A: Any) -> Value:
+    """exp(a) is exp(a / 2) squared, so halve `a` until its Taylor series is short."""
+    given = square(expect_ndim(inexact(A), 2, 2))
+    a, one = cast(given, float), eye(given.shape[0])
+    norm = np.max(np.sum(abs(stop_gradient(a)), 0), initial=0.5)
+    halvings = cast(np.ceil(np.log2(np.where(np.isfinite(norm), norm, 1))) + 1, int)
+    small = a / 2.0**halvings
+    series = repeat(TERMS, [one], lambda k, e: [one + small @ e / (TERMS - k)])
+    return cast(repeat(as_extent(halvings), series, lambda _, e: [e @ e])[0], given.dtype)
+
+
+def block_diag(*arrs: Any) -> Value:
+    blocks = [expect_ndim(np.atleast_2d(x), 2, 2) for x in promoted(*arrs)]
+    edges = list(itertools.accumulate((x.shape[1] for x in blocks), initial=0))
+    widths = [((0, 0), (start, edges[-1] - end)) for start, end in itertools.pairwise(edges)]
+    return np.concatenate([np.pad(x, width) for x, width in zip(blocks, widths)])
+
+
+def register(linalg: ModuleType) -> None:
+    solvers = (solve, solve_triangular, cholesky, cho_factor, cho_solve, inv)
+    for staged in (*solvers, det, expm, block_diag):
+        implements(getattr(linalg, staged.__name__))(staged)

@@ -1,0 +1,55 @@
+"""The distances between all pairs of points, from `scipy.spatial.distance`.
+
+cdist(x, y, "cityblock")   is   np.sum(abs(x[:, None] - y), -1)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from compiler.ir.value import Value, implements
+from compiler.ops.checks import conform
+
+from ..arguments import asarray, choose_from, count_up, expect_ndim
+
+
+def _euclidean(u: Value, v: Value) -> Value:
+    """A point stays at 0 from itself however it moves, so the slope there is 0 and not NaN."""
+    square = np.sum((u - v) ** 2, -1)
+    return np.where(square == 0, 0, np.sqrt(np.where(square == 0, 1, square)))
+
+
+def _cosine(u: Value, v: Value) -> Value:
+    lengths = np.linalg.norm(u, axis=-1) * np.linalg.norm(v, axis=-1)
+    return 1 - np.clip(np.sum(u * v, -1) / lengths, -1, 1)
+
+
+METRICS: dict[str, Callable[[Value, Value], Value]] = {
+    "euclidean": _euclidean,
+    "sqeuclidean": lambda u, v: np.sum((u - v) ** 2, -1),
+    "cityblock": lambda u, v: np.sum(abs(u - v), -1),
+    "chebyshev": lambda u, v: np.max(np.fmax(abs(u - v), -1), -1, initial=0),  # NaN never wins
+    "cosine": _cosine,
+}
+
+
+def cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Value:
+    choose_from("metric", metric, METRICS)
+    x, y = (expect_ndim(asarray(points, float), 2, 2) for points in (XA, XB))
+    return METRICS[metric](x[:, None], conform(y, (y.shape[0], x.shape[1])))
+
+
+def pdist(X: Any, metric: Any = "euclidean") -> Value:
+    choose_from("metric", metric, METRICS)
+    x = expect_ndim(asarray(X, float), 2, 2)
+    i, j = np.nonzero(count_up(x.shape[0], 1) < count_up(x.shape[0]))
+    return METRICS[metric](x[i], x[j])
+
+
+def register(distance: ModuleType) -> None:
+    for staged in (cdist, pdist):
+        implements(getattr(distance, staged.__name__))(staged)

@@ -1,0 +1,50 @@
+"""What to try in place of a function that the library does not have."""
+
+from __future__ import annotations
+
+from ..ir.value import SUGGESTIONS
+
+_ADVICE = {
+    "np.fft.fft np.fft.ifft np.fft.rfft np.fft.irfft np.fft.fft2 np.fft.ifft2 np.fft.rfft2 "
+    "np.fft.irfft2 np.fft.fftn np.fft.ifftn np.fft.rfftn np.fft.irfftn": (
+        "There are no complex numbers. Multiply by matrices of cosines and sines, or filter with "
+        "np.convolve."
+    ),
+    "np.angle np.sort_complex np.roots": (
+        "There are no complex numbers. Keep the real and imaginary parts in two arrays, with "
+        "np.hypot and np.arctan2 for the polar form."
+    ),
+    "np.linalg.eig np.linalg.eigh np.linalg.eigvals np.linalg.eigvalsh": (
+        "For the largest eigenvalue, repeat `v = a @ v; v /= np.linalg.norm(v)`. For their sum or "
+        "product, use np.trace or np.linalg.slogdet; for a square root, np.linalg.cholesky."
+    ),
+    "np.linalg.svd np.linalg.svdvals np.linalg.cond np.linalg.matrix_rank": (
+        "For the largest singular value, repeat `v = a.T @ (a @ v); v /= np.linalg.norm(v)`. If "
+        "the matrix is data, decompose it outside the function."
+    ),
+    "scipy.linalg.lstsq scipy.linalg.pinv": "Use np.linalg.lstsq or np.linalg.pinv.",
+    "scipy.linalg.norm scipy.spatial.distance.euclidean": "Use np.linalg.norm.",
+    "scipy.special.comb scipy.special.binom": "Use scipy.special.gammaln.",
+    "scipy.special.kl_div": "It is `scipy.special.rel_entr(x, y) - x + y`.",
+    "scipy.signal.fftconvolve scipy.signal.oaconvolve": "Use scipy.signal.convolve.",
+    "scipy.spatial.distance.squareform": "For the square matrix, use `cdist(x, x)`.",
+    "np.linalg.qr": (
+        "If `a` has independent columns, `r = np.linalg.cholesky(a.T @ a).T` and "
+        "`q = a @ np.linalg.inv(r)`."
+    ),
+    "np.linalg.tensorsolve np.linalg.tensorinv": "Reshape to a matrix, and use np.linalg.solve.",
+    "np.lib.stride_tricks.as_strided": "Use np.lib.stride_tricks.sliding_window_view.",
+    "np.apply_over_axes": "Give the reduction a tuple of axes, and `keepdims=True`.",
+    "np.histogram2d np.histogramdd": "Use np.digitize on each axis, then np.add.at.",
+    "np.poly1d": "Keep the coefficients in an array, and use np.polyval.",
+    "np.polyint": "Divide by `np.arange(len(p), 0, -1)`, and append the constant.",
+    "np.polymul": "Use np.convolve.",
+    "np.polyadd np.polysub": "Pad the shorter polynomial with np.pad, then add.",
+    "np.unique_all np.unique_counts np.unique_inverse np.unique_values": "Use np.unique.",
+    "np.nextafter np.spacing np.frexp": "Use np.finfo(x.dtype).eps, or np.log2 and np.floor.",
+    "math.fsum": "Use np.sum, which adds accurately, though not exactly.",
+    "math.comb math.perm": "Use math.lgamma.",
+    "ndarray.view ndarray.tobytes ndarray.byteswap": "To change the dtype, use `.astype`.",
+    "np.save np.savez np.savetxt ndarray.tofile": "Return the array, and save it outside.",
+}
+SUGGESTIONS.update({name: advice for names, advice in _ADVICE.items() for name in names.split()})

@@ -1,0 +1,1 @@
+"""The primitives that are lowered to whole algorithms: the sort, and linear algebra."""

@@ -1,0 +1,160 @@
+"""The primitives of linear algebra.
+
+    x = solve(a, b)      b_adjoint = solve(a.T, g),   a_adjoint = -b_adjoint @ x.T
+
+These are primitives: the derivative of an answer is far cheaper than that of the elimination which
+found it. Each rule uses only these same primitives, so it differentiates again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from compiler.errors import LinAlgError
+from compiler.ir.op import Op, Trait, always, value
+from compiler.ir.ranges import Range
+from compiler.ir.structured import branch, repeat
+from compiler.ir.types import Tensor
+from compiler.ir.value import Value
+
+from ..elementwise import SIGNED
+from ..reductions import Axes, keep_axes, show_axes, sum_
+from ..shapes import iota, zeros
+from ..subscripts import assign
+from . import elimination
+
+MATRIX = np.array([[0.2, 1.3, -0.4], [1.1, 0.3, 0.5], [-0.6, 0.4, 1.2]])  # its rows need swapping
+
+
+def _reference(function: Callable[..., Any], message: str) -> Callable[..., Any]:
+    def evaluate(*matrices: np.ndarray) -> Any:
+        try:
+            return function(*matrices)
+        except np.linalg.LinAlgError:
+            problem, _, advice = message.partition("\n")
+            raise LinAlgError(problem, advice) from None
+
+    return evaluate
+
+
+solve_op = Op(
+    "solve",
+    infer=lambda a, b: b,
+    evaluate=_reference(np.linalg.solve, elimination.SINGULAR),
+    show=lambda show, types, a, b: f"np.linalg.solve({a}, {b})",
+    derivative=(  # a @ x = b
+        lambda g, x, a, b: -np.linalg.solve(a.mT, g) @ x.mT,
+        lambda g, x, a, b: np.linalg.solve(a.mT, g),
+    ),
+    pattern="matrices",
+    traits=Trait.FINITE,  # a singular matrix is an error
+    lower=elimination.solve,
+    samples=[(lambda a, b: np.linalg.solve(a, b), MATRIX, MATRIX.T[:, :2])],
+    effect=always,
+)
+
+
+def cofactors(a: Value, determinant: Value) -> Value:
+    """The slopes of the determinant. They exist where the inverse does not."""
+    n, column = a.shape[-1], iota(size=a.shape[-1])
+    if n == 0:
+        return a
+
+    def one_by_one() -> list[Value]:
+        def cofactor(k: Value, out: Value) -> list[Value]:
+            i, j = k // n, k % n
+            return [assign(out, (..., i, j), det_op(assign(a, (..., i, slice(None)), column == j)))]
+
+        return repeat(n * n, [zeros(a.shape, a.dtype)], cofactor)
+
+    # The inverse is quick, but near a singular matrix its own slopes cancel to noise. Hadamard's
+    # bound, the product of the rows' lengths, says how near that is. A larger matrix is often
+    # far below the bound and sound, and would pay n ** 5 for the care.
+    sign, logarithm = slogdet_op(a)
+    flat = logarithm < np.sum(np.log(np.sum(a * a, -1)), -1) / 2 + np.log(1e-4)
+    careful = np.any((sign == 0) | flat & (value(n) <= 8))
+    return branch(
+        careful, one_by_one, lambda: [determinant[..., None, None] * np.linalg.inv(a).mT]
+    )[0]
+
+
+det_op = Op(
+    "det",
+    infer=lambda a: Tensor(a.shape[:-2], a.dtype),
+    evaluate=np.linalg.det,
+    show=lambda show, types, a: f"np.linalg.det({a})",
+    derivative=(lambda g, z, a: g[..., None, None] * cofactors(a, z),),
+    pattern="matrices",
+    traits=Trait.FINITE,
+    lower=elimination.det,
+    samples=[(lambda a: np.linalg.det(a), MATRIX)],
+)
+
+slogdet_op = Op(
+    "slogdet",
+    infer=lambda a: [Tensor(a.shape[:-2], a.dtype)] * 2,
+    has_many_results=True,
+    evaluate=lambda a: list(np.linalg.slogdet(a)),
+    show=lambda show, types, a: f"np.linalg.slogdet({a})",
+    derivative=(lambda g, z, a: g[1][..., None, None] * np.linalg.inv(a).mT,),
+    pattern="matrices",
+    lower=elimination.slogdet,
+    samples=[(lambda a: tuple(np.linalg.slogdet(a)), MATRIX)],
+)
+
+
+def _lower_half(a: Value) -> Value:
+    """The lower triangle, with half of the diagonal."""
+    return (np.tril(a) + np.tril(a, -1)) / 2
+
+
+def cholesky_adjoint(g: Value, low: Value, a: Value) -> Value:
+    """Only the lower triangle of `a` is read, so it alone has a slope."""
+    s = np.linalg.solve(low.mT, np.linalg.solve(low.mT, _lower_half(low.mT @ np.tril(g))).mT)
+    return _lower_half(s + s.mT)
+
+
+cholesky_op = Op(
+    "cholesky",
+    infer=lambda a: a,
+    evaluate=_reference(np.linalg.cholesky, elimination.NOT_POSITIVE),
+    show=lambda show, types, a: f"np.linalg.cholesky({a})",
+    derivative=(cholesky_adjoint,),
+    pattern="matrices",
+    traits=Trait.FINITE,
+    lower=elimination.cholesky,
+    samples=[(lambda a: np.linalg.cholesky(a), MATRIX @ MATRIX.T)],
+    effect=always,
+)
+
+
+def along_the_unit_vector(g: Value, z: Value, x: Value, axis: Axes, keepdims: bool) -> Value:
+    """x / z, and 0 where z is 0"""
+    return towards(keep_axes(g, x, axis), keep_axes(z, x, axis), x)
+
+
+def _length(x: Any, axis: Axes, keepdims: bool) -> Any:
+    return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
+
+
+def _show_length(_: Any, types: Sequence[Tensor], x: str, axis: Axes, keepdims: bool) -> str:
+    return f"np.linalg.vector_norm({x}{show_axes(types[0], axis, keepdims)})"
+
+
+# The usual norm is a primitive, since the slope of its square root is not finite at the tip.
+length = Op(
+    "norm",
+    infer=sum_.infer,
+    evaluate=_length,
+    show=_show_length,
+    derivative=(along_the_unit_vector,),
+    traits=Trait.VERTICAL,
+    bounds=lambda x: Range(0),
+    pattern="reduction",
+    squared=lambda x, axis, keepdims: np.sum(x * x, axis, keepdims=keepdims),
+    lower=_length,
+    samples=[(lambda x: np.linalg.norm(x, axis=1) * np.linalg.norm(x), SIGNED)],
+)
