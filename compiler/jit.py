@@ -39,9 +39,9 @@ from .frontend.python import calls
 from .frontend.state.guards import Guards, History
 from .ir.builder import is_staging
 from .ir.module import Module, rich_display
-from .ir.trees import split, tree_leaves, tree_map, tree_refill
+from .ir.pytrees.trees import split, tree_leaves, tree_map, tree_refill
+from .ir.pytrees.unpacking import is_value
 from .ir.types import INT, StaticType, Tensor, TupleType, Type, leaf_types
-from .ir.unpacking import is_value
 from .pipeline import build
 
 MAX_BUILDS = 64  # for one function; the one that was used longest ago makes room

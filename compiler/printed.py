@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from .ir.pytrees.trees import Container, tree_map
 from .ir.structured import fail_unless as check
-from .ir.trees import Container, tree_map
 from .ir.types import FAMILIES, Tensor
 from .ops.keys import Span
 from .ops.python_checks import run_in_python as check_python

@@ -31,7 +31,7 @@ from .errors import ArgumentError, GradientError
 from .frontend.entry.capture import capture, copy_arrays
 from .frontend.entry.parameters import Signature, call_with
 from .ir.builder import Hooks, is_staging
-from .ir.trees import tree_leaves, tree_map
+from .ir.pytrees.trees import tree_leaves, tree_map
 from .ir.types import FLOAT, INT, derivative_types
 from .ir.value import Value
 from .jit import Jitted, Transform

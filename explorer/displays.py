@@ -18,7 +18,7 @@ from pygments.token import Comment, Keyword, Name
 from compiler.ir.module import DISPLAYS, Module
 
 from .export import image
-from .program import Program
+from .model.program import Program
 from .views.passes import has_ladder, saved
 
 MOST_LINES = 400

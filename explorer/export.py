@@ -17,7 +17,7 @@ from compiler.errors import ArgumentError
 from compiler.ir.builder import collector_paused
 
 from . import assets
-from .session import Session
+from .model.session import Session
 from .views import VIEWS, answer, attempt, state
 from .views.view import OPTIONAL, Options, Question, key_of
 

@@ -22,9 +22,9 @@ from compiler.ir.module import Module
 from compiler.ir.record import Stage
 
 from . import assets, export
-from .commands import COMMANDS
-from .program import describe
-from .session import Session, open_session
+from .model.commands import COMMANDS
+from .model.program import describe
+from .model.session import Session, open_session
 from .views import VIEWS, answer, attempt, snapshot
 from .views.passes import saved
 from .views.view import Options

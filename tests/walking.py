@@ -4,7 +4,7 @@ import base64
 
 import numpy as np
 
-from explorer.session import open_session
+from explorer.model.session import open_session
 from explorer.views import adjoints
 
 

@@ -14,8 +14,8 @@ from typing import Any
 from .. import ops
 from ..errors import GradientError
 from ..ir.nodes import Atom, Binding, type_of
+from ..ir.pytrees.trees import TUPLE, Leaf, split_derivative, tree_map
 from ..ir.structured import pack
-from ..ir.trees import TUPLE, Leaf, split_derivative, tree_map
 from ..ir.types import (
     TAPE,
     Tensor,

@@ -11,8 +11,8 @@ from ..ir.builder import Builder
 from ..ir.module import Module, interface_of
 from ..ir.names import Namer, settle_names
 from ..ir.nodes import Atom, Binding, Block, Function, Var, type_of
+from ..ir.pytrees.trees import TUPLE, tree_paths
 from ..ir.structured import from_tree, make_tuple, to_tree
-from ..ir.trees import TUPLE, tree_paths
 from ..ir.types import StaticType, Tensor, Type, derivative_types, type_of_tree
 from ..ir.value import Value
 from .forward.pushforward import push_forward

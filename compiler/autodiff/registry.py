@@ -22,8 +22,8 @@ from ..ir.builder import Hooks
 from ..ir.nodes import Binding, type_of
 from ..ir.op import value
 from ..ir.polynomials import Poly
+from ..ir.pytrees.trees import tree_map
 from ..ir.structured import to_tree
-from ..ir.trees import tree_map
 from ..ir.types import Tensor, Type, is_differentiable, leaf_types
 from ..ir.value import Value
 from ..ops.checks import plainly_differ

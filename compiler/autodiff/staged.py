@@ -14,13 +14,13 @@ import numpy as np
 
 from .. import ops
 from ..errors import GradientError
-from ..ir.arguments import type_of_argument
 from ..ir.builder import current
 from ..ir.nodes import Block, Var, leaves_in, type_of
 from ..ir.op import value
+from ..ir.pytrees.arguments import type_of_argument
+from ..ir.pytrees.trees import tree_leaves, tree_map, tree_paths
 from ..ir.structured import repeat
 from ..ir.substitute import Substitution
-from ..ir.trees import tree_leaves, tree_map, tree_paths
 from ..ir.types import Type, type_of_tree
 from ..ir.value import Value
 from ..ops.checks import plainly_differ

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, GradientError
-from ..ir.trees import tree_leaves, tree_map
+from ..ir.pytrees.trees import tree_leaves, tree_map
 from ..ir.types import StaticType, Tensor, Type, is_differentiable, leaf_types
 
 

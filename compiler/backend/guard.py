@@ -19,9 +19,9 @@ from typing import Any
 import numpy as np
 
 from compiler.backend.target import host
-from compiler.ir.arguments import captured_array
 from compiler.ir.module import Module
-from compiler.ir.trees import tree_leaves
+from compiler.ir.pytrees.arguments import captured_array
+from compiler.ir.pytrees.trees import tree_leaves
 
 from .cpu.codegen.emitter import Unit
 from .cpu.native import Native, call_converted, with_globals

@@ -16,8 +16,8 @@ import numpy as np
 from .. import ops
 from ..ir.module import Module
 from ..ir.nodes import Binding, Const, Var
+from ..ir.pytrees.trees import tree_leaves
 from ..ir.record import Stage
-from ..ir.trees import tree_leaves
 from .finiteness import FINITE, Fact, Finiteness
 from .sweep_record import SweepRecord
 

@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..ir.nodes import Var, static
+from ..ir.pytrees.trees import TUPLE
 from ..ir.structured import make_tuple
-from ..ir.trees import TUPLE
 from ..ir.types import TAPE
 from ..text.expressions import Expr, leaf, variable_or_symbol
 from .program import NEW_TAPE, POP, PUSH, Assign, Line, Nest, Unit, walk

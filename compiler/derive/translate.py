@@ -17,10 +17,10 @@ from typing import Any
 from .. import ops
 from ..ir.names import is_index
 from ..ir.nodes import Atom, Binding, Block, Function, Var, const
+from ..ir.pytrees.trees import TUPLE
 from ..ir.record import Stage
 from ..ir.signatures import all_sizes, plan_symbols
 from ..ir.structured import barrier, call, carried_through, check, field, for_loop, if_, while_loop
-from ..ir.trees import TUPLE
 from ..ir.types import TAPE, Tensor, TupleType
 from ..kernels.evaluate import identity_of
 from ..kernels.ops import SCATTER, is_kernel

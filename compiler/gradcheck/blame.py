@@ -23,9 +23,9 @@ from ..ir.module import Module, interface_of
 from ..ir.names import settle_names
 from ..ir.nodes import Binding, Block, Const, Function, Var, const, type_of
 from ..ir.polynomials import Symbol
+from ..ir.pytrees.trees import TUPLE
 from ..ir.structured import call, make_tuple
 from ..ir.substitute import Substitution
-from ..ir.trees import TUPLE
 from ..ir.types import INT, TupleType, is_differentiable
 from ..kernels.ops import COMPUTE
 from ..ops import stop_gradient

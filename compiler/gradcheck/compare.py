@@ -19,12 +19,12 @@ from ..autodiff.modules import adjoint_module
 from ..errors import CompilerError
 from ..ir.cached import cached
 from ..ir.module import Module
+from ..ir.pytrees.trees import split_derivative, tree_map
 from ..ir.record import recording
-from ..ir.trees import split_derivative, tree_map
 from ..ir.types import Tensor, TupleType, Type
+from .differences import EPSILON, Finding, Line, Status, is_between_the_sides, judge
 from .probes import Probe, Push
 from .runner import BINDING, ENTRY, Runner
-from .slopes import EPSILON, Finding, Line, Status, is_between_the_sides, judge
 from .variants import in_float64, shaken, widened, with_result_like
 
 MANY_RUNS = 200  # what the probes of a check usually come to

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import CompilerError
-from ..ir.arguments import pack_arguments
+from ..ir.pytrees.arguments import pack_arguments
+from ..ir.pytrees.trees import tree_map
 from ..ir.record import recording
-from ..ir.trees import tree_map
 from ..pipeline import build
 from .compare import Comparison, tensors
 from .variants import SINGLE, bindings_of

@@ -14,21 +14,21 @@ from ..autodiff.wrt import choose, with_floats
 from ..errors import ArgumentError, CompilerError, GradientError
 from ..frontend.entry.capture import capture
 from ..frontend.entry.parameters import Signature
-from ..ir.arguments import bind_arguments, pack_arguments
 from ..ir.module import Module
 from ..ir.nodes import Block
+from ..ir.pytrees.arguments import bind_arguments, pack_arguments
+from ..ir.pytrees.trees import tree_leaves
 from ..ir.record import recording
-from ..ir.trees import tree_leaves
 from ..ir.types import Tensor, is_differentiable
 from ..passes import DCE, Inline, Simplify
 from .blame import Fault, find_faults
 from .compare import Comparison, tensors
 from .delivered import Delivered, deliver
+from .differences import Status
 from .nonfinite import Trouble, find_trouble
 from .plain import NotRun, compare_with_python
 from .probes import Input, Probe
 from .report import Report
-from .slopes import Status
 from .survey import survey
 from .variants import bindings_of, uncut
 

@@ -17,12 +17,12 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import ops
-from ..ir.arguments import bind_arguments, pack_arguments
 from ..ir.interpreter import Interpreter, evaluate_atom
 from ..ir.module import Module
 from ..ir.nodes import Binding
+from ..ir.pytrees.arguments import bind_arguments, pack_arguments
+from ..ir.pytrees.trees import tree_leaves, tree_paths
 from ..ir.structured import field, make_tuple, pack, unpack
-from ..ir.trees import tree_leaves, tree_paths
 from ..kernels.ops import COMPUTE
 from .compare import tensors
 from .inside_kernels import Culprit, find_culprit

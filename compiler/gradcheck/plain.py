@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.trees import tree_leaves, tree_map
+from ..ir.pytrees.trees import tree_leaves, tree_map
 from ..jit import Jitted, jit
 
 MOST_LINES = 1_000_000  # of the user's, which take about a second

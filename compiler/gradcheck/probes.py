@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 
 from ..ir.types import Tensor
-from .slopes import Line, Status
+from .differences import Line, Status
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 

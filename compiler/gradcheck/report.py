@@ -22,9 +22,9 @@ from ..ir.nodes import Binding
 from ..ir.structured import call
 from .blame import Fault
 from .delivered import Delivered
+from .differences import Status
 from .nonfinite import Trouble, describe
 from .probes import Input, Probe, Verdict
-from .slopes import Status
 
 UNJUDGED: dict[Status, tuple[str, str]] = {
     "kink": (

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..ir.arguments import pack_arguments
 from ..ir.interpreter import Interpreter, Observer, Path
 from ..ir.module import Module
 from ..ir.nodes import Binding
+from ..ir.pytrees.arguments import pack_arguments
 from ..ir.record import recording
 from ..ir.structured import call, for_loop, if_, while_loop
 from ..pipeline import build

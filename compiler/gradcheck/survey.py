@@ -19,8 +19,8 @@ import numpy as np
 
 from ..ir.types import Tensor
 from .compare import Comparison
+from .differences import Status
 from .probes import Input, Probe, Push, plan
-from .slopes import Status
 
 GROUPS = 12  # directions, when many inputs must share them
 ENOUGH = 3  # findings of one kind, after which the next ones are believed more readily

@@ -20,12 +20,12 @@ from ..ir.builder import Builder
 from ..ir.module import Module
 from ..ir.names import settle_names
 from ..ir.nodes import Atom, Binding, Block, Const, Data, Function, Var, const, leaves_in, type_of
+from ..ir.pytrees.trees import tree_leaves, tree_refill
 from ..ir.structured import check, from_tree, to_tree, while_loop
 from ..ir.substitute import Substitution
-from ..ir.trees import tree_leaves, tree_refill
 from ..ir.types import BOOL, INT, Tensor
 from ..ir.value import Value
-from .slopes import EPSILON
+from .differences import EPSILON
 
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 

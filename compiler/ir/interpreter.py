@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 
 from ..errors import CompilerError, DomainError, UnsupportedError
-from .arguments import bind_arguments, pack_arguments, pack_result
 from .builder import not_staging
 from .module import Module
 from .nodes import Atom, Binding, Block, Const, Function, Var, type_of
 from .polynomials import Size
+from .pytrees.arguments import bind_arguments, pack_arguments, pack_result
+from .pytrees.trees import split
 from .signatures import all_sizes, solve_symbols
 from .sizes import fold_size
 from .structured import call, for_loop, if_, unpack, while_loop
-from .trees import split
 from .types import INT, TAPE, StaticType, Tensor, TupleType, Type
 
 MAX_CALL_DEPTH = 100_000

@@ -12,7 +12,7 @@ from typing import Any
 from .cached import cached
 from .equality import function_key
 from .nodes import Function, type_of
-from .trees import Leaf
+from .pytrees.trees import Leaf
 from .types import Type
 
 # Filled by the packages that can print and draw, which this one may not import.

@@ -20,7 +20,7 @@ import numpy as np
 from ..errors import Stack
 from .cached import cached
 from .polynomials import Poly, Size, Symbol, Variable, size_of
-from .trees import Leaf
+from .pytrees.trees import Leaf
 from .types import BOOL, FLOAT, INT, StaticType, Tensor, TupleType, Type
 
 if TYPE_CHECKING:

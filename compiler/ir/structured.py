@@ -20,9 +20,9 @@ from .builder import current
 from .nodes import Atom, Binding, Block, Function, Var, index_var, size_of_atom, static, type_of
 from .op import Op, always, emit, value
 from .polynomials import Size
+from .pytrees.trees import Container, split
 from .signatures import all_sizes, solve_symbols
 from .substitute import Substitution
-from .trees import Container, split
 from .types import INT, TAPE, StaticType, TupleType, Type
 from .value import Value
 

@@ -22,8 +22,8 @@ import numpy as np
 from ..errors import DTypeError, ShapeError
 from .cached import cached
 from .polynomials import Poly, Size, show_size, symbol
+from .pytrees.trees import Container, Leaf, split
 from .sizes import floordiv, maximum, minimum, mod, product
-from .trees import Container, Leaf, split
 
 Shape = tuple[Size, ...]
 

@@ -20,7 +20,7 @@ from ..errors import ArgumentError, CompilerError, UnsupportedError
 from .builder import current, is_staging
 from .nodes import Atom, Const, Origin, Var, type_of
 from .polynomials import Poly, Size, show_size
-from .trees import tree_map
+from .pytrees.trees import tree_map
 from .types import Shape, Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])

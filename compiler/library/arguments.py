@@ -17,8 +17,8 @@ import numpy as np
 from ..errors import ShapeError, UnsupportedError
 from ..ir.op import value
 from ..ir.polynomials import Poly, Size
+from ..ir.pytrees.trees import tree_leaves
 from ..ir.sizes import product
-from ..ir.trees import tree_leaves
 from ..ir.types import as_dtype
 from ..ir.value import Value, implements
 from ..ops import logic

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import DTypeError, UnsupportedError
 from ..ir.op import Op, Trait, value
-from ..ir.trees import tree_map
+from ..ir.pytrees.trees import tree_map
 from ..ir.types import BOOL, FLOAT, INT, Tensor, as_dtype
 from ..ir.value import Value, implements, overridable
 from .elementwise import SIGNED, declare

@@ -20,11 +20,11 @@ from ..ir.module import Module, interface_of
 from ..ir.nodes import Binding, Function, type_of
 from ..ir.polynomials import Size, Symbol
 from ..ir.record import record
+from ..ir.rewriting import sweep
 from ..ir.signatures import all_sizes, plan_symbols
 from ..ir.sizes import substitute_size
 from ..ir.structured import bind_call, call, call_function, field, make_tuple
 from ..ir.substitute import Substitution
-from ..ir.sweep import sweep
 from ..ir.types import Tensor, TupleType, Type, read_size
 from ..ir.value import Value
 

@@ -16,8 +16,8 @@ from ..ir.builder import Builder
 from ..ir.equality import binding_key
 from ..ir.module import Module
 from ..ir.nodes import Binding, Block
+from ..ir.rewriting import Sweep, sweep_with
 from ..ir.structured import barrier
-from ..ir.sweep import Sweep, sweep_with
 from ..ir.types import TAPE, leaf_types
 
 COMMUTATIVE = (ops.add, ops.multiply)

@@ -28,7 +28,7 @@ from ..ir.module import Module
 from ..ir.nodes import Binding
 from ..ir.op import Op, value
 from ..ir.polynomials import Poly
-from ..ir.sweep import sweep
+from ..ir.rewriting import sweep
 from ..ir.types import Tensor
 from ..ir.value import Value
 from ..ops.elementwise import UFUNCS

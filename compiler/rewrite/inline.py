@@ -12,9 +12,9 @@ from ..ir.builder import current
 from ..ir.module import Module
 from ..ir.nodes import Binding, Origin
 from ..ir.record import refuse
+from ..ir.rewriting import sweep
 from ..ir.structured import bind_call, call, callees, reachable
 from ..ir.substitute import Substitution
-from ..ir.sweep import sweep
 from .dead_code import drop_unreachable
 
 MAX_BINDINGS = 200_000  # calls that double at each level would otherwise never finish

@@ -20,10 +20,10 @@ from ..ir.module import Module
 from ..ir.names import carried_pairs, is_index, variables
 from ..ir.nodes import Atom, Binding, Block, Function, type_of
 from ..ir.polynomials import Size, Symbol, leaves_of, show_size, size_of
+from ..ir.pytrees.trees import TUPLE
 from ..ir.signatures import all_sizes, plan_symbols
 from ..ir.sizes import floordiv
 from ..ir.structured import call, make_tuple, show_field
-from ..ir.trees import TUPLE
 from ..ir.types import Tensor, TupleType, Type
 from .loops import LoopPrinter
 from .naming import index_names

@@ -22,9 +22,9 @@ from ..ir.builder import current
 from ..ir.nodes import Var, static
 from ..ir.op import OPS, value
 from ..ir.polynomials import Size, symbol
+from ..ir.pytrees.trees import Container, Leaf, tree_leaves, tree_map
 from ..ir.sizes import BUILD
 from ..ir.structured import call_function, field, from_tree, unpack_as
-from ..ir.trees import Container, Leaf, tree_leaves, tree_map
 from ..ir.types import (
     BOOL,
     DTYPE_NAMES,

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from compiler.ir.nodes import Binding
 from compiler.kernels.ops import is_kernel
 
-from ..program import Program
+from ..model.program import Program
 from .differences import TUPLES, Pair, changes, differences
 from .homes import Place, homes, outline
 from .ladders import Data, Drawn, bar_legend, gathered, heading, reads, skeleton

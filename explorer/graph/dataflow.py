@@ -12,7 +12,7 @@ from compiler.ir.nodes import Binding, Var
 from compiler.kernels.ops import is_kernel
 from compiler.text.formulas import shorten
 
-from ..provenance import NONE, Lineage, is_backward, outputs, within
+from ..model.provenance import NONE, Lineage, is_backward, outputs, within
 from .homes import variables
 from .outline import CONTROL
 from .placing import Size, place

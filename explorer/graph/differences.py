@@ -17,7 +17,7 @@ from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.structured import field, make_tuple
 from compiler.text.expressions import Expr, leaf
 
-from ..program import Program, memoized
+from ..model.program import Program, memoized
 from .changes import Changes, changes_of, operations
 from .homes import Homes, Place, homes, words
 from .ladders import Data

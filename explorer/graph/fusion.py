@@ -19,8 +19,8 @@ from compiler.ir.record import Stage
 from compiler.kernels.ops import is_kernel
 from compiler.text.formulas import shorten
 
-from ..program import Program
-from ..provenance import is_backward, lineage, within
+from ..model.program import Program
+from ..model.provenance import is_backward, lineage, within
 from .changes import operations, reached
 from .differences import changes
 from .homes import Place, flows, homes, words

@@ -6,7 +6,7 @@ import graphlib
 
 from compiler.text.formulas import Formula
 
-from ..program import Program, memoized
+from ..model.program import Program, memoized
 from .homes import Place, derivation, outline, words
 from .ladders import (
     Data,

@@ -17,8 +17,8 @@ from compiler.ir.record import Stage
 from compiler.ir.structured import call, for_loop, if_, make_tuple, while_loop
 from compiler.kernels.ops import is_kernel
 
-from ..program import Program, memoized
-from ..provenance import is_backward
+from ..model.program import Program, memoized
+from ..model.provenance import is_backward
 from .changes import by_id, operations, reached
 from .outline import Outline, Row
 from .words import Words

@@ -19,8 +19,8 @@ from compiler.ir.nodes import Binding, Var
 from compiler.ir.structured import call
 from compiler.ir.types import is_differentiable
 
-from ..program import Program, memoized
-from ..provenance import roots
+from ..model.program import Program, memoized
+from ..model.provenance import roots
 from .homes import Place, flows, homes, outline, words
 from .outline import Row
 from .syntax import text_at

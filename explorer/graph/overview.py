@@ -7,8 +7,8 @@ from compiler.ir.structured import field as read_field
 from compiler.ir.structured import make_tuple
 from compiler.text.formulas import shorten
 
-from ..program import Program, memoized
-from ..provenance import NONE, lineage
+from ..model.program import Program, memoized
+from ..model.provenance import NONE, lineage
 from .changes import by_id
 from .dataflow import Node, drawn, fits, graph_of
 from .homes import Place, flows, homes, outline, words

@@ -9,8 +9,8 @@ from compiler.ir.nodes import Binding
 from compiler.ir.structured import make_tuple
 from compiler.kernels.ops import is_kernel
 
-from ..program import Program, memoized
-from ..provenance import lineage
+from ..model.program import Program, memoized
+from ..model.provenance import lineage
 from .changes import by_id, reached
 from .comparing import comparison
 from .dataflow import WIDEST, fits, graph_of

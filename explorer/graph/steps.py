@@ -10,7 +10,7 @@ from compiler.ir.record import Rewrite
 from compiler.ir.structured import make_tuple
 from compiler.ir.substitute import Substitution
 
-from ..program import Program, memoized
+from ..model.program import Program, memoized
 from .changes import by_id
 from .outline import CONTROL
 

@@ -12,8 +12,8 @@ import numpy as np
 from compiler.autodiff.registry import using_rules
 from compiler.ir.builder import collector_paused
 
-from ..program import describe
-from ..session import Session
+from ..model.program import describe
+from ..model.session import Session
 from . import adjoints, check, passes, run, shell
 from .view import Options, Question, key_of, plain
 

@@ -25,12 +25,12 @@ from compiler.gradcheck.report import Remark, summary, telling
 from compiler.ir.nodes import Binding
 from compiler.ir.record import Rewrite
 
-from ..editing import editable_text
-from ..freezing import frozen
 from ..graph.homes import outline, words
 from ..graph.ladders import source_picture
-from ..program import Program, memoized
-from ..session import Session
+from ..model.editing import editable_text
+from ..model.freezing import frozen
+from ..model.program import Program, memoized
+from ..model.session import Session
 from .comparison import result_at
 from .sheet import text_sheet
 from .view import OPTIONAL, Options, Question, View

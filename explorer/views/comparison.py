@@ -11,10 +11,10 @@ import numpy as np
 
 from compiler import build
 from compiler.errors import CompilerError
-from compiler.ir.trees import tree_leaves
+from compiler.ir.pytrees.trees import tree_leaves
 
-from ..program import Program, describe, memoized
-from ..session import PATIENCE, Session, evaluate_briefly
+from ..model.program import Program, describe, memoized
+from ..model.session import PATIENCE, Session, evaluate_briefly
 from .jobs import briefly
 from .native import general
 

@@ -7,7 +7,7 @@ from typing import Any
 from compiler.ir.module import Module
 
 from ..graph.outline import CONTROL
-from ..provenance import Lineage, is_backward
+from ..model.provenance import Lineage, is_backward
 
 
 def lines_of(module: Module, lineage: Lineage) -> list[dict[str, Any]]:

@@ -13,10 +13,10 @@ from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block
 from compiler.ir.record import Stage
 
-from ..pipeline import remaining
-from ..program import Program, memoized
-from ..provenance import NONE, SCHEDULED, Lineage, Subjects, advance, bindings_of, lineage
-from ..session import Session
+from ..model.pipeline import remaining
+from ..model.program import Program, memoized
+from ..model.provenance import NONE, SCHEDULED, Lineage, Subjects, advance, bindings_of, lineage
+from ..model.session import Session
 
 
 @dataclass(frozen=True)

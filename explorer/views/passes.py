@@ -23,9 +23,9 @@ from ..graph.outline import CONTROL
 from ..graph.overview import overview
 from ..graph.pictures import operations_in, picture, row_of, step_picture
 from ..graph.steps import subject_of
-from ..program import Program
-from ..provenance import lineage, outputs, within
-from ..session import Session
+from ..model.program import Program
+from ..model.provenance import lineage, outputs, within
+from ..model.session import Session
 from . import lowering
 from .comparison import result_at, verdict
 from .listing import lines_of

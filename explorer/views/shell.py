@@ -12,15 +12,15 @@ import numpy as np
 
 from compiler.errors import Source
 from compiler.ir.polynomials import show_size
-from compiler.ir.trees import tree_leaves
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor
 from compiler.text.formulas import shorten
 
-from ..editing import editable_text, sources_of
 from ..graph.homes import words
-from ..program import Program, memoized
-from ..provenance import lineage, parameters, roots
-from ..session import Session
+from ..model.editing import editable_text, sources_of
+from ..model.program import Program, memoized
+from ..model.provenance import lineage, parameters, roots
+from ..model.session import Session
 from .listing import lines_of
 
 MOST_INPUTS = 40

@@ -6,10 +6,10 @@ from typing import Any
 
 from compiler.ir.record import Stage
 
-from .. import pipeline
 from ..graph.changes import by_id
-from ..program import Program
-from ..session import Session
+from ..model import pipeline
+from ..model.program import Program
+from ..model.session import Session
 
 LARGE = 300  # operations
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ..session import Session
+from ..model.session import Session
 
 Question = tuple[str, dict[str, Any]]  # a request's name, and its parameters
 # In `View.exported`: what follows is answered only while the page's time lasts.

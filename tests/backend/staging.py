@@ -4,13 +4,13 @@ import numpy as np
 
 import compiler as C
 from compiler.backend.guard import guarded
-from compiler.ir.arguments import type_of_argument
 from compiler.ir.builder import Builder
 from compiler.ir.module import Module, interface_of
 from compiler.ir.names import settle_names
 from compiler.ir.nodes import Function, Var
+from compiler.ir.pytrees.arguments import type_of_argument
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.structured import from_tree, to_tree, trace
-from compiler.ir.trees import tree_leaves
 
 
 def stage(fn, *examples):

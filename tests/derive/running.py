@@ -9,7 +9,7 @@ import numpy as np
 
 import compiler as C
 from compiler.derive import derive_stage
-from compiler.ir.trees import tree_leaves
+from compiler.ir.pytrees.trees import tree_leaves
 
 
 def run(derivation, *args):

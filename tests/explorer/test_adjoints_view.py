@@ -11,7 +11,7 @@ from checking.examples import power, scalar
 from walking import Walk, levels, numbers
 
 import compiler as C
-from explorer.session import open_session
+from explorer.model.session import open_session
 from explorer.views import adjoints, snapshot
 from explorer.views.adjoints import frames, replay
 from explorer.views.adjoints.summaries import size_of, summarise

@@ -5,7 +5,7 @@ import pandas as pd
 
 import compiler as C
 from compiler.ir.value import FUNCTIONS
-from explorer.session import open_session
+from explorer.model.session import open_session
 from explorer.views import check
 
 

@@ -8,8 +8,8 @@ import compiler as C
 from compiler.backend.gpu import sass
 from compiler.errors import DeviceError
 from compiler.steps import barrier, bind, reorder, rfactor, split
-from explorer import commands
-from explorer.session import open_session
+from explorer.model import commands
+from explorer.model.session import open_session
 from explorer.views import VIEWS, answer, comparison, run
 from explorer.views.view import OPTIONAL
 

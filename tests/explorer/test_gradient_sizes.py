@@ -5,7 +5,7 @@ import pytest
 from checking.examples import power
 
 import compiler as C
-from explorer.session import open_session
+from explorer.model.session import open_session
 from explorer.views import adjoints
 
 rng = np.random.default_rng(0)

@@ -13,7 +13,7 @@ from compiler.errors import ShapeError
 from compiler.ir.structured import call, field, make_tuple
 from compiler.kernels.ops import is_kernel
 from explorer import explore
-from explorer.session import open_session
+from explorer.model.session import open_session
 from explorer.views import passes
 
 

@@ -10,8 +10,8 @@ import pytest
 from browser import examples
 
 import compiler as C
-from explorer import commands
-from explorer.session import open_session
+from explorer.model import commands
+from explorer.model.session import open_session
 from explorer.views import run, shell
 from explorer.views.run import results, timing
 

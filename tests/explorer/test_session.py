@@ -11,9 +11,10 @@ from browser import examples
 from ipywidgets.widgets import widget
 
 import compiler as C
-from explorer import commands, explore
-from explorer.editing import editable_text
-from explorer.session import open_session
+from explorer import explore
+from explorer.model import commands
+from explorer.model.editing import editable_text
+from explorer.model.session import open_session
 
 
 def value_of(session):

@@ -7,9 +7,9 @@ import pytest
 from browser import examples
 
 import compiler as C
-from explorer import commands
-from explorer.editing import editable_text
-from explorer.session import open_session
+from explorer.model import commands
+from explorer.model.editing import editable_text
+from explorer.model.session import open_session
 from explorer.views import answer
 
 

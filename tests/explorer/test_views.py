@@ -7,7 +7,7 @@ import pytest
 from browser import examples
 
 import compiler as C
-from explorer.session import open_session
+from explorer.model.session import open_session
 from explorer.views import VIEWS, answers, passes, shell, snapshot
 from explorer.views.comparison import compare, verdict
 from explorer.views.view import OPTIONAL
@@ -80,7 +80,7 @@ def test_an_endless_loop_is_not_waited_for(monkeypatch):
             x = x + 1
         return x
 
-    monkeypatch.setattr("explorer.session.PATIENCE", 0.05)
+    monkeypatch.setattr("explorer.model.session.PATIENCE", 0.05)
     session = open_session(endless, [1.0])
     assert verdict(session, index_of(session, "PlanMemory"))["text"] == "not compared"
 

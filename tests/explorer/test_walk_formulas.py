@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from browser import examples
 
-from explorer.session import open_session
+from explorer.model.session import open_session
 from explorer.views.adjoints.equations import formulas_of
 from explorer.views.adjoints.replay import replay_of
 

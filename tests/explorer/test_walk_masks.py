@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from walking import Walk
 
-from explorer.session import open_session
+from explorer.model.session import open_session
 from explorer.views import check
 
 

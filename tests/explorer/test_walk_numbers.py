@@ -21,11 +21,11 @@ from fuzz.programs import run_source
 import compiler as C
 from compiler import ops
 from compiler.errors import UnsupportedError
-from compiler.ir.arguments import bind_arguments, pack_arguments
 from compiler.ir.interpreter import Interpreter
-from compiler.ir.trees import tree_leaves, tree_refill
+from compiler.ir.pytrees.arguments import bind_arguments, pack_arguments
+from compiler.ir.pytrees.trees import tree_leaves, tree_refill
 from compiler.ir.types import Tensor
-from explorer.session import open_session
+from explorer.model.session import open_session
 from explorer.views import adjoints
 from explorer.views.adjoints.replay import replay_of
 

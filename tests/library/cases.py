@@ -9,7 +9,7 @@ from library import array_cases, number_cases
 from oracle import assert_same
 
 import compiler as C
-from compiler.ir.trees import tree_leaves
+from compiler.ir.pytrees.trees import tree_leaves
 
 GROUPS = {
     name.lower(): cases

@@ -21,7 +21,7 @@ from library.quirks import applies
 import compiler as C
 from compiler.frontend.arrays.arrays import Array, Layout
 from compiler.ir import value as registry
-from compiler.ir.trees import tree_leaves
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.library import register_optional
 from compiler.library.maths.ufunc_methods import BINARY
 

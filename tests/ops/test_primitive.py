@@ -8,7 +8,7 @@ from oracle import assert_same
 import compiler as C
 from compiler.ir.op import OPS
 from compiler.ops import primitive
-from explorer.session import open_session
+from explorer.model.session import open_session
 from explorer.views import passes
 
 X = np.array([-1.5, 0.25, 2.0])

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from compiler.ir.pytrees.trees import TUPLE
+
 from ...ir.builder import current
 from ...ir.nodes import Binding, Block, Function, type_of
 from ...ir.structured import call, call_function, field, make_tuple
-from ...ir.trees import TUPLE
 from ...ir.types import TupleType, derivative_types
 from ..functions import callee_of, declare, define, prepared_callee, writing
 from ..leaves import Leaves, Masked, is_zero, mask_of, shared_out

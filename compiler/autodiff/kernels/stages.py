@@ -11,12 +11,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from compiler.ir.rewriting import inherit
+
 from ...ir.builder import current
 from ...ir.nodes import Atom, Binding, Block, Var
 from ...ir.op import OPS
 from ...ir.polynomials import leaves_of
 from ...ir.substitute import splice
-from ...ir.sweep import inherit
 from ...ir.types import Shape
 from ...ir.value import Value
 from ...kernels.build import compute, reduce

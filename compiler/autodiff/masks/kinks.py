@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
+from compiler.ir.rewriting import inherit
+
 from ... import ops
 from ...ir.builder import current
 from ...ir.names import is_temporary
 from ...ir.nodes import Binding, Block, Var
 from ...ir.structured import bind_call
 from ...ir.substitute import splice
-from ...ir.sweep import inherit
 from ...ir.value import Value
 from ..activity import downstream
 from .switches import ABOVE, Switch, bindings_reached, switches

@@ -16,6 +16,8 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
+from compiler.ir.pytrees.trees import TUPLE
+
 from ...ir.builder import current
 from ...ir.nodes import Atom, Binding, Block, Function, Var, type_of
 from ...ir.op import value
@@ -23,7 +25,6 @@ from ...ir.polynomials import Symbol, size_of
 from ...ir.signatures import all_sizes
 from ...ir.structured import barrier, bind_call, call, call_function, field, make_tuple
 from ...ir.substitute import Substitution
-from ...ir.trees import TUPLE
 from ...ir.types import INT, TAPE, TupleType, Type, derivative_types, is_differentiable
 from ..activity import active_variables
 from ..functions import callee_of, declare, define, prepared_callee, writing

@@ -20,12 +20,12 @@ from compiler.backend.llvm import engine
 from compiler.backend.machine import total_memory
 from compiler.backend.target import host
 from compiler.errors import VerifyError
-from compiler.ir.arguments import bind_arguments
 from compiler.ir.cached import cached
 from compiler.ir.module import Module, rich_display
 from compiler.ir.nodes import Data
+from compiler.ir.pytrees.arguments import bind_arguments
+from compiler.ir.pytrees.unpacking import Unpacker
 from compiler.ir.types import StaticType, TupleType, Type, as_dtype
-from compiler.ir.unpacking import Unpacker
 
 from .codegen.control import ENTRY
 from .codegen.emitter import Unit

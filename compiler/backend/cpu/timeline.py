@@ -12,10 +12,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from compiler.ir.arguments import bind_arguments
 from compiler.ir.module import Module
 from compiler.ir.nodes import Atom, Binding, Function, Var
 from compiler.ir.polynomials import Size
+from compiler.ir.pytrees.arguments import bind_arguments
 from compiler.ir.sizes import substitute_size
 from compiler.ir.structured import call
 from compiler.lowering.loops import LOOP, PRODUCT, is_array

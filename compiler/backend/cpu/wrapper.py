@@ -21,10 +21,10 @@ from typing import Any
 
 import numpy as np
 
-from compiler.ir.arguments import captured_array
 from compiler.ir.module import Module
 from compiler.ir.nodes import Function, type_of
 from compiler.ir.polynomials import MAX_SYMBOL, Size, Symbol
+from compiler.ir.pytrees.arguments import captured_array
 from compiler.ir.signatures import all_sizes, plan_symbols
 from compiler.ir.sizes import fold_size, maximum, product
 from compiler.ir.types import INT, Shape, StaticType, TupleType, Type

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import DeviceError
-from compiler.ir.trees import tree_leaves, tree_paths
+from compiler.ir.pytrees.trees import tree_leaves, tree_paths
 
 
 def require_agreement(result: Any, references: Iterable[Any]) -> None:

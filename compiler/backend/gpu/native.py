@@ -20,12 +20,12 @@ import numpy as np
 
 from compiler.backend.llvm import engine
 from compiler.errors import CompilerError
-from compiler.ir.arguments import bind_arguments, captured_array, pack_result
 from compiler.ir.cached import cached
 from compiler.ir.interpreter import evaluate_size
 from compiler.ir.module import Module
 from compiler.ir.nodes import type_of
 from compiler.ir.op import constant
+from compiler.ir.pytrees.arguments import bind_arguments, captured_array, pack_result
 from compiler.lowering.gpu.scalars import in_device_memory
 from compiler.lowering.grids import on_host
 

@@ -20,12 +20,12 @@ import numpy as np
 
 from compiler import ops
 from compiler.errors import ArgumentError, UnsupportedError
-from compiler.ir.arguments import require_plain
 from compiler.ir.builder import current, is_staging
 from compiler.ir.nodes import Const, Data, Var
 from compiler.ir.op import constant, value
 from compiler.ir.polynomials import Poly
-from compiler.ir.trees import split
+from compiler.ir.pytrees.arguments import require_plain
+from compiler.ir.pytrees.trees import split
 from compiler.ir.types import Shape, Tensor, as_dtype
 from compiler.ir.value import Value, run_composite
 

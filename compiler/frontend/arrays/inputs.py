@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from compiler.ir.op import value
-from compiler.ir.trees import tree_leaves
+from compiler.ir.pytrees.trees import tree_leaves
 
 from ..state.state import State, now
 from .arrays import ANY_ORDER, Array, Layout, staged_in

@@ -17,7 +17,7 @@ import numpy as np
 from compiler import ops
 from compiler.errors import CompilerError, UnsupportedError
 from compiler.ir.op import value
-from compiler.ir.trees import tree_leaves
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.types import DTYPE_NAMES
 from compiler.ir.value import (
     ATTRIBUTES,

@@ -20,10 +20,10 @@ from typing import Any
 import numpy as np
 
 from compiler import ops
-from compiler.ir.arguments import reads_as_array, require_plain
 from compiler.ir.builder import not_staging
-from compiler.ir.tables import Table, as_table, assemble, is_pandas
-from compiler.ir.trees import Container, base_of, split
+from compiler.ir.pytrees.arguments import reads_as_array, require_plain
+from compiler.ir.pytrees.tables import Table, as_table, assemble, is_pandas
+from compiler.ir.pytrees.trees import Container, base_of, split
 from compiler.ir.types import DTYPE_NAMES
 from compiler.ir.value import Value
 

@@ -17,7 +17,7 @@ import numpy as np
 from compiler import ops
 from compiler.errors import UnsupportedError
 from compiler.ir.op import value
-from compiler.ir.tables import Labels, Table, is_pandas
+from compiler.ir.pytrees.tables import Labels, Table, is_pandas
 
 from ..state import known
 from ..state.state import now

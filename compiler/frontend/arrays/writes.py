@@ -17,8 +17,8 @@ from compiler import ops
 from compiler.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from compiler.ir.builder import current
 from compiler.ir.op import value
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.sizes import minimum
-from compiler.ir.trees import tree_leaves
 from compiler.ir.types import INT, Tensor
 from compiler.ir.value import Value, run_composite
 

@@ -20,8 +20,8 @@ from compiler.ir.builder import current
 from compiler.ir.nodes import Block, Var, index_var, leaves_in
 from compiler.ir.op import emit, value
 from compiler.ir.polynomials import Size, size_of
+from compiler.ir.pytrees.trees import split, tree_leaves, tree_refill
 from compiler.ir.structured import for_loop
-from compiler.ir.trees import split, tree_leaves, tree_refill
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
 

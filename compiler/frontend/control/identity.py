@@ -15,8 +15,8 @@ import numpy as np
 from compiler import ops
 from compiler.errors import UnsupportedError
 from compiler.ir.op import value
+from compiler.ir.pytrees.trees import split
 from compiler.ir.sizes import minimum
-from compiler.ir.trees import split
 from compiler.ir.value import Value
 
 from ..arrays.arrays import Array, Scalar, Staged

@@ -18,11 +18,11 @@ import numpy as np
 
 from compiler import ops
 from compiler.errors import UnsupportedError
-from compiler.ir.arguments import has_own_operators
 from compiler.ir.nodes import Data, const, leaves_in
 from compiler.ir.op import value
-from compiler.ir.tables import Table, is_pandas
-from compiler.ir.trees import Container, split
+from compiler.ir.pytrees.arguments import has_own_operators
+from compiler.ir.pytrees.tables import Table, is_pandas
+from compiler.ir.pytrees.trees import Container, split
 from compiler.ir.types import BOOL, DTYPE_NAMES, INT, Shape, Tensor
 from compiler.ir.value import Value
 from compiler.ops.operators import fit_python_int

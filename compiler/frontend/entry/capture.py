@@ -14,15 +14,15 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import CompilerError, UnsupportedError
-from compiler.ir.arguments import bind_arguments, type_of_argument
 from compiler.ir.builder import Builder
 from compiler.ir.module import Interface, Module, interface_of
 from compiler.ir.names import settle_names
 from compiler.ir.nodes import Binding, Block, Function, Var, static
+from compiler.ir.pytrees.arguments import bind_arguments, type_of_argument
+from compiler.ir.pytrees.tables import is_pandas
+from compiler.ir.pytrees.trees import tree_leaves, tree_map
 from compiler.ir.signatures import all_sizes, plan_symbols
 from compiler.ir.structured import call, reachable
-from compiler.ir.tables import is_pandas
-from compiler.ir.trees import tree_leaves, tree_map
 from compiler.ir.types import StaticType, Tensor, TupleType, Type, leaf_types
 from compiler.ir.value import Value
 

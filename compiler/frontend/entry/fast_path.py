@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import CompilerError
+from compiler.ir.pytrees.unpacking import Name, Unpacker
 from compiler.ir.types import Tensor, Type
-from compiler.ir.unpacking import Name, Unpacker
 
 from .parameters import Signature
 

@@ -25,8 +25,8 @@ from compiler.ir.equality import function_key
 from compiler.ir.interpreter import evaluate
 from compiler.ir.nodes import Block, Function, Var, type_of
 from compiler.ir.op import value
+from compiler.ir.pytrees.trees import tree_leaves, tree_refill
 from compiler.ir.structured import call_function, to_tree
-from compiler.ir.trees import tree_leaves, tree_refill
 from compiler.ir.types import INT, Tensor, Type, leaf_types
 from compiler.ir.value import Value
 

@@ -18,10 +18,10 @@ from compiler.errors import ArgumentError, UnsupportedError
 from compiler.ir.nodes import Block, Function, Var, leaves_in, static, type_of
 from compiler.ir.op import value
 from compiler.ir.polynomials import Poly, Symbol, size_of, symbol
+from compiler.ir.pytrees.trees import tree_leaves, tree_map, tree_refill
 from compiler.ir.signatures import all_sizes, solve_symbols
 from compiler.ir.structured import bind_call, from_tree
 from compiler.ir.substitute import Substitution
-from compiler.ir.trees import tree_leaves, tree_map, tree_refill
 from compiler.ir.types import INT, StaticType, Tensor, Type, leaf_types, tree_of_type, type_of_tree
 from compiler.ir.value import Value
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from compiler.errors import ArgumentError, CompilerError
 from compiler.ir.module import Module
 from compiler.ir.names import Namer, identifier
-from compiler.ir.trees import split, tree_leaves
+from compiler.ir.pytrees.trees import split, tree_leaves
 from compiler.ir.types import Tensor, Type, type_of_tree
 
 from ..state.limits import MAX_INPUTS, check_tree

@@ -22,8 +22,8 @@ from compiler.errors import CompilerError, UnsupportedError
 from compiler.ir.builder import Hooks, current
 from compiler.ir.nodes import Binding, Var, static
 from compiler.ir.op import value
+from compiler.ir.pytrees.trees import tree_leaves, tree_map, tree_paths, tree_refill
 from compiler.ir.structured import from_tree, to_tree
-from compiler.ir.trees import tree_leaves, tree_map, tree_paths, tree_refill
 from compiler.ir.value import Value
 from compiler.library import register_optional
 

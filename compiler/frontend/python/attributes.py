@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import UnsupportedError
-from compiler.ir.tables import is_pandas
-from compiler.ir.trees import split
+from compiler.ir.pytrees.tables import is_pandas
+from compiler.ir.pytrees.trees import split
 
 from ..arrays import operations, writes
 from ..arrays.arrays import Array, Staged, lift, staged_in, suggest_name

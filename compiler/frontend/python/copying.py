@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import UnsupportedError
-from compiler.ir.trees import base_of
+from compiler.ir.pytrees.trees import base_of
 
 from ..arrays import operations
 from ..arrays.arrays import Array, Scalar

@@ -24,8 +24,8 @@ from compiler import ops
 from compiler.errors import CompilerError, UnsupportedError
 from compiler.ir.builder import current
 from compiler.ir.op import value
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.structured import repeat
-from compiler.ir.trees import tree_leaves
 from compiler.ir.value import Value
 from compiler.ops.algorithms.matrices import cholesky_op, slogdet_op, solve_op
 

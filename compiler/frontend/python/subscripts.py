@@ -16,7 +16,7 @@ import numpy as np
 from compiler import ops
 from compiler.errors import UnsupportedError
 from compiler.ir.op import value
-from compiler.ir.tables import is_pandas
+from compiler.ir.pytrees.tables import is_pandas
 from compiler.ir.types import BOOL
 from compiler.ir.value import FUNCTIONS
 

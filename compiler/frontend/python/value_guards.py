@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import UnsupportedError
-from compiler.ir.tables import is_pandas
-from compiler.ir.trees import split
+from compiler.ir.pytrees.tables import is_pandas
+from compiler.ir.pytrees.trees import split
 
 from ..arrays.arrays import Staged
 from ..arrays.outside import (

@@ -19,7 +19,7 @@ import numpy as np
 
 from compiler.errors import CompilerError, UnsupportedError
 from compiler.ir.builder import current
-from compiler.ir.trees import split
+from compiler.ir.pytrees.trees import split
 
 MAX_VALUES = 100_000  # that one capture may define
 MAX_STEPS = 200_000  # the calls and unrolled trips that it may run

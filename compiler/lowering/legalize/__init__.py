@@ -16,11 +16,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from compiler.ir.rewriting import sweep
+
 from ... import ops
 from ...ir.module import Module
 from ...ir.nodes import Binding
 from ...ir.op import Op
-from ...ir.sweep import sweep
 from ...ir.value import Value
 from ...rewrite.inline import inline
 from .bounds import drop_proven_checks

@@ -17,8 +17,8 @@ from compiler.ir.builder import current
 from compiler.ir.names import settle_names
 from compiler.ir.nodes import Function, Var
 from compiler.ir.polynomials import Size, Symbol, size_of
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.structured import call_function, trace
-from compiler.ir.trees import tree_leaves
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
 

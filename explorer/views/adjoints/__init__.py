@@ -13,7 +13,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from ...session import Session
+from explorer.model.session import Session
+
 from ..view import OPTIONAL, Options, Question, View
 from .replay import attempt_replay
 from .sizes import sizes

@@ -17,15 +17,15 @@ from typing import Any
 
 import numpy as np
 
-from compiler.ir.arguments import bind_arguments, pack_arguments
 from compiler.ir.interpreter import Interpreter, Observer, Path, Running, evaluate_atom
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Function, Var, type_of
+from compiler.ir.pytrees.arguments import bind_arguments, pack_arguments
+from compiler.ir.pytrees.trees import split, tree_map
 from compiler.ir.structured import call, for_loop, if_, while_loop
-from compiler.ir.trees import split, tree_map
 from compiler.ir.types import TAPE, TupleType, Type
+from explorer.model.session import time_limit
 
-from ...session import time_limit
 from .summaries import size_of
 from .sweep import Sweep
 from .working import number as as_text

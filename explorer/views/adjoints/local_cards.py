@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from compiler.ir.nodes import Binding
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.structured import call
-from compiler.ir.trees import tree_leaves
 
 from .cards import Card, conclude, left_side, work_out
 from .kernels import kernel_loops, own_loops

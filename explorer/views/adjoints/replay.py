@@ -12,11 +12,11 @@ import numpy as np
 from compiler.derive import Derivation, derive_stage
 from compiler.errors import ArgumentError
 from compiler.gradcheck.nonfinite import Trouble, find_trouble
-from compiler.ir.trees import tree_leaves
+from compiler.ir.pytrees.trees import tree_leaves
+from explorer.model.program import memoized
+from explorer.model.session import Session
 
 from ...graph.homes import derivation, outline
-from ...program import memoized
-from ...session import Session
 from .frames import Place, place_of, trace
 from .ladder import Ladder
 from .sweep import Sweep, arguments, sweep_of

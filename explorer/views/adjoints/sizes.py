@@ -17,9 +17,9 @@ from typing import Any
 from compiler import ops
 from compiler.ir.nodes import Var
 from compiler.ir.structured import call
+from explorer.model.provenance import subject_of
+from explorer.model.session import Session
 
-from ...provenance import subject_of
-from ...session import Session
 from .ladder import Page, Row
 from .replay import Replay, attempt_replay
 from .summaries import size_of

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from compiler.text.formulas import shorten
+from explorer.model.session import Session
 
-from ...session import Session
 from ..sheet import text_sheet
 from ..view import Options
 from .equations import formulas_of

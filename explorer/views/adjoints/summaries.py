@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from compiler.ir.trees import tree_leaves
+from compiler.ir.pytrees.trees import tree_leaves
 
 MOST_BARS, MOST_SLICES, MOST_CHANNELS = 96, 36, 4
 MOST_CELLS, CLOSE_UP_CELLS = 1024, 16_384

@@ -22,13 +22,13 @@ from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.record import Rewrite, Stage
 from compiler.ir.structured import pack
+from explorer.model.program import memoized
+from explorer.model.provenance import bindings_of
+from explorer.model.session import Session
 
 from ...graph.homes import words
 from ...graph.outline import CONTROL
 from ...graph.words import Words
-from ...program import memoized
-from ...provenance import bindings_of
-from ...session import Session
 from .names import Names
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from compiler.gradcheck.nonfinite import Trouble
 from compiler.text.formulas import Formula, shorten
+from explorer.model.program import memoized
+from explorer.model.provenance import subject_of
+from explorer.model.session import Session
 
-from ...program import memoized
-from ...provenance import subject_of
-from ...session import Session
 from . import local_cards, masks, region_cards
 from .equations import formulas_of
 from .frames import DEEPEST, Place, place_of

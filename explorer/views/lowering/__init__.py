@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...session import Session
+from explorer.model.session import Session
+
 from ..view import Question
 
 PICTURES = {"loops": "run.nests", "grids": "run.nests", "buffers": "run.buffers"}  # by level

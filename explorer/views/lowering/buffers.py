@@ -17,9 +17,9 @@ from compiler.ir.structured import call, for_loop, if_, while_loop
 from compiler.lowering.loops import LOOP, PRODUCT
 from compiler.lowering.memory.buffers import ASSIGN, SWAP
 from compiler.lowering.memory.liveness import Liveness, outside_kernels
+from explorer.model.provenance import outputs
+from explorer.model.session import Session
 
-from ...provenance import outputs
-from ...session import Session
 from ..native import build_of
 from .reading import Reader, readers
 

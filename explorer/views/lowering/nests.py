@@ -18,10 +18,10 @@ from compiler.ir.sizes import product
 from compiler.kernels.ops import is_kernel
 from compiler.lowering.grids import LAUNCH, axis_of
 from compiler.lowering.loops import LOOP, PRODUCT
+from explorer.model.program import memoized
+from explorer.model.provenance import within
+from explorer.model.session import Session
 
-from ...program import memoized
-from ...provenance import within
-from ...session import Session
 from ..native import Build, general
 from . import grids
 from .reading import Reader, readers

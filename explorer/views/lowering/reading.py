@@ -21,9 +21,9 @@ from compiler.lowering.loops import PRODUCT, is_array
 from compiler.lowering.memory.buffers import ASSIGN
 from compiler.text.formulas import shorten
 from compiler.text.statements import Statements
+from explorer.model.program import memoized
+from explorer.model.provenance import NONE, SCHEDULED, bindings_of, is_backward, outputs, within
 
-from ...program import memoized
-from ...provenance import NONE, SCHEDULED, bindings_of, is_backward, outputs, within
 from ..native import Build, kernels_in
 from .lines import Line, lines_of
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...session import Session
+from explorer.model.session import Session
+
 from ..lowering.buffers import buffers
 from ..lowering.nests import nests
 from ..view import OPTIONAL, Question, View

@@ -19,9 +19,9 @@ from compiler.backend.gpu import inspection
 from compiler.backend.gpu.inspection import Touch, Trace
 from compiler.errors import ArgumentError, KernelError
 from compiler.lowering.grids import SCRATCH, WARP
+from explorer.model.provenance import within
+from explorer.model.session import Session
 
-from ...provenance import within
-from ...session import Session
 from ..jobs import Job
 from ..lowering.reading import Reader
 from ..native import general

@@ -9,11 +9,11 @@ from compiler.backend import inspection
 from compiler.backend.target import AARCH64, host
 from compiler.ir.nodes import Binding
 from compiler.lowering.loops import PRODUCT
+from explorer.model.pipeline import targets_of
+from explorer.model.program import memoized
+from explorer.model.provenance import outputs
+from explorer.model.session import Session
 
-from ...pipeline import targets_of
-from ...program import memoized
-from ...provenance import outputs
-from ...session import Session
 from ..listing import lines_of
 from ..lowering.grids import grid
 from ..lowering.nests import nest

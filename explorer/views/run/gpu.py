@@ -11,8 +11,8 @@ from compiler.errors import DeviceError
 from compiler.ir.nodes import Binding
 from compiler.lowering.loops import LOOP
 from compiler.lowering.steps.step import Step
+from explorer.model.provenance import outputs
 
-from ...provenance import outputs
 from ..lowering.nests import owners_at
 from ..native import Build
 

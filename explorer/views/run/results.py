@@ -15,9 +15,9 @@ import numpy as np
 
 from compiler.backend import inspection
 from compiler.ir.module import Module
-from compiler.ir.trees import tree_paths
+from compiler.ir.pytrees.trees import tree_paths
+from explorer.model.session import Session
 
-from ...session import Session
 from ..comparison import compare
 from ..jobs import Job, Stopped
 from ..native import build_of

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ...session import Session
+from explorer.model.session import Session
+
 from ..lowering.nests import Node, nest
 from ..native import general
 from ..sheet import text_sheet

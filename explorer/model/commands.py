@@ -14,7 +14,7 @@ from compiler.autodiff.registry import using_rules
 from compiler.errors import ArgumentError, BoundsError, CompilerError, ShapeError
 from compiler.ir.module import Module
 from compiler.ir.polynomials import Size, show_size
-from compiler.ir.trees import tree_refill
+from compiler.ir.pytrees.trees import tree_refill
 from compiler.ir.types import StaticType, Tensor, tree_of_type
 
 from . import pipeline

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError, DTypeError, ShapeError
-from .module import Interface
-from .nodes import Data
-from .polynomials import Symbol, leaves_of
-from .signatures import all_sizes, plan_symbols, solve_symbols
-from .sizes import substitute_size
+from compiler.errors import ArgumentError, DTypeError, ShapeError
+
+from ..module import Interface
+from ..nodes import Data
+from ..polynomials import Symbol, leaves_of
+from ..signatures import all_sizes, plan_symbols, solve_symbols
+from ..sizes import substitute_size
+from ..types import FLOAT, StaticType, Tensor, TupleType, Type, as_dtype
 from .tables import Table
 from .trees import split
-from .types import FLOAT, StaticType, Tensor, TupleType, Type, as_dtype
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift divmod"
 OPERATOR_METHODS = frozenset(

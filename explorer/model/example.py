@@ -17,9 +17,9 @@ import numpy as np
 from compiler.errors import ArgumentError
 from compiler.ir.module import Interface
 from compiler.ir.polynomials import Symbol, leaves_of
+from compiler.ir.pytrees.trees import split, tree_map, tree_paths, tree_refill
 from compiler.ir.signatures import all_sizes, solve_symbols
 from compiler.ir.sizes import substitute_size
-from compiler.ir.trees import split, tree_map, tree_paths, tree_refill
 from compiler.ir.types import StaticType, Tensor, TupleType, Type, tree_of_type
 
 MOST_ENTRIES = 50_000_000  # of an array that is drawn or resized

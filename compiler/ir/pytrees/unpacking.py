@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from ..types import StaticType, TupleType, Type
 from .tables import Table
 from .trees import split
-from .types import StaticType, TupleType, Type
 
 
 def is_value(x: Any) -> bool:

@@ -23,11 +23,11 @@ from compiler.autodiff.wrt import choose, ints_as_floats, with_floats
 from compiler.errors import ArgumentError, CompilerError
 from compiler.frontend.entry.parameters import Signature
 from compiler.gradcheck.compare import random_cotangent
-from compiler.ir.arguments import bind_arguments
 from compiler.ir.interpreter import Observer, run
 from compiler.ir.module import Module
+from compiler.ir.pytrees.arguments import bind_arguments
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.record import Stage
-from compiler.ir.trees import tree_leaves
 from compiler.ir.types import is_differentiable
 
 from .example import Example, snapshot, zeros_of

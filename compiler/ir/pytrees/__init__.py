@@ -1,0 +1,1 @@
+"""Between Python's nested containers and the flat values of the IR."""

@@ -1,0 +1,1 @@
+"""What an explorer shows, apart from how: one snapshot of a program, and what can change it."""
