@@ -1,4 +1,4 @@
-"""Does the gradient of an indexed loop cost time in proportion to its trips?
+"""Does the gradient of an indexed loop cost time in proportion to its iterations?
 
     python benchmarks/indexed_loop.py
 

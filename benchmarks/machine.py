@@ -38,18 +38,18 @@ def _best_time(body: LLVMFunction, context: np.ndarray) -> float:
 
 
 def peak_flops() -> float:
-    trips, lanes = 200_000, host().lanes(np.float32)
+    iterations, lanes = 200_000, host().lanes(np.float32)
     f = LLVMFunction("body", I32, host().has_fma, data=pointer(F32), chunk=I64, thread=I64)
     homes = [f.parameters[0].at(i * lanes) for i in range(CHAINS)]
     sums = [f.variable(home.load(lanes)) for home in homes]
-    with f.loop(0, trips):
+    with f.loop(0, iterations):
         for total in sums:
             total.store(multiply_add(total.load(), 0.75, 0.75))
     for home, total in zip(homes, sums):
         home.store(total.load())
     f.ret(0)
     seconds = _best_time(f, np.ones(CHAINS * lanes, np.float32))
-    return 2 * CHAINS * lanes * trips * threads.get_num_threads() / seconds
+    return 2 * CHAINS * lanes * iterations * threads.get_num_threads() / seconds
 
 
 def peak_bandwidth(size: int) -> float:

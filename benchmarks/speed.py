@@ -141,7 +141,7 @@ def summarise(what: str, ratios: dict[str, float], worst=min) -> None:
 
 
 def report_steady_calls(options: argparse.Namespace, libraries: Sequence[str]) -> None:
-    heading("A steady call, in ms", [*libraries, "Speed-up", "Share of the limit"])
+    heading("A steady call, in ms", [*libraries, "Speed-up", "Of the roofline"])
     flops, ratios, symbolic = machine.peak_flops(), {}, {}
     for name in options.names:
         case = workloads.case(name, options.odd)

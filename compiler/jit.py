@@ -22,9 +22,9 @@ import numpy as np
 
 from .errors import ArgumentError, CompilerError
 from .frontend.arrays import inputs
-from .frontend.arrays.arrays import lift, lower
+from .frontend.arrays.arrays import unwrap, wrap
 from .frontend.entry.capture import capture_typed, types_of
-from .frontend.entry.fast_path import Shortcut, shortcut
+from .frontend.entry.fast_path import FastPath, fast_path
 from .frontend.entry.parameters import (
     EMPTY,
     Parameter,
@@ -36,7 +36,7 @@ from .frontend.entry.parameters import (
 from .frontend.entry.reuse import build_or_reuse, history_of
 from .frontend.entry.scopes import enter
 from .frontend.python import calls
-from .frontend.state.guards import Guards, History
+from .frontend.state.guards import Guards, SeenValues
 from .ir.builder import is_staging
 from .ir.module import Module, rich_display
 from .ir.pytrees.trees import split, tree_leaves, tree_map, tree_refill
@@ -45,7 +45,7 @@ from .ir.types import INT, StaticType, Tensor, TupleType, Type, leaf_types
 from .pipeline import build
 
 MAX_BUILDS = 64  # for one function; the one that was used longest ago makes room
-MAX_SHORTCUTS = 8
+MAX_FAST_PATHS = 8
 MAX_SUSPECTS = 8  # numbers that are tried one by one, to see which may stay inputs
 
 _compiling = threading.RLock()
@@ -73,7 +73,7 @@ class _Build:
     holds: Callable[[], bool]  # whether what it read from outside is still so
     is_general: bool  # whether a number that could be a constant is an input
     takes_any_order: bool  # whether it holds for arrays that are not in C order too
-    shortcuts: dict[Hashable, Shortcut] = field(default_factory=dict)  # by the form of the call
+    fast_paths: dict[Hashable, FastPath] = field(default_factory=dict)  # by the form of the call
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Jitted:
         self._signature: Signature | None = None
         self._history = history_of(transform.subject if transform else fn)
         self._builds: list[_Build] = []  # the latest first; replaced, never changed in place
-        self._shortcuts: tuple[Shortcut, ...] = ()
+        self._fast_paths: tuple[FastPath, ...] = ()
 
     @property
     def builds(self) -> list[Any]:
@@ -108,7 +108,7 @@ class Jitted:
         if is_staging():
             return enter(self, args, kwargs)
         try:
-            for attempt in self._shortcuts:
+            for attempt in self._fast_paths:
                 result = attempt(args, kwargs)
                 if result is not NotImplemented:
                     return result
@@ -120,8 +120,8 @@ class Jitted:
         if self._transform is None:
             return calls.call(self.__wrapped__, args, kwargs)
         inputs.note_arguments((args, kwargs))
-        args, kwargs = self._transform.convert(*lower((args, kwargs)))
-        return lift(self._transform.staged(*args, **kwargs))
+        args, kwargs = self._transform.convert(*unwrap((args, kwargs)))
+        return wrap(self._transform.staged(*args, **kwargs))
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -146,7 +146,7 @@ class Jitted:
         tidy = tree_map(_in_order, (args, kwargs))
         is_unordered = any(map(inputs.is_unordered, tree_leaves((args, kwargs))))
         fitting = (b for b in self._builds if b.takes_any_order or not is_unordered)
-        for attempt in (s for b in fitting for s in b.shortcuts.values() if s in self._shortcuts):
+        for attempt in (s for b in fitting for s in b.fast_paths.values() if s in self._fast_paths):
             if (result := attempt(*tidy)) is not NotImplemented:
                 return result
         parameters = signature.bind(args, kwargs)
@@ -155,11 +155,13 @@ class Jitted:
         types = types_of(parameters)
         made = self._find(signature, parameters, types, self._history)
         form = len(args), *kwargs, signature
-        if form not in made.shortcuts:
+        if form not in made.fast_paths:
             parts = made.types, made.native, made.holds, made.is_general, _no_axes(parameters)
-            made.shortcuts[form] = shortcut(signature, len(args), list(kwargs), *parts)
-        first = made.shortcuts[form]
-        self._shortcuts = (first, *(s for s in self._shortcuts if s is not first))[:MAX_SHORTCUTS]
+            made.fast_paths[form] = fast_path(signature, len(args), list(kwargs), *parts)
+        first = made.fast_paths[form]
+        self._fast_paths = (first, *(s for s in self._fast_paths if s is not first))[
+            :MAX_FAST_PATHS
+        ]
         try:
             return _run(made, parameters)
         except CompilerError:
@@ -173,7 +175,7 @@ class Jitted:
         signature: Signature,
         parameters: Sequence[Parameter],
         types: Sequence[Type],
-        history: History | None,
+        history: SeenValues | None,
     ) -> _Build:
         """A build for these arguments. With no history, every number that can be is a constant."""
         with _compiling:
@@ -183,18 +185,23 @@ class Jitted:
                 usable = (b for b in usable if b.takes_any_order)
             made = next((b for b in usable if b.holds()), None)
             if made is None:
-                module, types, guards = _capture(signature, parameters, types, history or History())
+                module, types, guards = _capture(
+                    signature, parameters, types, history or SeenValues()
+                )
                 native, key = build_or_reuse(module, build), _key(parameters, types)
                 holds, is_general = guards.compile(), bool(guards.varying)
                 made = _Build(key, types, native, holds, is_general, guards.takes_any_order)
             if len(self._builds) >= MAX_BUILDS and made not in self._builds:
-                self._shortcuts = ()
+                self._fast_paths = ()
             self._builds = [made, *(b for b in self._builds if b is not made)][:MAX_BUILDS]
             return made
 
 
 def _capture(
-    signature: Signature, parameters: Sequence[Parameter], types: Sequence[Type], history: History
+    signature: Signature,
+    parameters: Sequence[Parameter],
+    types: Sequence[Type],
+    history: SeenValues,
 ) -> tuple[Module, list[Type], Guards]:
     """Captures with the numbers that vary as inputs, but for those that Python needs to know."""
 
@@ -252,7 +259,7 @@ def _no_axes(parameters: Sequence[Parameter]) -> tuple[int, ...]:
 
 
 def _in_order(x: Any) -> Any:
-    """An array as the shortcuts take it."""
+    """An array as the fast paths take it."""
     return np.require(x, requirements="CA") if type(x) is np.ndarray else x
 
 

@@ -82,14 +82,14 @@ def _require(ok: Any, message: str, *numbers: Any, error: str = "shape") -> None
 
 @_layer
 def relu(x: Any) -> Any:
-    """`max(x, 0)`. Its slope at 0 is 0, as in PyTorch."""
+    """`max(x, 0)`. Its derivative at 0 is 0, as in PyTorch."""
     x = _array(x)
     return np.where(x <= 0, 0, x)[()]
 
 
 @_layer
 def sigmoid(x: Any) -> Any:
-    """`1 / (1 + exp(-x))`, with a finite slope however far out x is."""
+    """`1 / (1 + exp(-x))`, with a finite derivative however far out x is."""
     return special_functions.expit(_floats(x))
 
 

@@ -25,7 +25,7 @@ _SUMS = (ops.add, ops.subtract, ops.negative, ops.astype)
 
 def rule_for(binding: Binding, position: int) -> Callable[..., Any] | None:
     """`rule(g, result, *operands, **attrs)` for one operand, or None if its derivative is 0."""
-    derivative = binding.op.derivative
+    derivative = binding.op.vjp
     if derivative is None:
         name = binding.origin.composite or binding.op.name
         advice = "Put it in a `function` with a registered gradient, or use `stop_gradient`."
@@ -51,7 +51,7 @@ def _edges(binding: Binding) -> Iterator[tuple[Atom, Var]]:
         for block in binding.blocks:
             yield from zip(block.results, binding.results)
     else:
-        rules = binding.op.derivative
+        rules = binding.op.vjp
         sources = binding.uses if binding.blocks else binding.operands
         for position, source in enumerate(sources):
             if not isinstance(rules, (tuple, list)) or rules[position] is not None:

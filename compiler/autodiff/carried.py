@@ -13,7 +13,7 @@ from ..ir.builder import current
 from ..ir.nodes import Atom, Binding, Var
 from ..ir.types import TAPE, derivative_types
 from ..ir.value import Value
-from .leaves import Leaves, Masked, mask_at_exit, mask_of, zero
+from .leaves import Derivatives, Masked, mask_at_exit, mask_of, zero
 from .masks import ALL, NONE, Mask, Masking
 from .masks.slots import Slot, defined_by, has_run, over_iterations, slot_for
 
@@ -30,7 +30,7 @@ class Carried:
         self,
         loop: Binding,
         owners: Sequence[Var],
-        starts: Sequence[Leaves],
+        starts: Sequence[Derivatives],
         masking: Masking,
         wants: Callable[[Var, bool], bool],
         totals: Collection[Var] = (),
@@ -60,7 +60,7 @@ class Carried:
             return ALL
         return NONE if is_open else mask
 
-    def attempts(self) -> Iterator[Leaves]:
+    def attempts(self) -> Iterator[Derivatives]:
         """The derivatives as an iteration begins. Each attempt must call `end_with`."""
         while not self.is_settled:
             undo = self.journal.checkpoint()
@@ -84,7 +84,9 @@ class Carried:
         """A total starts each iteration afresh, so that its end shows what one iteration adds."""
         return NONE if self.entries[k].is_total and self.first[k] != ALL else self.first[k]
 
-    def end_with(self, ends: Sequence[Leaves], bindings: Sequence[Binding]) -> tuple[Atom, ...]:
+    def end_with(
+        self, ends: Sequence[Derivatives], bindings: Sequence[Binding]
+    ) -> tuple[Atom, ...]:
         """Emits what the iteration hands to the next, which matches `params`."""
         leaves = [leaf for own in ends for leaf in own]
         self.local = {*defined_by(bindings), *self.params, *self.loop.blocks[0].params}
@@ -121,7 +123,7 @@ class Carried:
             s.store(self.first[k], self.entries[k].type) for k, s in self.slots.items()
         ]
 
-    def after(self, results: Sequence[Atom]) -> Leaves:
+    def after(self, results: Sequence[Atom]) -> Derivatives:
         """The derivatives that the loop gives, from its results that match `params`."""
         arrays = dict(zip(self.slots, results[len(self.entries) :]))
 

@@ -23,7 +23,7 @@ from .forward.rules import side_by_side
 from .kernels.gradients import derived_from_the_body, element_by_element
 from .reverse.branches import the_same_side
 from .reverse.calls import through_the_callee
-from .reverse.loops import the_trips_in_reverse
+from .reverse.loops import the_iterations_in_reverse
 from .reverse.tuples import into_the_field, pack_the_adjoints, to_each_field, unpack_the_adjoints
 
 REVERSE: dict[Op, Any] = {
@@ -33,8 +33,8 @@ REVERSE: dict[Op, Any] = {
     pack: unpack_the_adjoints,
     unpack: pack_the_adjoints,
     if_: the_same_side,
-    for_loop: the_trips_in_reverse,
-    while_loop: the_trips_in_reverse,
+    for_loop: the_iterations_in_reverse,
+    while_loop: the_iterations_in_reverse,
     call: through_the_callee,
     COMPUTE: derived_from_the_body,
 }

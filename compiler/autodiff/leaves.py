@@ -41,7 +41,7 @@ class Masked(Leaf):
         return self.value.atom
 
 
-Leaves = list[Masked | None]
+Derivatives = list[Masked | None]
 
 
 def mask_of(leaf: Masked | None) -> Mask:
@@ -53,7 +53,7 @@ def mask_at_exit(leaf: Masked | None) -> Mask:
     return NONE.as_strict() if leaf is None else leaf.mask
 
 
-def unmasked(values: Iterable[Value | None]) -> Leaves:
+def unmasked(values: Iterable[Value | None]) -> Derivatives:
     return [None if x is None else Masked(x) for x in values]
 
 
@@ -65,7 +65,7 @@ def zero(type_: Any) -> Value:
     return pack() if type_ == TAPE else ops.zeros_like(type_)
 
 
-def instantiate_zeros(leaves: Leaves, type_: Type) -> list[Value]:
+def instantiate_zeros(leaves: Derivatives, type_: Type) -> list[Value]:
     pairs = zip(leaves, derivative_types(type_), strict=True)
     return [zero(leaf_type) if leaf is None else leaf.value for leaf, leaf_type in pairs]
 

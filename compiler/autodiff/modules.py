@@ -17,14 +17,14 @@ from ..ir.types import StaticType, Tensor, Type, derivative_types, type_of_tree
 from ..ir.value import Value
 from .forward.pushforward import push_forward
 from .functions import declare
-from .leaves import Leaves, as_tree, from_like, unmasked
+from .leaves import Derivatives, as_tree, from_like, unmasked
 from .masks import Masks
 from .reverse.pullback import pull_back, seed
 from .steps import Journal, watch
 from .wrt import choose
 
 
-def unit_seed(type_: Type) -> Leaves:
+def unit_seed(type_: Type) -> Derivatives:
     """The gradient of a scalar with respect to itself."""
     if isinstance(type_, StaticType) and isinstance(type_.value, int):
         return []
@@ -46,7 +46,7 @@ def _parameter_for(type_: Type, name: str) -> Var:
     return Var(type_of_tree(tree, lambda leaf: StaticType(None) if leaf is None else leaf), name)
 
 
-def _leaves_of(param: Var, like: Type) -> Leaves:
+def _leaves_of(param: Var, like: Type) -> Derivatives:
     return unmasked(from_like(to_tree(Value(param), param.name), like))
 
 
@@ -91,7 +91,7 @@ def adjoint_module(module: Module, wrt: Any, seeded: bool, rules: Masks = Masks.
         problem = "the result's size is known only at run time, so no cotangent can be declared"
         raise GradientError(problem, "Reduce the result to a scalar, with `np.sum` for example.")
 
-    def seeds() -> list[Leaves]:
+    def seeds() -> list[Derivatives]:
         return [_leaves_of(extra[0], type_of(result)) if seeded else unit_seed(type_of(result))]
 
     with Builder(module.functions) as builder:

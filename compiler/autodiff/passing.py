@@ -10,7 +10,7 @@ from ..ir.nodes import Atom, Var
 from ..ir.structured import pack, unpack_as
 from ..ir.types import TAPE, Type
 from ..ir.value import Value
-from .leaves import Leaves, Masked, mask_of, zero
+from .leaves import Derivatives, Masked, mask_of, zero
 from .masks import ALL, Mask
 from .masks.slots import Slot, slot_for
 
@@ -24,7 +24,7 @@ class Passing(NamedTuple):
         return Passing((True,) * count, (None,) * count)
 
     @staticmethod
-    def of(leaves: Leaves) -> Passing:
+    def of(leaves: Derivatives) -> Passing:
         nothing = Passing(tuple(leaf is not None for leaf in leaves), (None,) * len(leaves))
         return nothing.widened(ALL if leaf is None else leaf.mask for leaf in leaves)
 
@@ -53,12 +53,12 @@ class Passing(NamedTuple):
         names += [f"{owner}_mask" for owner in compress(owners, self.slots)]
         return [Var(type_, name) for type_, name in zip(self.types(types), names)]
 
-    def send(self, leaves: Leaves, types: Sequence[Type]) -> list[Value]:
+    def send(self, leaves: Derivatives, types: Sequence[Type]) -> list[Value]:
         pairs = list(zip(leaves, types, strict=True))
         values = [zero(t) if g is None else g.value for g, t in compress(pairs, self.present)]
         return values + [s.store(mask_of(g), t) for s, (g, t) in zip(self.slots, pairs) if s]
 
-    def receive(self, atoms: Sequence[Atom]) -> Leaves:
+    def receive(self, atoms: Sequence[Atom]) -> Derivatives:
         values, masks = iter(atoms), iter(atoms[sum(self.present) :])
         return [
             Masked(Value(next(values)), slot.load(next(masks)) if slot else ALL)
@@ -68,10 +68,10 @@ class Passing(NamedTuple):
         ]
 
 
-def packed(leaves: Leaves, types: Sequence[Type], with_masks: bool) -> Value:
+def packed(leaves: Derivatives, types: Sequence[Type], with_masks: bool) -> Value:
     return pack(*Passing.on_tape(types, with_masks).send(leaves, types))
 
 
-def unpacked(tape: Value, types: Sequence[Type], with_masks: bool) -> Leaves:
+def unpacked(tape: Value, types: Sequence[Type], with_masks: bool) -> Derivatives:
     passing = Passing.on_tape(types, with_masks)
     return passing.receive([x.atom for x in unpack_as(tape, passing.types(types))])

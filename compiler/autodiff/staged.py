@@ -25,7 +25,7 @@ from ..ir.types import Type, type_of_tree
 from ..ir.value import Value
 from ..ops.checks import plainly_differ
 from .forward.pushforward import push_forward
-from .leaves import Leaves, Masked, from_like
+from .leaves import Derivatives, Masked, from_like
 from .masks.formulas import where
 from .reverse.pullback import pull_back
 from .wrt import is_float
@@ -77,10 +77,10 @@ def trace_call(fn: Callable[[Any], Any], inputs: Any, has_aux: bool = False) -> 
     return Traced(Block(tuple(params), tuple(bindings), results), inputs, output, aux)
 
 
-def matching(derivatives: Any, tree: Any, what: str) -> Leaves:
+def matching(derivatives: Any, tree: Any, what: str) -> Derivatives:
     """What `derivatives` holds for each float of `tree`, in that float's type. None is a zero."""
     floats = [(path, value(x).type) for path, x in tree_paths(tree, what) if is_float(x)]
-    found: Leaves = []
+    found: Derivatives = []
     for given, (path, type_) in zip(
         from_like(derivatives, type_of_staged(tree), f"the {what}"), floats
     ):
@@ -110,7 +110,7 @@ def type_of_staged(tree: Any) -> Type:
     return type_of_tree(tree, lambda x: x.type if isinstance(x, Value) else type_of_argument(x, ""))
 
 
-def pull(traced: Traced, seeds: Callable[[], Leaves]) -> tuple[Any, Any, Any]:
+def pull(traced: Traced, seeds: Callable[[], Derivatives]) -> tuple[Any, Any, Any]:
     """Emits the call and its backward pass. Gives its output, its extras and the gradients."""
     block = traced.block
     both, adjoints = pull_back(block, block.params, lambda: [[g] for g in seeds()])
@@ -118,9 +118,9 @@ def pull(traced: Traced, seeds: Callable[[], Leaves]) -> tuple[Any, Any, Any]:
     return traced.emit(both)((traced.output, traced.aux, gradients))
 
 
-def push(traced: Traced, tangents: Leaves) -> tuple[Any, Any]:
+def push(traced: Traced, tangents: Derivatives) -> tuple[Any, Any]:
     """Emits the call with its tangents. Gives its output and the output's tangent."""
-    given: dict[Var, Leaves] = {
+    given: dict[Var, Derivatives] = {
         x: [t] for x, t in zip(traced.block.params, tangents) if t is not None
     }
     both, ends = push_forward(traced.block, given)

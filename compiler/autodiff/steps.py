@@ -16,7 +16,7 @@ from ..ir.substitute import Substitution
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class AdjointStep:
     """One step. A derivative is an operand, or a list of them (and of None) for a tuple."""
 
     # "seed", "rule", "unbroadcast", "cast", "accumulate", "zero", "call", "loop", "branch", "save",
@@ -39,7 +39,7 @@ class Step:
 
 @dataclass
 class _Entry:
-    step: Step
+    step: AdjointStep
     produced: list[int]  # ids, since bindings are copied or dropped before their function is done
     consumed: Sequence[Binding]
     function: str
@@ -83,7 +83,9 @@ class Journal:
         if self.enabled:
             given, result = _atoms([tuple(map(_single, inputs)), _single(outcome)], lambda x: x)
             name = name or rule.__name__
-            step = Step(kind, binding, target, given, result, name, tuple(owners), rule, keeps)
+            step = AdjointStep(
+                kind, binding, target, given, result, name, tuple(owners), rule, keeps
+            )
             entry = _Entry(step, [b.id for b in produced], consumed, self.function)
             self.entries.insert(len(self.entries) if at is None else at, entry)
 
@@ -135,7 +137,7 @@ def _if_alive(alive: set[Var], atom: Atom) -> Atom | None:
     return atom if atom in alive or not isinstance(atom, Var) else None
 
 
-def _changed(step: Step, change: Callable[[Atom], Any]) -> Step:
+def _changed(step: AdjointStep, change: Callable[[Atom], Any]) -> AdjointStep:
     inputs, outcome = _atoms([step.inputs, step.outcome], change)
     return dataclasses.replace(step, inputs=inputs, outcome=outcome)
 

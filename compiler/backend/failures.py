@@ -34,7 +34,7 @@ NO_MEMORY = Problem(
 NO_TAPE = Problem(
     "memory",
     "there is not enough free memory for the values that the gradient needs\n"
-    "Some are kept from every trip of a loop and from every call. Check that the loop ends. "
+    "Some are kept from every iteration of a loop and from every call. Check that the loop ends. "
     "If it does, put `checkpoint` around a stretch of it.",
 )
 TOO_LARGE = Problem("memory", "an array would have more than 2**63 elements")

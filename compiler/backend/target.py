@@ -1,7 +1,7 @@
 """The processor that code is made for.
 
 The back end writes its vectors out, so it must know how wide they are and how many fit in
-registers. A loop over float32 takes `AVX2.lanes(np.float32) == 8` elements a trip, and
+registers. A loop over float32 takes `AVX2.lanes(np.float32) == 8` elements an iteration, and
 `SSE2.lanes(np.float32) == 4`. Code runs only on `host()`; any target can be shown as assembly.
 """
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import ops
-from ..autodiff.steps import Step
+from ..autodiff.steps import AdjointStep
 from ..ir.names import variables
 from ..ir.nodes import Binding, Var
 from ..ir.record import Rewrite, Stage
@@ -23,7 +23,7 @@ class SweepRecord:
         self.source_of = {b.id: each for each in self.sources for b in each.body.walk()}
         self._home = {x: each for each in self.sources for x in variables(each.body)}
         self.words = {word for each in self.sources for word in each.users.written}
-        self.masks: dict[int, Step] = {}  # by the id of the binding that applies it
+        self.masks: dict[int, AdjointStep] = {}  # by the id of the binding that applies it
         self.forward_of: dict[int, Binding] = {}  # by the id of a backward binding
         self.produced: set[int] = set()  # the ids of all the backward steps' bindings
         self.owners: dict[Var, Var] = {}  # whose adjoint a variable is, or is so far

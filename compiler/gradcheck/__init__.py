@@ -4,8 +4,8 @@
     report.verdict, report.culprits          "fail", ("scale_grad",)
 
 `delivered` gets the gradient from native code. `survey` chooses the probes, `compare` makes them
-and `slopes` judges each. `blame` tests the rules one by one, `nonfinite` finds where a NaN came
-from, and `plain` compares the value with plain Python's.
+and `derivatives` judges each. `blame` tests the rules one by one, `nonfinite` finds where a NaN
+came from, and `plain` compares the value with plain Python's.
 """
 
 from .diagnosis import check_gradient

@@ -128,7 +128,7 @@ class Comparison:
         return self.runner.seconds(MANY_RUNS) + copying + BINDING * len(self.leaves)
 
     def claim(self, pushes: Sequence[Push]) -> tuple[float, float]:
-        """The slope according to autodiff, and the size of the terms that it is the sum of."""
+        """The derivative according to autodiff, and the size of the terms that it is the sum of."""
         with np.errstate(all="ignore"):
             terms = _along(pushes, self.gradients)
             return float(terms.sum()), _norm(terms)
@@ -143,10 +143,12 @@ class Comparison:
             return _norm(self.cotangent * self.output_noise) + of_x, of_claim
 
         line = Line(functools.cache(self._rise(pushes)), first.scale, claim, size, noise)
-        status, slope = judge(line, seen) if self.finite.any() else Finding("undefined", math.nan)
+        status, derivative = (
+            judge(line, seen) if self.finite.any() else Finding("undefined", math.nan)
+        )
         at_kink = status == "kink"
         # Some outputs are not finite, and this entry seems to feed only those.
-        if not self.finite.all() and (slope == 0 or not math.isfinite(claim)):
+        if not self.finite.all() and (derivative == 0 or not math.isfinite(claim)):
             status = "undefined"
         elif (
             math.isnan(claim) and self.finite.all()
@@ -157,7 +159,7 @@ class Comparison:
             index = tuple(map(int, np.unravel_index(first.at[0], self.leaves[first.slot].shape)))
             if status == "kink" and not is_between_the_sides(line, exactly=self.alone):
                 status = "wrong"
-        return Probe(index, claim, slope, status, pushes, line, at_kink)
+        return Probe(index, claim, derivative, status, pushes, line, at_kink)
 
     @cached
     def output_noise(self) -> np.ndarray:

@@ -1,12 +1,12 @@
-"""Finding a slope by finite differences, and knowing how far to trust it.
+"""Finding a derivative by finite differences, and knowing how far to trust it.
 
 No one step suits every function. A large one errs by truncation, a small one by round-off:
 
     step      1e-1     1e-3     1e-5     1e-7     1e-11
     error     1e-3     1e-7     1e-11    1e-9     1e-5        for sin(x) at 1
 
-So the slope is taken over a ladder of steps, and the rung that its neighbours confirm best is
-believed. The slopes to the left and to the right are kept apart: where they do not meet as the
+So the derivative is taken over a ladder of steps, and the rung that its neighbours confirm best is
+believed. The derivatives to the left and to the right are kept apart: where they do not meet as the
 step shrinks there is a kink, and where the rise does not shrink at all there is a jump.
 """
 
@@ -29,7 +29,7 @@ FIRST_STEP = -17  # as a power of two, relative to the input: near the cube root
 
 @dataclass(frozen=True)
 class Line:
-    """A function along one direction, and what autodiff says its slope is."""
+    """A function along one direction, and what autodiff says its derivative is."""
 
     rise: Callable[[float], float]  # step → f(x + step) - f(x), or NaN where f is not defined
     scale: float  # how large x is
@@ -41,7 +41,7 @@ class Line:
 
 class Finding(NamedTuple):
     status: Status
-    slope: float
+    derivative: float
 
 
 def judge(line: Line, seen: Collection[Status] = ()) -> Finding:
@@ -54,13 +54,13 @@ def judge(line: Line, seen: Collection[Status] = ()) -> Finding:
         found = _at_a_glance(line)
         if found is None:
             found = _on_ladder(line, _steps(line.scale, range(FIRST_STEP + 6, FIRST_STEP - 5, -2)))
-            if found.status not in seen and (found.status != "agrees" or found.slope == 0):
+            if found.status not in seen and (found.status != "agrees" or found.derivative == 0):
                 found = _on_ladder(line, _whole_ladder(line.scale))
     return found
 
 
 def is_between_the_sides(line: Line, exactly: bool) -> bool:
-    """Whether a claim at a kink is a convention: between the slopes to the left and the right.
+    """Whether a claim at a kink is a convention: between the derivatives to the left and the right.
 
     The conventions of several kinks in a row may add up to a little more, so unless `exactly`, any
     claim of about their size will do.
@@ -92,17 +92,17 @@ def _whole_ladder(scale: float) -> list[float]:
 
 
 def _at_a_glance(line: Line) -> Finding | None:
-    """Settles the usual case in two runs, or in four if a gentle slope needs a longer step."""
+    """Settles the usual case in two runs, or in four if a gentle derivative needs a longer step."""
     flat = True
     for scale in (max(line.scale, 1e-300), 64 * max(line.scale, 1.0)):
         # Not a power of two: a coarsely rounded rise would give a round slope, such as a wrong 1.
         step = math.ldexp(scale, FIRST_STEP) * math.log(2)
         right, left = line.rise(step) / step, -line.rise(-step) / step
-        slope = (right + left) / 2
+        derivative = (right + left) / 2
         flat = flat and right == left == line.claim == 0
         straight = abs(right - left) < 1e-2 * line.size < math.inf
-        if straight and abs(slope - line.claim) <= TOLERANCE * line.size:
-            return Finding("agrees", slope)
+        if straight and abs(derivative - line.claim) <= TOLERANCE * line.size:
+            return Finding("agrees", derivative)
     return Finding("agrees", 0.0) if flat else None
 
 
@@ -113,55 +113,57 @@ def _on_ladder(line: Line, ladder: list[float]) -> Finding:
     if len(rises) < 4:
         return Finding("undefined", math.nan)
     steps, right, left = rises[:, 0], rises[:, 1] / rises[:, 0], -rises[:, 2] / rises[:, 0]
-    slopes, errors = _extrapolate(steps, right, left, noise)
-    best = _most_trusted(slopes, errors)
-    slope, error = float(slopes[best]), float(errors[best]) + claim_noise
+    derivatives, errors = _extrapolate(steps, right, left, noise)
+    best = _most_trusted(derivatives, errors)
+    derivative, error = float(derivatives[best]), float(errors[best]) + claim_noise
     steepest = float(np.maximum(abs(right), abs(left))[: best + 2].max())
     miss = (
-        abs(slope - line.claim) - TOLERANCE * line.size if math.isfinite(line.claim) else math.inf
+        abs(derivative - line.claim) - TOLERANCE * line.size
+        if math.isfinite(line.claim)
+        else math.inf
     )
 
     if abs(rises[:, 1:]).max() <= 4 * noise:  # as far as float64 can tell, a constant
         if abs(line.claim) <= min(4 * claim_noise, 100 * noise / steps[0]):
             return Finding("agrees", 0.0)
-        return Finding("wrong" if miss > 20 * error else "round-off", slope)
-    if error <= 1e-3 * steepest:  # the two sides meet in one slope
+        return Finding("wrong" if miss > 20 * error else "round-off", derivative)
+    if error <= 1e-3 * steepest:  # the two sides meet in one derivative
         if miss > 20 * error:
-            return Finding("wrong", slope if abs(slope) > error else 0.0)
+            return Finding("wrong", derivative if abs(derivative) > error else 0.0)
         level = abs(line.claim) <= error <= TOLERANCE * steepest  # as at the bottom of a valley
         sharp = level or error <= RESOLUTION * line.size
-        return Finding("agrees" if sharp and miss <= 3 * error else "round-off", slope)
+        return Finding("agrees" if sharp and miss <= 3 * error else "round-off", derivative)
     status = _obstacle(steps, right, left, noise)
     usual = np.argmin(abs(np.log2(steps / max(line.scale, 1.0)) - FIRST_STEP))
     shown = {"kink": float(right[usual] + left[usual]) / 2, "jump": math.nan}
-    return Finding(status, shown.get(status, slope))
+    return Finding(status, shown.get(status, derivative))
 
 
 def _extrapolate(
     steps: np.ndarray, right: np.ndarray, left: np.ndarray, noise: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each two rungs, the slope at a step of zero (after Richardson) and its likely error."""
+    """For each two rungs, the Richardson extrapolation to a step of zero, and its likely error."""
     ratio = steps[:-1] / steps[1:]
     central, gap = (right + left) / 2, right - left
-    slopes = central[1:] + np.diff(central) / (ratio**2 - 1)
+    derivatives = central[1:] + np.diff(central) / (ratio**2 - 1)
     corner = abs(gap[1:] + np.diff(gap) / (ratio - 1))  # curvature cancels here; a kink does not
-    change = np.pad(abs(np.diff(slopes)), 1, mode="edge")
-    return slopes, np.maximum(change[:-1], change[1:]) + corner + 2 * noise / steps[1:]
+    change = np.pad(abs(np.diff(derivatives)), 1, mode="edge")
+    return derivatives, np.maximum(change[:-1], change[1:]) + corner + 2 * noise / steps[1:]
 
 
-def _most_trusted(slopes: np.ndarray, errors: np.ndarray) -> int:
+def _most_trusted(derivatives: np.ndarray, errors: np.ndarray) -> int:
     """The rung with the least error, among those that no smaller step contradicts.
 
     A derivative is a limit, so small steps have the last word: seen from far enough away, every
     bounded function is convincingly flat.
     """
-    apart = abs(slopes[:, None] - slopes) > errors[:, None] + 3 * errors
+    apart = abs(derivatives[:, None] - derivatives) > errors[:, None] + 3 * errors
     contradicted = np.triu(apart).any(axis=1)
     return int(np.argmin(np.where(contradicted | np.isnan(errors), np.inf, errors)))
 
 
 def _obstacle(steps: np.ndarray, right: np.ndarray, left: np.ndarray, noise: float) -> Status:
-    """Why no slope could be found, judged on the smallest steps that stand clear of the noise."""
+    """Why no derivative could be found, judged on the smallest steps above the noise."""
     rise, gap = np.maximum(abs(right), abs(left)) * steps, abs(right - left)
     if noise > 1e-6 * rise.max():
         return "round-off"

@@ -38,31 +38,31 @@ WHY_THE_VALUE = {
     **dict.fromkeys(("arcsin", "arccos", "arctanh"), "Its argument must lie between -1 and 1."),
     **dict.fromkeys(("add", "multiply", "matmul", "sum", "prod", "sinh", "cosh"), _OVERFLOW),
 }
-WHY_THE_SLOPE = {
+WHY_THE_DERIVATIVE = {
     "sqrt": "The square root is vertical at 0. Add a small number under it.",
-    "arctan2": "An angle has no slope at the origin.",
+    "arctan2": "An angle has no derivative at the origin.",
     "cbrt": "The cube root is vertical at 0.",
-    "power": "A power below 1 is vertical at 0, and a negative base has no slope in its exponent.",
-    "divide": "The slope of a quotient has the divisor squared below it, which is 0 or very near.",
-    **dict.fromkeys(("log", "log2", "log10"), "The slope of a logarithm is 1 / x."),
+    "power": "A power below 1 is vertical at 0. A negative base has no derivative in its exponent.",
+    "divide": "The derivative of a quotient has the divisor squared below it, which is nearly 0.",
+    **dict.fromkeys(("log", "log2", "log10"), "The derivative of a logarithm is 1 / x."),
     **dict.fromkeys(("arcsin", "arccos"), "It is vertical at -1 and at 1."),
     **dict.fromkeys(("multiply", "matmul"), "The adjoint has grown too large for its dtype."),
 }
 LEAK = (
     "`np.where` computes both of its sides, and sends an adjoint of 0 into the one that it did not "
-    "take. There the slope of {what} is not finite, and without a mask 0 times that is NaN. Make "
-    "the argument safe first, with an inner `np.where`."
+    "take. There the derivative of {what} is not finite, and without a mask 0 times that is NaN. "
+    "Make the argument safe first, with an inner `np.where`."
 )
 
 
 @dataclass(frozen=True)
 class Trouble:
-    kind: Literal["input", "value", "slope", "leak"]
+    kind: Literal["input", "value", "derivative", "leak"]
     headline: str
     explanation: str
     binding: Binding | None = None  # of the forward program
     made_by: Binding | None = None  # the same, or one of its adjoint bindings
-    path: tuple[tuple[Binding, int], ...] = ()  # the calls and trips in which that one ran
+    path: tuple[tuple[Binding, int], ...] = ()  # the calls and iterations in which that one ran
     arithmetic: str = ""  # one entry of it, such as "log(0) = -inf"
     where: Binding | None = None  # the np.where that it leaks through
     reaches: Literal["value", "gradient", "nothing"] = "nothing"
@@ -201,11 +201,11 @@ class _Tracer:
         elif "rule" in subject.attrs and forward is not None:
             why = f"It comes from the registered rule `{subject.attrs['rule']}`."
         else:
-            why = (WHY_THE_SLOPE if forward else WHY_THE_VALUE).get(subject.op.name, "")
+            why = (WHY_THE_DERIVATIVE if forward else WHY_THE_VALUE).get(subject.op.name, "")
         why = why or "Its operands are finite, but it is not defined for them, or it overflows."
         if forward is None:
             found = Trouble("value", f"{what} makes {word}.", why, *place)
         else:
-            found = Trouble("slope", f"The derivative of {what} makes {word}.", why, *place)
+            found = Trouble("derivative", f"The derivative of {what} makes {word}.", why, *place)
         self.first = self.first or found
         return found

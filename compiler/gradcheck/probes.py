@@ -1,6 +1,6 @@
 """Where to push an input: each entry in turn if there are few, or many at once if there are not.
 
-Along a random direction d, the slope must be `np.sum(gradient * d)`. One wrong entry anywhere
+Along a random direction d, the derivative must be `np.sum(gradient * d)`. One wrong entry anywhere
 spoils that sum, so two runs of the function test a million entries.
 """
 

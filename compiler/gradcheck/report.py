@@ -30,9 +30,12 @@ UNJUDGED: dict[Status, tuple[str, str]] = {
     "kink": (
         "at a kink",
         "At a kink the slopes to the left and to the right differ, so there is no derivative to "
-        "check. Autodiff picks a slope by convention.",
+        "check. Autodiff picks a value by convention.",
     ),
-    "jump": ("at a jump", "At a jump the function has no slope. Autodiff gives that of one side."),
+    "jump": (
+        "at a jump",
+        "At a jump the function has no derivative. Autodiff gives that of one side.",
+    ),
     "round-off": (
         "lost in round-off",
         "Where a step changes the result by little more than its round-off, finite differences "
@@ -90,7 +93,7 @@ class Report:
     def culprits(self) -> tuple[str, ...]:
         """The names of the rules at fault."""
         rules = [fault.rule for fault in self.faults]
-        if self._has("wrong") and self.trouble and self.trouble.kind == "slope":
+        if self._has("wrong") and self.trouble and self.trouble.kind == "derivative":
             rules += [b.attrs["rule"] for b in [self.trouble.binding] if b and "rule" in b.attrs]
         return tuple(dict.fromkeys(rules))
 
@@ -251,7 +254,7 @@ def _accuse(fault: Fault) -> Remark:
     elif fault.ignores_cotangent:
         how = "does not depend on `out_grad`, which a rule must multiply by"
     elif all(p.at_kink for p in wrong):
-        how = "is, at a kink, not between the slopes to the left and to the right"
+        how = "is, at a kink, not between the derivatives to the left and to the right"
     elif not ratios:
         how = "is not 0, though the function is flat there"
     elif not any(ratios):

@@ -1,6 +1,6 @@
 """Running one program many times, near one point, at a cost that is known beforehand.
 
-The first run is watched, to count its bindings and the trips of its loops. If most of its time
+The first run is watched, to count its bindings and the iterations of its loops. If most of its time
 would go to the interpreter itself, as in a long loop of small steps, later runs use native code.
 """
 
@@ -31,7 +31,7 @@ class Runner:
 
     def __init__(self, module: Module, leaves: Sequence[np.ndarray]) -> None:
         self.module = module
-        self.runs = self.bindings = self.trips = 0
+        self.runs = self.bindings = self.iterations = 0
         self.arithmetic = 0.0
         self.result = self.watch(leaves, self._count)
 
@@ -67,7 +67,7 @@ class Runner:
 
     def bounded(self, variant: Module) -> Module:
         """A `while` loop that ends at x need not end at a point beside it, nor in float32."""
-        return bounded(variant, 10 * self.trips + 200)
+        return bounded(variant, 10 * self.iterations + 200)
 
     def _compiles(self, times: int) -> bool:
         size = sum(1 for function in self.module.functions.values() for _ in function.body.walk())
@@ -84,4 +84,4 @@ class Runner:
         self.bindings += 1
         self.arithmetic += ENTRY * sum(sizes) * (50 if binding.blocks else 1)
         if path and path[-1][0].op is while_loop:
-            self.trips = max(self.trips, path[-1][1])
+            self.iterations = max(self.iterations, path[-1][1])

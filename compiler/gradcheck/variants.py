@@ -111,18 +111,18 @@ def uncut(module: Module) -> Module:
 
 
 def bounded(module: Module, limit: int) -> Module:
-    """Each `while` loop counts its trips, and raises an error after that many."""
+    """Each `while` loop counts its iterations, and raises an error after that many."""
 
     def bound(loop: Binding) -> Iterable[Binding]:
         if loop.op is not while_loop:
             return [loop]
-        (body,), trips, more, ok = loop.blocks, Var(INT), Var(INT), Var(BOOL)
+        (body,), iterations, more, ok = loop.blocks, Var(INT), Var(INT), Var(BOOL)
         counting = (
-            Binding((more,), ops.add, (trips, const(1)), {}),
-            Binding((ok,), ops.less, (trips, const(limit)), {}),
+            Binding((more,), ops.add, (iterations, const(1)), {}),
+            Binding((ok,), ops.less, (iterations, const(limit)), {}),
             Binding((), check, (ok,), {"error": "value", "message": "a loop does not end"}),
         )
-        body = Block((*body.params, trips), (*body.bindings, *counting), (*body.results, more))
+        body = Block((*body.params, iterations), (*body.bindings, *counting), (*body.results, more))
         parts = {"results": (*loop.results, Var(INT)), "operands": (*loop.operands, const(0))}
         return [dataclasses.replace(loop, blocks=(body,), **parts)]  # type: ignore[arg-type]
 

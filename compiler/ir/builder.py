@@ -66,8 +66,8 @@ class Builder:
         finally:
             self.origin = outer
 
-    def function_name(self, wish: str) -> str:
-        return Namer([*RESERVED, *self.functions]).fresh(wish)
+    def function_name(self, hint: str) -> str:
+        return Namer([*RESERVED, *self.functions]).fresh(hint)
 
 
 def is_staging() -> bool:

@@ -27,7 +27,9 @@ from .types import INT, TAPE, StaticType, Tensor, TupleType, Type
 
 MAX_CALL_DEPTH = 100_000
 
-Path = tuple[tuple[Binding, int], ...]  # the calls, loops and branches around, with their trips
+Path = tuple[
+    tuple[Binding, int], ...
+]  # the calls, loops and branches around, with their iterations
 Observer = Callable[[Binding, dict, Path], None]
 Running = Generator[tuple[Function, list, Path], list, list]
 
@@ -165,10 +167,10 @@ class Interpreter:
         return [evaluate_atom(atom, env) for atom in block.results]
 
     def control(self, binding: Binding, env: dict, path: Path) -> Running:
-        def inside(trip: int) -> Path:
+        def inside(iteration: int) -> Path:
             # Of a deep recursion, only the outer and the inner levels: all would be quadratic.
             outer = path if len(path) < 64 else path[:32] + path[33:]
-            return (*outer, (binding, trip)) if self.observe else ()
+            return (*outer, (binding, iteration)) if self.observe else ()
 
         values = [evaluate_atom(atom, env) for atom in binding.operands]
         if binding.op is call:
@@ -182,10 +184,10 @@ class Interpreter:
             for i in range(first)[:: -1 if binding.attrs["reverse"] else 1]:
                 carried = yield from self.block(body, [i, *carried], env, inside(i))
             return carried
-        trip = 0
+        iteration = 0
         while first:
-            first, *carried = yield from self.block(body, carried, env, inside(trip))
-            trip += 1
+            first, *carried = yield from self.block(body, carried, env, inside(iteration))
+            iteration += 1
         return carried
 
 

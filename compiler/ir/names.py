@@ -34,8 +34,8 @@ class Namer:
         self.taken = set(taken)
         self.counters: dict[str, int] = {}
 
-    def fresh(self, wish: str | None) -> str:
-        name = stem = identifier(wish) if wish else ""
+    def fresh(self, hint: str | None) -> str:
+        name = stem = identifier(hint) if hint else ""
         while not name or name in self.taken:
             number = self.counters.get(stem, 1 if stem else 0)
             self.counters[stem] = number + 1
@@ -92,9 +92,9 @@ def settle_names(function: Function) -> Function:
     # Counting on from the last temporary keeps a removed one's name from coming back.
     numbers = [int(name[1:]) for name in namer.taken if is_temporary(name)]
     namer.counters[""] = max(numbers, default=-1) + 1
-    # Of those who wish for one name, the outermost gets it. Temporaries count up through the text.
-    wishing = (var for var in _outermost_first(function.body) if var.name)
-    for var in (*wishing, *new):
+    # Of those that hint at one name, the outermost gets it. Temporaries count up through the text.
+    hinted = (var for var in _outermost_first(function.body) if var.name)
+    for var in (*hinted, *new):
         if not var.settled and var not in shared:
             var.name, var.settled = namer.fresh(var.name), True
     for param, result in shared.items():

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Var(Variable):
-    """A value that is defined once. Its name is a wish until `settle_names` has made it unique."""
+    """A value that is defined once. `name` is a hint, until `settle_names` makes it unique."""
 
     __slots__ = ("settled", "size_leaves", "type")
 

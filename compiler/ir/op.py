@@ -72,7 +72,7 @@ class Op:
     read: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     # One rule for each operand, or one for all that also gets the position `i`:
     # (g, result, *operands) → its contribution. None in place of a rule: the derivative is zero.
-    derivative: Sequence[Callable[..., Any] | None] | Callable[..., Any] | None = None
+    vjp: Sequence[Callable[..., Any] | None] | Callable[..., Any] | None = None
     # How forward mode follows: "elementwise", "linear" in its floats together, "multilinear" in
     # each alone, or "" to transpose the derivative.
     kind: str = ""
@@ -182,6 +182,6 @@ constant = Op(
     infer=lambda data: Tensor(data.array.shape, data.array.dtype),
     evaluate=lambda data: np.asarray(data.array, as_dtype(data.array.dtype)),
     show=lambda show, types, data: show(data),
-    derivative=(),
+    vjp=(),
     traits=Trait.FINITE,
 )

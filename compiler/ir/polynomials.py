@@ -161,16 +161,16 @@ def linear_in(size: Size, factor: Factor) -> tuple[Size, Size] | None:
 
     Opaque terms are not looked into: `a` and `b` may still mention the factor inside one.
     """
-    slope, rest = [], []
+    derivative, rest = [], []
     for monomial, coefficient in terms_of(size):
         others = tuple(f for f in monomial if f != factor)
         if len(others) == len(monomial):
             rest.append((monomial, coefficient))
         elif len(others) == len(monomial) - 1:
-            slope.append((others, coefficient))
+            derivative.append((others, coefficient))
         else:
             return None
-    return from_terms(slope), from_terms(rest)
+    return from_terms(derivative), from_terms(rest)
 
 
 def show_size(size: Size, name: Callable[[Any], str] = lambda leaf: leaf.name or "?") -> str:

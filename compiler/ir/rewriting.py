@@ -1,4 +1,4 @@
-"""One sweep over a module, in which a visitor may replace each binding. Most passes are this.
+"""One walk over a module, in which a visitor may replace each binding. Most passes are this.
 
     def visit(binding):
         if binding.op is ops.positive:
@@ -26,12 +26,12 @@ Visitor = Callable[[Binding], tuple[Callable[..., Any], Any] | None]
 MAX_CHAIN = 100  # rewrites of the result of a rewrite
 
 
-def sweep(module: Module, visit: Visitor) -> Module:
-    return sweep_with(module, lambda builder: Sweep(builder, visit))
+def rewrite_bindings(module: Module, visit: Visitor) -> Module:
+    return rewrite_with(module, lambda builder: Rewriter(builder, visit))
 
 
-def sweep_with(module: Module, make: Callable[[Builder], Sweep]) -> Module:
-    """Sweeps each function with a sweeper of its own."""
+def rewrite_with(module: Module, make: Callable[[Builder], Rewriter]) -> Module:
+    """Walks each function with a rewriter of its own."""
     with Builder(module.functions) as builder:
         done: dict[str, Function] = {}
         while names := [name for name in builder.functions if name not in done]:  # a rule may add
@@ -40,7 +40,7 @@ def sweep_with(module: Module, make: Callable[[Builder], Sweep]) -> Module:
     return module if unchanged else module.replace(functions=done)
 
 
-class Sweep:
+class Rewriter:
     def __init__(self, builder: Builder, visit: Visitor) -> None:
         self.builder, self.visit = builder, visit
         self.renaming = Substitution()

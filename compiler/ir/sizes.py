@@ -69,26 +69,26 @@ def _nonnegative(size: Size, depth: int) -> bool:
     split = linear_in(size, factor)
     if split is None:
         return all(c > 0 and all(holds(size_of(f)) for f in m) for m, c in size.terms)
-    slope, rest = split
-    rising = holds(slope)
-    if not rising and not holds(-slope):
+    derivative, rest = split
+    rising = holds(derivative)
+    if not rising and not holds(-derivative):
         return False
     if not isinstance(factor, Opaque):
         low, high = (0, None) if isinstance(factor, Symbol) else (factor.low, factor.high)
         bound = low if rising else high
-        return bound is not None and holds(slope * bound + rest)
+        return bound is not None and holds(derivative * bound + rest)
     if factor.kind in ("min", "max"):
         needed = any if rising == (factor.kind == "max") else all
-        return needed(holds(slope * arg + rest) for arg in factor.args)
+        return needed(holds(derivative * arg + rest) for arg in factor.args)
     a, b = factor.args
     if factor.kind == "%":
         if rising:
             return holds(rest)
-        return holds(slope * (b - 1) + rest) or (holds(a) and holds(slope * a + rest))
+        return holds(derivative * (b - 1) + rest) or (holds(a) and holds(derivative * a + rest))
     if rising and holds(a) and holds(rest):
         return True
     # b * (a // b) lies between a - b + 1 and a, and an integer above -1 is at least 0.
-    return holds(slope * (a - b + 1 if rising else a) + b * rest + b - 1)
+    return holds(derivative * (a - b + 1 if rising else a) + b * rest + b - 1)
 
 
 def _recency(factor: Factor) -> tuple:

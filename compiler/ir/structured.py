@@ -1,7 +1,7 @@
 """The ops that give a program its structure: tuples, branches, loops, calls, tapes and checks.
 
     results = if_(test)                 blocks: then, else; no parameters
-    carried = for_loop(count, *start)   block: (index, *carried) → carried. No trips if count <= 0.
+    carried = for_loop(count, *start)   block: (index, *carried) → carried. None run if count <= 0.
                                         With `reverse`, the index runs from count - 1 down to 0.
     carried = while_loop(go, *start)    block: carried → (go, *carried)
     result  = call(*args)               attributes: callee, and maybe rule, keywords, checkpoint
@@ -66,7 +66,7 @@ def repeat_while(go: Any, start: Iterable[Any], body: Callable[..., Iterable[Any
 
 
 def carried_through(loop: Binding) -> tuple[tuple[Var, ...], tuple[Atom, ...]]:
-    """What a loop carries, as a trip begins and as it ends: without the index, and the test."""
+    """What a loop carries, as an iteration begins and ends, without the index and the test."""
     (body,) = loop.blocks
     if loop.op is for_loop:
         return body.params[1:], body.results

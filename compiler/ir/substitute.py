@@ -56,7 +56,8 @@ class Substitution:
         if isinstance(thing, Poly):
             return self.size(thing)
         if isinstance(thing, Tensor):
-            # A size comes out negative only behind a check that fails, or in a loop of no trips.
+            # A size comes out negative only behind a check that fails, or in a loop of no
+            # iterations.
             sizes = (max(s, 0) if isinstance(s, int) else s for s in self.inside(thing.shape))
             return Tensor(tuple(sizes), thing.dtype, thing.weak)
         if isinstance(thing, TupleType):

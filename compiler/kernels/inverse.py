@@ -26,10 +26,10 @@ class Inverse(NamedTuple):
 
 def _line(gap: Size, var: Var) -> tuple[int, Size] | None:
     """A positive number and a size, such that `gap == 0` means `number * var == size`."""
-    slope, rest = linear_in(gap, var) or (None, 0)
-    if not isinstance(slope, int) or var in leaves_of(rest):
+    derivative, rest = linear_in(gap, var) or (None, 0)
+    if not isinstance(derivative, int) or var in leaves_of(rest):
         return None
-    return (slope, -rest) if slope > 0 else (-slope, rest)
+    return (derivative, -rest) if derivative > 0 else (-derivative, rest)
 
 
 def invert_read(read: Binding, body: Block, extents: Shape) -> Inverse | None:
@@ -54,9 +54,9 @@ def invert_read(read: Binding, body: Block, extents: Shape) -> Inverse | None:
         # Solve for the longest axis, which leaves the shortest sum. An outer one is likely longer.
         lengths = {var: n for var in unknown if isinstance(n := free[var], int)}
         var = max(lengths, key=lengths.__getitem__) if len(lengths) == len(unknown) else unknown[0]
-        slope, rest = lines[var]
-        answer = {var: floordiv(rest, slope)}
+        derivative, rest = lines[var]
+        answer = {var: floordiv(rest, derivative)}
         solved = {v: substitute_size(size, answer) for v, size in solved.items()} | answer
-        zeros = [substitute_size(size, answer) for size in zeros] + [mod(rest, slope)]
+        zeros = [substitute_size(size, answer) for size in zeros] + [mod(rest, derivative)]
         del free[var]
     return Inverse(position, solved, free, [size for size in zeros if size != 0])

@@ -80,7 +80,7 @@ def walk(binding: Binding) -> Iterator[Binding]:
 
 
 def is_harmless(binding: Binding) -> bool:
-    """Whether it may run where the program would not have run it: in a loop of no trips."""
+    """Whether it may run where the program would not have run it: in a loop of no iterations."""
     if binding.has_effect or may_not_fit(binding):
         return False
     loads = (each for each in walk(binding) if each.op is LOAD)

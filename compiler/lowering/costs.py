@@ -75,15 +75,17 @@ def work(binding: Binding) -> Size:
         return binding.op.cost
     if "shape" not in attrs:
         return total(map(_work_of_block, binding.blocks))
-    return work_of_trip(binding) * product(attrs["shape"])
+    return work_of_iteration(binding) * product(attrs["shape"])
 
 
-def work_of_trip(loop: Binding) -> Size:
-    """The work of the trip in the middle."""
+def work_of_iteration(loop: Binding) -> Size:
+    """The work of the iteration in the middle."""
     (block,), start = loop.blocks, loop.attrs.get("start", 0)
-    trip = _work_of_block(block)
-    indices = [(i, n) for i, n in zip(block.params, loop.attrs["shape"]) if i in leaves_of(trip)]
-    return substitute_size(trip, {index: start + floordiv(n, 2) for index, n in indices})
+    iteration = _work_of_block(block)
+    indices = [
+        (i, n) for i, n in zip(block.params, loop.attrs["shape"]) if i in leaves_of(iteration)
+    ]
+    return substitute_size(iteration, {index: start + floordiv(n, 2) for index, n in indices})
 
 
 def _work_of_block(block: Block) -> Size:
@@ -98,5 +100,5 @@ def total(sizes: Iterable[Size]) -> Size:
     return from_terms(term for size in sizes for term in terms_of(size))
 
 
-def trips_of(loop: Binding) -> int:
+def iterations_of(loop: Binding) -> int:
     return max(typical(product(loop.attrs["shape"])), 1)

@@ -7,8 +7,8 @@
             y[i, j] = t0
 
 An outermost `loop`, or a `product`, is one kernel. A loop's results are scalars: each is its
-block's result, combined over all trips. How a loop runs is a note on it, and changes no meaning
-but the order of a sum.
+block's result, combined over all iterations. How a loop runs is a note on it, and changes no
+meaning but the order of a sum.
 """
 
 from __future__ import annotations
@@ -166,7 +166,7 @@ EMPTY = Op("empty", write=_write_empty)
 COPY = Op("copy", write=_write_copy, verify=_verify_alias)
 # view(x, offset): a stretch of x's memory, from that element on, in the result's shape.
 VIEW = Op("view", write=_write_view, verify=_verify_alias)
-# store(target, item, *indices). `scattered`: different trips may write the same element.
+# store(target, item, *indices). `scattered`: different iterations may write the same element.
 STORE = Op("store", write=_write_store, verify=_verify_store, effect=always)
 # prefetch(x, *indices): a hint. The element need not exist.
 PREFETCH = Op("prefetch", write=_write_prefetch)
@@ -201,7 +201,7 @@ def loop(
     combine: tuple[str, ...] = (),
     start: Size = 0,
 ) -> Binding:
-    """A plain loop: one trip after another."""
+    """A plain loop: one iteration after another."""
     attrs = {"shape": (extent,), "start": start, "combine": combine}
     plain = {
         "interleave": 0,

@@ -30,7 +30,7 @@ astype: Op = declare(
     is_weak=lambda x, dtype, weak: weak,
     show=_show_astype,
     read={"astype": lambda x, dtype: astype(x, dtype=as_dtype(dtype), weak=False)},
-    derivative=[lambda g, z, x, dtype, weak: g],
+    vjp=[lambda g, z, x, dtype, weak: g],
     traits=Trait.FORWARDS,
     bounds=lambda x: x,
     samples=[(lambda x: x.astype(np.int16) * x.astype(np.float64), SIGNED)],
@@ -75,7 +75,7 @@ stop_gradient: Op = declare(
     is_weak=lambda x: x.weak,
     show=lambda show, types, x: f"{show.helper('stop_gradient')}({x})",
     read={"stop_gradient": lambda x: stop_gradient(x)},
-    derivative=[None],
+    vjp=[None],
     traits=Trait.FORWARDS,
     bounds=lambda x: x,
 )

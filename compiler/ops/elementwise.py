@@ -59,10 +59,10 @@ def declare(
 
 
 def elementwise(
-    ufunc: np.ufunc, *derivative: Rule, symbol: str = "", sample: Sequence[Any] = (), **facts: Any
+    ufunc: np.ufunc, *vjp: Rule, symbol: str = "", sample: Sequence[Any] = (), **facts: Any
 ) -> Op:
     """The op of a ufunc. With no rules, its derivative is zero wherever it has one."""
-    facts.setdefault("traits", Trait.UNKNOWN if derivative else Trait.FINITE)
+    facts.setdefault("traits", Trait.UNKNOWN if vjp else Trait.FINITE)
 
     def dtypes(*types: Tensor) -> tuple[np.dtype, ...]:
         return _loop(ufunc, *[(type_.dtype, type_.weak) for type_ in types])
@@ -86,7 +86,7 @@ def elementwise(
         is_weak=lambda *types: bool(symbol) and all(type_.weak for type_ in types),
         show=show,
         read={} if symbol else {ufunc.__name__: lambda *operands: op(*operands)},
-        derivative=derivative or (None,) * ufunc.nin,
+        vjp=vjp or (None,) * ufunc.nin,
         samples=[(ufunc, *(sample or (SIGNED, POSITIVE)[: ufunc.nin]))],
         **facts,
     )

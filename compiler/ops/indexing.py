@@ -147,7 +147,7 @@ index = Op(
     show=lambda show, types, x, *indices, key: (
         f"{x}[{show_key(show, key, types[0].shape, indices)}]"
     ),
-    derivative=lambda i, g, z, x, *indices, key: add_at(zeros_like(x), g, *indices, key=key),
+    vjp=lambda i, g, z, x, *indices, key: add_at(zeros_like(x), g, *indices, key=key),
     kind="linear",
     pattern="read",
     lower=_lower_index,
@@ -190,10 +190,10 @@ def past_the_write(
     """What was overwritten gets no gradient, and what was written gets that of its place."""
     if i == 0:
         return update(g, cast(0, g.dtype), *indices, key=key)
-    share = index(g, *indices, key=key)
+    contribution = index(g, *indices, key=key)
     if all(i.size == 1 for i in indices):
-        return share
-    return np.where(_is_last_write(x, indices, key), share, 0)
+        return contribution
+    return np.where(_is_last_write(x, indices, key), contribution, 0)
 
 
 def _is_last_write(x: Value, indices: Sequence[Value], key: Key) -> Value:
@@ -232,7 +232,7 @@ update = _write_op(
     "set",
     np.ndarray.__setitem__,
     "updated",
-    derivative=past_the_write,
+    vjp=past_the_write,
     pattern="write",
     samples=[(_sample_update, SIGNED, POSITIVE)],
 )
@@ -241,7 +241,7 @@ add_at: Op = _write_op(
     "add",
     np.add.at,
     "added_at",
-    derivative=lambda i, g, z, x, v, *indices, key: index(g, *indices, key=key) if i else g,
+    vjp=lambda i, g, z, x, v, *indices, key: index(g, *indices, key=key) if i else g,
     pattern="add",
     bounds=lambda x, v, *_: signs(hull(x, v)),
     samples=[(_sample_add_at, SIGNED, POSITIVE)],

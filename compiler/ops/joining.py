@@ -87,7 +87,7 @@ concatenate: Op = Op(
     read={
         "concatenate": lambda parts, axis=0: concatenate(*parts, axis=as_axis(axis, parts[0].ndim))
     },
-    derivative=its_own_stretch,
+    vjp=its_own_stretch,
     kind="linear",
     pattern="join",
     lower=_lower_concatenate,
@@ -151,7 +151,7 @@ split = Op(
     has_many_results=True,
     show=_show_split,
     read={"split": _read_split},
-    derivative=[lambda g, z, x, sizes, axis: concatenate(*g, axis=axis)],
+    vjp=[lambda g, z, x, sizes, axis: concatenate(*g, axis=axis)],
     kind="linear",
     pattern="split",
     lower=lambda x, sizes, axis: _parts(x, _spans(sizes), axis),

@@ -115,7 +115,7 @@ def plain_key(key: Key, indices: Sequence[Any]) -> tuple:
     return tuple(next(operands) if entry is TAKE else entry and entry.as_slice() for entry in key)
 
 
-class Layout(NamedTuple):
+class KeyLayout(NamedTuple):
     """The shape that a key selects. The index arrays' own axes start at `place`."""
 
     shape: Shape
@@ -123,7 +123,7 @@ class Layout(NamedTuple):
     rank: int
 
 
-def layout(x: Tensor, indices: Sequence[Tensor], key: Key) -> Layout:
+def layout(x: Tensor, indices: Sequence[Tensor], key: Key) -> KeyLayout:
     if sum(entry is not None for entry in key) != x.ndim or key.count(TAKE) != len(indices):
         raise ShapeError(f"the subscript does not have one entry for each axis of {x}")
     if any(type_.dtype.kind not in "iu" for type_ in indices):
@@ -133,7 +133,7 @@ def layout(x: Tensor, indices: Sequence[Tensor], key: Key) -> Layout:
     # NumPy's rule: index arrays that stand together keep their place, and others go first.
     place = taken[0] if taken and taken[-1] - taken[0] == len(taken) - 1 else 0
     rest = [1 if entry is None else entry.size for entry in key if not isinstance(entry, Take)]
-    return Layout((*rest[:place], *shared, *rest[place:]), place, len(shared))
+    return KeyLayout((*rest[:place], *shared, *rest[place:]), place, len(shared))
 
 
 def taken_axes(key: Key) -> Iterator[int]:

@@ -90,7 +90,7 @@ where = declare(
     "where",
     evaluate=np.where,
     dtypes=lambda test, x, y: (np.dtype(bool), *[common_dtype(x, y)] * 3),
-    derivative=(
+    vjp=(
         None,
         lambda g, z, test, x, y: np.where(test, g, 0),
         lambda g, z, test, x, y: np.where(test, 0, g),

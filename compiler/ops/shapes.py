@@ -79,7 +79,7 @@ reshape: Op = Op(
     evaluate=lambda x, shape: np.reshape(x, shape),
     show=lambda show, types, x, shape: f"np.reshape({x}, {show(shape)})",
     read={"reshape": lambda x, shape: _read_reshape(x, shape)},
-    derivative=[lambda g, z, x, shape: reshape(g, shape=x.shape)],
+    vjp=[lambda g, z, x, shape: reshape(g, shape=x.shape)],
     kind="linear",
     pattern="move",
     lower=_lower_reshape,
@@ -153,7 +153,7 @@ transpose: Op = Op(
     evaluate=lambda x, axes: np.transpose(x, axes),
     show=lambda show, types, x, axes: f"{x}.T" if axes == (1, 0) else f"np.transpose({x}, {axes})",
     read={"transpose": lambda x, axes: transpose(x, axes=axes)},
-    derivative=[lambda g, z, x, axes: transpose(g, axes=_undo(axes))],
+    vjp=[lambda g, z, x, axes: transpose(g, axes=_undo(axes))],
     kind="linear",
     pattern="move",
     lower=lambda x, axes: compute(
@@ -203,7 +203,7 @@ broadcast_to: Op = Op(
         "zeros": functools.partial(_read_fill, 0),
         "ones": functools.partial(_read_fill, 1),
     },
-    derivative=[lambda g, z, x, shape: g],  # the driver sums it back, as for every broadcast
+    vjp=[lambda g, z, x, shape: g],  # the driver sums it back, as for every broadcast
     kind="linear",
     pattern="elementwise",
     lower=lambda x, shape: compute(shape, lambda *i: strong(load_broadcast(x, i))),
@@ -268,7 +268,7 @@ alias = Op(
     infer=lambda x: Tensor(x.shape, x.dtype),
     evaluate=np.asarray,
     show=lambda show, types, x: x,
-    derivative=[lambda g, z, x: g],
+    vjp=[lambda g, z, x: g],
     kind="linear",
     pattern="elementwise",
     lower=strong,
@@ -280,7 +280,7 @@ iota: Op = Op(
     evaluate=lambda size: np.arange(size, dtype=np.int64),
     show=lambda show, types, size: f"np.arange({show(size)})",
     read={"arange": lambda size: iota(size=as_size(size))},
-    derivative=(),
+    vjp=(),
     lower=lambda size: compute((size,), strong),
     samples=[(lambda x: x * np.arange(len(x)), POSITIVE)],
 )

@@ -151,7 +151,7 @@ erf: Op = declare(
     dtypes=lambda x: (np.dtype("float32" if x.dtype == np.float32 else "float64"),) * 2,
     show=lambda show, types, x: f"{show.helper('erf')}({x})",
     read={"erf": lambda x: erf(x)},
-    derivative=[lambda g, z, x: g * (2 / math.sqrt(math.pi) * np.exp(-x * x))],
+    vjp=[lambda g, z, x: g * (2 / math.sqrt(math.pi) * np.exp(-x * x))],
     traits=Trait.SATURATES | Trait.TAKES_INFINITY,
     bounds=lambda x: Range(-1, 1),
     samples=[(lambda x: x * math.erf(x[0, 1]), SIGNED)],

@@ -26,19 +26,19 @@ from .shapes import expand as broadcast
 
 def primitive(
     name: str,
-    *derivative: Rule,
+    *vjp: Rule,
     expand: Callable[..., Any],
     sample: Sequence[Any] = (),
     **facts: Any,
 ) -> Callable[..., Any]:
     """Declares the op, and gives a function that applies it to staged values or plain ones."""
-    if not name.isidentifier() or (name in OPS and not OPS[name].expand) or not derivative:
+    if not name.isidentifier() or (name in OPS and not OPS[name].expand) or not vjp:
         problem = f"`primitive` takes a name that no op has, not {name!r}, and a rule per operand"
         raise ArgumentError(problem)
 
     def dtypes(*types: Tensor) -> tuple[np.dtype, ...]:
         single = np.result_type(1.0, *[t.dtype for t in types if not t.weak]) == np.float32
-        return (np.dtype(np.float32 if single else np.float64),) * (len(derivative) + 1)
+        return (np.dtype(np.float32 if single else np.float64),) * (len(vjp) + 1)
 
     def expanded(*operands: Value) -> Value:
         dtype = dtypes(*[x.type for x in operands])[-1]
@@ -55,11 +55,9 @@ def primitive(
         expand,
         dtypes,
         show=lambda show, _, *xs: f"{show.helper('declared')}({name!r}, {', '.join(xs)})",
-        derivative=derivative,
+        vjp=vjp,
         expand=expanded,
-        samples=[
-            (lambda *xs: function(*xs), *(sample or (SIGNED, *[POSITIVE] * len(derivative[1:]))))
-        ],
+        samples=[(lambda *xs: function(*xs), *(sample or (SIGNED, *[POSITIVE] * len(vjp[1:]))))],
         **facts,
     )
     implements(function)(lambda *operands: apply(op, *operands))

@@ -91,8 +91,8 @@ def absorb_negation(x: Value, y: Value, binding: Binding) -> Any:
 def add_in_place(x: Value, y: Value, binding: Binding) -> Any:
     """a + add_at(zeros, i, v)  →  add_at(a, i, v), in gradients"""
     if binding.origin.adjoint_of and x.type == y.type:
-        for total, share in ((x, y), (y, x)):
-            if (writes := _scattered(share)) is not None:
+        for total, contribution in ((x, y), (y, x)):
+            if (writes := _scattered(contribution)) is not None:
                 for operands, attrs in writes:
                     total = ops.add_at(total, *operands, **attrs)
                 return total
@@ -124,7 +124,7 @@ def expand_small_power(x: Value, y: Value, binding: Binding) -> Any:
 @rule(ops.power)
 def power_by_square_root(x: Value, y: Value, binding: Binding) -> Any:
     """a ** -1.5  →  sqrt(a) ** -3, but for -0.0 and -inf, where the two differ"""
-    # Not 1.5: its slope at 0 is 0, and that of a square root is not finite.
+    # Not 1.5: its derivative at 0 is 0, and that of a square root is not finite.
     if y.constant in (0.5, -0.5, -1.5) and x.shape:
         base = ops.cast(x, binding.result.type.dtype)
         if y.constant == 0.5:  # as NumPy itself computes it for an array

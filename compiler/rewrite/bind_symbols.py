@@ -20,7 +20,7 @@ from ..ir.module import Module, interface_of
 from ..ir.nodes import Binding, Function, type_of
 from ..ir.polynomials import Size, Symbol
 from ..ir.record import record
-from ..ir.rewriting import sweep
+from ..ir.rewriting import rewrite_bindings
 from ..ir.signatures import all_sizes, plan_symbols
 from ..ir.sizes import substitute_size
 from ..ir.structured import bind_call, call, call_function, field, make_tuple
@@ -137,6 +137,6 @@ def bind_symbols(module: Module, mapping: Mapping[str, Any], function: str | Non
         functions[name] = dataclasses.replace(functions[name], body=new)
         changed = [(a, b) for a, b in zip(old.bindings, new.bindings) if a is not b]
         record(bind_symbol, name, [a for a, _ in changed], [b for _, b in changed], identity=text)
-    bound = sweep(module.replace(functions=functions), _guard)
+    bound = rewrite_bindings(module.replace(functions=functions), _guard)
     names, defaults = module.interface.names, module.interface.defaults
     return bound.replace(interface=interface_of(bound.main, names, defaults))

@@ -16,7 +16,7 @@ from ..ir.builder import Builder
 from ..ir.equality import binding_key
 from ..ir.module import Module
 from ..ir.nodes import Binding, Block
-from ..ir.rewriting import Sweep, sweep_with
+from ..ir.rewriting import Rewriter, rewrite_with
 from ..ir.structured import barrier
 from ..ir.types import TAPE, leaf_types
 
@@ -33,7 +33,7 @@ def _is_unique(binding: Binding) -> bool:
     return binding.op is barrier or TAPE in types
 
 
-class _Numbering(Sweep):
+class _Numbering(Rewriter):
     def __init__(self, builder: Builder) -> None:
         super().__init__(builder, self.look_up)
         self.scopes: list[dict[Hashable, Binding]] = []
@@ -61,4 +61,4 @@ class _Numbering(Sweep):
 
 
 def eliminate_common_subexpressions(module: Module) -> Module:
-    return sweep_with(module, _Numbering)
+    return rewrite_with(module, _Numbering)

@@ -1,7 +1,7 @@
-"""Dead code elimination: one backward sweep keeps what a result or a check depends on.
+"""Dead code elimination: one backward walk keeps what a result or a check depends on.
 
 It looks into branches, loops and kernels too. A value that a loop carries only for its own sake
-is dead, although the loop reads it on every trip.
+is dead, although the loop reads it on every iteration.
 """
 
 from __future__ import annotations
@@ -37,10 +37,10 @@ def remove_dead(
     report: Report = lambda *_: None,
 ) -> Block:
     """`block` without its dead bindings. `keeps` says which must run even if they are not used."""
-    return _Sweeper(keeps, report).block(block, range(len(block.results)))
+    return _Pruner(keeps, report).block(block, range(len(block.results)))
 
 
-class _Sweeper:
+class _Pruner:
     def __init__(self, keeps: Keeps, report: Report) -> None:
         self.keeps, self.report = keeps, report
 
@@ -92,7 +92,7 @@ class _Sweeper:
         def wanted() -> list[int]:
             return [*range(tests), *(tests + k for k in used)]
 
-        rehearsal = _Sweeper(self.keeps, lambda *_: None)
+        rehearsal = _Pruner(self.keeps, lambda *_: None)
         while len(used) < len(carried):
             trial = rehearsal.block(body, wanted())
             reads = Block((), trial.bindings, trial.results).reads

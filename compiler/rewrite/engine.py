@@ -28,7 +28,7 @@ from ..ir.module import Module
 from ..ir.nodes import Binding
 from ..ir.op import Op, value
 from ..ir.polynomials import Poly
-from ..ir.rewriting import sweep
+from ..ir.rewriting import rewrite_bindings
 from ..ir.types import Tensor
 from ..ir.value import Value
 from ..ops.elementwise import UFUNCS
@@ -99,7 +99,7 @@ def _fitted(x: Value, type_: Any) -> Value:
 
 
 def apply_rules(module: Module, rules: Iterable[Rule]) -> Module:
-    """One sweep. The first rule that applies to a binding wins, and its result is tried again."""
+    """One walk. The first rule that applies to a binding wins, and its result is tried again."""
     rules = list(rules)
     for one in rules:
         if not isinstance(one, Rule):
@@ -114,4 +114,4 @@ def apply_rules(module: Module, rules: Iterable[Rule]) -> Module:
             emitted.clear()
         return None
 
-    return sweep(module, visit)
+    return rewrite_bindings(module, visit)

@@ -75,7 +75,7 @@ def take_decided_branch(test: Value, binding: Binding) -> Any:
 
 @rule(ops.for_loop, ops.while_loop)
 def skip_empty_loop(first: Value, *start: Value, binding: Binding) -> Any:
-    """A loop of no trips  →  its starting values"""
+    """A loop of no iterations  →  its starting values"""
     if binding.op is ops.for_loop:
         return start if at_most(size_of_atom(first.atom), 0) else None
     return start if first.constant is not None and not first.constant else None

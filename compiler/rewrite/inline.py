@@ -12,7 +12,7 @@ from ..ir.builder import current
 from ..ir.module import Module
 from ..ir.nodes import Binding, Origin
 from ..ir.record import refuse
-from ..ir.rewriting import sweep
+from ..ir.rewriting import rewrite_bindings
 from ..ir.structured import bind_call, call, callees, reachable
 from ..ir.substitute import Substitution
 from .dead_code import drop_unreachable
@@ -69,4 +69,4 @@ def inline(module: Module, everything: bool = False) -> Module:
         refuse(inline_call, builder.function, reason, binding)
         return None
 
-    return drop_unreachable(sweep(module, visit))
+    return drop_unreachable(rewrite_bindings(module, visit))

@@ -216,8 +216,8 @@ class _Parser(Reader):
                 self.branch(node)
             case ast.For(orelse=[]) if stores := _kernel_stores(node):
                 self.kernel(node, stores)
-            case ast.For(ast.Name(index), trips, _, []):
-                self.for_loop(node, index, trips)
+            case ast.For(ast.Name(index), iterations, _, []):
+                self.for_loop(node, index, iterations)
             case ast.While(orelse=[]):
                 self.while_loop(node)
             case _:
@@ -256,8 +256,8 @@ class _Parser(Reader):
         start = {name: from_tree(self.env[name]) for name in names if name in self.env}
         return {name: Var(x.type, name) for name, x in start.items()}, list(start.values())
 
-    def for_loop(self, node: ast.For, index: str, trips: ast.expr) -> None:
-        match trips:
+    def for_loop(self, node: ast.For, index: str, iterations: ast.expr) -> None:
+        match iterations:
             case ast.Call(ast.Name("range"), [limit]):
                 reverse = False
             case ast.Call(ast.Name("reversed"), [ast.Call(ast.Name("range"), [limit])]):

@@ -155,9 +155,9 @@ class Printer(Speller):
             self.line(f"while {names[0]}:")
         else:
             self.assign(names, start)
-            trips = f"range({self.atom(first)})"
-            trips = f"reversed({trips})" if binding.attrs["reverse"] else trips
-            self.line(f"for {self.define(body.params[0])} in {trips}:")
+            iterations = f"range({self.atom(first)})"
+            iterations = f"reversed({iterations})" if binding.attrs["reverse"] else iterations
+            self.line(f"for {self.define(body.params[0])} in {iterations}:")
         with self.indented():
             self.bindings(body)
             self.assign(names, body.results)

@@ -67,9 +67,9 @@ class Globals:
         self.imported.add(name)
         return self.helpers[name]
 
-    def constant(self, thing: Any, wish: str) -> str:
+    def constant(self, thing: Any, hint: str) -> str:
         if id(thing) not in self._names:
-            self._names[id(thing)] = name = self._namer.fresh(wish)
+            self._names[id(thing)] = name = self._namer.fresh(hint)
             self.constants[name] = thing
         return self._names[id(thing)]
 

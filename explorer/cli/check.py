@@ -39,8 +39,8 @@ PROBES = [
         """
         import llvmlite, numpy, compiler
         x = numpy.linspace(-1, 1, 99)
-        slope = compiler.grad(lambda x: numpy.sum(numpy.sin(x)))(x)
-        if not numpy.allclose(slope, numpy.cos(x)):
+        derivative = compiler.grad(lambda x: numpy.sum(numpy.sin(x)))(x)
+        if not numpy.allclose(derivative, numpy.cos(x)):
             raise RuntimeError("a compiled gradient came out wrong")
         print(f"llvmlite {llvmlite.__version__} compiled a gradient, and it is right")
         """,

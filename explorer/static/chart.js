@@ -1,6 +1,6 @@
 // Axes and scales for the small plots of the Check and Adjoints views.
 //
-//     const plot = chart({ x: linear(0, 10), y: logarithmic(1e-9, 1), xLabel: "trip" });
+//     const plot = chart({ x: linear(0, 10), y: logarithmic(1e-9, 1), xLabel: "iteration" });
 //     plot.add(plot.line(points, "ae-curve"));
 
 import { formatNumber, h, isNumber, s } from "./dom.js";

@@ -242,7 +242,7 @@ def _rules(session: Session, found: Report) -> list[dict[str, Any]]:
 
 
 def _source(binding: Binding) -> str:
-    rules: Any = registered().get(binding.attrs.get("rule", ""), binding.op.derivative)
+    rules: Any = registered().get(binding.attrs.get("rule", ""), binding.op.vjp)
     rules = rules if isinstance(rules, (tuple, list)) else [rules]
     texts = (Rewrite("", "", "", code=rule).source for rule in rules)
     return "\n".join(dict.fromkeys(filter(None, texts)))

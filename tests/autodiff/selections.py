@@ -142,8 +142,8 @@ def check(seed, native=False):
         np.testing.assert_allclose(runs[0](x, *rest)[1][0][known], want[known], **close)
         compared += known.sum()
         if known.all():
-            slope = runs[1](x, *rest, direction)[1]
-            np.testing.assert_allclose(slope, np.sum(want * direction), **close)
+            derivative = runs[1](x, *rest, direction)[1]
+            np.testing.assert_allclose(derivative, np.sum(want * direction), **close)
             a, b, c, d = (
                 (value_and_gradient(plain, x + h * direction * (x != 0), *rest)[1] - want) / h
                 for h in (1e-5, -1e-5, 1e-6, -1e-6)

@@ -117,17 +117,19 @@ def test_a_kernel_that_divides_by_a_zero_index_fails_as_python_does():
         C.jit(lambda a: C.compute((3,), lambda i: a[6 // i % 3]))(X)
 
 
-@pytest.mark.parametrize(("wrt", "slopes"), [("x", [16]), ("y", [10.4]), (("x", "y"), [16, 10.4])])
-def test_an_entry_that_calls_itself(wrt, slopes):
+@pytest.mark.parametrize(
+    ("wrt", "derivatives"), [("x", [16]), ("y", [10.4]), (("x", "y"), [16, 10.4])]
+)
+def test_an_entry_that_calls_itself(wrt, derivatives):
     @C.function
     def swaps(x, y, depth):
         return x * y if depth == 0 else swaps(y, x * 2, depth - 1)
 
     args = 1.3, 2.0, np.int64(3)
     module = C.capture(swaps, *args)
-    forward = C.evaluate(C.passes.Tangent(wrt)(module), *args, *[1.0] * len(slopes))
-    np.testing.assert_allclose(forward[1], sum(slopes))
-    np.testing.assert_allclose(C.evaluate(C.passes.Gradient(wrt)(module), *args)[1], slopes)
+    forward = C.evaluate(C.passes.Tangent(wrt)(module), *args, *[1.0] * len(derivatives))
+    np.testing.assert_allclose(forward[1], sum(derivatives))
+    np.testing.assert_allclose(C.evaluate(C.passes.Gradient(wrt)(module), *args)[1], derivatives)
 
 
 def test_a_kernel_that_chooses_a_narrower_value_than_it_gives():

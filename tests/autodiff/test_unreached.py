@@ -1,4 +1,4 @@
-"""A value that this run does not use must not spoil the derivative, whatever its slope is."""
+"""A value that this run does not use must not spoil the derivative, whatever its derivative is."""
 
 import numpy as np
 import pytest
@@ -73,7 +73,7 @@ def used_by_an_inner_branch(w, x):
     return out
 
 
-def used_on_no_trip(w, x):
+def used_on_no_iteration(w, x):
     y, out = np.sqrt(x), w * w
     for i in range(20):
         if x > i:
@@ -81,14 +81,14 @@ def used_on_no_trip(w, x):
     return out
 
 
-def used_by_a_loop_with_no_trips(w, x):
+def used_by_a_loop_with_no_iterations(w, x):
     y, out = np.sqrt(x), w * w
     while y > 1:
         out, y = out / y, y / 2
     return out
 
 
-def made_for_a_trip_that_never_comes(w, x):
+def made_for_a_iteration_that_never_comes(w, x):
     out, a = 0.0, w
     for i in range(20):
         out = out + a * w / 20
@@ -96,7 +96,7 @@ def made_for_a_trip_that_never_comes(w, x):
     return out
 
 
-def two_trips_from_being_used(w, x):
+def two_iterations_from_being_used(w, x):
     out, a, b = 0.0, w, w
     for i in range(20):
         out = out + a * w / 20
@@ -104,7 +104,7 @@ def two_trips_from_being_used(w, x):
     return out
 
 
-def overwritten_on_a_later_trip(w, x):
+def overwritten_on_a_later_iteration(w, x):
     out = w
     for i in range(20):
         out = np.sqrt(w**4 + 100 * (i == 3) * x)
@@ -151,11 +151,11 @@ PROGRAMS = [
     used_under_the_opposite_test,
     used_by_two_branches,
     used_by_an_inner_branch,
-    used_on_no_trip,
-    used_by_a_loop_with_no_trips,
-    made_for_a_trip_that_never_comes,
-    two_trips_from_being_used,
-    overwritten_on_a_later_trip,
+    used_on_no_iteration,
+    used_by_a_loop_with_no_iterations,
+    made_for_a_iteration_that_never_comes,
+    two_iterations_from_being_used,
+    overwritten_on_a_later_iteration,
     missing_data,
     starts_from_rest,
     nothing_was_added,

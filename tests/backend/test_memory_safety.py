@@ -12,7 +12,7 @@ from backend.staging import assert_close, both_builds, stage
 import compiler as C
 from compiler import ops
 from compiler.backend import inspection
-from compiler.backend.cpu.codegen.loops import POLL_TRIPS
+from compiler.backend.cpu.codegen.loops import POLL_ITERATIONS
 from compiler.backend.target import AARCH64, AVX512, LIMIT_VARIABLE
 from compiler.ir.value import Value
 
@@ -36,8 +36,13 @@ def rows_and_columns(x, i):
 
 
 def by_rows(x, i):
-    slope = np.tanh(np.log1p(np.exp(np.sum(x * x[0], axis=1) / 50)))
-    return slope, np.sum(slope), np.sum(slope[:, None] * x, axis=0), slope[:, None] * np.sin(x)
+    derivative = np.tanh(np.log1p(np.exp(np.sum(x * x[0], axis=1) / 50)))
+    return (
+        derivative,
+        np.sum(derivative),
+        np.sum(derivative[:, None] * x, axis=0),
+        derivative[:, None] * np.sin(x),
+    )
 
 
 KINDS = {
@@ -146,7 +151,9 @@ def test_loops_that_poll_between_blocks_miss_no_element():
         return x[::-1] + 1, totals, np.cumsum(x)
 
     builds = both_builds(C.capture(f, C.f64["n"], C.i64["n"]))
-    for n in (POLL_TRIPS * lanes + extra for lanes in (1, 2, 4, 8, 16) for extra in (-1, 0, 1)):
+    for n in (
+        POLL_ITERATIONS * lanes + extra for lanes in (1, 2, 4, 8, 16) for extra in (-1, 0, 1)
+    ):
         args = np.arange(float(n)), np.arange(n) % 7
         for build in builds:
             assert_close(build(*args), f(*args), 0)

@@ -135,13 +135,13 @@ def test_a_write_in_a_loop_and_a_branch_copies_nothing():
     assert_close(native(np.ones(100_000)), np.arange(1.0, 100_001))
 
 
-def test_a_tape_that_dies_in_each_trip_does_not_grow():
-    def f(x, trips):
+def test_a_tape_that_dies_in_each_iteration_does_not_grow():
+    def f(x, iterations):
         def body(i, x):
             (tape,) = barrier(pack(np.sin(x)))
             return [unpack_as(tape, [x.type])[0] + 1]
 
-        return repeat(ops.as_size(trips), [x], body)[0]
+        return repeat(ops.as_size(iterations), [x], body)[0]
 
     x = np.ones(500)
     native = C.build(stage(f, x, np.int64(0)))
@@ -160,7 +160,7 @@ def test_a_write_waits_for_a_later_read_of_the_old_array():
     assert_close(native(np.ones(5)), [np.full(5, 2.0), np.float64(8)])
 
 
-def test_a_checkpoint_in_a_loop_frees_its_tape_in_each_trip():
+def test_a_checkpoint_in_a_loop_frees_its_tape_in_each_iteration():
     def stretch(x):
         for _ in range(20):
             x = np.sin(x)

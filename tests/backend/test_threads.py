@@ -55,9 +55,9 @@ def test_each_chunk_runs_once_in_many_loops_from_many_callers():
 
     def run(chunks):
         visits = np.zeros(chunks + 1, np.int64)
-        for trip in range(1, 1001):
+        for iteration in range(1, 1001):
             assert loop(body, visits.ctypes.data, chunks, POLL()) == 0
-            assert visits.tolist() == [trip] * chunks + [0]
+            assert visits.tolist() == [iteration] * chunks + [0]
 
     run(5)
     with ThreadPoolExecutor(3) as pool:

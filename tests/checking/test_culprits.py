@@ -61,7 +61,7 @@ def test_a_wrong_rule_off_the_path_is_not_named():
     assert culprits(f, X, -np.abs(X), wrt="x") == ("slightly_off",)
 
 
-def test_a_rule_that_is_wrong_on_one_trip_of_a_loop_in_a_branch_of_a_callee():
+def test_a_rule_that_is_wrong_on_one_iteration_of_a_loop_in_a_branch_of_a_callee():
     @C.function
     def total(x):
         out = 0.0
@@ -92,7 +92,7 @@ def test_a_rule_in_a_recursion_at_a_symbolic_size():
 
 @contextlib.contextmanager
 def with_derivative(op, *rules):
-    original = op.derivative
+    original = op.vjp
     object.__setattr__(op, "derivative", rules)
     try:
         yield

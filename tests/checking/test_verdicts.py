@@ -114,10 +114,10 @@ def test_a_nan_where_the_function_is_smooth_fails_and_is_traced():
 
 def test_a_vertical_tangent_inside_a_smooth_function_fails():
     report = C.check_gradient(lambda x: np.sqrt(np.sum(x * x)) ** 2, np.zeros(2))
-    assert (report.verdict, report.culprits, report.trouble.kind) == ("fail", (), "slope")
+    assert (report.verdict, report.culprits, report.trouble.kind) == ("fail", (), "derivative")
 
 
-def test_a_special_case_that_loses_the_slope_fails_with_no_culprit():
+def test_a_special_case_that_loses_the_derivative_fails_with_no_culprit():
     def f(x):
         if x == 0:
             return 0.0
@@ -176,7 +176,7 @@ def test_the_displays_hold_no_noise_and_keep_text_as_text():
     assert "&lt;b&gt;&amp;" in report._repr_html_() and key not in report._repr_html_()
 
 
-def test_an_infinite_slope_is_followed_into_a_kernels_gradient():
+def test_an_infinite_derivative_is_followed_into_a_kernels_gradient():
     @C.kernel
     def gaps(a):
         return C.compute((3, 3), lambda i, j: C.reduce_sum(2, lambda k: (a[i, k] - a[j, k]) ** 2))

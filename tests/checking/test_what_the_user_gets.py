@@ -62,9 +62,9 @@ def test_a_nan_at_a_kink_fails():
 
 
 @pytest.mark.parametrize("size", [2, 1000])
-@pytest.mark.parametrize(("slope", "ok"), [(50, False), (1.5, False), (1, True), (-0.3, True)])
-def test_a_convention_lies_between_the_two_sides(slope, ok, size):
-    rule = lambda g, x: [g * np.where(x == 0, slope, np.sign(x))]
+@pytest.mark.parametrize(("derivative", "ok"), [(50, False), (1.5, False), (1, True), (-0.3, True)])
+def test_a_convention_lies_between_the_two_sides(derivative, ok, size):
+    rule = lambda g, x: [g * np.where(x == 0, derivative, np.sign(x))]
     size_of = with_rule("at_the_kink", lambda x: abs(x), rule)
     report = C.check_gradient(lambda x: np.sum(size_of(x)), np.arange(size) % 2.0)
     assert report.ok == ok and report.culprits == ("at_the_kink",) * (not ok)
@@ -102,7 +102,7 @@ def test_no_np_where_is_blamed_but_the_users_own():
     report = C.check_gradient(
         lambda x: np.sum(np.where(x >= 0, np.sqrt(x) * np.sqrt(x), 0)), np.array([-1.0, 0])
     )
-    assert report.trouble.kind == "slope"
+    assert report.trouble.kind == "derivative"
 
 
 def test_a_value_that_is_not_pythons_fails(monkeypatch, capsys):

@@ -44,7 +44,7 @@ class Pusher(Interpreter):
         self.held, self.cuts = {} if held is None else held, itertools.count()
 
     def is_here(self, path):
-        return tuple((binding.id, trip) for binding, trip in path) == self.place
+        return tuple((binding.id, iteration) for binding, iteration in path) == self.place
 
     def pushed(self, value):
         self.seen = value

@@ -45,12 +45,12 @@ class Pair(tuple):
     ids=lambda given: type(given).__name__,
 )
 def test_a_kind_of_dict_keeps_its_class(given):
-    slope = C.grad(lambda p: np.sum(p["w"] ** 2))
-    for found in (slope(given), slope(given)):
+    derivative = C.grad(lambda p: np.sum(p["w"] ** 2))
+    for found in (derivative(given), derivative(given)):
         assert type(found) is type(given)
         assert getattr(found, "default_factory", 0) is getattr(given, "default_factory", 0)
         assert_same(found, {"w": 2 * X})
-    module = C.capture(slope, given)
+    module = C.capture(derivative, given)
     assert C.parse(str(module), module.constants) == module
 
 

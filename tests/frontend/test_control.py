@@ -120,7 +120,7 @@ def other_ways_to_ask_for_none(x):
 
 
 @any_size
-def previous_is_unbound_on_the_first_trip(x):
+def previous_is_unbound_on_the_first_iteration(x):
     total = 0.0
     for i in range(len(x)):
         if i > 0:
@@ -166,7 +166,7 @@ def a_number_becomes_an_array(x):
 
 
 @any_size
-def the_dtype_widens_on_the_first_trip(x):
+def the_dtype_widens_on_the_first_iteration(x):
     h = np.zeros(2, np.float32)
     for v in x:
         h = h * 0.5 + v

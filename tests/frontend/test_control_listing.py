@@ -8,10 +8,10 @@ from frontend.agree import VECTORS, agree, ops_of
 import compiler as C
 
 
-def test_sixteen_trips_are_unrolled_and_seventeen_are_not():
-    def repeat(trips):
+def test_sixteen_iterations_are_unrolled_and_seventeen_are_not():
+    def repeat(iterations):
         def f(x):
-            for _ in range(trips):
+            for _ in range(iterations):
                 x = np.sin(x)
             return x
 

@@ -99,8 +99,8 @@ def test_the_gradient_is_that_of_the_path_taken():
         except ValueError:
             return -3 * p
 
-    slope = C.grad(f)
-    assert [slope(4.0), slope(-4.0)] == [0.25, -3]
+    derivative = C.grad(f)
+    assert [derivative(4.0), derivative(-4.0)] == [0.25, -3]
 
 
 def test_a_handler_that_cannot_be_reached_is_an_error_only_when_it_is_needed():

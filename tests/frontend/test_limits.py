@@ -29,12 +29,12 @@ def lists_a_long_array(x):
     return np.tile(x, 10**6).tolist()
 
 
-@too_much.saying("200,000 calls and trips")
+@too_much.saying("200,000 calls and iterations")
 def only_runs_python(x):
     return [1 for _ in [0] * 10_000 for _ in [0] * 10_000]
 
 
-@too_much.saying("2,000 trips", "out[i] = ...")
+@too_much.saying("2,000 iterations", "out[i] = ...")
 def appends_too_often(x):
     path = []
     for _ in range(3000):
@@ -85,7 +85,7 @@ def test_what_cannot_be_foreseen_ends_at_the_limit(monkeypatch):
     monkeypatch.setattr(limits, "MAX_VALUES", 500)
     monkeypatch.setattr(limits, "MAX_STEPS", 1000)
     assert "more than 500 operations" in refusal(wanders, X)
-    assert "1,000 calls and trips" in refusal(lambda x: list(itertools.count()), X)
+    assert "1,000 calls and iterations" in refusal(lambda x: list(itertools.count()), X)
 
 
 def test_a_long_list_is_no_argument():

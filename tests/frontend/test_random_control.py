@@ -81,8 +81,8 @@ class Writer:
         if kind == "if":
             return [f"if {self.test()}:", *inner(), *otherwise()]
         if kind == "for":
-            trips = self.pick(["2", "17" if depth == 1 else "k % 3", "int(abs(x[1]) * 2)"])
-            return [f"for {name} in range({trips}):", *inner(True), *otherwise()]
+            iterations = self.pick(["2", "17" if depth == 1 else "k % 3", "int(abs(x[1]) * 2)"])
+            return [f"for {name} in range({iterations}):", *inner(True), *otherwise()]
         if kind == "while":
             head = [f"{name} = 0", f"while {name} < 3 and ({self.test()}):", f"    {name} += 1"]
             return [*head, *inner(True), *otherwise()]

@@ -25,12 +25,12 @@ def builds(monkeypatch):
 
 
 def test_a_new_gradient_of_a_new_closure_in_each_step(builds):
-    def slope(batch, rate, step):
+    def derivative(batch, rate, step):
         return C.grad(lambda w: np.sum(w * w * batch) * rate + step * w[0])(X)
 
     for step in range(20):
         batch, rate = X + step, 0.9**step
-        assert_same(slope(batch, rate, step), 2 * X * batch * rate + [step, 0, 0])
+        assert_same(derivative(batch, rate, step), 2 * X * batch * rate + [step, 0, 0])
     assert len(builds) <= 4
 
 
@@ -94,7 +94,7 @@ def tripled(x):
 
 class Model:
     def __init__(self):
-        self.w, self.slope = X.copy(), C.grad(self.loss)
+        self.w, self.derivative = X.copy(), C.grad(self.loss)
 
     def loss(self, x):
         return np.sum(x * self.w)
@@ -108,7 +108,7 @@ def test_a_function_can_be_sent_to_another_process(f):
 
 def test_the_copy_of_a_model_differentiates_itself():
     first = Model()
-    first.slope(X)
+    first.derivative(X)
     second = copy.deepcopy(first)
     second.w += 1
-    assert_same([first.slope(X), second.slope(X)], [X, X + 1])
+    assert_same([first.derivative(X), second.derivative(X)], [X, X + 1])

@@ -179,7 +179,7 @@ def a_rebound_array_may_be_written(x):
 
 
 @right
-def a_constant_is_fresh_on_each_trip(x):
+def a_constant_is_fresh_on_each_iteration(x):
     total = 0.0
     for i in range(30):
         scratch = np.zeros(3)

@@ -172,7 +172,7 @@ class Generator:
         if group in (templates.KERNELS, templates.ALGORITHMS) and size > 600:
             return False  # a Python loop, under NumPy or in the interpreter
         if group is templates.ALGORITHMS and depth:
-            return False  # too slow to interpret on each trip of a loop
+            return False  # too slow to interpret on each iteration of a loop
         if group is templates.KERNELS and not size and draft.tolerance > 1e-6:
             return False  # with no element to go by, a plain kernel takes its dtype for float64
         return any(draft.add(f"{y} = {self.fill(group, draft)}", [y]) for _ in range(3))
@@ -221,7 +221,7 @@ class Generator:
         else:
             head = f"for {index} in {self.fill(templates.RANGES, draft)}:"
         if max(draft.inputs.sizes) > 100 and ("len(" in head or "shape" in head or depth):
-            return False  # too many trips for the interpreter
+            return False  # too many iterations for the interpreter
         if "compute" in (text := f"{head}\n{_indent(body)}") and max(draft.inputs.sizes) > 20:
             return False
         return draft.add(text, [y], writes=True, same=[y])

@@ -22,7 +22,7 @@ FAULTS = {
         "x - b if binding.op is ops.add else x + b",
         "x - b",
     ),
-    "rule: a share of a gradient is written in place, and not added": (
+    "rule: a contribution to a gradient is written in place, and not added": (
         "rewrite.algebra:add_in_place.code",
         "ops.add_at(total, ",
         "ops.update(total, ",

@@ -27,7 +27,7 @@ WORDS = {
     "int": "int8 int16 int32 int64",
     "dtype": "float32 float64 float64 int8 int32 int64 uint8 uint16 uint32 uint64 bool_",
     "activation": "relu sigmoid gelu silu softmax log_softmax",
-    "trips": "0 1 3 17 20",
+    "iterations": "0 1 3 17 20",
     "update": "= += -= *=",
 }
 
@@ -139,7 +139,7 @@ np.sum({f}) > 0.123; {s} < 0.123; {k} % 2 == 0; np.any({p}); len({a}) > 2; not n
 """)
 
 RANGES = split("""
-range({trips}); range(len({a})); range(1, {a}.shape[-1]); range({k} % 5)
+range({iterations}); range(len({a})); range(1, {a}.shape[-1]); range({k} % 5)
 range(len({a}) - 1, -1, -2)
 """)
 

@@ -99,7 +99,7 @@ def test_an_initial_shares_a_tie_like_an_item(reduce):
     assert_same(gradient(np.array([3.0, 1, 3]), 3.0), (np.array([1, 0, 1]) / 3, 1 / 3))
 
 
-SLOPES = {
+DERIVATIVES = {
     "squared_norm_at_zero": (lambda x: np.linalg.norm(x) ** 2 + x.sum(), np.zeros(3)),
     "norm_of_order_three": (lambda x: np.linalg.norm(x, 3) ** 2 + x.sum(), np.zeros(3)),
     "all_distances": (lambda x: np.linalg.norm(x[:, None] - x, axis=-1).sum(), np.c_[V, INTS]),
@@ -110,9 +110,9 @@ SLOPES = {
 }
 
 
-@pytest.mark.parametrize("name", SLOPES)
-def test_slope(name):
-    fn, x = SLOPES[name]
+@pytest.mark.parametrize("name", DERIVATIVES)
+def test_derivative(name):
+    fn, x = DERIVATIVES[name]
     want = plainly(lambda: numeric_gradient(fn, (x,), (0,), 1e-6), ())
     assert_same(C.evaluate(C.passes.Gradient()(C.capture(fn, x)), x)[1], want, 1e-5)
 
@@ -141,7 +141,7 @@ def test_singular_values_have_two_derivatives(a):
         s = np.linalg.lstsq(a, a[:, 0])[3]
         return s @ np.arange(1, s.size + 1)
 
-    def exact_slope(a):
+    def exact_derivative(a):
         u, s, vt = np.linalg.svd(a, full_matrices=False)
         return u * np.arange(1, s.size + 1) @ vt
 
@@ -149,6 +149,8 @@ def test_singular_values_have_two_derivatives(a):
         return np.sum(C.grad(weighted)(a) * direction)
 
     direction = np.cos(np.arange(a.size)).reshape(a.shape)
-    curvature = (exact_slope(a + 1e-6 * direction) - exact_slope(a - 1e-6 * direction)) / 2e-6
-    for fn, want in ((weighted, exact_slope(a)), (along, curvature)):
+    curvature = (
+        exact_derivative(a + 1e-6 * direction) - exact_derivative(a - 1e-6 * direction)
+    ) / 2e-6
+    for fn, want in ((weighted, exact_derivative(a)), (along, curvature)):
         assert_same(C.evaluate(C.passes.Gradient()(C.capture(fn, a)), a)[1], (want,), 1e-6)

@@ -103,7 +103,7 @@ def test_special_functions_keep_their_digits_in_the_tails(name):
     np.testing.assert_allclose(C.evaluate(C.capture(lambda x: f(x), x), x), f(x), rtol=2e-13)
 
 
-SLOPES = {
+DERIVATIVES = {
     "expit_at_zero": (lambda x: special.expit(x), 0.0, 0.25),
     "expit_far_out": (lambda x: special.expit(x) + special.expit(-x), 800.0, 0.0),
     "sinc_at_zero": (lambda x: np.sinc(x), 0.0, 0.0),
@@ -117,9 +117,9 @@ SLOPES = {
 }
 
 
-@pytest.mark.parametrize("name", SLOPES)
-def test_slope_at_an_awkward_point(name):
-    fn, at, want = SLOPES[name]
+@pytest.mark.parametrize("name", DERIVATIVES)
+def test_derivative_at_an_awkward_point(name):
+    fn, at, want = DERIVATIVES[name]
     module = C.passes.Gradient()(C.capture(fn, at))
     assert_same(C.evaluate(module, at)[1], (want,))
 
@@ -201,7 +201,7 @@ def test_least_squares_keeps_its_digits_and_refuses_dependent_columns():
             C.evaluate(fit, dependent, a.sum(1))
 
 
-def test_the_exponential_of_a_large_matrix_and_its_slope_at_zero():
+def test_the_exponential_of_a_large_matrix_and_its_derivative_at_zero():
     turn = np.array([[0.0, -1.0], [1.0, 0.0]])
     sine = C.value_and_grad(lambda angle: expm(angle * turn)[1, 0])
     for angle in (0.0, 1.0, 300.0):

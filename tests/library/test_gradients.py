@@ -30,7 +30,7 @@ def loss_of(case, args=None):
     return loss, floats, args
 
 
-def slope_of(loss, floats, args):
+def derivative_of(loss, floats, args):
     return plainly(lambda: numeric_gradient(loss, (floats, *args), (0,), h=1e-5), ())
 
 
@@ -40,7 +40,7 @@ def test_gradient(case):
     types = symbolic_types(case)
     module = C.capture(loss, {key: types[int(key)] for key in floats}, *types)
     got = C.evaluate(C.passes.Gradient(0)(module), floats, *args)[1]
-    assert_same(got, slope_of(loss, floats, args), 1e-5)
+    assert_same(got, derivative_of(loss, floats, args), 1e-5)
 
 
 @pytest.mark.parametrize("case", differentiable(every(5)))
@@ -54,7 +54,7 @@ def test_gradient_in_float32_and_at_small_known_sizes(case):
         given = {key: x.astype(dtype) for key, x in floats.items()}
         value, got = C.evaluate(C.passes.Gradient(0)(C.capture(loss, given, *args)), given, *args)
         if np.isfinite(value) and kind != "tiny":  # one item is often a kink, as for `np.std`
-            want = {key: x.astype(dtype) for key, x in slope_of(loss, floats, args)[0].items()}
+            want = {key: x.astype(dtype) for key, x in derivative_of(loss, floats, args)[0].items()}
             assert_same(got[0], want, 2e-3)
 
 
@@ -64,13 +64,13 @@ def test_forward_mode_and_second_order_natively(case):
     direction = {key: np.cos(7 * x) for key, x in floats.items()}
     gradient = C.grad(loss)
 
-    def along(slopes):
-        return sum([np.sum(slopes[key] * direction[key]) for key in direction])
+    def along(derivatives):
+        return sum([np.sum(derivatives[key] * direction[key]) for key in direction])
 
-    def slope(floats, *args):
+    def derivative(floats, *args):
         return along(gradient(floats, *args))
 
-    want = along(slope_of(loss, floats, args)[0])
-    assert_same(slope(floats, *args), want, 1e-5)
+    want = along(derivative_of(loss, floats, args)[0])
+    assert_same(derivative(floats, *args), want, 1e-5)
     assert_same(C.jvp(lambda f: loss(f, *args), (floats,), (direction,))[1], want, 1e-5)
-    assert_same(C.grad(slope)(floats, *args), slope_of(slope, floats, args)[0], 1e-4)
+    assert_same(C.grad(derivative)(floats, *args), derivative_of(derivative, floats, args)[0], 1e-4)

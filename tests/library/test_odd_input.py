@@ -44,8 +44,8 @@ def rounded(x):
 
 def test_a_weight_of_zero_still_has_its_gradient():
     x = np.arange(5.0)
-    slopes = C.grad(lambda k: ndimage.correlate(x, k, mode="constant").sum())(np.zeros(3))
-    assert_same(slopes, np.array([6.0, 10, 10]))
+    derivatives = C.grad(lambda k: ndimage.correlate(x, k, mode="constant").sum())(np.zeros(3))
+    assert_same(derivatives, np.array([6.0, 10, 10]))
 
 
 def test_beta_at_the_poles_of_gamma():

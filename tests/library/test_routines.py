@@ -1,4 +1,4 @@
-"""The trips of an unrolled loop share the code of `np.linalg` and of sorting."""
+"""The iterations of an unrolled loop share the code of `np.linalg` and of sorting."""
 
 import numpy as np
 import pytest

@@ -19,7 +19,7 @@ from library.inputs import arguments, draw, symbolic_types
 from library.quirks import applies
 
 import compiler as C
-from compiler.frontend.arrays.arrays import Array, Layout
+from compiler.frontend.arrays.arrays import Array, MemoryOrder
 from compiler.ir import value as registry
 from compiler.ir.pytrees.trees import tree_leaves
 from compiler.library import register_optional
@@ -144,5 +144,7 @@ def test_a_result_that_is_taken_to_be_in_c_order_is_so_in_numpy(case, monkeypatc
     monkeypatch.setattr(capturing, "pack_result", lambda x: (results.append(x), pack(x))[1])
     C.capture(case, *arguments(case))
     pairs = zip(tree_leaves(results[-1]), tree_leaves(plainly(case, arguments(case))))
-    claimed = [(x, y) for x, y in pairs if isinstance(x, Array) and x.layout is Layout.CONTIGUOUS]
+    claimed = [
+        (x, y) for x, y in pairs if isinstance(x, Array) and x.layout is MemoryOrder.CONTIGUOUS
+    ]
     assert [y.shape for x, y in claimed if x.ndim > 1 and not y.flags.c_contiguous] == []

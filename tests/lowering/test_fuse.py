@@ -189,7 +189,7 @@ def test_invariants_leave_kernels_and_loops():
     assert len(kernels(stage.after.main.body.bindings[1].blocks[0])) == 1
 
 
-def test_each_trip_of_a_simulation_and_of_its_adjoint_is_one_kernel():
+def test_each_iteration_of_a_simulation_and_of_its_adjoint_is_one_kernel():
     def swing(angle):
         speed = np.zeros(16)
         for _ in range(50):

@@ -61,7 +61,7 @@ def test_costly_work_does_not_move_into_a_loop_or_a_branch():
     assert "loop" in reasons(stage)
 
 
-def test_a_read_stays_below_its_check_and_inside_a_loop_of_no_trips():
+def test_a_read_stays_below_its_check_and_inside_a_loop_of_no_iterations():
     def f(x, steps):
         total = 0.0
         for _ in range(steps):

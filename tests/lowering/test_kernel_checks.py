@@ -116,7 +116,7 @@ def test_known_sizes_settle_it_when_compiling():
     assert ops_of(capture(FAILING["power_of_two"][0], [C.f64[40]] * 2)) == ["compute"]
 
 
-def test_arithmetic_that_may_fail_stays_in_a_loop_of_no_trips():
+def test_arithmetic_that_may_fail_stays_in_a_loop_of_no_iterations():
     def f(bits):
         total = 0
         for _ in range(bits):

@@ -29,7 +29,7 @@ def as_users(fn):
 
 
 def test_every_op_with_a_derivative_has_samples():
-    missing = {name for name, op in OPS.items() if op.derivative is not None and not op.samples}
+    missing = {name for name, op in OPS.items() if op.vjp is not None and not op.samples}
     assert missing == WITHOUT_SAMPLES
 
 
@@ -59,8 +59,10 @@ def test_derivatives(op, fn, args):
     assert C.parse(str(adjoint), adjoint.constants) == adjoint
 
     directions = [np.cos(7 * args[k]) for k in wrt]
-    slope = sum(np.sum(g * d) for g, d in zip(want, directions))
-    assert_same(C.evaluate(C.passes.Tangent(wrt)(module), *args, *directions)[1], slope, tol=1e-6)
+    derivative = sum(np.sum(g * d) for g, d in zip(want, directions))
+    assert_same(
+        C.evaluate(C.passes.Tangent(wrt)(module), *args, *directions)[1], derivative, tol=1e-6
+    )
 
     def along(*xs):
         return sum([np.sum(g * d) for g, d in zip(C.grad(loss, wrt)(*xs), directions)])

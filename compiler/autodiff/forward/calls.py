@@ -16,7 +16,7 @@ from ...ir.nodes import Binding, Block, Function, type_of
 from ...ir.structured import call, call_function, field, make_tuple
 from ...ir.types import TupleType, derivative_types
 from ..functions import callee_of, declare, define, prepared_callee, writing
-from ..leaves import Leaves, Masked, is_zero, mask_of, shared_out
+from ..leaves import Derivatives, Masked, is_zero, mask_of, shared_out
 from ..masks.patterns import anywhere, union
 from ..passing import Passing
 from ..registry import apply_rule, find_rule
@@ -67,7 +67,7 @@ def into_the_callee(sweep: Forward, old: Binding) -> None:
     tangents = [t for x in old.operands for t in sweep.of(x)]
     if (name := old.attrs.get("rule")) is not None:
 
-        def emit() -> Leaves:
+        def emit() -> Derivatives:
             mask = union([anywhere(t.mask, t.value.shape) for t in tangents if t is not None])
             return [Masked(x, mask) for x in transposed(sweep, old, lambda g: apply_rule(old, g))]
 

@@ -11,7 +11,7 @@ from ...ir.structured import carried_through, if_
 from ...ir.types import TAPE, derivative_types
 from ...ir.value import Value
 from ..carried import Carried
-from ..leaves import Leaves, Masked, mask_of, shared_out, zero
+from ..leaves import Derivatives, Masked, mask_of, shared_out, zero
 from ..masks import ALL
 from ..masks.slots import Slot, after_branch, defined_by
 from .sweep import Forward
@@ -22,7 +22,7 @@ class _Carrying(NamedTuple):
     blocks: list[Block]
     starts: list[Value]
     results: list[Var]  # the new ones
-    tangents: Callable[[Sequence[Atom]], Leaves]  # from those
+    tangents: Callable[[Sequence[Atom]], Derivatives]  # from those
 
 
 def _through_branch(sweep: Forward, old: Binding) -> _Carrying:
@@ -49,7 +49,7 @@ def _through_branch(sweep: Forward, old: Binding) -> _Carrying:
             more += [slot.store(mask_of(leaves[k]), type_) for k, slot, type_ in slots]
         blocks.append(Block((), (*emitted, *tail), (*block.results, *(x.atom for x in more))))
 
-    def tangents(results: Sequence[Atom]) -> Leaves:
+    def tangents(results: Sequence[Atom]) -> Derivatives:
         arrays = iter(results[len(each) :])
         found = (mask.load(next(arrays)) if isinstance(mask, Slot) else mask for mask in masks)
         return [Masked(Value(x), mask) for mask, x in zip(found, results)]

@@ -6,14 +6,14 @@ from ...ir.builder import current
 from ...ir.nodes import Atom, Block, Var, type_of
 from ..functions import prepared
 from ..handlers import FORWARD
-from ..leaves import Leaves, instantiate_zeros
+from ..leaves import Derivatives, instantiate_zeros
 from ..masks import Masks
 from ..steps import Journal
 from .sweep import Forward
 
 
 def push_forward(
-    block: Block, tangents: dict[Var, Leaves], journal: Journal | None = None
+    block: Block, tangents: dict[Var, Derivatives], journal: Journal | None = None
 ) -> tuple[Block, list[list[Atom]]]:
     """`block` with tangents among its bindings, and the tangent of each of its results."""
     block, masking = prepared(block, [*tangents], Masks.ALL, journal or Journal(), invertible=False)

@@ -17,7 +17,7 @@ from ...ir.value import Value
 from ...kernels.ops import LOAD
 from ...ops.shapes import expand
 from ..activity import rule_for
-from ..leaves import Leaves, Masked, field_range, no_derivative, shared_out, zero
+from ..leaves import Derivatives, Masked, field_range, no_derivative, shared_out, zero
 from ..masks import ALL, Mask
 from ..masks.places import loaded
 from ..passing import packed, unpacked
@@ -34,7 +34,7 @@ def by_kind(sweep: Forward, binding: Binding) -> None:
     moving = {k: t for k, t in enumerate(tangents) if t is not None and rule_for(binding, k)}
 
     def follow(rule: Any, emit: Callable[[], Sequence[Value]]) -> None:
-        def with_masks() -> Leaves:
+        def with_masks() -> Derivatives:
             masks = {k: t.mask for k, t in moving.items()}
             floats = (k for k, var in enumerate(binding.results) if is_differentiable(var.type))
             return [
@@ -121,7 +121,7 @@ def transposed(sweep: Forward, binding: Binding, contributions: Callable[..., An
             pairs.extend((x, t) for x, t in both if x is not None and t is not None)
         return [x for x, _ in pairs]
 
-    def seed(x: Value, t: Masked) -> Leaves:
+    def seed(x: Value, t: Masked) -> Derivatives:
         chosen = sweep.masking.only_chosen(binding, t.value)
         mask: Mask = t.mask.as_strict() if "rule" in binding.attrs else ALL
         return [Masked(expand(ops.cast(chosen, x.dtype), x.shape), mask)]
@@ -135,7 +135,7 @@ def transposed(sweep: Forward, binding: Binding, contributions: Callable[..., An
 def side_by_side(sweep: Forward, binding: Binding) -> None:
     """Tangents are packed, unpacked and handed on just as their values are."""
 
-    def emit() -> Leaves:
+    def emit() -> Derivatives:
         if binding.op is field:
             return sweep.of(binding.operands[0])[field_range(binding)]
         tangents = [t for x in binding.operands for t in sweep.of(x)]

@@ -20,7 +20,7 @@ from ...ir.nodes import Atom, Binding, Block, Origin, Var, type_of
 from ...ir.op import Op
 from ...ir.types import TAPE, derivative_types
 from ..activity import active_variables
-from ..leaves import Leaves, Masked, is_zero, no_derivative, shared_out
+from ..leaves import Derivatives, Masked, is_zero, no_derivative, shared_out
 from ..masks import Masking
 from ..steps import watch
 from .rules import by_kind
@@ -34,7 +34,7 @@ class Forward:
     def __init__(
         self,
         block: Block,
-        tangents: Mapping[Var, Leaves],
+        tangents: Mapping[Var, Derivatives],
         masking: Masking,
         handlers: Mapping[Op, Handler],
     ) -> None:
@@ -58,10 +58,10 @@ class Forward:
             except CompilerError as error:
                 raise error.at(binding.origin.stack) from None
 
-    def of(self, atom: Atom) -> Leaves:
+    def of(self, atom: Atom) -> Derivatives:
         return self.tangents.get(atom) or no_derivative(type_of(atom))  # type: ignore[arg-type]
 
-    def set(self, var: Var, leaves: Leaves) -> None:
+    def set(self, var: Var, leaves: Derivatives) -> None:
         self.tangents[var] = [
             t and Masked(t.value, self.masking.of_tangent(var, type_, t.mask))
             for t, type_ in zip(leaves, derivative_types(var.type))
@@ -71,7 +71,7 @@ class Forward:
             leaves[0].value.named(f"{var.name}_tangent" if is_named else None)
 
     def follow(
-        self, binding: Binding, rule: Any, emit: Callable[[], Leaves], name: str = ""
+        self, binding: Binding, rule: Any, emit: Callable[[], Derivatives], name: str = ""
     ) -> None:
         """Emits the binding, and then the tangents of all its results, as one step."""
         current().append(binding)

@@ -27,7 +27,7 @@ from ...ir.value import Value
 from ...kernels.build import emit_compute, load, reduce, select
 from ...kernels.inverse import Inverse, invert_read
 from ..forward.sweep import Forward
-from ..leaves import Leaves, Masked, mask_of
+from ..leaves import Derivatives, Masked, mask_of
 from ..masks import ALL, Mask, Masking
 from ..masks.formulas import where
 from ..masks.places import loaded, outside_kernel
@@ -42,7 +42,7 @@ Term = Callable[[Sequence[Size]], Value]  # what one point of the domain adds
 def _tangent_of_body(
     body: Block,
     copy: Substitution,
-    tangents: dict[Var, Leaves],
+    tangents: dict[Var, Derivatives],
     kernel: Binding,
     outer: Masking,
     with_mask: bool,
@@ -77,7 +77,7 @@ def _terms(
         copy = Substitution(dict(zip(flat.body.params, (value(i).atom for i in point))), fresh=True)
         body = copy.block(Block((), flat.body.bindings, flat.body.results))
         seed = ops.cast(load(g.value, *point[: flat.outer], checked=True), dtype)
-        tangents: dict[Var, Leaves] = {copy.mapping.get(source, source): [Masked(seed)]}
+        tangents: dict[Var, Derivatives] = {copy.mapping.get(source, source): [Masked(seed)]}
         return _tangent_of_body(body, copy, tangents, kernel, masking, with_mask)
 
     def is_used(point: Sequence[Size]) -> Mask:
@@ -124,7 +124,7 @@ def _gather(flat: Flat, term_at: Term, inverse: Inverse, array: Var) -> Value:
     return emit_compute(shape, [None], body)[0]
 
 
-def derived_from_the_body(sweep: Reverse, kernel: Binding, incoming: list[Leaves]) -> None:
+def derived_from_the_body(sweep: Reverse, kernel: Binding, incoming: list[Derivatives]) -> None:
     """Each element gets the sum of the gradients of the terms that read it."""
     flat, g = flat_form(kernel), incoming[0][0]
     assert flat is not None and g is not None, "prepare_kernels has seen to it"
@@ -165,7 +165,7 @@ def element_by_element(sweep: Forward, old: Binding) -> None:
     """A kernel's tangent is the kernel of its element's tangent."""
     shape, combine, wanted = old.attrs["shape"], old.attrs["combine"], sweep.masking.wants_onward
 
-    def kernel_of(outer: dict[Var, Leaves], with_mask: bool) -> Value | None:
+    def kernel_of(outer: dict[Var, Derivatives], with_mask: bool) -> Value | None:
         copy = Substitution(fresh=True)
         body = copy.block(old.blocks[0])
         with current().block() as emitted:
@@ -177,8 +177,8 @@ def element_by_element(sweep: Forward, old: Binding) -> None:
             0
         ]
 
-    def emit() -> Leaves:
-        outer: dict[Var, Leaves] = {
+    def emit() -> Derivatives:
+        outer: dict[Var, Derivatives] = {
             var: [t and Masked(t.value, outside_kernel(t.mask)) for t in sweep.of(var)]
             for var in old.uses
             if var in sweep.tangents

@@ -59,7 +59,7 @@ class Dataflow:
                 self.onward[source].append(result)
                 self.back[result].append(source)
         op, operands = binding.op, [self.range_of(x) for x in binding.operands]
-        if op.kind == "linear" or op.derivative is None:
+        if op.kind == "linear" or op.vjp is None:
             self.traits[binding] = Trait.FORWARDS
         else:
             self.traits[binding] = op.traits(*operands) if callable(op.traits) else op.traits

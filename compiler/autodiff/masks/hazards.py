@@ -174,7 +174,7 @@ class Hazards:
     def is_risky(self, binding: Binding, position: int, strict: bool) -> bool:
         """Whether the rule for this operand might turn a zero into NaN."""
         traits = self.flow.traits.get(binding, Trait.FINITE)
-        if Trait.FORWARDS in traits and binding.op.derivative is not None:
+        if Trait.FORWARDS in traits and binding.op.vjp is not None:
             return False
         if position not in binding.op.linear_in:
             return any(self.is_suspect(z, strict) for z in binding.results)
@@ -186,7 +186,7 @@ class Hazards:
         """The variables whose adjoints may come to a rule that is risky under a strict mask."""
         start = self._inherited("fragile")
         for binding in self.flow.traits:
-            if binding.op.derivative or "rule" in binding.attrs:
+            if binding.op.vjp or "rule" in binding.attrs:
                 moving = (k for k, x in enumerate(binding.operands) if x in self.moving)
                 if any(self.is_risky(binding, k, strict=True) for k in moving):
                     start += binding.results

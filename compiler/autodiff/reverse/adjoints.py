@@ -16,7 +16,7 @@ from ...ir.nodes import Atom, Binding, Var
 from ...ir.types import TAPE, Tensor, derivative_types
 from ...ir.value import Value
 from ...ops.shapes import alias, expand
-from ..leaves import Leaves, Masked, mask_of, no_derivative, sum_back
+from ..leaves import Derivatives, Masked, mask_of, no_derivative, sum_back
 from ..masks import Masking
 from ..steps import watch
 
@@ -39,16 +39,18 @@ def cast_back(contribution: Value, type_: Tensor) -> Value:
 class Adjoints:
     def __init__(self, active: set[Var], masking: Masking) -> None:
         self.active, self.masking, self.journal = active, masking, masking.journal
-        self.adjoints: dict[Var, Leaves] = {}
+        self.adjoints: dict[Var, Derivatives] = {}
         self.taped: set[Var] = set()  # defined in the loops, branches and callee around here
 
-    def of(self, var: Any) -> Leaves:
+    def of(self, var: Any) -> Derivatives:
         return self.adjoints.get(var) or no_derivative(var.type)
 
     def active_among(self, things: Iterable[Any]) -> list[Var]:
         return [thing for thing in things if thing in self.active]
 
-    def give(self, binding: Binding | None, target: Atom, leaves: Leaves, start: int = 0) -> None:
+    def give(
+        self, binding: Binding | None, target: Atom, leaves: Derivatives, start: int = 0
+    ) -> None:
         """Adds to the adjoint of `target`, from its entry `start` on."""
         if target not in self.active:
             return
@@ -79,14 +81,20 @@ class Adjoints:
         return step("accumulate", accumulate, total.value, new, extra=bool(self.taped))
 
     def hand(
-        self, binding: Binding, target: Atom, rule: Any, incoming: Any, own: Leaves, name: str = ""
+        self,
+        binding: Binding,
+        target: Atom,
+        rule: Any,
+        incoming: Any,
+        own: Derivatives,
+        name: str = "",
     ) -> None:
         """Gives `target` derivatives that exist already, as one step of the sweep."""
         if target in self.active:
             self.journal.note("rule", rule, binding, target, incoming, own, name=name)  # type: ignore[arg-type]
             self.give(binding, target, own)
 
-    def finish(self, var: Var) -> Leaves:
+    def finish(self, var: Var) -> Derivatives:
         """The complete adjoint of a variable, named after it."""
         leaves = self.of(var)
         if len(leaves) == 1 and leaves[0] is not None and var.name and var.type != TAPE:

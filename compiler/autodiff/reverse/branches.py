@@ -20,7 +20,7 @@ from ...ir.structured import if_
 from ...ir.substitute import Substitution
 from ...ir.types import TAPE, derivative_types
 from ...ir.value import Value
-from ..leaves import Leaves, Masked, mask_of, zero
+from ..leaves import Derivatives, Masked, mask_of, zero
 from ..masks import ALL, Mask
 from ..masks.formulas import where
 from ..masks.slots import Slot, after_branch, defined_by
@@ -39,7 +39,7 @@ from .sweep import Reverse
 class _Side(NamedTuple):
     forward: Sequence[Binding]
     emitted: Sequence[Binding]
-    totals: dict[Var, Leaves]  # the adjoints at its end
+    totals: dict[Var, Derivatives]  # the adjoints at its end
 
 
 class _Total(NamedTuple):
@@ -49,7 +49,7 @@ class _Total(NamedTuple):
     mask: Mask | Slot
 
 
-def the_same_side(sweep: Reverse, old: Binding, incoming: list[Leaves]) -> list[Binding]:
+def the_same_side(sweep: Reverse, old: Binding, incoming: list[Derivatives]) -> list[Binding]:
     """The gradient goes back through the side that was taken, and through that one alone."""
     journal, place = sweep.journal, len(sweep.journal.entries)
     (test,) = old.operands
@@ -94,7 +94,7 @@ def the_same_side(sweep: Reverse, old: Binding, incoming: list[Leaves]) -> list[
 
 
 def _changed(
-    sweep: Reverse, test: Atom, before: dict[Var, Leaves], sides: Sequence[_Side]
+    sweep: Reverse, test: Atom, before: dict[Var, Derivatives], sides: Sequence[_Side]
 ) -> list[_Total]:
     local = defined_by(*(bindings for side in sides for bindings in side[:2]))
     found = []

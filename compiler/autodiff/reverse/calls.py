@@ -28,7 +28,15 @@ from ...ir.substitute import Substitution
 from ...ir.types import INT, TAPE, TupleType, Type, derivative_types, is_differentiable
 from ..activity import active_variables
 from ..functions import callee_of, declare, define, prepared_callee, writing
-from ..leaves import Leaves, Masked, instantiate_zeros, is_zero, mask_at_exit, mask_of, shared_out
+from ..leaves import (
+    Derivatives,
+    Masked,
+    instantiate_zeros,
+    is_zero,
+    mask_at_exit,
+    mask_of,
+    shared_out,
+)
 from ..passing import Passing
 from ..registry import apply_rule, find_rule
 from ..steps import watch
@@ -46,11 +54,11 @@ def _several(types: Sequence[Type]) -> Type:
     return types[0] if len(types) == 1 else TupleType(TUPLE, tuple(types))
 
 
-def _seeded_items(body: Block, seeds: Leaves) -> list[tuple[Atom, Leaves]]:
+def _seeded_items(body: Block, seeds: Derivatives) -> list[tuple[Atom, Derivatives]]:
     """The items of the result's tuples that get a gradient, each with its own."""
     tuples = {b.result: b.operands for b in body.bindings if b.op is make_tuple}
 
-    def items(atom: Any, leaves: Leaves) -> Iterator[tuple[Atom, Leaves]]:
+    def items(atom: Any, leaves: Derivatives) -> Iterator[tuple[Atom, Derivatives]]:
         if atom in tuples:
             for item, own in zip(tuples[atom], shared_out(leaves, map(type_of, tuples[atom]))):
                 yield from items(item, own)
@@ -134,7 +142,7 @@ def _write(f: Function, takes: Passing, gives: Passing, caller: Reverse, key: An
     return gives
 
 
-def through_the_callee(sweep: Reverse, old: Binding, incoming: list[Leaves]) -> Any:
+def through_the_callee(sweep: Reverse, old: Binding, incoming: list[Derivatives]) -> Any:
     """f's gradient is a call of f_backward, on the tape that f_forward left."""
     if old.attrs.get("rule") is not None:
         return _by_registered_rule(sweep, old, incoming[0])
@@ -177,14 +185,14 @@ def through_the_callee(sweep: Reverse, old: Binding, incoming: list[Leaves]) -> 
     return replacement
 
 
-def _by_registered_rule(sweep: Reverse, old: Binding, incoming: Leaves) -> None:
+def _by_registered_rule(sweep: Reverse, old: Binding, incoming: Derivatives) -> None:
     name, masks = old.attrs["rule"], list(map(mask_of, incoming))
     g = instantiate_zeros(incoming, old.result.type)
     contributions, made = watch(lambda: apply_rule(old, g))
     for operand, own in zip(old.operands, contributions):
         if isinstance(operand, Var) and operand in sweep.active:
             sweep.journal.note("rule", find_rule(name), old, operand, [g], own, made, name=name)
-            leaves: Leaves = [
+            leaves: Derivatives = [
                 None
                 if x is None
                 else Masked(*sweep.masking.pass_back_opaque(old, operand, g, masks, x))

@@ -21,7 +21,7 @@ from ...ir.structured import carried_through, for_loop, while_loop
 from ...ir.substitute import Substitution
 from ...ir.types import INT, TAPE
 from ..carried import Carried
-from ..leaves import Leaves, shared_out
+from ..leaves import Derivatives, shared_out
 from .residuals import (
     inside,
     packing,
@@ -34,7 +34,9 @@ from .residuals import (
 from .sweep import Reverse
 
 
-def the_trips_in_reverse(sweep: Reverse, old: Binding, incoming: list[Leaves]) -> list[Binding]:
+def the_iterations_in_reverse(
+    sweep: Reverse, old: Binding, incoming: list[Derivatives]
+) -> list[Binding]:
     """The gradient goes back through the iterations, the last one first."""
     journal, place = sweep.journal, len(sweep.journal.entries)
     (body,), (params, ends) = old.blocks, carried_through(old)
@@ -45,7 +47,7 @@ def the_trips_in_reverse(sweep: Reverse, old: Binding, incoming: list[Leaves]) -
     given = [*(incoming[k] for k in positions), *map(sweep.of, outer)]
     carried = Carried(old, owners, given, sweep.masking, sweep.masking.wants_back, totals=outer)
 
-    def hand_over(totals: Leaves, targets: Sequence[Atom]) -> None:
+    def hand_over(totals: Derivatives, targets: Sequence[Atom]) -> None:
         runs = shared_out(totals, [var.type for var in owners])
         sweep.adjoints.update(zip(outer, runs[len(positions) :]))
         for k, leaves in zip(positions, runs):
@@ -68,7 +70,7 @@ def the_trips_in_reverse(sweep: Reverse, old: Binding, incoming: list[Leaves]) -
     reverse = not old.attrs.get("reverse", False)
     results = emit(for_loop, types, [count, *start, *tape], [backward], reverse=reverse)
     step = old, None, incoming, results[: len(running)], current().bindings[-1:]
-    journal.note("loop", the_trips_in_reverse, *step, at=place, owners=owners)
+    journal.note("loop", the_iterations_in_reverse, *step, at=place, owners=owners)
 
     for var, leaves in zip(owners, shared_out(results, [var.type for var in owners])):
         if len(leaves) == 1 and var.name and leaves[0].type != TAPE:
@@ -82,7 +84,7 @@ def _backward_body(
 ) -> tuple[Block, Substitution]:
     """One iteration as the body of a loop: with an index of its own, and a tape of its own."""
     indices = old.blocks[0].params[:1] if old.op is for_loop else ()
-    index = index_var(size_of_atom(count), indices[0].name if indices else "trip")
+    index = index_var(size_of_atom(count), indices[0].name if indices else "iteration")
     renaming = Substitution(dict.fromkeys(indices, index))
     this, earlier = Var(TAPE, "tape"), Var(TAPE, "tape")
     tapes, links = ([this], [earlier]) if fields else ([], [])
@@ -99,9 +101,9 @@ def _taping_loop(
     before, tape = [], []
     extras: list[tuple[Var, Atom, Binding]] = []  # a parameter, its start, and what gives its next
     if old.op is while_loop:
-        trips = Var(INT, "trips")
-        more = Binding((Var(INT),), ops.add, (trips, const(1)), {}, (), old.origin)
-        extras.append((trips, const(0), more))
+        iterations = Var(INT, "iterations")
+        more = Binding((Var(INT),), ops.add, (iterations, const(1)), {}, (), old.origin)
+        extras.append((iterations, const(0), more))
     if fields:
         earlier = Var(TAPE, "tape")
         before.append(packing((), old))

@@ -14,7 +14,7 @@ from ...ir.value import Value
 from ..activity import active_variables, first_nonlinear
 from ..functions import prepared
 from ..handlers import REVERSE
-from ..leaves import Leaves, instantiate_zeros, is_zero, unmasked, zero
+from ..leaves import Derivatives, instantiate_zeros, is_zero, unmasked, zero
 from ..masks import Masks
 from ..steps import Journal, watch
 from .residuals import pruned
@@ -32,7 +32,7 @@ def never_used() -> None:
 def pull_back(
     block: Block,
     inputs: Sequence[Var],
-    seeds: Callable[[], Sequence[Leaves]],
+    seeds: Callable[[], Sequence[Derivatives]],
     journal: Journal | None = None,
     rules: Masks = Masks.ALL,
 ) -> tuple[Block, list[list[Atom]]]:
@@ -51,7 +51,7 @@ def pull_back(
             journal.note("seed", seed, None, target, (), list(leaves), made)
             sweep.give(None, result, leaves)
         forward = sweep.sweep(block.bindings)
-        gradients: list[Leaves] = []
+        gradients: list[Derivatives] = []
         for var in inputs:
             leaves, made = watch(lambda var=var: instantiate_zeros(sweep.of(var), var.type))  # type: ignore[misc]
             if made or is_zero(sweep.of(var)):
@@ -67,7 +67,7 @@ def pull_back_at_zero(
     name: str,
     types: Sequence[Type],
     linear: Callable[..., list[Value]],
-    seeds: Callable[[], Sequence[Leaves]],
+    seeds: Callable[[], Sequence[Derivatives]],
     rules: Masks,
 ) -> list[Value]:
     """Emits the transpose of a linear function, applied to the seeds."""

@@ -19,14 +19,14 @@ from ...ir.builder import current
 from ...ir.nodes import Binding, Origin, Var
 from ...ir.op import Op, value
 from ...ir.value import Value
-from ..leaves import Leaves, Masked, instantiate_zeros, is_zero, mask_of
+from ..leaves import Derivatives, Masked, instantiate_zeros, is_zero, mask_of
 from ..masks import Masking
 from ..steps import watch
 from .adjoints import Adjoints
 
 # (sweep, binding, its results' adjoints) → the forward bindings that take its place, which save
 # what the adjoint reads, or None if it stays as it is.
-Handler = Callable[["Reverse", Binding, list[Leaves]], Sequence[Binding] | None]
+Handler = Callable[["Reverse", Binding, list[Derivatives]], Sequence[Binding] | None]
 
 
 class Reverse(Adjoints):
@@ -52,7 +52,7 @@ class Reverse(Adjoints):
         return tuple(reversed(forward))
 
 
-def by_rules(sweep: Reverse, binding: Binding, incoming: list[Leaves]) -> None:
+def by_rules(sweep: Reverse, binding: Binding, incoming: list[Derivatives]) -> None:
     """Each active operand gets what the op's rule makes of the result's adjoint."""
     masking, masks = sweep.masking, [mask_of(next(iter(g), None)) for g in incoming]
     z: Any = list(map(Value, binding.results))

@@ -101,7 +101,7 @@ def _seat(thread: Register) -> Record:
 
 
 def _relax(f: LLVMFunction, spins: Register, meanwhile: Callable[[], None] = lambda: None) -> None:
-    """One trip of a waiting loop. Now and then it offers the core to whoever else wants it."""
+    """One iteration of a waiting loop. Now and then it offers the core to whoever else wants it."""
     if host().is_x86:
         f.call(VOID, "@llvm.x86.sse2.pause")
     elif host().triple.startswith(("aarch64", "arm64")):

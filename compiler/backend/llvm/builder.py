@@ -364,7 +364,7 @@ class LLVMFunction:
         *,
         empty: bool = True,
     ) -> Iterator[Register]:
-        """`for i in range(start, stop, step)`. `empty=False` promises at least one trip."""
+        """`for i in range(start, stop, step)`. `empty=False` promises at least one iteration."""
         counter, top, after = self.variable(start), self._label(), self._label()
         if empty:
             self._branch(counter.load() < stop, after)

@@ -32,19 +32,19 @@ from compiler.ir.value import Value, run_composite
 from ..state import known
 from ..state.limits import MAX_ITEMS, counted, too_many_items
 from ..state.slots import CELL, Deferred, Memory, Slot, tick
-from ..state.state import Poison, now
+from ..state.state import Poison, capture_state
 from . import operations, writes
 
 if TYPE_CHECKING:
     from .promotion import Variant
-    from .views import Step
+    from .views import ViewStep
 
 
 ANY_ORDER = "any order"  # a hint, which `inputs` explains
 PYTHONS = frozenset({int, float, bool, str, type(None), np.float64, np.int64})
 
 
-class Layout(IntEnum):
+class MemoryOrder(IntEnum):
     """What is certain about the order in memory, which decides whether `reshape` gives a view."""
 
     UNKNOWN = 0
@@ -93,7 +93,7 @@ class Staged:
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(map(lift, self.sizes))
+        return tuple(map(wrap, self.sizes))
 
     @property
     def ndim(self) -> int:
@@ -101,7 +101,7 @@ class Staged:
 
     @property
     def size(self) -> Any:
-        return lift(Tensor(self.sizes, bool).size)
+        return wrap(Tensor(self.sizes, bool).size)
 
     def describe(self) -> str:
         text = self.__staged__().describe()
@@ -119,14 +119,14 @@ class Staged:
         return self._text(lambda x: format(x, spec))
 
     def _text(self, show: Callable[[Any], str]) -> str:
-        if now().displaying and not is_known(self):
+        if capture_state().displaying and not is_known(self):
             return f"<{self.__staged__().type}>"
         return show(known.need(self, "text"))
 
     def __len__(self) -> int:
         if not self.sizes:
             raise ArgumentError(f"{self.describe()} is a scalar, and has no length")
-        return known.need(lift(self.sizes[0]), "a Python length")
+        return known.need(wrap(self.sizes[0]), "a Python length")
 
     def __iter__(self) -> Iterator[Any]:
         if not self.sizes:
@@ -214,12 +214,12 @@ class Scalar(Staged):
 class Array(Staged):
     """An ndarray: a whole buffer, or what one `step` makes of its `parent`."""
 
-    layout: Layout
+    layout: MemoryOrder
 
-    def __init__(self, buffer: Buffer, layout: Layout, seen: Any = None) -> None:
+    def __init__(self, buffer: Buffer, layout: MemoryOrder, seen: Any = None) -> None:
         self.buffer, self.layout, self.born = buffer, layout, tick()
         self.parent: Array | None = None
-        self.step: Step | None = None
+        self.step: ViewStep | None = None
         seen = buffer.cell_contents if seen is None else seen
         like: Any = seen.array if isinstance(seen, Data) else seen
         self.sizes, self.dtype = like.shape, like.dtype.newbyteorder("=")
@@ -233,8 +233,10 @@ class Array(Staged):
         if self.parent is None or self.step is None:
             return stage(held, self.buffer) if isinstance(held, Data) else held
         source, block, seen = self.last_read
-        if source is not held or not (isinstance(seen, np.ndarray) or now().is_open(block)):
-            with now().scaffold():
+        if source is not held or not (
+            isinstance(seen, np.ndarray) or capture_state().is_open(block)
+        ):
+            with capture_state().scaffold():
                 seen = self.step.read(self.parent)
             self.last_read = held, current().bindings, seen
         return seen
@@ -258,7 +260,7 @@ def stage(contents: Any, buffer: Buffer | None = None) -> Value:
     """The operand for what a buffer holds. A constant is defined once in each function."""
     if isinstance(contents, Value):
         return contents
-    state = now()
+    state = capture_state()
     constants = state.scopes[-1].constants
     if id(contents) not in constants:
         name = buffer.name if buffer else None
@@ -284,11 +286,11 @@ def _constant(array: np.ndarray) -> Value:
     return value(array)
 
 
-def fresh(contents: Any, layout: Layout = Layout.CONTIGUOUS, **about: Any) -> Array:
+def fresh(contents: Any, layout: MemoryOrder = MemoryOrder.CONTIGUOUS, **about: Any) -> Array:
     return Array(Buffer(contents, **about), layout)
 
 
-def lift(x: Any, layout: Layout = Layout.CONTIGUOUS, owner: str | None = None) -> Any:
+def wrap(x: Any, layout: MemoryOrder = MemoryOrder.CONTIGUOUS, owner: str | None = None) -> Any:
     """What the user's code gets for a result of the layers beneath, or of NumPy itself."""
     if isinstance(x, Poly):
         x = value(x)
@@ -298,20 +300,22 @@ def lift(x: Any, layout: Layout = Layout.CONTIGUOUS, owner: str | None = None) -
         if not isinstance(x.type, Tensor):
             return x
         name = x.atom.name if owner and isinstance(x.atom, Var) else None
-        if not x.shape and (x.type.weak or not name or name not in now().no_axes):
-            return Scalar(x, now().variants.get(name) if name and x.dtype.kind in "iu" else None)
-        layout = Layout.UNKNOWN if owner and ANY_ORDER in now().hints else layout
-        layout = layout if x.ndim > 1 else Layout.CONTIGUOUS
+        if not x.shape and (x.type.weak or not name or name not in capture_state().no_axes):
+            return Scalar(
+                x, capture_state().variants.get(name) if name and x.dtype.kind in "iu" else None
+            )
+        layout = MemoryOrder.UNKNOWN if owner and ANY_ORDER in capture_state().hints else layout
+        layout = layout if x.ndim > 1 else MemoryOrder.CONTIGUOUS
         return fresh(x, layout, name=name, owner=owner and f"{owner} `{name or x.type}`")
     if isinstance(x, np.ndarray):
         require_plain(x, "this")
-        layout = Layout.CONTIGUOUS if x.flags.c_contiguous else Layout.UNKNOWN
+        layout = MemoryOrder.CONTIGUOUS if x.flags.c_contiguous else MemoryOrder.UNKNOWN
         return fresh(read_only(x), layout)
-    state = now()
+    state = capture_state()
     parts = None if state.is_inside(x) else split(x)
     if parts is None:
         return x
-    items = parts[1] if needs_no_walk(parts[1]) else [lift(y, layout, owner) for y in parts[1]]
+    items = parts[1] if needs_no_walk(parts[1]) else [wrap(y, layout, owner) for y in parts[1]]
     made = x if all(map(operator.is_, items, parts[1])) else parts[0].build(items)
     if owner:
         state.arguments.add(id(made))
@@ -354,7 +358,7 @@ def staged_in(tree: Any) -> list[Staged]:
     return found
 
 
-lower = functools.partial(map_staged, value)  # the reverse of `lift`
+unwrap = functools.partial(map_staged, value)  # the reverse of `wrap`
 
 
 def suggest_name(x: Any, name: str) -> None:
@@ -364,9 +368,9 @@ def suggest_name(x: Any, name: str) -> None:
     else:
         held = x.value if isinstance(x, Scalar) else None
     var = held.atom if isinstance(held, Value) and isinstance(held.atom, Var) else None
-    is_made_up = var is not None and var.name in now().made_up_names
+    is_made_up = var is not None and var.name in capture_state().made_up_names
     if var is not None and is_made_up:  # under `grad`, it is a copy of the one that will be seen
-        original = now().made_up_names.pop(var.name)
+        original = capture_state().made_up_names.pop(var.name)
         var.name = original.name = name
     if isinstance(x, Array) and x.parent is None and (x.buffer.name is None or is_made_up):
         x.buffer.name = name

@@ -18,14 +18,14 @@ import numpy as np
 from compiler.ir.op import value
 from compiler.ir.pytrees.trees import tree_leaves
 
-from ..state.state import State, now
-from .arrays import ANY_ORDER, Array, Layout, staged_in
+from ..state.state import State, capture_state
+from .arrays import ANY_ORDER, Array, MemoryOrder, staged_in
 from .promotion import Variant, narrow_variant
 
 
 def is_unordered(x: Any) -> bool:
     if isinstance(x, Array):
-        return x.ndim > 1 and x.layout is Layout.UNKNOWN
+        return x.ndim > 1 and x.layout is MemoryOrder.UNKNOWN
     return isinstance(x, np.ndarray) and x.ndim > 1 and not x.flags.c_contiguous
 
 
@@ -39,7 +39,7 @@ def which_have_no_axes(tree: Any) -> tuple[int, ...]:
 
 def note(pairs: Iterable[tuple[Any, Any]]) -> None:
     """For each array that becomes an input: the array, and the Value that stands for it."""
-    state = now()
+    state = capture_state()
     for x, staged in pairs:
         state.met_unordered |= is_unordered(x)
         if (name := getattr(staged.atom, "name", None)) and has_no_axes(x):
@@ -48,11 +48,11 @@ def note(pairs: Iterable[tuple[Any, Any]]) -> None:
             state.variants[name] = Variant(type_, True)
 
 
-def note_arguments(tree: Any) -> Layout:
+def note_arguments(tree: Any) -> MemoryOrder:
     """For a call that takes Values. Gives the layout that NumPy's result would have."""
     arrays = [x for x in staged_in(tree) if is_unordered(x) or has_no_axes(x) or narrow_variant(x)]
     note((x, value(x)) for x in arrays)
-    return Layout.UNKNOWN if any(map(is_unordered, arrays)) else Layout.CONTIGUOUS
+    return MemoryOrder.UNKNOWN if any(map(is_unordered, arrays)) else MemoryOrder.CONTIGUOUS
 
 
 def assumed_wrongly(state: State) -> bool:

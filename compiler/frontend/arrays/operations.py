@@ -69,7 +69,9 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
     ordered = name not in REORDERING and all(x.layout for x in given)
     ordered = ordered and not full_name(operation).startswith("scipy.linalg")  # LAPACK's order
     ordered = (ordered or (operation == "copy" and len(args) == 1)) and "order" not in kwargs
-    made = arrays.lift(result, arrays.Layout.CONTIGUOUS if ordered else arrays.Layout.UNKNOWN)
+    made = arrays.wrap(
+        result, arrays.MemoryOrder.CONTIGUOUS if ordered else arrays.MemoryOrder.UNKNOWN
+    )
     keeps_kind = operation in ("copy", "astype") and isinstance(args[0], arrays.Array)
     is_array = keeps_kind or (name in NEVER_SCALAR and not isinstance(operation, str))
     if is_array and isinstance(result, Value):
@@ -240,8 +242,8 @@ def check_operand(x: Any) -> None:
 
 def _to_list(x: arrays.Staged) -> Any:
     if (found := known.find(x)) is not known.UNKNOWN:
-        return arrays.lift(found.tolist())
-    return arrays.lift([_to_list(row) for row in x]) if x.ndim else _item(x)
+        return arrays.wrap(found.tolist())
+    return arrays.wrap([_to_list(row) for row in x]) if x.ndim else _item(x)
 
 
 def _item(x: arrays.Staged, *position: Any) -> Any:
@@ -249,4 +251,4 @@ def _item(x: arrays.Staged, *position: Any) -> Any:
         x = x[position] if len(position) > 1 else x.reshape(-1)[position[0]]
     if not isinstance(x, arrays.Staged) or arrays.is_known(x):
         return known.find(x).item()
-    return arrays.lift(ops.weaken(value(x).reshape(())))
+    return arrays.wrap(ops.weaken(value(x).reshape(())))

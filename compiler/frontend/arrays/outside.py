@@ -31,8 +31,8 @@ from ..state.guards import Path
 from ..state.known import find
 from ..state.libraries import is_library
 from ..state.slots import Deferred
-from ..state.state import now
-from .arrays import Layout, Scalar, Staged, fresh, read_only, stage, staged_in
+from ..state.state import capture_state
+from .arrays import MemoryOrder, Scalar, Staged, fresh, read_only, stage, staged_in
 
 PLAIN = (int, float, str, bool, bytes, type(None))
 LONG = 64  # a longer container of plain items, or of rows of them, is guarded as a whole
@@ -44,7 +44,7 @@ class Outside(Deferred):
         self.thing, self.path = thing, path
 
     def force(self) -> Any:
-        guards = now().guards
+        guards = capture_state().guards
         if self.path.variable not in guards.imported:
             guards.imported[self.path.variable] = _import(self.thing, self.path)
         found = guards.imported[self.path.variable]
@@ -52,11 +52,11 @@ class Outside(Deferred):
 
     def item(self, key: Any) -> Outside | None:
         """`thing[key]`, if that is a plain read of one item."""
-        thing, guards = self.thing, now().guards
-        is_table = is_frame(thing) and not now().is_inside(thing)
+        thing, guards = self.thing, capture_state().guards
+        is_table = is_frame(thing) and not capture_state().is_inside(thing)
         if is_table and type(key) is list and all(type(column) is str for column in key):
             return Outside(thing[key], guards.item(self.path, list(key), self.path.name))
-        if type(key) not in (str, int) or now().is_inside(thing):
+        if type(key) not in (str, int) or capture_state().is_inside(thing):
             return None
         if type(thing) in (list, tuple):
             present = type(key) is int and -len(thing) <= key < len(thing)
@@ -70,11 +70,13 @@ class Outside(Deferred):
     def attribute(self, name: str) -> Outside:
         """`thing.name`, which the caller knows to be stored and not computed."""
         code = f"{{}}.{name}" if name.isidentifier() else f"getattr({{}}, {name!r})"
-        return Outside(getattr(self.thing, name), now().guards.follow(self.path, code, name))
+        return Outside(
+            getattr(self.thing, name), capture_state().guards.follow(self.path, code, name)
+        )
 
     def result(self, args: tuple[Any, ...], name: str, **kwargs: Any) -> Any:
         """`thing(*args)`, for a call that only looks something up, so the guards can repeat it."""
-        guards = now().guards
+        guards = capture_state().guards
         with not_staging():
             found = self.thing(*args, **kwargs)
         code = f"{{}}(*{guards.constant(args)}, **{guards.constant(kwargs)})"
@@ -86,11 +88,11 @@ class _Number(Deferred):
     """A number that is a hidden input. Each function that uses it reads it afresh."""
 
     def __init__(self, number: Any, path: Path) -> None:
-        self.data = now().guards.hidden_input(path, number)
+        self.data = capture_state().guards.hidden_input(path, number)
         self.weak = not isinstance(number, np.generic)
 
     def force(self) -> Scalar:
-        state, staged = now(), stage(self.data)
+        state, staged = capture_state(), stage(self.data)
         constants = state.scopes[-1].constants
         if self.weak and id(self) not in constants:
             with state.at_top(state.scopes[-1].builder.origin):
@@ -100,12 +102,12 @@ class _Number(Deferred):
 
 def reference(thing: Any, name: str = "") -> Outside:
     """An object that the captured code already holds, and that this capture did not make."""
-    return Outside(thing, now().guards.root(thing, name))
+    return Outside(thing, capture_state().guards.root(thing, name))
 
 
 def read_entry(mapping: Mapping, key: Any, name: str) -> Outside | None:
     """An entry of a mapping that lives outside, or None after guarding that it stays absent."""
-    guards = now().guards
+    guards = capture_state().guards
     root = guards.root(mapping, name)
     if key in mapping:
         return Outside(mapping[key], guards.item(root, key, name))
@@ -123,7 +125,7 @@ def is_array_like(thing: Any) -> bool:
 
 
 def _import(thing: Any, path: Path) -> Any:
-    state = now()
+    state = capture_state()
     guards, x = state.guards, path.variable
     if isinstance(thing, (Staged, Value, Table.staged)) or state.is_inside(thing):  # type: ignore[arg-type]
         return thing
@@ -163,7 +165,7 @@ def is_imported(thing: Any) -> bool:
 
 def _import_array(thing: Any, path: Path) -> Any:
     require_plain(thing, f"`{path.name}`")
-    guards = now().guards
+    guards = capture_state().guards
     data = guards.hidden_input(path, thing)
     contents: Any = data
     if data.array.dtype.newbyteorder("=") not in DTYPE_NAMES:  # only NumPy itself can use it
@@ -172,12 +174,12 @@ def _import_array(thing: Any, path: Path) -> Any:
         for item in data.array.flat if data.array.dtype == object else ():
             for inner in () if isinstance(item, PLAIN) else staged_in(reference(item)):
                 find(inner)  # which pins it
-    layout = Layout.CONTIGUOUS if np.asarray(thing).flags.c_contiguous else Layout.UNKNOWN
+    layout = MemoryOrder.CONTIGUOUS if np.asarray(thing).flags.c_contiguous else MemoryOrder.UNKNOWN
     return fresh(contents, layout, name=path.name, owner=f"the captured array `{path.name}`")
 
 
 def _import_container(thing: Any, path: Path) -> Any:
-    guards, x = now().guards, path.variable
+    guards, x = capture_state().guards, path.variable
     guards.expect(f"type({x}) is {guards.constant(type(thing))}")
     if (table := as_table(thing)) is not None:
         return _import_table(table, path)
@@ -197,7 +199,7 @@ def _import_container(thing: Any, path: Path) -> Any:
 
 
 def _import_table(table: Table, path: Path) -> Any:
-    guards = now().guards
+    guards = capture_state().guards
     path = guards.follow(path, f"{guards.constant(as_table)}({{}})", path.name)
     guards.expect(f"{path.variable}.labels == {guards.constant(table.labels)}")
     names = {"values": path.name, "rows": f"{path.name}_rows"}
@@ -207,7 +209,7 @@ def _import_table(table: Table, path: Path) -> Any:
 
 def _import_items(thing: Any, path: Path) -> Any:
     """A copy that holds imported items. The methods of a subclass have no part in it."""
-    guards, base = now().guards, base_of(type(thing))
+    guards, base = capture_state().guards, base_of(type(thing))
     is_dict = isinstance(thing, dict)
     if type(thing) is not base:
         code = f"{guards.constant(as_stored)}({{}})"
@@ -261,7 +263,7 @@ def _own_rows(row: Any) -> Any:
     if type(row) not in (list, tuple):
         return row
     made = type(row)(map(_own_rows, row))
-    now().guards.copies.add(id(made))
+    capture_state().guards.copies.add(id(made))
     return made
 
 
@@ -278,7 +280,7 @@ def stored_attributes(thing: Any) -> list[str]:
 
 def name_of_container(thing: Any) -> str:
     """For an error message: by the user's name, if it is our copy of one from outside."""
-    entries = (entry for entry in now().guards.imported.values() if type(entry) is tuple)
+    entries = (entry for entry in capture_state().guards.imported.values() if type(entry) is tuple)
     names = (e[0].name for e in entries if e and isinstance(e[0], Path) and e[1] is thing)
     name = next(names, "")
     return f"the {type(thing).__name__} `{name}`" if name else f"this {type(thing).__name__}"

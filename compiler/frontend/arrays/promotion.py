@@ -25,7 +25,7 @@ from compiler.ir.op import value
 from compiler.ir.types import FLOAT, INT, Tensor
 from compiler.ops.operators import OPERATORS
 
-from ..state.state import now
+from ..state.state import capture_state
 from . import arrays, operations
 from .callbacks import Callbacks
 
@@ -103,7 +103,7 @@ def variant_of(x: Any) -> Variant | None:
 
 
 def _negated(flag: Any) -> Any:
-    with now().scaffold():
+    with capture_state().scaffold():
         return not flag if isinstance(flag, bool) else arrays.Scalar(ops.logical_not(flag.value))
 
 
@@ -124,7 +124,7 @@ def check_variants(operation: Any, args: Sequence[Any], made: Any) -> None:
     flags: dict[Tensor, list[Any]] = {}
     for choice in list(itertools.product(*options))[1:]:
         types = [v.type if v else value(x).type for x, v in zip(args, choice)]
-        with now().scaffold():
+        with capture_state().scaffold():
             tests = (
                 v.flag if v else _negated(all_[1].flag)
                 for v, all_ in zip(choice, options)
@@ -139,7 +139,7 @@ def check_variants(operation: Any, args: Sequence[Any], made: Any) -> None:
     if not isinstance(made, arrays.Scalar) or operation is operator.truediv:
         return
     if kept := variant_type(made.value.type, flags):
-        with now().scaffold():
+        with capture_state().scaffold():
             made.variant = Variant(kept, functools.reduce(operator.or_, flags[kept]))
 
 
@@ -154,7 +154,7 @@ def _promoted(types: Sequence[Tensor], keeps_weak: bool) -> Tensor:
 
 
 def _compare(operation: Any, args: Sequence[Any], choice: Sequence[Any], made: Any) -> None:
-    with now().scaffold():
+    with capture_state().scaffold():
         operands = [
             arrays.Scalar(ops.astype(value(x), dtype=v.type.dtype, weak=v.type.weak)) if v else x
             for x, v in zip(args, choice)

@@ -23,7 +23,7 @@ from compiler.ops.keys import Span
 
 from .arrays import Array
 
-STEPS = (0, 1, 2, 3, 4, 8, 16, 64, 256, 1024)  # the bounds that are tried on a trip's growth
+STEPS = (0, 1, 2, 3, 4, 8, 16, 64, 256, 1024)  # the bounds that are tried on an iteration's growth
 
 
 def differ_only_in_size(a: Any, b: Any) -> bool:
@@ -45,7 +45,7 @@ def cover(shapes: Sequence[Shape], local: Collection[Any]) -> tuple[Shape, tuple
 
 
 def growth(before: Size, after: Size) -> int:
-    """A bound on what one trip adds to a size, or 0 if none can be shown."""
+    """A bound on what one iteration adds to a size, or 0 if none can be shown."""
     if isinstance(step := after - before, int):
         return max(step, 0)
     return next((step for step in STEPS if at_most(after, before + step)), 0)

@@ -178,7 +178,7 @@ def _as_pandas_promotes(operation: Any, args: Sequence[Any], operands: list[Any]
                 raise NotStaged
     if outcome(*map(sample, operands)) == wanted:
         return operands
-    weak = [x if getattr(x, "ndim", 0) else arrays.lift(ops.weaken(value(x))) for x in operands]
+    weak = [x if getattr(x, "ndim", 0) else arrays.wrap(ops.weaken(value(x))) for x in operands]
     if outcome(*map(sample, weak)) != wanted:
         raise NotStaged
     return weak

@@ -20,7 +20,7 @@ from compiler.ir.op import value
 from compiler.ir.pytrees.tables import Labels, Table, is_pandas
 
 from ..state import known
-from ..state.state import now
+from ..state.state import capture_state
 from . import arrays, operations
 from .callbacks import Callbacks
 
@@ -75,7 +75,7 @@ class Labelled:
         return bool(example(self))  # raises what pandas would
 
     def __repr__(self) -> str:
-        if now().displaying:
+        if capture_state().displaying:
             return f"<{type(example(self)).__name__} of {value(values_of(self)).type}>"
         return repr(run(lambda x: x, "text", (self,), False))
 
@@ -128,7 +128,9 @@ def labelled(values: Any, axes: Sequence[Any], name: Any = None, dtypes: Any = N
         raise NotStaged
     constant = tuple(None if isinstance(axis, arrays.Array) else axis for axis in axes)
     table = Table(Labels(constant, name, dtypes), values=arrays.fresh(values.contents()))
-    return now().register(Labelled(Table(table.labels, **table, **dict(zip(["rows"], rows)))))
+    return capture_state().register(
+        Labelled(Table(table.labels, **table, **dict(zip(["rows"], rows))))
+    )
 
 
 def example(x: Labelled) -> Any:
@@ -148,10 +150,10 @@ def align(a: Any, b: Any) -> None:
         return
     if any(axis.dtype != np.int64 for axis in (a, b)):
         raise NotStaged
-    a, b = (x if is_staged else arrays.lift(x.to_numpy()) for x, is_staged in zip((a, b), staged))
+    a, b = (x if is_staged else arrays.wrap(x.to_numpy()) for x, is_staged in zip((a, b), staged))
     if a is b:
         return
-    with now().scaffold():
+    with capture_state().scaffold():
         same = operations.apply(np.array_equal, (a, b))
     if isinstance(same, arrays.Staged):
         ops.require(value(same), MISALIGNED, error="value")
@@ -245,12 +247,12 @@ def _known_axis(x: Labelled, axis: int) -> Any:
         import pandas as pd
 
         return run(pd.Index, "the row labels of an argument", (found,))
-    return now().register(found)
+    return capture_state().register(found)
 
 
 def _to_numpy(x: Labelled, dtype: Any = None, copy: bool = False) -> Any:
     values = operations.apply(np.asarray, (values_of(x), dtype))
-    made = arrays.fresh(values.contents(), arrays.Layout(2 * (ndim(x) == 1)))
+    made = arrays.fresh(values.contents(), arrays.MemoryOrder(2 * (ndim(x) == 1)))
     if not copy and values is values_of(x):
         made.buffer.owner = "the array of a pandas object"
     return made

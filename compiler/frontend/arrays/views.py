@@ -24,12 +24,12 @@ from compiler.ir.types import DTYPE_NAMES
 from compiler.ops.indexing import checked_position
 from compiler.ops.keys import resolve_slice
 
-from ..state.state import now
+from ..state.state import capture_state
 from . import arrays, operations
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class ViewStep:
     """How a view follows from its parent: `operation(parent, *args, **kwargs)[part]`."""
 
     kind: str  # "index", "reshape", "move" for any other rearrangement, or "read-only"
@@ -43,7 +43,9 @@ class Step:
         return result if self.part is None else result[self.part]
 
 
-def view(parent: arrays.Array, step: Step, layout: arrays.Layout, seen: Any) -> arrays.Array:
+def view(
+    parent: arrays.Array, step: ViewStep, layout: arrays.MemoryOrder, seen: Any
+) -> arrays.Array:
     made = arrays.Array(parent.buffer, layout, seen)
     made.parent, made.step = parent, step
     return made
@@ -70,15 +72,15 @@ def _index(operation: Any, x: arrays.Array, args: tuple, kwargs: dict) -> Any:
         return None
     if len(items) == x.ndim and all(map(is_position, items)):
         return _element(x, items)
-    step = Step("index", operation, args, kwargs)
-    with now().scaffold():  # `y[i][j] = v` never reads the row
+    step = ViewStep("index", operation, args, kwargs)
+    with capture_state().scaffold():  # `y[i][j] = v` never reads the row
         seen = step.read(x)
     rest = [item for item in items if item is not None]
     while rest and is_position(rest[0]):
         rest.pop(0)
     unbroken = not rest or (type(rest[0]) is slice and rest[0].step is None)
     unbroken = unbroken and all(item is ... or is_whole(item) for item in rest[1:])
-    return view(x, step, x.layout if unbroken else min(x.layout, arrays.Layout.STRIDED), seen)
+    return view(x, step, x.layout if unbroken else min(x.layout, arrays.MemoryOrder.STRIDED), seen)
 
 
 def _element(x: arrays.Array, items: tuple[Any, ...]) -> Any:
@@ -86,7 +88,7 @@ def _element(x: arrays.Array, items: tuple[Any, ...]) -> Any:
     while x.parent is not None and (joined := join_keys(x, items)) is not None:
         x, items = x.parent, joined
     key = items[0] if len(items) == 1 else items
-    return arrays.lift(operations.compute(operator.getitem, (x, key), {}))
+    return arrays.wrap(operations.compute(operator.getitem, (x, key), {}))
 
 
 def join_keys(x: arrays.Array, items: tuple[Any, ...]) -> tuple[Any, ...] | None:
@@ -127,7 +129,7 @@ def _unravel(x: arrays.Array, items: tuple[Any, ...]) -> tuple[Any, ...]:
         flat = flat * extent + position
     found = []
     for extent in reversed(x.parent.sizes):
-        found.append(arrays.lift(mod(flat, extent)))
+        found.append(arrays.wrap(mod(flat, extent)))
         flat = floordiv(flat, extent)
     return tuple(reversed(found))
 
@@ -143,19 +145,21 @@ def _offset(x: arrays.Array, outer: tuple[Any, ...], items: tuple[Any, ...]) -> 
         if type(item) is slice:
             start, stop = (_as_size(end) for end in (item.start, item.stop))
             span = resolve_slice(start, stop, int(item.step or 1), extent)
-            item = arrays.lift(span.start + span.step * next(inner))
+            item = arrays.wrap(span.start + span.step * next(inner))
         found.append(item)
-    return (*found, *map(arrays.lift, inner))
+    return (*found, *map(arrays.wrap, inner))
 
 
-def _viewer(kind: str, layout: Callable[[arrays.Array], arrays.Layout]) -> Callable[..., Any]:
+def _viewer(kind: str, layout: Callable[[arrays.Array], arrays.MemoryOrder]) -> Callable[..., Any]:
     def make(operation: Any, x: arrays.Array, args: tuple, kwargs: dict) -> Any:
         args, kwargs = _snapshot((args, kwargs))
         seen = operations.compute(operation, (x, *args), kwargs)
         if not isinstance(seen, (list, tuple)):
-            return view(x, Step(kind, operation, args, kwargs), layout(x), seen)
-        steps = (Step(kind, operation, args, kwargs, part) for part in range(len(seen)))
-        return now().register(type(seen)(view(x, s, layout(x), y) for s, y in zip(steps, seen)))
+            return view(x, ViewStep(kind, operation, args, kwargs), layout(x), seen)
+        steps = (ViewStep(kind, operation, args, kwargs, part) for part in range(len(seen)))
+        return capture_state().register(
+            type(seen)(view(x, s, layout(x), y) for s, y in zip(steps, seen))
+        )
 
     return make
 
@@ -170,9 +174,9 @@ def _snapshot(args: Any) -> Any:
 
 
 _same_order = _viewer("reshape", lambda x: x.layout)
-_moved = _viewer("move", lambda x: arrays.Layout(x.ndim < 2 and x.layout > 0))
-_parted = _viewer("move", lambda x: min(x.layout, arrays.Layout.STRIDED))
-_read_only = _viewer("read-only", lambda x: arrays.Layout.UNKNOWN)
+_moved = _viewer("move", lambda x: arrays.MemoryOrder(x.ndim < 2 and x.layout > 0))
+_parted = _viewer("move", lambda x: min(x.layout, arrays.MemoryOrder.STRIDED))
+_read_only = _viewer("read-only", lambda x: arrays.MemoryOrder.UNKNOWN)
 
 
 def _reshape(operation: Any, x: arrays.Array, args: tuple, kwargs: dict) -> Any:
@@ -180,11 +184,11 @@ def _reshape(operation: Any, x: arrays.Array, args: tuple, kwargs: dict) -> Any:
         return None
     orders = [a for a in (*args, kwargs.get("order")) if isinstance(a, str) and a != "C"]
     x.buffer.is_reshaped |= _has_order(x)
-    if not orders and x.layout is arrays.Layout.CONTIGUOUS:
+    if not orders and x.layout is arrays.MemoryOrder.CONTIGUOUS:
         return _same_order(operation, x, args, kwargs)
-    made = arrays.lift(operations.compute(operation, (x, *args), kwargs))
+    made = arrays.wrap(operations.compute(operation, (x, *args), kwargs))
     if isinstance(made, arrays.Array) and (orders or _may_be_view(operation, x, made)):
-        made.layout = arrays.Layout.UNKNOWN
+        made.layout = arrays.MemoryOrder.UNKNOWN
         made.buffer.may_alias({x.buffer, *x.buffer.aliases})
     elif isinstance(made, arrays.Array):
         made.buffer.is_reshaped = True  # in another order it might have been a view
@@ -197,12 +201,12 @@ def _has_order(x: arrays.Array) -> bool:
 
 def _may_be_view(operation: Any, x: arrays.Array, made: arrays.Array) -> bool:
     """Asks NumPy, where the steps from a contiguous array to `x` are all known."""
-    steps: list[Step] = []
+    steps: list[ViewStep] = []
     while x.parent is not None and x.step is not None:
         steps.insert(0, x.step)
         x = x.parent
     sizes = (*x.sizes, *made.sizes)
-    if x.layout is not arrays.Layout.CONTIGUOUS or not all(isinstance(n, int) for n in sizes):
+    if x.layout is not arrays.MemoryOrder.CONTIGUOUS or not all(isinstance(n, int) for n in sizes):
         return True
     if arrays.staged_in([(step.args, step.kwargs) for step in steps]) or x.size > 10**7:
         return True
@@ -230,10 +234,12 @@ def _unless_converted(operation: Any, x: arrays.Array, args: tuple, kwargs: dict
         return _same_order(operation, x, args, kwargs)
     x.buffer.is_reshaped |= name == "ascontiguousarray" and _has_order(x)
     needs_order = name in ("asfortranarray", "require") or "order" in kwargs or len(args) > 1
-    if needs_order or (name == "ascontiguousarray" and x.layout is not arrays.Layout.CONTIGUOUS):
-        made = arrays.fresh(x.contents(), arrays.Layout.CONTIGUOUS)
+    if needs_order or (
+        name == "ascontiguousarray" and x.layout is not arrays.MemoryOrder.CONTIGUOUS
+    ):
+        made = arrays.fresh(x.contents(), arrays.MemoryOrder.CONTIGUOUS)
         if needs_order:
-            made.layout = arrays.Layout.UNKNOWN
+            made.layout = arrays.MemoryOrder.UNKNOWN
         if needs_order or _may_be_view(np.ravel, x, made):
             made.buffer.may_alias({x.buffer, *x.buffer.aliases})
         made.buffer.is_reshaped = True

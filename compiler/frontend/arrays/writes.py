@@ -23,7 +23,7 @@ from compiler.ir.types import INT, Tensor
 from compiler.ir.value import Value, run_composite
 
 from ..state import known
-from ..state.state import Poison, now
+from ..state.state import Poison, capture_state
 from . import arrays, operations, table_maths, tables, views
 
 
@@ -54,7 +54,7 @@ def _assigned(x: Any, key: Any, new: Any) -> Any:
         array = array.copy()
         array[key] = new
         return arrays.read_only(array)
-    return run_composite("setitem", _assign, value(x), _staged_key(key), arrays.lower(new))
+    return run_composite("setitem", _assign, value(x), _staged_key(key), arrays.unwrap(new))
 
 
 def _assign(x: Value, key: Any, new: Any) -> Value:
@@ -109,7 +109,7 @@ def _into_parent(x: Any, contents: Any) -> tuple[Any, Any]:
 
 
 def _replace(x: arrays.Array, contents: Any) -> None:
-    state, buffer = now(), x.buffer
+    state, buffer = capture_state(), x.buffer
     if isinstance(contents, Value):
         contents.named(buffer.name)
     state.store(buffer.slot, contents)
@@ -249,7 +249,7 @@ def _at(ufunc: np.ufunc, x: Any, key: Any, *others: Any) -> None:
         ufunc.at(contents := array.copy(), key, *others)
     else:
         contents = operations.compute((ufunc, "at"), (x, key, *others), {})
-    set_item(x, ..., arrays.lift(contents))
+    set_item(x, ..., arrays.wrap(contents))
 
 
 def _copy_to(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
@@ -299,7 +299,7 @@ def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     _check_writable(a)
     if a.ndim < 2 or wrap:
         raise UnsupportedError("np.fill_diagonal needs two axes or more, and `wrap=False`")
-    count = arrays.lift(minimum(*a.sizes))
+    count = arrays.wrap(minimum(*a.sizes))
     set_item(a, (operations.apply(np.arange, (count,)),) * a.ndim, _repeated(val, count))
 
 

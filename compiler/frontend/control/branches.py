@@ -38,11 +38,22 @@ from ..arrays.arrays import Array, Scalar, Staged, is_known
 from ..arrays.callbacks import Callbacks
 from ..state.failures import located, stack_of
 from ..state.slots import UNSET, Flag, Slot, new_slot, tick
-from ..state.state import Kind, Poison, Region, now
-from .joins import Form, convert, describe, held, label, leaves, loosen, ragged_form, rebuild, unite
+from ..state.state import Kind, Poison, Region, capture_state
+from .joins import (
+    AbstractValue,
+    convert,
+    describe,
+    dynamically_sized,
+    held,
+    join_values,
+    label,
+    leaves,
+    loosen,
+    rebuild,
+)
 from .sharing import Sharing
 
-Test = bool | Scalar
+Predicate = bool | Scalar
 Action = Callable[[], Any]
 
 
@@ -50,7 +61,7 @@ class Pending(BaseException):
     """A recursive call whose type is not yet known. Its path is left out, to find the base case."""
 
 
-def array_truth(x: Any) -> Test:
+def array_truth(x: Any) -> Predicate:
     if not isinstance(x, Staged) or (is_known(x) and x.size == 1):
         return bool(x)
     if isinstance(x, Array):
@@ -65,49 +76,49 @@ def array_truth(x: Any) -> Test:
     if not isinstance(test, Scalar):
         return bool(test)
     atom, holds = _strip_negation(test)
-    outcome = now().assumed(atom.value.atom)
+    outcome = capture_state().assumed(atom.value.atom)
     return test if outcome is None else outcome == holds
 
 
-def negate(test: Test) -> Test:
+def negate(test: Predicate) -> Predicate:
     if isinstance(test, bool):
         return not test
     inner, holds = _strip_negation(test)
-    with now().scaffold():
+    with capture_state().scaffold():
         return Scalar(ops.logical_not(inner.value)) if holds else inner
 
 
 def _strip_negation(test: Scalar) -> tuple[Scalar, bool]:
     binding = current().definitions.get(test.value.atom)  # type: ignore[arg-type]
-    if binding and binding.op is ops.logical_not and binding.id in now().scaffolding:
+    if binding and binding.op is ops.logical_not and binding.id in capture_state().scaffolding:
         return Scalar(Value(binding.operands[0])), False
     return test, True
 
 
-def as_python_bool(test: Test) -> Test:
+def as_python_bool(test: Predicate) -> Predicate:
     return test if isinstance(test, bool) else Scalar(convert(test, BOOL))
 
 
-def choose(test: Test, then: Action, otherwise: Action, kind: type[Slot] = Slot) -> Any:
+def choose(test: Predicate, then: Action, otherwise: Action, kind: type[Slot] = Slot) -> Any:
     """`then() if test else otherwise()`"""
     if isinstance(test, bool):
         return then() if test else otherwise()
-    state, out = now(), new_slot(UNSET, None, kind)
+    state, out = capture_state(), new_slot(UNSET, None, kind)
     branch(test, lambda: state.store(out, then()), lambda: state.store(out, otherwise()))
     return held(out.read())
 
 
-def choose_test(test: Test, then: Action, otherwise: Action) -> Test:
+def choose_test(test: Predicate, then: Action, otherwise: Action) -> Predicate:
     """As `choose`, for sides that give a Test."""
     result = choose(test, then, otherwise, Flag)
     return result if isinstance(result, Scalar) else bool(result)
 
 
-def branch(test: Test, then: Action, otherwise: Action) -> None:
+def branch(test: Predicate, then: Action, otherwise: Action) -> None:
     if isinstance(test, bool):
         (then if test else otherwise)()
         return
-    state, builder, start = now(), current(), tick()
+    state, builder, start = capture_state(), current(), tick()
     origin = builder.origin
     test, holds = _strip_negation(test)
     sides: list[Region] = []
@@ -129,7 +140,7 @@ def branch(test: Test, then: Action, otherwise: Action) -> None:
 
 def _run_side(side: Region, action: Action, test: Scalar) -> bool:
     """Whether the side comes to its end. If it raises, a check takes its place."""
-    state = now()
+    state = capture_state()
     try:
         with state.inside(side):
             action()
@@ -149,7 +160,7 @@ def _run_side(side: Region, action: Action, test: Scalar) -> bool:
 def raise_unless(ok: Any, error: Exception) -> None:
     """Makes a run-time check of the user's `raise` or `assert`."""
     stack, kind = stack_of(error), type(error).__name__
-    if any(isinstance(error, handled) for handled in now().handlers):
+    if any(isinstance(error, handled) for handled in capture_state().handlers):
         raise UnsupportedError(
             f"whether this {kind} is raised depends on data, so `except` cannot catch it",
             "Test with `if`, or return a flag.",
@@ -165,7 +176,7 @@ def raise_unless(ok: Any, error: Exception) -> None:
 
 
 def _join(test: Scalar, sides: list[Region], start: int) -> None:
-    state = now()
+    state = capture_state()
     slots = list(sides[0].changes | sides[1].changes)
     values, described = [], []
     local = {var for side in sides for binding in side.bindings for var in binding.results}
@@ -173,13 +184,13 @@ def _join(test: Scalar, sides: list[Region], start: int) -> None:
         with state.inside(side):
             values.append({slot: slot.read() for slot in slots})
             described.append([describe(x, label(s), local, start) for s, x in values[-1].items()])
-    forms = {s: unite(a, b, label(s)) for s, a, b in zip(slots, *described)}
+    forms = {s: join_values(a, b, label(s)) for s, a, b in zip(slots, *described)}
     for slot, form in forms.items():
         a, b = (found[slot] for found in values)
         if form.kind == "lost" and resizing.differ_only_in_size(a, b):
             hint = current().origin.stack, slot.name
-            lost = Form("lost", Poison(form.detail.problem, form.detail.advice, hint))
-            wide = hint in state.hints and ragged_form(a.dtype, [a.sizes, b.sizes], local)
+            lost = AbstractValue("lost", Poison(form.detail.problem, form.detail.advice, hint))
+            wide = hint in state.hints and dynamically_sized(a.dtype, [a.sizes, b.sizes], local)
             forms[slot] = wide or lost
     sharing, results = Sharing(start), []
     for side, at_end in zip(sides, values):
@@ -243,12 +254,12 @@ class Exits:
 
     def leave(self, flag: Slot) -> None:
         for implied in self.flags[: self.flags.index(flag) + 1]:
-            now().store(implied, True)
+            capture_state().store(implied, True)
 
     def clear(self) -> None:
         for flag in self.flags:
             if flag.read() is not False:
-                now().store(flag, False)
+                capture_state().store(flag, False)
 
     def resume(self) -> None:
         """Goes on along a path that has taken no exit. Its result so far is only a stand-in, so
@@ -258,16 +269,16 @@ class Exits:
         form = loosen(describe(result, ""))
         found = list(leaves(form, result))
         if any(isinstance(x, Array) and x.buffer.aliases for _, x in found):
-            with now().scaffold():
+            with capture_state().scaffold():
                 operands = [convert(x, type_) for type_, x in found]
-            now().store(self.result, rebuild(form, iter(operands), None))
+            capture_state().store(self.result, rebuild(form, iter(operands), None))
 
-    def end_loop(self) -> Test:
+    def end_loop(self) -> Predicate:
         """Uses up a `break`, and says whether the loop was left early."""
         stopped, returned = self.stop.read(), self.returned.read()
         for flag in (self.skip, self.stop):
             if flag.read() is not returned:
-                now().store(flag, returned)
+                capture_state().store(flag, returned)
         return stopped
 
     def unless(self, flag: Slot, action: Action) -> None:
@@ -277,7 +288,7 @@ class Exits:
         def taken() -> None:
             for other in self.flags:
                 if same_test(other.read(), test):
-                    now().store(other, True)
+                    capture_state().store(other, True)
 
         def passed() -> None:
             self.resume()

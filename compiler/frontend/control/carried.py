@@ -23,14 +23,23 @@ from compiler.ir.types import BOOL, INT
 from compiler.ir.value import Value
 
 from ..arrays import resizing
-from ..arrays.arrays import Scalar, lift
+from ..arrays.arrays import Scalar, wrap
 from ..state.limits import step
 from ..state.overflow import try_integers
 from ..state.slots import UNBOUND, UNSET, Flag, Slot, tick
-from ..state.state import Kind, Poison, Region, now
+from ..state.state import Kind, Poison, Region, capture_state
 from . import joins
-from .branches import Test, same_test
-from .joins import Form, Maybe, convert, describe, label, leaves, rebuild, unite
+from .branches import Predicate, same_test
+from .joins import (
+    AbstractValue,
+    OptionalValue,
+    convert,
+    describe,
+    join_values,
+    label,
+    leaves,
+    rebuild,
+)
 from .sharing import Sharing
 
 if TYPE_CHECKING:
@@ -42,11 +51,11 @@ MAX_PASSES = 50
 class Staging:
     """The passes over one loop's body, and then the binding."""
 
-    def __init__(self, loop: Loop, go: Test) -> None:
-        self.loop, self.go, self.state, self.start = loop, go, now(), tick()
+    def __init__(self, loop: Loop, go: Predicate) -> None:
+        self.loop, self.go, self.state, self.start = loop, go, capture_state(), tick()
         self.sharing = Sharing(self.start)
         self.origin = current().origin
-        self.resized: dict[Slot, Poison] = {}  # the arrays that could be ragged
+        self.resized: dict[Slot, Poison] = {}  # the arrays that could be dynamically sized
         self.breaks = False  # a `for` that may stop early is a `while` with a counter
         # A number that the body assigns is a variable from the first pass, so that a counter which
         # starts at zero is not taken for a constant.
@@ -62,10 +71,12 @@ class Staging:
         for _ in range(MAX_PASSES):
             region = self.trace()
             current().origin = self.origin
-            if self.settle(region):
+            if self.has_converged(region):
                 self.remember()
                 return self.emit(region)
-        raise UnsupportedError("the types in this loop change with every trip", joins.SAME_TYPE)
+        raise UnsupportedError(
+            "the types in this loop change with every iteration", joins.SAME_TYPE
+        )
 
     def remember(self) -> None:
         """A loop inside another is staged on each pass over that one. To start from what it
@@ -79,7 +90,7 @@ class Staging:
         }
         self.state.carried[self.loop.key, self.origin.stack] = named, lasting
 
-    def recall(self) -> dict[Slot, Form]:
+    def recall(self) -> dict[Slot, AbstractValue]:
         named, lasting = self.state.carried.get((self.loop.key, self.origin.stack), ({}, {}))
         before = {s: named[s.name] for s in self.loop.assigned if s.name in named} | lasting
         slots = filter(self.state.may_store, before)
@@ -103,7 +114,9 @@ class Staging:
             for slot, x in (self.entry | loop.retyped).items():
                 state.store(slot, x)
             loop.exits.resume()
-            self.again = loop.trip(None if loop.walk is None else loop.walk.item(self.position))
+            self.again = loop.iteration(
+                None if loop.walk is None else loop.walk.item(self.position)
+            )
         self.writes = state.writes > writes
         return region
 
@@ -117,7 +130,7 @@ class Staging:
         sharing.link(forms, values)
         return values
 
-    def settle(self, region: Region) -> bool:
+    def has_converged(self, region: Region) -> bool:
         """Widens the forms by what this pass found, and says whether the pass still stands."""
         local = {*self.index, *itertools.chain(*self.params.values())}
         local.update(var for binding in region.bindings for var in binding.results)
@@ -128,24 +141,26 @@ class Staging:
         stands = self.breaks or self.loop.walk is None or self.again is True
         self.breaks = self.breaks or not stands
         for slot, end in self.ends.items():
-            if (wide := self.as_ragged(slot, region.changes[slot], local)) is not None:
+            if (wide := self.as_dynamically_sized(slot, region.changes[slot], local)) is not None:
                 old = self.forms.get(slot)
                 if old is None or (old.detail, old.axes) != (wide.detail, wide.axes):
                     self.forms[slot], stands = wide, False
                 continue
             old = self.forms.get(slot) or describe(self.first(slot), label(slot))
-            new = unite(old, end, label(slot))
+            new = join_values(old, end, label(slot))
             if new.kind == "lost" and _is_resized(slot.read(), region.changes[slot]):
                 self.resized[slot] = _retyped(slot, old, describe(region.changes[slot], ""), new)
             if new.kind == "lost" and "lost" not in (old.kind, end.kind):
                 if slot not in self.loop.retyped:  # the value from before may never be read
                     self.loop.retyped[slot] = _retyped(slot, old, end, new)
-                    new = unite(describe(UNBOUND, ""), end, label(slot))
+                    new = join_values(describe(UNBOUND, ""), end, label(slot))
                 stands = False
             if new is not old:
                 # The body cannot have read what had no value, unless it may leave it so.
                 unread = old.value is UNBOUND and end.kind != "maybe"
-                if old.value is UNSET:  # an array is better passed on than made anew on each trip
+                if (
+                    old.value is UNSET
+                ):  # an array is better passed on than made anew on each iteration
                     unread = not any(type_ and type_.shape for type_, _ in leaves(new))
                 stands = stands and (unread or isinstance(slot, Flag))
                 self.forms[slot], self.params[slot] = new, _variables(new)
@@ -154,8 +169,8 @@ class Staging:
             grew |= self.sharing.note(self.forms, {slot: slot.read() for slot in self.forms})
         return stands and not (grew and self.writes)
 
-    def as_ragged(self, slot: Slot, end: Any, local: set[Var]) -> Form | None:
-        """The form of an array whose size changes, with room for what all the trips may add."""
+    def as_dynamically_sized(self, slot: Slot, end: Any, local: set[Var]) -> AbstractValue | None:
+        """The form of an array whose size changes, with room for all that the loop may add."""
         first, walk = slot.read(), self.loop.walk
         entry = self.entry.get(slot, first)
         if slot not in self.loop.resized or not resizing.differ_only_in_size(first, end):
@@ -164,10 +179,10 @@ class Staging:
         grows = any(at_most(a + 1, b) for a, b in zip(entry.sizes, end.sizes))
         if grows and walk is None and slot in self.entry:
             self.loop.resized[slot].force()
-        trips = 0 if walk is None or slot not in self.entry else walk.length
-        last = tuple(size + step * trips for size, step in zip(first.sizes, steps))
+        iterations = 0 if walk is None or slot not in self.entry else walk.length
+        last = tuple(size + step * iterations for size, step in zip(first.sizes, steps))
         before = self.forms[slot].detail.shape if slot in self.forms else first.sizes
-        return joins.ragged_form(end.dtype, [first.sizes, end.sizes, last, before], local)
+        return joins.dynamically_sized(end.dtype, [first.sizes, end.sizes, last, before], local)
 
     def operands(self, read: Callable[[Slot], Any]) -> list[Value]:
         found = [leaf for slot, form in self.forms.items() for leaf in leaves(form, read(slot))]
@@ -206,7 +221,7 @@ class Staging:
         state.show(*region.printed)
         for slot, x in self.rebuild(outs, sharing).items():
             end = self.ends[slot]
-            while runs and isinstance(x, Maybe) and not joins.may_be(end, x.otherwise):
+            while runs and isinstance(x, OptionalValue) and not joins.may_be(end, x.otherwise):
                 x = x.value
             if isinstance(x, Poison) and is_constant and x.hint is None:
                 x = Poison(x.problem, x.advice, loop.key)
@@ -223,10 +238,10 @@ class Staging:
         assert self.loop.walk is not None
         size, first, (index,) = ops.as_size(value(end)), self.first(slot), self.index
         if runs and set(leaves_of(size)) <= {index}:
-            return lift(substitute_size(size, {index: self.loop.walk.count - 1}))
+            return wrap(substitute_size(size, {index: self.loop.walk.count - 1}))
         step = size - size_of(self.params[slot][-1])
         if isinstance(step, int) and isinstance(first, (int, Scalar)):
-            return lift(ops.as_size(value(first)) + step * self.loop.walk.length)
+            return wrap(ops.as_size(value(first)) + step * self.loop.walk.length)
         return result
 
     def continuation(self) -> list[Value]:
@@ -238,18 +253,20 @@ class Staging:
 
 
 def _is_resized(first: Any, end: Any) -> bool:
-    """An axis of size 1 that has been broadcast is better served by peeling the first trip."""
+    """An axis of size 1 that has been broadcast is better served by peeling the first iteration."""
     if not resizing.differ_only_in_size(first, end):
         return False
     return not all(a in (1, b) for a, b in zip(first.sizes, end.sizes))
 
 
-def _variables(form: Form) -> list[Var]:
+def _variables(form: AbstractValue) -> list[Var]:
     return [Var(type_ or BOOL) for type_, _ in leaves(form)]
 
 
-def _retyped(slot: Slot, old: Form, end: Form, lost: Form) -> Poison:
-    problem = f"{label(slot)} is {joins.show(old)} before a trip and {joins.show(end)} after it"
+def _retyped(slot: Slot, old: AbstractValue, end: AbstractValue, lost: AbstractValue) -> Poison:
+    problem = (
+        f"{label(slot)} is {joins.show(old)} before an iteration and {joins.show(end)} after it"
+    )
     if joins.show(old) == joins.show(end):
         problem = lost.detail.problem
     advice = (

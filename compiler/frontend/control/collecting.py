@@ -26,22 +26,22 @@ from compiler.ir.types import Tensor
 from compiler.ir.value import Value
 
 from ..arrays import operations, promotion
-from ..arrays.arrays import Array, Staged, fresh, lift
+from ..arrays.arrays import Array, Staged, fresh, wrap
 from ..state.limits import MAX_STEPS, MAX_UNROLLED, counted
 from ..state.slots import tick
-from ..state.state import Kind, now
+from ..state.state import Kind, capture_state
 from .joins import NUMBERS
-from .sequences import Walk
+from .sequences import Indexable
 
 LONG = 32  # a comprehension of more items than this is not unrolled, if it works on data
 MAX_LISTED = 2_000  # beyond this, the rows are not put in a Python list
 
 
-class Rows(Walk):
+class CollectedList(Indexable):
     """A list whose items are the rows of arrays: one array for each leaf of an item."""
 
     def __init__(self, count: Size, like: Any, columns: list[Array]) -> None:
-        super().__init__(count, lambda i: self[lift(i)])
+        super().__init__(count, lambda i: self[wrap(i)])
         self.like, self.columns = like, columns  # `like` is an item, with types for its leaves
 
     def __getitem__(self, key: Any) -> Any:
@@ -50,9 +50,9 @@ class Rows(Walk):
     def make(self, key: Any) -> Any:
         picked = [column[key] for column in self.columns]
         if isinstance(key, slice):
-            return Rows(picked[0].sizes[0], self.like, picked)
+            return CollectedList(picked[0].sizes[0], self.like, picked)
         items = map(_as_item, picked, tree_leaves(self.like))
-        return lift(tree_refill(self.like, items))
+        return wrap(tree_refill(self.like, items))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(list, name):
@@ -75,7 +75,7 @@ class Rows(Walk):
 def _fleeting(item: Any) -> Any:
     """An item is made anew for each read, so a change to its lists or dicts would be lost."""
     if parts := split(item):
-        now().fleeting.add(id(item))
+        capture_state().fleeting.add(id(item))
         for part in parts[1]:
             _fleeting(part)
     return item
@@ -83,7 +83,7 @@ def _fleeting(item: Any) -> Any:
 
 def _as_item(x: Any, type_: Tensor | _Nested) -> Any:
     if isinstance(type_, _Nested):
-        return listed(Rows(x.sizes[0], type_.like, [x]))
+        return listed(CollectedList(x.sizes[0], type_.like, [x]))
     return ops.weaken(value(x)) if type_.weak else x
 
 
@@ -94,12 +94,12 @@ class _Nested:
         self.like = like
 
 
-def collect(walk: Walk, element: Callable[[Any], Any], name: str, key: Hashable = None) -> Any:
+def collect(walk: Indexable, element: Callable[[Any], Any], name: str, key: Hashable = None) -> Any:
     """`[element(item) for item in walk]`, or None if it cannot be one loop, or need not be.
 
     The rows are copies. If a write shows that to matter, `key` becomes a hint to unroll it.
     """
-    state, index, start = now(), index_var(walk.count, name), tick()
+    state, index, start = capture_state(), index_var(walk.count, name), tick()
     origin = current().origin
     with state.region(Kind.DATA, start) as region:
         item = element(walk.item(size_of(index)))
@@ -108,7 +108,7 @@ def collect(walk: Walk, element: Callable[[Any], Any], name: str, key: Hashable 
             return None
         item = _fold_inner(item)
         leaves = list(tree_leaves(item))
-        found = [x.columns[0] if isinstance(x, Rows) else x for x in leaves]
+        found = [x.columns[0] if isinstance(x, CollectedList) else x for x in leaves]
         if not found or not all(isinstance(x, (Staged, *NUMBERS)) for x in found):
             return None
         for x in filter(promotion.narrow_variant, found):  # a column has one dtype
@@ -145,8 +145,10 @@ def collect(walk: Walk, element: Callable[[Any], Any], name: str, key: Hashable 
         column.buffer.may_alias(older | {other.buffer for other, y in arrays if y.buffer in reach})
         column.buffer.hint, column.buffer.overlaps = key, bool(older) or x.buffer.overlaps
         column.layout = x.layout
-    like = (_Nested(x.like) if isinstance(x, Rows) else v.type for x, v in zip(leaves, values))
-    return listed(Rows(walk.length, tree_refill(item, like), columns))
+    like = (
+        _Nested(x.like) if isinstance(x, CollectedList) else v.type for x, v in zip(leaves, values)
+    )
+    return listed(CollectedList(walk.length, tree_refill(item, like), columns))
 
 
 def _is_made_anew(item: Any, start: int, seen: set[int], can_unroll: bool) -> bool:
@@ -155,7 +157,7 @@ def _is_made_anew(item: Any, start: int, seen: set[int], can_unroll: bool) -> bo
         return item.born > start or not can_unroll
     parts = split(item)
     if parts and not isinstance(item, tuple):
-        if now().birth(item) < start or id(item) in seen:
+        if capture_state().birth(item) < start or id(item) in seen:
             return False
         seen.add(id(item))
     return not parts or all(_is_made_anew(x, start, seen, can_unroll) for x in parts[1])
@@ -163,7 +165,7 @@ def _is_made_anew(item: Any, start: int, seen: set[int], can_unroll: bool) -> bo
 
 def _is_data(leaf: Any) -> bool:
     binding = current().definitions.get(leaf)
-    return binding is None or binding.id not in now().scaffolding or bool(binding.uses)
+    return binding is None or binding.id not in capture_state().scaffolding or bool(binding.uses)
 
 
 def _fold_inner(item: Any) -> Any:
@@ -175,21 +177,23 @@ def _fold_inner(item: Any) -> Any:
     return item if parts is None else parts[0].build(map(_fold_inner, parts[1]))
 
 
-def listed(rows: Rows) -> Any:
+def listed(rows: CollectedList) -> Any:
     """A real list, where its length allows."""
     if not isinstance(rows.count, int) or rows.count > MAX_LISTED:
         return rows
-    with now().scaffold():
-        items = now().register(list(counted(map(rows.make, range(rows.count)), rows.count)))
-    now().collected[id(items)] = rows, tuple(tree_leaves(items))
+    with capture_state().scaffold():
+        items = capture_state().register(
+            list(counted(map(rows.make, range(rows.count)), rows.count))
+        )
+    capture_state().collected[id(items)] = rows, tuple(tree_leaves(items))
     return items
 
 
-def rows_of(x: Any) -> Rows | None:
+def rows_of(x: Any) -> CollectedList | None:
     """The arrays behind a list that `collect` made, unless the list has changed since."""
-    if id(x) not in now().collected:
-        return x if isinstance(x, Rows) else None
-    rows, before = now().collected[id(x)]
+    if id(x) not in capture_state().collected:
+        return x if isinstance(x, CollectedList) else None
+    rows, before = capture_state().collected[id(x)]
     after = tuple(tree_leaves(x))
     return rows if len(before) == len(after) and all(map(operator.is_, before, after)) else None
 

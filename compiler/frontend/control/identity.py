@@ -21,9 +21,9 @@ from compiler.ir.value import Value
 
 from ..arrays.arrays import Array, Scalar, Staged
 from ..state.slots import force
-from ..state.state import now
-from .branches import Test, array_truth, negate
-from .joins import Maybe
+from ..state.state import capture_state
+from .branches import Predicate, array_truth, negate
+from .joins import OptionalValue
 
 EQUAL_INPUTS = (
     "cannot tell whether these two inputs are the same object: their contents are equal\n"
@@ -31,9 +31,9 @@ EQUAL_INPUTS = (
 )
 
 
-def identical(a: Any, b: Any) -> Test:
+def identical(a: Any, b: Any) -> Predicate:
     for x, other in ((a, b), (b, a)):
-        if isinstance(x, Maybe) and other is None:
+        if isinstance(x, OptionalValue) and other is None:
             return negate(array_truth(x.present))
         if isinstance(x, Scalar) and isinstance(other, bool) and x.dtype == bool:
             if not x.value.type.weak:  # where paths met, it may have been Python's on one of them
@@ -46,7 +46,7 @@ def identical(a: Any, b: Any) -> Test:
     if isinstance(a, Array) and isinstance(b, Array) and b.buffer in a.buffer.aliases:
         raise UnsupportedError("whether these are the same array is known only at run time")
     if _is_input(a) and _is_input(b):
-        with now().scaffold():
+        with capture_state().scaffold():
             ops.require(_differ(a, b), EQUAL_INPUTS, error="value")
     return False
 
@@ -54,7 +54,7 @@ def identical(a: Any, b: Any) -> Test:
 def _is_input(x: Any) -> bool:
     if isinstance(x, Array):
         return x.parent is None and x.buffer.owner is not None
-    return id(x) in now().arguments or id(x) in now().guards.copies
+    return id(x) in capture_state().arguments or id(x) in capture_state().guards.copies
 
 
 def _differ(a: Any, b: Any) -> Any:

@@ -28,10 +28,10 @@ from compiler.ir.value import Value
 from compiler.ops.operators import fit_python_int
 
 from ..arrays import promotion, resizing
-from ..arrays.arrays import Array, Scalar, fresh, lift, stage
+from ..arrays.arrays import Array, Scalar, fresh, stage, wrap
 from ..arrays.outside import stored_attributes
 from ..state.slots import UNBOUND, UNSET, Deferred, Slot, force
-from ..state.state import Poison, now
+from ..state.state import Poison, capture_state
 
 VARIES: Any = object()
 NUMBERS = (bool, int, float, np.bool_, np.integer, np.float32, np.float64)
@@ -40,7 +40,7 @@ SAME_TYPE = "Give it one shape and one dtype on every path, as with `np.zeros_li
 
 
 @dataclass(frozen=True, eq=False)
-class Maybe(Deferred):
+class OptionalValue(Deferred):
     """A value that some paths leave unbound, or None."""
 
     present: Scalar  # whether this path has set it
@@ -55,7 +55,7 @@ class Maybe(Deferred):
         raise UnsupportedError(f"whether {self.name} is None is known only at run time")
 
     def unwrap(self) -> Any:
-        if now().assumed(self.present.value.atom) is not True:
+        if capture_state().assumed(self.present.value.atom) is not True:
             problem = "is None" if self.otherwise is None else "has no value"
             advice = "The branch or the loop that sets it did not run."
             ops.require(self.present.value, f"{self.name} {problem} here\n{advice}", error="value")
@@ -64,69 +64,75 @@ class Maybe(Deferred):
 
 def held(x: Any) -> Any:
     """A value for storing or passing on, which may still turn out to be None."""
-    return x if isinstance(x, Maybe) else force(x)
+    return x if isinstance(x, OptionalValue) else force(x)
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class AbstractValue:
     # "static"; "number", "array" or "contents" of a type; "node" with a container and parts;
     # "maybe" with what it is otherwise, and one part; or "lost" with a Poison.
     kind: str
     detail: Any = None
-    parts: tuple[Form, ...] = ()
+    parts: tuple[AbstractValue, ...] = ()
     value: Any = VARIES  # if it is the same on all paths
     is_old: bool = False  # the object is from before the paths parted, and is the same after them
     axes: tuple[int, ...] = ()  # of an array, those on which its type gives only a capacity
     variant: Tensor | None = None  # of a number, the integer type that it has on some paths
 
 
-NOTHING = Form("static", value=UNSET)
+NOTHING = AbstractValue("static", value=UNSET)
 
 
-def describe(x: Any, name: str, local: Collection[Any] = (), horizon: int = 0) -> Form:
+def describe(x: Any, name: str, local: Collection[Any] = (), horizon: int = 0) -> AbstractValue:
     """The form of one value. `local` are the variables that cannot be mentioned outside, and
     `horizon` is the time at which the paths parted."""
 
-    def form_of(x: Any, depth: int) -> Form:
+    def form_of(x: Any, depth: int) -> AbstractValue:
         if isinstance(x, Array) and isinstance(x.buffer.cell_contents, Poison):
             x = x.buffer.cell_contents
         if isinstance(x, Poison):
-            return Form("lost", x)
-        if isinstance(x, Maybe):
+            return AbstractValue("lost", x)
+        if isinstance(x, OptionalValue):
             return _node("maybe", x.otherwise, [form_of(x.value, depth)], x)
         if isinstance(x, Scalar):
-            return Form("number", x.value.type, value=x, variant=x.variant and x.variant.type)
+            return AbstractValue(
+                "number", x.value.type, value=x, variant=x.variant and x.variant.type
+            )
         if promotion.is_subclassed(x):
             is_number = isinstance(x, Enum) and not has_own_operators(type(x))
             return (
-                Form("number", const(promotion.strong(x)).type, value=x)
+                AbstractValue("number", const(promotion.strong(x)).type, value=x)
                 if is_number
-                else Form("static", value=x)
+                else AbstractValue("static", value=x)
             )
         if isinstance(x, NUMBERS):
-            return Form("number", const(x).type, value=x)
+            return AbstractValue("number", const(x).type, value=x)
         if isinstance(x, (Array, Value, np.ndarray, Data)):
             return _array_form(x, name, local, horizon)
         parts = split_object(x) if depth < MAX_DEPTH else None
         if parts is None:
-            return Form("static", value=x)
+            return AbstractValue("static", value=x)
         form = _node("node", parts[0], [form_of(item, depth + 1) for item in parts[1]], x)
-        return replace(form, is_old=not isinstance(x, tuple) and 0 < now().birth(x) < horizon)
+        return replace(
+            form, is_old=not isinstance(x, tuple) and 0 < capture_state().birth(x) < horizon
+        )
 
     return form_of(x, 0)
 
 
-def _array_form(x: Any, name: str, local: Collection[Any], horizon: int) -> Form:
+def _array_form(x: Any, name: str, local: Collection[Any], horizon: int) -> AbstractValue:
     like = x.array if isinstance(x, Data) else x
     if like.dtype not in DTYPE_NAMES:
-        return Form("static", value=x)
+        return AbstractValue("static", value=x)
     type_ = Tensor(x.sizes if isinstance(x, Array) else like.shape, like.dtype)
     if any(leaf in local for leaf in leaves_in(type_)):
         problem = f"the size of {name}, a {type_}, depends on a branch or a loop"
-        return Form("lost", Poison(problem, "Keep its size fixed, and use a mask."))
+        return AbstractValue("lost", Poison(problem, "Keep its size fixed, and use a mask."))
     if not isinstance(x, Array):
-        return Form("contents", type_, value=x)
-    return Form("array", type_, value=x, is_old=x.parent is None and x.buffer.born < horizon)
+        return AbstractValue("contents", type_, value=x)
+    return AbstractValue(
+        "array", type_, value=x, is_old=x.parent is None and x.buffer.born < horizon
+    )
 
 
 def split_object(x: Any) -> tuple[Container, list[Any]] | None:
@@ -134,34 +140,40 @@ def split_object(x: Any) -> tuple[Container, list[Any]] | None:
     if hasattr(type(x), "__inline__"):  # a `function` or a `jit` is one thing, as any function is
         return None
     is_tree = isinstance(x, (dict, list, set, Table.staged)) or is_pandas(x)  # type: ignore[arg-type]
-    if now().birth(x) and hasattr(type(x), "__weakref__") and not is_tree:
+    if capture_state().birth(x) and hasattr(type(x), "__weakref__") and not is_tree:
         names = stored_attributes(x)
         if names and type(x).__new__ is object.__new__ and not hasattr(x, "__next__"):
             return Container(type(x), tuple(names)), [getattr(x, name) for name in names]
     return split(x)
 
 
-def _node(kind: str, detail: Any, parts: list[Form], x: Any = VARIES) -> Form:
+def _node(kind: str, detail: Any, parts: list[AbstractValue], x: Any = VARIES) -> AbstractValue:
     lost = [part for part in parts if part.kind == "lost"]
-    return lost[0] if lost else Form(kind, detail, tuple(parts), x)
+    return lost[0] if lost else AbstractValue(kind, detail, tuple(parts), x)
 
 
-def _updated(form: Form, detail: Any, parts: list[Form], variant: Tensor | None = None) -> Form:
+def _updated(
+    form: AbstractValue, detail: Any, parts: list[AbstractValue], variant: Tensor | None = None
+) -> AbstractValue:
     """The same object if nothing is new, which is how a loop sees that it has settled."""
     same = form.value is VARIES and (form.detail, form.variant) == (detail, variant)
     if same and all(map(operator.is_, parts, form.parts)):
         return form
-    return Form(form.kind, detail, variant=variant) if variant else _node(form.kind, detail, parts)
+    return (
+        AbstractValue(form.kind, detail, variant=variant)
+        if variant
+        else _node(form.kind, detail, parts)
+    )
 
 
-def loosen(form: Form) -> Form:
+def loosen(form: AbstractValue) -> AbstractValue:
     """The form of a value that only one path gives, so that its staged parts are handed out."""
     if form.is_old or form.kind in ("static", "lost") or isinstance(form.value, NUMBERS):
         return form
     return _updated(form, form.detail, [loosen(part) for part in form.parts], form.variant)
 
 
-def unite(a: Form, b: Form, name: str) -> Form:
+def join_values(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
     if a.kind == "lost" or b.kind == "lost":
         return a if a.kind == "lost" else b
     if a.value is not VARIES and _identical(a.value, b.value):
@@ -170,26 +182,30 @@ def unite(a: Form, b: Form, name: str) -> Form:
         return loosen(a if b.value is UNSET else b)
     for absent in (UNBOUND, None):
         if may_be(a, absent) or may_be(b, absent):
-            inner = [unite(_otherwise(a, absent), _otherwise(b, absent), name)]
+            inner = [join_values(_otherwise(a, absent), _otherwise(b, absent), name)]
             keeps = a.kind == "maybe" and a.detail is absent
             return _updated(a, absent, inner) if keeps else _node("maybe", absent, inner)
     if a.kind == b.kind == "node" and a.detail == b.detail and len(a.parts) == len(b.parts):
-        return _updated(a, a.detail, [unite(p, q, name) for p, q in zip(a.parts, b.parts)])
+        return _updated(a, a.detail, [join_values(p, q, name) for p, q in zip(a.parts, b.parts)])
     if isinstance(a.detail, Tensor) and isinstance(b.detail, Tensor):
         type_ = common_type(a.detail, b.detail)
         if type_ is not None:  # a number and an array of no axes make a number
             types, known = (a.detail, b.detail, a.variant, b.variant), (a.value, b.value)
             variant = promotion.variant_type(type_, types, (*known, a.variant, b.variant))
             is_number = (a.kind, b.kind) == ("array", "number")
-            return Form("number", type_) if is_number else _updated(a, type_, [], variant)
+            return AbstractValue("number", type_) if is_number else _updated(a, type_, [], variant)
     problem = f"{name} is {show(a)} on one path and {show(b)} on another"
     plain = "Only arrays and numbers may depend on data: pick with `if` where it is used."
-    return Form("lost", Poison(problem, plain if "static" in (a.kind, b.kind) else SAME_TYPE))
+    return AbstractValue(
+        "lost", Poison(problem, plain if "static" in (a.kind, b.kind) else SAME_TYPE)
+    )
 
 
-def ragged_form(dtype: np.dtype, shapes: list[Shape], local: Collection[Any]) -> Form | None:
+def dynamically_sized(
+    dtype: np.dtype, shapes: list[Shape], local: Collection[Any]
+) -> AbstractValue | None:
     found = resizing.cover(shapes, local)
-    return found and Form("array", Tensor(found[0], dtype), axes=found[1])
+    return found and AbstractValue("array", Tensor(found[0], dtype), axes=found[1])
 
 
 def common_type(a: Tensor, b: Tensor) -> Tensor | None:
@@ -205,17 +221,17 @@ def _identical(a: Any, b: Any) -> bool:
     return a is b or (plain and repr(a) == repr(b))
 
 
-def may_be(form: Form, absent: Any) -> bool:
+def may_be(form: AbstractValue, absent: Any) -> bool:
     return form.value is absent or (form.kind == "maybe" and form.detail is absent)
 
 
-def _otherwise(form: Form, absent: Any) -> Form:
+def _otherwise(form: AbstractValue, absent: Any) -> AbstractValue:
     if form.value is absent:
         return NOTHING
     return form.parts[0] if may_be(form, absent) else form
 
 
-def show(form: Form) -> str:
+def show(form: AbstractValue) -> str:
     if form.kind == "static" and split(form.value):
         return f"a {type(form.value).__name__} that holds itself, or is nested very deep,"
     if form.kind == "static":
@@ -225,12 +241,12 @@ def show(form: Form) -> str:
     return str(form.detail)
 
 
-def leaves(form: Form, x: Any = UNSET) -> Iterator[tuple[Tensor | None, Any]]:
+def leaves(form: AbstractValue, x: Any = UNSET) -> Iterator[tuple[Tensor | None, Any]]:
     """The type of each leaf that varies, and what `x` has there. A flag's type is None."""
     if form.value is not VARIES or form.kind == "lost":
         return
     if form.kind == "maybe":
-        if isinstance(x, Maybe) and x.otherwise is form.detail:
+        if isinstance(x, OptionalValue) and x.otherwise is form.detail:
             present, x = x.present, x.value
         else:
             present = x is not form.detail and x is not UNSET  # type: ignore[assignment]
@@ -242,7 +258,7 @@ def leaves(form: Form, x: Any = UNSET) -> Iterator[tuple[Tensor | None, Any]]:
         for part, item in zip(form.parts, items):
             yield from leaves(part, item)
     else:
-        yield from ((INT, x if x is UNSET else lift(x.sizes[axis])) for axis in form.axes)
+        yield from ((INT, x if x is UNSET else wrap(x.sizes[axis])) for axis in form.axes)
         if form.variant:
             yield None, x is not UNSET and promotion.has_type(x, form.variant)
         yield form.detail, x
@@ -265,29 +281,29 @@ def convert(x: Any, type_: Tensor | None) -> Value:
     return ops.astype(staged, dtype=type_.dtype, weak=type_.weak)
 
 
-def rebuild(form: Form, operands: Iterator[Value], name: str | None) -> Any:
+def rebuild(form: AbstractValue, operands: Iterator[Value], name: str | None) -> Any:
     """The value that has these leaves."""
     if form.value is not VARIES or form.kind == "lost":
         return form.detail if form.kind == "lost" else form.value
     if form.kind == "maybe":
         present = Scalar(next(operands).named(name and f"has_{name}"))
         inner = rebuild(form.parts[0], operands, name)
-        return Maybe(present, inner, form.detail, f"`{name}`" if name else "the value")
+        return OptionalValue(present, inner, form.detail, f"`{name}`" if name else "the value")
     if form.kind == "node":
         keys = form.detail.keys or range(len(form.parts))
         names = (key if isinstance(key, str) else name and f"{name}_{key}" for key in keys)
         made = form.detail.build([rebuild(p, operands, n) for p, n in zip(form.parts, names)])
-        return now().register(made)
+        return capture_state().register(made)
     sizes = {axis: next(operands).named(name and f"{name}_size") for axis in form.axes}
     flag = form.variant and Scalar(next(operands).named(name and f"{name}_is_int"))
     operand = next(operands)
     if sizes:
-        with now().scaffold():
+        with capture_state().scaffold():
             operand = resizing.trim(operand.named(name and f"{name}_buffer"), sizes)
     operand.named(name)
     if form.kind == "contents":
         return operand
-    made = fresh(operand, name=name) if form.kind == "array" else lift(operand)
+    made = fresh(operand, name=name) if form.kind == "array" else wrap(operand)
     if form.variant and isinstance(made, Scalar):
         made.variant = promotion.Variant(form.variant, flag)
     return made
@@ -297,16 +313,16 @@ def label(slot: Slot) -> str:
     return f"`{slot.name}`" if slot.name else "the result"
 
 
-def vary(form: Form) -> Form:
+def vary(form: AbstractValue) -> AbstractValue:
     return replace(form, value=VARIES)
 
 
-def vary_like(form: Form, other: Form) -> Form:
+def vary_like(form: AbstractValue, other: AbstractValue) -> AbstractValue:
     """`form`, with its own types, but varying in the places where `other` does."""
     same_keys = form.kind != "node" or form.detail == other.detail
     is_alike = same_keys and (form.kind, len(form.parts)) == (other.kind, len(other.parts))
     if other.value is not VARIES or not is_alike:
         return form
-    return Form(
+    return AbstractValue(
         form.kind, form.detail, tuple(map(vary_like, form.parts, other.parts)), variant=form.variant
     )

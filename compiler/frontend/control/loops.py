@@ -1,7 +1,7 @@
 """Loops. A short one is unrolled, and any other becomes one `for` or `while` of the IR if it can.
 
     for _ in range(100):
-        total = total + x            `total` starts as 0: one trip, and then a loop of 99
+        total = total + x            `total` starts as 0: one iteration, and then a loop of 99
         todo = todo[todo > 0]        a size that changes: carried as a size and a buffer
         terms.append(x)              a list that grows: unrolled after all
 
@@ -22,16 +22,16 @@ from compiler.ir.builder import current
 from compiler.ir.op import value
 from compiler.ir.sizes import at_most
 
-from ..arrays.arrays import Buffer, Scalar, lift
+from ..arrays.arrays import Buffer, Scalar, wrap
 from ..state.failures import located
 from ..state.limits import MAX_UNROLLED, Budget, LimitError
 from ..state.slots import UNBOUND, Slot
-from ..state.state import Kind, Poison, now
-from .branches import Exits, Pending, Test, array_truth, branch, choose_test, negate
+from ..state.state import Kind, Poison, capture_state
+from .branches import Exits, Pending, Predicate, array_truth, branch, choose_test, negate
 from .carried import Staging
-from .sequences import Cursor, Walk, as_walk, is_walkable
+from .sequences import Cursor, Indexable, as_walk, is_walkable
 
-SHORT = 16  # a constant loop of at most this many trips is unrolled
+SHORT = 16  # a constant loop of at most this many iterations is unrolled
 MAX_PEELED = 2
 
 
@@ -40,15 +40,17 @@ class Loop:
     body: Callable[[Any], None]  # takes the item
     exits: Exits
     assigned: Iterable[Slot] = ()  # the variables that the text of the body assigns
-    walk: Walk | None = None  # a `for` has this
-    test: Callable[[], Test] | None = None  # and a `while` this
+    walk: Indexable | None = None  # a `for` has this
+    test: Callable[[], Predicate] | None = None  # and a `while` this
     index_name: str = "i"
     key: Hashable = None  # the same when the function is captured again
     is_constant: bool = False  # a `while` whose first tests were decided when compiling
     endless: bool = False  # `while True`
     may_leave: bool = True  # whether its text has a `break` or a `return`
-    retyped: dict[Slot, Poison] = field(default_factory=dict)  # by the first trip
-    resized: dict[Slot, Poison] = field(default_factory=dict)  # the arrays that are ragged
+    retyped: dict[Slot, Poison] = field(default_factory=dict)  # by the first iteration
+    resized: dict[Slot, Poison] = field(
+        default_factory=dict
+    )  # the arrays that are dynamically sized
 
     @property
     def can_unroll(self) -> bool:
@@ -56,11 +58,11 @@ class Loop:
             return self.is_constant
         return isinstance(self.walk.count, int) and self.walk.count <= MAX_UNROLLED
 
-    def trip(self, item: Any) -> Test:
+    def iteration(self, item: Any) -> Predicate:
         """Runs the body, and says whether the loop may go on."""
         self.body(item)
         if self.exits.skip.read() is not False:
-            now().store(self.exits.skip, False)
+            capture_state().store(self.exits.skip, False)
         stopped = self.exits.stop.read()
         if self.test is None:
             return negate(stopped)
@@ -70,7 +72,7 @@ class Loop:
 def run_for(iterable: Any, loop: Loop, iterate: Callable[[Any], Iterator[Any]]) -> None:
     if is_walkable(iterable):
         count = (iterable.rest() if isinstance(iterable, Cursor) else as_walk(iterable)).count
-        if not isinstance(count, int) or (count > SHORT and loop.key not in now().hints):
+        if not isinstance(count, int) or (count > SHORT and loop.key not in capture_state().hints):
             return _keep_or_unroll(replace(loop, walk=as_walk(iterable)), True)
     _unroll(loop, iterate(iterable))
 
@@ -78,11 +80,11 @@ def run_for(iterable: Any, loop: Loop, iterate: Callable[[Any], Iterator[Any]]) 
 def run_while(loop: Loop) -> None:
     assert loop.test is not None
     go = loop.test()
-    state, loop.is_constant = now(), go is True
+    state, loop.is_constant = capture_state(), go is True
     if go is True and loop.key not in state.long_loops:  # it may be a short constant loop
         with state.region(Kind.TRIAL) as trial:
             for _ in range(SHORT):
-                if (go := loop.trip(None)) is not True:
+                if (go := loop.iteration(None)) is not True:
                     break
         loop.is_constant = go is True
         if go is False or trial.resized:
@@ -93,7 +95,7 @@ def run_while(loop: Loop) -> None:
     _keep_or_unroll(loop, go)
 
 
-def _keep_or_unroll(loop: Loop, go: Test, peeled: int = 0) -> None:
+def _keep_or_unroll(loop: Loop, go: Predicate, peeled: int = 0) -> None:
     if go is False or (loop.walk is not None and at_most(loop.walk.count, 0)):
         return
     origin, staging = current().origin, Staging(loop, go)
@@ -110,10 +112,12 @@ def _keep_or_unroll(loop: Loop, go: Test, peeled: int = 0) -> None:
         resized = loop.resized | staging.resized
         return _keep_or_unroll(replace(loop, retyped={}, resized=resized), go, peeled)
     if peeled < MAX_PEELED and (loop.retyped or isinstance(failure, UnboundLocalError)):
-        runs = go if loop.walk is None else array_truth(lift(value(loop.walk.count) > 0))
+        runs = go if loop.walk is None else array_truth(wrap(value(loop.walk.count) > 0))
         if loop.retyped:
             why = next(iter(loop.retyped.values())).problem
-            message = f"this loop must run at least once\nIts first trip changes a type: {why}."
+            message = (
+                f"this loop must run at least once\nIts first iteration changes a type: {why}."
+            )
             ops.require(value(runs), message)
         return branch(bool(loop.retyped) or runs, lambda: _peel(loop, peeled + 1), lambda: None)
     if loop.walk is not None and isinstance(loop.walk.count, int):
@@ -124,9 +128,9 @@ def _keep_or_unroll(loop: Loop, go: Test, peeled: int = 0) -> None:
 
 
 def _peel(loop: Loop, peeled: int) -> None:
-    """The first trip, and then a loop of the others."""
+    """The first iteration, and then a loop of the others."""
     origin, walk = current().origin, loop.walk
-    go = loop.trip(None if walk is None else walk.item(0))
+    go = loop.iteration(None if walk is None else walk.item(0))
     rest = replace(loop, walk=None if walk is None else walk.after(1), retyped={}, resized={})
     current().origin = origin
     loop.exits.unless(
@@ -140,9 +144,9 @@ def _unroll(loop: Loop, items: Iterator[Any], failure: Exception | None = None) 
     budget = Budget(length if isinstance(length, int) and not loop.may_leave else 0, failure)
     while (item := _fetch(items, exits)) is not UNBOUND:
         if loop.test is None:
-            exits.unless(exits.stop, functools.partial(loop.trip, item))
-            go: Test = exits.stop.read() is not True
-        elif isinstance(go := loop.trip(item), Scalar):
+            exits.unless(exits.stop, functools.partial(loop.iteration, item))
+            go: Predicate = exits.stop.read() is not True
+        elif isinstance(go := loop.iteration(item), Scalar):
             assert failure is not None
             raise failure
         current().origin = origin
@@ -154,7 +158,7 @@ def _unroll(loop: Loop, items: Iterator[Any], failure: Exception | None = None) 
 def _fetch(items: Iterator[Any], exits: Exits) -> Any:
     """The next item. Python would not ask for it on the paths that have left the loop, so on
     those, what the user's generators did to get it is undone."""
-    state, stopped = now(), exits.stop.read()
+    state, stopped = capture_state(), exits.stop.read()
     if stopped is False:
         return next(items, UNBOUND)
     asked: list[Any] = []

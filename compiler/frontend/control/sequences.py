@@ -18,20 +18,20 @@ from compiler.ir.polynomials import Size
 from compiler.ir.sizes import floordiv, maximum, minimum, mod, product
 
 from ..arrays import operations, tables
-from ..arrays.arrays import Array, Staged, lift
+from ..arrays.arrays import Array, Staged, wrap
 from ..state import limits
 from ..state.known import need
-from ..state.state import now
+from ..state.state import capture_state
 
 
-class Walk:
+class Indexable:
     """`item(0), ..., item(count - 1)`. A negative count means none."""
 
     def __init__(self, count: Size, item: Callable[[Size], Any]) -> None:
         self.count, self.item = count, item
 
-    def after(self, skipped: Size) -> Walk:
-        return Walk(self.count - skipped, lambda i: self.item(i + skipped))
+    def after(self, skipped: Size) -> Indexable:
+        return Indexable(self.count - skipped, lambda i: self.item(i + skipped))
 
     @property
     def length(self) -> Size:
@@ -39,7 +39,7 @@ class Walk:
 
     def __len__(self) -> int:
         try:
-            return need(lift(self.length), "a length")
+            return need(wrap(self.length), "a length")
         except UnsupportedError:
             raise UnsupportedError(
                 f"cannot list the items: their number, `{self.length}`, is known only at run time",
@@ -50,7 +50,7 @@ class Walk:
         return limits.counted(map(self.item, range(len(self))), len(self))
 
 
-class Range(Walk):
+class Range(Indexable):
     """A `range` whose bounds are known only at run time."""
 
     def __init__(self, *bounds: Any) -> None:
@@ -65,7 +65,7 @@ class Range(Walk):
         range(*[1 if isinstance(bound, Staged) else bound for bound in bounds])  # Python's checks
         sizes = [ops.as_size(value(bound)) for bound in bounds]
         start, stop, step = (0, *sizes, 1) if len(sizes) == 1 else (*sizes, 1)[:3]
-        self.start, self.stop, self.step = map(lift, (start, stop, step))
+        self.start, self.stop, self.step = map(wrap, (start, stop, step))
         if isinstance(step, int):
             count = floordiv(
                 (stop - start if step > 0 else start - stop) + abs(step) - 1, abs(step)
@@ -73,7 +73,7 @@ class Range(Walk):
         else:
             ops.require(value(step) != 0, "the step of `range` is zero", error="value")
             count = ops.as_size(-(value(start - stop) // value(step)))
-        super().__init__(count, lambda i: lift(start + i * step))
+        super().__init__(count, lambda i: wrap(start + i * step))
 
     def __getitem__(self, key: Any) -> Any:
         return ranges_as_arrays(self)[key].tolist()
@@ -89,10 +89,10 @@ def ranges_as_arrays(x: Any) -> Any:
 class Cursor:
     """An iterator over a Walk, as `zip`, `enumerate` and `reversed` give."""
 
-    def __init__(self, walk: Walk) -> None:
-        self._walk: Walk | None = walk
+    def __init__(self, walk: Indexable) -> None:
+        self._walk: Indexable | None = walk
         self._position = 0
-        now().register(self)
+        capture_state().register(self)
 
     def __iter__(self) -> Cursor:
         return self
@@ -104,17 +104,17 @@ class Cursor:
         self._position += 1
         return self._check().item(self._position - 1)
 
-    def _check(self) -> Walk:
+    def _check(self) -> Indexable:
         if self._walk is None:
             problem = "this iterator was already used by a loop"
             raise UnsupportedError(problem, "Call `zip` or `enumerate` again.")
         return self._walk
 
-    def rest(self) -> Walk:
+    def rest(self) -> Indexable:
         return self._check().after(self._position) if self._position else self._check()
 
-    def take(self) -> Walk:
-        now().check_resizable(self, "an iterator")
+    def take(self) -> Indexable:
+        capture_state().check_resizable(self, "an iterator")
         rest, self._walk = self.rest(), None
         return rest
 
@@ -122,25 +122,25 @@ class Cursor:
 def is_walkable(x: Any) -> bool:
     if isinstance(x, tables.Labelled):
         return tables.ndim(x) == 1
-    return isinstance(x, (Walk, Cursor, range)) or (isinstance(x, Array) and x.ndim > 0)
+    return isinstance(x, (Indexable, Cursor, range)) or (isinstance(x, Array) and x.ndim > 0)
 
 
-def as_walk(x: Any) -> Walk:
+def as_walk(x: Any) -> Indexable:
     """Takes over an iterator, which cannot be used again."""
     if isinstance(x, range):
         count = -((x.start - x.stop) // x.step)
-        return Walk(count, lambda i: lift(x.start + i * x.step))
+        return Indexable(count, lambda i: wrap(x.start + i * x.step))
     if isinstance(x, tables.Labelled):  # a Series gives Python's numbers
         entries = as_walk(tables.values_of(x))
-        return Walk(entries.count, lambda i: entries.item(i).item())
+        return Indexable(entries.count, lambda i: entries.item(i).item())
     if isinstance(x, Array):
         origin = current().origin
 
         def row(i: Size) -> Any:
             with current().at(origin):
-                return x[lift(i)]
+                return x[wrap(i)]
 
-        return Walk(x.sizes[0], row)
+        return Indexable(x.sizes[0], row)
     return x.take() if isinstance(x, Cursor) else x
 
 
@@ -154,17 +154,17 @@ def zipped(sequences: tuple[Any, ...], strict: bool) -> Cursor:
         lengths = value(walks[0].length), value(walk.length)
         ops.require(lengths[0] == lengths[1], "`zip` got {} items and {} items", *lengths)
     count = minimum(*(walk.count for walk in walks))
-    return Cursor(Walk(count, lambda i: tuple([walk.item(i) for walk in walks])))
+    return Cursor(Indexable(count, lambda i: tuple([walk.item(i) for walk in walks])))
 
 
 def enumerated(sequence: Any, start: Any) -> Cursor:
     walk, first = as_walk(sequence), ops.as_size(value(start))
-    return Cursor(Walk(walk.count, lambda i: (lift(first + i), walk.item(i))))
+    return Cursor(Indexable(walk.count, lambda i: (wrap(first + i), walk.item(i))))
 
 
 def backwards(sequence: Any) -> Cursor:
     walk = as_walk(sequence)
-    return Cursor(Walk(walk.count, lambda i: walk.item(walk.count - 1 - i)))
+    return Cursor(Indexable(walk.count, lambda i: walk.item(walk.count - 1 - i)))
 
 
 def grid(sequences: Sequence[Any]) -> Cursor:
@@ -178,4 +178,4 @@ def grid(sequences: Sequence[Any]) -> Cursor:
             i = floordiv(i, walk.length)
         return tuple([walk.item(k) for walk, k in zip(walks, [i, *reversed(positions)])])
 
-    return Cursor(Walk(product(walk.length for walk in walks), item))
+    return Cursor(Indexable(product(walk.length for walk in walks), item))

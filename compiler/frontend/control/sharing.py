@@ -11,10 +11,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ..arrays.arrays import Array, Layout
+from ..arrays.arrays import Array, MemoryOrder
 from ..state.slots import Absent, Memory, Slot
-from ..state.state import now
-from .joins import VARIES, Form, Maybe, split_object
+from ..state.state import capture_state
+from .joins import VARIES, AbstractValue, OptionalValue, split_object
 
 Place = tuple[Any, ...]  # a slot, and the positions that lead from its value to a part of it
 
@@ -24,9 +24,9 @@ class Sharing:
         self.horizon = horizon  # what is younger cannot be reached after the join
         self.outer: set[tuple[Place, Memory]] = set()
         self.pairs: set[tuple[Place, Place]] = set()
-        self.layouts: set[tuple[Place, Layout]] = set()  # those that are not contiguous
+        self.layouts: set[tuple[Place, MemoryOrder]] = set()  # those that are not contiguous
 
-    def note(self, forms: dict[Slot, Form], values: dict[Slot, Any]) -> bool:
+    def note(self, forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> bool:
         """Takes in the values on one path, and says whether that added anything."""
         before = len(self.outer), len(self.pairs), len(self.layouts)
         found = _changeable(forms, values)
@@ -37,12 +37,12 @@ class Sharing:
             reach = {_memory(x), *_memory(x).aliases}
             self.outer.update((place, m) for m in reach if m.born < self.horizon)
             self.pairs.update((place, other) for m in reach for other in holders.get(m, ()))
-            if isinstance(x, Array) and x.layout is not Layout.CONTIGUOUS:
+            if isinstance(x, Array) and x.layout is not MemoryOrder.CONTIGUOUS:
                 self.layouts.add((place, x.layout))
         self.pairs -= {(place, place) for place in found}
         return before != (len(self.outer), len(self.pairs), len(self.layouts))
 
-    def link(self, forms: dict[Slot, Form], values: dict[Slot, Any]) -> None:
+    def link(self, forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> None:
         """Marks what `rebuild` has made."""
         found = _changeable(forms, values)
         pairs = ((a, _memory(found[b])) for a, b in self.pairs if b in found)
@@ -55,21 +55,21 @@ class Sharing:
 
 
 def _memory(x: Any) -> Memory:
-    return x.buffer if isinstance(x, Array) else now().memory_of(x)
+    return x.buffer if isinstance(x, Array) else capture_state().memory_of(x)
 
 
-def _changeable(forms: dict[Slot, Form], values: dict[Slot, Any]) -> dict[Place, Any]:
+def _changeable(forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> dict[Place, Any]:
     """The arrays and the containers that vary."""
     return dict(
         part for slot, form in forms.items() for part in _parts(form, values[slot], (slot,))
     )
 
 
-def _parts(form: Form, x: Any, place: Place) -> Iterator[tuple[Place, Any]]:
+def _parts(form: AbstractValue, x: Any, place: Place) -> Iterator[tuple[Place, Any]]:
     if form.value is not VARIES or x is None or isinstance(x, Absent):
         return
     if form.kind == "maybe":
-        is_own = isinstance(x, Maybe) and x.otherwise is form.detail
+        is_own = isinstance(x, OptionalValue) and x.otherwise is form.detail
         yield from _parts(form.parts[0], x.value if is_own else x, place)
     elif form.kind == "node" and (parts := split_object(x)):
         if not isinstance(x, tuple):

@@ -16,10 +16,10 @@ from compiler.ir.types import Tensor, Type
 
 from .parameters import Signature
 
-Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+FastPath = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
-def shortcut(
+def fast_path(
     signature: Signature,
     count: int,
     keywords: list[str],
@@ -28,7 +28,7 @@ def shortcut(
     holds: Callable[[], bool],
     is_general: bool,
     no_axes: Collection[int],
-) -> Shortcut:
+) -> FastPath:
     """For calls with `count` positional arguments and these keywords.
 
     `no_axes` are the places among the leaves where the build has arrays of no axes.

@@ -30,16 +30,16 @@ from compiler.ir.structured import call_function, to_tree
 from compiler.ir.types import INT, Tensor, Type, leaf_types
 from compiler.ir.value import Value
 
-from ..arrays.arrays import Array, Buffer, Layout, Scalar, Staged, lift, map_staged, staged_in
+from ..arrays.arrays import Array, Buffer, MemoryOrder, Scalar, Staged, map_staged, staged_in, wrap
 from ..arrays.promotion import Variant, narrow_variant
 from ..control.branches import Pending
-from ..control.joins import Maybe, common_type, convert
+from ..control.joins import OptionalValue, common_type, convert
 from ..python import calls
 from ..python.objects import either_way
 from ..state.known import need
 from ..state.limits import MAX_COPIES, LimitError
 from ..state.slots import tick
-from ..state.state import now
+from ..state.state import capture_state
 from . import capture
 from .interfaces import Arguments, close
 from .parameters import Signature, call_with, pickled, require_function
@@ -92,7 +92,7 @@ class Marked:
         if builder.in_kernel and not self._attrs:  # a kernel holds no calls
             return calls.call(fn, args, kwargs)
         for k, x in enumerate(args):
-            if isinstance(x, Maybe):  # a copy for None, and one for the value
+            if isinstance(x, OptionalValue):  # a copy for None, and one for the value
                 return either_way(x, functools.partial(self._with, args[:k], args[k + 1 :], kwargs))
         attrs = {name: x for name, x in self._attrs.items() if x != ()}
         if (copies := builder.cache.get((Marked, id(fn), self._is_kernel))) is None:
@@ -146,7 +146,7 @@ class _Copy:
     # The arrays of its result that may be another array, and the outer ones among those others.
     shared: set[int] = field(default_factory=set)
     outer: set[Buffer] = field(default_factory=set)
-    layout: Layout = Layout.CONTIGUOUS
+    layout: MemoryOrder = MemoryOrder.CONTIGUOUS
     variants: dict[int, Variant] = field(default_factory=dict)  # of the numbers of its result
 
     def call(self, arguments: Arguments, attrs: Mapping[str, Any]) -> Any:
@@ -159,8 +159,8 @@ class _Copy:
         callee = current().functions[self.name]
         operands = arguments.operands(callee, self.before, self.after)
         (result,) = call_function(self.name, operands, **attrs)
-        with now().scaffold():
-            made = lift(to_tree(result), self.layout)
+        with capture_state().scaffold():
+            made = wrap(to_tree(result), self.layout)
         given = [x.buffer for x in staged_in(arguments.values) if isinstance(x, Array)]
         others = {alias for b in (*given, *self.outer) for alias in (b, *b.aliases)}
         for position, x in enumerate(tree_leaves(made)):
@@ -193,7 +193,7 @@ class _Copies:
         self.by_key: dict[Hashable, _Copy] = {}
 
     def find(self, arguments: Arguments) -> _Copy:
-        functions, state = current().functions, now()
+        functions, state = current().functions, capture_state()
         # What a closure or a local object holds may have changed since the last call.
         is_local = state.birth(self.signature.fn) or any(map(state.birth, arguments.objects))
         if is_local:
@@ -230,7 +230,7 @@ class _Copies:
         return copy
 
     def define(self, copy: _Copy, arguments: Arguments) -> None:
-        functions, finished = current().functions, now().finished
+        functions, finished = current().functions, capture_state().finished
         names, count, assumed = set(functions), len(finished), None
         try:
             for _ in range(MAX_PASSES):
@@ -289,7 +289,7 @@ def _as_wide_as(result: Any, assumed: Type) -> Any:
         if not isinstance(x, (Scalar, int, float)) or not isinstance(type_, Tensor):
             return x
         is_narrower = value(x).type != type_ == common_type(value(x).type, type_)
-        return lift(convert(x, type_)) if is_narrower else x
+        return wrap(convert(x, type_)) if is_narrower else x
 
     return tree_refill(result, map(widened, found, types)) if len(found) == len(types) else result
 
@@ -304,4 +304,4 @@ def _forget(names: set[str], count: int) -> None:
     functions = current().functions
     for name in functions.keys() - names:
         del functions[name]
-    del now().finished[count:]
+    del capture_state().finished[count:]

@@ -31,7 +31,7 @@ from ..arrays.outside import reference
 from ..arrays.promotion import narrow_variant
 from ..control.joins import convert
 from ..state.slots import force
-from ..state.state import now
+from ..state.state import capture_state
 from .parameters import EMPTY, Parameter
 from .scopes import unpack_argument
 
@@ -45,7 +45,7 @@ class Arguments:
         for missing in (p.name for p in parameters if p.value is EMPTY):
             raise ArgumentError(f"the argument `{missing}` is missing")
         self.values = [tree_map(force, self._given(p)) for p in parameters]
-        now().met_unordered |= any(map(inputs.is_unordered, tree_leaves(self.values)))
+        capture_state().met_unordered |= any(map(inputs.is_unordered, tree_leaves(self.values)))
         self.is_general = False  # whether being exact would make a difference
         self.objects: list[Any] = []  # that are built in, and are None in the types
         self.sizes: dict[Poly, Poly] = {}
@@ -90,7 +90,7 @@ class Arguments:
         if self.exact or isinstance(size, int) or isinstance(size.factor, Symbol):
             return size
         if size not in self.sizes:
-            self.sizes[size] = symbol(now().symbols.fresh("size"))
+            self.sizes[size] = symbol(capture_state().symbols.fresh("size"))
             self.is_general = True
         return self.sizes[size]
 
@@ -100,9 +100,9 @@ class Arguments:
         given = all_sizes(leaf for leaf in tree_leaves(staged) if leaf)
         if any(p.annotation for p in self.parameters):
             solved = solve_symbols(all_sizes(self.types), given, {})
-            taken = now().symbols.taken
+            taken = capture_state().symbols.taken
             clashes = [s for s, n in solved.items() if s.name in taken and n != size_of(s)]
-            names = {s: symbol(now().symbols.fresh(s.name)) for s in clashes}
+            names = {s: symbol(capture_state().symbols.fresh(s.name)) for s in clashes}
             self.sizes.update({size_of(s): new for s, new in names.items()})
             self.types = list(map(Substitution(names).inside, self.types))
 

@@ -18,7 +18,7 @@ from typing import Any
 from compiler.ir.equality import function_key
 from compiler.ir.module import Module
 
-from ..state.guards import History
+from ..state.guards import SeenValues
 from .parameters import innermost
 
 MAX_KEPT = 16
@@ -27,15 +27,15 @@ _built_once: deque[int] = deque(maxlen=256)
 _kept: OrderedDict[Hashable, Any] = OrderedDict()
 
 
-def history_of(fn: Any) -> History:
+def history_of(fn: Any) -> SeenValues:
     """Functions that come from the same `def` or `lambda` learn from each other's numbers."""
     code = getattr(innermost(fn), "__code__", None)
-    return _shared_history(code) if code else History()
+    return _shared_history(code) if code else SeenValues()
 
 
 @functools.lru_cache(maxsize=256)
-def _shared_history(_: Hashable) -> History:
-    return History()
+def _shared_history(_: Hashable) -> SeenValues:
+    return SeenValues()
 
 
 def build_or_reuse(module: Module, build: Callable[[Module], Any]) -> Any:

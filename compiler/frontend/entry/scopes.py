@@ -28,11 +28,11 @@ from compiler.ir.value import Value
 from compiler.library import register_optional
 
 from ..arrays import inputs
-from ..arrays.arrays import lift, lower
+from ..arrays.arrays import unwrap, wrap
 from ..arrays.operations import Method, check_operand
 from ..arrays.outside import is_imported, read_entry, reference
 from ..arrays.promotion import is_subclassed, variant_of
-from ..control.collecting import Rows
+from ..control.collecting import CollectedList
 from ..python import calls
 from ..python.builtins import like
 from ..state.failures import located
@@ -40,7 +40,7 @@ from ..state.guards import Guards
 from ..state.limits import MAX_ITEMS, check_tree
 from ..state.prune import prune
 from ..state.slots import force
-from ..state.state import Kind, Scope, State, active, now
+from ..state.state import Kind, Scope, State, active, capture_state
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def run_sealed(body: Callable[[], Any]) -> tuple[list[Binding], Any]:
 
     It may read what is around it, but may change none of that.
     """
-    state, builder = now(), current()
+    state, builder = capture_state(), current()
     origin, scopes = builder.origin, state.scopes
     in_kernel = builder.in_kernel and bool(scopes) and scopes[-1].builder is builder
     handlers, state.handlers = state.handlers, []
@@ -88,7 +88,7 @@ def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             return invoke(fn, *args, **kwargs)
 
     def body() -> Any:
-        return _handed_out(calls.call(fn, *lift((args, kwargs), owner="the argument")), _no_method)
+        return _handed_out(calls.call(fn, *wrap((args, kwargs), owner="the argument")), _no_method)
 
     bindings, result = run_sealed(body)
     current().bindings.extend(bindings)
@@ -99,9 +99,9 @@ def _handed_out(result: Any, leaf: Callable[[Any], Any]) -> Any:
     """A function's result as Values. What is wrong with it is reported at the `return`."""
     try:
         check_tree(result, "the result", MAX_ITEMS)
-        return tree_map(leaf, lower(result))
+        return tree_map(leaf, unwrap(result))
     except (CompilerError, TypeError) as error:
-        raise located(error).at(now().returned_at) from None  # type: ignore[attr-defined]
+        raise located(error).at(capture_state().returned_at) from None  # type: ignore[attr-defined]
 
 
 def _no_method(x: Any) -> Any:
@@ -112,7 +112,7 @@ def _no_method(x: Any) -> Any:
 
 def depend(mapping: Mapping, key: Any) -> None:
     if active.get() is not None and (entry := read_entry(mapping, key, str(key))):
-        now().guards.expect_same(entry.path, entry.thing)
+        capture_state().guards.expect_same(entry.path, entry.thing)
 
 
 def with_own_type(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -134,7 +134,7 @@ def enter(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Python itself is calling one of our function objects in the middle of a capture."""
     if active.get() is None or _atoms(tree_leaves((args, kwargs))):
         return invoke(callee, *args, **kwargs)
-    return callee.__inline__(*lift(args), **lift(kwargs))
+    return callee.__inline__(*wrap(args), **wrap(kwargs))
 
 
 def unpack_argument(param: Var, objects: Iterable[Any], given: Any) -> Any:
@@ -144,21 +144,21 @@ def unpack_argument(param: Var, objects: Iterable[Any], given: Any) -> Any:
     what the caller passed.
     """
     name = str(param.name)
-    with now().scaffold():
+    with capture_state().scaffold():
         tree = to_tree(Value(param), name)
     tree = tree_refill(tree, (y if x is None else x for x, y in zip(tree_leaves(tree), objects)))
     pairs = zip(tree_leaves(given), tree_leaves(tree))
     inputs.note((x, staged) for x, staged in pairs if isinstance(staged, Value))
     for path, leaf in tree_paths(tree, ""):
         if re.search(r"\[\d+\]$", path) and isinstance(var := getattr(leaf, "atom", None), Var):
-            now().made_up_names[var.name] = var
-    return lift(tree_map(functools.partial(_imported, name), tree), owner="the argument")
+            capture_state().made_up_names[var.name] = var
+    return wrap(tree_map(functools.partial(_imported, name), tree), owner="the argument")
 
 
 def _imported(name: str, x: Any) -> Any:
     """A container that is not a tree, or a method of one, is a constant whose items may change."""
     holder = x.__self__ if isinstance(x, BuiltinMethodType) else x
-    is_outside = is_imported(holder) and not now().is_inside(holder)
+    is_outside = is_imported(holder) and not capture_state().is_inside(holder)
     return reference(x, name).force() if is_outside else x
 
 
@@ -172,7 +172,7 @@ def pack_result(result: Any) -> Value:
             return Value(static(x))
         if x is None or isinstance(x, (Value, str, int, float, np.generic, np.ndarray)):
             return x
-        if isinstance(x, Rows):
+        if isinstance(x, CollectedList):
             raise x.refusal("a result")
         raise UnsupportedError(
             f"a compiled function cannot return a {type(like(_no_method(x))).__name__}",

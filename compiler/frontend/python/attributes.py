@@ -19,12 +19,12 @@ from compiler.ir.pytrees.tables import is_pandas
 from compiler.ir.pytrees.trees import split
 
 from ..arrays import operations, writes
-from ..arrays.arrays import Array, Staged, lift, staged_in, suggest_name
+from ..arrays.arrays import Array, Staged, staged_in, suggest_name, wrap
 from ..arrays.outside import PLAIN, Outside, is_frame, reference
 from ..arrays.tables import Labelled, cannot_change, example
 from ..state.libraries import is_library, is_users
 from ..state.slots import UNBOUND, Slot, force
-from ..state.state import now
+from ..state.state import capture_state
 from . import calls, objects
 from .oversight import overseen
 from .value_guards import unwatched
@@ -33,7 +33,7 @@ from .value_guards import unwatched
 def get_attribute(x: Any, name: str) -> Any:
     """`x.name`, which may be `Deferred`."""
     if isinstance(x, Outside) and _is_record(x.thing, name):
-        guards = now().guards
+        guards = capture_state().guards
         guards.expect(f"type({x.path.variable}) is {guards.constant(type(x.thing))}")
         return x.attribute(name)
     x = force(x)
@@ -49,7 +49,7 @@ def get_attribute(x: Any, name: str) -> Any:
     owner = x.__self_class__ if isinstance(x, super) else x if isinstance(x, type) else type(x)  # type: ignore[attr-defined]
     if is_library(x if isinstance(x, ModuleType) else owner) and not _holds_data(x):
         found = getattr(x, name)
-        if now().is_inside(x) or not _may_change(x, found):
+        if capture_state().is_inside(x) or not _may_change(x, found):
             return _held_by(x, found)
         return reference(x).attribute(name)
     member = objects.class_member(type(x), name)
@@ -59,7 +59,7 @@ def get_attribute(x: Any, name: str) -> Any:
     if isinstance(member, functools.cached_property) and not stored:
         _expect_unset(x, name)
         found = calls.call(objects.watched_member(x, name).func, (x,), {})
-        if now().is_free_to_change(x):
+        if capture_state().is_free_to_change(x):
             store_attribute(x, name, found)
         return found
     if member is UNBOUND and not stored and (method := objects.special(x, "__getattr__")):
@@ -69,12 +69,12 @@ def get_attribute(x: Any, name: str) -> Any:
 
 
 def _expect_unset(x: Any, name: str) -> None:
-    if not now().is_inside(x) and type(x).__dictoffset__:
-        now().guards.expect(f"{name!r} not in vars({now().guards.constant(x)})")
+    if not capture_state().is_inside(x) and type(x).__dictoffset__:
+        capture_state().guards.expect(f"{name!r} not in vars({capture_state().guards.constant(x)})")
 
 
 def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
-    state = now()
+    state = capture_state()
     if not state.is_inside(x) and not isinstance(x, (super, tuple)):
         if not hasattr(x, name):
             state.guards.expect(f"not hasattr({state.guards.constant(x)}, {name!r})")
@@ -98,7 +98,7 @@ def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
 
 def _held_by(x: Any, found: Any) -> Any:
     """An attribute that Python has stored. Its arrays are ours only to read."""
-    made = lift(found)
+    made = wrap(found)
     for array in staged_in(made):
         if isinstance(array, Array) and not any(array is y for y in staged_in(found)):
             array.buffer.owner = f"an array of this {type(x).__name__}"
@@ -117,8 +117,8 @@ def _may_change(x: Any, found: Any) -> bool:
 
 def stored(x: Any, names: list[str]) -> dict[str, Any]:
     """These attributes of an object, which are all that it has."""
-    if not now().is_inside(x) and type(x).__dictoffset__:
-        guards = now().guards
+    if not capture_state().is_inside(x) and type(x).__dictoffset__:
+        guards = capture_state().guards
         guards.expect(f"list(vars({guards.constant(x)})) == {guards.constant(list(vars(x)))}")
     return {name: force(get_attribute(x, name)) for name in names}
 
@@ -128,7 +128,9 @@ def _is_record(thing: Any, name: str) -> bool:
     if is_pandas(thing):
         return is_frame(thing) and name in thing.columns and not hasattr(type(thing), name)
     parts = None if isinstance(thing, (dict, list)) else split(thing)
-    return parts is not None and name in (parts[0].keys or ()) and not now().is_inside(thing)
+    return (
+        parts is not None and name in (parts[0].keys or ()) and not capture_state().is_inside(thing)
+    )
 
 
 def _holds_data(x: Any) -> bool:
@@ -153,7 +155,7 @@ def set_attribute(x: Any, name: str, new: Any) -> None:
 
 
 def store_attribute(x: Any, name: str, new: Any) -> None:
-    state, what = now(), f"the attribute `{name}` of this {type(x).__name__}"
+    state, what = capture_state(), f"the attribute `{name}` of this {type(x).__name__}"
     state.will_change(x, what)
     suggest_name(new, name)
     member = objects.class_member(type(x), name)

@@ -22,15 +22,15 @@ from compiler.ir.value import Value
 from compiler.text.reader import SYNTAX_OPERATORS
 
 from ..arrays import operations, tables
-from ..arrays.arrays import Array, Staged, is_known, lift
+from ..arrays.arrays import Array, Staged, is_known, wrap
 from ..control.branches import as_python_bool
-from ..control.collecting import Rows
+from ..control.collecting import CollectedList
 from ..control.joins import convert
-from ..control.sequences import Range, Walk, as_walk
+from ..control.sequences import Indexable, Range, as_walk
 from ..state.known import find
 from ..state.libraries import replaces
 from ..state.slots import UNBOUND
-from ..state.state import now
+from ..state.state import capture_state
 from . import attributes, calls, objects, subscripts
 from .value_guards import unwatched
 
@@ -41,7 +41,7 @@ replaces(operator.setitem)(lambda x, key, new: subscripts.set_item(x, key, new))
 replaces(setattr)(lambda x, name, new: attributes.set_attribute(x, name, new))
 replaces(delattr)(lambda x, name: attributes.set_attribute(x, name, UNBOUND))
 replaces(object.__setattr__)(lambda x, name, new: attributes.store_attribute(x, name, new))
-replaces(functools.partial)(lambda *a, **k: now().register(functools.partial(*a, **k)))
+replaces(functools.partial)(lambda *a, **k: capture_state().register(functools.partial(*a, **k)))
 for _syntax, _function in SYNTAX_OPERATORS.items():
     _protocol = objects.unary if issubclass(_syntax, ast.unaryop) else objects.binary
     replaces(_function)(functools.partial(_protocol, _function))
@@ -58,8 +58,8 @@ def _looks_at_frames(*_: Any, **__: Any) -> None:
 @replaces(len)
 def _len(x: Any) -> Any:
     x = tables.values_of(x) if isinstance(x, tables.Labelled) else x
-    if isinstance(x, Walk) or (isinstance(x, Array) and x.ndim):
-        return lift(as_walk(x).length)
+    if isinstance(x, Indexable) or (isinstance(x, Array) and x.ndim):
+        return wrap(as_walk(x).length)
     method = objects.special(x, "__len__")
     return method() if method else len(unwatched(x))
 
@@ -78,7 +78,7 @@ def _one_number(x: Any, name: str) -> Any:
 @replaces(float)
 def _float(x: Any = 0.0) -> Any:
     if isinstance(x, Staged) and isinstance(x := _one_number(x, "float"), Staged):
-        return lift(convert(x, FLOAT))
+        return wrap(convert(x, FLOAT))
     return method() if (method := objects.special(x, "__float__")) else float(x)
 
 
@@ -88,7 +88,7 @@ def _int(x: Any = 0, *base: Any, **kwargs: Any) -> Any:
         if x.dtype.kind == "f":
             problem = "cannot convert NaN, an infinity or a number beyond 64 bits to an integer"
             ops.require(abs(value(x)) < 2.0**63, problem, error="value")
-        return lift(convert(x, INT))
+        return wrap(convert(x, INT))
     return method() if (method := objects.special(x, "__int__")) else int(x, *base, **kwargs)
 
 
@@ -107,9 +107,9 @@ def _round(number: Any, ndigits: Any = None) -> Any:
     if not isinstance(number, Staged) or not isinstance(x := _one_number(number, "round"), Staged):
         return round(find(number), ndigits)
     if value(x).type == FLOAT and type(ndigits) is int and 0 < ndigits <= 10:
-        return lift(convert(_round_decimal(value(x), 10.0**ndigits), FLOAT))
+        return wrap(convert(_round_decimal(value(x), 10.0**ndigits), FLOAT))
     rounded = operations.apply(np.round, (x, ndigits or 0))
-    return _int(rounded) if ndigits is None else lift(convert(rounded, value(x).type))
+    return _int(rounded) if ndigits is None else wrap(convert(rounded, value(x).type))
 
 
 def _round_decimal(x: Value, scale: float) -> Value:
@@ -141,7 +141,7 @@ def like(x: Any) -> Any:
         return operations.example(x)
     if isinstance(x, tables.Labelled):
         return tables.example(x)
-    return range(0) if isinstance(x, Range) else [] if isinstance(x, Rows) else x
+    return range(0) if isinstance(x, Range) else [] if isinstance(x, CollectedList) else x
 
 
 replaces(isinstance)(lambda x, kinds: isinstance(like(x), kinds))
@@ -169,7 +169,7 @@ def _hasattr(x: Any, name: str) -> bool:
 
 @replaces(vars)
 def _vars(x: Any) -> Any:
-    if now().birth(x) and not isinstance(x, type):
+    if capture_state().birth(x) and not isinstance(x, type):
         return attributes.get_attribute(x, "__dict__")
     return attributes.stored(x, list(vars(x)))
 

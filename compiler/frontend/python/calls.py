@@ -15,17 +15,17 @@ from typing import Any
 
 from compiler.ir.builder import current
 
-from ..arrays import operations  # noqa: F401  (they fill STAGED)
-from ..arrays.arrays import Array, Staged, lift, staged_in
+from ..arrays import operations
+from ..arrays.arrays import Array, Staged, staged_in, wrap
 from ..arrays.callbacks import Callbacks
 from ..arrays.outside import Outside, reference
-from ..control.joins import Maybe
+from ..control.joins import OptionalValue
 from ..state.known import UNKNOWN
 from ..state.libraries import is_library, is_users, module_of
 from ..state.limits import MAX_DEPTH, LimitError, calling, step, steps, too_deep
 from ..state.slots import force, tick
 from ..state.source import Definition, definition_of
-from ..state.state import Poison, now
+from ..state.state import Poison, capture_state
 from . import (  # noqa: F401  (they fill STAGED)
     attributes,
     builtins,
@@ -67,10 +67,10 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if module_of(callee) == "contextlib" and is_users(
         inner := getattr(callee, "__wrapped__", None)
     ):
-        return now().register(contextlib.contextmanager(walked(inner))(*args, **kwargs))
+        return capture_state().register(contextlib.contextmanager(walked(inner))(*args, **kwargs))
     if module_of(callee) == "functools" and hasattr(callee, "dispatch"):  # `singledispatch`
         return call(_dispatched(callee, call(type, args[:1], {})), args, kwargs)
-    if callee is isinstance and args and isinstance(args[0], Maybe):
+    if callee is isinstance and args and isinstance(args[0], OptionalValue):
         return objects.either_way(args[0], lambda x: call(isinstance, (x, *args[1:]), kwargs))
     if hasattr(callee, "cache_info"):
         return _call_cached(callee, args, kwargs)
@@ -79,18 +79,18 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 
 
 def _dispatched(callee: Any, kind: type) -> Any:
-    guards, found = now().guards, callee.dispatch(kind)
+    guards, found = capture_state().guards, callee.dispatch(kind)
     names = map(guards.constant, (callee, kind, found))
     guards.expect("{}.dispatch({}) is {}".format(*names))
     return found
 
 
 def brought_in(thing: Any, name: str) -> Any:
-    return thing if now().is_inside(thing) else reference(thing, name).force()
+    return thing if capture_state().is_inside(thing) else reference(thing, name).force()
 
 
 def _call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    state, builder = now(), current()
+    state, builder = capture_state(), current()
     defaults, keywords = fn.__defaults__, fn.__kwdefaults__
     if not state.birth(fn):
         outside = reference(fn)
@@ -127,7 +127,7 @@ def _call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, A
 
 def _defaults(fn: FunctionType, given: Outside) -> tuple[Any, ...]:
     """Each is imported under its parameter's name, which errors and listings then use."""
-    guards, code = now().guards, fn.__code__
+    guards, code = capture_state().guards, fn.__code__
     for back, name in enumerate(code.co_varnames[: code.co_argcount][::-1][: len(given.thing)], 1):
         guards.item(given.path, len(given.thing) - back, name)
     return given.force()
@@ -167,7 +167,7 @@ def _walk(frame: Frame, arguments: dict[str, Any]) -> Any:
 
 def _call_cached(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """`functools.cache`. One from outside may hold an old result, so it is asked on every call."""
-    state, given = now(), [force(x) for x in (*args, *kwargs.values())]
+    state, given = capture_state(), [force(x) for x in (*args, *kwargs.values())]
     is_plain = plain.is_constant(tuple(given))
     is_key = all(
         plain.is_constant(x) or (state.guards.has_met(x) and not state.is_inside(x)) for x in given
@@ -192,7 +192,7 @@ def _call_cached(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
 
 
 def _instantiate(kind: type, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    state = now()
+    state = capture_state()
     if defaults := vars(kind).get("_field_defaults"):  # of a named tuple
         defaults, given = brought_in(defaults, kind.__name__), vars(kind)["_fields"][: len(args)]
         kwargs = {name: x for name, x in defaults.items() if name not in given} | dict(kwargs)
@@ -239,10 +239,15 @@ def walked(fn: Any) -> Callable[..., Any]:
 
 def adopt(result: Any) -> Any:
     """Takes in what Python's own code has made."""
-    if isinstance(result, (int, float, str, Staged, Maybe, type, ModuleType)) or result is None:
+    if (
+        isinstance(result, (int, float, str, Staged, OptionalValue, type, ModuleType))
+        or result is None
+    ):
         return result
-    result = lift(result)
-    return result if isinstance(result, (FunctionType, Staged)) else now().register(result)
+    result = wrap(result)
+    return (
+        result if isinstance(result, (FunctionType, Staged)) else capture_state().register(result)
+    )
 
 
 Callbacks.call, Callbacks.adopt = call, adopt

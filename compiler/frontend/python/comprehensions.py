@@ -4,7 +4,7 @@
     sum(f(row) for row in x if ...)    one loop with a running total, whatever the length
 
 A generator expression can be pulled from, as in Python, or can push its items into a consumer.
-Only the second way lets the trips and the filters depend on data.
+Only the second way lets the iterations and the filters depend on data.
 """
 
 from __future__ import annotations
@@ -55,8 +55,10 @@ class Generator:
     def _element(self) -> Any:
         frame, node = self._frame, self._node
         if isinstance(node, ast.DictComp):
-            return expressions.evaluate(frame, node.key), expressions.hold(frame, node.value)
-        return expressions.hold(frame, node.elt)
+            return expressions.evaluate(frame, node.key), expressions.evaluate_optional(
+                frame, node.value
+            )
+        return expressions.evaluate_optional(frame, node.elt)
 
     def _pull(self, depth: int) -> Iterator[Any]:
         if depth == len(self._node.generators):

@@ -27,7 +27,7 @@ from ..arrays.tables import Labelled
 from ..state.libraries import is_library, replaces
 from ..state.purity import draws_numbers
 from ..state.slots import force
-from ..state.state import now
+from ..state.state import capture_state
 from . import attributes, calls, library_calls, objects
 
 RECORDS = (SimpleNamespace, argparse.Namespace)
@@ -43,7 +43,7 @@ def _shallow(x: Any) -> Any:
 
 @replaces(copy.deepcopy)
 def _deep(x: Any, memo: dict[int, Any] | None = None) -> Any:
-    x, memo = force(x), now().register({}) if memo is None else memo
+    x, memo = force(x), capture_state().register({}) if memo is None else memo
     if id(x) not in memo:
         method, part = objects.special(x, "__deepcopy__"), functools.partial(_deep, memo=memo)
         memo[id(x)] = method(memo) if method else _copy(x, part, memo, copy.deepcopy)
@@ -64,7 +64,7 @@ def _copy(x: Any, part: Part, memo: dict[int, Any], original: Any) -> Any:
     if type(x) is functools.partial:
         names = ("func", "args", "keywords")
         fn, args, keywords = (part(force(attributes.get_attribute(x, name))) for name in names)
-        return now().register(functools.partial(fn, *args, **keywords))
+        return capture_state().register(functools.partial(fn, *args, **keywords))
     if is_library(type(x)) and not isinstance(x, (*CONTAINERS, *RECORDS)):
         return (
             x if callable(x) and original(x) is x else library_calls.call_python(original, [x], {})
@@ -82,14 +82,16 @@ def _copy(x: Any, part: Part, memo: dict[int, Any], original: Any) -> Any:
 
 def _empty(x: Any, memo: dict[int, Any]) -> Any:
     base: Any = next(kind for kind in type(x).__mro__ if is_library(kind))
-    made = memo[id(x)] = now().register(base.__new__(type(x)))
+    made = memo[id(x)] = capture_state().register(base.__new__(type(x)))
     return made
 
 
 def _copy_items(x: Any, part: Part, memo: dict[int, Any]) -> Any:
     if isinstance(x, (tuple, frozenset)):
         base: Any = tuple if isinstance(x, tuple) else frozenset
-        return now().register(base.__new__(type(x), [part(item) for item in base.__iter__(x)]))
+        return capture_state().register(
+            base.__new__(type(x), [part(item) for item in base.__iter__(x)])
+        )
     made = _empty(x, memo)
     if isinstance(x, set):
         set.update(made, [part(item) for item in set.__iter__(x)])
@@ -108,7 +110,7 @@ def _copy_attributes(x: Any, made: Any, part: Part) -> None:
     if get_state := objects.special(x, "__getstate__"):
         state = get_state()
     else:
-        state = now().register(attributes.stored(x, stored_attributes(x)))
+        state = capture_state().register(attributes.stored(x, stored_attributes(x)))
     if set_state := objects.special(made, "__setstate__"):
         set_state(part(state))
     else:

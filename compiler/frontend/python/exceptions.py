@@ -29,8 +29,8 @@ from compiler.ir.structured import repeat
 from compiler.ir.value import Value
 from compiler.ops.algorithms.matrices import cholesky_op, slogdet_op, solve_op
 
-from ..arrays.arrays import lift
-from ..control.branches import Test, array_truth, branch
+from ..arrays.arrays import wrap
+from ..control.branches import Predicate, array_truth, branch
 from ..state.failures import stack_of
 from ..state.libraries import is_users
 from ..state.slots import force
@@ -138,7 +138,7 @@ def _catching(frame: Frame, kinds: Sequence[Any]) -> Iterator[None]:
 
 def _hazard(
     frame: Frame, kinds: list[Any], block: list[ast.stmt], passed: int
-) -> tuple[Test, Exception] | None:
+) -> tuple[Predicate, Exception] | None:
     """Whether one statement gets past its next point of failure, and what it raises if not."""
     state = frame.state
     if not isinstance(block[0], (ast.Assign, ast.AugAssign, ast.Return, ast.Expr)):
@@ -162,7 +162,7 @@ def _hazard(
         if found.op in FACTORISING:
             matrix = ops.cast(works, np.float64)
             works = _is_positive(matrix) if found.op is cholesky_op else slogdet_op(matrix)[0] != 0
-        return array_truth(lift(np.all(works))), error
+        return array_truth(wrap(np.all(works))), error
 
 
 def _is_positive(a: Value) -> Value:

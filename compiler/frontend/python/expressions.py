@@ -15,26 +15,26 @@ from typing import Any
 from compiler.errors import UnsupportedError
 from compiler.text.reader import SYNTAX_OPERATORS
 
-from ..control.branches import Test, as_python_bool, choose, choose_test, negate
+from ..control.branches import Predicate, as_python_bool, choose, choose_test, negate
 from ..control.identity import identical
 from ..control.joins import held
 from ..state.failures import advised
 from ..state.libraries import only_shows
 from ..state.slots import force
-from ..state.state import now
+from ..state.state import capture_state
 from . import attributes, calls, comprehensions, objects, subscripts
 from .frames import Frame
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
-    return force(reach(frame, node))
+    return force(evaluate_lazily(frame, node))
 
 
-def hold(frame: Frame, node: ast.expr) -> Any:
-    return held(reach(frame, node))
+def evaluate_optional(frame: Frame, node: ast.expr) -> Any:
+    return held(evaluate_lazily(frame, node))
 
 
-def reach(frame: Frame, node: ast.expr) -> Any:
+def evaluate_lazily(frame: Frame, node: ast.expr) -> Any:
     """The value, which may be `Deferred`."""
     match node:
         case ast.Name(name):
@@ -49,11 +49,11 @@ def reach(frame: Frame, node: ast.expr) -> Any:
         case ast.Call():
             return _call(frame, node)
         case ast.Attribute(owner, name):
-            x = reach(frame, owner)
+            x = evaluate_lazily(frame, owner)
             frame.at(node)
             return attributes.get_attribute(x, name)
         case ast.Subscript(owner, key):
-            x, index = reach(frame, owner), evaluate(frame, key)
+            x, index = evaluate_lazily(frame, owner), evaluate(frame, key)
             frame.at(node)
             return subscripts.get_item(x, index)
         case ast.Slice(lower, upper, step):
@@ -73,15 +73,19 @@ def reach(frame: Frame, node: ast.expr) -> Any:
             frame.at(node)
             return objects.unary(SYNTAX_OPERATORS[type(op)], x)
         case ast.Compare(left):
-            return _compare(frame, node, hold(frame, left), 0)
+            return _compare(frame, node, evaluate_optional(frame, left), 0)
         case ast.BoolOp(op, operands):
             return _first_deciding(frame, operands, isinstance(op, ast.Or))
         case ast.IfExp(test, then, otherwise):
             outcome = condition(frame, test)
             frame.at(node)
-            return choose(outcome, lambda: hold(frame, then), lambda: hold(frame, otherwise))
+            return choose(
+                outcome,
+                lambda: evaluate_optional(frame, then),
+                lambda: evaluate_optional(frame, otherwise),
+            )
         case ast.NamedExpr(target, right):
-            frame.store(target.id, x := hold(frame, right))
+            frame.store(target.id, x := evaluate_optional(frame, right))
             return x
         case ast.Lambda():
             return make_function(frame, node)
@@ -101,7 +105,7 @@ def reach(frame: Frame, node: ast.expr) -> Any:
     raise UnsupportedError(f"this kind of expression ({type(node).__name__}) is not supported")
 
 
-def condition(frame: Frame, node: ast.expr) -> Test:
+def condition(frame: Frame, node: ast.expr) -> Predicate:
     """The truth of an expression, where its value is not needed."""
     match node:
         case ast.UnaryOp(ast.Not(), operand):
@@ -115,14 +119,14 @@ def condition(frame: Frame, node: ast.expr) -> Test:
                 sides = lambda: is_or, lambda operand=operand: condition(frame, operand)
                 test = choose_test(test, *(sides if is_or else sides[::-1]))
             return test
-    x = hold(frame, node)
+    x = evaluate_optional(frame, node)
     frame.at(node)
     return objects.truth(x)
 
 
 def _first_deciding(frame: Frame, operands: list[ast.expr], is_or: bool) -> Any:
     """`a or b` and `a and b`, which give one of their operands."""
-    first = hold(frame, operands[0])
+    first = evaluate_optional(frame, operands[0])
     if len(operands) == 1:
         return first
     frame.at(operands[0])
@@ -134,7 +138,7 @@ def _first_deciding(frame: Frame, operands: list[ast.expr], is_or: bool) -> Any:
 
 
 def _compare(frame: Frame, node: ast.Compare, left: Any, position: int) -> Any:
-    op, right = node.ops[position], hold(frame, node.comparators[position])
+    op, right = node.ops[position], evaluate_optional(frame, node.comparators[position])
     frame.at(node)
     if type(op) in SYNTAX_OPERATORS:
         result = objects.compare(SYNTAX_OPERATORS[type(op)], left, right)
@@ -156,21 +160,23 @@ def _items(frame: Frame, nodes: list[ast.expr]) -> list[Any]:
         if isinstance(node, ast.Starred):
             items.extend(objects.iterate(evaluate(frame, node.value)))
         else:
-            items.append(hold(frame, node))
+            items.append(evaluate_optional(frame, node))
     return items
 
 
 def _dictionary(frame: Frame, keys: list[ast.expr | None], values: list[ast.expr]) -> dict:
     made: dict[Any, Any] = {}
     for key, item in zip(keys, values):
-        made.update({evaluate(frame, key): hold(frame, item)} if key else evaluate(frame, item))
+        made.update(
+            {evaluate(frame, key): evaluate_optional(frame, item)} if key else evaluate(frame, item)
+        )
     return made
 
 
 @contextmanager
 def displaying(on: bool = True) -> Iterator[None]:
     """Text made inside is only shown, so a staged value may appear in it as its type."""
-    state = now()
+    state = capture_state()
     before, state.displaying = state.displaying, on
     try:
         yield
@@ -203,7 +209,7 @@ def _call_with(frame: Frame, node: ast.Call, callee: Any) -> Any:
     args = _items(frame, node.args)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
-        x = hold(frame, keyword.value)
+        x = evaluate_optional(frame, keyword.value)
         more = {keyword.arg: x} if keyword.arg else dict(force(x))
         for name in more.keys() & kwargs.keys():
             raise TypeError(f"the keyword argument `{name}` is given twice")

@@ -20,7 +20,7 @@ from compiler.ir.sizes import maximum, minimum
 from compiler.ir.types import INT, Tensor
 
 from ..arrays import operations, promotion
-from ..arrays.arrays import Array, Scalar, lift, needs_no_walk
+from ..arrays.arrays import Array, Scalar, needs_no_walk, wrap
 from ..control.branches import Exits, as_python_bool, branch, choose, negate
 from ..control.collecting import rows_of
 from ..control.identity import identical
@@ -28,7 +28,7 @@ from ..control.joins import common_type, convert, held
 from ..control.sequences import as_walk, is_walkable
 from ..state.libraries import replaces
 from ..state.slots import UNBOUND, force, new_slot
-from ..state.state import now
+from ..state.state import capture_state
 from . import calls, comprehensions, objects, subscripts
 from .oversight import overseen
 
@@ -40,7 +40,7 @@ NAN_IN_SORTED = (
 
 def _fold(iterable: Any, step: Callable[[Any, Any], Any], start: Any, name: str) -> Any:
     """`functools.reduce`, as a loop that may depend on data. `start` is None for "no item yet"."""
-    state, total = now(), new_slot(start, name)
+    state, total = capture_state(), new_slot(start, name)
 
     def consume(item: Any) -> None:
         old = held(total.read())
@@ -100,7 +100,7 @@ def _extreme(name: str, beats: Any, *args: Any, key: Any = None, default: Any = 
         if not isinstance(test, bool) and all(map(_is_plain_number, (best, item))):
             a, b = value(best), value(item)
             if a.type == b.type == INT and key is None:
-                return lift(SIZES[name](ops.as_size(a), ops.as_size(b)))
+                return wrap(SIZES[name](ops.as_size(a), ops.as_size(b)))
             type_ = common_type(a.type, b.type) or Tensor((), np.result_type(a.dtype, b.dtype))
             if not any(x.type == INT and x.constant is None for x in (a, b)) or type_.is_float:
                 return _select(test, item, best, type_)
@@ -130,9 +130,9 @@ def _select(test: Scalar, a: Any, b: Any, type_: Tensor) -> Any:
     variant = promotion.variant_type(
         type_, (value(a).type, value(b).type, *variants), (a, b, *variants)
     )
-    made = lift(convert(ops.where(test.value, convert(a, type_), convert(b, type_)), type_))
+    made = wrap(convert(ops.where(test.value, convert(a, type_), convert(b, type_)), type_))
     if variant:
-        with now().scaffold():
+        with capture_state().scaffold():
             flags = (promotion.has_type(x, variant) for x in (a, b))
             made.variant = promotion.Variant(variant, Scalar(ops.where(test.value, *flags)))
     return made
@@ -168,22 +168,22 @@ def _sorted(iterable: Any, *, key: Any = None, reverse: bool = False) -> Any:
     items = list(objects.iterate(iterable))
     keys = list(map(calls.walked(key), items)) if key else list(items)
     try:
-        with now().scaffold(), overseen(keys):
+        with capture_state().scaffold(), overseen(keys):
             places = sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)
-        return now().register([items[i] for i in places])
+        return capture_state().register([items[i] for i in places])
     except UnsupportedError:  # a comparison depends on data
         if not all(map(objects.is_number, keys)):
             problem = "this order depends on data, and the keys are not single numbers"
             raise UnsupportedError(
                 problem, "Give `key=` one number, or use `np.argsort`."
             ) from None
-    with now().scaffold():
+    with capture_state().scaffold():
         has_nan = np.any(np.isnan(value(operations.apply(np.array, (keys, float)))))
         ops.require(~has_nan, NAN_IN_SORTED, error="value")
     # Sorting the reversed keys and reversing the result keeps ties in order, as Python does.
     order = operations.apply(np.argsort, (keys[::-1] if reverse else keys,), {"kind": "stable"})
     order = (len(keys) - 1 - order)[::-1] if reverse else order
-    return now().register([subscripts.pick(items, position) for position in order])
+    return capture_state().register([subscripts.pick(items, position) for position in order])
 
 
 def index(items: Any, wanted: Any) -> Any:

@@ -19,20 +19,20 @@ from compiler.errors import UnsupportedError
 from compiler.ir.builder import current
 from compiler.ir.nodes import Origin
 
-from ..arrays.arrays import Layout, fresh, read_only, suggest_name
+from ..arrays.arrays import MemoryOrder, fresh, read_only, suggest_name
 from ..arrays.outside import Outside, read_entry
 from ..control.branches import Exits
-from ..control.joins import Maybe
+from ..control.joins import OptionalValue
 from ..state.failures import advised, nearest
 from ..state.slots import CELL, UNBOUND, Slot, new_slot, tick
 from ..state.source import Definition
-from ..state.state import Poison, now
+from ..state.state import Poison, capture_state
 
 
 class Frame:
     def __init__(self, function: FunctionType, definition: Definition) -> None:
         self.function, self.definition = function, definition
-        self.state, self.builder = now(), current()
+        self.state, self.builder = capture_state(), current()
         self.caller, self.born = self.builder.origin, tick()
         self.exits = Exits()
         self.handling: list[BaseException] = []  # what a bare `raise` raises again
@@ -63,7 +63,7 @@ class Frame:
             return read_cell(slot.holder, name)
         if isinstance(x, Poison):
             x.force()
-        return x.unwrap() if isinstance(x, Maybe) and x.otherwise is UNBOUND else x
+        return x.unwrap() if isinstance(x, OptionalValue) and x.otherwise is UNBOUND else x
 
     def store(self, name: str, x: Any) -> None:
         if name not in self.slots or not self.slots[name].born:
@@ -73,7 +73,7 @@ class Frame:
                 "the change. Return the new value, and assign it after the call.",
             )
         if type(x) is np.ndarray:  # out of a library's container, which is pinned
-            x = fresh(read_only(x), Layout.UNKNOWN, owner=f"the captured array `{name}`")
+            x = fresh(read_only(x), MemoryOrder.UNKNOWN, owner=f"the captured array `{name}`")
         if name != "_":
             suggest_name(x, name)
         self.state.store(self.slots[name], x)
@@ -101,7 +101,7 @@ def read_global(namespace: dict[str, Any], name: str, others: Iterable[str] = ()
 
 
 def read_cell(cell: CellType, name: str) -> Outside:
-    guards = now().guards
+    guards = capture_state().guards
     return Outside(
         cell.cell_contents, guards.follow(guards.root(cell, name), "{}.cell_contents", name)
     )

@@ -48,7 +48,7 @@ def _decided(test: Any) -> bool:
 def _pausing(frame: Frame, node: ast.stmt) -> Iterator[Any]:
     match node:
         case ast.Expr(ast.Yield(item)):
-            yield item and expressions.hold(frame, item)
+            yield item and expressions.evaluate_optional(frame, item)
         case ast.Expr(ast.YieldFrom(source)):
             yield from objects.iterate(expressions.evaluate(frame, source))
         case ast.If(test, then, otherwise):
@@ -56,7 +56,7 @@ def _pausing(frame: Frame, node: ast.stmt) -> Iterator[Any]:
             yield from _run(frame, taken)
         case ast.For() | ast.While():
             budget, exits = Budget(), frame.exits
-            for _ in _trips(frame, node):
+            for _ in _iterations(frame, node):
                 yield from _run(frame, node.body)
                 frame.state.store(exits.skip, False)
                 if exits.stop.read():
@@ -79,7 +79,7 @@ def _pausing(frame: Frame, node: ast.stmt) -> Iterator[Any]:
             )
 
 
-def _trips(frame: Frame, node: ast.For | ast.While) -> Iterator[None]:
+def _iterations(frame: Frame, node: ast.For | ast.While) -> Iterator[None]:
     if isinstance(node, ast.While):
         while _decided(expressions.condition(frame, node.test)):
             yield

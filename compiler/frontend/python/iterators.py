@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import operations, tables
-from ..arrays.arrays import lift
+from ..arrays.arrays import wrap
 from ..control import collecting, sequences
-from ..control.sequences import Cursor, Walk, as_walk, is_walkable
+from ..control.sequences import Cursor, Indexable, as_walk, is_walkable
 from ..state.libraries import replaces
-from ..state.state import now
+from ..state.state import capture_state
 from . import calls, comprehensions, library_calls, objects
 from .value_guards import unwatched
 
@@ -28,7 +28,7 @@ def _list(x: Any = ()) -> Any:
         x = x.take()
         if (rows := collecting.collect(x, lambda item: item, "i")) is not None:
             return rows
-    return now().register(list(objects.iterate(x)))
+    return capture_state().register(list(objects.iterate(x)))
 
 
 @replaces(np.fromiter)
@@ -42,15 +42,17 @@ def _from_iter(iter: Any, dtype: Any, count: int = -1) -> Any:
 @replaces(itertools.count)
 def _count(start: Any = 0, step: Any = 1) -> Any:
     if type(start) is int and type(step) is int:
-        return Cursor(Walk(2**62, lambda i: lift(start + i * step)))
-    return now().register(itertools.count(start, step))
+        return Cursor(Indexable(2**62, lambda i: wrap(start + i * step)))
+    return capture_state().register(itertools.count(start, step))
 
 
 @replaces(itertools.product)
 def _product(*iterables: Any, repeat: int = 1) -> Any:
     if all(isinstance(x, (range, sequences.Range)) for x in iterables):
         return sequences.grid(iterables * repeat)
-    return now().register(itertools.product(*map(objects.iterate, iterables), repeat=repeat))
+    return capture_state().register(
+        itertools.product(*map(objects.iterate, iterables), repeat=repeat)
+    )
 
 
 @replaces(np.ndindex)
@@ -67,7 +69,7 @@ def _ndenumerate(x: Any) -> Any:
 
 @replaces(iter)
 def _iter(x: Any) -> Any:
-    return Cursor(as_walk(x)) if is_walkable(x) else now().register(objects.iterate(x))
+    return Cursor(as_walk(x)) if is_walkable(x) else capture_state().register(objects.iterate(x))
 
 
 @replaces(next)
@@ -82,28 +84,28 @@ def _zip(*sequences_: Any, strict: bool = False) -> Any:
     cursors = [id(x) for x in sequences_ if isinstance(x, Cursor)]
     if sequences_ and all(map(is_walkable, sequences_)) and len(set(cursors)) == len(cursors):
         return sequences.zipped(sequences_, strict)
-    return now().register(zip(*map(objects.iterate, sequences_), strict=strict))
+    return capture_state().register(zip(*map(objects.iterate, sequences_), strict=strict))
 
 
 @replaces(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
     if is_walkable(iterable):
         return sequences.enumerated(iterable, start)
-    return now().register(enumerate(objects.iterate(iterable), start))
+    return capture_state().register(enumerate(objects.iterate(iterable), start))
 
 
 @replaces(reversed)
 def _reversed(x: Any) -> Any:
     if isinstance(x, tables.Labelled):  # Python counts down, and pandas takes those for labels
         count = tables.values_of(x).sizes[0]
-        return sequences.backwards(Walk(count, lambda i: x[lift(i)]))
+        return sequences.backwards(Indexable(count, lambda i: x[wrap(i)]))
     if is_walkable(x) and not isinstance(x, Cursor):
         return sequences.backwards(x)
     if method := objects.special(x, "__reversed__"):
         return method()
     if not isinstance(x, (list, tuple, dict)) and (get := objects.special(x, "__getitem__")):
-        return now().register(map(get, reversed(range(calls.call(len, (x,), {})))))
-    return now().register(reversed(unwatched(x)))
+        return capture_state().register(map(get, reversed(range(calls.call(len, (x,), {})))))
+    return capture_state().register(reversed(unwatched(x)))
 
 
 @replaces(map)
@@ -111,8 +113,8 @@ def _map(fn: Any, *iterables: Any) -> Any:
     rows = _zip(*iterables)
     if isinstance(rows, Cursor):
         walk = rows.take()
-        return Cursor(Walk(walk.count, lambda i: calls.call(fn, walk.item(i), {})))
-    return now().register(itertools.starmap(calls.walked(fn), rows))
+        return Cursor(Indexable(walk.count, lambda i: calls.call(fn, walk.item(i), {})))
+    return capture_state().register(itertools.starmap(calls.walked(fn), rows))
 
 
 def _calls_back(original: Any, position: int) -> None:

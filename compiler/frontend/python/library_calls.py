@@ -28,7 +28,7 @@ from compiler.ir.value import FUNCTIONS, name_of
 from compiler.library import register_optional
 
 from ..arrays import inputs, operations, table_maths
-from ..arrays.arrays import Array, Staged, lift, lower, map_staged, staged_in
+from ..arrays.arrays import Array, Staged, map_staged, staged_in, unwrap, wrap
 from ..arrays.outside import name_of_container, reference
 from ..control import collecting
 from ..control.sequences import ranges_as_arrays
@@ -36,7 +36,7 @@ from ..state.failures import advised
 from ..state.known import need
 from ..state.libraries import NUMERIC, STAGED, is_library, is_users, module_of, only_shows
 from ..state.purity import draws_numbers, identify, impure, require_pure
-from ..state.state import now
+from ..state.state import capture_state
 from . import calls, folds, objects, texts
 from .oversight import overseen
 from .value_guards import pin, unwatched
@@ -63,8 +63,8 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if name_of(callee).startswith("nn."):  # each layer starts with `np.asarray`
             args, kwargs = table_maths.as_arrays((args, kwargs))
         layout = inputs.note_arguments((args, kwargs))
-        args, kwargs = lower((args, kwargs))
-        return lift(callee(*args, **kwargs), layout)
+        args, kwargs = unwrap((args, kwargs))
+        return wrap(callee(*args, **kwargs), layout)
     if only_shows(callee):
         return texts.log(callee, args, kwargs)
     if type(callee) is weakref.ref and not args:
@@ -73,7 +73,7 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if isinstance(owner, logging.Logger):  # it asks for a level
         return reference(callee).result(tuple(args), "level", **kwargs)
     if module.endswith("decimal"):
-        guards, context = now().guards, decimal.getcontext()
+        guards, context = capture_state().guards, decimal.getcontext()
         path = guards.follow(guards.root(decimal.getcontext, "context"), "{}()", "context")
         for name in ("prec", "rounding"):
             guards.expect(f"{path.variable}.{name} == {getattr(context, name)!r}")
@@ -114,12 +114,12 @@ def _call_numeric(callee: Any, owner: Any, args: list[Any], kwargs: dict[str, An
         raise advised(TypeError("np.concatenate takes its arrays in one list"), advice)
     callee, args = collecting.for_numpy(callee, list(map(ranges_as_arrays, args)), kwargs)
     if callee in CALL_BACK:  # the user's function may read what is staged
-        return lift(operations.stage(callee, FUNCTIONS[callee], args, kwargs))
+        return wrap(operations.stage(callee, FUNCTIONS[callee], args, kwargs))
     if callee is not np.vectorize:
         args = [_on_plain_arrays(x, name_of(callee)) for x in args]
         kwargs = {key: _on_plain_arrays(x, name_of(callee)) for key, x in kwargs.items()}
     made = operations.apply(callee, args, kwargs)
-    return now().register(made) if isinstance(made, Iterator) else made
+    return capture_state().register(made) if isinstance(made, Iterator) else made
 
 
 def _on_plain_arrays(fn: Any, caller: str) -> Any:
@@ -128,7 +128,7 @@ def _on_plain_arrays(fn: Any, caller: str) -> Any:
         return fn
 
     def callback(*args: Any, **kwargs: Any) -> Any:
-        result = calls.call(fn, lift(args), lift(kwargs))
+        result = calls.call(fn, wrap(args), wrap(kwargs))
         return map_staged(lambda x: np.array(need(x, f"a result for {caller}"))[()], result)
 
     return callback
@@ -136,7 +136,7 @@ def _on_plain_arrays(fn: Any, caller: str) -> Any:
 
 def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Runs a function that moves values about, and watches what it does to containers."""
-    state, owner = now(), getattr(callee, "__self__", None)
+    state, owner = capture_state(), getattr(callee, "__self__", None)
     given = [*args, *kwargs.values()]
     if is_users(kwargs.get("key")):
         kwargs = {**kwargs, "key": calls.walked(kwargs["key"])}
@@ -171,7 +171,7 @@ def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
 
 def _walked_items(x: Any) -> Any:
     is_iterable = any(objects.special(x, name) for name in ("__iter__", "__getitem__"))
-    return now().register(objects.iterate(x)) if is_iterable and not callable(x) else x
+    return capture_state().register(objects.iterate(x)) if is_iterable and not callable(x) else x
 
 
 @contextlib.contextmanager
@@ -189,7 +189,7 @@ def watching() -> Iterator[Callable[[Any], None]]:
         if _fingerprint(x) != before:
             if draws_numbers(x):
                 raise impure(module_of(type(x)), "")
-            now().check_resizable(x, f"a {type(x).__name__}")
+            capture_state().check_resizable(x, f"a {type(x).__name__}")
 
 
 def _fingerprint(x: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..arrays import operations
 from ..arrays.arrays import Staged
-from ..control.branches import Test, branch, choose_test
+from ..control.branches import Predicate, branch, choose_test
 from ..control.identity import identical
 from ..state.slots import force
 from . import attributes, calls, expressions, objects, statements
@@ -19,7 +19,7 @@ SELF_MATCHING = (bool, bytes, dict, float, frozenset, int, list, set, str, tuple
 
 
 def run(frame: Frame, node: ast.Match) -> None:
-    subject = expressions.hold(frame, node.subject)
+    subject = expressions.evaluate_optional(frame, node.subject)
 
     def first_of(cases: list[ast.match_case]) -> None:
         if cases:
@@ -32,18 +32,18 @@ def run(frame: Frame, node: ast.Match) -> None:
     first_of(node.cases)
 
 
-def _every(tests: Iterable[Callable[[], Test]]) -> Test:
-    result: Test = True
+def _every(tests: Iterable[Callable[[], Predicate]]) -> Predicate:
+    result: Predicate = True
     for test in tests:
         result = choose_test(result, test, lambda: False)
     return result
 
 
-def _all_match(frame: Frame, patterns: Iterable[ast.pattern], items: Iterable[Any]) -> Test:
+def _all_match(frame: Frame, patterns: Iterable[ast.pattern], items: Iterable[Any]) -> Predicate:
     return _every(lambda p=p, x=x: _matches(frame, p, x) for p, x in zip(patterns, items))
 
 
-def _matches(frame: Frame, pattern: ast.pattern, x: Any) -> Test:
+def _matches(frame: Frame, pattern: ast.pattern, x: Any) -> Predicate:
     frame.at(pattern)
     match pattern:
         case ast.MatchValue(expected):
@@ -75,7 +75,7 @@ def _matches(frame: Frame, pattern: ast.pattern, x: Any) -> Test:
     return _instance(frame, pattern, force(x))
 
 
-def _sequence(frame: Frame, parts: list[ast.pattern], x: Any) -> Test:
+def _sequence(frame: Frame, parts: list[ast.pattern], x: Any) -> Predicate:
     match operations.example(x) if isinstance(x, Staged) else x:
         case [*_]:
             x = list(objects.iterate(x))
@@ -89,7 +89,7 @@ def _sequence(frame: Frame, parts: list[ast.pattern], x: Any) -> Test:
     return len(items) == len(parts) and _all_match(frame, parts, items)
 
 
-def _instance(frame: Frame, pattern: ast.MatchClass, x: Any) -> Test:
+def _instance(frame: Frame, pattern: ast.MatchClass, x: Any) -> Predicate:
     kind = expressions.evaluate(frame, pattern.cls)
     if not calls.call(isinstance, (x, kind), {}):
         return False

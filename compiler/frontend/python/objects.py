@@ -20,18 +20,18 @@ from compiler.errors import UnsupportedError
 from compiler.ir.op import value
 
 from ..arrays import operations, table_maths, writes
-from ..arrays.arrays import Array, Scalar, Staged, lift, staged_in
+from ..arrays.arrays import Array, Scalar, Staged, staged_in, wrap
 from ..arrays.promotion import is_subclassed
 from ..arrays.tables import Labelled
-from ..control.branches import Test, array_truth, as_python_bool, choose, choose_test
-from ..control.collecting import Rows
-from ..control.joins import Maybe
-from ..control.sequences import Range, Walk
+from ..control.branches import Predicate, array_truth, as_python_bool, choose, choose_test
+from ..control.collecting import CollectedList
+from ..control.joins import OptionalValue
+from ..control.sequences import Indexable, Range
 from ..state.failures import advised
 from ..state.known import need
 from ..state.libraries import is_library, is_users
 from ..state.slots import UNBOUND, force
-from ..state.state import now
+from ..state.state import capture_state
 from . import attributes, calls, texts
 from .oversight import overseen
 from .value_guards import pin, unwatched
@@ -50,7 +50,7 @@ def special(x: Any, name: str) -> Callable[..., Any] | None:
 
 def watched_member(x: Any, name: str) -> Any:
     """What the class of `x` has under a name. A later cell may add it, or replace it."""
-    state, kind = now(), type(x)
+    state, kind = capture_state(), type(x)
     if not is_library(kind) and not state.birth(kind):
         guards = state.guards
         k, member = guards.constant(kind), getattr(kind, name, None)
@@ -73,7 +73,7 @@ def binary(function: Any, a: Any, b: Any) -> Any:
     name = function.__name__.rstrip("_")
     if isinstance(a, Labelled) or isinstance(b, Labelled):
         return operations.apply(function, (unwatched(a), unwatched(b)))
-    if isinstance(a, Rows) or isinstance(b, Rows):
+    if isinstance(a, CollectedList) or isinstance(b, CollectedList):
         a, b = _beside(a, b), _beside(b, a)
     sides = [(a, b, name), (b, a, mirrored := MIRRORED.get(name, f"r{name}"))]
     left = type(operations.example(a) if isinstance(a, Scalar) else a)
@@ -128,20 +128,20 @@ def _answers_first(left: type, number: int | float) -> bool:
 
 def _beside(x: Any, other: Any) -> Any:
     """A collected list as an operand, which it can be only where NumPy would convert it."""
-    if isinstance(x, Rows) and not isinstance(other, Array):
+    if isinstance(x, CollectedList) and not isinstance(other, Array):
         raise x.refusal("an operator of lists")
-    return x.as_array() if isinstance(x, Rows) else x
+    return x.as_array() if isinstance(x, CollectedList) else x
 
 
 def compare(function: Any, a: Any, b: Any) -> Any:
     """As `binary`, where `==` and `!=` also take a value that is None on some paths."""
     for x, other in ((a, b), (b, a)) if function in (operator.eq, operator.ne) else ():
-        if isinstance(x, Maybe):
+        if isinstance(x, OptionalValue):
             return either_way(x, functools.partial(compare, function, b=other))
     return binary(function, force(a), force(b))
 
 
-def either_way(x: Maybe, action: Callable[[Any], Any]) -> Any:
+def either_way(x: OptionalValue, action: Callable[[Any], Any]) -> Any:
     return choose(truth(x.present), lambda: action(x.value), lambda: action(None))
 
 
@@ -154,12 +154,12 @@ def is_integer(x: Any) -> bool:
     return isinstance(x, Staged) and not x.ndim and x.dtype.kind in "iu"
 
 
-def _compare_items(function: Any, a: Any, b: Any) -> Test:
+def _compare_items(function: Any, a: Any, b: Any) -> Predicate:
     """Two tuples or lists, such as shapes with symbolic sizes: the first difference decides."""
     if not a or not b or (len(a) != len(b) and function in (operator.eq, operator.ne)):
         return function(len(a), len(b))
 
-    def differs() -> Test:
+    def differs() -> Predicate:
         if function in (operator.eq, operator.ne):
             return function is operator.ne
         return truth(binary(function, force(a[0]), force(b[0])))
@@ -167,7 +167,7 @@ def _compare_items(function: Any, a: Any, b: Any) -> Test:
     return choose_test(equal(a[0], b[0]), lambda: _compare_items(function, a[1:], b[1:]), differs)
 
 
-def equal(a: Any, b: Any) -> Test:
+def equal(a: Any, b: Any) -> Predicate:
     """As a container compares its items: by identity first."""
     return a is b or truth(compare(operator.eq, a, b))
 
@@ -183,30 +183,30 @@ def in_place(function: Any, a: Any, b: Any) -> Any:
     return calls.call(force(attributes.get_attribute(a, name)), (b,), {})
 
 
-def truth(x: Any) -> Test:
-    if isinstance(x, Maybe):
+def truth(x: Any) -> Predicate:
+    if isinstance(x, OptionalValue):
         return choose_test(truth(x.present), lambda: truth(x.value), lambda: False)
     if isinstance(x, Staged):
         return array_truth(x)
-    if isinstance(x, Walk):
-        return truth(lift(x.length))
+    if isinstance(x, Indexable):
+        return truth(wrap(x.length))
     method = (
         None if type(x) in (bool, int, str) else special(x, "__bool__") or special(x, "__len__")
     )
     return truth(method()) if method else bool(unwatched(x))
 
 
-def contains(container: Any, item: Any) -> Test:
-    if isinstance(item, Maybe):
+def contains(container: Any, item: Any) -> Predicate:
+    if isinstance(item, OptionalValue):
         return truth(either_way(item, functools.partial(contains, container)))
     if method := special(container, "__contains__"):
         return truth(method(item))
     if not isinstance(container, (dict, set)) and (
         special(container, "__iter__") or special(container, "__getitem__")
     ):
-        container = now().register(list(iterate(container)))
-    if isinstance(container, Rows):
-        matches = Walk(container.count, lambda i: equal(container.item(i), item))
+        container = capture_state().register(list(iterate(container)))
+    if isinstance(container, CollectedList):
+        matches = Indexable(container.count, lambda i: equal(container.item(i), item))
         return truth(calls.call(any, (matches,), {}))
     if isinstance(container, Staged):
         return truth(operations.apply(np.any, (container == item,)))
@@ -215,10 +215,10 @@ def contains(container: Any, item: Any) -> Test:
         inside = ((item - start) * step >= 0) & ((stop - item) * step > 0)
         return truth(inside & ((item - start) % step == 0))
     items = container if isinstance(container, (list, tuple)) else ()
-    if not any(isinstance(x, Maybe) for x in items) and not staged_in((item, items)):
+    if not any(isinstance(x, OptionalValue) for x in items) and not staged_in((item, items)):
         with overseen(item, items):
             return item in unwatched(container)
-    found: Test = False
+    found: Predicate = False
     for other in container:
         found = choose_test(found, lambda: True, functools.partial(equal, other, item))
     return found
@@ -230,9 +230,9 @@ def iterate(x: Any) -> Iterator[Any]:
     if step := special(x, "__next__"):
         return _stepping(functools.partial(_advance, x, step))
     if isinstance(x, Iterator):
-        now().check_resizable(x, "an iterator")
+        capture_state().check_resizable(x, "an iterator")
         return _stepping(functools.partial(_advance, x, x.__next__))
-    if not isinstance(x, (Staged, Walk)) and (get := special(x, "__getitem__")):
+    if not isinstance(x, (Staged, Indexable)) and (get := special(x, "__getitem__")):
         return _stepping(functools.partial(_next_item, get, iter(range(2**62))))
     if isinstance(x, int):
         raise advised(TypeError(f"cannot iterate over the number {x}"), "Write `range(...)` of it.")
@@ -249,7 +249,7 @@ def _stepping(step: Callable[[], Any]) -> Iterator[Any]:
 
 
 def _advance(iterator: Any, step: Callable[[], Any]) -> Any:
-    state = now()
+    state = capture_state()
     if state.overrunning is not None:
         state.overrunning.append(iterator)
     elif id(iterator) in state.overrun:

@@ -23,7 +23,7 @@ import numpy as np
 from ..arrays.arrays import Array, Scalar
 from ..state.libraries import is_library_module, only_shows
 from ..state.purity import draws_numbers, impure, is_listed, require_pure
-from ..state.state import now
+from ..state.state import capture_state
 from . import value_guards
 
 INERT = {int, float, bool, str, bytes, NoneType, slice, range, type, Array, Scalar, np.ndarray}
@@ -105,7 +105,7 @@ class _Hook:
         for x in things:
             if type(x) not in INERT and id(x) not in self.seen:
                 self.seen[id(x)] = x
-                found = () if now().is_inside(x) else value_guards.pin(x)
+                found = () if capture_state().is_inside(x) else value_guards.pin(x)
                 for generator in filter(draws_numbers, found):
                     self.generators.setdefault(generator, pickle.dumps(generator))
 

@@ -26,7 +26,7 @@ from ..state.libraries import is_library, is_users
 from ..state.purity import is_pure
 from ..state.slots import force
 from ..state.source import all_codes
-from ..state.state import now
+from ..state.state import capture_state
 from . import calls, library_calls
 from .frames import read_cell, read_global
 
@@ -114,7 +114,7 @@ class _Twins:
         raise _NotPlain
 
     def function(self, fn: FunctionType) -> FunctionType:
-        code, state = fn.__code__, now()
+        code, state = fn.__code__, capture_state()
         if not _is_closed(code):
             raise _NotPlain
         namespace: dict[str, Any] = {"__builtins__": builtins}

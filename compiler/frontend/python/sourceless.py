@@ -19,7 +19,7 @@ from ..arrays.arrays import Staged
 from ..state.purity import draws_numbers
 from ..state.slots import force
 from ..state.source import all_codes
-from ..state.state import now
+from ..state.state import capture_state
 from . import attributes, calls, library_calls, subscripts
 from .frames import read_cell, read_global
 from .oversight import overseen
@@ -32,7 +32,7 @@ STAGED_BUILTINS = (len, min, max, sum, abs, round, print, isinstance, any, all, 
 def call(
     fn: FunctionType, defaults: Any, keywords: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
-    state, code = now(), fn.__code__
+    state, code = capture_state(), fn.__code__
     outer = {n: c for n, c in zip(code.co_freevars, fn.__closure__ or ()) if not state.birth(c)}
     for name in _assigned(code) & {None, *outer}:
         problem = f"`{fn.__name__}` assigns to {f'`{name}`' if name else 'a global'}"
@@ -105,7 +105,7 @@ def _watch_contents(thing: Any, watch: Watch) -> None:
         watch(thing)
         for item in thing.values() if isinstance(thing, dict) else thing:
             _watch_contents(item, watch)
-    elif not isinstance(thing, Staged) and not now().is_inside(thing):
+    elif not isinstance(thing, Staged) and not capture_state().is_inside(thing):
         watch(getattr(thing, "__dict__", None))
         for generator in filter(draws_numbers, pin(thing)):
             watch(generator)

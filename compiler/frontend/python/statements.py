@@ -30,7 +30,7 @@ from ..state.failures import advised
 from ..state.slots import UNBOUND, Slot, force
 from ..state.source import own_nodes
 from . import attributes, calls, exceptions, matching, objects, subscripts
-from .expressions import condition, evaluate, hold, make_function, reach
+from .expressions import condition, evaluate, evaluate_lazily, evaluate_optional, make_function
 from .frames import Frame
 from .oversight import overseen
 from .value_guards import pin
@@ -73,18 +73,18 @@ def execute(frame: Frame, node: ast.stmt) -> None:
     exits = frame.exits
     match node:
         case ast.Assign(targets, right):
-            x = hold(frame, right)
+            x = evaluate_optional(frame, right)
             for target in targets:
                 assign(frame, target, x)
         case ast.AnnAssign(target, _, right):
             if right is not None:
-                assign(frame, target, hold(frame, right))
+                assign(frame, target, evaluate_optional(frame, right))
         case ast.AugAssign():
             _augment(frame, node)
         case ast.Expr(expression):
-            hold(frame, expression)
+            evaluate_optional(frame, expression)
         case ast.Return(result):
-            frame.state.store(exits.result, result and hold(frame, result))
+            frame.state.store(exits.result, result and evaluate_optional(frame, result))
             exits.leave(exits.returned)
         case ast.Break() | ast.Continue():
             exits.leave(exits.stop if isinstance(node, ast.Break) else exits.skip)
@@ -171,7 +171,7 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
 
     match node.target:
         case ast.Name(name):
-            frame.store(name, updated(reach(frame, node.target)))
+            frame.store(name, updated(evaluate_lazily(frame, node.target)))
         case ast.Attribute(owner, name):
             holder = evaluate(frame, owner)
             frame.at(node.target)

@@ -21,17 +21,17 @@ from compiler.ir.types import BOOL
 from compiler.ir.value import FUNCTIONS
 
 from ..arrays import operations, tables, writes
-from ..arrays.arrays import Array, Scalar, Staged, lift, suggest_name
+from ..arrays.arrays import Array, Scalar, Staged, suggest_name, wrap
 from ..arrays.outside import Outside, name_of_container, reference
 from ..control.branches import branch, choose
-from ..control.collecting import Rows
+from ..control.collecting import CollectedList
 from ..control.loops import SHORT
 from ..control.sequences import Range, ranges_as_arrays
 from ..state.failures import NO_LABELS, advised
 from ..state.known import UNKNOWN, find
 from ..state.libraries import is_numeric
 from ..state.slots import UNBOUND, Slot, force
-from ..state.state import now
+from ..state.state import capture_state
 from . import calls, objects
 from .oversight import is_inert, overseen
 from .value_guards import unwatched
@@ -46,7 +46,7 @@ def get_item(x: Any, key: Any) -> Any:
         key = position()
     if isinstance(x, Array) and isinstance(key, str) and not x.dtype.names:
         raise advised(IndexError(f"{x.describe()} is an array, and has no item {key!r}"), NO_LABELS)
-    if isinstance(x, (Staged, Rows, Range, tables.Labelled, tables.Positions)):
+    if isinstance(x, (Staged, CollectedList, Range, tables.Labelled, tables.Positions)):
         return x[ranges_as_arrays(key)]
     if method := objects.special(x, "__getitem__"):
         return method(key)
@@ -67,14 +67,16 @@ def get_item(x: Any, key: Any) -> Any:
             key in x  # noqa: B015  (its `__hash__` and `__eq__` are guarded)
     if isinstance(x, defaultdict) and key not in x and x.default_factory:
         set_item(x, key, calls.call(x.default_factory, (), {}))
-    if not isinstance(x, (list, tuple, str, dict, range, type)) and not now().is_inside(x):
-        return Outside(x[key], now().guards.item(reference(x).path, key, str(key)))
+    if not isinstance(x, (list, tuple, str, dict, range, type)) and not capture_state().is_inside(
+        x
+    ):
+        return Outside(x[key], capture_state().guards.item(reference(x).path, key, str(key)))
     if isinstance(x, dict) and key not in x and (missing := objects.special(x, "__missing__")):
         return missing(key)
     if isinstance(x, dict) and key not in x and not hasattr(x, "__missing__"):
         raise advised(KeyError(key), f"The keys are {', '.join(map(repr, x)):.200}.")
     found = x[key]
-    return now().register(found) if type(key) is slice else found
+    return capture_state().register(found) if type(key) is slice else found
 
 
 def _varies(key: Any) -> bool:
@@ -93,7 +95,7 @@ def pick(items: Any, index: Any) -> Any:
     kinds = {value(item).type if objects.is_number(item) else None for item in items}
     if len(kinds) == 1 and None not in kinds:
         picked = operations.apply(np.array, (items,))[index]
-        return lift(ops.weaken(value(picked))) if value(items[0]).type.weak else picked
+        return wrap(ops.weaken(value(picked))) if value(items[0]).type.weak else picked
     count = len(items)
     position = _position(index, count)
 
@@ -125,11 +127,14 @@ def set_item(x: Any, key: Any, new: Any) -> None:
         return method(*args)
     if isinstance(x, (tables.Labelled, tables.Positions)) or is_pandas(x):
         raise tables.cannot_change()
-    if isinstance(x, Rows):
+    if isinstance(x, CollectedList):
         raise x.refusal("an assignment")
     if not hasattr(type(x), name):
         raise TypeError(f"the items of a {type(x).__name__} cannot be changed")
-    state, what = now(), name_of_container(x) if not now().birth(x) else f"this {type(x).__name__}"
+    state, what = (
+        capture_state(),
+        name_of_container(x) if not capture_state().birth(x) else f"this {type(x).__name__}",
+    )
     if isinstance(key, str):
         suggest_name(new, key)
     if isinstance(x, list) and _varies(key) and new is not UNBOUND:

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..arrays.arrays import map_staged, staged_in
 from ..state.libraries import replaces
-from ..state.state import now
+from ..state.state import capture_state
 from . import calls, objects
 from .oversight import is_inert, overseen
 from .value_guards import pin
@@ -27,7 +27,7 @@ NUMBER_FORMAT = re.compile(r"%%|(%(?:\([^)]*\))?)[-+ #0-9.]*[diouxXeEfFgG]")
 def _print(*args: Any, **kwargs: Any) -> None:
     texts = [calls.call(str, (x,), {}) for x in args]
     kwargs["end"] = "  (printed at compile time)" + (kwargs.get("end") or "\n")
-    now().show(functools.partial(print, *texts, **kwargs))
+    capture_state().show(functools.partial(print, *texts, **kwargs))
 
 
 def log(callee: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
@@ -36,12 +36,12 @@ def log(callee: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, An
     if callee.__module__ != "pprint" and args and isinstance(args[0], str):
         args[0] = _as_words(args[0]) if staged_in(args) else args[0]
         args[0] += "  (at compile time, whether or not this line runs)"
-    now().show(functools.partial(callee, *map_staged(str, args), **kwargs))
+    capture_state().show(functools.partial(callee, *map_staged(str, args), **kwargs))
 
 
 def percent(template: str, items: Any) -> str:
     """`template % items`"""
-    if now().displaying and staged_in(items):
+    if capture_state().displaying and staged_in(items):
         return _as_words(template) % map_staged(str, items)
     return by_python(operator.mod, template, items)
 
@@ -49,7 +49,7 @@ def percent(template: str, items: Any) -> str:
 def by_python(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Text may show all that an object holds, so it is watched, unless only a person reads it."""
     given = [*args, *kwargs.values()]
-    if not now().displaying and not is_inert(given):
+    if not capture_state().displaying and not is_inert(given):
         pin(given)
     with overseen(*given):
         return function(*args, **kwargs)

@@ -38,7 +38,7 @@ from ..state.libraries import is_library, is_numeric
 from ..state.purity import is_transparent
 from ..state.slots import force
 from ..state.source import all_codes
-from ..state.state import now
+from ..state.state import capture_state
 from .frames import read_cell
 
 ONLY_SHOW = ("logging", "tqdm")
@@ -46,7 +46,9 @@ ONLY_SHOW = ("logging", "tqdm")
 
 def unwatched(x: Any) -> Any:
     """`x`, which Python is about to iterate over, measure or compute with."""
-    if isinstance(x, (*PLAIN, tuple, range, type, np.generic, Staged)) or now().is_inside(x):
+    if isinstance(x, (*PLAIN, tuple, range, type, np.generic, Staged)) or capture_state().is_inside(
+        x
+    ):
         return x
     if type(x).__module__.startswith("compiler."):  # a stand-in of our own
         return x
@@ -87,15 +89,15 @@ def _reachable(x: Any) -> Iterator[Any]:
         yield from (reference(held) for held in gc.get_referents(x) if not isinstance(held, type))
     elif isinstance(x, type):
         for base in (base for base in x.__mro__ if not is_library(base)):
-            guards = now().guards
+            guards = capture_state().guards
             guards.expect(f"len(vars({guards.constant(base)})) == {len(vars(base))}")
             for name, member in list(vars(base).items()):
                 if callable(member) or not name.startswith(("__", "_abc")):
                     yield from (member, reference(base).attribute(name))
     elif is_pandas(x) and hasattr(x, "equals"):
         yield type(x)
-        if not now().is_inside(x):
-            guards = now().guards
+        if not capture_state().is_inside(x):
+            guards = capture_state().guards
             guards.expect("{}({}, {})".format(*map(guards.constant, (_equals, x, x.copy()))))
     elif not isinstance(x, ModuleType):
         yield type(x)
@@ -105,7 +107,7 @@ def _reachable(x: Any) -> Iterator[Any]:
             x = reference(x).force()
             yield from x.values() if isinstance(x, dict) else x
             yield from (getattr(x, name) for name in stored_attributes(x))
-        elif now().is_inside(x):
+        elif capture_state().is_inside(x):
             yield from (getattr(x, name) for name in stored_attributes(x))
         elif hasattr(x, "__dict__") or not is_library(type(x)):
             yield from _attributes(x)
@@ -113,9 +115,11 @@ def _reachable(x: Any) -> Iterator[Any]:
             is_mapping = isinstance(x, Mapping)  # a view of a dict, or the like
             items = list(x.values() if is_mapping else x)  # type: ignore[attr-defined]
             code = "[*{0}.values()]" if is_mapping else "[*{0}]"
-            yield Outside(items, now().guards.follow(reference(x).path, code, "item"))
+            yield Outside(items, capture_state().guards.follow(reference(x).path, code, "item"))
             if is_mapping:
-                yield Outside(list(x), now().guards.follow(reference(x).path, "[*{0}]", "key"))
+                yield Outside(
+                    list(x), capture_state().guards.follow(reference(x).path, "[*{0}]", "key")
+                )
 
 
 def _equals(x: Any, old: Any) -> bool:
@@ -129,7 +133,7 @@ def _attributes(x: Any) -> Iterator[Any]:
     if not is_transparent(type(x)) or type(x).__module__.startswith(ONLY_SHOW):
         return  # any use of it is refused, or gives nothing back
     if hasattr(x, "__dict__"):
-        guards = now().guards
+        guards = capture_state().guards
         guards.expect(f"len(vars({guards.constant(x)})) == {len(vars(x))}")
     yield from map(reference(x).attribute, stored_attributes(x))
     yield getattr(x, "__wrapped__", None)
@@ -139,10 +143,10 @@ def _read_by(fn: FunctionType) -> Iterator[Any]:
     if is_library(fn):
         yield getattr(fn, "__wrapped__", None)
         return
-    if not now().birth(fn):
+    if not capture_state().birth(fn):
         yield from map(reference(fn).attribute, ("__code__", "__defaults__", "__kwdefaults__"))
     for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or ()):
-        if not now().birth(cell):
+        if not capture_state().birth(cell):
             yield read_cell(cell, name)
     names = sorted({name for code in all_codes(fn.__code__) for name in code.co_names})
     namespaces = [getattr(fn.__globals__, "original", fn.__globals__)]

@@ -50,7 +50,7 @@ class HiddenInput(Data):
         self._own.array = self._latest = array
 
 
-class History:
+class SeenValues:
     """The numbers that earlier captures of one function have read, and their hidden inputs."""
 
     def __init__(self) -> None:
@@ -70,7 +70,7 @@ class History:
 
 
 class Guards:
-    def __init__(self, history: History | None = None, fixed: frozenset = frozenset()) -> None:
+    def __init__(self, history: SeenValues | None = None, fixed: frozenset = frozenset()) -> None:
         self.history = history  # None for a snapshot, which needs no guards
         self.fixed = fixed
         self.varying: dict[Hashable, None] = {}  # the numbers that became inputs

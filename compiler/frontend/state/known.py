@@ -21,7 +21,7 @@ from compiler.ir.nodes import Atom, Binding, Block, Function, Var, leaves_in
 from compiler.ir.op import constant
 from compiler.ir.value import Value
 
-from .state import now
+from .state import capture_state
 
 UNKNOWN: Any = object()
 
@@ -73,7 +73,7 @@ def _compute(atom: Atom) -> Any:
         return UNKNOWN
     for binding in bindings:
         if binding.op is constant:
-            now().guards.pin(binding.attrs["data"])
+            capture_state().guards.pin(binding.attrs["data"])
     found = run_now(bindings, atom)
     if isinstance(found, np.ndarray):
         found.flags.writeable = False

@@ -1,7 +1,7 @@
 """The limits of a capture, so that no program can keep the compiler busy for ever.
 
-    for row in rows:              After some trips it is plain that this would pass a limit, and
-        for v in row: ...         it is refused then, not when it gets there.
+    for row in rows:         After some iterations it is plain that this would pass a limit, and
+        for v in row: ...    it is refused then, not when it gets there.
 
 docs/python.md states them.
 """
@@ -22,8 +22,8 @@ from compiler.ir.builder import current
 from compiler.ir.pytrees.trees import split
 
 MAX_VALUES = 100_000  # that one capture may define
-MAX_STEPS = 200_000  # the calls and unrolled trips that it may run
-MAX_UNROLLED = 2_000  # trips of one loop that emit code
+MAX_STEPS = 200_000  # the calls and unrolled iterations that it may run
+MAX_UNROLLED = 2_000  # iterations of one loop that emit code
 MAX_NESTING = 64  # of tests and loops on data
 MAX_DEPTH = 200  # of calls that are inlined
 MAX_COPIES = 64  # of one `@function`, for different types and constants
@@ -40,7 +40,7 @@ class LimitError(UnsupportedError):
 
 
 def step() -> None:
-    """Counts one call or one trip."""
+    """Counts one call or one iteration."""
     cache = current().cache
     cache[step] = cache.get(step, 0) + 1
     _check(*_used())
@@ -63,7 +63,7 @@ def _check(values: int, steps: int) -> None:
         )
     if steps > MAX_STEPS:
         raise LimitError(
-            f"compiling this function runs more than {MAX_STEPS:,} calls and trips of Python",
+            f"compiling this function runs more than {MAX_STEPS:,} calls and iterations of Python",
             "Do that work outside and pass in the result, or use whole-array operations.",
         )
 
@@ -105,12 +105,12 @@ def check_reads(count: int) -> None:
 
 
 class Budget:
-    """Counts the trips of an unrolled loop, and ends it with an error when they are too many."""
+    """Counts the iterations of an unrolled loop, and raises when they are too many."""
 
     def __init__(self, length: int = 0, failure: Exception | None = None) -> None:
         self.length = length  # if it is known
         self.failure = failure  # why it is not one loop
-        self.trips = self.emitting = 0
+        self.iterations = self.emitting = 0
         self.first = self.latest = _used()
         self.cheapest = MAX_VALUES, MAX_STEPS
 
@@ -123,24 +123,26 @@ class Budget:
             line = f" (line {self.failure.stack[-1].line})" if self.failure.stack else ""
             reason = f"it cannot stay one loop: {self.failure.problem}{line}"
         raise LimitError(
-            f"this loop has more than {MAX_UNROLLED:,} trips, the most that can be unrolled",
+            f"this loop has more than {MAX_UNROLLED:,} iterations, the most that can be unrolled",
             f"It is unrolled because {reason}. Loop over a `range` or an array, and collect the "
             "results in an array made beforehand, with `out[i] = ...`.",
         )
 
     def forecast(self) -> bool:
-        """Counts a trip, takes each one to come to cost as little as the cheapest so far, and
+        """Counts an iteration, takes each one to come to cost as little as the cheapest so far, and
         says whether this one emitted code."""
         step()
-        self.trips += 1
+        self.iterations += 1
         (values, steps), self.latest = self.latest, _used()
-        now, left = self.latest, max(self.length - self.trips, 0)
+        now, left = self.latest, max(self.length - self.iterations, 0)
         self.cheapest = (
             min(self.cheapest[0], now[0] - values),
             min(self.cheapest[1], now[1] - steps),
         )
         share = max((now[0] - self.first[0]) / MAX_VALUES, (now[1] - self.first[1]) / MAX_STEPS)
-        if share > FORECAST_AFTER and self.trips > 2:  # the first trip is often unlike the rest
+        if (
+            share > FORECAST_AFTER and self.iterations > 2
+        ):  # the first iteration is often unlike the rest
             _check(now[0] + left * self.cheapest[0], now[1] + left * self.cheapest[1])
         return now[0] > values
 

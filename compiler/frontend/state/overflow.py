@@ -1,7 +1,7 @@
 """Python's integers never overflow, and those of a compiled loop have 64 bits.
 
     for k in range(1, 30):
-        factorial *= k            overflows on trip 21, which would be an error at run time
+        factorial *= k            overflows on iteration 21, which would be an error at run time
 
 So the integers of a constant loop are tried out when compiling. If they overflow, the loop is
 unrolled, and Python does that arithmetic itself.
@@ -18,7 +18,7 @@ from compiler.ir.types import INT
 
 from .known import run_now
 
-MAX_TRIED = 200  # trips; what grows fast enough to matter has overflowed by then
+MAX_TRIED = 200  # iterations; what grows fast enough to matter has overflowed by then
 
 
 def try_integers(count: int, start: Sequence[Atom], body: Block) -> None:
@@ -41,9 +41,9 @@ def try_integers(count: int, start: Sequence[Atom], body: Block) -> None:
         params = [param for param, _, _ in columns]
         start = [first for _, first, _ in columns]
         block = Block((index, *params), tuple(bindings), tuple(end for _, _, end in columns))
-        outs, trips = tuple(Var(INT) for _ in params), Const(min(count, MAX_TRIED), INT)
-        loop = Binding(outs, for_loop, (trips, *start), {"reverse": False}, (block,))
-        run_now([loop], trips)
+        outs, iterations = tuple(Var(INT) for _ in params), Const(min(count, MAX_TRIED), INT)
+        loop = Binding(outs, for_loop, (iterations, *start), {"reverse": False}, (block,))
+        run_now([loop], iterations)
 
 
 def _only_counts(param: Var, following: Atom) -> bool:

@@ -1,6 +1,6 @@
 """What one capture knows, and the journal that lets it run both sides of a test.
 
-    with now().region() as region:        if x > 0:
+    with capture_state().region() as region:        if x > 0:
         ...                                   y = 2 * x        one slot is written: `y`
     region.changes                        {y: 2 * x}, and `y` is again what it was before
 
@@ -34,13 +34,13 @@ class Poison(Deferred):
 
     def __init__(self, problem: str, advice: str, hint: Hashable = None) -> None:
         self.problem, self.advice = problem, advice
-        # What would keep it, at a price: a loop to unroll, or a join to make ragged. If it turns
-        # out to be read, the capture starts again with this among its hints.
+        # What would keep it, at a price: a loop to unroll, or a join to make dynamically sized. If
+        # it turns out to be read, the capture starts again with this among its hints.
         self.hint = hint
 
     def force(self) -> NoReturn:
         if self.hint is not None:
-            now().wanted_hints.add(self.hint)
+            capture_state().wanted_hints.add(self.hint)
         raise UnsupportedError(self.problem, self.advice)
 
 
@@ -286,7 +286,7 @@ class State:
 active: ContextVar[State | None] = ContextVar("capture", default=None)
 
 
-def now() -> State:
+def capture_state() -> State:
     current()  # raises if a staged value has outlived its capture
     state = active.get()
     assert state is not None

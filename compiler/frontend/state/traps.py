@@ -23,7 +23,7 @@ from compiler.ir.value import Value
 from compiler.ops.python_checks import DIVISIONS, FUNCTIONS, check_python, failures
 
 from .libraries import replaces
-from .state import now
+from .state import capture_state
 
 NAMES = {id(function): name for name, function in FUNCTIONS.items()}
 
@@ -39,8 +39,8 @@ def guard(operation: Any, args: Sequence[Any]) -> None:
     operands = [value(x) for x in args]
     if not name.isalnum() and not _may_fail(name, *operands):
         return
-    if now().handlers or all(x.constant is not None for x in operands):
-        with now().scaffold():
+    if capture_state().handlers or all(x.constant is not None for x in operands):
+        with capture_state().scaffold():
             for fails, error in failures(name, *operands):
                 _trap(value(np.logical_not(fails)), error)
     else:
@@ -55,12 +55,12 @@ def _may_fail(symbol: str, x: Value, y: Value) -> bool:
         return y.constant not in (0, 1) and not (are_whole and (y.constant or 0) >= 0)
     if y.type == INT and at_most(1, ops.as_size(y)):
         return False
-    has_its_own = are_whole and symbol != "/" and not now().handlers
+    has_its_own = are_whole and symbol != "/" and not capture_state().handlers
     return not y.constant and not has_its_own
 
 
 def _trap(ok: Value, error: Exception) -> None:
-    state = now()
+    state = capture_state()
     if ok.constant is not None:
         if not ok.constant:
             raise error
@@ -80,4 +80,4 @@ def _errstate(**modes: Any) -> Any:
             "compiled arithmetic never raises a FloatingPointError",
             "Test the result with `np.isfinite(...).all()`.",
         )
-    return now().register(np.errstate(**modes))
+    return capture_state().register(np.errstate(**modes))

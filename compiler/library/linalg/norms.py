@@ -24,7 +24,7 @@ from ..arguments import choose_from, expect_ndim, inexact, known
 
 
 def root(total: Value, take: Callable[[Value], Value] = np.sqrt) -> Value:
-    """The root of any other sum of powers. At the tip, `total ** 1.5` has the slopes wanted."""
+    """The root of any other sum of powers. At the tip, `total ** 1.5` has the right derivative."""
     at_tip = total == 0
     return np.where(at_tip, total**1.5, take(np.where(at_tip, 1, total)))
 

@@ -41,11 +41,12 @@ def logsumexp(x: Any, axis: Any, keepdims: Any, weights: Any = None) -> tuple[An
         terms = np.exp(x - top)
     else:
         top = _finite_top(np.where(weights == 0, -np.inf, x), axis)
-        # A weight of 0 has a slope like any other, unless its term would be 0 * inf.
+        # A weight of 0 has a derivative like any other, unless its term would be 0 * inf.
         unusable = (weights == 0) & ~np.isfinite(np.exp(x - top))
         terms = weights * np.exp(np.where(unusable, -np.inf, x - top))
     total = np.sum(terms, axis, keepdims=keepdims)
-    # Models write log(0) for "impossible". A sum of only such terms must not get the slope 0 / 0.
+    # Models write log(0) for "impossible". A sum of only such terms must not get the derivative 0 /
+    # 0.
     impossible = np.reshape(_top(x, axis), total.shape) == -np.inf
     size = total if weights is None else abs(total)
     logarithm = np.log(np.where(impossible, 1, size)) + np.reshape(top, total.shape)

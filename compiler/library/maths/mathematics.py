@@ -123,14 +123,14 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
         spacings *= len(axes)
     if len(spacings) != len(axes):
         raise ArgumentError("np.gradient takes one spacing, or one for each axis")
-    slopes = [
-        np.moveaxis(cast(_slope(np.moveaxis(y, axis, -1), h, edge_order), y.dtype), -1, axis)
+    derivatives = [
+        np.moveaxis(cast(_derivative(np.moveaxis(y, axis, -1), h, edge_order), y.dtype), -1, axis)
         for axis, h in zip(axes, spacings)
     ]
-    return slopes[0] if len(slopes) == 1 else tuple(slopes)
+    return derivatives[0] if len(derivatives) == 1 else tuple(derivatives)
 
 
-def _slope(y: Value, spacing: Value, edge_order: int) -> Value:
+def _derivative(y: Value, spacing: Value, edge_order: int) -> Value:
     """The derivative along the last axis: that of the parabola through each three points."""
     n = y.shape[-1]
     problem = f"np.gradient needs at least {edge_order + 1} points along an axis, and has {{}}"
@@ -145,7 +145,7 @@ def _slope(y: Value, spacing: Value, edge_order: int) -> Value:
     else:
         chords, inner = diff(y) / spacing, (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
     first, last = chords[..., :1], chords[..., -1:]
-    if edge_order == 2:  # a chord has the mean of the parabola's slopes at its two ends
+    if edge_order == 2:  # a chord has the mean of the parabola's derivatives at its two ends
         first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
     return conform(np.concatenate([first, inner, last], -1), y.shape)
 
@@ -192,13 +192,13 @@ def interp(
     j = clip(np.searchsorted(xp, inside, "right"), 1, last)
     i = np.maximum(j - 1, 0)
     x0, x1, y0, y1 = xp[i], xp[j], fp[i], fp[j]
-    slope = (y1 - y0) / np.where(x1 == x0, 1, x1 - x0)
+    derivative = (y1 - y0) / np.where(x1 == x0, 1, x1 - x0)
     # From the right end at that end, so that the table's own points come out exactly.
     from_right = (inside == x1) | np.isinf(x0)
-    y = np.where(from_right, y1, y0) + slope * (inside - np.where(from_right, x1, x0))
-    # An infinity in the table spoils the slope, but not the points beside it.
+    y = np.where(from_right, y1, y0) + derivative * (inside - np.where(from_right, x1, x0))
+    # An infinity in the table spoils the derivative, but not the points beside it.
     spare = np.where(inside == x1, y1, np.where((inside == x0) | (y0 == y1), y0, y0 + y1))
-    y = np.where(np.isfinite(slope) & np.isfinite(inside) | np.isnan(x), y, spare)
+    y = np.where(np.isfinite(derivative) & np.isfinite(inside) | np.isnan(x), y, spare)
     y = np.where(value(last) == 0, fp[0], y)  # one point is a constant, even at a NaN
     y = np.where(below, fp[0] if left is None else left, y)
     return np.where(above, fp[-1] if right is None else right, y)

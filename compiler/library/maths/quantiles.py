@@ -47,7 +47,7 @@ def _beside(x: Value, q: Value, method: str, skip_nans: bool) -> tuple[Value, Va
     levels, last = np.ravel(inexact(q)), np.maximum(count - 1, 0)
     position = METHODS[method](cast(last, levels.dtype) * levels)
     low = np.minimum(cast(np.floor(position), int), last)
-    # At a whole position the upper item has no weight, but it gives the slope in `q`.
+    # At a whole position the upper item has no weight, but it gives the derivative in `q`.
     high = np.minimum(low + 1, last)
     ends = [i if skip_nans else np.where(count < n, n, i) for i in (low, high)]
     below, above = (np.take_along_axis(ordered, i, -1) for i in ends)

@@ -94,7 +94,7 @@ def nanvar(
 ) -> Value:
     x = asarray(a)
     present = _present(x, where)
-    if x.dtype.kind == "f":  # a slice of too few numbers is left out whole: NaN, with no slope
+    if x.dtype.kind == "f":  # a slice of too few numbers is left out whole: NaN, with no derivative
         present = present & (np.sum(present, axis, keepdims=True) > ddof)
     return var(x, axis, dtype, ddof=ddof, keepdims=keepdims, where=present)
 

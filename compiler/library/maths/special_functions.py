@@ -3,7 +3,7 @@
     np.where(x < 2, 1 - erf(x), a continued fraction in x)
 
 Each is a few formulas, each good on its own range. A formula gets a harmless argument outside its
-range, because the slope of the side that `np.where` does not take must still be finite.
+range, because the derivative of the side that `np.where` does not take must still be finite.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ FACTORIALS = np.array([float(math.factorial(n)) for n in range(171)])  # all tha
 
 
 def expit(x: Value) -> Value:
-    # Not through abs(x), whose slope at 0 is 0.
+    # Not through abs(x), whose derivative at 0 is 0.
     small = np.exp(np.where(x < 0, x, -x))
     return np.where(x < 0, small, 1) / (1 + small)
 
@@ -120,7 +120,7 @@ def betaln(a: Value, b: Value) -> Value:
 def gamma(x: Value) -> Value:
     sign = np.where((x < 0) & (np.floor(x) % 2 == 1), -1, np.copysign(1, np.where(x == 0, x, 1)))
     out, is_whole = sign * np.exp(gammaln(x)), x == np.floor(x)
-    # Factorials should be exact. The correction is a rounding error, so it has no slope.
+    # Factorials should be exact. The correction is a rounding error, so it has no derivative.
     in_table = is_whole & (x >= 1) & (x <= len(FACTORIALS))
     exact = value(FACTORIALS)[np.where(in_table, x - 1, 0).astype(int)]
     out = out + stop_gradient(np.where(in_table, exact - out, 0))

@@ -68,7 +68,7 @@ def var(
         raise DTypeError(f"cannot take a variance in {np.dtype(dtype)}", "Give a float dtype.")
     centre = mean(a, axis, dtype, keepdims=True, where=where)
     centred = asarray(a) - centre
-    if where is not True:  # before the square, whose slope would be NaN at a NaN
+    if where is not True:  # before the square, whose derivative would be NaN at a NaN
         centred = np.where(where, centred, 0)
     total, count = _total(cast(centred * centred, centre.dtype), axis, keepdims, where)
     if isinstance(ddof, Value) or ddof != 0:

@@ -18,7 +18,7 @@ from ..arguments import asarray, choose_from, count_up, expect_ndim
 
 
 def _euclidean(u: Value, v: Value) -> Value:
-    """A point stays at 0 from itself however it moves, so the slope there is 0 and not NaN."""
+    """A point stays at 0 from itself however it moves, so the derivative there is 0 and not NaN."""
     square = np.sum((u - v) ** 2, -1)
     return np.where(square == 0, 0, np.sqrt(np.where(square == 0, 1, square)))
 

@@ -7,7 +7,7 @@
 Four walks, each linear in the program:
 
     index_maps   transposes, slices, reshapes and broadcasts become indices of their readers
-    invariants   what is the same on every trip of a loop leaves the loop
+    invariants   what is the same on every iteration of a loop leaves the loop
     producers    an array that is read once, or is cheap, is computed where it is read
     merge        kernels over the same points, or the same rows, become one with many results
 """

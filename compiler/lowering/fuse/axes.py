@@ -48,7 +48,7 @@ def split_short_axis(kernel: Binding, is_stored: bool) -> list[Binding]:
     count = shape[-1]
     if type(count) is not int or not 1 < count <= SHORT_AXIS or summary.products:
         return []
-    if summary.inner_trips < MANY_POINTS or summary.size > MAX_SPLIT_SIZE:
+    if summary.inner_iterations < MANY_POINTS or summary.size > MAX_SPLIT_SIZE:
         return []
     if not as_written(kernel).crosses_rows(len(shape)):
         return []

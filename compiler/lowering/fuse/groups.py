@@ -126,7 +126,9 @@ def _shared_shape(first: Group, second: Group) -> Shape | str:
             readers = [member for member in second.members if array in member.kernel.reads]
             aligned = min(member.aligned_axes(array) for member in readers)
             if depth and not aligned:
-                return "each trip of the second needs elements from other trips of the first"
+                return (
+                    "each iteration of the second needs elements from other iterations of the first"
+                )
             depth = min(depth, aligned)
     return first.shape[:depth] or "they run over different axes"
 

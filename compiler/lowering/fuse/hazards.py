@@ -47,6 +47,6 @@ def _arrays(atoms: tuple[Atom, ...]) -> Iterator[Var]:
 
 
 def may_run_early(binding: Binding) -> bool:
-    """Whether it may run before a loop of no trips, or before a check that fails."""
+    """Whether it may run before a loop of no iterations, or before a check that fails."""
     sizes = (n for each in walk(binding) if each.op is COMPUTE for n in each.attrs["shape"])
     return is_harmless(binding) and all(at_most(0, size) for size in sizes)

@@ -48,7 +48,7 @@ def tidy(copier: Copier, binding: Binding, renaming: Substitution) -> list[Bindi
 
 
 @dataclass
-class Step:
+class IndexStep:
     rule: Rule
     consumed: list[Binding]
     produced: list[Binding]
@@ -63,8 +63,8 @@ class Progress:
     strided: set[Var]  # arrays that a matrix product reads, directly or through index maps
     renaming: Substitution = field(default_factory=Substitution)
     # Recorded at the end, when it is known which step took the last reader from each map.
-    steps: list[Step] = field(default_factory=list)
-    last_read: dict[Binding, Step] = field(default_factory=dict)
+    steps: list[IndexStep] = field(default_factory=list)
+    last_read: dict[Binding, IndexStep] = field(default_factory=dict)
 
 
 def read_through_index_maps(body: Block, notes: Notes) -> Block:
@@ -132,7 +132,9 @@ class _Sweep:
         made = tidy(self.copier, old, progress.renaming)
         if made != [old]:
             rule = inline_index_map if absorbed else tidy
-            progress.steps.append(Step(rule, [old], made, replacements(old, progress.renaming)))
+            progress.steps.append(
+                IndexStep(rule, [old], made, replacements(old, progress.renaming))
+            )
             progress.last_read.update(dict.fromkeys(absorbed, progress.steps[-1]))
         absorbed.clear()
         for binding in made:
@@ -145,7 +147,7 @@ class _Sweep:
             # The parts of a split have new indices to tidy; those of a dropped axis have none.
             for rule, go_on in ((drop_unused_axes, self.add), (split_short_axis, self.copy)):
                 if parts := rule(binding, binding.result in self.stored):
-                    self.progress.steps.append(Step(rule, [binding], parts))
+                    self.progress.steps.append(IndexStep(rule, [binding], parts))
                     for part in parts:
                         go_on(part)
                     return
@@ -172,4 +174,4 @@ class _Sweep:
                 step = self.progress.last_read.get(binding)
                 (step.consumed if step else unused).append(binding)
         if unused:
-            self.progress.steps.append(Step(remove_unused, unused, []))
+            self.progress.steps.append(IndexStep(remove_unused, unused, []))

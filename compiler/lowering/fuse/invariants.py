@@ -1,10 +1,10 @@
-"""Moving out of a loop what is the same on every trip.
+"""Moving out of a loop what is the same on every iteration.
 
     for t in range(n):                       e = exp(w)
         h = h * exp(w)             →         for t in range(n):
                                                  h = h * e
 
-The loop may make no trip at all, so only work that can neither raise nor misread is moved.
+The loop may make no iteration at all, so only work that can neither raise nor misread is moved.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ def hoist_invariants(block: Block, notes: Notes) -> Block:
 def hoist_invariant(body: Block) -> list[Binding]:
     """for t: (e = f(w); ...)   →   e = f(w);  for t: ..."""
     varying: set[object] = set(body.params)
-    # Each trip needs an array of its own to write into, or to hand to the next trip.
+    # Each iteration needs an array of its own to write into, or to hand to the next iteration.
     private = set(filter(is_array, body.results))
     private.update(*map(may_overwrite, body.bindings))
     moved = []

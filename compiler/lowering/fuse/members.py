@@ -1,13 +1,14 @@
 """Which kernels can share a loop, and whether they gain by it.
 
-Two kernels can share their first axes if, on each trip, the second needs only what the first made
-on that trip. Sharing all axes keeps values in registers; sharing some keeps a row in the cache.
+Two kernels can share their first axes if, on each iteration, the second needs only what the first
+made on that iteration. Sharing all axes keeps values in registers; sharing some keeps a row in the
+cache.
 
     top = compute(n, lambda i: max(m, lambda k: x[i, k]))         shares (n,) with
     e = compute((n, m), lambda i, j: exp(x[i, j] - top[i]))       because it reads only top[i]
 
 A sum down the columns, `compute(m, lambda j: sum(n, lambda i: e[i, j]))`, can share `n` too: it
-adds one row on each trip.
+adds one row on each iteration.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from .summary import Access, Loop, Summary, is_map, loops_of, mentions, summaris
 
 MAX_SIZE = 400  # bindings in one kernel
 MAX_MEMBERS = 32
-LANES = 8  # an inner loop with fewer trips leaves the vectors to the loop around it
+LANES = 8  # an inner loop with fewer iterations leaves the vectors to the loop around it
 SHORT_ROW = 48  # elements; with fewer, each stage of a row waits for the total of the one before
 LONG_ROW = 32768  # elements; with more, the rows in hand would leave the cache
 TINY, SMALL = 128, 16384  # points; so few that strides, then waits, cost less than another kernel
@@ -49,10 +50,10 @@ class Member:
 
     @property
     def points(self) -> int:
-        return volume(self.kernel.attrs["shape"]) * self.summary.inner_trips
+        return volume(self.kernel.attrs["shape"]) * self.summary.inner_iterations
 
     def stacks(self, array: Var) -> bool:
-        """Whether each trip finishes its own part of this result."""
+        """Whether each iteration finishes its own part of this result."""
         combine = self.kernel.attrs["combine"][self.kernel.results.index(array)]
         return combine is None and not self.down_columns
 
@@ -137,10 +138,10 @@ def is_pointwise(members: Sequence[Member], shape: Shape) -> bool:
     """Whether all their axes are shared, and vectors can run along the last of them."""
     if any(member.shape != shape or member.down_columns for member in members):
         return False
-    looping = [member for member in members if member.summary.inner_trips > 1]
+    looping = [member for member in members if member.summary.inner_iterations > 1]
     if any(member.summary.products for member in looping):
         return True
-    return all(m.summary.inner_trips < LANES or m.crosses_rows(len(shape)) for m in looping)
+    return all(m.summary.inner_iterations < LANES or m.crosses_rows(len(shape)) for m in looping)
 
 
 def why_not_merge(members: Sequence[Member], shape: Shape) -> str | None:

@@ -67,7 +67,7 @@ def _build(group: Group, needed: set[Var]) -> list[Binding]:
     for member in group.members:
         mine = (index for index, _ in member.loops)
         renaming = Substitution({a: b for a, b in zip(mine, params) if a is not b})
-        block, combine = _one_trip(member, depth)
+        block, combine = _one_iteration(member, depth)
         parts = copier.splice(block, renaming)
         for array, how, part in zip(member.kernel.results, combine, parts):
             copier.rows[array] = depth, part
@@ -80,8 +80,8 @@ def _build(group: Group, needed: set[Var]) -> list[Binding]:
     return [*copier.take(), Binding(results, COMPUTE, (), attrs, (body,), origin)]
 
 
-def _one_trip(member: Member, depth: int) -> tuple[Block, tuple[str | None, ...]]:
-    """What a kernel does on one trip of the shared loops, and how the trips are combined."""
+def _one_iteration(member: Member, depth: int) -> tuple[Block, tuple[str | None, ...]]:
+    """What a kernel does on one iteration of the shared loops, and how those are combined."""
     kernel = member.kernel
     if not member.down_columns:
         return _without_axes(kernel, depth), kernel.attrs["combine"]

@@ -3,8 +3,9 @@
     e = compute(n, lambda i: exp(x[i]))
     s = sum(n, lambda i: e[i])              →      s = sum(n, lambda i: exp(x[i]))
 
-It is a gain if no element is then computed twice, or if twice is cheaper than a trip to memory.
-All the choices are made first, from summaries, and each kernel that is left is then built once.
+It is a gain if no element is then computed twice, or if twice is cheaper than an iteration to
+memory. All the choices are made first, from summaries, and each kernel that is left is then built
+once.
 """
 
 from __future__ import annotations

@@ -48,7 +48,7 @@ class Summary:
     size: int = 0  # how many bindings it holds
     cost: int = 0  # of one point of its domain, leaving out the kernels nested in it
     is_costly: bool = False  # whether it divides, or calls the maths library
-    inner_trips: int = 1  # of its longest nested kernel
+    inner_iterations: int = 1  # of its longest nested kernel
     nested: int = 0  # how many kernels are nested in it
     products: list[tuple[Access, Access, int]] = field(default_factory=list)  # two operands, terms
 
@@ -81,7 +81,9 @@ def _visit(
         elif binding.op is COMPUTE:
             inside = loops + loops_of(binding)
             summary.nested += 1
-            summary.inner_trips = max(summary.inner_trips, volume(e for _, e in inside[own:]))
+            summary.inner_iterations = max(
+                summary.inner_iterations, volume(e for _, e in inside[own:])
+            )
             _visit(summary, binding.blocks[0].bindings, inside, own)
             if _sums_products(binding):
                 a, b = summary.accesses[-2:]

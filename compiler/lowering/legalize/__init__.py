@@ -16,7 +16,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from compiler.ir.rewriting import sweep
+from compiler.ir.rewriting import rewrite_bindings
 
 from ... import ops
 from ...ir.module import Module
@@ -32,7 +32,7 @@ __all__ = ["legalize"]
 
 def legalize(module: Module) -> Module:
     flat = flatten(inline(module, everything=True))
-    return sweep(drop_proven_checks(flat), _lower).replace(level="kernels")
+    return rewrite_bindings(drop_proven_checks(flat), _lower).replace(level="kernels")
 
 
 def drop_stop_gradient(x: Value) -> Value:

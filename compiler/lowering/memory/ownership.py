@@ -2,7 +2,7 @@
 
     for t in range(n):
         h = buffer0.view(...)
-        h_next = buffer1.alloc(...)             the next trip looks for it in buffer0
+        h_next = buffer1.alloc(...)             the next iteration looks for it in buffer0
         buffer0, buffer1 = buffer1, buffer0
 
 Fixed buffers swap only with those of the same capacity, so each keeps its size for good.

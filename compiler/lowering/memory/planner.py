@@ -237,7 +237,7 @@ class _Planner:
         return [dataclasses.replace(old, attrs={**old.attrs, "slots": tuple(slots.values())})]
 
     def carry_in_buffers(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
-        """A loop keeps each array that it carries in one buffer, from trip to trip."""
+        """A loop keeps each array that it carries in one buffer, from iteration to iteration."""
         (body,), origin = old.blocks, old.origin
         read = {self.live.root(var) for var in body.reads if isinstance(var, Var)}
         starts = [x for x in old.operands if is_array(x)]

@@ -1,6 +1,6 @@
 """Freeing the tape. It grows like a stack, and is cut back when nothing on top is needed.
 
-    for trip in range(n):
+    for iteration in range(n):
         mark = tape.mark()
         saved = block_forward(x)             a checkpoint, computed again
         g = block_backward(saved, g)

@@ -3,7 +3,7 @@
     compute((1, 12), lambda i, j: x[j // 4, j % 4] * np.exp(s))
     →   e = np.exp(s);  for a < 3, b < 4:  y[0, 4 * a + b] = x[a, b] * e
 
-Axes of one trip go, axes that are only taken apart again are split, and what no index changes
+Axes of one iteration go, axes that are only taken apart again are split, and what no index changes
 moves out. The attribute `position` then says where each element goes in the result.
 """
 

@@ -16,7 +16,7 @@ from compiler.ir.sizes import product
 from compiler.kernels.ops import LOAD
 
 from ..access import offset_of, stride_of, walk
-from ..costs import TUNING, trips_of
+from ..costs import TUNING, iterations_of
 from ..loops import LOOP, STORE, with_bodies, with_body
 
 
@@ -73,9 +73,11 @@ def unroll_short_loops(binding: Binding) -> Binding:
     binding = with_bodies(binding, [map(unroll_short_loops, b.bindings) for b in binding.blocks])
     if binding.op is not LOOP or binding.attrs["interleave"]:
         return binding
-    trips = product(binding.attrs["shape"])
-    few = isinstance(trips, int) and trips <= TUNING.max_unrolled_iterations
-    if few and (trips == 1 or trips_of(binding) * _length(binding) <= TUNING.max_unrolled_bindings):
+    iterations = product(binding.attrs["shape"])
+    few = isinstance(iterations, int) and iterations <= TUNING.max_unrolled_iterations
+    if few and (
+        iterations == 1 or iterations_of(binding) * _length(binding) <= TUNING.max_unrolled_bindings
+    ):
         return with_body(binding, binding.blocks[0].bindings, unrolled=True)
     return binding
 
@@ -83,6 +85,6 @@ def unroll_short_loops(binding: Binding) -> Binding:
 def _length(binding: Binding) -> int:
     """About how many instructions it is written as."""
     inside = sum(_length(each) for block in binding.blocks for each in block.bindings)
-    copies = trips_of(binding) if binding.attrs.get("unrolled") else 1
+    copies = iterations_of(binding) if binding.attrs.get("unrolled") else 1
     copies *= 1 + 2 * binding.attrs.get("interleave", 0)
     return binding.op.cost + copies * inside

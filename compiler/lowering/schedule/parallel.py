@@ -1,6 +1,6 @@
-"""Sharing a kernel among threads: each takes some trips of the outermost loop.
+"""Sharing a kernel among threads: each takes some iterations of the outermost loop.
 
-That needs trips that write different elements. A sum into one scalar is taken in chunks by the
+That needs iterations that write different elements. A sum into one scalar is taken in chunks by the
 back end. A sum of whole rows, such as the gradient of a bias, gets an array of partial sums here:
 
     for part in range(16):  # threads
@@ -36,11 +36,11 @@ def reason_for_one_thread(kernel: Binding) -> str:
         return ""
     if _is_small(work(kernel)):
         return "it ends before a second thread would have started"
-    return "" if can_use_threads(kernel) else "two trips may write the same element"
+    return "" if can_use_threads(kernel) else "two iterations may write the same element"
 
 
 def use_threads(kernel: Binding) -> Binding:
-    """for i in range(n): ...  →  the trips in chunks, shared among the cores"""
+    """for i in range(n): ...  →  the iterations in chunks, shared among the cores"""
     if kernel.attrs["threads"] or reason_for_one_thread(kernel):
         return kernel
     return dataclasses.replace(kernel, attrs={**kernel.attrs, "threads": True})

@@ -95,7 +95,7 @@ def _product(
     if not set(variables(kernel.blocks[0])).isdisjoint(leaves_in(needed)):
         return "an operand or a size is computed inside the kernel"
     if not all(at_most(1, n) for i, n in around if i not in total.reads) and not is_harmless(total):
-        return "the kernel may have no trips, and then must not read the operands"
+        return "the kernel may have no iterations, and then must not read the operands"
 
     position = tuple(size_of(index) for index, _ in free)
     place = flat_offset(shape, position)

@@ -33,7 +33,7 @@ def keeps_apart(index: Var, position: tuple[Size, ...], outside: Container) -> b
 
 
 def reads_only_what_it_writes(scatter: Binding) -> bool:
-    """Whether no trip reads an element of the base that another trip writes."""
+    """Whether no iteration reads an element of the base that another iteration writes."""
     (block,), base = scatter.blocks, scatter.operands[0]
     if base not in block.reads:
         return True

@@ -1,6 +1,6 @@
 """Choosing which loops run on vectors, by a rough count of instructions.
 
-    for i in range(512):            along j, x[i, j] is one load for eight trips;
+    for i in range(512):            along j, x[i, j] is one load for eight iterations;
         for j in range(64):         along i it would be eight loads
             y[i, j] = x[i, j]
 
@@ -25,7 +25,7 @@ from compiler.ir.sizes import at_most, product
 from compiler.kernels.ops import LOAD
 
 from ..access import offset_of, walk
-from ..costs import TUNING, trips_of, work
+from ..costs import TUNING, iterations_of, work
 from ..loops import EMPTY, LOOP, STORE, is_array, with_bodies, with_body
 from .legality import Varying, can_jam, can_vectorize
 
@@ -33,7 +33,7 @@ Costed = tuple[float, Binding]
 
 
 def use_vectors(binding: Binding) -> Binding:
-    """for j: y[j] = x[j]  →  a register's worth of j in each trip
+    """for j: y[j] = x[j]  →  a register's worth of j in each iteration
 
     Of the loops around each statement, the one that leaves the fewest instructions takes them.
     """
@@ -48,8 +48,8 @@ def _cheapest(binding: Binding) -> Costed:
     plain = with_bodies(binding, [[each for _, each in block] for block in chosen])
     if binding.op is not LOOP:
         return cost, plain
-    options = [(trips_of(binding) * cost, plain)]
-    if trips_of(binding) > 1:
+    options = [(iterations_of(binding) * cost, plain)]
+    if iterations_of(binding) > 1:
         if can_vectorize(binding):
             options.append(_on_vectors(binding))
         inner = [each for each in binding.blocks[0].bindings if each.op is LOOP]
@@ -64,7 +64,7 @@ def _choose(options: list[Costed]) -> Costed:
 
 def _on_vectors(loop: Binding) -> Costed:
     (block,), counter = loop.blocks, _Counter(loop)
-    cost = math.ceil(trips_of(loop) / counter.lanes) * (counter.block(block) + 1)
+    cost = math.ceil(iterations_of(loop) / counter.lanes) * (counter.block(block) + 1)
     interleave = 1 if counter.shuffles else _interleave_count(loop, counter.lanes)
     return cost + TUNING.lane_sum_cost * len(loop.results), with_body(
         loop, block.bindings, interleave=interleave
@@ -72,8 +72,8 @@ def _on_vectors(loop: Binding) -> Costed:
 
 
 def _with_loops_per_lane(loop: Binding, scheduled: list[Costed]) -> Costed:
-    trips, (rows,), body, inner = trips_of(loop), loop.blocks, [], {}
-    is_long = trips >= 2 * TUNING.jammed_rows and not at_most(work(loop), TUNING.min_jam_work)
+    iterations, (rows,), body, inner = iterations_of(loop), loop.blocks, [], {}
+    is_long = iterations >= 2 * TUNING.jammed_rows and not at_most(work(loop), TUNING.min_jam_work)
     for cost, each in scheduled:
         if each.op is LOOP:
             if is_long and _gains_from_jamming(each, rows) and can_jam(each, rows):
@@ -84,15 +84,15 @@ def _with_loops_per_lane(loop: Binding, scheduled: list[Costed]) -> Costed:
                 cost *= TUNING.jammed_row_cost
             inner[each] = cost
         body.append(each)
-    interleave = 2 if trips > 64 and sum(inner.values()) < TUNING.short_row else 1
+    interleave = 2 if iterations > 64 and sum(inner.values()) < TUNING.short_row else 1
     loop = with_body(loop, body, interleave=interleave, loops_per_lane=True)
     counter = _Counter(loop, inner)
-    groups = math.ceil(trips / TUNING.jammed_rows) * TUNING.jammed_rows / counter.lanes
+    groups = math.ceil(iterations / TUNING.jammed_rows) * TUNING.jammed_rows / counter.lanes
     cost = TUNING.outer_loop_penalty * groups * (counter.block(loop.blocks[0]) + 4)
     return cost + TUNING.lane_sum_cost * len(loop.results), loop
 
 
-def _trip_cost(loop: Binding) -> int:
+def _iteration_cost(loop: Binding) -> int:
     return sum(binding.op.cost for binding in loop.blocks[0].walk())
 
 
@@ -106,7 +106,7 @@ def lane_dtype(loop: Binding) -> np.dtype:
 
 
 class _Counter:
-    """The cost of one trip with vectors along a loop."""
+    """The cost of one iteration with vectors along a loop."""
 
     def __init__(self, loop: Binding, per_lane: dict[Binding, float] | None = None) -> None:
         self.varying, self.shuffles = Varying(loop), False
@@ -122,7 +122,7 @@ class _Counter:
         if binding in self.per_lane:
             return self.lanes * (self.per_lane[binding] + 2)
         if binding.op is LOOP:
-            return trips_of(binding) * (1 + self.block(binding.blocks[0]))
+            return iterations_of(binding) * (1 + self.block(binding.blocks[0]))
         return 0 if binding.op is EMPTY else binding.op.cost + sum(map(self.block, binding.blocks))
 
     def access(self, access: Binding) -> float:
@@ -151,21 +151,24 @@ def _gains_from_jamming(inner: Binding, rows: Block) -> bool:
 
 
 def _interleave_count(loop: Binding, lanes: int) -> int:
-    """How many vectors a trip fills. Several sums at once hide the wait for each addition."""
+    """How many vectors an iteration fills. Several sums at once hide the wait for each addition."""
     sums = [each for each in walk(loop) if each.op is LOOP and each.results]
     waiting = [
         s
         for s in sums
-        if trips_of(s) > TUNING.max_unrolled_iterations and _trip_cost(s) < TUNING.light_iteration
+        if iterations_of(s) > TUNING.max_unrolled_iterations
+        and _iteration_cost(s) < TUNING.light_iteration
     ]
     if waiting:
         return 4 if max(len(each.results) for each in waiting) == 1 else 2
-    if _trip_cost(loop) < TUNING.light_iteration:  # a short row is best done with no loop at all
-        return 4 if trips_of(loop) <= 8 * lanes else 1
-    trips = product(loop.attrs["shape"])
+    if (
+        _iteration_cost(loop) < TUNING.light_iteration
+    ):  # a short row is best done with no loop at all
+        return 4 if iterations_of(loop) <= 8 * lanes else 1
+    iterations = product(loop.attrs["shape"])
     return (
         2
-        if (trips if isinstance(trips, int) else 1 << 18) * _trip_cost(loop)
+        if (iterations if isinstance(iterations, int) else 1 << 18) * _iteration_cost(loop)
         >= TUNING.interleave_work
         else 1
     )

@@ -4,7 +4,7 @@
         swap row k with the row below it whose item in column k is largest
         a[k + 1:, k + 1:] -= a[k + 1:, k, None] / a[k, k] * a[k, k + 1:]
 
-They are lowerings, which come after differentiation, so no tape ever records their trips. They
+They are lowerings, which come after differentiation, so no tape ever records their iterations. They
 are written as kernels, whose indices need no checks. As in NumPy, they work in float64.
 """
 

@@ -24,6 +24,7 @@ from ..elementwise import SIGNED
 from ..reductions import Axes, keep_axes, show_axes, sum_
 from ..shapes import iota, zeros
 from ..subscripts import assign
+from ..transcendental import towards
 from . import elimination
 
 MATRIX = np.array([[0.2, 1.3, -0.4], [1.1, 0.3, 0.5], [-0.6, 0.4, 1.2]])  # its rows need swapping
@@ -45,7 +46,7 @@ solve_op = Op(
     infer=lambda a, b: b,
     evaluate=_reference(np.linalg.solve, elimination.SINGULAR),
     show=lambda show, types, a, b: f"np.linalg.solve({a}, {b})",
-    derivative=(  # a @ x = b
+    vjp=(  # a @ x = b
         lambda g, x, a, b: -np.linalg.solve(a.mT, g) @ x.mT,
         lambda g, x, a, b: np.linalg.solve(a.mT, g),
     ),
@@ -58,7 +59,7 @@ solve_op = Op(
 
 
 def cofactors(a: Value, determinant: Value) -> Value:
-    """The slopes of the determinant. They exist where the inverse does not."""
+    """The derivatives of the determinant. They exist where the inverse does not."""
     n, column = a.shape[-1], iota(size=a.shape[-1])
     if n == 0:
         return a
@@ -70,9 +71,9 @@ def cofactors(a: Value, determinant: Value) -> Value:
 
         return repeat(n * n, [zeros(a.shape, a.dtype)], cofactor)
 
-    # The inverse is quick, but near a singular matrix its own slopes cancel to noise. Hadamard's
-    # bound, the product of the rows' lengths, says how near that is. A larger matrix is often
-    # far below the bound and sound, and would pay n ** 5 for the care.
+    # The inverse is quick, but near a singular matrix its own derivatives cancel to noise.
+    # Hadamard's bound, the product of the rows' lengths, says how near that is. A larger matrix is
+    # often far below the bound and sound, and would pay n ** 5 for the care.
     sign, logarithm = slogdet_op(a)
     flat = logarithm < np.sum(np.log(np.sum(a * a, -1)), -1) / 2 + np.log(1e-4)
     careful = np.any((sign == 0) | flat & (value(n) <= 8))
@@ -86,7 +87,7 @@ det_op = Op(
     infer=lambda a: Tensor(a.shape[:-2], a.dtype),
     evaluate=np.linalg.det,
     show=lambda show, types, a: f"np.linalg.det({a})",
-    derivative=(lambda g, z, a: g[..., None, None] * cofactors(a, z),),
+    vjp=(lambda g, z, a: g[..., None, None] * cofactors(a, z),),
     pattern="matrices",
     traits=Trait.FINITE,
     lower=elimination.det,
@@ -99,7 +100,7 @@ slogdet_op = Op(
     has_many_results=True,
     evaluate=lambda a: list(np.linalg.slogdet(a)),
     show=lambda show, types, a: f"np.linalg.slogdet({a})",
-    derivative=(lambda g, z, a: g[1][..., None, None] * np.linalg.inv(a).mT,),
+    vjp=(lambda g, z, a: g[1][..., None, None] * np.linalg.inv(a).mT,),
     pattern="matrices",
     lower=elimination.slogdet,
     samples=[(lambda a: tuple(np.linalg.slogdet(a)), MATRIX)],
@@ -112,7 +113,7 @@ def _lower_half(a: Value) -> Value:
 
 
 def cholesky_adjoint(g: Value, low: Value, a: Value) -> Value:
-    """Only the lower triangle of `a` is read, so it alone has a slope."""
+    """Only the lower triangle of `a` is read, so it alone has a derivative."""
     s = np.linalg.solve(low.mT, np.linalg.solve(low.mT, _lower_half(low.mT @ np.tril(g))).mT)
     return _lower_half(s + s.mT)
 
@@ -122,7 +123,7 @@ cholesky_op = Op(
     infer=lambda a: a,
     evaluate=_reference(np.linalg.cholesky, elimination.NOT_POSITIVE),
     show=lambda show, types, a: f"np.linalg.cholesky({a})",
-    derivative=(cholesky_adjoint,),
+    vjp=(cholesky_adjoint,),
     pattern="matrices",
     traits=Trait.FINITE,
     lower=elimination.cholesky,
@@ -144,13 +145,13 @@ def _show_length(_: Any, types: Sequence[Tensor], x: str, axis: Axes, keepdims: 
     return f"np.linalg.vector_norm({x}{show_axes(types[0], axis, keepdims)})"
 
 
-# The usual norm is a primitive, since the slope of its square root is not finite at the tip.
+# The usual norm is a primitive, since the derivative of its square root is not finite at the tip.
 length = Op(
     "norm",
     infer=sum_.infer,
     evaluate=_length,
     show=_show_length,
-    derivative=(along_the_unit_vector,),
+    vjp=(along_the_unit_vector,),
     traits=Trait.VERTICAL,
     bounds=lambda x: Range(0),
     pattern="reduction",

@@ -127,7 +127,7 @@ stable_order = Op(
     infer=lambda x, axis: Tensor(x.shape, np.int64),
     evaluate=lambda x, axis: np.argsort(x, axis, stable=True),
     show=lambda show, types, x, axis: f"np.argsort({x}, axis={axis}, stable=True)",
-    derivative=(None,),
+    vjp=(None,),
     lower=merge_sort,
     samples=[(lambda x: np.sort(x) * np.argsort(x, 0, stable=True), SIGNED)],
 )

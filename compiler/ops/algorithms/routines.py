@@ -1,4 +1,4 @@
-"""Long lowerings become functions, so that an unrolled loop does not compile them for each trip.
+"""Long lowerings become functions, so that an unrolled loop compiles each only once.
 
     for b in (b1, b2, b3):      →     x1 = ...the loops of elimination...
         x = solve(a, b)               x2 = solve(a, b2)

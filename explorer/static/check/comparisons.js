@@ -6,7 +6,7 @@ import { badge, errorCurve, legend, profile, scatter } from "./plots.js";
 
 const MEANINGS = {
   agrees: "They agree.",
-  kink: "A kink: the two sides have different slopes, so it is not judged.",
+  kink: "A kink: the two sides have different derivatives, so it is not judged.",
   jump: "A jump: there is no derivative, so it is not judged.",
   cut: "They differ because of stop_gradient, so it is not judged.",
   "round-off": "Round-off hides the derivative, so it is not judged.",
@@ -14,7 +14,7 @@ const MEANINGS = {
 };
 const LOOKS = {
   error: [errorCurve, ["ae-central", "central difference"], ["ae-one-sided", "one-sided"]],
-  profile: [profile, ["ae-function", "the function"], ["ae-tangent", "autodiff's slope"]],
+  profile: [profile, ["ae-function", "the function"], ["ae-tangent", "autodiff's derivative"]],
 };
 
 /** In figures, since a mark that is a little off still seems to lie on the diagonal. */

@@ -122,9 +122,9 @@ export function errorCurve(look, point, size) {
 export function profile({ profile: { shifts, rises } }, point, size) {
   const known = rises.filter(isNumber);
   const reach = shifts.at(-1);
-  const slope = isNumber(point.autodiff) ? point.autodiff : 0;
+  const derivative = isNumber(point.autodiff) ? point.autodiff : 0;
   let [low, high] = [Math.min(...known), Math.max(...known)];
-  if (low === high) [low, high] = [-Math.abs(slope) * reach, Math.abs(slope) * reach];
+  if (low === high) [low, high] = [-Math.abs(derivative) * reach, Math.abs(derivative) * reach];
   const margin = 0.15 * (high - low);
   const y = linear(low - margin, high + margin);
   const labels = { xLabel: "change in the input", yLabel: "change in the result" };
@@ -132,8 +132,8 @@ export function profile({ profile: { shifts, rises } }, point, size) {
   const plot = chart({ x: linear(-reach, reach), y, ...size, label, ...labels });
   // The tangent ends where it would leave the plot.
   const tangent = [-reach, reach].map((t) => {
-    const rise = Math.min(Math.max(slope * t, y.low), y.high);
-    return [slope ? rise / slope : t, rise];
+    const rise = Math.min(Math.max(derivative * t, y.low), y.high);
+    return [derivative ? rise / derivative : t, rise];
   });
   const points = shifts.map((t, i) => [t, t === 0 && point.status === "jump" ? null : rises[i]]);
   plot.add(

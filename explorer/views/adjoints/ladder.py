@@ -78,7 +78,7 @@ class Row:
 
 
 @dataclass(eq=False)
-class Step:
+class WalkStep:
     """A move that is worth showing."""
 
     move: Move
@@ -94,7 +94,7 @@ class Ladder:
         self.sweep, self.statements, self.slots = sweep, statements, Slots(sweep)
         self.rows: list[Row] = []
         self.top = Page("")
-        self.steps: list[Step] = []
+        self.steps: list[WalkStep] = []
         # The moves that apply a rule, by their frame and the id of their statement.
         self.rules: dict[tuple[Frame, int], list[Move]] = defaultdict(list)
         self._row_of: dict[tuple[Frame, Binding], Row] = {}
@@ -199,7 +199,7 @@ class Ladder:
                 self.rules[move.frame, self.sweep.words.statement_of(move.binding)].append(move)
             row, page = self._place(move)
             number = len(self.steps)
-            self.steps.append(Step(move, row, page, unseen))
+            self.steps.append(WalkStep(move, row, page, unseen))
             unseen = []
             for outer in row.chain() if row else ():
                 outer.first = number if outer.first is None else outer.first

@@ -110,7 +110,7 @@ def _backwards(sweep: Sweep, move: Move) -> Recipe | None:
     g = _derivative(sweep.names(binding), binding.result)
     if "rule" in binding.attrs:
         return [g], lambda g: apply_rule(binding, [g])[move.operands[0]][0]
-    if binding.op.derivative and not binding.op.has_many_results:
+    if binding.op.vjp and not binding.op.has_many_results:
         return [g], functools.partial(_by_rule, move)
     return None
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from compiler import history, passes
 from compiler.autodiff.leaves import as_tree, shared_out
-from compiler.autodiff.steps import Step
+from compiler.autodiff.steps import AdjointStep
 from compiler.gradcheck.compare import tensors
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
@@ -141,7 +141,7 @@ class Sweep:
         return self.memo[code]
 
 
-def masks_a_factor(step: Step) -> bool:
+def masks_a_factor(step: AdjointStep) -> bool:
     """A product sums before it could be masked, so the other factor is masked in its place."""
     return step.kind == "mask" and step.binding is not None and step.binding.op.pattern == "product"
 

@@ -14,7 +14,7 @@ from explorer.model.session import Session
 from . import local_cards, masks, region_cards
 from .equations import formulas_of
 from .frames import DEEPEST, Place, place_of
-from .ladder import Row, Step
+from .ladder import Row, WalkStep
 from .names import derivative_name
 from .replay import Replay, attempt_replay, replay_of
 from .slots import Slot
@@ -166,7 +166,7 @@ def _slot(session: Session, run: Replay, slot: Slot, shelf: Shelf) -> dict[str, 
     }
 
 
-def _move(sweep: Sweep, step: Step, shelf: Shelf) -> dict[str, Any]:
+def _move(sweep: Sweep, step: WalkStep, shelf: Shelf) -> dict[str, Any]:
     move = step.move
     added = move.inputs[1] if move.kind == "accumulate" else None if move.adds else move.outcome
     return {

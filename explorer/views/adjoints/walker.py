@@ -16,7 +16,7 @@ import numpy as np
 
 from compiler.autodiff.activity import rule_for
 from compiler.autodiff.leaves import as_tree
-from compiler.autodiff.steps import Step
+from compiler.autodiff.steps import AdjointStep
 from compiler.gradcheck.compare import tensors
 from compiler.ir.nodes import Atom, Binding, Var, type_of
 from compiler.ir.record import Rewrite
@@ -102,7 +102,7 @@ class Walker:
         masked: dict[Var, Any] = {}
         done: Counter[Any] = Counter()
         for rewrite, after in zip(rewrites, [*rewrites[1:], None]):
-            step: Step = rewrite.detail
+            step: AdjointStep = rewrite.detail
             inputs, outcome = frame.read(step.inputs), frame.read(step.outcome)
             move = self.move(step.kind, frame, step.binding, step.target, inputs, outcome, rewrite)
             if masks_a_factor(step):
@@ -152,7 +152,7 @@ class Walker:
             found = [
                 k for k, x in enumerate(binding.operands) if self.get(move.frame, x) is not None
             ]
-        if binding.op.derivative:
+        if binding.op.vjp:
             found = [k for k in found if rule_for(binding, k)]
         one_by_one = self.reverse or binding.op.kind == "elementwise"
         return found[earlier : earlier + 1] if one_by_one else found
@@ -230,7 +230,7 @@ class Walker:
                 (self.hand if var in starts else self.set)(frame, starts.get(var, var), total)
 
 
-def _with_mask(step: Step, x: Any, mask: Any) -> Any:
+def _with_mask(step: AdjointStep, x: Any, mask: Any) -> Any:
     return None if x is None or mask is None else np.where(mask == step.keeps, x, 0)
 
 

@@ -1,6 +1,6 @@
 """Cutting a kernel's outermost loop into chunks for the threads. All programs share this code.
 
-    share(state, kernel, job, trips, lanes, work)
+    share(state, kernel, job, iterations, lanes, work)
 
 calls `kernel(state, job, thread, chunk, start, stop)` for each chunk. The number of chunks follows
 from the sizes alone, and their totals are added in order, so threads never change a result.
@@ -26,7 +26,7 @@ from compiler.backend.llvm.builder import (
 from compiler.lowering.costs import TUNING
 
 MAX_CHUNKS = 32
-JOB = {"chunks": I64, "step": I64, "trips": I64, "state": PTR, "kernel": PTR}
+JOB = {"chunks": I64, "step": I64, "iterations": I64, "state": PTR, "kernel": PTR}
 
 
 def _poll() -> LLVMFunction:
@@ -42,27 +42,35 @@ def _run_chunk() -> LLVMFunction:
     with f.when(status.ne(DONE)):
         f.ret(status)
     start = chunk * job["step"]
-    stop = intrinsic("smin", start + job["step"], job["trips"])
+    stop = intrinsic("smin", start + job["step"], job["iterations"])
     f.ret(f.call(I32, job["kernel"], job["state"], address, thread, chunk, start, stop))
     return f
 
 
 def _share() -> LLVMFunction:
-    f = LLVMFunction("share", I32, state=PTR, kernel=PTR, job=PTR, trips=I64, lanes=I64, work=I64)
-    state, kernel, address, trips, lanes, work = f.parameters
+    f = LLVMFunction(
+        "share", I32, state=PTR, kernel=PTR, job=PTR, iterations=I64, lanes=I64, work=I64
+    )
+    state, kernel, address, iterations, lanes, work = f.parameters
     job = Record(JOB, address)
     job["chunks"] = 0
     status = f.call(I32, runtime.USE_FUEL.name, state, work)
-    with f.when(status.ne(DONE) | (trips <= 0)):
+    with f.when(status.ne(DONE) | (iterations <= 0)):
         f.ret(status)
     # A power of two, which shares out evenly among the usual numbers of cores.
     wanted = intrinsic("umin", work // TUNING.chunk_work, MAX_CHUNKS) | 1
     doublings = 63 - f.call(I64, "@llvm.ctlz", wanted, f.constant(I1, 1))
     with f.when(doublings.eq(0)):
         job["chunks"] = 1
-        f.ret(f.call(I32, kernel, state, address, 0, 0, 0, trips))
-    step = ceil_divide(trips, lanes << doublings) * lanes  # whole vectors
-    job.update(chunks=ceil_divide(trips, step), step=step, trips=trips, state=state, kernel=kernel)
+        f.ret(f.call(I32, kernel, state, address, 0, 0, 0, iterations))
+    step = ceil_divide(iterations, lanes << doublings) * lanes  # whole vectors
+    job.update(
+        chunks=ceil_divide(iterations, step),
+        step=step,
+        iterations=iterations,
+        state=state,
+        kernel=kernel,
+    )
     body, poll = f.symbol("@run_chunk"), f.symbol("@poll_job")
     f.ret(f.call(I32, threads.PARALLEL_FOR.name, body, address, job["chunks"], poll))
     return f

@@ -318,10 +318,12 @@ class FunctionEmitter(Emitter):
                 self.hand_on(slots, side.results)
         return [slot.load() for slot in slots]
 
-    def trip(self, binding: Binding, params: Sequence[Register], slots: Sequence[Register]) -> None:
+    def iteration(
+        self, binding: Binding, params: Sequence[Register], slots: Sequence[Register]
+    ) -> None:
         (body,) = binding.blocks
         count = binding.operands[0] if binding.op is structured.for_loop else None
-        with self.scope(trips=count.value if isinstance(count, Const) else INLINE_REPEATS):
+        with self.scope(iterations=count.value if isinstance(count, Const) else INLINE_REPEATS):
             self.use_fuel(_steady_work(body))
             self.values.update(zip(body.params, params, strict=True))
             self.block(body)
@@ -333,14 +335,14 @@ class FunctionEmitter(Emitter):
         slots = [self.f.variable(self.operand(atom)) for atom in binding.operands[1:]]
         with self.f.loop(0, count) as done:
             index = count - 1 - done if binding.attrs.get("reverse") else done
-            self.trip(binding, [index, *(slot.load() for slot in slots)], slots)
+            self.iteration(binding, [index, *(slot.load() for slot in slots)], slots)
         return [slot.load() for slot in slots]
 
     def while_loop(self, binding: Binding) -> list[Register]:
         go, *slots = [self.f.variable(self.operand(atom)) for atom in binding.operands]
         with self.f.repeat() as go_on_if:
             go_on_if(go.load())
-            self.trip(binding, [slot.load() for slot in slots], [go, *slots])
+            self.iteration(binding, [slot.load() for slot in slots], [go, *slots])
         return [slot.load() for slot in slots]
 
     def call_function(self, binding: Binding) -> list[Register]:

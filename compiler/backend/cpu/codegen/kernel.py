@@ -62,7 +62,7 @@ class KernelEmitter(Emitter):
     def kernel(
         self, loop: Binding, chunk: tuple[Register, Register] | None = None
     ) -> list[Register]:
-        """The whole loop or some of its trips. Sums come out in their wide dtype."""
+        """The whole loop or some of its iterations. Sums come out in their wide dtype."""
         self.polls = may_be_long(loop)
         self.fuel = self.f.variable(0)
         totals = LoopWriter(self, loop, self.block, self.polls).write(chunk, outermost=True)
@@ -87,7 +87,7 @@ class KernelEmitter(Emitter):
         return [self.row(binding.result) if op is EMPTY else self.elementwise(binding)]
 
     def row(self, array: Var) -> Register:
-        """Memory for an array that lives for one trip."""
+        """Memory for an array that lives for one iteration."""
         type_, count = array.type, self.lanes.count
         self.per_lane = self.per_lane | {array} if count > 1 else self.per_lane - {array}
         size = type_.size * type_.dtype.itemsize * count

@@ -45,9 +45,9 @@ class VectorEmitter(ScalarEmitter):
         self.repeats = 1  # about how often the code that is being written runs in one call
 
     @contextmanager
-    def scope(self, lanes: Lanes | None = None, trips: int = 1) -> Iterator[None]:
+    def scope(self, lanes: Lanes | None = None, iterations: int = 1) -> Iterator[None]:
         outer = self.lanes, self.repeats
-        self.lanes, self.repeats = lanes or self.lanes, self.repeats * trips
+        self.lanes, self.repeats = lanes or self.lanes, self.repeats * iterations
         with super().scope():
             yield
         self.lanes, self.repeats = outer

@@ -136,19 +136,19 @@ def share_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Register)
         job.at(chunk * stride + position).to(value.type).store(value)
     k.f.ret(DONE)
 
-    body, trips = e.f.symbol(kernels.add(loop, k)), e.size(product(loop.attrs["shape"]))
+    body, iterations = e.f.symbol(kernels.add(loop, k)), e.size(product(loop.attrs["shape"]))
     amount = e.size(work(loop), None)
     sharing: AbstractContextManager[None] = nullcontext()
     if e.repeats > 1 and not isinstance(work(loop), int):
         # What `share` would do with a small job, without the calls that lead there.
-        is_small = below(amount, 2 * TUNING.chunk_work) & (trips > 0)
+        is_small = below(amount, 2 * TUNING.chunk_work) & (iterations > 0)
         with e.f.when(is_small):
             e.use_fuel(amount)
             Record(JOB, context)["chunks"] = 1
-            e.pass_on(e.f.call(I32, body, e.state.address, context, 0, 0, 0, trips))
+            e.pass_on(e.f.call(I32, body, e.state.address, context, 0, 0, 0, iterations))
         sharing = e.f.when(~is_small)
     with sharing:
-        sizes = trips, lanes_of(loop, e.unit.target), amount
+        sizes = iterations, lanes_of(loop, e.unit.target), amount
         e.pass_on(e.call(I32, SHARE, e.state.address, body, context, *sizes))
     if not loop.results:
         return []

@@ -1,6 +1,6 @@
 """One loop of a kernel, in LLVM.
 
-A vector loop becomes a main loop over whole vectors, and one more trip for what is left:
+A vector loop becomes a main loop over whole vectors, and one more iteration for what is left:
 
     for j in range(0, n - n % 8, 8):  y[j:j + 8] = f(x[j:j + 8])
     if n % 8:                         the same, with the lanes past the end switched off
@@ -28,7 +28,7 @@ from compiler.ir.sizes import product
 from compiler.kernels.evaluate import identity_of
 from compiler.kernels.ops import LOAD
 from compiler.lowering.access import offset_of
-from compiler.lowering.costs import work_of_trip
+from compiler.lowering.costs import work_of_iteration
 from compiler.lowering.loops import LOOP, STORE
 from compiler.lowering.schedule.vectors import lane_dtype
 
@@ -36,8 +36,8 @@ from .emitter import INLINE_REPEATS, Emitter
 from .lanes import Lanes
 from .vectors import across_lanes, join
 
-BLOCK_TRIPS = 32
-POLL_TRIPS = 1024  # in a block of a loop that has no totals
+BLOCK_ITERATIONS = 32
+POLL_ITERATIONS = 1024  # in a block of a loop that has no totals
 
 Bound = Register | int
 
@@ -72,14 +72,14 @@ def totals_of(loop: Binding) -> list[Total]:
 
 
 def lanes_of(loop: Binding, target: Target) -> int:
-    """How many trips of the loop run at once."""
+    """How many iterations of the loop run at once."""
     registers, extent = loop.attrs["interleave"], product(loop.attrs["shape"])
     if not registers:
         return 1
     dtype = lane_dtype(loop)
     count = target.lanes(dtype) * registers
-    one_trip = target.lanes(dtype) * max(registers, 2)
-    if isinstance(extent, int) and extent <= one_trip and not loop.attrs["loops_per_lane"]:
+    one_iteration = target.lanes(dtype) * max(registers, 2)
+    if isinstance(extent, int) and extent <= one_iteration and not loop.attrs["loops_per_lane"]:
         return max(1 << (extent - 1).bit_length(), 16 // dtype.itemsize)
     return count
 
@@ -96,27 +96,27 @@ class LoopWriter:
         self.width = self.count * self.rows * e.lanes.count  # of the vectors inside
         inner = (each for each in loop.blocks[0].walk() if each.op is LOOP)
         has_loops = any(not each.attrs["unrolled"] for each in inner)
-        self.polls_each_trip = polls and has_loops and not loop.attrs["unrolled"]
+        self.polls_each_iteration = polls and has_loops and not loop.attrs["unrolled"]
         self.polls_each_block = polls and not has_loops
 
     def write(
         self, chunk: tuple[Register, Register] | None = None, outermost: bool = False
     ) -> list[Register]:
-        """The whole loop or a chunk of its trips. An outermost one gives totals in wide dtypes."""
+        """The whole loop or a chunk of it. An outermost one gives totals in wide dtypes."""
         e, first, extent = self.e, self.loop.attrs["start"], self.extent
         start, stop = chunk or (
             n if isinstance(n, int) else e.size(n) for n in (first, first + extent)
         )
         if not e.lanes.jammed:
             self.divide_early()
-        is_long = not isinstance(extent, int) or extent > 2 * BLOCK_TRIPS * self.count
+        is_long = not isinstance(extent, int) or extent > 2 * BLOCK_ITERATIONS * self.count
         hows = self.loop.attrs["combine"]
         # An inner loop that only stores whole vectors is no longer than a row in memory.
         must_poll = self.polls_each_block and (hows or self.count == 1 or outermost)
         if is_long and (must_poll or "sum" in hows):
             values = self.in_blocks(start, stop)
             return values if outermost else list(map(Total.narrow, self.totals, values))
-        values = self.trips(start, stop)
+        values = self.iterations(start, stop)
         return list(map(Total.widen, self.totals, values)) if outermost else values
 
     def divide_early(self) -> None:
@@ -129,19 +129,19 @@ class LoopWriter:
                     self.e.factor(factor)
 
     def in_blocks(self, start: Bound, stop: Bound) -> list[Register]:
-        e, step = self.e, (BLOCK_TRIPS if self.totals else POLL_TRIPS) * self.count
+        e, step = self.e, (BLOCK_ITERATIONS if self.totals else POLL_ITERATIONS) * self.count
         variables = [total.wide.start(self.f, self.width // self.count) for total in self.totals]
         with self.f.loop(start, stop, step) as first, e.scope():
             end = intrinsic("smin", first + step, stop)
             if self.polls_each_block:
-                e.use_fuel(e.size(work_of_trip(self.loop)) * (end - first))
-            parts = self.trips(first, end)
+                e.use_fuel(e.size(work_of_iteration(self.loop)) * (end - first))
+            parts = self.iterations(first, end)
             for total, variable, part in zip(self.totals, variables, parts):
                 total.wide.add(variable, total.widen(part))
         return [variable.load() for variable in variables]
 
-    def trips(self, start: Bound, stop: Bound) -> list[Register]:
-        """The trips from `start` up to `stop`, which is a whole number of vectors or the end."""
+    def iterations(self, start: Bound, stop: Bound) -> list[Register]:
+        """From `start` up to `stop`, which is a whole number of vectors or the end."""
         f, count, extent, (block,) = self.f, self.count, self.extent, self.loop.blocks
         self.variables = [total.start(f, self.width) for total in self.totals]
         # In a merged loop the last index counts on past its end, and the others stay at 0.
@@ -154,12 +154,14 @@ class LoopWriter:
             self.main(start, end, extent <= 2 * count and len(block.bindings) <= 4)
             if live:
                 with f.when(end < stop) if isinstance(end, Register) else nullcontext():
-                    self.trip(self.value(end), f.vector(I1, [k < live for k in range(count)]), live)
+                    self.iteration(
+                        self.value(end), f.vector(I1, [k < live for k in range(count)]), live
+                    )
         else:
             left = intrinsic("smax", self.value(stop - start), 0) & (count - 1)
             self.main(start, stop - left, False)
             with f.when(left > 0):
-                self.trip(stop - left, first_lanes(left, count))
+                self.iteration(stop - left, first_lanes(left, count))
         values = [variable.load() for variable in self.variables]
         if count == 1:
             return values
@@ -173,15 +175,17 @@ class LoopWriter:
         self.stop, step = stop, self.count
         if isinstance(start, Register) or isinstance(stop, Register):
             with self.f.loop(start, stop, step) as index:
-                self.trip(index)
+                self.iteration(index)
         elif unroll or stop - start <= step:
             for position in range(start, stop, step):
-                self.trip(self.value(position))
+                self.iteration(self.value(position))
         else:
             with self.f.loop(start, stop, step, empty=False) as index:
-                self.trip(index)
+                self.iteration(index)
 
-    def trip(self, index: Register, mask: Register | None = None, live: int | None = None) -> None:
+    def iteration(
+        self, index: Register, mask: Register | None = None, live: int | None = None
+    ) -> None:
         e, count, extent, (block,) = self.e, self.count, self.extent, self.loop.blocks
         usual = max(extent // count, 1) if isinstance(extent, int) else INLINE_REPEATS
         repeats = usual if mask is None else 1
@@ -189,7 +193,7 @@ class LoopWriter:
         lanes = Lanes(count, block.params[-1], index, mask, live)
         if self.loop.attrs[
             "loops_per_lane"
-        ]:  # a tail would repeat the inner loops, so any trip may be it
+        ]:  # a tail would repeat the inner loops, so any iteration may be it
             lanes = replace(lanes, rows=count)
             if not isinstance(extent, int) or extent % count:
                 left = intrinsic("smin", self.stop - index, count)
@@ -199,8 +203,8 @@ class LoopWriter:
             lanes = Lanes(self.width, jammed=replace(self.jammed, lanes=lanes))
             mask = None if mask is None else join([mask] * self.rows)
         with e.scope(lanes if count > 1 else None, repeats):
-            if self.polls_each_trip:
-                e.use_fuel(e.size(work_of_trip(self.loop) * self.width))
+            if self.polls_each_iteration:
+                e.use_fuel(e.size(work_of_iteration(self.loop) * self.width))
             self.write_block(block)
             e.at(self.loop)
             for total, variable, item in zip(self.totals, self.variables, block.results):

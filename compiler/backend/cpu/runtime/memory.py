@@ -50,7 +50,7 @@ def _reserve() -> LLVMFunction:
         room = state["limit"] - held
         with f.when(size > room):
             f.ret(0)
-        # By half at least, or an array that grows with each trip would be allocated in each.
+        # By half at least, or an array that grows with each iteration would be allocated in each.
         wanted = intrinsic("smax", size, intrinsic("smin", old + (old >> 1), room))
         allocated = f.call(PTR, "@malloc", wanted + ALIGNMENT)
         with f.when(allocated.eq(0)):

@@ -95,7 +95,7 @@ def _long_log(x: Register) -> tuple[Register, Register]:
     ratio, ratio_rest = pieces(Fraction(2, 3), 53, 53)
     second, rest = exact_product(cube, ratio)
     rest += multiply_add(square_rest, s, cube_rest) * ratio + cube * ratio_rest
-    rest += 2 * s_rest * multiply_add(square, square + 1, 1)  # times the series' slope
+    rest += 2 * s_rest * multiply_add(square, square + 1, 1)  # times the series' derivative
     rest += cube * square * polynomial(square, coefficients.LONG_LOG)
 
     high, low = ln2_pieces(x)
