@@ -17,6 +17,8 @@ from pathlib import Path
 
 STATIC = Path(__file__).parent / "static"
 
+VIEWS = ("adjoints", "check", "passes", "run")
+
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "([^"]+)";', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async function|function|const|class) (\w+))", re.MULTILINE)
 
@@ -54,5 +56,6 @@ def widget_module() -> str:
 @functools.cache
 def styles() -> str:
     """Every style sheet. Those of the views come last, so that they may refine the shell's."""
-    paths = sorted(STATIC.rglob("*.css"), key=lambda path: (len(path.parts), path))
+    views = [path for view in VIEWS for path in sorted((STATIC / view).glob("*.css"))]
+    paths = sorted(set(STATIC.rglob("*.css")) - set(views), key=lambda path: path.name) + views
     return "\n".join(path.read_text(encoding="utf-8") for path in paths)

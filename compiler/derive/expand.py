@@ -18,11 +18,11 @@ from ..ir.structured import call, field, make_tuple, pack
 from ..ir.types import Tensor, TupleType
 from ..text.expressions import Expr, leaf
 from ..text.idioms import as_mean, as_root
-from . import layout, selections  # noqa: F401  (they add their identities)
-from .algebra import Context, Scope
-from .arithmetic import learn
-from .counts import count_in
-from .products import is_constant
+from .identities import layout, selections  # noqa: F401  (they add their identities)
+from .identities.arithmetic import learn
+from .identities.counts import count_in
+from .identities.engine import Context, Scope
+from .identities.products import is_constant
 from .program import RETURN, WRITES, Assign, Line, Nest, Unit, assignments, variable, walk
 from .storage import webs_of_writes
 

@@ -8,7 +8,7 @@ from ..ir.nodes import Var
 from ..text.expressions import Expr, variable_or_symbol
 from ..text.formulas import SIGNS, Formula, written_part
 from ..text.infix import Names
-from .products import factors, is_float, summed, terms, written
+from .identities.products import factors, is_float, summed, terms, written
 from .program import WRITES, Assign
 
 

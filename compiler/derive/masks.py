@@ -18,7 +18,7 @@ from ..ir.module import Module
 from ..ir.nodes import Binding, Const, Var
 from ..ir.pytrees.trees import tree_leaves
 from ..ir.record import Stage
-from .finiteness import FINITE, Fact, Finiteness
+from .identities.finiteness import FINITE, Fact, Finiteness
 from .sweep_record import SweepRecord
 
 _QUESTIONS = (ops.isnan, ops.isinf, ops.isfinite)

@@ -14,7 +14,7 @@ from typing import Any
 from .. import ops
 from ..ir.nodes import Binding, Var
 from ..text.expressions import Expr
-from .algebra import Scope
+from .identities.engine import Scope
 
 # What Python has and the IR has not. The last three stand only as a whole line.
 NEW_TAPE, POP, EMPTY = "[]", "pop", "np.empty"

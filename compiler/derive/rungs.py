@@ -23,7 +23,7 @@ from ..text.expressions import COPY, Expr
 from ..text.formulas import Formula
 from ..text.statements import Statement
 from .formulas import added_to, formulas_of
-from .products import is_constant
+from .identities.products import is_constant
 from .program import EMPTY, WRITES, Assign, Unit, assignments, needed_variables
 from .storage import shared_by
 from .sweep_record import SweepRecord

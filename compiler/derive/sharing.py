@@ -16,9 +16,9 @@ from ..ir.nodes import Var
 from ..ir.structured import call
 from ..ir.types import Tensor
 from ..text.expressions import Expr, leaf
-from .algebra import weight
 from .expand import LONGEST, Places, hands_on, is_write
-from .products import ARITHMETIC
+from .identities.engine import weight
+from .identities.products import ARITHMETIC
 from .program import WRITES, Assign, Line, Nest, Unit, assignments, needed_variables
 
 MOST_READERS = 4  # of a name that may be taken away

@@ -14,7 +14,7 @@ from ..text.formulas import Formula
 from ..text.idioms import MEAN, idiomatic
 from ..text.infix import Binds, Infix, Text
 from .formulas import formulas_of
-from .products import ARITHMETIC, is_constant, is_float
+from .identities.products import ARITHMETIC, is_constant, is_float
 from .program import (
     ASSERT,
     EMPTY,

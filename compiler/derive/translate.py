@@ -27,13 +27,13 @@ from ..kernels.ops import SCATTER, is_kernel
 from ..ops.keys import TAKE, whole
 from ..text.expressions import Expr, apply, leaf, number, size_along, size_leaf
 from ..text.spelling import MAX_INLINE
-from .algebra import Context
+from .identities.engine import Context
+from .identities.layout import gradient_of_a_column
+from .identities.shifts import idle_maxima, shift_cancels
 from .increments import adding_in_place, increments
-from .layout import gradient_of_a_column
 from .masks import Masks, direction_of_a_norm
 from .pairing import Pairing, last_pack
 from .program import ASSERT, EMPTY, RETURN, WRITES, Assign, Line, Nest, Routine, Unit
-from .shifts import idle_maxima, shift_cancels
 from .sweep_record import SweepRecord
 
 _COMBINE = {"sum": ops.add, "prod": ops.multiply, "max": ops.maximum, "min": ops.minimum}

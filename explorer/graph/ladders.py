@@ -1,4 +1,4 @@
-"""The pictures of the source and of its gradient, as data for static/ladder.js.
+"""The pictures of the source and of its gradient, as data for static/graph/ladder.js.
 
     h = tanh(x @ w)     ┄┄   w̄ = x.T @ (h̄ * (1 - h**2))
       ↓                        ↑

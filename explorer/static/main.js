@@ -1,7 +1,7 @@
 // The two ways in: anywidget calls `render`, and an exported page calls `openPage`.
 
 import { kernelHost, pageHost, unpack } from "./host.js";
-import { openShell } from "./shell.js";
+import { openShell } from "./shell/shell.js";
 
 /**
  * If a busy browser takes over 2 s to load a widget, anywidget still draws it, but drops all its

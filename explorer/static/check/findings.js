@@ -1,7 +1,7 @@
 // What a check found: the verdict, each input, and where it goes wrong.
 
 import { button, choice, formatNumber, h, pane, prose, put } from "../dom.js";
-import { Ladder } from "../ladder.js";
+import { Ladder } from "../graph/ladder.js";
 import { quotation, wrappedCode } from "../quotes.js";
 
 const VERDICTS = { pass: ["✓", "Pass"], fail: ["✗", "Fail"], inconclusive: ["?", "Inconclusive"] };

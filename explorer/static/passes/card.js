@@ -1,6 +1,6 @@
 // Beneath the picture: one rewrite with its rule's source, or a whole pass with its refusals.
 
-import { barred } from "../boxes.js";
+import { barred } from "../graph/boxes.js";
 import { codeBlock } from "../code.js";
 import { h, plural, prose } from "../dom.js";
 

@@ -2,11 +2,11 @@
 //
 // Each has `show({stage, data, step, rewrite})`. `rewrite` is there while the user steps.
 
-import { box } from "../boxes.js";
+import { box } from "../graph/boxes.js";
 import { Listing, codeBlock } from "../code.js";
-import { dataflow } from "../dataflow.js";
+import { dataflow } from "../graph/dataflow.js";
 import { h, pane, put } from "../dom.js";
-import { Ladder } from "../ladder.js";
+import { Ladder } from "../graph/ladder.js";
 
 export function ladderForm(app) {
   let shown = null;

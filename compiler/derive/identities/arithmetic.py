@@ -8,9 +8,10 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from .. import ops
-from ..text.expressions import Expr, apply, leaf, number
-from .algebra import Scope, identity
+from compiler import ops
+from compiler.text.expressions import Expr, apply, leaf, number
+
+from .engine import Scope, identity
 from .products import (
     ARITHMETIC,
     ONE,

@@ -3,15 +3,15 @@
 // A view is a module with `mount(el, app, banner)`. It draws in `el`, and has its row of controls
 // in `banner`, beside the tabs; `app` is all that it knows of the rest.
 
-import { mount as adjoints } from "./adjoints/view.js";
-import { mount as check } from "./check/view.js";
-import { button, h, note, put, s } from "./dom.js";
+import { mount as adjoints } from "../adjoints/view.js";
+import { mount as check } from "../check/view.js";
+import { button, h, note, put, s } from "../dom.js";
 import { fullWindow, keepFocus } from "./frame.js";
-import { GONE } from "./host.js";
+import { GONE } from "../host.js";
 import { inputsPane } from "./inputs.js";
-import { mount as passes } from "./passes/view.js";
-import { mount as run } from "./run/view.js";
-import { Selection } from "./selection.js";
+import { mount as passes } from "../passes/view.js";
+import { mount as run } from "../run/view.js";
+import { Selection } from "../selection.js";
 import { sourcePane } from "./source.js";
 
 const MOUNTS = { passes, adjoints, check, run };

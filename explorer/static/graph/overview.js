@@ -1,6 +1,6 @@
 // The minimap of a ladder that is too long for its pane: a strip beside it, which covers nothing.
 
-import { h, put } from "./dom.js";
+import { h, put } from "../dom.js";
 
 // The first of these that a box has, or holds, gives it its colour on the map.
 const COLOURS = {

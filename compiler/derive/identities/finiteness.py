@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import ops
-from ..ir.module import Module
-from ..ir.nodes import Atom, Binding, Block, Const, Var
-from ..ir.polynomials import Poly
-from ..ir.sizes import at_most
-from ..ir.structured import barrier, call, carried_through, field, make_tuple, pack, unpack
-from ..kernels.ops import LOAD
-from ..text.expressions import SIZE, Expr
+from compiler import ops
+from compiler.ir.module import Module
+from compiler.ir.nodes import Atom, Binding, Block, Const, Var
+from compiler.ir.polynomials import Poly
+from compiler.ir.sizes import at_most
+from compiler.ir.structured import barrier, call, carried_through, field, make_tuple, pack, unpack
+from compiler.kernels.ops import LOAD
+from compiler.text.expressions import SIZE, Expr
 
 UNKNOWN, OR_MINUS_INFINITY, FINITE = range(3)
 ANY_SIGN, NOT_NEGATIVE, POSITIVE = range(3)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from fractions import Fraction
 
-from .. import ops
-from ..ir.types import Tensor
-from ..text.expressions import Expr, apply, number
-from .algebra import Scope, identity
+from compiler import ops
+from compiler.ir.types import Tensor
+from compiler.text.expressions import Expr, apply, number
+
 from .arithmetic import common_factor
+from .engine import Scope, identity
 from .products import (
     ONE,
     Product,

@@ -15,11 +15,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import ops
-from ..ir.nodes import Var
-from ..ir.structured import field as field_op
-from ..ir.types import Tensor
-from ..text.expressions import SIZE, Expr, apply, leaf, number
+from compiler import ops
+from compiler.ir.nodes import Var
+from compiler.ir.structured import field as field_op
+from compiler.ir.types import Tensor
+from compiler.text.expressions import SIZE, Expr, apply, leaf, number
+
 from .finiteness import Finiteness
 from .products import Product, cast
 

@@ -1,7 +1,7 @@
 // A small graph that Graphviz laid out (see explorer/graph/dataflow.py), as SVG.
 
 import { barred } from "./boxes.js";
-import { s } from "./dom.js";
+import { s } from "../dom.js";
 
 const LINE = 14;
 const SMALLEST = 11 / 12; // Its text is 12 px, and may shrink to 11.

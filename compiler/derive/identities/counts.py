@@ -5,9 +5,9 @@ So the adjoint of `np.mean(error**2)` is `2 * error / error.size`, and not `erro
 
 from __future__ import annotations
 
-from .. import ops
-from ..ir.sizes import product
-from ..text.expressions import SIZE, Expr, size_along
+from compiler import ops
+from compiler.ir.sizes import product
+from compiler.text.expressions import SIZE, Expr, size_along
 
 
 def count_of(e: Expr) -> int | None:

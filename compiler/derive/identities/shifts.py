@@ -13,10 +13,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .. import ops
-from ..ir.nodes import Binding, Block, Var
-from ..ir.types import Shape
-from ..ops.keys import TAKE, whole
+from compiler import ops
+from compiler.ir.nodes import Binding, Block, Var
+from compiler.ir.types import Shape
+from compiler.ops.keys import TAKE, whole
 
 FARTHEST = 64  # bindings that one shift may pass through
 

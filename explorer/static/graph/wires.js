@@ -1,7 +1,7 @@
 // The arrows between the boxes of one column of a ladder. A value that skips a row goes round it,
 // in a lane of its own beside the column; all its readers branch off that lane.
 
-import { s } from "./dom.js";
+import { s } from "../dom.js";
 
 const LANE = 5;
 const LANES = 4;

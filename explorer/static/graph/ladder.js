@@ -5,7 +5,7 @@
 // goes to the first rows; and if nothing fits, the last rows are folded into one.
 
 import { barred, box } from "./boxes.js";
-import { h, plural, put, s, scrollWithin } from "./dom.js";
+import { h, plural, put, s, scrollWithin } from "../dom.js";
 import { Overview } from "./overview.js";
 import { wires } from "./wires.js";
 

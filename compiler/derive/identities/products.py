@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import ops
-from ..ir.polynomials import Size
-from ..ir.types import INT, Tensor
-from ..text.expressions import Expr, apply, number, size_leaf
-from ..text.idioms import MEAN, terms_in
+from compiler import ops
+from compiler.ir.polynomials import Size
+from compiler.ir.types import INT, Tensor
+from compiler.text.expressions import Expr, apply, number, size_leaf
+from compiler.text.idioms import MEAN, terms_in
+
 from .counts import count_of
 
 ARITHMETIC = (ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative, ops.power)

@@ -1,7 +1,7 @@
 // The source pane: the user's functions, where the selection shows as spans, and their editor.
 
-import { highlight, walkLines } from "./code.js";
-import { button, h, note, pane, put, scrollWithin } from "./dom.js";
+import { highlight, walkLines } from "../code.js";
+import { button, h, note, pane, put, scrollWithin } from "../dom.js";
 
 /** The line, with a mark on each `[start, end, class]`. Columns count characters, as Python's do. */
 function marked(text, spans) {

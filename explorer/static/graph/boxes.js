@@ -2,7 +2,7 @@
 //
 // `detail` is how many lines a box writes out. It says how many it leaves out.
 
-import { h } from "./dom.js";
+import { h } from "../dom.js";
 
 const SIGNS = { added: "+", removed: "−" };
 const MOST_OPS = 16; // of one statement, that a kernel names one by one

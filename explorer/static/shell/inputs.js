@@ -1,7 +1,7 @@
 // The inputs pane: each argument's type, a slider for each size and scalar, and what was done to
 // the example. A click on an axis makes it symbolic.
 
-import { button, formatNumber, h, menu, note, pane, put } from "./dom.js";
+import { button, formatNumber, h, menu, note, pane, put } from "../dom.js";
 
 /** For a narrow box, in which 0.000001 would be cut down to a zero. */
 function briefly(x) {

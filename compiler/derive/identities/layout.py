@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from .. import ops
-from ..ir.nodes import Binding, type_of
-from ..ir.op import Op
-from ..ir.sizes import product as size_product
-from ..ir.types import Shape, Tensor
-from ..ops.keys import TAKE, whole
-from ..text.expressions import Expr, apply, number, size_leaf
-from ..text.infix import last_two_swapped
-from .algebra import ELEMENTWISE, Scope, identity
+from compiler import ops
+from compiler.ir.nodes import Binding, type_of
+from compiler.ir.op import Op
+from compiler.ir.sizes import product as size_product
+from compiler.ir.types import Shape, Tensor
+from compiler.ops.keys import TAKE, whole
+from compiler.text.expressions import Expr, apply, number, size_leaf
+from compiler.text.infix import last_two_swapped
+
+from .engine import ELEMENTWISE, Scope, identity
 from .products import (
     ARITHMETIC,
     ONE,
