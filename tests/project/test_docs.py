@@ -1,5 +1,6 @@
 """Every Python example in the manual runs. The examples of one page share a namespace."""
 
+import pkgutil
 import re
 import runpy
 from pathlib import Path
@@ -32,3 +33,13 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_reading_path_names_what_exists():
+    text = (ROOT / "docs" / "reading.md").read_text(encoding="utf-8")
+    places = re.findall(r"`([\w/]+(?:\.py|/))(?::([\w.]+))?`", text)
+    assert len(places) > 20
+    for path, name in places:
+        assert (ROOT / path).exists() or (ROOT / "compiler" / path).exists(), path
+        if name:
+            pkgutil.resolve_name(f"compiler.{path[:-3].replace('/', '.')}:{name}")

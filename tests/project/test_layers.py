@@ -9,15 +9,13 @@ import compiler
 import explorer
 
 ROOT = Path(compiler.__file__).parent.parent
-LAYERS = """
-errors stacks ir kernels ops library nn printed text frontend rewrite autodiff lowering backend
-steps passes pipeline jit transforms derive gradcheck __init__
-""".split()
-
-
-def layer_of(dotted):
-    inner = dotted.removeprefix("compiler.") + "."
-    return max((layer for layer in LAYERS if inner.startswith(f"{layer}.")), key=len)
+ORDERS = {
+    "compiler": """errors stacks ir kernels ops library nn printed text frontend rewrite autodiff
+        lowering backend steps passes pipeline jit transforms derive gradcheck __init__""",
+    "compiler.frontend": "state arrays control python entry __init__",
+    "compiler.backend": "failures machine target llvm gpu cpu inspection guard __init__",
+    "explorer": """assets model graph views export displays widget magic workshop __init__ cli""",
+}
 
 
 def imports(path):
@@ -30,23 +28,31 @@ def imports(path):
             yield from (".".join(filter(None, (*base, node.module, x.name))) for x in node.names)
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_layer_imports_only_those_before_it(layer):
-    names = {
-        p: ".".join(p.relative_to(ROOT).with_suffix("").parts)
-        for p in (ROOT / "compiler").rglob("*.py")
-    }
-    own = [path for path, name in names.items() if layer_of(name) == layer]
-    assert own
-    for path in own:
+@pytest.mark.parametrize("package", ORDERS)
+def test_a_layer_imports_only_those_before_it(package):
+    order, folder = ORDERS[package].split(), ROOT.joinpath(*package.split("."))
+    for path in folder.rglob("*.py"):
+        own = order.index(path.relative_to(folder).parts[0].removesuffix(".py"))
         for name in imports(path):
-            top = name.partition(".")[0]
-            assert top not in ("explorer", "IPython", "ipywidgets", "anywidget", "jax", "torch"), (
-                path
-            )
-            assert top != "llvmlite" or layer == "backend", path
-            if top == "compiler":
-                assert LAYERS.index(layer_of(name)) <= LAYERS.index(layer), f"{path} imports {name}"
+            layer = name.removeprefix(f"{package}.").partition(".")[0]
+            if name.startswith(f"{package}."):
+                place = order.index(layer if layer in order else "__init__")
+                assert place <= own, f"{path} imports {name}"
+
+
+def test_the_compiler_needs_no_jupyter_and_only_its_back_end_llvm():
+    for path in (ROOT / "compiler").rglob("*.py"):
+        used = {name.partition(".")[0] for name in imports(path)}
+        assert not used & {"explorer", "IPython", "ipywidgets", "anywidget", "jax", "torch"}, path
+        assert "llvmlite" not in used or "backend" in path.parts, path
+
+
+def test_no_folder_is_a_heap():
+    for folder in [*(ROOT / "compiler").rglob("*/"), *(ROOT / "explorer").rglob("*/")]:
+        files = [
+            x for x in folder.glob("*.*") if x.suffix in (".py", ".js") and x.stem != "__init__"
+        ]
+        assert len(files) <= 22, folder
 
 
 @pytest.mark.parametrize(
