@@ -27,7 +27,7 @@ T = TypeVar("T")
 # Okabe and Ito's colours. The dashes tell the lines apart without them.
 STROKES = [("#0072b2", "-"), ("#d55e00", "--"), ("#009e73", ":"), ("#cc79a7", "-.")]
 SIGNED = LinearSegmentedColormap.from_list("signed", ["#0072b2", "white", "#d55e00"])
-AS_TEXT = {"parse_math": False}  # a `$` in a label is no formula
+AS_TEXT: dict[str, Any] = {"parse_math": False}  # a `$` in a label is no formula
 
 
 class Chart(Figure):
