@@ -3,7 +3,7 @@
 #   make lab         open the tour and the lessons in JupyterLab
 #   make test        run the tests and the notebooks
 #   make test-all    the same, and the exhaustive tests
-#   make lint        check style and types
+#   make lint        check style and types; for the widget's scripts, it needs Node
 #   make bench       measure speed and memory; BENCHMARKS=lessons picks one
 #   make notebooks   run every notebook and save its outputs
 #
@@ -36,6 +36,9 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	mkdir -p build && $(BIN)/python tests/project/messages.py > build/messages.d.ts
+	npx --yes --package typescript@5.9 tsc
+	npx --yes @biomejs/biome@2.3 lint --error-on-warnings
 
 bench: $(VENV)/.installed-test $(VENV)/.installed-bench chromium
 	@status=0; for name in $(BENCHMARKS); do \

@@ -4,7 +4,7 @@ import { button, h, plural } from "./dom.js";
 
 const PLAY_MS = 1100;
 
-export function stepper({ noun = "step", onstep, play = false, start }) {
+export function stepper({ noun = "step", onstep, play = false, start = undefined }) {
   let at = 0;
   let count = 0;
   let timer = null;

@@ -5,9 +5,19 @@
 // move is a step of its own. An open row shows one of its pages: an iteration, a layer or a call.
 
 export class WalkState {
+  // From the kernel, among others.
+  mode;
+  rows;
+  slots;
+  moves;
+
   /** `open` holds keys, which the copies of a row in other iterations and other walks share. */
   constructor(walk, open) {
-    Object.assign(this, walk, { walk, open, shown: new Map(), position: 0 });
+    Object.assign(this, walk);
+    this.walk = walk;
+    this.open = open;
+    this.shown = new Map();
+    this.position = 0;
     const { rows, slots, moves } = walk;
     this.top = [];
     rows.forEach((row, index) => {

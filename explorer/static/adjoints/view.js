@@ -4,7 +4,7 @@ import { choice, failure, h, menu, note, put } from "../dom.js";
 import { sizesPane } from "./sizes.js";
 import { walkPane } from "./walk.js";
 
-export function mount(el, app, banner) {
+export function mount(el, /** @type {App} */ app, banner) {
   let part = app.options.mode ?? "reverse"; // a mode of the walk, or "sizes"
   let pin = []; // an iteration or a call that the walk must not leave out
   let along = 0; // in forward mode, which input moves
@@ -49,6 +49,7 @@ export function mount(el, app, banner) {
     if (question.along && question.along >= data.directions?.length) return ((along = 0), draw(place));
     showDirections(data);
     if ("absent" in data) return showOnly(note(data.absent));
+    /** @type {any} */
     const pane = part === "sizes" ? sizes : walk;
     if (body.firstChild !== pane.el) showOnly(pane.el);
     await pane.load(data, place, question);

@@ -17,7 +17,7 @@ const TITLES = {
   forward: ["tangent", "Tangents ↓", "`v_tangent` is how fast `v` moves"],
 };
 
-export function walkPane(app, onpin) {
+export function walkPane(/** @type {App} */ app, onpin) {
   let state = null;
   let params = null; // what the walk was asked for with
   let pages = new Map(); // of cards, by number

@@ -44,7 +44,7 @@ function plotPane(title, ...tools) {
   return { ...box, area, key, size };
 }
 
-export function comparisons(app, onpick) {
+export function comparisons(/** @type {App} */ app, onpick) {
   let [inputs, points, picked, cloud, kind] = [[], [], null, null, "error"];
   const title = h("span");
   const all = plotPane(title);

@@ -53,7 +53,7 @@ export function scatter(points, size, onpick) {
   const place = ({ numeric, autodiff }) =>
     `translate(${isNumber(numeric) ? plot.px(numeric) : plot.box.right} ` +
     `${isNumber(autodiff) ? plot.py(autodiff) : plot.box.top})`;
-  const onTop = (point) => point.status !== "agrees";
+  const onTop = (point) => Number(point.status !== "agrees");
   for (const point of points.toSorted((a, b) => onTop(a) - onTop(b))) {
     const mark = symbol(point.status, { transform: place(point), onclick: () => onpick(point) });
     const numbers = [point.autodiff, point.numeric].map((x) => formatNumber(x, 6));

@@ -4,7 +4,7 @@ import { failure, h, note, put } from "../dom.js";
 import { comparisons } from "./comparisons.js";
 import { findings, verdict } from "./findings.js";
 
-export function mount(el, app) {
+export function mount(el, /** @type {App} */ app) {
   const root = h("div.ae-check");
   const plots = comparisons(app, (point) => found.mark(point.input));
   const found = findings(app, plots.feature);

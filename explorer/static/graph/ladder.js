@@ -12,6 +12,7 @@ import { wires } from "./wires.js";
 const ALL = Infinity;
 const MOST = 32; // lines in a box, or rows, that are tried one by one
 const TIGHT = { packed: true, fold: true };
+/** @type {Record<string, any>[]} */
 const FITS = [
   { detail: ALL, roomy: true, grand: true }, // It differs only when the window is filled.
   { detail: ALL, roomy: true },
@@ -48,8 +49,11 @@ function largest(most, passes) {
 
 export class Ladder {
   /** `inside(row)` gives a promise of what the two cells of an opened statement hold. */
-  constructor(app, { label = "Statements", inside } = {}) {
-    Object.assign(this, { app, inside, picture: null, fit: FITS[0] });
+  constructor(app, { label = "Statements", inside = undefined } = {}) {
+    this.app = app;
+    this.inside = inside;
+    this.picture = null;
+    this.fit = FITS[0];
     this.titles = h("div.ae-rung.ae-titles");
     this.body = h("div.ae-rungs");
     this.wires = s("svg.ae-wires", { "aria-hidden": true });

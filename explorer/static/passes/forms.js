@@ -8,7 +8,7 @@ import { dataflow } from "../graph/dataflow.js";
 import { h, pane, put } from "../dom.js";
 import { Ladder } from "../graph/ladder.js";
 
-export function ladderForm(app) {
+export function ladderForm(/** @type {App} */ app) {
   let shown = null;
   const ladder = new Ladder(app, {
     async inside({ index }) {
@@ -37,7 +37,7 @@ export function ladderForm(app) {
 
   /** The rewrite's graphs open in its statement. The others shrink to their headings. */
   function stepping({ picture }, { rows, graphs }, step) {
-    const cell = (row, side, detail, isOpen) => {
+    const cell = (row, side, _detail, isOpen) => {
       const own = ((isOpen && row.opened) || row.cells)[side];
       const graph = row.index === rows[0] && graphs[side];
       if (!own && !graph) return null;
@@ -71,7 +71,7 @@ export function ladderForm(app) {
   return { els: [ladder.el, whole], show };
 }
 
-export function listingForm(app) {
+export function listingForm(/** @type {App} */ app) {
   let turn = 0;
   const sides = ["Before", "After"].map((title) => {
     const made = { ...pane(title), listing: new Listing(app, `${title}: listing`), title };

@@ -19,7 +19,7 @@ function chip({ name, stage, idle, on }, choose) {
   );
 }
 
-function setting(app, { name, position, on, lock }, movable) {
+function setting(/** @type {App} */ app, { name, position, on, lock }, movable) {
   const send = (command, params) =>
     app.attempt(() => app.host.command(command, { position, ...params }));
   const mover = (sign, word, to) =>
@@ -42,7 +42,7 @@ function setting(app, { name, position, on, lock }, movable) {
   return h("div.ae-setting", {}, h("label", {}, box, name), rest);
 }
 
-export function passStrip(app, choose) {
+export function passStrip(/** @type {App} */ app, choose) {
   const row = h("div.ae-strip", { role: "group", "aria-label": "Passes" });
   const settings = h("div.ae-settings", { hidden: true });
   const notes = h("div.ae-notes");

@@ -7,7 +7,7 @@ import { rewriteCard, stageCard } from "./card.js";
 import { ladderForm, listingForm } from "./forms.js";
 import { passStrip } from "./strip.js";
 
-export function mount(el, app, banner) {
+export function mount(el, /** @type {App} */ app, banner) {
   const { host } = app;
   const at = { step: 0, form: "picture" };
   let chips = null;
@@ -123,10 +123,11 @@ export function mount(el, app, banner) {
   }
 
   host.on("stage", () => change({ step: 0 }));
+  const isPartial = () => chips && !chips.whole;
   async function refresh() {
     chips = null;
     await draw();
-    if (!chips || chips.whole) return;
+    if (!isPartial()) return;
     chips = await app.request("passes.strip", { wait: true });
     await draw();
   }

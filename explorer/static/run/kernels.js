@@ -17,7 +17,12 @@ export class KernelList {
   constructor(app, onchange) {
     const { el, head, body } = pane("Kernels");
     this.box = h("div.ae-kernels", { role: "group", "aria-label": "Kernels" });
-    Object.assign(this, { app, el, head, onchange, kernels: [], current: 0 });
+    this.app = app;
+    this.el = el;
+    this.head = head;
+    this.onchange = onchange;
+    this.kernels = [];
+    this.current = 0;
     body.append(this.box);
     app.onSelect((origin) => {
       if (!el.checkVisibility() || el.parentElement.contains(origin)) return;
@@ -31,7 +36,7 @@ export class KernelList {
   }
 
   /** `detail(kernel)` gives what stands beside its name, and `more(kernel)` a second line. */
-  show(kernels, detail, more = () => null) {
+  show(kernels, detail, more = (_kernel) => null) {
     const focused = [...this.box.children].indexOf(document.activeElement);
     this.kernels = kernels;
     const row = (kernel, position) =>

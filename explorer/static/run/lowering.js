@@ -5,7 +5,7 @@ import { buffersPicture } from "./buffers.js";
 import { KernelList } from "./kernels.js";
 import { nestPicture, nestSketch } from "./nest.js";
 
-export function loweringForm(app) {
+export function loweringForm(/** @type {App} */ app) {
   const [schedule, memory] = [schedulePicture(app), memoryPicture(app)];
   function show(at) {
     const isPlan = at.data.level === "buffers";
@@ -16,11 +16,11 @@ export function loweringForm(app) {
   return { els: [schedule.el, memory.el], show };
 }
 
-function schedulePicture(app) {
+function schedulePicture(/** @type {App} */ app) {
   let data = null;
   let step = 0;
   let turn = 0;
-  const list = new KernelList(app, () => draw((step = 0)));
+  const list = new KernelList(app, () => ((step = 0), draw()));
   const [before, after] = ["Before", "After"].map((title) => pane(title));
   before.el.dataset.side = "before";
   after.el.dataset.side = "after";
@@ -66,7 +66,7 @@ function schedulePicture(app) {
   };
 }
 
-function memoryPicture(app) {
+function memoryPicture(/** @type {App} */ app) {
   const picture = buffersPicture(app);
   let turn = 0;
   return {

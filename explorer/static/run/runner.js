@@ -6,7 +6,7 @@ import { verdict } from "./results.js";
 const LONG_LIMIT = 120; // seconds
 
 /** `onrun(outcome)` hears of each run's end, and of its start with null: old numbers must go. */
-export function runner(app, isBound, onrun) {
+export function runner(/** @type {App} */ app, isBound, onrun) {
   let turn = 0;
   let running = false;
   let stop = false;
@@ -42,7 +42,7 @@ export function runner(app, isBound, onrun) {
     ];
   }
 
-  async function run({ limit, pressed = false } = {}) {
+  async function run({ limit = undefined, pressed = false } = {}) {
     const mine = ++turn;
     setRunning(true);
     put(status, note("Running…"));

@@ -11,7 +11,7 @@ import { showTime } from "./units.js";
 
 const WHOLE = { id: null, name: "The whole program", formula: "", subjects: [] };
 
-export function mount(el, app, banner) {
+export function mount(el, /** @type {App} */ app, banner) {
   const at = { part: "code", form: null, bound: false };
   let program = { kernels: [] };
   let target = null;

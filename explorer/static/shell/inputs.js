@@ -10,7 +10,7 @@ function briefly(x) {
   return Math.abs(x) < 1e-3 ? rounded.toExponential() : rounded;
 }
 
-export function inputsPane(app) {
+export function inputsPane(/** @type {App} */ app) {
   const { el, body } = pane("Inputs");
   const rows = h("div.ae-arguments");
   const notes = h("div.ae-notes");
@@ -27,9 +27,9 @@ export function inputsPane(app) {
     app.attempt(async () => {
       try {
         while (next) {
-          const command = next;
+          const [name, params] = next;
           next = null;
-          await app.host.command(...command);
+          await app.host.command(name, params);
         }
       } finally {
         sending = false;

@@ -7,7 +7,7 @@ import { button, h, note, pane, put, scrollWithin } from "../dom.js";
 function marked(text, spans) {
   if (!spans.length) return highlight(text || " ");
   const characters = [...text];
-  const cuts = new Set([0, characters.length, ...spans.flatMap(([start, end]) => [start, end])]);
+  const cuts = new Set([0, characters.length, ...spans.flatMap((span) => span.slice(0, 2))]);
   const sorted = [...cuts].filter((cut) => cut >= 0).sort((a, b) => a - b);
   return sorted.slice(1).map((end, i) => {
     const start = sorted[i];
@@ -27,7 +27,7 @@ const drafts = {
   },
 };
 
-function editor(app, close) {
+function editor(/** @type {App} */ app, close) {
   const area = h("textarea.ae-editor", {
     spellcheck: "false",
     wrap: "off",
@@ -120,7 +120,7 @@ function editor(app, close) {
   return { el, open, apply, find };
 }
 
-export function sourcePane(app) {
+export function sourcePane(/** @type {App} */ app) {
   const toggle = button("Edit", () => setEditing(edit.el.hidden));
   const { el, body } = pane("Source", app.live && toggle);
   const text = h("div.ae-source", { tabindex: 0, role: "group", "aria-label": "Source lines" });
