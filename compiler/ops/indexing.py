@@ -193,10 +193,10 @@ def past_the_write(
     contribution = index(g, *indices, key=key)
     if all(i.size == 1 for i in indices):
         return contribution
-    return np.where(_is_last_write(x, indices, key), contribution, 0)
+    return np.where(is_last_write(x, indices, key), contribution, 0)
 
 
-def _is_last_write(x: Value, indices: Sequence[Value], key: Key) -> Value:
+def is_last_write(x: Value, indices: Sequence[Value], key: Key) -> Value:
     """Where an index array names a place twice, only the later write lasts."""
     shape, place, rank = layout(x.type, [i.type for i in indices], key)
     shared = shape[place : place + rank]

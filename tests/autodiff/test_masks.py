@@ -91,6 +91,13 @@ def test_a_missing_row_is_as_good_as_no_row(fn):
 C.register_gradient("half_over_root")(lambda g, x, *, out: [g * 0.5 / out])
 registered_root = C.function(lambda x: np.sqrt(x)).with_gradient("half_over_root")
 
+
+def written_twice(x):
+    y = np.zeros(1)
+    y[[0, 0]] = np.sqrt(x)
+    return y[0]
+
+
 # name: (function, point, gradient)
 CASES = {
     "clip": (lambda p: np.sum(np.clip(np.log(p), -5, 5)), [0.0, 2], [0, 0.5]),
@@ -104,6 +111,7 @@ CASES = {
         [-1, 1],
     ),
     "trace": (lambda x: np.trace(np.log(x)), np.eye(2), np.eye(2)),
+    "written_twice": (written_twice, [0.0, 4], [0, 0.25]),
     "padding": (lambda x: np.sum(np.sqrt(np.pad(x, 1))), [4.0], [0.25]),
     "running_sum": (lambda x: np.cumsum(np.sqrt(x))[0], [4.0, 0], [0.25, 0]),
     "product": (lambda x: np.prod(x * ROWS, axis=1)[0], [1.0, 1], [2, 2]),

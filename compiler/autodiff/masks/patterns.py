@@ -20,7 +20,7 @@ from ... import ops
 from ...ir.nodes import Atom, Binding, type_of
 from ...ir.types import Shape
 from ...ir.value import Value
-from ...ops.indexing import along
+from ...ops.indexing import along, is_last_write
 from ...ops.keys import Span
 from ...ops.shapes import expand
 from ..activity import rule_for
@@ -195,7 +195,11 @@ def _add_back(link: Link, mask: Mask) -> Mask:
     if link.position == 0:
         return mask
     place = _place(link)
-    return shrunk_to(part_of(mask, place), link.x, place.selected)
+    mask = part_of(mask, place)
+    if link.binding.op is ops.update and any(i.size != 1 for i in place.indices):
+        lasts = is_last_write(Value(link.binding.operands[0]), place.indices, place.key)
+        mask = mask & where(lasts).as_strict(mask.strict)
+    return shrunk_to(mask, link.x, place.selected)
 
 
 def _add_onward(link: Link, mask: Mask) -> Mask:
