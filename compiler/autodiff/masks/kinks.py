@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,28 @@ from ...ir.structured import bind_call
 from ...ir.substitute import splice
 from ...ir.value import Value
 from ..activity import downstream
-from .switches import ABOVE, Switch, bindings_reached, switches
+from .switches import ABOVE, SIGNS, Switch, bindings_reached, switches
 
 Sides = Mapping[Var, bool]  # by a kink's result: whether it takes its first operand to be above
+
+
+class Sign(NamedTuple):
+    binding: Binding
+    above: bool
+    followers: set[Var]  # of the kinks that switch with it
+
+    @property
+    def subject(self) -> Value:
+        return Value(self.binding.operands[-1])
+
+    @property
+    def is_a_step(self) -> bool:
+        """`sign(x)` or `copysign(1, x)`"""
+        return all(Value(x).constant in (1, -1) for x in self.binding.operands[:-1])
+
+    def sided(self, step: Value, factor: Value) -> Value:
+        side = ops.cast(1 if self.above else -1, step.dtype)
+        return np.where((self.subject == 0) & (factor == 0), side, step)
 
 
 def _side(group: Sequence[Switch]) -> bool | None:
@@ -37,7 +56,7 @@ def _side(group: Sequence[Switch]) -> bool | None:
         tests = [s for s in tests if not s.binding.origin.adjoint_of]  # that convention's own
     if tests:
         return ABOVE[tests[0].binding.op] == tests[0].rising
-    owners = {s.owner for s in group if s.binding.op.one_sided or s.binding.op is ops.sign}
+    owners = {s.owner for s in group if s.binding.op.one_sided or s.binding.op in SIGNS}
     return True if len(owners) > 1 else None
 
 
@@ -65,14 +84,16 @@ def with_kinks_agreed(block: Block, keep_named: bool) -> tuple[Block, Sides]:
         if block is before:
             break
     sides: dict[Var, bool] = {}
-    signs: dict[Any, tuple[bool, set[Var]]] = {}
+    signs: dict[Any, Sign] = {}
     for group, above in agreed:
         own = [s for s in group if not s.calls]
         kinks = {s.binding.result: above == s.rising for s in own if s.binding.op.one_sided}
         sides |= kinks
         for s in own:
-            if s.binding.op is ops.sign:
-                signs[s.binding.result] = above == s.rising, downstream(block, kinks)
+            if s.binding.op in SIGNS:
+                signs[s.binding.result] = Sign(
+                    s.binding, above == s.rising, downstream(block, kinks)
+                )
     cones = {b.result: b for b in block.walk() if b.op.squared}
     cones = {n: b for n, b in cones.items() if not keep_named or is_temporary(n.name)}
     block = _rewritten(block, lambda binding: _squared_cone(binding, cones))
@@ -109,16 +130,20 @@ def _squared_cone(binding: Binding, cones: Mapping[Any, Binding]) -> Value | Non
     return square if square.type == binding.result.type else None
 
 
-def _times_a_sign(binding: Binding, signs: Mapping[Any, tuple[bool, set[Var]]]) -> Value | None:
+def _times_a_sign(binding: Binding, signs: Mapping[Any, Sign]) -> Value | None:
     """In `abs(x) * sign(x)` the sign takes its side too, where that leaves the product at 0."""
-    if binding.op is ops.multiply:
-        for sign, other in (binding.operands, binding.operands[::-1]):
-            if sign in signs and other in signs[sign][1]:
-                s, y = Value(sign), Value(other)
-                side = ops.cast(1 if signs[sign][0] else -1, s.dtype)
-                product = y * np.where((s == 0) & (y == 0), side, s)
-                weak = binding.result.type.weak
-                return ops.weaken(product) if weak else ops.cast(product, binding.result.type.dtype)
+    if binding.op is ops.copysign and (sign := signs.get(binding.result)):
+        y = ops.cast(Value(binding.operands[0]), binding.result.type.dtype)
+        copied = sign.sided(np.copysign(y.dtype.type(1), sign.subject), y)
+        made = ops.cast(y * ops.stop_gradient(np.copysign(1, y) * copied), y.dtype)
+        return made if binding.operands[0] in sign.followers else None
+    if binding.op is not ops.multiply:
+        return None
+    for first, other in (binding.operands, binding.operands[::-1]):
+        if (sign := signs.get(first)) and other in sign.followers and sign.is_a_step:
+            product = Value(other) * sign.sided(Value(first), Value(other))
+            weak = binding.result.type.weak
+            return ops.weaken(product) if weak else ops.cast(product, binding.result.type.dtype)
     return None
 
 

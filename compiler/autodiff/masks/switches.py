@@ -24,6 +24,7 @@ MOST_TERMS = 4  # of a sum that is taken apart
 MOST_ENTERED = 10_000  # bindings of callees, since calls may double at each level
 # For each comparison, whether it treats equal operands as it treats a first one that is larger.
 ABOVE = {ops.greater: False, ops.less_equal: False, ops.greater_equal: True, ops.less: True}
+SIGNS = (ops.sign, ops.copysign)  # each switches on its last operand
 _SAME_VALUE = (ops.astype, ops.broadcast_to, ops.stop_gradient, alias)
 
 Sum = dict[int, float]  # a linear combination: value number → coefficient. Number 0 is a constant.
@@ -52,7 +53,7 @@ def bindings_reached(block: Block) -> Iterable[Binding]:
 
 def _is_switch(binding: Binding) -> bool:
     op = binding.op
-    return bool(op.one_sided) or op in ABOVE or op in (ops.equal, ops.sign)
+    return bool(op.one_sided) or op in ABOVE or op in (ops.equal, *SIGNS)
 
 
 class _Numbering:
@@ -134,7 +135,8 @@ class _Numbering:
         return None
 
     def _note(self, binding: Binding, calls: tuple[Binding, ...]) -> None:
-        gap = _combined(*zip((1.0, -1.0), map(self.of, binding.operands)))
+        operands = binding.operands[-1:] if binding.op in SIGNS else binding.operands
+        gap = _combined(*zip((1.0, -1.0), map(self.of, operands)))
         if gap.keys() - {0}:
             scale = gap[min(gap.keys() - {0})]
             value = frozenset((number, float(f"{c / scale:.12g}")) for number, c in gap.items())
