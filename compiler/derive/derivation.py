@@ -27,9 +27,9 @@ from ..text.spelling import Globals
 from .branches import assign_results_at_once
 from .equations import html_of, latex_of
 from .expand import expand
-from .masks import doubted_parameters
+from .masks import doubted_parameters, not_finite_among
 from .names import choose_names, name_the_unnamed
-from .program import Routine, Unit, remove_dead_lines
+from .program import Nest, Routine, Unit, remove_dead_lines
 from .rungs import Rungs
 from .sharing import merge, share
 from .source import Python, function_text, numpy_scalars
@@ -101,9 +101,9 @@ class _Program:
 class Derivation:
     """A gradient as a person would write it: as NumPy source, and as equations."""
 
-    def __init__(self, stage: Stage, examples: Sequence[Any] = ()) -> None:
+    def __init__(self, stage: Stage, not_finite: Collection[int] = ()) -> None:
         self._stage = stage
-        self._doubted = doubted_parameters(stage.before, examples)
+        self._doubted = doubted_parameters(stage.before, not_finite)
 
     @cached
     def _program(self) -> _Program:
@@ -157,17 +157,35 @@ class Derivation:
             translation = _simplified(self._stage, self._doubted, across_statements=False)
             found: dict[int | None, Rungs] = {}
             for unit in translation.units:
-                name_the_unnamed(unit, translation.record.words)
+                nests = (x for x in unit.lines() if isinstance(x, Nest) and not x.is_backward)
+                chosen = {x for nest in nests if nest.kind == "if" for x in nest.results}
+                name_the_unnamed(unit, translation.record.words, chosen - unit.hints.keys())
                 rungs = Rungs(unit, translation.record, translation.pairing.made_from)
-                found.update(dict.fromkeys(rungs.lines, rungs))
+                found.update(dict.fromkeys(rungs.statements, rungs))
         return translation, found
 
-    def adjoints(self, binding: Binding | int) -> list[Formula]:
-        """What the backward pass does for the user's statement that has this forward binding."""
+    def adjoints(self, *bindings: Binding | int) -> list[Formula]:
+        """What the backward pass does for the user's statements that have these forward bindings.
+
+        They are of one function, the last first. No two of their values share a name.
+        """
         translation, rungs = self._rungs
-        id_ = binding if isinstance(binding, int) else binding.id
-        statement = translation.record.source_of[id_].of(id_)
-        return list(rungs[statement.id].of(statement)) if statement.id in rungs else []
+        ids = (binding if isinstance(binding, int) else binding.id for binding in bindings)
+        statements = (translation.record.source_of[id_].of(id_) for id_ in ids)
+        active = [statement for statement in statements if statement.id in rungs]
+        return rungs[active[0].id].of(active) if active else []
+
+    def handed_on(self, branch: Binding, side: int) -> list[Formula]:
+        """What one side of a branch does to the adjoints, apart from its statements' formulas."""
+        translation, rungs = self._rungs
+        statement = translation.record.source_of[branch.id].of(branch)
+        return rungs[branch.id].of_side(statement, side) if branch.id in rungs else []
+
+    @property
+    def seeds(self) -> list[Formula]:
+        """How the backward pass starts: from 1, or from a cotangent."""
+        _, rungs = self._rungs
+        return rungs[None].seeds() if None in rungs else []
 
     def __repr__(self) -> str:
         return self.python
@@ -185,7 +203,7 @@ class Derivation:
 
 def derive_stage(stage: Stage, examples: Sequence[Any] = ()) -> Derivation:
     """The derivation of a recorded run of `Gradient`. `examples` are arguments of its entry."""
-    return Derivation(stage, examples)
+    return Derivation(stage, not_finite_among(examples))
 
 
 def derive(
@@ -210,4 +228,4 @@ def derive(
         module = capture(fn, *given[: len(args)], **{k: given[names.index(k)] for k in kwargs})
     result = module.interface.result
     is_scalar = isinstance(result, StaticType) or (isinstance(result, Tensor) and not result.shape)
-    return Derivation(run_stage(Gradient(wrt, seeded=not is_scalar), module), given)
+    return derive_stage(run_stage(Gradient(wrt, seeded=not is_scalar), module), given)

@@ -41,7 +41,13 @@ def _is_finite(x: Any) -> bool:
     return not (is_float and hasattr(x, "__float__")) or bool(np.isfinite(x).all())
 
 
-def doubted_parameters(module: Module, examples: Sequence[Any]) -> set[int]:
+def not_finite_among(examples: Sequence[Any]) -> frozenset[int]:
+    """The positions of those that hold a NaN or an infinity."""
+    leaves = map(tree_leaves, examples)
+    return frozenset(k for k, own in enumerate(leaves) if not all(map(_is_finite, own)))
+
+
+def doubted_parameters(module: Module, not_finite: Collection[int]) -> set[int]:
     """The positions of the entry's parameters that may hold a NaN or an infinity."""
     bindings = [binding for f in module.functions.values() for binding in f.body.walk()]
     maxima = {var for binding in bindings if binding.op is ops.max for var in binding.results}
@@ -56,7 +62,7 @@ def doubted_parameters(module: Module, examples: Sequence[Any]) -> set[int]:
 
     if any(map(asks, bindings)):
         return set(range(len(module.main.params)))
-    return {k for k, tree in enumerate(examples) if not all(map(_is_finite, tree_leaves(tree)))}
+    return set(not_finite)
 
 
 def _has_an_infinity(module: Module) -> bool:

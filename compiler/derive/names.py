@@ -66,9 +66,13 @@ def _inherit_names(unit: Unit, pairs: list[tuple[Any, Any]]) -> None:
                     named.append(other)
 
 
-def name_the_unnamed(unit: Unit, taken: Collection[str]) -> None:
-    """Gives each a letter. A statement that runs several times has the same letters each time."""
-    pairs, needed = _becomes(unit), needed_variables(unit)
+def name_the_unnamed(unit: Unit, taken: Collection[str], apart: Collection[Var] = ()) -> None:
+    """Gives each a letter. A statement that runs several times has the same letters each time.
+
+    Those `apart` do not take over the name of a value that they are given.
+    """
+    pairs = [(old, new) for old, new in _becomes(unit) if not (new in apart and old in unit.hints)]
+    needed = needed_variables(unit)
     _inherit_names(unit, pairs)
     used = {*taken, *unit.hints.values()}
     endless = (f"{c}{k or ''}" for k in itertools.count() for c in _LETTERS)

@@ -11,24 +11,25 @@ No adjoint is merged into another statement's formula here, and there are no tap
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..ir.nodes import Var
+from ..ir.structured import call
 from ..ir.types import TAPE, TupleType
-from ..text.expressions import COPY, Expr
+from ..text.expressions import COPY, Expr, leaf
 from ..text.formulas import Formula
-from ..text.statements import Statement
+from ..text.statements import Statement, is_control
 from .formulas import added_to, formulas_of
 from .identities.products import is_constant
-from .program import EMPTY, WRITES, Assign, Unit, assignments, needed_variables
+from .program import EMPTY, WRITES, Assign, Line, Nest, Unit, needed_variables, walk
+from .rung_names import RungNames
 from .storage import shared_by
 from .sweep_record import SweepRecord
 
-_ITEM = re.compile(r"(\w*)(.*)", re.DOTALL)  # the adjoint of `p[0]` is `p_adjoint[0]`
+FARTHEST = 3  # definitions that are followed back, before another statement's result ends them
 
 
 def _is_plumbing(line: Assign) -> bool:
@@ -36,104 +37,145 @@ def _is_plumbing(line: Assign) -> bool:
     return line.is_move or not line.targets or line.value.op == EMPTY or holds_others
 
 
-def _replaces(old: Var, new: Any, lines: list[Assign], owners: Mapping[Any, Any]) -> bool:
-    """Whether the adjoint of `old` starts here, once that of `new` has been used."""
-    made: set[Any] = set()
-    for line in lines:
-        whose = [owners.get(var) for var in line.reads() if var not in made]
-        if old in whose or (made and new in whose):
-            return False
-        made.update(var for var in line.targets if owners.get(var) is old)
-    return True
-
-
 class Rungs:
     def __init__(self, unit: Unit, record: SweepRecord, made_from: Mapping[Any, Any]) -> None:
         self.unit, self.record, self.made_from = unit, record, made_from
-        self.lines: dict[int | None, list[Assign]] = defaultdict(list)
+        self.names = RungNames(unit, record, made_from)
+        self.lines: dict[int | None, list[Assign]] = defaultdict(list)  # by statement
+        self.sides: dict[tuple[int | None, int], list[Assign]] = defaultdict(list)  # of a branch
+        self.looping: set[int | None] = set()  # statements whose adjoints have loops of their own
         self.helpers: dict[Var, Assign] = {}  # values that only the derivation names
         self.positions = {line: k for k, line in enumerate(unit.lines())}
-        needed = needed_variables(unit)
-        for line in assignments(unit.lines()):
-            if not line.is_backward:
+        self.needed = needed_variables(unit)
+        for routine in unit.routines:
+            self._sort(routine.body)
+
+    @property
+    def statements(self) -> set[int | None]:
+        """Those that have formulas."""
+        return {*self.lines, *self.looping, *(about for about, _ in self.sides)}
+
+    def _sort(self, body: list[Line], nest: Nest | None = None, side: int = 0) -> None:
+        """Gives each line to its statement, or else to the side of the branch that it is in."""
+        for line in body:
+            if isinstance(line, Nest):
+                self._sort_nest(line)
+            elif not line.is_backward:
                 is_assignment = line.is_equation or line.unpacks
-                own = [x for x in line.targets if is_assignment and not record.is_users(x)]
+                own = [x for x in line.targets if is_assignment and not self.record.is_users(x)]
                 self.helpers.update((x, line) for x in own if x.type != TAPE)
-            elif _is_plumbing(line):
-                continue
-            elif not needed.isdisjoint(line.targets) or self._is_plain_fact(line):
-                self.lines[line.about].append(line)
-                if line.is_equation and line.targets[0] not in unit.owners:  # such as a mask
+            elif line.is_move and nest:
+                for move in self._handing_on(line, nest, side):
+                    lines = self._place(move, nest, side)
+                    lines += [move] * (not any(self._say_the_same(move, x) for x in lines))
+            elif self._is_shown(line):
+                self._place(line, nest, side).append(line)
+                if line.is_equation and line.targets[0] not in self.unit.owners:  # such as a mask
                     self.helpers[line.targets[0]] = line
 
-    def _is_plain_fact(self, line: Assign) -> bool:
-        """`h_adjoint = 1` has gone into its readers, but is still what its statement does."""
-        return line.targets[0] in self.unit.kept and is_constant(line.value)
+    def _place(self, line: Assign, nest: Nest | None, side: int) -> list[Assign]:
+        is_the_sides = nest is not None and nest.kind == "if" and line.about == nest.about
+        return self.sides[line.about, side] if is_the_sides else self.lines[line.about]
+
+    def _handing_on(self, line: Assign, nest: Nest, side: int) -> Iterator[Assign]:
+        """Of the moves that end a side or an iteration, those that give one adjoint to another."""
+        owners: Mapping[Any, Var] = self.unit.owners
+        for target, e in zip(line.targets, line.values):
+            about = self.record.last_added.get((self.made_from.get(target, target), side))
+            is_read = target in nest.results and target in self.needed and target in owners
+            is_another = is_read and owners.get(e.atom) is not owners[target]
+            if is_another and self.record.is_named(owners[target]) and (about or nest.kind == "if"):
+                yield Assign((target,), (e,), about or nest.about, is_backward=True)
+
+    def _say_the_same(self, one: Assign, other: Assign) -> bool:
+        first, second = (self.unit.owners.get(line.targets[0]) for line in (one, other))
+        return first is second and one.value == other.value
+
+    def _sort_nest(self, nest: Nest) -> None:
+        root = nest.about and self.record.source_of[nest.about].of(nest.about).root
+        if root and is_control(root):
+            for side, body in enumerate(nest.bodies):
+                self._sort(body, nest, side)
+        elif nest.is_backward and any(self.needed.intersection(x.targets) for x in walk([nest])):
+            self.looping.add(nest.about)
+
+    def _is_shown(self, line: Assign) -> bool:
+        if _is_plumbing(line):
+            return False
+        # `h_adjoint = 1` has gone into its readers, but is still what its statement does.
+        is_plain_fact = line.targets[0] in self.unit.kept and is_constant(line.value)
+        return is_plain_fact or not self.needed.isdisjoint(line.targets)
 
     def _with_helpers(self, lines: list[Assign]) -> list[Assign]:
-        found: dict[Assign, None] = {}
-
-        def define(line: Assign, depth: int) -> None:
+        found = dict.fromkeys(lines, 0)  # and how far back each is
+        waiting = list(lines)
+        for line in waiting:  # it grows
             owners = [self.unit.owners.get(var) for var in line.targets]
-            for var in (*owners, *line.reads()):
-                helper = self.helpers.get(var)  # type: ignore[arg-type]
-                if helper is not None and helper not in found and helper not in lines and depth:
-                    define(helper, depth - 1)
-                    found[helper] = None
+            for var in (x for x in (*owners, *line.reads()) if x and x in self.helpers):
+                helper, is_far = self.helpers[var], found[line] >= FARTHEST
+                if helper not in found and not (is_far and self.record.is_named(var)):
+                    found[helper] = found[line] + 1
+                    waiting.append(helper)
+        return [*sorted(waiting[len(lines) :], key=self.positions.__getitem__), *lines]
 
-        for line in lines:
-            define(line, 3)
-        return [*sorted(found, key=self.positions.__getitem__), *lines]
+    def _in_one_line(self, statement: Statement) -> Assign:
+        """No row has room for loops. The line reads what it adds to, and then the call."""
+        own = {var for binding in statement.bindings for var in binding.results}
+        used = {var for binding in statement.bindings for var in binding.uses} - own
+        totals = self._adjoints([x for x in self.record.receivers[statement.id] if x in used])
+        callee = {"callee": "back_through_this_line"}
+        through = Expr(call, tuple(map(leaf, self._adjoints(statement.results))), callee, None)
+        return Assign(totals, (through, *map(leaf, totals)), statement.id, is_backward=True)
 
-    def _owners(self, lines: list[Assign], statement: Statement) -> dict[Any, Any]:
-        """Whose adjoint each is here. What a loop or a branch hands in is the result's."""
-        used = (x for line in lines for x in (*line.reads(), *line.targets))
-        owners = {var: self.unit.owners[var] for var in used if var in self.unit.owners}
-        results = {self._plain(var): var for var in statement.results}
-        incoming = self.record.incoming.get(statement.id, ())
-        for var, owner in owners.items():
-            if self.made_from.get(var, var) in incoming:
-                owners[var] = results.get(self._plain(owner), owner)
-        return owners
+    def _adjoints(self, values: Sequence[Var]) -> tuple[Var, ...]:
+        owners = {Var(var.type): var for var in values}
+        self.unit.owners.update(owners)
+        return tuple(owners)
 
-    def _names(self, lines: list[Assign], statement: Statement) -> dict[Any, str]:
-        """Where a statement assigns a name that it reads, the value before is the old one."""
-        owners, names = self._owners(lines, statement), dict[Any, str]()
-        used = dict.fromkeys(x for line in lines for x in (*line.reads(), *line.targets))
-        results = () if statement.root.blocks else statement.results
-        holders = {self._plain(var): var for var in results}
-        bases = {x.targets[0]: x.value.operands[0].atom for x in lines if x.value.op in WRITES}
-        values = [x for x in dict.fromkeys(owners.get(x, x) for x in used) if x not in bases]
-        for var in sorted(values, key=lambda x: x.order, reverse=True):  # the newest first
-            stem, is_users = self._plain(var), isinstance(var, Var) and self.record.is_users(var)
-            later = (f"{stem}_{k}" for k in itertools.count(2))
-            candidates = itertools.chain([stem], [f"{stem}_old"] * is_users, later)
-            names[var] = next(x for x in candidates if holders.setdefault(x, var) is var)
-        given = {owners.get(var) for line in lines for var in line.targets} - set(results)
-        for var, owner in owners.items():
-            plain = self._plain(owner)
-            name, new = names.get(owner, plain), holders.get(plain)
-            takes_over = name == f"{plain}_old" and new not in given
-            takes_over = takes_over and _replaces(owner, new, lines, owners)
-            is_control = bool(statement.root.blocks)
-            stem, path = _ITEM.fullmatch(plain if takes_over or is_control else name).groups()  # type: ignore[union-attr]
-            names[var] = f"{stem}_adjoint{path}"
-        for var, base in bases.items():
-            names.setdefault(var, names.get(base, self._plain(var)))
-        return names
+    def _prepared(self, lines: list[Assign], statement: Statement | None) -> list[Assign]:
+        return self._with_helpers(self.names.overwriting_last(lines, statement))
 
-    def _plain(self, var: Any) -> str:
-        return self.record.path(var) or self.unit.hints.get(var, "value")
+    def of(self, statements: Sequence[Statement]) -> list[Formula]:
+        groups = {
+            x: [self._in_one_line(x)]
+            if x.id in self.looping
+            else self._prepared(self.lines.get(x.id, []), x)
+            for x in statements
+        }
+        shared, found = self.names.across(groups), list[Formula]()
+        for statement, lines in groups.items():
+            names = self.names.within(lines, statement, shared)
+            if statement.id in self.looping:
+                left = tuple(map(leaf, lines[0].targets))
+                found.append(Formula(lines[0].value, names.__getitem__, left, "+="))
+            else:
+                found += self._formulas(lines, names)
+        return found
 
-    def of(self, statement: Statement) -> Iterator[Formula]:
-        lines = self.lines.get(statement.id, [])
-        lines = self._with_helpers(self._overwriting_last(lines, self._owners(lines, statement)))
-        names = self._names(lines, statement)
+    def of_side(self, branch: Statement, side: int) -> list[Formula]:
+        lines = self._prepared(self.sides.get((branch.id, side), []), branch)
+        return list(self._formulas(lines, self.names.within(lines, branch, {})))
+
+    def seeds(self) -> list[Formula]:
+        lines = self._prepared(self.lines[None], None)
+        return list(self._formulas(lines, self.names.within(lines, None, {})))
+
+    def _as_it_is_called(self, e: Expr) -> Expr | None:
+        """`double_backward`, where the compiler has made up a name for the lambda `double`."""
+        half = e.op is call and re.fullmatch(r"(\w+)(_(?:for|back)ward\w*)", e.attrs["callee"])
+        name, suffix = half.groups() if half else (e.op is call and e.attrs["callee"], "")
+        if name not in self.record.lambdas:
+            return None
+        return Expr(call, e.operands, {"callee": self.record.lambdas[name] + suffix}, e.type)
+
+    def _formulas(self, lines: list[Assign], names: Mapping[Any, str]) -> Iterator[Formula]:
         last_write = {names[x.targets[0]]: k for k, x in enumerate(lines) if x.value.op in WRITES}
         for k, line in enumerate(lines):
             total = added_to(line)
             adds = total in self.unit.owners and names[total] == names[line.targets[0]]
-            for formula in formulas_of(dataclasses.replace(line, in_place=adds), names.__getitem__):
+            values = tuple([e.replaced(self._as_it_is_called) for e in line.values])
+            shown = dataclasses.replace(line, values=values, in_place=adds)
+            for formula in formulas_of(shown, names.__getitem__):
                 e = formula.expr
                 shared = (names[var] for var in (*shared_by(e), *formula.targets))
                 is_view = e.ndim and formula.left[0].op is None and any(shared_by(e))
@@ -144,15 +186,3 @@ class Rungs:
                 ):
                     formula = dataclasses.replace(formula, expr=Expr(COPY, (e,), {}, e.type))
                 yield formula
-
-    def _overwriting_last(self, lines: list[Assign], owners: Mapping[Any, Any]) -> list[Assign]:
-        """The same lines, with `x_adjoint = ...` after those that read the `x_adjoint` before."""
-        read = {var for line in lines for var in line.reads()}
-        needed = {self._plain(owners[var]): owners[var] for var in read if var in owners}
-
-        def overwrites(line: Assign) -> bool:
-            owner = owners.get(line.targets[0])
-            is_namesake = owner is not None and needed.get(self._plain(owner), owner) is not owner
-            return is_namesake and read.isdisjoint(line.targets) and line.value.op not in WRITES
-
-        return sorted(lines, key=overwrites)

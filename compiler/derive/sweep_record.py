@@ -8,13 +8,29 @@ from typing import Any
 
 from .. import ops
 from ..autodiff.steps import AdjointStep
+from ..ir.module import Module
 from ..ir.names import variables
 from ..ir.nodes import Binding, Var
 from ..ir.record import Rewrite, Stage
+from ..ir.structured import call
 from ..ir.types import Tensor
 from ..text.statements import Statement, Statements
+from .sides import branch_totals
 
 _FOLLOW_A_RULE = ("mask", "unbroadcast", "cast", "accumulate")
+
+
+def _names_of_lambdas(module: Module) -> dict[str, str]:
+    """By the name of each function that was a lambda, the name that the user calls it by."""
+    found: dict[str, str] = {}
+    for binding in (b for f in module.functions.values() for b in f.body.walk() if b.op is call):
+        callee = module.functions[binding.attrs["callee"]]
+        depth, stacks = len(binding.origin.stack), (b.origin.stack for b in callee.body.bindings)
+        inside = {at.source.function for stack in stacks for at in stack[depth : depth + 1]}
+        called = depth and re.match(r"(\w+)\(", binding.origin.stack[-1].text)
+        if called and inside == {"<lambda>"}:
+            found.setdefault(callee.name, called[1])
+    return found
 
 
 class SweepRecord:
@@ -23,6 +39,7 @@ class SweepRecord:
         self.source_of = {b.id: each for each in self.sources for b in each.body.walk()}
         self._home = {x: each for each in self.sources for x in variables(each.body)}
         self.words = {word for each in self.sources for word in each.users.written}
+        self.lambdas = _names_of_lambdas(stage.before)
         self.masks: dict[int, AdjointStep] = {}  # by the id of the binding that applies it
         self.forward_of: dict[int, Binding] = {}  # by the id of a backward binding
         self.produced: set[int] = set()  # the ids of all the backward steps' bindings
@@ -33,6 +50,9 @@ class SweepRecord:
         # adjoint, and the statement that handed it on.
         self.borrowed: dict[int, tuple[Var, Var, int | None]] = {}
         self.incoming: dict[int, set[Any]] = {}  # the adjoints of each forward binding's results
+        # By what a backward branch gives or a loop carries, and a side: who last added to it.
+        self.last_added: dict[tuple[Var, int], int] = {}
+        self.receivers: dict[int | None, dict[Var, None]] = {}  # what each statement adds to
         after = (b for f in stage.after.functions.values() for b in f.body.walk())
         self._aliases = {b.result: b.operands[0] for b in after if b.op is ops.alias}
         self._read_steps([each for each in stage.rewrites if hasattr(each.detail, "kind")])
@@ -80,6 +100,7 @@ class SweepRecord:
     def _read_steps(self, steps: list[Rewrite]) -> None:
         totals: dict[tuple[Var, Any], Var] = {}  # after each statement
         latest: dict[Var, int | None] = {}
+        of_branches, carried = branch_totals(steps), list[tuple[Var, Var, Any]]()
         for rewrite, following in zip(steps, [*(each.detail for each in steps[1:]), None]):
             step = rewrite.detail
             if step.kind == "save":
@@ -93,15 +114,23 @@ class SweepRecord:
                 for loop in rewrite.produced[-1:]:
                     self.owners.update(zip(loop.blocks[0].params[1:], step.owners))
                     self.owners.update(zip(loop.results, step.owners))
+                    carried += zip(loop.blocks[0].params[1:], step.owners, loop.blocks[0].results)
             if step.kind == "mask":
                 selections = [b.id for b in rewrite.produced if b.op is ops.where]
                 self.masks.update(dict.fromkeys(selections[-1:], step))
+            for total in of_branches.get(step, ()):
+                self.owners[total.result] = total.owner
+                self.kept.update([total.result] * self.is_named(total.owner))
+                for side, binding in total.last_added.items():
+                    if statement := self.statement(binding):
+                        self.last_added[total.result, side] = statement.id
             if step.kind in ("loop", "branch", "call"):
                 continue
             target, outcome = step.target, step.outcome
             if target is None or not isinstance(target.type, Tensor):
                 continue
             about = getattr(self.statement(step.binding), "id", None)
+            self.receivers.setdefault(about, {})[target] = None
             if step.kind == "rule" and isinstance(outcome, Var):
                 self.contributions.setdefault(step.binding.id, []).append(outcome)
             if step.kind == "accumulate" and rewrite.produced and latest.get(target) != about:
@@ -115,6 +144,10 @@ class SweepRecord:
                     self.owners[binding.result] = target
                     self.kept.add(binding.result)
         self._choose_owners(totals)
+        givers = {(target, total): about for (target, about), total in totals.items()}
+        for param, owner, end in carried:
+            if (giver := givers.get((owner, end))) is not None:
+                self.last_added[param, 0] = giver
 
     def _note_incoming(self, binding: Binding, adjoints: Iterable[Any]) -> None:
         found = self.incoming.setdefault(binding.id, set())
@@ -129,7 +162,8 @@ class SweepRecord:
         first_statement: dict[Var, Any] = {}
         best: dict[Var, tuple[bool, bool]] = {}
         for (target, about), total in totals.items():
-            if first_statement.setdefault(total, about) != about or total in self.kept:
+            is_taken = total in self.kept or total in self._aliases
+            if first_statement.setdefault(total, about) != about or is_taken:
                 continue
             rank = self.is_named(target), last[target] is total
             if total not in self.owners or rank > best.get(total, (True, True)):

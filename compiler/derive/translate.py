@@ -145,7 +145,8 @@ class _Translator:
         """The lines of a nested block, which ends by assigning `targets`."""
         outer, self.body = self.body, []
         self.block(block)
-        unit, own = self.unit, {var for binding in block.bindings for var in binding.results}
+        unit = self.unit
+        own = {var for b in block.bindings if b.op is not ops.alias for var in b.results}
         for target, end in zip(targets, ends):
             if end in own and end not in unit.hints and end not in unit.kept:
                 unit.name_after(end, target)  # type: ignore[arg-type]

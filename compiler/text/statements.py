@@ -131,6 +131,11 @@ class Statements:
         kept.pop(found, None)
         return Formula(found.replaced(kept.get), self.name).renamed(names.get)
 
+    def value_of(self, var: Var) -> Formula:
+        """What computes it, though it be one result of a branch or of a kernel."""
+        binding = self.definitions[var]
+        return Formula(self._applied(binding, self._inlined, binding.results.index(var)), self.name)
+
     def formula(self, binding: Binding) -> Formula | None:
         return self._equation(binding, self._inlined)
 
@@ -224,7 +229,7 @@ class Statements:
         is_adjoint = binding.origin.adjoint_of is not None
         alike = [b for b in readers if (b.origin.adjoint_of is not None) == is_adjoint]
         readers = [b for b in alike if b.results and b.op is not pack] or alike
-        if not readers or any(map(self.is_named, binding.results)) or _is_control(binding):
+        if not readers or any(map(self.is_named, binding.results)):
             return None
         root, mine, theirs = roots[readers[0].id], binding.origin.stack, readers[0].origin.stack
         if mine and theirs and mine[:-1] != theirs[:-1]:
@@ -232,7 +237,7 @@ class Statements:
                 self._note_return(binding, theirs[:-1])
             return None
         is_only = all(roots[reader.id] is root for reader in readers)
-        return root if is_only and not _is_control(root) else None
+        return root if is_only and not is_control(root) and not is_control(binding) else None
 
     def _note_return(self, binding: Binding, around: Stack) -> None:
         calls = binding.origin.stack[:-1]
@@ -264,6 +269,8 @@ class Statements:
     def _description(self, var: Var, binding: Binding) -> str:
         """What a temporary computes."""
         origin = binding.origin
+        if binding.op is if_ and var not in self._inlined and not origin.adjoint_of:
+            return "branch result"  # Its source text is only its test.
         if binding.op is COMPUTE and var.type.shape:  # it may have swallowed other statements
             element = binding.blocks[0].results[binding.results.index(var)]
             origin = self.definitions.get(element, binding).origin  # type: ignore[arg-type]
@@ -286,5 +293,5 @@ class Statements:
         return len(same) > 2 and same[-1] is binding
 
 
-def _is_control(binding: Binding) -> bool:
+def is_control(binding: Binding) -> bool:
     return bool(binding.blocks) and not is_kernel(binding)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import graphlib
+from collections.abc import Sequence
 
+from compiler.derive import Derivation
+from compiler.ir.structured import if_
 from compiler.text.formulas import Formula
 
 from ..model.program import Program, memoized
+from .glossary import glossary
 from .homes import Place, derivation, outline, words
 from .ladders import (
     Data,
@@ -30,19 +34,17 @@ HEADS = {
 NO_GRADIENT = "no gradient is needed here"
 UNCHANGED = "the gradient passes through unchanged"
 MERGED = "no formula is left once it is tidied"
-TERMS = {
-    "_old": "x_old is x before the statement assigns to it.",
-    "_backward(": "f_backward gives the gradients of f's arguments, from the tape: what f saved.",
-}
 MOST_INPUTS = 8
 
 
 @memoized
-def gradient_picture(program: Program, derived: bool = True) -> Data:
+def gradient_picture(
+    program: Program, doubted: frozenset[int] = frozenset(), derived: bool = True
+) -> Data:
     """Unless `derived`, the formulas are still to come: those of a large program take seconds."""
     rows, source = outline(program).rows, source_picture(program)
     wires = reads(program, 1, lambda place: place.row.index)
-    own = _formulas(program) if derived else {row: [] for row in rows}
+    own = _formulas(program, derivation(program, doubted)) if derived else {row: [] for row in rows}
     whole: dict[Row, list[Formula]] = {}
     for row in reversed(rows):
         whole[row] = [x for child in reversed(row.children) for x in whole[child]] + own[row]
@@ -53,7 +55,7 @@ def gradient_picture(program: Program, derived: bool = True) -> Data:
         """Words, and formulas."""
         has_operations = Place(row, True) in subjects(program)
         if not row.whole:  # a side of a branch that only hands values on
-            return "", []
+            return "", own[row]
         if not has_operations and not whole[row]:
             return NO_GRADIENT if active.isdisjoint(b.id for b in row.whole) else UNCHANGED, []
         if not derived:
@@ -69,15 +71,14 @@ def gradient_picture(program: Program, derived: bool = True) -> Data:
     def cells(row: Row, forward: Data, is_open: bool) -> list[Data]:
         """A forward value that only the formulas name is defined on the forward side."""
         lead, formulas = backward(row, is_open)
-        adjoints = [{"text": written_out(x)} for x in formulas if _is_backward(x)]
-        named = dict.fromkeys(
-            map(written_out, _in_order([x for x in formulas if not _is_backward(x)]))
-        )
+        later = dict.fromkeys(_backward_among(formulas))
+        adjoints = [{"text": written_out(x)} for x in later]
+        named = dict.fromkeys(map(written_out, _in_order([x for x in formulas if x not in later])))
         # A helper's result that has no name of the user's is among those named here.
         kept = [x for x in forward.get("lines", ()) if not named or " = " in x["text"]]
         asides = [*kept, *({"text": x, "mark": "aside-of"} for x in named)]
         cell: Data = heading(program, Place(row, True)) | {"lead": lead, "head": "", "tag": ""}
-        cell["looks"] += ["quiet"] * (lead == NO_GRADIENT or not row.whole)
+        cell["looks"] += ["quiet"] * (lead == NO_GRADIENT or not (row.whole or formulas))
         return [forward | gathered(asides, forward.get("more", 0)), cell | gathered(adjoints)]
 
     def rung(row: Row, old: Data) -> Data:
@@ -86,29 +87,44 @@ def gradient_picture(program: Program, derived: bool = True) -> Data:
             both["opened"] = cells(row, old["opened"][0], True)
         return {**old, **both, "reads": [*old["reads"], wires.get(Place(row, True), [])]}
 
-    text = " ".join(written_out(x) for formulas in own.values() for x in formulas)
+    shown = [x for formulas in own.values() for x in formulas]
+    seeds = _seeds(program, derivation(program, doubted)) if derived else []
     return {
         "titles": [
             ("Forward", "your statements, top to bottom"),
             ("Backward", "their gradients, bottom to top"),
         ],
         "ends": _ends(program),
-        "legend": bar_legend(program)
-        + [meaning for term, meaning in TERMS.items() if term in text],
+        "legend": bar_legend(program) + glossary(program, shown, seeds),
         "rows": [rung(row, old) for row, old in zip(rows, source["rows"])],
         "upward": True,
     }
 
 
-def _formulas(program: Program) -> dict[Row, list[Formula]]:
+def _formulas(program: Program, derived: Derivation) -> dict[Row, list[Formula]]:
     """Those of a statement stand in the row of its last operation."""
-    names, derived = words(program), derivation(program)
-    rows = outline(program).rows
-    last = {names.statement_of(b): row for row in rows for b in row.bindings}
-    found: dict[Row, list[Formula]] = {row: [] for row in rows}
-    for statement, row in reversed(last.items()):
-        found[row] += derived.adjoints(statement)
+    names, rows = words(program), outline(program).rows
+    operations = [(names.statement_of(b), row) for row in rows for b in row.bindings]
+    last: dict[int, Row] = {}
+    for statement, row in reversed(operations):
+        last.setdefault(statement, row)
+    statements: dict[Row, list[int]] = {row: [] for row in rows}
+    for statement, row in last.items():
+        statements[row].append(statement)
+    found = {row: derived.adjoints(*own) for row, own in statements.items()}
+    for row in rows:
+        for branch in (b for b in row.bindings if b.op is if_):
+            for side, child in enumerate(row.children):
+                found[child] += derived.handed_on(branch, side)
     return found
+
+
+def _seeds(program: Program, derived: Derivation) -> list[Formula]:
+    """With those of a `return` that only gathers values, and so has no row."""
+    names, body = words(program), program.source.main.body
+    with_rows = {names.statement_of(b) for row in outline(program).rows for b in row.bindings}
+    gathering = [b for b in body.bindings[-1:] if names.statement_of(b) not in with_rows]
+    return derived.seeds + derived.adjoints(*gathering)
 
 
 def _in_order(definitions: list[Formula]) -> list[Formula]:
@@ -129,6 +145,16 @@ def _targets(formula: Formula) -> list[str]:
 
 def _is_backward(formula: Formula) -> bool:
     return "_adjoint" in formula.python or "_backward(" in formula.python
+
+
+def _backward_among(formulas: Sequence[Formula]) -> list[Formula]:
+    """With whatever starts an array that they add to, or reads one."""
+    written = {name for x in formulas if _is_backward(x) for name in _targets(x)}
+    return [
+        x
+        for x in formulas
+        if _is_backward(x) or not written.isdisjoint(map(x.names, (*x.targets, *x.reads)))
+    ]
 
 
 def _of_repetition(row: Row, whole: dict[Row, list[Formula]]) -> tuple[str, list[Formula]]:

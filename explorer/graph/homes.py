@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from compiler.derive import Derivation, derive_stage
+from compiler.derive import Derivation
 from compiler.ir.module import Module
 from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.record import Stage
@@ -41,9 +41,14 @@ def words(program: Program) -> Words:
     return Words(*(stage.after for stage in program.first_stages))
 
 
+def derivation(program: Program, doubted: frozenset[int] = frozenset()) -> Derivation:
+    """`doubted` are the positions of the arguments that may hold a NaN or an infinity."""
+    return _derivation(program, doubted)
+
+
 @memoized
-def derivation(program: Program) -> Derivation:
-    return derive_stage(program.stage(1))
+def _derivation(program: Program, doubted: frozenset[int]) -> Derivation:
+    return Derivation(program.stage(1), doubted)
 
 
 @memoized

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from compiler import passes
+from compiler.derive.masks import not_finite_among
 from compiler.ir.nodes import Binding
 from compiler.ir.structured import make_tuple
 from compiler.kernels.ops import is_kernel
@@ -32,9 +34,12 @@ def _of_pass(program: Program, index: int) -> Drawn:
     return (fusion if is_fusion else comparison)(program, index)
 
 
-def picture(program: Program, index: int) -> Data:
+def picture(program: Program, index: int, example: Sequence[Any] = ()) -> Data:
+    """The gradient's formulas keep the masks that an argument of the `example` needs."""
+    if index == 0:
+        return source_picture(program)
     if index < len(program.first_stages):
-        return (gradient_picture if index else source_picture)(program)
+        return gradient_picture(program, not_finite_among(example))
     return _of_pass(program, index).picture
 
 

@@ -1,0 +1,91 @@
+"""What the names in the gradient's formulas mean, where no row defines them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from compiler import ops
+from compiler.ir.names import variables
+from compiler.ir.nodes import Var
+from compiler.ir.structured import field, if_
+from compiler.text.formulas import Formula
+from compiler.text.statements import WIDTH, Statements
+
+from ..model.program import Program
+from .homes import outline, words
+from .words import few, type_text, written_out
+
+TERMS = {
+    r"_old(\b|_adjoint)": "x_old is the earlier of two values of x.",
+    r"_backward\(": "f_backward gives the gradients of f's arguments, from the tape (what f saved)"
+    " and out_adjoint (the gradient of f's result).",
+    r"back_through_this_line\(": "back_through_this_line stands for loops: open it to see them.",
+}
+NUMBERED = "x_1, x_2, … are the values of x that one row needs, from the earliest."
+SEEDED = "The result is no scalar, so its own gradient is given: the cotangent."
+MOST_NAMES = 12
+
+
+def glossary(program: Program, formulas: Sequence[Formula], seeds: Sequence[Formula]) -> list[str]:
+    text = " ".join(map(written_out, formulas))
+    found = [meaning for term, meaning in TERMS.items() if re.search(term, text)]
+    names = {formula.names(x) for formula in formulas for x in _variables(formula)}
+    users = {
+        word for each in set(words(program).statements.values()) for word in each.users.written
+    }
+    numbered = (re.fullmatch(r"(\w+)_1(_adjoint)?", name) for name in names - users)
+    found += [NUMBERED] * any(x and f"{x[1]}_1" not in users for x in numbered)
+    found += [SEEDED] * program.is_seeded
+    unassigned = names - {formula.names(x) for formula in formulas for x in formula.targets}
+    starts = [x for x in seeds if x.reads or x.names(x.targets[0]) in unassigned]
+    if starts:
+        found.append(
+            f"The sweep starts from {', '.join(few([*map(written_out, starts)], MOST_NAMES))}."
+        )
+    if meanings := list(dict.fromkeys(_meanings(program, formulas))):
+        found.append("; ".join(few(meanings, MOST_NAMES)) + ".")
+    return found
+
+
+def _variables(formula: Formula) -> list[Any]:
+    return [*formula.targets, *formula.expr.reads()]
+
+
+def _is_assigned_by_the_user(var: Var, home: Statements) -> bool:
+    """What a conditional expression gives may have its name from a helper's parameter alone."""
+    binding = home.definitions[var]
+    ends = [
+        side.results[binding.results.index(var)] for side in binding.blocks if binding.op is if_
+    ]
+    is_chosen = bool(ends) and not any(isinstance(x, Var) and home.is_named(x) for x in ends)
+    return home.is_named(var) and home.name(var) in home.users.written and not is_chosen
+
+
+def _meanings(program: Program, formulas: Sequence[Formula]) -> Iterator[str]:
+    """Of the forward values that neither a formula nor one of the user's statements assigns."""
+    known, assigned = words(program).statements, {x for f in formulas for x in f.targets}
+    forward = {x for f in program.source.functions.values() for x in variables(f.body)}
+    results = {x for f in program.source.functions.values() for x in f.body.results}
+    headings = (
+        row.text.partition(" in ")[0] for row in outline(program).rows if row.kind == "loop"
+    )
+    looped = {word for heading in headings for word in re.findall(r"\w+", heading)}
+    for formula in formulas:
+        for var in _variables(formula):
+            home, name = known.get(var), formula.names(var)
+            binding = home and home.definitions.get(var)
+            if not (home and binding and var in forward) or var in assigned:
+                continue
+            if binding.op is field:
+                item = home.expression(binding).cut(2 * WIDTH)
+                yield from [f"{name} is {item}"] * (name.isidentifier() and name not in looped)
+            elif _is_assigned_by_the_user(var, home):
+                continue
+            elif var in results:
+                yield f"{name} is the result"
+            elif binding.op is ops.constant:
+                yield f"{name} is a constant {type_text(var.type)}"
+            elif binding.op is if_ or home.formula(binding):
+                yield f"{name} is {home.value_of(var).cut(3 * WIDTH)}"
