@@ -111,7 +111,8 @@ class Explorer(anywidget.AnyWidget):
 
     def save_graph(self, path: str | os.PathLike[str], function: str | None = None) -> None:
         """Writes the picture of the chosen stage: SVG, PNG, PDF or DOT, by the path's ending."""
-        Path(path).write_bytes(saved(self.session.program, self.stage, Path(path).suffix, function))
+        file, session = Path(path), self.session
+        file.write_bytes(saved(session.program, self.stage, file.suffix, function, session.args))
 
     def close(self) -> None:
         """Takes the explorer off the page, and frees its modules and its native code."""

@@ -6,7 +6,8 @@ import base64
 import contextlib
 import inspect
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from compiler.errors import ArgumentError, CompilerError
 from compiler.ir.interpreter import run
@@ -54,7 +55,7 @@ def _purpose(program: Program, index: int) -> str:
 
 def statements(session: Session) -> Data:
     """The source's statements, each beside its adjoint if there is a gradient."""
-    return picture(session.program, len(session.program.first_stages) - 1)
+    return picture(session.program, len(session.program.first_stages) - 1, session.args)
 
 
 def stage(session: Session, stage: int) -> Data:
@@ -67,7 +68,7 @@ def stage(session: Session, stage: int) -> Data:
     if is_pending:
         drawn = gradient_picture(program, derived=False)
     else:
-        drawn = picture(program, stage) if is_drawn else None
+        drawn = picture(program, stage, session.args) if is_drawn else None
     if program.failure and drawn:
         drawn = with_error(program, drawn, program.failure)
     tally: dict[str, Data] = {}
@@ -170,14 +171,21 @@ def failure(session: Session, stage: int) -> Data | None:
     finished: set[int] = set()
     with contextlib.suppress(CompilerError):  # It is run again, to see how far it comes.
         run(program.source, session.args, {}, lambda binding, *_: finished.add(binding.id))
-    return with_error(program, picture(program, stage), error, finished) if error.stack else None
+    drawn = picture(program, stage, session.args)
+    return with_error(program, drawn, error, finished) if error.stack else None
 
 
 def listing(session: Session, stage: int) -> list[Data]:
     return lines_of(session.program.stage(stage).after, lineage(session.program, stage))
 
 
-def saved(program: Program, index: int, suffix: str, function: str | None = None) -> bytes:
+def saved(
+    program: Program,
+    index: int,
+    suffix: str,
+    function: str | None = None,
+    example: Sequence[Any] = (),
+) -> bytes:
     """The picture of a stage as a file. Of loops and buffers, that is their listing."""
     functions = program.stage(index).after.functions
     if function is not None and function not in functions:
@@ -186,7 +194,7 @@ def saved(program: Program, index: int, suffix: str, function: str | None = None
     if not has_ladder(program, index):
         found = program.stage(index)
         return listing_file(f"After {found.name}", found.after, suffix, function)
-    drawn = picture(program, index)
+    drawn = picture(program, index, example)
     if program.failure:
         drawn = with_error(program, drawn, program.failure)
     if function is None:
@@ -196,7 +204,7 @@ def saved(program: Program, index: int, suffix: str, function: str | None = None
 
 
 def file(session: Session, stage: int, suffix: str) -> str:
-    return base64.b64encode(saved(session.program, stage, suffix)).decode()
+    return base64.b64encode(saved(session.program, stage, suffix, None, session.args)).decode()
 
 
 def _opening(session: Session, options: Options) -> Iterator[Question]:
@@ -227,7 +235,7 @@ def _exported(session: Session) -> Iterator[Question]:
 
 
 def _picture(session: Session, options: Options) -> str:
-    return saved(session.program, options["stage"], ".svg").decode()
+    return saved(session.program, options["stage"], ".svg", None, session.args).decode()
 
 
 VIEW = View(
