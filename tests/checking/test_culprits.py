@@ -93,11 +93,11 @@ def test_a_rule_in_a_recursion_at_a_symbolic_size():
 @contextlib.contextmanager
 def with_derivative(op, *rules):
     original = op.vjp
-    object.__setattr__(op, "derivative", rules)
+    object.__setattr__(op, "vjp", rules)
     try:
         yield
     finally:
-        object.__setattr__(op, "derivative", original)
+        object.__setattr__(op, "vjp", original)
 
 
 def test_a_built_in_rule_is_named_too():

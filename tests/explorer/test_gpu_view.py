@@ -89,7 +89,7 @@ def test_machine_code_leads_back_to_the_source(form, word):
 def test_sass_comes_with_its_registers_and_shared_memory_or_with_the_way_to_get_it(monkeypatch):
     session = on_gpu(np.sum, np.ones(4096), steps=[*SHARED_SUM, barrier("k_inner")])
     uses = run.code(session, only_kernel(session), "sass")["uses"]
-    assert uses["shared_bytes"] == 64 * 8 and 0 < uses["interleave"] < 256
+    assert uses["shared_bytes"] == 64 * 8 and 0 < uses["registers"] < 256
 
     def missing(tool, *arguments):
         raise DeviceError(f"`{tool}` is not installed", "Install the extra.")

@@ -76,7 +76,7 @@ export function bars(summary, room, height, labelled) {
     { width, height },
     s("path.ae-baseline", { d: `M0 ${y(0)}H${width}` }),
     levels.map(bar),
-    texts?.map(label),
+    texts ? texts.map(label) : null,
   );
 }
 

@@ -107,7 +107,7 @@ unsound = Exercise(
     "away cannot bring it back.",
 )
 
-iterations = Exercise(
+trips = Exercise(
     "Predict how many loops NumPy runs",
     5,
     mistakes=[
