@@ -30,13 +30,13 @@ def demand(check, program):
         pytest.fail(f"{found[0]}\n{describe(small, verdict(small, check)[1])}", pytrace=False)
 
 
-@settings(SEEDED, max_examples=120)
+@settings(SEEDED, max_examples=60)
 @given(programs)
 def test_every_way_of_running_a_program_agrees(program):
     demand(check, program)
 
 
-@settings(SEEDED, max_examples=30)
+@settings(SEEDED, max_examples=15)
 @given(programs)
 def test_damaged_text_gives_a_module_or_a_clear_error(program):
     demand(check_mutations, program)

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -122,7 +123,8 @@ def test_every_function_of_the_library_has_a_case(monkeypatch):
             finally:
                 depth[0] -= 1
 
-        return call
+        # As code of the compiler's own, which the front end need not watch.
+        return types.FunctionType(call.__code__, {"__name__": "compiler"}, closure=call.__closure__)
 
     for table in (registry.FUNCTIONS, registry.METHODS, registry.ATTRIBUTES):
         for key, staged in list(table.items()):
