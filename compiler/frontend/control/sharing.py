@@ -32,9 +32,9 @@ class Sharing:
         found = _changeable(forms, values)
         holders: dict[Memory, list[Place]] = {}
         for place, x in found.items():
-            holders.setdefault(_memory(x), []).append(place)
+            holders.setdefault(memory_of(x), []).append(place)
         for place, x in found.items():
-            reach = {_memory(x), *_memory(x).aliases}
+            reach = {memory_of(x), *memory_of(x).aliases}
             self.outer.update((place, m) for m in reach if m.born < self.horizon)
             self.pairs.update((place, other) for m in reach for other in holders.get(m, ()))
             if isinstance(x, Array) and x.layout is not MemoryOrder.CONTIGUOUS:
@@ -45,16 +45,16 @@ class Sharing:
     def link(self, forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> None:
         """Marks what `rebuild` has made."""
         found = _changeable(forms, values)
-        pairs = ((a, _memory(found[b])) for a, b in self.pairs if b in found)
+        pairs = ((a, memory_of(found[b])) for a, b in self.pairs if b in found)
         for place, other in (*self.outer, *pairs):
-            if place in found and type(other) is type(memory := _memory(found[place])):
+            if place in found and type(other) is type(memory := memory_of(found[place])):
                 memory.may_alias({other})
         for place, layout in self.layouts:
             if isinstance(x := found.get(place), Array):
                 x.layout = min(x.layout, layout)
 
 
-def _memory(x: Any) -> Memory:
+def memory_of(x: Any) -> Memory:
     return x.buffer if isinstance(x, Array) else capture_state().memory_of(x)
 
 

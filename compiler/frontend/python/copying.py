@@ -24,6 +24,8 @@ from ..arrays import operations
 from ..arrays.arrays import Array, Scalar
 from ..arrays.outside import PLAIN, as_stored, stored_attributes
 from ..arrays.tables import Labelled
+from ..control.collecting import CollectedList
+from ..control.sharing import memory_of
 from ..state.libraries import is_library, replaces
 from ..state.purity import draws_numbers
 from ..state.slots import force
@@ -48,12 +50,29 @@ def _deep(x: Any, memo: dict[int, Any] | None = None) -> Any:
         method, part = objects.special(x, "__deepcopy__"), functools.partial(_deep, memo=memo)
         memo[id(x)] = method(memo) if method else _copy(x, part, memo, copy.deepcopy)
         memo.setdefault(id(memo), []).append(x)  # so that no other object gets its id
+        _copy_doubts(x, memo[id(x)], memo)
     return memo[id(x)]
+
+
+def _copy_doubts(x: Any, made: Any, memo: dict[Any, Any]) -> None:
+    """If two objects may be one, depending on the data, then so may their copies."""
+    if made is not x and type(made) is type(x) and not isinstance(x, tuple):
+        old, new = memory_of(x), memory_of(made)
+        others = [*old.aliases, *[old] * (isinstance(x, Array) and x.buffer.overlaps)]
+        new.may_alias({each for other in others for each in memo.get(other, ())})
+        if isinstance(x, Array):
+            made.buffer.hint = x.buffer.hint
+        memo.setdefault(old, []).append(new)
 
 
 def _copy(x: Any, part: Part, memo: dict[int, Any], original: Any) -> Any:
     if isinstance(x, Array):
         return operations.apply(np.copy, (x,))
+    if isinstance(x, CollectedList):
+        columns = list(map(part, x.columns))
+        for old, new in zip(x.columns, columns):
+            new.buffer.overlaps = old.buffer.overlaps
+        return CollectedList(x.count, x.like, columns)
     if isinstance(x, Labelled):
         return x.copy()
     if isinstance(x, MethodType):
