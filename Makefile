@@ -15,9 +15,11 @@ PYTHON ?= $(shell for name in python3 python python3.14 python3.13 python3.12 py
 	&& echo $$name && break; done)
 
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --editable
-# `loadfile` keeps a notebook's cells on one worker, in order.
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --no-compile --editable
+# `loadfile` keeps a notebook's cells on one worker, in order. Sorting the files by their number of
+# tests would leave the slowest, the browser's, until one worker is idle.
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
+	--no-loadscope-reorder
 BENCHMARKS := speed matmul_speed maths_error indexed_loop scaling \
 	explorer_latency pages lessons long_class
 

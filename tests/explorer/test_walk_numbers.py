@@ -244,7 +244,7 @@ def random_sessions(seed):
     yield open_session(f, (rng.uniform(0, 2), rng.uniform(0, 2), np.int64(2)))
 
 
-@pytest.mark.parametrize("count", [12, pytest.param(600, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("count", [6, pytest.param(600, marks=pytest.mark.exhaustive)])
 @np.errstate(all="ignore")
 def test_random_programs(count):
     verdicts = Counter()

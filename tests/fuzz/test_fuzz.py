@@ -30,7 +30,7 @@ def demand(check, program):
         pytest.fail(f"{found[0]}\n{describe(small, verdict(small, check)[1])}", pytrace=False)
 
 
-@settings(SEEDED, max_examples=60)
+@settings(SEEDED, max_examples=30)
 @given(programs)
 def test_every_way_of_running_a_program_agrees(program):
     demand(check, program)

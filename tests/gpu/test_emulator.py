@@ -116,6 +116,8 @@ def test_a_long_sum_takes_several_blocks():
     assert_same(native(x), np.float32(squares(np.float64(x))), tol=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(k, marks=pytest.mark.exhaustive) for k in range(12, 300))]
+)
 def test_random_program(seed):
     check_on_gpu(generate(random.Random(seed), 6))

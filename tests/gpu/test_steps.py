@@ -104,12 +104,12 @@ def check_random_schedule(seed, folder):
     assert_same(C.build(module, "cuda-emulator")(*args), scope["program"](*args), tol=1e-7)
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(10))
 def test_steps_that_are_not_refused_keep_the_result(seed, tmp_path):
     check_random_schedule(seed, tmp_path)
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("seed", range(25, 600))
+@pytest.mark.parametrize("seed", range(10, 600))
 def test_more_random_schedules(seed, tmp_path):
     check_random_schedule(seed, tmp_path)

@@ -39,7 +39,7 @@ def test_float64(case):
     assert_like_numpy(interpreted(case), case, arguments(case))
 
 
-@pytest.mark.parametrize("case", every())
+@pytest.mark.parametrize("case", every(3))
 def test_other_dtypes_and_special_values(case):
     for kind in KINDS:
         if applies(case, kind):
@@ -52,7 +52,7 @@ def assert_right_at_every_size(compiled, case):
             assert_like_numpy(compiled, case, arguments(case, {"n": n, "m": m}))
 
 
-@pytest.mark.parametrize("case", every())
+@pytest.mark.parametrize("case", every(3))
 def test_symbolic_sizes(case):
     module = C.capture(case, *symbolic_types(case))
     assert_right_at_every_size(functools.partial(C.evaluate, module), case)

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import socket
 import subprocess
 import time
 import tomllib
@@ -44,7 +45,7 @@ def git_url(tmp_path):
     return environment(tmp_path / "env").install(f"git+{ROOT.as_uri()}")
 
 
-@pytest.mark.parametrize("how", ["wheel", "git_url"])
+@pytest.mark.parametrize("how", ["wheel", pytest.param("git_url", marks=pytest.mark.exhaustive)])
 def test_the_main_job(how, request, tmp_path):
     installed = request.getfixturevalue(how)
     (tmp_path / "job.py").write_text(MAIN_JOB)
@@ -65,6 +66,12 @@ def test_the_version_is_the_projects(wheel):
     assert wheel.run("adjoint-explorer", "--version") == f"adjoint-explorer {version}\n"
 
 
+def is_listening(address):
+    """Jupyter prints its address a moment before it listens there."""
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(address.rpartition(":")[2]))) == 0
+
+
 def test_lab_serves_the_learners_copy(wheel, tmp_path):
     command = [
         "adjoint-explorer",
@@ -80,7 +87,7 @@ def test_lab_serves_the_learners_copy(wheel, tmp_path):
         server = subprocess.Popen(command, cwd=tmp_path, **options)
     try:
         deadline = time.monotonic() + 120
-        while not (link := re.search(LINK, log.read_text())):
+        while not (link := re.search(LINK, log.read_text())) or not is_listening(link[1]):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
         address = f"{link[1]}/api/contents?token={link[2]}"
