@@ -14,6 +14,10 @@ PYTHON ?= $(shell for name in python3 python python3.14 python3.13 python3.12 py
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$name && break; done)
 
+# Python compiles each module when it is first imported. Without the cache, every kernel and server
+# that a test starts would compile them all again.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --no-compile --editable
 # `loadfile` keeps a notebook's cells on one worker, in order. Sorting the files by their number of
