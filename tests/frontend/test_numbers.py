@@ -148,3 +148,82 @@ def test_a_float_that_is_too_small_for_float32_does_not_become_zero():
     f = lambda x: np.log(x[0] if x[0] > 0 else 1e-300)
     assert C.jit(f)(np.float32([1])) == 0
     assert "different results" in refusal(f, np.float32([0]))
+
+
+def mean_of_positives(x):
+    total, count = 0.0, 0
+    for v in x:
+        if v > 0:
+            total += v
+            count += 1
+    return total / count
+
+
+def mean_or_zero(x):
+    total, count = 0, 0
+    for v in x[x > 0]:
+        total, count = total + v, count + 1
+    try:
+        mean = total / count
+    except ZeroDivisionError:
+        mean = 0.0
+    return mean
+
+
+def halved(x):
+    scale = 1.0
+    for v in np.tile(x, 20):
+        scale = v if v > 0 else scale - 0.025 * 2 * 0.5
+    return 1 / (scale - scale)
+
+
+@pytest.mark.filterwarnings("ignore:divide")
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: 1 / max(x[0], 0),
+        lambda x: 3 % (2 * max(x[0], 0.0)),
+        lambda x: (max(x[0], 0.0) - 1) ** 0.5 if x[0] < 0 else 0.0,
+        lambda x: max(x[0], 0.0) ** -1,
+        lambda x: x[1] / max(x[0], 0.0),
+        mean_of_positives,
+        mean_or_zero,
+        halved,
+    ],
+)
+def test_a_number_that_is_pythons_on_one_path_raises_on_that_path(f):
+    native = C.jit(f)
+    for x in (np.array([-1.0, -2.0]), np.array([2.0, -3.0])):
+        assert outcome(native, x) == outcome(f, x)
+
+
+@pytest.mark.parametrize("text", ["~found", "found + found"])
+def test_a_bool_that_is_pythons_on_one_path_is_not_taken_for_numpys(text):
+    f = run_source(f"def f(x):\n    found = x[0] > 0 if x[1] > 0 else True\n    return {text}")["f"]
+    assert C.jit(f)(np.ones(2)) == f(np.ones(2))
+    with pytest.raises(ValueError, match="Python's own bool"):
+        C.jit(f)(-np.ones(2))
+
+
+def test_a_hinge_and_a_sum_that_runs_need_no_flag():
+    def f(x):
+        total = 0.0
+        for v in x:
+            total += max(0.0, 1 - v) ** 2 * v
+        return 1 / total
+
+    assert "python" not in str(C.capture(f, C.f64[100]))
+
+
+def test_a_python_float_that_float32_cannot_hold_is_not_returned_as_infinity():
+    native = C.jit(lambda x: x[0] if x[0] > 0 else 1e300)
+    assert native(np.ones(1, np.float32)) == 1
+    with pytest.raises(ValueError, match="on this path"):
+        native(-np.ones(1, np.float32))
+
+
+def test_a_number_that_is_stored_in_a_librarys_module_is_read_on_each_call(monkeypatch):
+    native = C.jit(lambda x: x * math.rate)
+    for rate in (1.0, 2.0, 3.0):
+        monkeypatch.setattr(math, "rate", rate, raising=False)
+        assert native(2.0) == 2 * rate

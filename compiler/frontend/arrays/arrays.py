@@ -38,6 +38,7 @@ from . import operations, writes
 if TYPE_CHECKING:
     from .promotion import Variant
     from .views import ViewStep
+    from .weak_paths import WeakPath
 
 
 ANY_ORDER = "any order"  # a hint, which `inputs` explains
@@ -203,6 +204,7 @@ class Scalar(Staged):
     """A Python number or a NumPy scalar that is known only at run time. It never changes."""
 
     sizes = ()
+    weak_path: WeakPath | None = None
 
     def __init__(self, staged: Value, variant: Variant | None = None) -> None:
         self.value, self.dtype, self.variant = staged, staged.dtype, variant

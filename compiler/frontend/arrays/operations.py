@@ -31,7 +31,7 @@ from compiler.ir.value import (
 
 from ..state import known, traps
 from ..state.failures import WHY_NONE, advised
-from . import arrays, promotion, table_maths, tables, views, writes
+from . import arrays, promotion, table_maths, tables, views, weak_paths, writes
 from .callbacks import Callbacks
 
 # Their results' axes may lie in memory in any order, even if their operands' do not.
@@ -77,6 +77,7 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
     if is_array and isinstance(result, Value):
         made = made if result.shape else arrays.fresh(_as_contents(result))
     views.note_shared_memory(name, kwargs, made, given)
+    weak_paths.follow(operation, args, made)
     if any(map(promotion.variant_of, operands)):
         promotion.check_dtype(operation, args, kwargs, made)
         if not kwargs:

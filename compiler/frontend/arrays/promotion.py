@@ -43,16 +43,17 @@ class Variant(NamedTuple):
 def variant_type(joined: Tensor, types: Iterable[Any], known: Iterable[Any] = ()) -> Tensor | None:
     """Of the types that meet in `joined`, the integer type that wraps around first.
 
-    Or Python's float, if one is too small for float32: `known` has the values and variant types.
+    Or Python's float, if float32 cannot hold one: `known` has the values and variant types.
     """
-    if joined.dtype == np.float32 and any(x is FLOAT or _is_tiny(x) for x in known):
+    if joined.dtype == np.float32 and any(x is FLOAT or _is_beyond_float32(x) for x in known):
         return FLOAT
     others = [t for t in types if t and t != joined and t.dtype.kind in "iu" and not t.shape]
     return min(others, key=lambda t: (t.weak, t.dtype.itemsize, t.dtype.kind), default=None)
 
 
-def _is_tiny(x: Any) -> bool:
-    return type(x) is float and 0 < abs(x) < float(np.finfo(np.float32).tiny)
+def _is_beyond_float32(x: Any) -> bool:
+    low, high = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+    return type(x) is float and (0 < abs(x) < low or high < abs(x) < np.inf)
 
 
 def narrow_variant(x: Any) -> Tensor | None:

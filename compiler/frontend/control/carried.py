@@ -24,6 +24,7 @@ from compiler.ir.value import Value
 
 from ..arrays import resizing
 from ..arrays.arrays import Scalar, wrap
+from ..arrays.weak_paths import NEVER
 from ..state.limits import step
 from ..state.overflow import try_integers
 from ..state.slots import UNBOUND, UNSET, Flag, Slot, tick
@@ -225,6 +226,8 @@ class Staging:
                 x = x.value
             if isinstance(x, Poison) and is_constant and x.hint is None:
                 x = Poison(x.problem, x.advice, loop.key)
+            if runs and isinstance(x, Scalar) and end.kind == "number" and end.weak is NEVER:
+                x.weak_path = None
             if counted and isinstance(x, Scalar) and x.value.type == INT:
                 x = self.counted_up(slot, region.changes[slot], runs, x)
             state.store(slot, x)

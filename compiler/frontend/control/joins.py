@@ -30,6 +30,7 @@ from compiler.ops.operators import fit_python_int
 from ..arrays import promotion, resizing
 from ..arrays.arrays import Array, Scalar, fresh, stage, wrap
 from ..arrays.outside import stored_attributes
+from ..arrays.weak_paths import NEVER, WeakPath, join_numbers, weak_path
 from ..state.slots import UNBOUND, UNSET, Deferred, Slot, force
 from ..state.state import Poison, capture_state
 
@@ -78,6 +79,11 @@ class AbstractValue:
     is_old: bool = False  # the object is from before the paths parted, and is the same after them
     axes: tuple[int, ...] = ()  # of an array, those on which its type gives only a capacity
     variant: Tensor | None = None  # of a number, the integer type that it has on some paths
+    weak: Any = NEVER  # of a number, what it is on the paths where it is Python's own
+
+    @property
+    def has_weak_path(self) -> bool:
+        return self.weak is not NEVER and not self.detail.weak
 
 
 NOTHING = AbstractValue("static", value=UNSET)
@@ -95,9 +101,8 @@ def describe(x: Any, name: str, local: Collection[Any] = (), horizon: int = 0) -
         if isinstance(x, OptionalValue):
             return _node("maybe", x.otherwise, [form_of(x.value, depth)], x)
         if isinstance(x, Scalar):
-            return AbstractValue(
-                "number", x.value.type, value=x, variant=x.variant and x.variant.type
-            )
+            variant, weak = x.variant and x.variant.type, weak_path(x).number
+            return AbstractValue("number", x.value.type, value=x, variant=variant, weak=weak)
         if promotion.is_subclassed(x):
             is_number = isinstance(x, Enum) and not has_own_operators(type(x))
             return (
@@ -106,7 +111,7 @@ def describe(x: Any, name: str, local: Collection[Any] = (), horizon: int = 0) -
                 else AbstractValue("static", value=x)
             )
         if isinstance(x, NUMBERS):
-            return AbstractValue("number", const(x).type, value=x)
+            return AbstractValue("number", const(x).type, value=x, weak=weak_path(x).number)
         if isinstance(x, (Array, Value, np.ndarray, Data)):
             return _array_form(x, name, local, horizon)
         parts = split_object(x) if depth < MAX_DEPTH else None
@@ -153,24 +158,26 @@ def _node(kind: str, detail: Any, parts: list[AbstractValue], x: Any = VARIES) -
 
 
 def _updated(
-    form: AbstractValue, detail: Any, parts: list[AbstractValue], variant: Tensor | None = None
+    form: AbstractValue,
+    detail: Any,
+    parts: list[AbstractValue],
+    variant: Tensor | None = None,
+    weak: Any = NEVER,
 ) -> AbstractValue:
     """The same object if nothing is new, which is how a loop sees that it has settled."""
     same = form.value is VARIES and (form.detail, form.variant) == (detail, variant)
-    if same and all(map(operator.is_, parts, form.parts)):
+    if same and all(map(operator.is_, parts, form.parts)) and (weak is form.weak or detail.weak):
         return form
-    return (
-        AbstractValue(form.kind, detail, variant=variant)
-        if variant
-        else _node(form.kind, detail, parts)
-    )
+    if parts:
+        return _node(form.kind, detail, parts)
+    return AbstractValue(form.kind, detail, variant=variant, weak=weak)
 
 
 def loosen(form: AbstractValue) -> AbstractValue:
     """The form of a value that only one path gives, so that its staged parts are handed out."""
     if form.is_old or form.kind in ("static", "lost") or isinstance(form.value, NUMBERS):
         return form
-    return _updated(form, form.detail, [loosen(part) for part in form.parts], form.variant)
+    return _updated(form, form.detail, list(map(loosen, form.parts)), form.variant, form.weak)
 
 
 def join_values(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
@@ -192,8 +199,9 @@ def join_values(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
         if type_ is not None:  # a number and an array of no axes make a number
             types, known = (a.detail, b.detail, a.variant, b.variant), (a.value, b.value)
             variant = promotion.variant_type(type_, types, (*known, a.variant, b.variant))
-            is_number = (a.kind, b.kind) == ("array", "number")
-            return AbstractValue("number", type_) if is_number else _updated(a, type_, [], variant)
+            if (a.kind, b.kind) == ("array", "number"):
+                return AbstractValue("number", type_)
+            return _updated(a, type_, [], variant, join_numbers(a.weak, b.weak))
     problem = f"{name} is {show(a)} on one path and {show(b)} on another"
     plain = "Only arrays and numbers may depend on data: pick with `if` where it is used."
     return AbstractValue(
@@ -261,6 +269,8 @@ def leaves(form: AbstractValue, x: Any = UNSET) -> Iterator[tuple[Tensor | None,
         yield from ((INT, x if x is UNSET else wrap(x.sizes[axis])) for axis in form.axes)
         if form.variant:
             yield None, x is not UNSET and promotion.has_type(x, form.variant)
+        if form.has_weak_path:
+            yield None, weak_path(x).flag
         yield form.detail, x
 
 
@@ -270,7 +280,8 @@ def convert(x: Any, type_: Tensor | None) -> Value:
     if x is UNSET:
         x = ops.zeros(type_.shape, type_.dtype) if type_.shape else False
     if isinstance(x, NUMBERS):
-        number = type_.dtype.type(x)
+        with np.errstate(over="ignore"):  # its variant stands for it
+            number = type_.dtype.type(x)
         return value(number.item() if type_.weak else number)
     staged = stage(x) if isinstance(x, (np.ndarray, Data)) else value(x)
     if staged.type == type_:
@@ -296,6 +307,7 @@ def rebuild(form: AbstractValue, operands: Iterator[Value], name: str | None) ->
         return capture_state().register(made)
     sizes = {axis: next(operands).named(name and f"{name}_size") for axis in form.axes}
     flag = form.variant and Scalar(next(operands).named(name and f"{name}_is_int"))
+    is_weak = form.has_weak_path and Scalar(next(operands).named(name and f"{name}_is_python"))
     operand = next(operands)
     if sizes:
         with capture_state().scaffold():
@@ -306,6 +318,8 @@ def rebuild(form: AbstractValue, operands: Iterator[Value], name: str | None) ->
     made = fresh(operand, name=name) if form.kind == "array" else wrap(operand)
     if form.variant and isinstance(made, Scalar):
         made.variant = promotion.Variant(form.variant, flag)
+    if form.has_weak_path and isinstance(made, Scalar):
+        made.weak_path = WeakPath(is_weak, form.weak)
     return made
 
 
@@ -323,6 +337,5 @@ def vary_like(form: AbstractValue, other: AbstractValue) -> AbstractValue:
     is_alike = same_keys and (form.kind, len(form.parts)) == (other.kind, len(other.parts))
     if other.value is not VARIES or not is_alike:
         return form
-    return AbstractValue(
-        form.kind, form.detail, tuple(map(vary_like, form.parts, other.parts)), variant=form.variant
-    )
+    parts = tuple(map(vary_like, form.parts, other.parts))
+    return AbstractValue(form.kind, form.detail, parts, variant=form.variant, weak=form.weak)

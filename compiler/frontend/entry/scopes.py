@@ -20,10 +20,11 @@ import numpy as np
 from compiler import ops
 from compiler.errors import CompilerError, UnsupportedError
 from compiler.ir.builder import Hooks, current
-from compiler.ir.nodes import Binding, Var, static
+from compiler.ir.nodes import Binding, Origin, Var, static
 from compiler.ir.op import value
 from compiler.ir.pytrees.trees import tree_leaves, tree_map, tree_paths, tree_refill
 from compiler.ir.structured import from_tree, to_tree
+from compiler.ir.types import FLOAT
 from compiler.ir.value import Value
 from compiler.library import register_optional
 
@@ -31,7 +32,7 @@ from ..arrays import inputs
 from ..arrays.arrays import unwrap, wrap
 from ..arrays.operations import Method, check_operand
 from ..arrays.outside import is_imported, read_entry, reference
-from ..arrays.promotion import is_subclassed, variant_of
+from ..arrays.promotion import forbid_variant, is_subclassed, variant_of
 from ..control.collecting import CollectedList
 from ..python import calls
 from ..python.builtins import like
@@ -180,4 +181,9 @@ def pack_result(result: Any) -> Value:
             "of them.",
         )
 
-    return from_tree(_handed_out(result, leaf)).named("out")
+    packed = from_tree(_handed_out(result, leaf)).named("out")
+    current().origin = Origin(capture_state().returned_at)
+    for x in tree_leaves(result):
+        if (variant := variant_of(x)) and variant.type == FLOAT:
+            forbid_variant(x)
+    return packed

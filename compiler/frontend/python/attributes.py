@@ -108,7 +108,8 @@ def _held_by(x: Any, found: Any) -> Any:
 def _may_change(x: Any, found: Any) -> bool:
     """Whether an attribute of a library's module or object may be another on the next call."""
     if isinstance(x, (ModuleType, type)):
-        return isinstance(found, (list, dict, set))
+        is_number = isinstance(x, ModuleType) and type(found) in (int, float)
+        return is_number or isinstance(found, (list, dict, set))
     is_data = isinstance(found, (*PLAIN, np.ndarray))
     return is_data and not isinstance(
         x, (*PLAIN, tuple, range, slice, np.generic, np.dtype, np.ufunc)

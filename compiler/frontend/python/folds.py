@@ -21,6 +21,7 @@ from compiler.ir.types import INT, Tensor
 
 from ..arrays import operations, promotion
 from ..arrays.arrays import Array, Scalar, needs_no_walk, wrap
+from ..arrays.weak_paths import NEVER, WeakPath, join_numbers, weak_path
 from ..control.branches import Exits, as_python_bool, branch, choose, negate
 from ..control.collecting import rows_of
 from ..control.identity import identical
@@ -135,6 +136,10 @@ def _select(test: Scalar, a: Any, b: Any, type_: Tensor) -> Any:
         with capture_state().scaffold():
             flags = (promotion.has_type(x, variant) for x in (a, b))
             made.variant = promotion.Variant(variant, Scalar(ops.where(test.value, *flags)))
+    weak_flags, numbers = zip(weak_path(a), weak_path(b))
+    if not type_.weak and (number := join_numbers(*numbers)) is not NEVER:
+        with capture_state().scaffold():
+            made.weak_path = WeakPath(Scalar(ops.where(test.value, *weak_flags)), number)
     return made
 
 

@@ -105,7 +105,7 @@ def check_reads(count: int) -> None:
 
 
 class Budget:
-    """Counts the iterations of an unrolled loop, and raises when they are too many."""
+    """Counts an unrolled loop's iterations, and raises once it is sure that they are too many."""
 
     def __init__(self, length: int = 0, failure: Exception | None = None) -> None:
         self.length = length  # if it is known

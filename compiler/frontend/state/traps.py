@@ -18,7 +18,7 @@ from compiler.errors import UnsupportedError, run_time_name
 from compiler.ir.builder import current
 from compiler.ir.op import value
 from compiler.ir.sizes import at_most
-from compiler.ir.types import FLOAT, INT
+from compiler.ir.types import INT
 from compiler.ir.value import Value
 from compiler.ops.python_checks import DIVISIONS, FUNCTIONS, check_python, failures
 
@@ -28,8 +28,11 @@ from .state import capture_state
 NAMES = {id(function): name for name, function in FUNCTIONS.items()}
 
 
-def guard(operation: Any, args: Sequence[Any]) -> None:
-    """Emits the check that goes before an operation, if it is Python's and may fail."""
+def guard(operation: Any, args: Sequence[Any], when: Value | None = None) -> None:
+    """Emits the check of an operation, if it is Python's and may fail.
+
+    `when` is the flag of the paths on which NumPy scalars among `args` are Python's numbers.
+    """
     name = NAMES.get(id(operation))
     staged = [x for x in args if hasattr(type(x), "__staged__")]
     if name is None or not staged or current().in_kernel or any(x.ndim for x in staged):
@@ -37,29 +40,30 @@ def guard(operation: Any, args: Sequence[Any]) -> None:
     if not all(isinstance(x, (int, float, np.number)) or hasattr(x, "__staged__") for x in args):
         return
     operands = [value(x) for x in args]
-    if not name.isalnum() and not _may_fail(name, *operands):
+    if not name.isalnum() and not _may_fail(name, *operands, is_pythons=when is not None):
         return
-    if capture_state().handlers or all(x.constant is not None for x in operands):
+    is_known = all(x.constant is not None for x in operands)
+    if capture_state().handlers or is_known or when is not None:
         with capture_state().scaffold():
             for fails, error in failures(name, *operands):
-                _trap(value(np.logical_not(fails)), error)
+                trap(value(np.logical_not(fails if when is None else when & fails)), error)
     else:
         check_python(*operands, function=name)
 
 
-def _may_fail(symbol: str, x: Value, y: Value) -> bool:
-    if not (x.type.weak and y.type.weak):
+def _may_fail(symbol: str, x: Value, y: Value, is_pythons: bool) -> bool:
+    if not (is_pythons or (x.type.weak and y.type.weak)):
         return False
-    are_whole = FLOAT not in (x.type, y.type)
+    are_whole = "f" not in (x.dtype.kind, y.dtype.kind)
     if symbol not in DIVISIONS:
         return y.constant not in (0, 1) and not (are_whole and (y.constant or 0) >= 0)
     if y.type == INT and at_most(1, ops.as_size(y)):
         return False
-    has_its_own = are_whole and symbol != "/" and not capture_state().handlers
+    has_its_own = are_whole and symbol != "/" and not (is_pythons or capture_state().handlers)
     return not y.constant and not has_its_own
 
 
-def _trap(ok: Value, error: Exception) -> None:
+def trap(ok: Value, error: Exception) -> None:
     state = capture_state()
     if ok.constant is not None:
         if not ok.constant:
