@@ -1,4 +1,4 @@
-"""Measure the error and the speed of the vector maths, and print the table of docs/maths.md.
+"""Measure the error and the speed of the vector maths, for docs/speed.md.
 
     python -m benchmarks.maths_error [--samples N] [NAME ...]
 

@@ -7,7 +7,7 @@ branch-free arithmetic on all lanes at once, and about ten times quicker:
     prelude([exp]) + f"... %y = call <8 x float> {exp.name}(<8 x float> %x) ..."
 
 A lane's result never depends on its neighbours or on how many there are, so a value that is
-computed again in another loop comes out the same. docs/maths.md has each function's error.
+computed again in another loop comes out the same. docs/speed.md has each function's error.
 """
 
 import functools
