@@ -27,6 +27,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks import machine, peers, workloads
 from benchmarks.workloads import Case
+from compiler.backend import roofline
 
 PAUSE = 0.2  # seconds between libraries: OpenBLAS keeps its threads spinning for 135 ms
 BURST = 0.15  # seconds of calls in each turn
@@ -103,7 +104,7 @@ def share_of_limit(case: Case, seconds: float, flops: float) -> str:
     if case.flops:
         return f"{case.flops / flops / seconds:.0%} of {flops / 1e9:.0f} GFLOP/s"
     if size:
-        bandwidth = machine.peak_bandwidth(size)
+        bandwidth = roofline.peak_bandwidth(size)
         return f"{size * passes / bandwidth / seconds:.0%} of {bandwidth / 1e9:.0f} GB/s"
     return ""
 
@@ -142,7 +143,7 @@ def summarise(what: str, ratios: dict[str, float], worst=min) -> None:
 
 def report_steady_calls(options: argparse.Namespace, libraries: Sequence[str]) -> None:
     heading("A steady call, in ms", [*libraries, "Speed-up", "Of the roofline"])
-    flops, ratios, symbolic = machine.peak_flops(), {}, {}
+    flops, ratios, symbolic = roofline.peak_flops(), {}, {}
     for name in options.names:
         case = workloads.case(name, options.odd)
         samples = steady_calls(name, case, libraries, options.rounds)

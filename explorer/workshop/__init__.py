@@ -9,9 +9,18 @@
 The exercises of the ten lessons are in `lessons/`, and are written with these same names.
 """
 
-from .charts import gallery, plot, progress
+from .charts import gallery, plot, progress, roofline
 from .digits import load_digits
 from .exercise import Exercise, summary
 from .listings import listing
 
-__all__ = ["Exercise", "gallery", "listing", "load_digits", "plot", "progress", "summary"]
+__all__ = [
+    "Exercise",
+    "gallery",
+    "listing",
+    "load_digits",
+    "plot",
+    "progress",
+    "roofline",
+    "summary",
+]

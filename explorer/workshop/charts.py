@@ -20,6 +20,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
+from compiler.backend import inspection
+from compiler.backend.roofline import place
+
 from ..export import image
 
 T = TypeVar("T")
@@ -64,6 +67,34 @@ def plot(lines: Any, x: Any = None, *, xlabel: str = "", ylabel: str = "", log: 
         text.set(**AS_TEXT)
     subject = ylabel or " and ".join(map(str, named)) or "values"
     chart.set_label(f"{subject} against {xlabel}" if xlabel else subject)
+    return chart
+
+
+def roofline(builds: Mapping[str, Any], /, *args: Any) -> Chart:
+    """Times each module that `build` made on those arguments, and draws it under the roof.
+
+    Left of the roof's corner a program waits for memory, and right of it for arithmetic.
+    """
+    costs = {name: inspection.costs(native, *args).values() for name, native in builds.items()}
+    points = {name: place(inspection.together(each)) for name, each in costs.items()}
+    if not points or not all(0 < p.intensity < math.inf and p.rate for p in points.values()):
+        raise ValueError("`roofline` takes programs that do arithmetic on arrays of floats")
+    peak = max(point.peak for point in points.values()) / 1e9
+    bandwidth = max(point.bandwidth for point in points.values()) / 1e9
+    ridge, intensities = peak / bandwidth, [point.intensity for point in points.values()]
+    x = np.array([min(ridge / 16, min(intensities) / 2), ridge, 4 * max(ridge, *intensities)])
+    roof = np.minimum(x * bandwidth, peak)
+    chart = plot(roof, x, xlabel="operations for each byte", ylabel="GFLOP/s", log="xy")
+    (axes,) = chart.axes
+    axes.lines[0].set(color="black", label=f"roof: {bandwidth:.3g} GB/s, {peak:.3g} GFLOP/s")
+    looks = zip(itertools.cycle("osD^v"), itertools.cycle(STROKES))
+    for (name, point), (marker, (colour, _)) in zip(points.items(), looks):
+        label = f"{name}: {point.rate / 1e9:.3g} GFLOP/s, {point.fraction:.0%} of the roof"
+        axes.plot(point.intensity, point.rate / 1e9, marker, color=colour, label=label)
+    for text in chart.legend(loc="outside lower center", frameon=False).get_texts():
+        text.set(**AS_TEXT)
+    chart.set_figheight(3.4 + 0.22 * len(points))
+    chart.set_label(f"the roofline, with {' and '.join(map(str, points))}")
     return chart
 
 

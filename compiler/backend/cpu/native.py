@@ -48,7 +48,7 @@ class Native:
     def __init__(self, module: Module, unit: Unit) -> None:
         self.module, self.layout = module, lay_out(module)
         program = Program(module, self.layout, unit)
-        self.unit, self.llvm_ir, self.clocked = unit, program.text, program.kernels.timed
+        self.unit, self.llvm_ir, self.probes = unit, program.text, program.kernels.probes
         code, layout = engine.load(program.pieces(), [ENTRY], unit.routines), self.layout
         constants = [_in_order(data) for data in layout.own]
 

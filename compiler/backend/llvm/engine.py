@@ -30,13 +30,20 @@ from compiler.backend.machine import free_memory
 from compiler.backend.target import Target, host
 from compiler.stacks import STACK_BYTES, large_stacks
 
-__all__ = ["Code", "Routine", "assembly", "load", "once", "prelude", "shared"]
+__all__ = ["Code", "Routine", "after_each_pass", "assembly", "load", "once", "prelude", "shared"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 WORKING_BYTES = 48 << 20  # the first compile takes about 37 MB
 THREAD_BYTES = STACK_BYTES + (256 << 20)  # of address space: malloc reserves heaps for each thread
+
+PASSES = {  # by LLVM's names for them, in the order in which they run
+    "AlwaysInliner": llvm.ModulePassManager.add_always_inliner_pass,
+    "SROA": llvm.ModulePassManager.add_sroa_pass,
+    "InstCombine": llvm.ModulePassManager.add_instruction_combine_pass,
+    "SimplifyCFG": llvm.ModulePassManager.add_simplify_cfg_pass,
+}
 
 # llvmlite's own lock, which it takes around each call. With a second lock of ours, a finaliser
 # that runs during such a call could take the two in the opposite order.
@@ -198,6 +205,17 @@ def _assembly(text: str, target: Target) -> str:
 
 
 @_aside
+def after_each_pass(text: str, target: Target) -> list[str]:
+    """The module as LLVM prints it: before `PASSES`, and after each of them."""
+    with _module(text, target, ()) as module:
+        texts = [str(module)]
+        for name in PASSES:
+            _tidy(module, _machine(target, 2), [name])
+            texts.append(str(module))
+        return texts
+
+
+@_aside
 def _link(library: llvm.JITLibraryBuilder, exports: list[str], target: Target, effort: int) -> Code:
     # A linker never forgets a library, so each piece of code has its own and takes it along.
     with ExitStack() as owned:
@@ -223,14 +241,14 @@ def _machine(target: Target, effort: int) -> llvm.TargetMachine:
 
 
 @contextmanager
-def _module(text: str, target: Target) -> Iterator[llvm.ModuleRef]:
+def _module(text: str, target: Target, passes: Iterable[str] = PASSES) -> Iterator[llvm.ModuleRef]:
     """Parse, verify and tidy, in a context of its own: a context keeps every constant it saw."""
     machine = _machine(target, 2)
     with llvm.create_context() as context, machine.target_data as layout:
         header = f'target datalayout = "{layout}" target triple = "{machine.triple}" '
         with llvm.parse_assembly(header + text, context) as module:
             module.verify()  # the passes and the code generator crash on bad IR
-            _tidy(module, machine)
+            _tidy(module, machine, passes)
             yield module
 
 
@@ -239,7 +257,7 @@ class _PassManager(llvm.ModulePassManager):
     _dispose = llvm.newpassmanagers.NewPassManager._dispose
 
 
-def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine, names: Iterable[str]) -> None:
     with (
         llvm.create_pipeline_tuning_options() as options,
         # llvmlite leaks 1.5 kB with each builder. One cannot be kept, though: a run leaves it with
@@ -247,8 +265,6 @@ def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
         llvm.create_pass_builder(machine, options) as builder,
         _PassManager() as passes,
     ):
-        passes.add_always_inliner_pass()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
+        for name in names:
+            PASSES[name](passes)
         passes.run(module, builder)

@@ -12,6 +12,7 @@ import re
 from typing import NamedTuple
 
 _LOCATION = re.compile(r", !dbg !DILocation\(line: (\d+), scope: !SCOPE\)")
+_OURS = r"(?:kernel_\d+|function_\d+|program)(?:\.\d+)?"  # the names of the functions
 
 
 class Annotated(NamedTuple):
@@ -26,6 +27,16 @@ def binding_at(line: str) -> int | None:
 def read_llvm(text: str) -> Annotated:
     found = map(_LOCATION.search, text.split("\n"))
     return Annotated(_LOCATION.sub("", text), [binding_at(x[1]) if x else None for x in found])
+
+
+def read_printed(module: str) -> Annotated:
+    """Our own functions in a module that LLVM printed, which keeps its locations in a table."""
+    table = dict(re.findall(r"^(!\d+) = (?:distinct )?!DILocation\(line: (\d+)", module, re.M))
+    functions = re.findall(rf"^define [^\n]*@{_OURS}\(.*?^}}", module, re.M | re.S)
+    lines = [line for function in functions for line in function.split("\n") if line]
+    places = (re.search(r"!dbg (!\d+)", line) for line in lines)
+    ids = [binding_at(table.get(place[1], "0")) if place else None for place in places]
+    return Annotated(re.sub(r",? ![\w.]+ !\d+| #\d+| +; preds.*", "", "\n".join(lines)), ids)
 
 
 def with_debug_information(text: str) -> str:
@@ -60,7 +71,7 @@ def read_assembly(assembly: str) -> Annotated:
             continue
         if words[0] == ".loc":
             current = binding_at(words[2])
-        elif re.fullmatch(r"_?(kernel_\d+|function_\d+|program)(\.\d+)?:", words[0]):
+        elif re.fullmatch(rf"_?{_OURS}:", words[0]):
             current, inside = None, True
         elif re.match(r"\.?Lfunc_end", words[0]):
             inside = False

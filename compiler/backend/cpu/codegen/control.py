@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -48,6 +49,7 @@ from compiler.ir.polynomials import Size
 from compiler.ir.types import INT
 from compiler.kernels.ops import LOAD
 from compiler.lowering.costs import work
+from compiler.lowering.counting import has_cost
 from compiler.lowering.loops import LOOP, PRODUCT, STORE, VIEW, is_array
 from compiler.lowering.memory.buffers import ASSIGN, SWAP
 from compiler.lowering.memory.liveness import outside_kernels
@@ -56,6 +58,7 @@ from . import accesses, launch, outlining
 from .buffers import Slots
 from .emitter import INLINE_REPEATS, Emitter, Unit
 from .layout import CallLayout, word_dtype
+from .probes import probed
 
 ENTRY = "program"
 # Past these, LLVM is asked not to optimise a function, which costs a nanosecond or so for each
@@ -218,6 +221,11 @@ class FunctionEmitter(Emitter):
         self.pass_on(self.f.call(I32, part.name, self.state.address, memory))
 
     def binding(self, binding: Binding) -> Sequence[Register]:
+        is_probed = self.unit.timed and has_cost(binding)
+        with probed(self, self.kernels.probes, binding) if is_probed else nullcontext():
+            return self.unprobed(binding)
+
+    def unprobed(self, binding: Binding) -> Sequence[Register]:
         op, operands = binding.op, binding.operands
         if op in (LOOP, PRODUCT):
             return self.kernel(binding)
@@ -275,7 +283,6 @@ class FunctionEmitter(Emitter):
         launch.check_sizes(self, binding)
         if not binding.attrs.get("threads"):  # or `share` does
             self.use_fuel_if_large(binding)
-        began = self.f.call(I64, "@llvm.readcyclecounter") if self.unit.timed else None
         results = []
         if binding.op is PRODUCT:
             launch.call_product(self, self.kernels, binding, self.context)
@@ -283,11 +290,6 @@ class FunctionEmitter(Emitter):
             call = launch.share_kernel if binding.attrs["threads"] else launch.call_kernel
             results = call(self, self.kernels, binding, self.context)
         self.kernels.count += 1
-        if began is not None:
-            clock = self.state["clock"].to(I64).at(2 * len(self.kernels.timed))
-            clock[0] += self.f.call(I64, "@llvm.readcyclecounter") - began
-            clock[1] += 1
-            self.kernels.timed.append(binding.id)
         return results
 
     def constant(self, binding: Binding) -> list[Register]:

@@ -31,6 +31,7 @@ from .chunks import JOB, MAX_CHUNKS, SHARE
 from .emitter import Emitter
 from .kernel import KernelEmitter
 from .loops import lanes_of, totals_of
+from .probes import Probe
 
 _NAME = "kernel_"
 
@@ -42,7 +43,7 @@ class Kernels:
     names: dict[str, str] = field(default_factory=dict)  # by text
     texts: dict[int, str] = field(default_factory=dict)  # by the id of the first binding with each
     count: int = 0  # of the kernels so far, with products and repeats
-    timed: list[int] = field(default_factory=list)  # their ids, in the order of their clocks
+    probes: list[Probe] = field(default_factory=list)  # of a timed build
 
     def add(self, binding: Binding, k: Emitter) -> str:
         text = k.f.text()
