@@ -15,6 +15,7 @@ from .ir.interpreter import evaluate
 from .ir.module import Module
 from .ir.types import Tensor
 from .jit import jit
+from .named import adjoints
 from .ops.casts import public_stop_gradient as stop_gradient
 from .ops.user_kernels import compute, if_then_else, reduce_max, reduce_sum
 from .pipeline import build, history
@@ -27,6 +28,7 @@ __all__ = [
     "CompilerError",
     "Module",
     "Tensor",
+    "adjoints",
     "build",
     "capture",
     "check_gradient",

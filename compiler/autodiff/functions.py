@@ -14,6 +14,7 @@ from .kernels.stages import prepare_kernels
 from .masks import Masking, Masks
 from .masks.hazards import Hazards
 from .masks.kinks import Sides, with_kinks_agreed
+from .reverse.logs import log_entry
 from .steps import Journal
 
 
@@ -34,9 +35,13 @@ def _in_form(
     block: Block, inputs: Sequence[Var], invertible: bool, journal: Journal
 ) -> tuple[Block, Sides]:
     """Finding the kinks may inline a callee, and with it kernels that are not in form yet."""
+    wanted = {
+        *inputs,
+        *(binding.operands[1] for binding in block.walk() if binding.op is log_entry),
+    }
     while True:
         block = prepare_kernels(block, inputs, invertible)
-        agreed, sides = with_kinks_agreed(block, keep_named=journal.is_pass)
+        agreed, sides = with_kinks_agreed(block, journal.is_pass, wanted)
         if agreed is block or prepare_kernels(agreed, inputs, invertible) is agreed:
             return agreed, sides
         block = agreed

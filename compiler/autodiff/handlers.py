@@ -23,6 +23,7 @@ from .forward.rules import side_by_side
 from .kernels.gradients import derived_from_the_body, element_by_element
 from .reverse.branches import the_same_side
 from .reverse.calls import through_the_callee
+from .reverse.logs import log_entry, log_the_adjoint
 from .reverse.loops import the_iterations_in_reverse
 from .reverse.tuples import into_the_field, pack_the_adjoints, to_each_field, unpack_the_adjoints
 
@@ -32,6 +33,7 @@ REVERSE: dict[Op, Any] = {
     field: into_the_field,
     pack: unpack_the_adjoints,
     unpack: pack_the_adjoints,
+    log_entry: log_the_adjoint,
     if_: the_same_side,
     for_loop: the_iterations_in_reverse,
     while_loop: the_iterations_in_reverse,

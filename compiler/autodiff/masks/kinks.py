@@ -10,7 +10,7 @@ written with such comparisons, so the next order takes the same side again.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,14 +60,16 @@ def _side(group: Sequence[Switch]) -> bool | None:
     return True if len(owners) > 1 else None
 
 
-def with_kinks_agreed(block: Block, keep_named: bool) -> tuple[Block, Sides]:
+def with_kinks_agreed(block: Block, keep_named: bool, wanted: Set[Any]) -> tuple[Block, Sides]:
     """The side of each kink that has company, and the block without the kinks that cancel.
 
-    With `keep_named`, a norm that the user has named stays, so that its adjoint can be shown.
+    With `keep_named`, a norm that the user has named stays, so that its adjoint can be shown. So
+    does each variable whose adjoint is `wanted`.
     """
     if not any(binding.op.one_sided or binding.op.squared for binding in bindings_reached(block)):
         return block, {}
     negatives = {b.result: b.operands[0] for b in block.walk() if b.op is ops.negative}
+    negatives = {y: x for y, x in negatives.items() if y not in wanted}
     block = _rewritten(block, lambda binding: _as_abs(binding, negatives))
     while True:
         groups = [g for g in switches(block) if any(s.binding.op.one_sided for s in g)]
@@ -94,7 +96,7 @@ def with_kinks_agreed(block: Block, keep_named: bool) -> tuple[Block, Sides]:
                 signs[s.binding.result] = Sign(
                     s.binding, above == s.rising, downstream(block, kinks)
                 )
-    cones = {b.result: b for b in block.walk() if b.op.squared}
+    cones = {b.result: b for b in block.walk() if b.op.squared and b.result not in wanted}
     cones = {n: b for n, b in cones.items() if not keep_named or is_temporary(n.name)}
     block = _rewritten(block, lambda binding: _squared_cone(binding, cones))
     return _rewritten(block, lambda binding: _times_a_sign(binding, signs)), sides

@@ -84,8 +84,14 @@ def _index(operation: Any, x: arrays.Array, args: tuple, kwargs: dict) -> Any:
 
 
 def _element(x: arrays.Array, items: tuple[Any, ...]) -> Any:
-    """`y[i][j]` reads one element of `y`, not a row and then an element."""
-    while x.parent is not None and (joined := join_keys(x, items)) is not None:
+    """`y[i][j]` reads one element of `y`, not a row and then an element.
+
+    A row whose adjoint is wanted is read, though, or the gradient would go past it.
+    """
+    named = names.views if (names := capture_state().names) else ()
+    while x.parent is not None and id(x) not in named:
+        if (joined := join_keys(x, items)) is None:
+            break
         x, items = x.parent, joined
     key = items[0] if len(items) == 1 else items
     return arrays.wrap(operations.compute(operator.getitem, (x, key), {}))

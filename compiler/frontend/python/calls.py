@@ -147,11 +147,14 @@ def _binder(definition: Definition) -> CodeType:
 
 
 def _walk(frame: Frame, arguments: dict[str, Any]) -> Any:
-    code, exits = frame.definition.code, frame.exits
+    code, exits, names = frame.definition.code, frame.exits, frame.state.names
     if keywords := frame.definition.node.args.kwarg:
         frame.state.register(arguments[keywords.arg])
     for name, x in arguments.items():
         frame.store(name, x)
+        if names:
+            frame.at(frame.definition.node)
+            names.offer(name, x)
     if code.co_flags & inspect.CO_GENERATOR:
         made = generators.generate(frame)
         frame.state.births[id(made)] = frame.born, made  # its variables are a part of it
@@ -160,6 +163,8 @@ def _walk(frame: Frame, arguments: dict[str, Any]) -> Any:
     exits.unless(exits.returned, lambda: frame.state.store(exits.result, None))
     frame.at(frame.definition.last_return)
     frame.state.returned_at = frame.builder.origin.stack
+    if names:
+        names.leave(frame.born, {name: slot.read() for name, slot in frame.slots.items()})
     if isinstance(result := exits.result.read(), Poison):
         result.force()
     return result

@@ -86,6 +86,7 @@ def evaluate_lazily(frame: Frame, node: ast.expr) -> Any:
             )
         case ast.NamedExpr(target, right):
             frame.store(target.id, x := evaluate_optional(frame, right))
+            frame.note(target, x)
             return x
         case ast.Lambda():
             return make_function(frame, node)

@@ -78,6 +78,12 @@ class Frame:
             suggest_name(x, name)
         self.state.store(self.slots[name], x)
 
+    def note(self, target: ast.expr, x: Any, in_place: bool = False) -> None:
+        """Tells `adjoints` that a variable or an attribute has been given a value."""
+        if self.state.names:
+            self.at(target)
+            self.state.names.assign(self.born, ast.unparse(target), x, in_place)
+
     def make_function(self, node: Any) -> FunctionType:
         """The function for a `def`, a `lambda` or the body of a `class`, without its defaults."""
         definition = self.definition.nested(node, self.slots)

@@ -129,6 +129,7 @@ def assign(frame: Frame, target: ast.expr, x: Any) -> None:
         case ast.Name(name):
             frame.at(target)
             frame.store(name, x)
+            frame.note(target, x)
         case ast.Tuple(parts) | ast.List(parts):
             frame.at(target)
             items = [x] * len(parts) if x is UNBOUND else _unpack(frame, force(x), parts)
@@ -138,6 +139,7 @@ def assign(frame: Frame, target: ast.expr, x: Any) -> None:
             holder = evaluate(frame, owner)
             frame.at(target)
             attributes.set_attribute(holder, name, x)
+            frame.note(target, x)
         case ast.Subscript(owner, key):
             holder, index = evaluate(frame, owner), evaluate(frame, key)
             frame.at(target)
@@ -171,11 +173,14 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
 
     match node.target:
         case ast.Name(name):
-            frame.store(name, updated(evaluate_lazily(frame, node.target)))
+            frame.store(name, x := updated(evaluate_lazily(frame, node.target)))
+            frame.note(node.target, x, in_place=True)
         case ast.Attribute(owner, name):
             holder = evaluate(frame, owner)
             frame.at(node.target)
-            attributes.set_attribute(holder, name, updated(attributes.get_attribute(holder, name)))
+            x = updated(attributes.get_attribute(holder, name))
+            attributes.set_attribute(holder, name, x)
+            frame.note(node.target, x, in_place=True)
         case ast.Subscript(owner, key):
             holder, index = evaluate(frame, owner), evaluate(frame, key)
             frame.at(node.target)

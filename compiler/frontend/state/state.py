@@ -92,6 +92,7 @@ class State:
         self.symbols = Namer()  # the names of the symbolic sizes
         self.collected: dict[int, Any] = {}  # the arrays behind the lists of long comprehensions
         self.made_up_names: dict[Any, Any] = {}  # the variables that are named after a position
+        self.names: Any = None  # all that the variables are called, if `adjoints` has asked
         self.long_loops: set[Hashable] = set()  # the `while` loops that have outlasted a trial
         self.carried: dict[Hashable, Any] = {}  # by each inner loop, when it was last staged
         self.overrun: dict[int, Any] = {}  # iterators that may have given more than was used
