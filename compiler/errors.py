@@ -9,7 +9,7 @@ Whoever raises gives the first line and the advice. Whoever knows the user's lin
 from __future__ import annotations
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ class Source:
     first_line: int
     lines: tuple[str, ...]
     owner: str = ""  # the class, if it is a method
+    path: str = field(default="", compare=False)  # the file as Python knows it
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,8 @@ class CompilerError(Exception):
 
     captured: Any = None  # from `capture`: a Module of what came before the error
     operands: tuple[Any, ...] = ()  # the atoms that the failing operation was given
+    may_retry = True  # whether the run that failed can be started again, with nothing done twice
+    recording: Any = None  # of the draws and outputs that it had made by then
 
     def __init__(self, problem: str, advice: str = "", stack: Stack = ()) -> None:
         super().__init__(problem, advice, stack)

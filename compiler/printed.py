@@ -13,6 +13,8 @@ import numpy as np
 from .ir.pytrees.trees import Container, tree_map
 from .ir.structured import fail_unless as check
 from .ir.types import FAMILIES, Tensor
+from .ops.externals.calls import apply_printed as applied
+from .ops.externals.calls import run_printed as external
 from .ops.keys import Span
 from .ops.python_checks import run_in_python as check_python
 from .ops.transcendental import plain_erf as erf
@@ -21,6 +23,8 @@ from .ops.user_ops import declared
 __all__ = [
     "Tape",
     "added_at",
+    "applied",
+    "as_operand",
     "barrier",
     "boolean",
     "check",
@@ -29,6 +33,7 @@ __all__ = [
     "declared",
     "dict_like",
     "erf",
+    "external",
     "f32",
     "f64",
     "i8",
@@ -116,4 +121,4 @@ def _mark(x: Any) -> Any:
     return x
 
 
-checkpoint = kernel = static = stop_gradient = _mark
+as_operand = checkpoint = kernel = static = stop_gradient = _mark

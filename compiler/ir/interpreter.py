@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Generator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,14 @@ Path = tuple[
 ]  # the calls, loops and branches around, with their iterations
 Observer = Callable[[Binding, dict, Path], None]
 Running = Generator[tuple[Function, list, Path], list, list]
+
+_shared: ContextVar[dict | None] = ContextVar("run", default=None)
+
+
+def shared_by_the_run() -> dict:
+    """Where ops keep what lasts from one binding to the next, such as a random generator."""
+    shared = _shared.get()
+    return {} if shared is None else shared
 
 
 def _by_zero_gives_zero(divide: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -130,6 +139,13 @@ class Interpreter:
         self.module, self.observe = module, observe
 
     def call(self, function: Function, args: list) -> list:
+        token = _shared.set({})
+        try:
+            return self.drive(function, args)
+        finally:
+            _shared.reset(token)
+
+    def drive(self, function: Function, args: list) -> list:
         frames, results = [self.enter(function, args, ())], None
         while frames:
             try:

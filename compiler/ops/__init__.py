@@ -20,6 +20,7 @@ from .checks import (
     conform,
     require,
 )
+from .externals import external
 from .indexing import add_at, index, update
 from .joining import concatenate, split
 from .logic import *  # noqa: F403

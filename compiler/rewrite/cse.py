@@ -3,7 +3,7 @@
     a = np.exp(x); b = np.exp(x)   →   a = np.exp(x), and b's readers read a
 
 Keys tell 0.0 from -0.0. A `barrier` is never merged, so what follows one is never equal to what
-came before it, and a checkpoint keeps its recomputation.
+came before it, and a checkpoint keeps its recomputation. Nor are two draws, or two prints.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from ..ir.nodes import Binding, Block
 from ..ir.rewriting import Rewriter, rewrite_with
 from ..ir.structured import barrier
 from ..ir.types import TAPE, leaf_types
+from ..ops.externals import is_ordered
 
 COMMUTATIVE = (ops.add, ops.multiply)
 
@@ -45,7 +46,7 @@ class _Numbering(Rewriter):
         return done
 
     def look_up(self, binding: Binding) -> Any:
-        if _is_unique(binding):
+        if _is_unique(binding) or is_ordered(binding, self.builder.functions):
             return None
         if binding.op in COMMUTATIVE:
             key: Hashable = (binding.op, frozenset(binding.operands))

@@ -18,6 +18,7 @@ from ..ir.nodes import Atom, Binding, Block, Const, Var, type_of
 from ..ir.polynomials import Poly, Size, Symbol, is_tight, leaves_of, show_size
 from ..ir.structured import call, for_loop, if_, unpack, while_loop
 from ..ir.types import StaticType
+from ..ops.externals import external
 from .spelling import Globals, Operand, Speller
 
 
@@ -105,7 +106,8 @@ class Printer(Speller):
             self._loop(binding)
         else:
             names = [self.define(var) for var in binding.results]
-            comma = "," * (len(names) == 1 and (op.has_many_results or op is unpack))
+            is_tuple = op is unpack or (op.has_many_results and op is not external)
+            comma = "," * (len(names) == 1 and is_tuple)
             self.line(f"{', '.join(names)}{comma} = " * bool(names) + self.expression(binding))
             for block in binding.blocks:
                 with self.indented():

@@ -17,7 +17,7 @@ CASES = [
 ]
 SMOOTH = [case for case in CASES if any(map(is_float, case.values[2]))]
 # These are emitted by the compiler itself, or have tests of their own.
-WITHOUT_SAMPLES = {"alias", "constant", "stop_gradient"}
+WITHOUT_SAMPLES = {"alias", "constant", "external", "stop_gradient"}
 
 
 def as_users(fn):

@@ -1,7 +1,7 @@
 """A module at the level "buffers", as a function that Python can call.
 
     native = compile_module(module)
-    native(x, w)          one call into machine code; nothing of Python runs between kernels
+    native(x, w)          one call into machine code; Python runs only for an external call
 
 The module is written as LLVM text, compiled, and given a Python wrapper for its signature.
 """
@@ -26,7 +26,9 @@ from compiler.ir.nodes import Data
 from compiler.ir.pytrees.arguments import bind_arguments
 from compiler.ir.pytrees.unpacking import Unpacker
 from compiler.ir.types import StaticType, TupleType, Type, as_dtype
+from compiler.ops.externals.runs import rehearsal
 
+from .callbacks import Callback, entry_with_callbacks
 from .codegen.control import ENTRY
 from .codegen.emitter import Unit
 from .codegen.layout import lay_out
@@ -51,10 +53,12 @@ class Native:
         self.unit, self.llvm_ir, self.probes = unit, program.text, program.kernels.probes
         code, layout = engine.load(program.pieces(), [ENTRY], unit.routines), self.layout
         constants = [_in_order(data) for data in layout.own]
+        callbacks = [Callback(binding, layout.words) for binding in unit.externals]
+        words = max([layout.words, *(each.end for each in callbacks)])
 
         # None of these refers to `self`, so that dropping a Native frees its memory at once.
         def new_workspace() -> Workspace:
-            workspace = Workspace(code[ENTRY], unit.frame_size, layout.words)
+            workspace = Workspace(code[ENTRY], unit.frame_size, words)
             for data, array in zip(layout.own, constants):
                 workspace.words[layout.constants[id(data)]] = array.ctypes.data
             return workspace
@@ -63,6 +67,8 @@ class Native:
         sites = {status: site for site, status in unit.sites.items()}
         sites[OUT_OF_MEMORY] = Site(NO_MEMORY)  # in the GEMM routine
         names = {"idle": Idle(), "new_workspace": new_workspace, "sites": sites}
+        if callbacks:
+            names["enter_with_callbacks"] = entry_with_callbacks(callbacks, sites)
         self.attempt = write_call(module, layout, names | {"otherwise": _not_implemented})
         self._convert = convert = functools.partial(call_converted, module, self.attempt)
 
@@ -90,10 +96,11 @@ class Native:
         return call_converted(self.module, call, args, kwargs)
 
     def measure(self, args: tuple, kwargs: dict[str, Any]) -> Workspace:
-        """A new workspace, as one call leaves it."""
+        """A new workspace, as a rehearsal of one call leaves it."""
         workspace = self.new_workspace()
         workspace.keep = total_memory()
-        self.call_in(workspace, args, kwargs)
+        with rehearsal():
+            self.call_in(workspace, args, kwargs)
         return workspace
 
     def workspace_bytes(self, /, *args: Any, **kwargs: Any) -> int:

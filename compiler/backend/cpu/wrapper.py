@@ -78,12 +78,13 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
     passed += [f"captured_array({source.name(x)}, {source.name(t)})" for x, t in layout.captured]
     if len(module.functions) > 1:
         body.append("w.allow_recursion()")
+    enter = "enter_with_callbacks(w" if "enter_with_callbacks" in names else "enter(w.state"
     source.lines += [
         "try: w = idle.pop()",
         "except IndexError: w = new_workspace()",
         "try:",
         *(f"    {line}" for line in body),
-        f"    status = enter(w.state, {', '.join(passed)})",
+        f"    status = {enter}, {', '.join(passed)})",
         f"    if not status: return {_tree(source, module.interface.result, iter(results))}",
         f"    if status != {WRONG_LAYOUT}: w.fail(status, sites)",
         "finally:",

@@ -21,8 +21,10 @@ from compiler.ir.nodes import Atom, Binding, Block, Function, Var, leaves_in, ty
 from compiler.ir.op import constant
 from compiler.ir.structured import barrier, bind_call, call, for_loop, if_, pack, unpack, while_loop
 from compiler.ir.types import INT, TAPE
+from compiler.lowering.externals import CALL_PYTHON, inputs_of, outputs_of
 from compiler.lowering.grids import BLOCK_AXES, LAUNCH, MAX_BLOCKS_ALONG
-from compiler.lowering.loops import COPY, EMPTY, VIEW
+from compiler.lowering.loops import COPY, EMPTY, VIEW, is_array
+from compiler.ops.externals import calls, runs
 
 from .device import Clear, Command, Copy, Launch
 from .memory import Buffer, Tape, retained
@@ -60,7 +62,9 @@ class Run:
             barrier: lambda binding, env: self.hand_on(binding.operands, env),
             pack: lambda binding, env: [Tape(self.hand_on(binding.operands, env))],
             unpack: self.unpack,
+            CALL_PYTHON: self.call_python,
         }
+        self.externals: runs.Run | None = None
 
     def call(self, function: Function, args: list, env: dict) -> list:
         """Calls are kept on a list, so that a recursion is not held to Python's own stack."""
@@ -206,6 +210,33 @@ class Run:
             zeros = self.alloc(var, binding, env)
             self.queue(Clear(zeros.address, zeros.allocation.size))
             yield zeros
+
+    def call_python(self, binding: Binding, env: dict) -> list[Any]:
+        """On the host: it waits for the operands, and sends the results to the device."""
+
+        def shape_of(atom: Atom) -> tuple[int, ...]:
+            return tuple(evaluate_size(n, env) for n in type_of(atom).shape)
+
+        inputs, outputs = inputs_of(binding), outputs_of(binding)
+        operands = [
+            np.empty(shape_of(x), type_of(x).dtype) if is_array(x) else self.number(x, env)
+            for x in inputs
+        ]
+        pairs = ((x, array) for x, array in zip(inputs, operands) if is_array(x) and array.size)
+        self.resident.download([(env[x].address, array) for x, array in pairs])
+        self.commands, self.externals = None, self.externals or runs.Run()
+        given = calls.call_with(self.externals, binding, operands, map(shape_of, outputs))
+        results, transfers = [], []
+        for x, y in zip(outputs, given):
+            array = np.require(y, x.type.dtype, "CAE")
+            if not is_array(x):
+                scalar = array.item() if x.type.weak else array[()]
+                results.append(self.alloc(x, binding, env) if x.type.is_float else scalar)
+            if array.size and (is_array(x) or x.type.is_float):
+                transfers.append(((env[x] if is_array(x) else results[-1]).address, array))
+        self.resident.device.upload(transfers)
+        self.resident.download([])
+        return results
 
     def launch(self, binding: Binding, env: dict) -> list[Buffer]:
         kernel = self.resident.program.kernels[binding]

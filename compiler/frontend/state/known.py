@@ -20,6 +20,7 @@ from compiler.ir.module import Module, interface_of
 from compiler.ir.nodes import Atom, Binding, Block, Function, Var, leaves_in
 from compiler.ir.op import constant
 from compiler.ir.value import Value
+from compiler.ops.externals import is_ordered
 
 from .state import capture_state
 
@@ -60,7 +61,7 @@ def _bindings_for(atom: Atom) -> tuple[Binding, ...] | None:
     while pending:
         leaf = pending.pop()
         binding = definitions.get(leaf) if isinstance(leaf, Var) else None
-        if binding is None:
+        if binding is None or is_ordered(binding, current().functions):
             return None
         if binding.id not in needed:
             needed[binding.id] = binding

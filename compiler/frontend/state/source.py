@@ -38,7 +38,8 @@ class Definition:
         self.node, self.code, self.file, self.lines = node, code, file, lines
         first = _first_line(node)
         owner = code.co_qualname.rpartition("<locals>.")[2].rpartition(".")[0]
-        self.source = Source(file, code.co_name, first, lines[first - 1 : node.end_lineno], owner)
+        own = lines[first - 1 : node.end_lineno]
+        self.source = Source(file, code.co_name, first, own, owner, code.co_filename)
         self.body: list[ast.stmt] = node.body
         if isinstance(node, ast.Lambda):
             self.body = [ast.copy_location(ast.Return(node.body), node.body)]

@@ -25,8 +25,10 @@ from compiler.ir.record import record, refuse
 from compiler.ir.structured import unpack
 from compiler.ir.substitute import Substitution
 from compiler.kernels.ops import COMPUTE, LOAD, SCATTER, is_kernel
+from compiler.ops.externals import external
 
 from ..access import flat_offset, offset_of, walk
+from ..externals import make_room_for_results
 from ..loops import COPY, LOOP, PRODUCT, VIEW
 from .domains import tidy_domains
 from .epilogues import finish_each_tile
@@ -129,6 +131,8 @@ class Scheduler:
             return self.each(before) + self.kernel(kernel)
         if binding.op is LOOP:
             return self.loop(binding)
+        if binding.op is external:
+            return self.applied(make_room_for_results, binding, make_room_for_results(binding))
         if binding.op in (constant, unpack):
             self.fixed.update(binding.results)
         if binding.blocks and binding.op is not PRODUCT:

@@ -50,6 +50,7 @@ from compiler.ir.types import INT
 from compiler.kernels.ops import LOAD
 from compiler.lowering.costs import work
 from compiler.lowering.counting import has_cost
+from compiler.lowering.externals import CALL_PYTHON, inputs_of, outputs_of
 from compiler.lowering.loops import LOOP, PRODUCT, STORE, VIEW, is_array
 from compiler.lowering.memory.buffers import ASSIGN, SWAP
 from compiler.lowering.memory.liveness import outside_kernels
@@ -250,6 +251,7 @@ class FunctionEmitter(Emitter):
             structured.for_loop: self.for_loop,
             structured.while_loop: self.while_loop,
             structured.call: self.call_function,
+            CALL_PYTHON: self.call_python,
         }
         return writers.get(op, self.scalar)(binding)
 
@@ -305,6 +307,22 @@ class FunctionEmitter(Emitter):
             values = [self.operand(atom, _INT64) for atom in numbers]
             self.fail(failures.Problem(binding.attrs["error"], binding.attrs["message"]), *values)
         return []
+
+    def call_python(self, binding: Binding) -> list[Register]:
+        """The words after the layout's own carry the operands and the results: see callbacks.py."""
+        position, results = self.layout.words, []
+        for atom in (*inputs_of(binding), *outputs_of(binding)):
+            type_ = type_of(atom)
+            if atom in binding.results:
+                results.append((self.word(position, memory_type(type_.dtype)), type_.dtype))
+            else:
+                self.report(position, atom)
+            position += 1 + type_.ndim
+        self.pass_on(
+            self.call(I32, runtime.CALL_BACK, self.state.address, len(self.unit.externals))
+        )
+        self.unit.externals.append(binding)
+        return [from_memory(word.load(), dtype) for word, dtype in results]
 
     def hand_on(self, slots: Sequence[Register], atoms: Sequence[Atom]) -> None:
         for slot, value in zip(slots, [self.operand(atom) for atom in atoms], strict=True):

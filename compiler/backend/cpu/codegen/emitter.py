@@ -26,7 +26,7 @@ from compiler.backend.llvm.engine import Routine
 from compiler.backend.llvm.overflow import may_overflow
 from compiler.backend.llvm.scalars import AnnotatedFunction
 from compiler.backend.target import Target
-from compiler.ir.nodes import Atom
+from compiler.ir.nodes import Atom, Binding
 from compiler.ir.polynomials import Poly
 
 from . import maths_calls
@@ -47,6 +47,7 @@ class Unit:
     timed: bool = False
     routines: dict[Routine, None] = field(default_factory=dict)
     sites: dict[Site, int] = field(default_factory=dict)  # each with its status
+    externals: list[Binding] = field(default_factory=list)  # the calls of Python, by number
     frame_size: int = 1
     inlined: int = 0  # copies of `exp` and its kind, in the kernels so far
 

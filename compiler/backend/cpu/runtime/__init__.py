@@ -48,6 +48,7 @@ REWIND = _routine("void", "rewind_tape", "ptr, ptr")
 POLL = _routine("i32", "poll_signals", "ptr, i64")
 USE_FUEL = _routine("i32", "use_fuel", "ptr, i64")
 POLL_PRODUCT = _routine("i32", "poll_product", "ptr")
+CALL_BACK = _routine("i32", "call_python", "ptr, i64")
 
 
 class _MethodDefinition(ctypes.Structure):

@@ -56,7 +56,7 @@ def _enter() -> LLVMFunction:
         f.call(VOID, "@PyEval_RestoreThread", state["interpreter"])
         state["interpreter"] = 0
     with f.when(state["stop"].eq(INTERRUPTED)):
-        f.ret(0)  # the signal's handler has raised an exception
+        f.ret(0)  # a signal's handler or an external function has raised an exception
     f.ret(f.call(PTR, "@PyLong_FromLongLong", status.cast("sext", I64)))
     return f
 

@@ -2,8 +2,9 @@
 
     use_fuel(state, work)          counts work, and after enough of it polls
     poll_signals(state, thread)    lets go of the GIL, and now and then runs Python's handlers
+    call_python(state, number)     takes the GIL, and has Python make that external call
 
-Both give DONE, or INTERRUPTED once a handler has raised. Work is counted in additions.
+All give DONE, or INTERRUPTED once Python has raised. Work is counted in additions.
 """
 
 import sys
@@ -35,6 +36,8 @@ declare i32 @PyThread_get_thread_ident()
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
+declare ptr @PyObject_CallOneArg(ptr, ptr)
+declare void @Py_DecRef(ptr)
 """
 
 
@@ -90,4 +93,22 @@ def _poll_product() -> LLVMFunction:
     return f
 
 
-FUNCTIONS = (_poll, _use_fuel, _poll_product)
+def _call_python() -> LLVMFunction:
+    """The GIL is kept afterwards, until the next poll."""
+    f = LLVMFunction("call_python", I32, state=PTR, number=I64)
+    state = Record(STATE, f.parameters[0])
+    with f.when(state["interpreter"].ne(0)):
+        f.call(VOID, "@PyEval_RestoreThread", state["interpreter"])
+        state["interpreter"] = 0
+    number = f.call(PTR, "@PyLong_FromLongLong", f.parameters[1])
+    result = f.call(PTR, "@PyObject_CallOneArg", state["call_back"], number)
+    for each in (number, result):
+        f.call(VOID, "@Py_DecRef", each)
+    with f.when(result.eq(0)):
+        state["stop"] = INTERRUPTED
+        f.ret(INTERRUPTED)
+    f.ret(DONE)
+    return f
+
+
+FUNCTIONS = (_poll, _use_fuel, _poll_product, _call_python)

@@ -1,0 +1,94 @@
+"""A random draw is a call of the user's own generator, so the numbers are NumPy's, in order.
+
+    z = external("draw", f64[4], RNG, "standard_normal", 4)
+
+The generator is a `Source`; or "np.random" or "random", for the one behind that module's
+functions; or the number of one that the program has made.
+"""
+
+from __future__ import annotations
+
+import copy
+import random
+import threading
+from typing import Any
+
+import numpy as np
+
+from compiler.ir.pytrees.trees import Leaf
+
+from .arguments import Arguments
+from .runs import Run, named
+
+
+class Source(Leaf):
+    """A generator from outside. Like a captured array, it may be another one on each call.
+
+    One that is `held` stays as it is: each run draws from a copy.
+    """
+
+    def __init__(self, generator: Any, name: str, is_held: bool = False) -> None:
+        self._own = threading.local()
+        self.generator, self.name, self.is_held = generator, name, is_held
+        self.__name__ = name.upper()  # of the constant in a module's text
+
+    @property
+    def generator(self) -> Any:
+        return getattr(self._own, "generator", self._latest)
+
+    @generator.setter
+    def generator(self, generator: Any) -> None:
+        self._own.generator = self._latest = generator
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Source, (self.generator, self.name, self.is_held)
+
+    def __repr__(self) -> str:
+        return f"<generator {self.name}>"
+
+
+def shared_generator(module: str) -> Any:
+    """The one behind the functions of "np.random" or of "random"."""
+    return {"np.random": np.random.rand, "random": random.random}[module].__self__
+
+
+def sources_in(arguments: Arguments) -> list[Source]:
+    return [x for x in arguments.statics() if isinstance(x, Source)]
+
+
+def method_of(arguments: Arguments) -> str:
+    return arguments.static_at(1)
+
+
+def generator_for(run: Run, source: Source | str | int) -> Any:
+    if type(source) is int:
+        return run.recording.made[source]
+    if source not in run.generators:
+        found = source.generator if isinstance(source, Source) else shared_generator(str(source))
+        is_copied = run.is_rehearsal or getattr(source, "is_held", False)
+        run.generators[source] = copy.deepcopy(found, run.copies) if is_copied else found
+    return run.generators[source]
+
+
+@named("draw", "draw")
+def draw(run: Run, source: Any, method: str, /, *args: Any, **keywords: Any) -> Any:
+    generator = generator_for(run, source)
+    if not isinstance(generator, random.Random):
+        return getattr(generator, method)(*args, **keywords)
+    if method == "permutation":  # which Python does only in place
+        generator.shuffle(found := list(range(*args)))
+    else:
+        found = getattr(generator, method)(*args, **keywords)
+    return np.array(found, np.int64) if isinstance(found, list) else found
+
+
+def maker(name: str) -> Any:
+    makers = {"random.Random": random.Random, "np.random.default_rng": np.random.default_rng}
+    makers |= {f"np.random.{x}": getattr(np.random, x) for x in ("Generator", "RandomState")}
+    return makers[name]
+
+
+@named("generator", "draw")
+def make_generator(run: Run, name: str, /, seed: Any) -> int:
+    run.recording.made.append(maker(name)(seed))
+    return len(run.recording.made) - 1

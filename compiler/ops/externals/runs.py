@@ -1,0 +1,274 @@
+"""What one run of a program knows about its external calls, and how it makes them.
+
+A derivative may run a stretch of the program twice: for a checkpoint, or for each row of a
+Jacobian. Its draws must not happen twice, so the first time is recorded, and the others replay it.
+
+    saved = record();  y = f(x);  end()             f draws
+    replay(saved);  y, tape = f_forward(x);  end()  and here it gets the same numbers
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from compiler.errors import CompilerError, DTypeError, Location, ShapeError, Stack, UnsupportedError
+from compiler.ir.pytrees.trees import Leaf
+from compiler.ir.types import DTYPE_NAMES, Tensor
+
+RETRY_BYTES = 1 << 20  # of results that every run keeps, in case it has to start again
+
+
+@dataclass(frozen=True, repr=False)
+class Callee(Leaf):
+    """A Python function that compiled code calls.
+
+    "pure"     its results follow from its arguments, which it sees in place and must not keep
+    "user"     anything at all; it gets copies
+    "draw"     uses a random generator; it gets the run first
+    "output"   shows something to a person, or asserts; a rehearsal leaves it out
+    "marker"   tells the run to record or to replay; it gets the run first
+    """
+
+    name: str
+    fn: Callable[..., Any] = field(hash=False)
+    kind: Literal["pure", "user", "draw", "output", "marker"] = "pure"
+    is_named: bool = False  # whether a module's text gives its name, and needs no constant for it
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether each call must happen exactly once, and in its turn."""
+        return self.kind != "pure"
+
+    def __repr__(self) -> str:
+        return f"<external {self.name}>"
+
+
+NAMED: dict[str, Callee] = {}
+
+
+def named(name: str, kind: Any = "pure") -> Callable[[Callable[..., Any]], Callee]:
+    """Makes a callee of a function, under a name that stored modules can use."""
+
+    def register(fn: Callable[..., Any]) -> Callee:
+        NAMED[name] = Callee(name, fn, kind, is_named=True)
+        return NAMED[name]
+
+    return register
+
+
+class Recording:
+    """The results of the ordered calls in a stretch of a run, unless they pass `room` bytes."""
+
+    def __init__(self, room: float = np.inf) -> None:
+        self.calls: list[tuple[str, list[Any]]] = []
+        self.room = room
+        self.made: list[Any] = []  # the generators that the program has made
+
+    def add(self, callee: Callee, results: list[Any]) -> None:
+        if self.room >= 0:
+            self.room -= 100 + sum([getattr(x, "nbytes", 8) for x in results])
+            is_theirs = callee.kind == "user"  # and may be written later
+            self.calls.append((callee.name, list(map(_copied, results)) if is_theirs else results))
+        if self.room < 0:
+            self.calls.clear()
+
+
+@dataclass
+class _Replay:
+    calls: Iterator[tuple[str, list[Any]]]
+    may_go_on: bool  # past the end of the recording
+
+
+_start: ContextVar[tuple[Recording | None, Recording] | None] = ContextVar("start", default=None)
+_is_rehearsal: ContextVar[bool] = ContextVar("rehearsal", default=False)
+
+
+@contextmanager
+def _with(variable: ContextVar, setting: Any) -> Iterator[None]:
+    token = variable.set(setting)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+@contextmanager
+def recorded() -> Iterator[Recording]:
+    """Records the next run."""
+    with _with(_start, (None, recording := Recording())):
+        yield recording
+
+
+def resumed(recording: Recording | None) -> Any:
+    """The next run begins with what a recording holds, and only then makes calls of its own."""
+    return _with(_start, (recording, Recording(RETRY_BYTES)))
+
+
+def rehearsal() -> Any:
+    """Runs inside it draw from copies of the generators, and show nothing."""
+    return _with(_is_rehearsal, True)
+
+
+class Run:
+    def __init__(self, has_ordered: bool = True) -> None:
+        earlier, self.recording = (has_ordered and _start.get()) or (None, Recording(RETRY_BYTES))
+        if has_ordered:
+            _start.set(None)  # it is not meant for a run that a callee starts
+        # The innermost last. None lets the calls inside it pass by the others.
+        self.frames: list[Recording | _Replay | None] = [self.recording]
+        if earlier is not None:
+            self.frames.insert(0, _Replay(iter(earlier.calls), may_go_on=True))
+            self.recording.made += earlier.made
+        self.is_rehearsal = _is_rehearsal.get()
+        self.saved: dict[int, Recording] = {}
+        self.recordings = 0
+        self.generators: dict[Any, Any] = {}  # by their sources
+        self.copies: dict[int, Any] = {}  # the memo of those that are copied
+
+    def call(
+        self,
+        callee: Callee,
+        args: Sequence[Any],
+        keywords: dict[str, Any],
+        expected: Sequence[tuple[tuple[int, ...], np.dtype]],
+        stack: Stack,
+    ) -> list[Any]:
+        """The results, which have the shapes and the dtypes that are expected."""
+        try:
+            if callee.kind == "pure":
+                return _checked(callee, callee.fn(*args, **keywords), expected)
+            if callee.kind == "marker":
+                return _checked(callee, callee.fn(self, *args, **keywords), expected)
+            return self.call_in_turn(callee, args, keywords, expected, stack)
+        except BaseException as error:
+            if isinstance(error, CompilerError):
+                error.at(stack).may_retry = False
+            if callee.kind == "pure":  # a debugger must not find views of memory that is gone
+                del args, keywords
+                _forget_locals(error)
+            raise
+
+    def call_in_turn(
+        self, callee: Callee, args: Any, keywords: dict[str, Any], expected: Any, stack: Stack
+    ) -> list[Any]:
+        recordings, results = [], None
+        for frame in reversed(self.frames):
+            if not isinstance(frame, Recording):
+                results = frame and _replayed(frame, callee, expected)
+                break
+            recordings.append(frame)
+        if results is None:
+            results = _checked(callee, self.perform(callee, args, keywords, stack), expected)
+        for recording in recordings:
+            recording.add(callee, results)
+        return results
+
+    def perform(self, callee: Callee, args: Any, keywords: dict[str, Any], stack: Stack) -> Any:
+        if callee.kind == "output":
+            return None if self.is_rehearsal else callee.fn(stack, *args, **keywords)
+        args = (self, *args) if callee.kind == "draw" else args
+        return caller_at(stack[-1] if stack else None)(callee.fn, args, keywords)
+
+
+def _copied(x: Any) -> Any:
+    return x.copy() if isinstance(x, np.ndarray) else x
+
+
+def _forget_locals(error: BaseException | None) -> None:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__ or error.__context__
+
+
+def _replayed(replay: _Replay, callee: Callee, expected: Any) -> list[Any] | None:
+    name, results = next(replay.calls, (None, None))
+    if results is None and replay.may_go_on:
+        return None
+    if name != callee.name or [np.shape(x) for x in results] != [shape for shape, _ in expected]:
+        raise UnsupportedError(
+            f"this line ran again for a derivative, but its `{callee.name}` had not run before",
+            "A test on the way to it is so close to its boundary that rounding decides it.",
+        )
+    return results
+
+
+def _checked(callee: Callee, given: Any, expected: Sequence[Any]) -> list[Any]:
+    results = [given] if len(expected) == 1 else list(given) if expected else []
+    if len(results) != len(expected):
+        raise ShapeError(f"`{callee.name}` returned {len(results)} results, not {len(expected)}")
+    for x, (shape, dtype) in zip(results, expected):
+        if not (type(x) is np.ndarray and x.shape == shape and x.dtype == dtype):
+            _check_result(callee, x, shape, dtype)
+    return results
+
+
+def _check_result(callee: Callee, x: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Python's numbers are weak, as in NumPy: they take a dtype of their kind, or a wider kind."""
+    if isinstance(x, (np.ndarray, np.generic)) and not isinstance(x, np.ma.MaskedArray):
+        found = x.dtype.newbyteorder("=")
+        if x.shape == shape and found == dtype:
+            return
+        got = Tensor(x.shape, found) if found in DTYPE_NAMES else f"an array of {found}"
+        kind = ShapeError if x.shape != shape else DTypeError
+    elif type(x) in (bool, int, float) and not shape and np.result_type(x, dtype) == dtype:
+        if dtype.kind not in "iu" or np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:
+            return
+        got, kind = "an int that does not fit", DTypeError
+    else:
+        got, kind = "None" if x is None else f"a {type(x).__name__}", DTypeError
+    raise kind(
+        f"`{callee.name}` returned {got}, but the compiled code expects {Tensor(shape, dtype)}",
+        "Say what it returns, with `external(fn, returns=...)`." * (callee.kind == "user"),
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def caller_at(place: Location | None) -> Callable[..., Any]:
+    """Makes a call that a traceback, a warning and a log all take to come from the user's line."""
+    tree = ast.parse("lambda function, args, keywords: function(*args, **keywords)", mode="eval")
+    if place is None:
+        return eval(compile(tree, "<compiled function>", "eval"), {"__name__": "__main__"})
+    for node in ast.walk(tree):
+        vars(node).update(lineno=place.line, end_lineno=place.end_line)
+        vars(node).update(col_offset=place.column, end_col_offset=place.end_column)
+    path, modules = place.source.path or place.source.file, list(sys.modules.items())
+    names = (name for name, x in modules if getattr(x, "__dict__", {}).get("__file__") == path)
+    caller = eval(compile(tree, path, "eval"), {"__name__": next(names, "__main__")})
+    caller.__code__ = caller.__code__.replace(co_name=place.source.function)
+    return caller
+
+
+@named("record", "marker")
+def record(run: Run) -> int:
+    run.recordings += 1
+    run.frames.append(run.saved.setdefault(run.recordings, Recording()))
+    return run.recordings
+
+
+@named("replay", "marker")
+def replay(run: Run, number: int, last: bool = False) -> None:
+    recording = run.saved.pop(number) if last else run.saved[number]
+    run.frames.append(_Replay(iter(recording.calls), may_go_on=False))
+
+
+@named("aside", "marker")
+def aside(run: Run) -> None:
+    """The calls up to the `end` are no part of the stretch that is recorded or replayed."""
+    run.frames.append(None)
+
+
+@named("end", "marker")
+def end(run: Run) -> None:
+    run.frames.pop()
