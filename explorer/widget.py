@@ -6,18 +6,20 @@ import json
 import os
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Number
 from pathlib import Path
 from typing import Any
 
 import anywidget
+import numpy as np
 import traitlets
 from IPython.display import display
 
 from compiler.autodiff.registry import using_rules
 from compiler.errors import ArgumentError, CompilerError
+from compiler.frontend.entry.keywords import is_of, is_wrt, passes_keywords
 from compiler.ir.module import Module
 from compiler.ir.record import Stage
 
@@ -181,6 +183,27 @@ def _one_of(choices: Iterable[str], value: str, what: str) -> str:
     return value.lower()
 
 
+def _are_steps(x: Any) -> bool:
+    """Whether it may be a list of passes, of rules or of a schedule's steps, and not data."""
+    data = (Number, str, list, tuple, np.ndarray)
+    return isinstance(x, (list, tuple)) and not any(isinstance(item, data) for item in x)
+
+
+def _is_among(names: Iterable[str]) -> Callable[[Any], bool]:
+    return lambda x: isinstance(x, str) and x.lower() in names
+
+
+@passes_keywords(
+    wrt=is_wrt,
+    passes=_are_steps,
+    rules=_are_steps,
+    steps=_are_steps,
+    view=_is_among(VIEWS),
+    stage=is_of(int, str),
+    mode=_is_among(MODES),
+    masked=is_of(bool),
+    target=_is_among(("cpu", "cuda", "cuda-emulator")),
+)
 def explore(
     fn: Callable[..., Any] | Module,
     /,
@@ -194,6 +217,7 @@ def explore(
     masked: bool = True,
     target: str | None = None,
     steps: Iterable[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
 ) -> Explorer:
     """Shows a function's passes, adjoints, gradient check and native code.
 
@@ -208,13 +232,22 @@ def explore(
     masked   as `passes.Gradient` takes it: False shows the NaN that other systems give
     target   "cpu", "cuda-emulator" or "cuda": what the program is scheduled for, and runs on
     steps    a GPU's schedule, written with `compiler.steps`; `...` stands for the automatic one
+    kwargs   keyword arguments for the function; one that is not named above can be given as it is
 
     A function that does not compile is drawn up to the line that fails, and its error is printed.
     """
     names = [view] if isinstance(view, str) else view
     views = [_one_of(VIEWS, name, "view") for name in names or VIEWS]
     session = open_session(
-        fn, args, wrt, passes, tuple(rules), machine=target, steps=steps, masked=masked
+        fn,
+        args,
+        wrt,
+        passes,
+        tuple(rules),
+        machine=target,
+        steps=steps,
+        masked=masked,
+        kwargs=kwargs,
     )
     if failure := session.program.failure:
         print(describe(failure), file=sys.stderr)

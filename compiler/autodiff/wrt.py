@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ..errors import ArgumentError, GradientError
+from ..frontend.entry.parameters import Signature
 from ..ir.pytrees.trees import tree_leaves, tree_map
 from ..ir.types import StaticType, Tensor, Type, is_differentiable, leaf_types
 
@@ -83,3 +84,13 @@ def with_floats(args: Sequence[Any], names: Sequence[str], wrt: Any) -> list[Any
         return list(args) if any(map(is_float, tree_leaves(args))) else ints_as_floats(list(args))
     chosen = positions_of(wrt, names)
     return [ints_as_floats(x) if k in chosen else x for k, x in enumerate(args)]
+
+
+def call_with_floats(
+    fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], wrt: Any
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """`with_floats`, for the arguments of a call of `fn`."""
+    parameters = Signature(fn).bind(args, kwargs)
+    names = [p.name for p in parameters]
+    given = with_floats([p.value for p in parameters], names, wrt)
+    return tuple(given[: len(args)]), {key: given[names.index(key)] for key in kwargs}

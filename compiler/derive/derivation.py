@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from ..autodiff.wrt import with_floats
+from ..autodiff.wrt import call_with_floats
 from ..errors import ArgumentError
 from ..frontend.entry.capture import capture
+from ..frontend.entry.keywords import is_wrt, passes_keywords
 from ..frontend.entry.parameters import Signature
 from ..ir.builder import collector_paused
 from ..ir.cached import cached
@@ -206,14 +207,21 @@ def derive_stage(stage: Stage, examples: Sequence[Any] = ()) -> Derivation:
     return Derivation(stage, not_finite_among(examples))
 
 
+@passes_keywords(wrt=is_wrt)
 def derive(
-    fn: Callable[..., Any] | Module, /, *args: Any, wrt: Any = None, **kwargs: Any
+    fn: Callable[..., Any] | Module,
+    /,
+    *args: Any,
+    wrt: Any = None,
+    kwargs: Mapping[str, Any] | None = None,
 ) -> Derivation:
     """The gradient of `fn` as a person would write it, in the names that `fn` uses.
 
     Each argument is an example or a type, as for `capture`. `wrt` is as for `grad`, and None means
     every float argument. If the result is not a scalar, a last parameter takes its cotangent.
+    Other keywords, and `kwargs`, are the function's.
     """
+    kwargs = kwargs or {}
     if isinstance(fn, Module):
         if args or kwargs:
             raise ArgumentError(
@@ -222,10 +230,9 @@ def derive(
         module, given = fn, []
     else:
         Signature(fn).check_sizes(args, kwargs)
-        parameters = Signature(fn).bind(args, kwargs)
-        names = [p.name for p in parameters]
-        given = with_floats([p.value for p in parameters], names, wrt)
-        module = capture(fn, *given[: len(args)], **{k: given[names.index(k)] for k in kwargs})
+        args, kwargs = call_with_floats(fn, args, kwargs, wrt)
+        module = capture(fn, *args, **kwargs)
+        given = [p.value for p in Signature(fn).bind(args, kwargs)]
     result = module.interface.result
     is_scalar = isinstance(result, StaticType) or (isinstance(result, Tensor) and not result.shape)
     return derive_stage(run_stage(Gradient(wrt, seeded=not is_scalar), module), given)

@@ -5,7 +5,8 @@
 
 `delivered` gets the gradient from native code. `survey` chooses the probes, `compare` makes them
 and `derivatives` judges each. `blame` tests the rules one by one, `nonfinite` finds where a NaN
-came from, and `plain` compares the value with plain Python's.
+came from, and `plain` compares the value with plain Python's. `backward` checks a gradient that
+the user wrote.
 """
 
 from .diagnosis import check_gradient

@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .. import ops
 from ..autodiff.masks import Masks
-from ..autodiff.wrt import choose, with_floats
+from ..autodiff.wrt import call_with_floats, choose
 from ..errors import ArgumentError, CompilerError, GradientError
 from ..frontend.entry.capture import capture
-from ..frontend.entry.parameters import Signature
+from ..frontend.entry.keywords import is_of, is_wrt, passes_keywords
+from ..frontend.entry.parameters import Parameter, Signature, require_function
 from ..ir.module import Module
 from ..ir.nodes import Block
-from ..ir.pytrees.arguments import bind_arguments, pack_arguments
+from ..ir.pytrees.arguments import bind_arguments, in_order, pack_arguments
 from ..ir.pytrees.trees import tree_leaves
 from ..ir.record import recording
 from ..ir.types import Tensor, is_differentiable
 from ..passes import DCE, Inline, Simplify
+from .backward.calling import Backward
+from .backward.judging import Judge
 from .blame import Fault, find_faults
 from .compare import Comparison, tensors
 from .delivered import Delivered, deliver
 from .differences import Status
 from .nonfinite import Trouble, find_trouble
-from .plain import NotRun, compare_with_python
+from .plain import NotRun, by_position, compare_with_python
 from .probes import Input, Probe
 from .report import Report
 from .survey import survey
@@ -36,17 +38,29 @@ SECONDS = 0.5  # spent on probes when all is well; large programs still get one 
 MOST_PROBES = 256  # of one input
 
 
+@passes_keywords(wrt=is_wrt, masked=is_of(bool), gradient=callable)
 def check_gradient(
-    fn: Callable[..., Any] | Module, *args: Any, wrt: Any = None, masked: bool = True
+    fn: Callable[..., Any] | Module,
+    /,
+    *args: Any,
+    wrt: Any = None,
+    masked: bool = True,
+    gradient: Callable[..., Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
 ) -> Report:
     """Compares the gradient of a function or a module with finite differences, at `args`.
 
     `wrt` is a position, a name, or a tuple of them; by default, every float argument. The report's
     `verdict` is "pass", "fail" or "inconclusive", and its `culprits` name the rules at fault.
     A function's value is also compared with plain Python's. `masked` is as for `Gradient`.
+
+    `gradient` is a backward function of your own, to check in place of the compiler's. It takes the
+    same arguments, and returns what `grad` would. Other keywords, and `kwargs`, are the function's.
     """
-    module, args, positions = _prepare(fn, args, wrt)
-    leaves = bind_arguments(module.interface, args, {})[0]
+    if gradient is not None:
+        require_function(gradient)
+    module, args, kwargs, positions = _prepare(fn, args, dict(kwargs or {}), wrt)
+    leaves = bind_arguments(module.interface, args, kwargs)[0]
     whole = Comparison(module, leaves, positions, Masks.ALL if masked else Masks.NONE)
     delivered = deliver(whole, leaves)
     inputs = survey(whole, SECONDS, MOST_PROBES)
@@ -54,8 +68,8 @@ def check_gradient(
     if cuts and _has(inputs, "wrong"):
         inputs = _excuse_cuts(whole, inputs)
     unread = _unread(whole, inputs)
-    mismatch, not_run = (None, "") if fn is module else _against_python(fn, args, delivered)
-    return Report(
+    mismatch, not_run = (None, "") if fn is module else _against_python(fn, args, kwargs, delivered)
+    report = Report(
         module.entry,
         tuple(dataclasses.replace(x, is_read=x.name not in unread) for x in inputs),
         _faults(whole, inputs),
@@ -68,6 +82,20 @@ def check_gradient(
         not_run,
         is_vacuous=any(x.name in unread and _matters(whole, x, inputs) for x in inputs),
     )
+    if gradient is None:
+        return report
+    cotangent = delivered.args[-1] if whole.seeded else 1.0
+    backward = Backward(gradient, fn, _parameters(fn, args, kwargs), cotangent, whole.seeded)
+    judge = Judge(backward, whole, delivered, is_chosen=wrt is not None)
+    inputs, mistakes = judge.verdict(report.inputs)
+    return dataclasses.replace(report, inputs=inputs, backward=judge.name, mistakes=mistakes)
+
+
+def _parameters(fn: Any, args: tuple, kwargs: dict[str, Any]) -> list[Parameter]:
+    if not isinstance(fn, Module):
+        return Signature(fn).bind(args, kwargs)
+    given = zip(fn.interface.names, in_order(fn.interface, args, kwargs))
+    return [Parameter(name, x, None, False) for name, x in given]
 
 
 def _faults(whole: Comparison, inputs: tuple[Input, ...]) -> tuple[Fault, ...]:
@@ -108,8 +136,11 @@ def _matters(whole: Comparison, unread: Input, inputs: tuple[Input, ...]) -> boo
     return is_singled_out or unread is inputs[0] or is_shadowed
 
 
-def _against_python(fn: Any, args: tuple, delivered: Delivered) -> tuple[str | None, str]:
+def _against_python(
+    fn: Any, args: tuple, kwargs: dict[str, Any], delivered: Delivered
+) -> tuple[str | None, str]:
     """How the values differ, or else why they could not be compared."""
+    fn, args = by_position(fn, list(kwargs)), (*args, *kwargs.values())
     try:
         return (None if delivered.error else compare_with_python(fn, args, delivered.value)), ""
     except NotRun as why:
@@ -144,11 +175,13 @@ def _excuse_cuts(whole: Comparison, inputs: tuple[Input, ...]) -> tuple[Input, .
     return tuple(dataclasses.replace(x, probes=tuple(map(excuse, x.probes))) for x in inputs)
 
 
-def _prepare(fn: Any, args: tuple, wrt: Any) -> tuple[Module, tuple, tuple[int, ...]]:
+def _prepare(
+    fn: Any, args: tuple, kwargs: dict[str, Any], wrt: Any
+) -> tuple[Module, tuple, dict[str, Any], tuple[int, ...]]:
     """The module, its arguments, and the positions of those that are differentiated."""
     if callable(fn) and not isinstance(fn, Module):
-        Signature(fn).check_sizes(args, {})
-    if any(isinstance(leaf, Tensor) for leaf in tree_leaves(args)):
+        Signature(fn).check_sizes(args, kwargs)
+    if any(isinstance(leaf, Tensor) for leaf in tree_leaves((args, kwargs))):
         advice = "Pass example arrays. `explore` also takes types, and draws inputs for them."
         raise ArgumentError("a gradient is checked at a point, and a type has no numbers", advice)
     if isinstance(fn, Module):
@@ -157,8 +190,8 @@ def _prepare(fn: Any, args: tuple, wrt: Any) -> tuple[Module, tuple, tuple[int, 
             advice = "Gradients are taken before `Legalize`. Check the module as it was captured."
             raise ArgumentError("cannot check the gradient of a module that is lowered", advice)
     elif callable(fn):
-        args = tuple(with_floats(args, _parameter_names(fn, len(args)), wrt))
-        module = capture(fn, *args)
+        args, kwargs = call_with_floats(fn, args, kwargs, wrt)
+        module = capture(fn, *args, **kwargs)
     else:
         advice = "Pass the function itself, and then its arguments: `check_gradient(f, x)`."
         raise ArgumentError(f"cannot check the gradient of a {type(fn).__name__}", advice)
@@ -166,14 +199,4 @@ def _prepare(fn: Any, args: tuple, wrt: Any) -> tuple[Module, tuple, tuple[int, 
     positions = tuple(dict.fromkeys(choose(wrt, face.names, face.types)))
     if not is_differentiable(face.result):
         raise GradientError(f"the result is {face.result}, which holds no floats to differentiate")
-    return module, args, positions
-
-
-def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
-    """A name for each positional parameter, and for each argument that `*args` takes."""
-    try:
-        parameters = inspect.signature(fn).parameters.values()
-    except ValueError:  # a function written in C
-        return [f"args{k}" for k in range(count)]
-    names = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
-    return names + [f"args{k}" for k in range(count - len(names))]
+    return module, args, kwargs, positions

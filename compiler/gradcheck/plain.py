@@ -6,6 +6,7 @@ Finite differences run the compiled program, so they cannot see that it is the w
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import threading
 import warnings
@@ -14,8 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from ..frontend.entry.capture import copy_arrays
 from ..ir.pytrees.trees import tree_leaves, tree_map
 from ..jit import Jitted, jit
+from .undoing import undone
 
 MOST_LINES = 1_000_000  # of the user's, which take about a second
 _OURS = ("compiler.", "numpy", "scipy", "pandas", "llvmlite")
@@ -27,6 +30,17 @@ class NotRun(Exception):
 
 class _TooLong(BaseException):
     """Not an Exception, which the user's code might catch."""
+
+
+def by_position(fn: Callable[..., Any], keywords: Sequence[str]) -> Callable[..., Any]:
+    """`fn`, with its last arguments passed on under these names."""
+    while isinstance(fn, Jitted) and fn.recipe[0] is jit:
+        fn = fn.recipe[1]
+    return functools.partial(_call, fn, tuple(keywords)) if keywords else fn
+
+
+def _call(fn: Callable[..., Any], keywords: Sequence[str], *values: Any) -> Any:
+    return fn(*values[: -len(keywords)], **dict(zip(keywords, values[-len(keywords) :])))
 
 
 def differs_from_python(fn: Callable[..., Any], args: Sequence[Any], value: Any) -> str | None:
@@ -96,7 +110,7 @@ def _numbers(tree: Any) -> np.ndarray:
 
 
 def _run(fn: Any, args: Sequence[Any]) -> Any:
-    """A function that compiles changes nothing outside itself, so it can be run as it is."""
+    """A copy of its result. What it changes and draws is taken back."""
     lines, outer = 0, sys.gettrace()
 
     def count(frame: Any, event: str, _: Any) -> Any:
@@ -108,12 +122,11 @@ def _run(fn: Any, args: Sequence[Any]) -> Any:
             raise _TooLong
         return count
 
-    while isinstance(fn, Jitted) and fn.recipe[0] is jit:
-        fn = fn.recipe[1]
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), _quietly():
+    fn = by_position(fn, ())
+    with undone(fn, args), quietly():
         sys.settrace(count)
         try:
-            return fn(*args)
+            return copy_arrays(fn(*args))
         except _TooLong:
             raise NotRun("it would take too long") from None
         except Exception as error:
@@ -136,5 +149,8 @@ class _OtherThreadsOnly:
         return getattr(self.stream, name)
 
 
-def _quietly() -> contextlib.AbstractContextManager:
-    return contextlib.redirect_stdout(_OtherThreadsOnly(sys.stdout))
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    muted = contextlib.redirect_stdout(_OtherThreadsOnly(sys.stdout))
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), muted:
+        yield

@@ -59,6 +59,8 @@ class Input:
     type: Tensor
     probes: tuple[Probe, ...]
     is_read: bool = True  # whether the function reads any of the argument that it is in
+    problem: str = ""  # with a hand-written gradient, that leaves nothing to probe
+    is_given: bool = True  # whether there is such a gradient
 
     @property
     def counts(self) -> Counter[Status]:
@@ -66,7 +68,7 @@ class Input:
 
     @property
     def verdict(self) -> Verdict:
-        if self.counts["wrong"]:
+        if self.counts["wrong"] or self.problem:
             return "fail"
         return "pass" if self.counts["agrees"] and self.is_read else "inconclusive"
 

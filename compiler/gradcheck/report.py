@@ -14,7 +14,7 @@ from __future__ import annotations
 import html
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..errors import Location
@@ -23,6 +23,7 @@ from ..ir.structured import call
 from .blame import Fault
 from .delivered import Delivered
 from .differences import Status
+from .mistakes import scaled, steady
 from .nonfinite import Trouble, describe
 from .probes import Input, Probe, Verdict
 
@@ -51,15 +52,16 @@ UNJUDGED: dict[Status, tuple[str, str]] = {
 
 @dataclass(frozen=True)
 class Remark:
-    """A sentence or two of diagnosis, and the binding that it is about."""
+    """A sentence or two of diagnosis, and the binding or the line that it is about."""
 
     text: str
     binding: Binding | None = None
+    line: Location | None = None
 
     @property
     def location(self) -> Location | None:
         stack = self.binding.origin.stack if self.binding else ()
-        return stack[-1] if stack else None
+        return stack[-1] if stack else self.line
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,11 +79,15 @@ class Report:
     mismatch: str | None = None  # how the value differs from plain Python's
     not_run: str = ""  # why there is no such value
     is_vacuous: bool = False  # whether the function never reads what the check is about
+    backward: str = ""  # the name of the user's backward function, if that is what was checked
+    mistakes: tuple[Remark, ...] = ()  # in that
 
     @property
     def verdict(self) -> Verdict:
         """One of "pass", "fail", and "inconclusive" when there was too little to judge."""
         if self.faults or self.mismatch or self.delivered.error or self._has("wrong"):
+            return "fail"
+        if any(found.problem for found in self.inputs):
             return "fail"
         return "pass" if self._has("agrees") and not self.is_vacuous else "inconclusive"
 
@@ -91,11 +97,11 @@ class Report:
 
     @property
     def culprits(self) -> tuple[str, ...]:
-        """The names of the rules at fault."""
+        """The names of the rules, or of the backward function, at fault."""
         rules = [fault.rule for fault in self.faults]
         if self._has("wrong") and self.trouble and self.trouble.kind == "derivative":
             rules += [b.attrs["rule"] for b in [self.trouble.binding] if b and "rule" in b.attrs]
-        return tuple(dict.fromkeys(rules))
+        return tuple(dict.fromkeys([*rules, *[self.backward] * bool(self.mistakes)]))
 
     def __bool__(self) -> bool:
         return self.ok
@@ -109,10 +115,11 @@ class Report:
         first = {fault.rule: fault for fault in reversed(self.faults)}
         remarks = [Remark(text) for text in self._on_the_program()]
         remarks += [_accuse(first[rule]) for rule in self.culprits if rule in first]
+        remarks += self.mistakes
         if self.trouble:
             text = f"{self.trouble.headline} {self.trouble.explanation}"
             remarks.append(Remark(text, self.trouble.binding))
-        elif self._has("wrong") and not self.faults and not self.delivered.differs:
+        elif self._has("wrong") and not (self.faults or self.mistakes or self.delivered.differs):
             text = (
                 "Each rule is right on its own. Look for a kink or a test such as `x == 0` that "
                 "sits exactly on this point: autodiff follows the side that is taken, even if the "
@@ -148,18 +155,23 @@ class Report:
         if self.delivered.differs:
             other = "in float64" if self.delivered.is_narrow else "when they are interpreted"
             yield f"{precision}, as you get it, the gradient is not what the rules give {other}."
-        if unread := [f"`{found.name}`" for found in self.inputs if not found.is_read]:
-            names = ", ".join(unread[:4]) + f" and {len(unread) - 4} more" * (len(unread) > 4)
+        if names := listed([found.name for found in self.inputs if not found.is_read]):
             yield (
                 f"The function never reads {names}, so a gradient of 0 says nothing. Does it read "
                 "a variable from outside in its place? If it is meant so, leave it out of `wrt`."
             )
 
+    def _title(self, show: Callable[[str], str]) -> str:
+        return f"{show(self.backward)}, for " * bool(self.backward) + show(self.function)
+
+    def _summary(self, found: Input) -> str:
+        return summary(found, "yours" if self.backward else "autodiff")
+
     def __repr__(self) -> str:
-        rows = [(found.name, str(found.type), summary(found)) for found in self.inputs]
+        rows = [(found.name, str(found.type), self._summary(found)) for found in self.inputs]
         wide = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
         table = "\n".join(f"  {a:{wide[0]}}  {b:{wide[1]}}  {c}" for a, b, c in rows)
-        parts = [f"Gradient check of {self.function}: {self.verdict}", table]
+        parts = [f"Gradient check of {self._title(str)}: {self.verdict}", table]
         for remark in self.remarks:
             parts.append(textwrap.fill(remark.text, 96))
             if remark.location:
@@ -174,7 +186,7 @@ class Report:
         for found in self.inputs:
             mark = _LOOKS[found.verdict]
             cells = [f'<b style="color:{mark[1]}">{mark[0]}</b> ' + _code(found.name)]
-            cells += [_code(str(found.type)), html.escape(summary(found))]
+            cells += [_code(str(found.type)), html.escape(self._summary(found))]
             rows += f'<tr style="background:none">{"".join(map(cell, cells))}</tr>'
         remarks = ""
         for remark in self.remarks:
@@ -188,7 +200,7 @@ class Report:
             f'<div class="tex2jax_ignore mathjax_ignore" style="border-left:5px solid {colour};'
             'padding:.4em 1em;max-width:60em"><div style="font-size:1.15em">'
             f'<b style="color:{colour}">{sign} {self.verdict.capitalize()}</b>'
-            f"&ensp;Gradient check of {_code(self.function)}</div>"
+            f"&ensp;Gradient check of {self._title(_code)}</div>"
             f'<table style="margin:.4em 0;font-size:1em;table-layout:auto">{rows}</table>'
             f"{remarks}</div>"
         )
@@ -212,19 +224,26 @@ def telling(found: Input) -> Probe | None:
     return max((p for p in found.probes if p.status == "wrong"), key=rank, default=None)
 
 
-def summary(found: Input) -> str:
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:4])
+    return shown + f" and {len(names) - 4} more" * (len(names) > 4)
+
+
+def summary(found: Input, who: str = "autodiff") -> str:
     """One line on one input."""
+    if found.problem or not found.is_given:
+        return found.problem or "not judged: no gradient is given"
     counts, total = found.counts, len(found.probes)
     if worst := telling(found):
         where = f" at {list(worst.index)}" if worst.index else ""
         where = " along a random direction" if worst.index is None else where
         digits = 4 if not worst.error < 5e-3 else 5 if worst.error > 5e-4 else 7
-        ours, theirs = (_steady(x, digits) for x in (worst.autodiff, worst.numeric))
+        ours, theirs = (steady(x, digits) for x in (worst.autodiff, worst.numeric))
         if worst.at_kink:
-            return f"wrong{where}: autodiff {ours}, at a kink"
+            return f"wrong{where}: {who} {ours}, at a kink"
         if not math.isfinite(worst.numeric):
-            return f"wrong{where}: autodiff {ours}, where the function is finite"
-        return f"wrong{where}: autodiff {ours}, finite differences {theirs}"
+            return f"wrong{where}: {who} {ours}, where the function is finite"
+        return f"wrong{where}: {who} {ours}, finite differences {theirs}"
     if not found.is_read:
         return "not judged: the function never reads it"
     reasons = " or ".join(words for key, (words, _) in UNJUDGED.items() if counts[key])
@@ -236,11 +255,6 @@ def summary(found: Input) -> str:
         agreed = "agrees" if reasons or total == 1 else f"all {total} entries agree"
     where = "where " * reasons.startswith(("lost", "cut"))
     return f"{agreed}, except {where}{reasons}" if reasons else agreed
-
-
-def _steady(x: float, digits: int) -> str:
-    """Rounds twice, so that 1.0625 gives the same digits whichever way its last bit fell."""
-    return f"{float(f'{x:.{digits + 2}g}') + 0.0:.{digits}g}"
 
 
 def _accuse(fault: Fault) -> Remark:
@@ -261,11 +275,8 @@ def _accuse(fault: Fault) -> Remark:
         how = "is 0, though the function does depend on it"
     elif max(ratios) - min(ratios) > 1e-4 * abs(ratios[0]):
         how = "does not match finite differences"
-    elif abs(ratios[0] + 1) < 1e-4:
-        how = "has the wrong sign"
     else:
-        digits = 4 if abs(ratios[0] - 1) > 9e-4 else 7
-        how = f"is {_steady(ratios[0], digits)} times what it should be"
+        how = scaled(ratios[0])
     derived = binding.op is call and "rule" not in binding.attrs
     who = "The gradient derived from the kernel" if derived else "The rule"
     text = f"{who} `{fault.rule}` is at fault. Tested alone, its gradient for `{operand.name}`"

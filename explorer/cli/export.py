@@ -48,9 +48,8 @@ def export_page(
         given = dict(map(_read_flag, flags))
         fn = _load(Path(file), name)
         args, keywords = _arguments(fn, name, given)
-        module = capture(fn, *args, **keywords)  # A function that fails gets no page.
-        explored = module if keywords else fn  # A module takes all in order.
-        explore(explored, *args, *keywords.values(), wrt=wrt).to_html(output, complete=complete)
+        capture(fn, *args, **keywords)  # A function that fails gets no page.
+        explore(fn, *args, wrt=wrt, kwargs=keywords).to_html(output, complete=complete)
     except CompilerError as error:
         raise CommandError(f"{type(error).__name__}: {error}") from None
     return output

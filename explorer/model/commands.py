@@ -26,6 +26,7 @@ from .session import (
     capture_for_gradient,
     checked,
     evaluate_briefly,
+    in_place,
     parameter_names,
     rules_of,
 )
@@ -63,19 +64,24 @@ def set_target(session: Session, name: str) -> Session:
 def edit(session: Session, text: str) -> Session:
     old, first = session.program, (*session.texts, editable_text(session) or "")[0]
     with using_rules(dict(old.rules)), edited(session, text) as target:
-        fn, given, wrt = None, session.example.given, old.wrt
+        fn, given, wrt, keywords = None, session.example.given, old.wrt, session.keywords
         if isinstance(target, Module):
             module = target
+            keywords = tuple(name for name in keywords if name in module.interface.names)
         else:
-            fn, wrt = frozen(target), _renamed(session, parameter_names(target, len(given)))
-            module, floats = capture_for_gradient(fn, given, wrt)
-            given = tuple(floats)
+            args, rest = session.as_call(given)
+            kwargs = {name: rest[name] for name in keywords}
+            fn, wrt = frozen(target), _renamed(session, parameter_names(target, len(args)))
+            module, *call = capture_for_gradient(fn, args, kwargs, wrt)
+            given = in_place(module, *call)  # type: ignore[arg-type]
         if module.interface.result == StaticType(None):
             raise ArgumentError(f"`{module.entry}` returns nothing", "End it with a `return`.")
         program = replace(old, wrt=wrt, rules=rules_of(module), failure=None)
         example = replace(session.example, given=given)
         new = replace(session, fn=fn, program=program, example=example, concrete=module)
-        return _with_axes(replace(new, texts=(first, text)), session.axes if fn else {})
+        return _with_axes(
+            replace(new, texts=(first, text), keywords=keywords), session.axes if fn else {}
+        )
 
 
 def _renamed(session: Session, names: list[str]) -> tuple[str, ...] | None:
@@ -118,7 +124,8 @@ def tie(session: Session, name: str, to: str) -> Session:
 def _check_unchanged(session: Session) -> None:
     if session.fn is None:
         raise ArgumentError("a module's sizes are fixed", "Explore its function to change them.")
-    if capture(session.fn, *session.example.given) != session.concrete:
+    args, kwargs = session.as_call(session.example.given)
+    if capture(session.fn, *args, **kwargs) != session.concrete:
         problem = f"something that `{session.source.entry}` reads has changed since it was explored"
         raise ArgumentError(problem, "Run the cell again, to explore it as it is now.")
 
@@ -172,7 +179,8 @@ def _with_axes(session: Session, axes: Axes) -> Session:
                 shape = [axes.get((path, i), size) for i, size in enumerate(type_.shape)]
                 leaves.append(Tensor(shape, type_.dtype, type_.weak))
         types = tree_refill(tuple(map(tree_of_type, module.interface.types)), leaves)
-        module = capture(session.fn, *types[: len(given) or None])
+        args, kwargs = session.as_call(types[: len(given) or None], module)
+        module = capture(session.fn, *args, **kwargs)
     sizes = {name: size for name, size in session.example.sizes.items() if name in module.symbols}
     example = replace(session.example, interface=module.interface, sizes=sizes, scalars=scalars)
     program = replace(session.program, source=module)

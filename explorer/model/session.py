@@ -11,7 +11,7 @@ import contextlib
 import inspect
 import time
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ import numpy as np
 
 from compiler import capture
 from compiler.autodiff.registry import Rules, registered
-from compiler.autodiff.wrt import choose, ints_as_floats, with_floats
+from compiler.autodiff.wrt import call_with_floats, choose, ints_as_floats
 from compiler.errors import ArgumentError, CompilerError
 from compiler.frontend.entry.parameters import Signature
 from compiler.gradcheck.compare import random_cotangent
@@ -49,6 +49,8 @@ class Session:
     concrete: Module | None = None
     notebook: Mapping[str, Any] = field(default_factory=dict)  # the live globals, for an edit
     texts: tuple[str, ...] = ()  # once the source has been edited: its first text, and its last
+    keywords: tuple[str, ...] = ()  # the parameters that were given by name
+    positional: int = 0  # how many came before those
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -95,6 +97,14 @@ class Session:
         """The parameters that are differentiated, in the order of their gradients."""
         names, types = self.source.interface.names, self.source.interface.types
         return self.wrt or tuple(n for n, type_ in zip(names, types) if is_differentiable(type_))
+
+    def as_call(
+        self, values: Sequence[Any], module: Module | None = None
+    ) -> tuple[Sequence[Any], dict[str, Any]]:
+        """Values in the order of the parameters, as arguments and keywords."""
+        names = (module or self.source).interface.names
+        count = self.positional if self.keywords else len(values)
+        return values[:count], dict(zip(names[count:], values[count:]))
 
     def inputs(self, module: Module) -> tuple[Any, ...]:
         """The arguments of a module of the history."""
@@ -145,7 +155,9 @@ def open_session(
     machine: str | None = None,
     steps: Any = None,
     masked: bool = True,
+    kwargs: Mapping[str, Any] | None = None,
 ) -> Session:
+    kwargs = kwargs or {}
     wrt = tuple(wrt) if isinstance(wrt, (list, range)) else wrt
     if isinstance(target, Module):
         fn, module, failure = None, target, None
@@ -153,10 +165,10 @@ def open_session(
             takes = ", ".join(module.interface.names)
             raise ArgumentError(f"`{module.entry}({takes})` cannot take {len(args)} arguments")
     elif callable(target):
-        Signature(target).check_sizes(args, {})
+        Signature(target).check_sizes(args, kwargs)
         fn, failure = frozen(target), None
         try:
-            module, args = capture_for_gradient(target, args, wrt)
+            module, args, kwargs = capture_for_gradient(target, args, kwargs, wrt)
         except CompilerError as error:
             if error.captured is None or not error.stack:
                 raise
@@ -170,9 +182,10 @@ def open_session(
     program = Program(module, wrt, plan(module, passes, rules), rules_of(module), masked, failure)
     if (chosen := choose_target(module, program.pipeline, machine, steps)) != Target():
         program = program.for_target(chosen)
-    example = Example(module.interface, snapshot(args))
+    example = Example(module.interface, snapshot(in_place(module, args, kwargs)))
     notebook = getattr(inspect.unwrap(target), "__globals__", {}) if fn else {}
-    return checked(Session(fn, program, example, concrete=module, notebook=notebook))
+    session = Session(fn, program, example, concrete=module, notebook=notebook)
+    return checked(replace(session, keywords=tuple(kwargs), positional=len(args)))
 
 
 def rules_of(module: Module) -> Rules:
@@ -193,16 +206,28 @@ def checked(session: Session) -> Session:
     return session
 
 
-def capture_for_gradient(fn: Any, args: Sequence[Any], wrt: Any) -> tuple[Module, Sequence[Any]]:
+def capture_for_gradient(
+    fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], wrt: Any
+) -> tuple[Module, Sequence[Any], Mapping[str, Any]]:
     """The module, and the arguments with each differentiated Python int as a float."""
     if wrt not in (None, ()):
-        args = with_floats(args, parameter_names(fn, len(args)), wrt)
-    module = capture(fn, *args)
+        args, kwargs = call_with_floats(fn, args, kwargs, wrt)
+    module = capture(fn, *args, **kwargs)
     if wrt is None and not any(map(is_differentiable, module.interface.types)):
-        floats = ints_as_floats(args)
+        floats, more = ints_as_floats((args, kwargs))
         with contextlib.suppress(CompilerError):  # They are counts, then, or indices.
-            return capture(fn, *floats), floats
-    return module, args
+            return capture(fn, *floats, **more), floats, more
+    return module, args, kwargs
+
+
+def in_place(module: Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+    """The arguments, with each keyword's value at the position of its parameter."""
+    face = module.interface
+    rest = face.names[len(args) :] if kwargs else ()
+    for name in kwargs.keys() - set(rest):
+        takes = f"It takes ({', '.join(face.names)})."
+        raise ArgumentError(f"`{module.entry}` has no parameter `{name}` left to give", takes)
+    return (*args, *(kwargs.get(name, face.defaults.get(name)) for name in rest))
 
 
 def parameter_names(fn: Any, count: int) -> list[str]:

@@ -19,7 +19,7 @@ import numpy as np
 
 from compiler.autodiff.registry import registered
 from compiler.gradcheck import Report, check_gradient
-from compiler.gradcheck.plain import NotRun, compare_with_python
+from compiler.gradcheck.plain import NotRun, by_position, compare_with_python
 from compiler.gradcheck.probes import Input, Probe
 from compiler.gradcheck.report import Remark, summary, telling
 from compiler.ir.nodes import Binding
@@ -54,7 +54,9 @@ def _report(session: Session) -> Report:
 
 def _mismatch(session: Session, value: Any) -> str | None:
     """Python gets copies, since the function may write to its arguments and its globals."""
-    return session.fn and compare_with_python(frozen(session.fn), frozen(session.args), value)
+    keywords = list(session.as_call(session.args)[1])
+    fn = session.fn and by_position(frozen(session.fn), keywords)
+    return fn and compare_with_python(fn, frozen(session.args), value)
 
 
 def python(session: Session) -> str | None:

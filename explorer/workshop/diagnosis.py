@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
+from compiler.gradcheck.mistakes import find_mistake, swapped
 
 from .trials import Outcome, Trial, close, differences, is_same, numbers
 
@@ -54,7 +54,7 @@ def pattern(trials: Sequence[Trial], tolerance: float) -> str:
         if any(words in trial.outcome.problem for trial in trials):
             return hint
     if all(_is_swapped(trial, tolerance) for trial in trials):
-        return "Both results are right, but they are swapped. Return them in the inputs' order."
+        return "The results are right, but they are swapped. Return them in the inputs' order."
     found = [trial.difference for trial in trials if trial.difference]
     found = [one for one in found if one.place == found[0].place]
     if found and all(one.got is None for one in found):
@@ -63,41 +63,17 @@ def pattern(trials: Sequence[Trial], tolerance: float) -> str:
     pairs = [(wanted, got) for wanted, got in both if wanted is not None and got is not None]
     if not pairs or len(pairs) < len(both):
         return ""
-    if all(is_same(wanted, got.T, tolerance) for wanted, got in pairs):
-        return "You have the transpose of what is wanted."
-    if all(is_same(wanted.squeeze(), got.squeeze(), tolerance) for wanted, got in pairs):
-        return "The numbers are right, but an axis of length 1 is missing or left over."
-    if all(_sums_to(wanted, got, tolerance) for wanted, got in pairs):
-        return "Yours is too large, and its sum is right. What was broadcast must be summed back."
-    factor = _common_factor(pairs, tolerance)
-    if factor is None:
-        return ""
-    if abs(factor + 1) < 1e-6:
-        return "Only the sign is wrong."
-    return f"Yours is always {factor:.4g} times what is wanted."
+    mistake = find_mistake(pairs, lambda wanted, got: close(wanted, got, tolerance), distinct=3)
+    return f"Yours {mistake.how}. {mistake.advice}".strip() if mistake else ""
 
 
 def _is_swapped(trial: Trial, tolerance: float) -> bool:
-    is_pair = isinstance(trial.wanted, tuple) and len(trial.wanted) == 2
-    return is_pair and is_same(trial.wanted[::-1], trial.outcome.value, tolerance)
-
-
-def _sums_to(wanted: np.ndarray, got: np.ndarray, tolerance: float) -> bool:
-    extra = got.ndim - wanted.ndim
-    if extra < 0 or got.shape == wanted.shape:
+    wanted, got = trial.wanted, trial.outcome.value
+    if (
+        not isinstance(wanted, tuple)
+        or not isinstance(got, (tuple, list))
+        or len(got) != len(wanted)
+    ):
         return False
-    total = got.sum(tuple(range(extra)))
-    stretched = tuple(axis for axis, size in enumerate(wanted.shape) if size == 1)
-    return is_same(wanted, total.sum(stretched, keepdims=True), tolerance)
-
-
-def _common_factor(pairs: list[tuple[np.ndarray, np.ndarray]], tolerance: float) -> float | None:
-    if any(wanted.shape != got.shape for wanted, got in pairs):
-        return None
-    wanted, got = (np.concatenate([x.ravel() for x in side]) for side in zip(*pairs))
-    if len(np.unique(wanted)) < 3:  # Any two numbers have a ratio.
-        return None
-    with np.errstate(all="ignore"):
-        factor = float(got @ wanted / (wanted @ wanted))
-        fits = factor and np.isfinite(factor) and close(wanted, got / factor, tolerance).all()
-    return factor if fits else None
+    same = [[is_same(other, x, tolerance) for other in wanted] for x in got]
+    return len(set(swapped(same).values())) == sum(not row[i] for i, row in enumerate(same))

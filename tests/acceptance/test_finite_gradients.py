@@ -170,3 +170,20 @@ def test_a_write_into_a_deep_copy_is_not_lost():
 
     value, gradient = C.value_and_grad(f)(np.array([3.0, 4.0]))
     assert value == 7 and list(gradient) == [1, 1] and not box.cache.any()
+
+
+def test_a_check_of_ones_own_backward_function():
+    def loss(w, b, x):
+        return np.mean((x @ w + b) ** 2)
+
+    def right(w, b, x):
+        r = 2 * (x @ w + b) / len(x)
+        return x.T @ r, r.sum()
+
+    def wrong(w, b, x):
+        return right(w, b, x)[0], right(w, b, x)[1] / len(x)
+
+    args = np.array([0.5, -1.0]), 0.3, np.arange(8.0).reshape(4, 2)
+    assert C.check_gradient(loss, *args, wrt=("w", "b"), gradient=right).ok
+    report = C.check_gradient(loss, *args, wrt=("w", "b"), gradient=wrong)
+    assert report.verdict == "fail" and "0.25 times" in " ".join(str(report).split())
