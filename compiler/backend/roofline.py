@@ -75,6 +75,12 @@ def peak_bandwidth(size: int) -> float:
     return _peak_bandwidth(size, host(), threads.get_num_threads())
 
 
+def forget_peaks() -> None:
+    """They are measured again: the machine may have been busy."""
+    _peak_flops.cache_clear()
+    _peak_bandwidth.cache_clear()
+
+
 @functools.cache
 def _peak_flops(dtype: np.dtype, target: Target, count: int) -> float:
     lanes, data = target.lanes(dtype), pointer(float_type(dtype))

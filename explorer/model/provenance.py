@@ -110,6 +110,11 @@ class Lineage:
     def whole(self, *bindings: Binding) -> Subjects:
         return NONE.union(*map(self.own, within(bindings)))
 
+    def author(self, binding: Binding) -> int | None:
+        """The one subject that pays for it: of its own, the one that is written at its place."""
+        own = self.own(binding)
+        return min(own & self.by_place.get(_place(binding), NONE) or own, default=None)
+
     def of_parameter(self, param: Var) -> Subjects:
         found = self.parameters.get(str(param.name))
         return NONE if found is None else frozenset([found])

@@ -1,7 +1,7 @@
 // The one selection: a set of subjects (see provenance.py). Any element that lists one of them in
 // `data-subjects` is lit, whichever view it is in and whenever it was added.
 
-function subjectsOf(el) {
+export function subjectsOf(el) {
   return el.dataset.subjects ? el.dataset.subjects.split(" ").map(Number) : [];
 }
 

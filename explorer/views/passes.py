@@ -28,6 +28,7 @@ from ..model.program import Program
 from ..model.provenance import lineage, outputs, within
 from ..model.session import Session
 from . import lowering
+from . import run as run_view
 from .comparison import result_at, verdict
 from .listing import lines_of
 from .strip import is_large, strip
@@ -232,6 +233,7 @@ def _exported(session: Session) -> Iterator[Question]:
         yield from (("passes.operations", {"stage": index, "row": row}) for row in rows)
     for suffix in (".svg", ".dot"):
         yield from (("passes.file", {"stage": index, "suffix": suffix}) for index in drawn)
+    yield from run_view.below_the_passes(session)
 
 
 def _picture(session: Session, options: Options) -> str:

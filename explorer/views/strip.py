@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from compiler import passes
 from compiler.ir.record import Stage
 
 from ..graph.changes import by_id
@@ -17,6 +18,11 @@ LARGE = 300  # operations
 def is_large(program: Program) -> bool:
     """Whether it is painted first, before its later passes run and its formulas are derived."""
     return len(by_id(program.source)) > LARGE
+
+
+def reaches_llvm(program: Program) -> bool:
+    """Whether the passes end in the CPU's code."""
+    return any(isinstance(step.run, passes.PlanMemory) for step in program.steps)
 
 
 def strip(session: Session, wait: bool = True) -> dict[str, Any]:
@@ -42,6 +48,7 @@ def strip(session: Session, wait: bool = True) -> dict[str, Any]:
     last = program.outcome(len(program.names) - 1) if is_whole else None
     return {
         "chips": chips,
+        "llvm": reaches_llvm(program) and not isinstance(last, str),
         "whole": is_whole,
         "movable": pipeline.movable(program.pipeline),
         "failure": last if isinstance(last, str) else "",

@@ -37,9 +37,9 @@ def page_of(browser, tmp_path):
     """Exports an explorer and opens the page, with no server and no network."""
     numbers = itertools.count()
 
-    def open_page(explorer, size=(1400, 1000), **options):
+    def open_page(explorer, size=(1400, 1000), complete=False, **options):
         path = tmp_path / f"page{next(numbers)}.html"
-        explorer.to_html(path)
+        explorer.to_html(path, complete=complete)
         page = stack.enter_context(guarded_page(browser, path.as_uri(), size, **options))
         page.goto(path.as_uri())
         settle(page)

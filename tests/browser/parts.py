@@ -41,7 +41,8 @@ def press(page, name):
 LAPTOP = (954, 664)  # An exported explorer is then 930 by 640.
 _SMALLEST_TEXT = """(view) => Math.min(...[...view.querySelectorAll("*")]
     .filter((el) => el.checkVisibility() && [...el.childNodes].some((x) => x.data?.trim()))
-    .map((el) => parseFloat(getComputedStyle(el).fontSize) * (el.getScreenCTM?.().d || 1)))"""
+    .map((el) => parseFloat(getComputedStyle(el).fontSize)
+        * (el.getScreenCTM ? Math.hypot(el.getScreenCTM().c, el.getScreenCTM().d) : 1)))"""
 _HIDDEN = "(el) => Math.max(el.scrollWidth - el.clientWidth, el.scrollHeight - el.clientHeight)"
 
 

@@ -85,10 +85,11 @@ export class Ladder {
 
   /**
    * `rows` and `titles` are the kernel's. `focus` lists the rows that must be open and in sight;
-   * with `only`, the others are mere context. `cells(row, detail, isOpen)` draws a row.
+   * with `only`, the others are mere context. `cells(row, detail, isOpen)` draws a row, and
+   * `paint(el, picture)` adds to all of them before they are fitted.
    */
   show(picture) {
-    if (picture.rows !== this.picture?.rows) {
+    if (picture.rows !== this.picture?.rows || picture.paint !== this.picture.paint) {
       this.kept = new Map(); // the rows that the user opened or closed
       this.contents = new Map();
       this.children = Map.groupBy(picture.rows, (row) => row.parent);
@@ -168,6 +169,7 @@ export class Ladder {
     const { rows, focus } = this.picture;
     const drawn = fit.alone ? this.row(rows[focus[0]], 0) : this.level(-1, 0);
     put(this.body, ends && this.rung(ends.map((x) => box(x))), drawn);
+    this.picture.paint?.(this.body, this.picture);
     if (!fit.packed) alignLines(this.body);
   }
 

@@ -62,10 +62,12 @@ export function ladderForm(/** @type {App} */ app) {
   }
 
   function show(next) {
-    const { data, step, rewrite } = (shown = next);
+    const { data, step, rewrite, painter } = (shown = next);
     whole.hidden = !data.overview;
     put(whole, data.overview && [h("div.ae-title", {}, "Dataflow"), dataflow(data.overview)]);
-    ladder.show(rewrite?.rows.length ? stepping(data, rewrite, step) : data.picture);
+    painter?.graphs(whole);
+    const painted = painter && { ...data.picture, paint: painter.ladder, legend: painter.legend };
+    ladder.show(rewrite?.rows.length ? stepping(data, rewrite, step) : painted || data.picture);
   }
 
   return { els: [ladder.el, whole], show };

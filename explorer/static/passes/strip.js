@@ -2,7 +2,9 @@
 
 import { button, h, note, put } from "../dom.js";
 
-function chip({ name, stage, idle, on }, choose) {
+export const LLVM = "llvm"; // in the place of a stage's index
+
+function chip({ name, stage, idle = false, on = true }, choose) {
   const ran = stage !== undefined;
   const why = !ran ? (on ? "did not run" : "switched off") : idle && "did nothing";
   return h(
@@ -50,11 +52,12 @@ export function passStrip(/** @type {App} */ app, choose) {
   const opener = button("Arrange", flip, { title: "Switch passes off, or reorder them" });
   let shown = null;
 
-  function draw({ chips, movable, failure }) {
+  function draw({ chips, movable, failure, llvm }) {
     const { no_gradient } = app.host.state;
     put(
       row,
       chips.map((item) => chip(item, choose)),
+      llvm && chip({ name: "LLVM", stage: LLVM }, choose),
     );
     const focused = settings.contains(document.activeElement) && document.activeElement.ariaLabel;
     const own = chips.filter(({ position }) => position !== undefined);
@@ -75,7 +78,7 @@ export function passStrip(/** @type {App} */ app, choose) {
     if (data !== shown) draw(data);
     shown = data;
     for (const el of row.querySelectorAll("[data-stage]")) {
-      const isCurrent = Number(el.dataset.stage) === stage;
+      const isCurrent = el.dataset.stage === String(stage);
       el.setAttribute("aria-current", isCurrent);
       if (isCurrent) row.scrollLeft = el.offsetLeft - row.offsetLeft - row.clientWidth / 2;
     }

@@ -10,6 +10,14 @@ export function showTime(seconds) {
   return scaled(seconds * 1e9, ["ns", "µs", "ms", "s"], 1000);
 }
 
+export function showFlops(count) {
+  return scaled(count, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"], 1000);
+}
+
+export function showRate(rate, unit) {
+  return scaled(rate, ["", "k", "M", "G", "T"].map((prefix) => `${prefix}${unit}/s`), 1000);
+}
+
 export function showBytes(bytes) {
   return bytes === null ? "grows" : scaled(bytes, ["B", "kB", "MB", "GB"], 1000);
 }

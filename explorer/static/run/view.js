@@ -1,6 +1,8 @@
 // The Run view: run the native code, and read each kernel from plain loops down to assembly.
 
-import { choice, failure, h, menu, pane, plural, put } from "../dom.js";
+import { figures } from "../cost/figures.js";
+import { rooflinePane } from "../cost/roofline.js";
+import { choice, failure, h, menu, note, pane, plural, put } from "../dom.js";
 import { buffersPicture } from "./buffers.js";
 import { codePane } from "./forms.js";
 import { gridWords } from "./grid.js";
@@ -11,25 +13,32 @@ import { showTime } from "./units.js";
 
 const WHOLE = { id: null, name: "The whole program", formula: "", subjects: [] };
 
+function summary(cost) {
+  const bound = cost.roof && h("span.ae-bound", {}, cost.roof.bound === "memory" ? "● memory" : "◆ arithmetic");
+  return h("span.ae-figures", {}, figures(cost, ["flops", "bytes"]), bound);
+}
+
 export function mount(el, /** @type {App} */ app, banner) {
   const at = { part: "code", form: null, bound: false };
   let program = { kernels: [] };
   let target = null;
   let outcome = null; // null while it runs
+  let costs = null; // until they are first asked for; undefined once they are out of date
   let turn = 0;
 
   const change = (settings) => {
     Object.assign(at, settings);
     return app.attempt(draw);
   };
-  const list = new KernelList(app, () => change({ part: "code" }));
+  const list = new KernelList(app, () => change({ part: at.part === "cost" ? at.part : "code" }));
   const [general, special] = ["General", "Bound"].map((name) => codePane(app, name));
   const forms = h("div.ae-row");
   const code = h("div.ae-forms", {}, forms, h("div.ae-builds", {}, general.el, special.el));
   const table = pane("Results");
-  const codes = h("div.ae-codes", {}, list.el, code, table.el);
+  const roof = rooflinePane(app, () => app.attempt(() => showCosts(++turn, true)));
+  const codes = h("div.ae-codes", {}, list.el, code, table.el, roof.el);
   const memory = buffersPicture(app);
-  const names = { code: "Code", results: "Results", memory: "Memory" };
+  const names = { code: "Code", results: "Results", cost: "Cost", memory: "Memory" };
   const parts = choice(names, at.part, (part) => change({ part }), "Part");
   const run = runner(app, () => at.bound, showOutcome);
   const box = h("input", {
@@ -58,13 +67,14 @@ export function mount(el, /** @type {App} */ app, banner) {
   }
 
   function showKernels() {
-    const timeOf = ({ id }) => outcome?.kernels?.[id];
+    const isCosted = at.part === "cost" && costs;
+    const timeOf = (kernel) => (isCosted ? costOf(kernel) : outcome?.kernels?.[kernel.id]);
     const longest = Math.max(...program.kernels.map((kernel) => timeOf(kernel)?.seconds ?? 0)) || 1;
     const time = ({ seconds, calls }) =>
       h(
         "span.ae-kernel-time",
         {},
-        bar(seconds / longest),
+        seconds > longest ? h("span") : bar(seconds / longest),
         showTime(seconds),
         calls > 1 && ` in ${calls} calls`,
       );
@@ -77,9 +87,27 @@ export function mount(el, /** @type {App} */ app, banner) {
     list.show(
       [...program.kernels, WHOLE],
       detail,
-      (kernel) => h("code", {}, kernel.formula),
+      (kernel) => (isCosted ? summary(costOf(kernel)) : h("code", {}, kernel.formula)),
     );
     list.title = plural(program.kernels.length, "kernel");
+  }
+
+  const costOf = ({ id }) => costs.kernels[id] ?? costs.whole;
+
+  /** The first time, it opens the kernel that takes the longest. */
+  async function showCosts(mine, again = false) {
+    const isFirst = costs === null;
+    if (isFirst) roof.say(note("Measuring the example and this machine…"));
+    const ask = () => app.request("run.costs", again ? { again } : {}, { fresh: again });
+    const found = (!again && costs) || (await ask().catch((error) => ({ error })));
+    if (mine !== turn) return;
+    if (found.error) return roof.say(failure(found.error, () => change({})));
+    costs = found;
+    showKernels();
+    const dots = program.kernels.map((kernel, i) => ({ ...kernel, cost: costOf(kernel), onclick: () => list.open(i) }));
+    const times = dots.map(({ cost }) => cost.seconds);
+    if (isFirst && !list.current) list.choose(list.selected() ?? times.indexOf(Math.max(...times)));
+    roof.show(dots, dots[list.current] ?? { ...WHOLE, cost: costs.whole }, costs);
   }
 
   async function draw() {
@@ -92,7 +120,10 @@ export function mount(el, /** @type {App} */ app, banner) {
     memory.el.hidden = at.part !== "memory";
     code.hidden = at.part !== "code";
     table.el.hidden = at.part !== "results";
+    roof.el.hidden = at.part !== "cost";
     special.el.hidden = !at.bound;
+    if (at.part === "cost") return showCosts(mine);
+    if (list.el.querySelector(".ae-figures")) showKernels();
     if (at.part === "results") return;
     if (at.part === "memory") {
       const plan = await app.request("run.buffers", { bound: at.bound });
@@ -136,6 +167,7 @@ export function mount(el, /** @type {App} */ app, banner) {
     await showTargets();
     const isCPU = target === "cpu";
     put(refused);
+    costs &&= undefined;
     program = await app.request("run.kernels", {}).catch((error) => {
       put(refused, failure(error, refresh));
       return { kernels: [], forms: {} };
@@ -146,7 +178,8 @@ export function mount(el, /** @type {App} */ app, banner) {
     bind.hidden = !app.live || !isCPU || !app.host.state.sizes.length || isRefused;
     at.bound = box.checked &&= !bind.hidden;
     parts.querySelector("[value=memory]").hidden = !isCPU; // A GPU's host finds room as it goes.
-    if (!isCPU && at.part === "memory") at.part = "code";
+    parts.querySelector("[value=cost]").hidden = !isCPU;
+    if (!isCPU && at.part !== "results") at.part = "code";
     put(
       forms,
       choice(program.forms, at.form, (form) => change({ form }), "Form"),

@@ -8,9 +8,12 @@ from explorer.model.session import Session
 
 from ..lowering.buffers import buffers
 from ..lowering.nests import nests
+from ..strip import reaches_llvm
 from ..view import OPTIONAL, Question, View
 from .accesses import threads
 from .code import code, kernels, targets
+from .costs import costs
+from .llvm import llvm
 from .results import measure, start, wait
 from .still import still
 
@@ -21,6 +24,14 @@ def _ids(session: Session) -> list[int | None]:
 
 def _code(kernel: int | None, form: str) -> Question:
     return "run.code", {"kernel": kernel, "form": form, "bound": False}
+
+
+def below_the_passes(session: Session) -> Iterator[Question]:
+    """What the Passes view asks of native code: its costs, and LLVM's passes."""
+    if reaches_llvm(session.program):
+        yield from [("run.kernels", {}), ("run.costs", {})]
+        for id_ in _ids(session):
+            yield from [("run.llvm", {"kernel": id_}), _code(id_, "assembly")]
 
 
 def _opening(session: Session, options: object) -> Iterator[Question]:
@@ -35,6 +46,7 @@ def _exported(session: Session) -> Iterator[Question]:
         yield "run.buffers", {"bound": False}
     yield OPTIONAL
     yield "run.measure", {}
+    yield from [("run.costs", {})] * (not is_gpu)
     yield from (_code(id_, form) for id_ in ids for form in ("loops", "scheduled"))
     if is_gpu:
         yield from (("run.threads", {"kernel": id_}) for id_ in ids)
@@ -45,7 +57,7 @@ def _exported(session: Session) -> Iterator[Question]:
 VIEW = View(
     "run",
     "Run",
-    [targets, kernels, code, threads, buffers, nests, start, wait, measure],
+    [targets, kernels, code, threads, buffers, nests, start, wait, measure, costs, llvm],
     _opening,
     _exported,
     still,

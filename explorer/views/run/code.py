@@ -35,7 +35,8 @@ def kernels(session: Session) -> dict[str, Any]:
         processor = host().triple.partition("-")[0].replace("_", "-")
         forms |= {"llvm": "LLVM IR", "assembly": f"Assembly: {processor}", "aarch64": "AArch64"}
     rows = [
-        {**reader.heading(x), "grid": grid(reader, x) if program.target.is_gpu else None}
+        reader.heading(x)
+        | {"grid": grid(reader, x) if program.target.is_gpu else None, "tiled": x.op is PRODUCT}
         for reader, x in kernels_of(session, False).values()
     ]
     return {"kernels": rows, "forms": forms}
