@@ -88,8 +88,9 @@ def test_llvms_passes_are_diffs_that_lead_back_to_the_source():
     product, rest, _ = (run.llvm(session, x["id"]) for x in run.kernels(session)["kernels"])
     assert "one call of a routine" in product["remark"]
     diffs = {each["name"]: each["diff"] for each in rest["passes"]}
-    gone = [old for old, _, is_same in diffs["AlwaysInliner"]["rows"] if old and not is_same]
+    gone = [old for old, _, is_same in diffs["SROA"]["rows"] if old and not is_same]
+    assert any("alloca" in line["text"] for line in gone)
     names = shell.state(session)["subjects"]
-    call = next(line for line in gone if "@tanh" in line["text"])
+    call = next(line for line in rest["last"] if "@tanh" in line["text"])
     assert [names[id_]["name"] for id_ in call["subjects"]] == ["h"]
     assert [row[1] for row in diffs["SimplifyCFG"]["rows"] if row[1]] == rest["last"]
