@@ -22,7 +22,7 @@ from .pipeline import build, history
 from .printed import f32, f64, i32, i64
 from .rewrite.engine import rule
 from .text.parser import parse
-from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap
 
 __all__ = [
     "CompilerError",
@@ -61,4 +61,5 @@ __all__ = [
     "stop_gradient",
     "value_and_grad",
     "vjp",
+    "vmap",
 ]

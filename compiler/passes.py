@@ -13,6 +13,7 @@ from typing import Any
 
 from .autodiff.masks import Masks
 from .autodiff.modules import adjoint_module, tangent_module
+from .batching.modules import batch_loops
 from .errors import ArgumentError
 from .ir.builder import collector_paused
 from .ir.module import Module
@@ -41,6 +42,7 @@ __all__ = [
     "Schedule",
     "Simplify",
     "Tangent",
+    "Vmap",
 ]
 
 TARGETS = ("cpu", "cuda", "cuda-emulator")
@@ -118,6 +120,13 @@ class Tangent(Pass):
 
     def run(self, module: Module) -> Module:
         return tangent_module(module, self.wrt)
+
+
+class Vmap(Pass):
+    """Turns each loop over independent examples into operations on the whole batch."""
+
+    def run(self, module: Module) -> Module:
+        return batch_loops(module)
 
 
 class Inline(Pass):

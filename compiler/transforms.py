@@ -1,6 +1,6 @@
-"""Functions that take a function and give its derivative, compiled. They nest, as in JAX.
+"""Functions that take a function and give its derivative or its batch, compiled. They nest.
 
-    grad(grad(f))(x)        jvp(f, (x,), (dx,))        hessian(f)(x)
+    grad(grad(f))(x)        jvp(f, (x,), (dx,))        hessian(f)(x)        vmap(grad(f))(xs)
 
 Each is `jit` of a few staged lines, so it can also be called inside captured code.
 """
@@ -18,7 +18,6 @@ from .autodiff.leaves import as_tree, from_like
 from .autodiff.modules import unit_seed
 from .autodiff.staged import (
     Traced,
-    jacobian_of,
     matching,
     pull,
     push,
@@ -27,9 +26,12 @@ from .autodiff.staged import (
     type_of_staged,
 )
 from .autodiff.wrt import choose, ints_as_floats, is_single, positions_of, with_floats
+from .batching.axes import require_axes
+from .batching.jacobians import jacobian_of, require_mode
+from .batching.staged import has_axes, map_call
 from .errors import ArgumentError, GradientError
 from .frontend.entry.capture import capture, copy_arrays
-from .frontend.entry.parameters import Signature, call_with
+from .frontend.entry.parameters import Signature, call_with, without_annotations
 from .ir.builder import Hooks, is_staging
 from .ir.pytrees.trees import tree_leaves, tree_map
 from .ir.types import FLOAT, INT, derivative_types
@@ -106,14 +108,18 @@ def value_and_grad(fn: Function, wrt: Any = 0, has_aux: bool = False) -> Functio
     return _transform(fn, wrt, has_aux, functools.partial(_value_and_gradient, has_aux))
 
 
-def jacobian(fn: Function, wrt: Any = 0) -> Function:
-    """The derivative of each output by each input, with shape `output.shape + input.shape`."""
-    return _transform(fn, wrt, False, jacobian_of)
+def jacobian(fn: Function, wrt: Any = 0, mode: str | None = None) -> Function:
+    """The derivative of each output by each input, with shape `output.shape + input.shape`.
+
+    "forward" mode takes a sweep for each input, and "reverse" one for each output. None takes
+    whichever needs fewer.
+    """
+    return _transform(fn, wrt, False, functools.partial(jacobian_of, require_mode(mode)))
 
 
-def hessian(fn: Function, wrt: Any = 0) -> Function:
-    """The second derivatives: the Jacobian of the Jacobian."""
-    return jacobian(jacobian(fn, wrt), wrt)
+def hessian(fn: Function, wrt: Any = 0, mode: str | None = None) -> Function:
+    """The second derivatives: the Jacobian, taken in `mode`, of the Jacobian."""
+    return jacobian(jacobian(fn, wrt), wrt, mode)
 
 
 def _trace_all(fn: Function, primals: Sequence[Any]) -> Traced:
@@ -196,3 +202,50 @@ def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
         return _built(snapshot)(primals, as_tree(leaves, type_))
 
     return output, pullback
+
+
+def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
+    """`fn` for a whole batch of examples, as if its results in a loop over them were stacked.
+
+    `in_axes` says which axis of each positional argument runs over the examples, or None for one
+    that they share. Arrays that are passed by keyword are mapped along axis 0. `out_axes` says
+    where the batch goes in the results. Either may be a tree, like the top of what it describes.
+    """
+    require_axes(in_axes, "in_axes")
+    require_axes(out_axes, "out_axes")
+    if isinstance(in_axes, dict):
+        advice = "For a first argument that is a dict, write `in_axes=({...},)`."
+        raise ArgumentError("`in_axes` is an axis, or a tuple with an entry per argument", advice)
+    return _mapped(fn, in_axes, out_axes, as_loop=False)
+
+
+def _mapped(fn: Function, in_axes: Any, out_axes: Any, as_loop: bool) -> Jitted:
+    stand_in = without_annotations(fn)
+
+    def staged(*args: Any, **kwargs: Any) -> Any:
+        names = [p.name for p in Signature(stand_in).bind(args, kwargs)][: len(args)]
+        axes = in_axes if isinstance(in_axes, (tuple, list)) else [in_axes] * len(args)
+        if len(axes) != len(args):
+            problem = f"`in_axes` has {len(axes)} entries, for {len(args)} positional argument(s)"
+            advice = "Give an axis or None for each. Arrays passed by keyword use axis 0."
+            raise ArgumentError(problem, advice)
+        arguments = [*zip(names, args, axes)]
+        for key, x in kwargs.items():
+            arguments.append((key, x, 0 if any(map(has_axes, tree_leaves(x))) else None))
+
+        def call(*values: Any) -> Any:
+            return Hooks.invoke(fn, *values[: len(args)], **dict(zip(kwargs, values[len(args) :])))
+
+        return map_call(call, arguments, out_axes, as_loop)
+
+    made = Jitted(stand_in, Transform(staged, fn))
+    made.recipe = _mapped, fn, in_axes, out_axes, as_loop
+    return made
+
+
+def as_loops(fn: Function) -> Function | None:
+    """For a function that `vmap` made: the same as a plain loop, for the pass `Vmap` to batch."""
+    match getattr(fn, "recipe", None):
+        case (maker, inner, in_axes, out_axes, _) if maker is _mapped:
+            return _mapped(as_loops(inner) or inner, in_axes, out_axes, as_loop=True)
+    return None

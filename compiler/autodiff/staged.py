@@ -7,7 +7,7 @@ else it reads, even the same value by another route, is a constant to this deriv
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +15,16 @@ import numpy as np
 from .. import ops
 from ..errors import GradientError
 from ..ir.builder import current
-from ..ir.nodes import Block, Var, leaves_in, type_of
+from ..ir.nodes import Block, Var
 from ..ir.op import value
 from ..ir.pytrees.arguments import type_of_argument
 from ..ir.pytrees.trees import tree_leaves, tree_map, tree_paths
-from ..ir.structured import repeat
 from ..ir.substitute import Substitution
 from ..ir.types import Type, type_of_tree
 from ..ir.value import Value
 from ..ops.checks import plainly_differ
 from .forward.pushforward import push_forward
 from .leaves import Derivatives, Masked, from_like
-from .masks.formulas import where
 from .reverse.pullback import pull_back
 from .wrt import is_float
 
@@ -35,7 +33,7 @@ def floats_of(tree: Any) -> list[Value]:
     return [value(leaf) for leaf in tree_leaves(tree) if is_float(leaf)]
 
 
-def like(tree: Any, derivatives: Sequence[Any]) -> Any:
+def like(tree: Any, derivatives: Iterable[Any]) -> Any:
     """`tree` with these in place of its floats, and None in place of its other leaves."""
     remaining = iter(derivatives)
     return tree_map(lambda leaf: next(remaining) if is_float(leaf) else None, tree)
@@ -125,33 +123,3 @@ def push(traced: Traced, tangents: Derivatives) -> tuple[Any, Any]:
     }
     both, ends = push_forward(traced.block, given)
     return traced.emit(both)((traced.output, like(traced.output, [Value(t) for (t,) in ends])))
-
-
-def jacobian_of(traced: Traced) -> Any:
-    """For each float of the output, a tree like the inputs of its derivatives by them."""
-    blocks = (Block(traced.block.params, traced.block.bindings, (x,)) for x in traced.block.results)
-    parts = [_jacobian(traced._replace(block=block, output=None)) for block in blocks]
-    return like(traced.output, [like(traced.inputs, part) for part in parts])
-
-
-def _jacobian(traced: Traced) -> list[Value]:
-    """One backward pass for each row. The forward pass runs with it: a tape is read only once."""
-    block, args = traced.block, floats_of(traced.inputs)
-    out = type_of(block.results[0])
-    if not set(block.defined()).isdisjoint(leaves_in(out)):
-        raise GradientError("a Jacobian needs a result whose size does not depend on data")
-
-    def gradients(seed: Masked) -> list[Value]:
-        copy = traced._replace(block=Substitution(fresh=True).block(block))
-        return floats_of(pull(copy, lambda: [seed])[2])
-
-    def row(i: Value, *rows: Value) -> list[Value]:
-        here = (ops.iota(size=out.size) == i).reshape(out.shape)
-        mask = where(here, covers=frozenset(range(-out.ndim, 0))).as_strict()
-        unit = Masked(ops.cast(here, out.dtype), mask)
-        return [ops.assign(so_far, i, g) for so_far, g in zip(rows, gradients(unit))]
-
-    if not out.shape:
-        return gradients(Masked(ops.cast(1, out.dtype)))
-    filled = repeat(out.size, [ops.zeros((out.size, *x.shape), x.dtype) for x in args], row)
-    return [ops.reshape(y, shape=(*out.shape, *x.shape)) for y, x in zip(filled, args)]

@@ -91,6 +91,8 @@ class Op:
     one_sided: tuple[Sequence[Callable[..., Any]], Sequence[Callable[..., Any]]] | None = None
     # Of a cone, such as a norm: Values → its square, written without the tip.
     squared: Callable[..., Any] | None = None
+    # (op, *operands) → its results for a whole batch: see ops/batching.py. None: a loop does it.
+    batch: Callable[..., Any] | None = None
     # Values → the same result from kernels or from simpler ops. None if the back end takes it.
     lower: Callable[..., Any] | None = None
     # Of an elementwise op with no code in the back end: Values → the same from other ops.

@@ -12,6 +12,7 @@ from ..ir.op import Op, Trait, value
 from ..ir.pytrees.trees import tree_map
 from ..ir.types import BOOL, FLOAT, INT, Tensor, as_dtype
 from ..ir.value import Value, implements, overridable
+from .batching import Mapped
 from .elementwise import SIGNED, declare
 
 
@@ -21,6 +22,11 @@ def _show_astype(show: Any, types: Sequence[Tensor], x: Any, dtype: np.dtype, we
     if types[0].weak:
         return f"np.asarray({x}).astype({show(dtype)})" if x.is_literal else f"{show(dtype)}({x})"
     return f"{x}.astype({show(dtype)})"
+
+
+def cast_them_all(op: Op, x: Mapped, dtype: np.dtype, weak: bool) -> Value:
+    """A cast takes the whole batch at once. A batch of Python numbers is an array."""
+    return cast(x.value, dtype)
 
 
 astype: Op = declare(
@@ -33,6 +39,7 @@ astype: Op = declare(
     vjp=[lambda g, z, x, dtype, weak: g],
     traits=Trait.FORWARDS,
     bounds=lambda x: x,
+    batch=cast_them_all,
     samples=[(lambda x: x.astype(np.int16) * x.astype(np.float64), SIGNED)],
 )
 

@@ -20,6 +20,7 @@ from ..ir.op import Op, Trait
 from ..ir.types import DTYPE_NAMES, Tensor
 from ..ir.value import Value
 from ..kernels.build import compute, load_broadcast
+from .batching import on_the_whole_batch
 from .checks import broadcast_shapes
 
 Rule = Callable[..., Any] | None
@@ -54,6 +55,7 @@ def declare(
 
     infer = functools.lru_cache(maxsize=256)(infer)
     parts |= {"kind": "elementwise", "pattern": "elementwise", "lower": lower, "dtypes": dtypes}
+    parts.setdefault("batch", on_the_whole_batch)
     op: Op = Op(name, infer, evaluate, **parts)
     return op
 

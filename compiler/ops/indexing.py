@@ -24,6 +24,7 @@ from ..ir.structured import check
 from ..ir.types import INT, Shape, Tensor
 from ..ir.value import Value
 from ..kernels.build import compute, emit_compute, load, load_broadcast, scatter, trace_over
+from .batching import Mapped
 from .casts import cast, weaken
 from .checks import as_size, broadcast_shapes, require
 from .elementwise import POSITIVE, SIGNED
@@ -140,6 +141,39 @@ def _lower_index(x: Value, *indices: Value, key: Key) -> Value:
     return compute(shape, lambda *at: cast(load(x, *position(*at)), x.dtype))
 
 
+def _for_the_batch(x: Mapped, indices: Sequence[Mapped], key: Key) -> tuple[list[Value], Key, list]:
+    """Indices and a key that select from every example, and where each axis of that belongs."""
+    shape, place, rank = layout(x.type, [i.type for i in indices], key)
+    given = [i.aligned(rank) for i in indices]
+    taken = list(range(1 + place, 1 + place + rank))
+    before, after = list(range(1, 1 + place)), list(range(1 + place + rank, 1 + len(shape)))
+    if not x.is_batched:
+        return given, key, [*before, 0, *taken, *after]
+    if any(i.is_batched for i in indices):  # each example goes with its own indices
+        examples = Mapped(iota(size=x.size), INT, x.size).aligned(rank)
+        return [examples, *given], (TAKE, *key), [0, *taken, *before, *after]
+    key = (whole(x.size), *key)
+    is_moved_first = layout(x.value.type, [i.type for i in indices], key).place == 0
+    return given, key, [*taken, 0, *after] if is_moved_first else [0, *before, *taken, *after]
+
+
+def from_each_example(op: Op, x: Mapped, *indices: Mapped, key: Key) -> Value:
+    """x[i]  →  x[:, i], or x[np.arange(n), i] if each example has its own i"""
+    given, key, axes = _for_the_batch(x, indices, key)
+    return op(x.value, *given, key=key).transpose(np.argsort(axes).tolist())
+
+
+def into_each_example(op: Op, x: Mapped, v: Mapped, *indices: Mapped, key: Key) -> Value:
+    """x[i] = v  →  x[:, i] = v, or x[np.arange(n), i] = v if each example has its own i"""
+    x = Mapped(x.repeated(), x.type, x.size)
+    given, key, axes = _for_the_batch(x, indices, key)
+    written = v.aligned(len(axes) - 1)
+    if written.ndim and axes != sorted(axes):
+        ones = (1,) * (len(axes) - written.ndim)
+        written = written.reshape((*ones, *written.shape)).transpose(axes)
+    return op(x.value, written, *given, key=key)
+
+
 index = Op(
     "index",
     infer=lambda x, *indices, key: Tensor(layout(x, indices, key).shape, x.dtype),
@@ -150,6 +184,7 @@ index = Op(
     vjp=lambda i, g, z, x, *indices, key: add_at(zeros_like(x), g, *indices, key=key),
     kind="linear",
     pattern="read",
+    batch=from_each_example,
     lower=_lower_index,
     effect=_may_miss,
     samples=[(lambda x, i: x[::-1, None, i] * x[-1, 1], SIGNED, np.array([2, -3, 2]))],
@@ -179,9 +214,8 @@ def _write_op(name: str, combine: str, plain: Callable[..., Any], helper: str, *
             return element if combine == "set" else x + element
         return scatter(x, shape, lambda *at: [*position(*at), load_broadcast(v, at)], combine)
 
-    return Op(
-        name, infer, evaluate, show=show, kind="linear", lower=lower, effect=_may_miss, **parts
-    )
+    parts |= {"kind": "linear", "batch": into_each_example, "effect": _may_miss}
+    return Op(name, infer, evaluate, show=show, lower=lower, **parts)
 
 
 def past_the_write(

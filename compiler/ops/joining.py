@@ -15,6 +15,7 @@ from ..ir.sizes import floordiv
 from ..ir.types import Shape, Tensor
 from ..ir.value import Value, implements
 from ..kernels.build import compute, load, select
+from .batching import one_axis_later
 from .casts import cast
 from .checks import (
     as_axis,
@@ -90,6 +91,7 @@ concatenate: Op = Op(
     vjp=its_own_stretch,
     kind="linear",
     pattern="join",
+    batch=one_axis_later,
     lower=_lower_concatenate,
     samples=[
         (lambda x, y: np.concatenate([x, y[:, 1:], x], axis=1), SIGNED, UNIT),
@@ -154,6 +156,7 @@ split = Op(
     vjp=[lambda g, z, x, sizes, axis: concatenate(*g, axis=axis)],
     kind="linear",
     pattern="split",
+    batch=one_axis_later,
     lower=lambda x, sizes, axis: _parts(x, _spans(sizes), axis),
     samples=[(lambda x: np.split(x, [1, 2], axis=1)[::2], SIGNED)],
 )

@@ -15,6 +15,7 @@ from ..ir.op import Op, Trait, value
 from ..ir.types import Tensor
 from ..ir.value import Value, implements
 from ..kernels.build import compute, load_broadcast, reduce
+from .batching import Mapped
 from .casts import cast
 from .checks import (
     broadcast_shapes,
@@ -82,6 +83,21 @@ def by_the_left_factor(g: Value, z: Value, x: Value, y: Value) -> Value:
     return _swapped(x) @ g
 
 
+def one_larger_product(op: Op, x: Mapped, y: Mapped) -> Value:
+    """Examples that share a matrix are more rows of one product. Others make a stack of them."""
+    if not y.is_batched and y.type.ndim <= 2:
+        return op(x.value, y.value)
+    if not x.is_batched and x.type.ndim <= 2 and y.type.ndim == 1:
+        return op(y.value, x.value.T)
+    # A vector stands for a row on the left, and for a column on the right.
+    left = x.type.shape if x.type.ndim > 1 else (1, *x.type.shape)
+    right = y.type.shape if y.type.ndim > 1 else (*y.type.shape, 1)
+    ndim = max(len(left), len(right))
+    z = op(*[a.reshaped((1,) * (ndim - len(s)) + s) for a, s in ((x, left), (y, right))])
+    shape = (x.size, *_infer_matmul(x.type, y.type).shape)
+    return z if z.shape == shape else reshape(z, shape=shape)
+
+
 matmul = Op(
     "matmul",
     infer=_infer_matmul,
@@ -92,6 +108,7 @@ matmul = Op(
     linear_in=(0, 1),
     traits=Trait.FINITE,
     pattern="product",
+    batch=one_larger_product,
     lower=_lower_matmul,
     samples=[
         (lambda x, y: x @ y.T, SIGNED, UNIT),

@@ -17,6 +17,7 @@ from ..ir.types import Shape, Tensor
 from ..ir.value import Value, implements
 from ..kernels.build import compute, load, reduce
 from ..kernels.evaluate import COMBINE, identity_of
+from .batching import one_axis_later
 from .casts import cast
 from .checks import as_axes, as_axis, refuse_keywords, require
 from .elementwise import SIGNED
@@ -92,6 +93,7 @@ def _reduction(name: str, derivative: Callable[..., Any], **facts: Any) -> Op:
         read={name: read},
         vjp=[derivative],
         pattern="reduction",
+        batch=one_axis_later,
         lower=lower,
         samples=[(lambda x: getattr(np, name)(x, axis=1) * getattr(np, name)(x), SIGNED)],
         **facts,
@@ -253,6 +255,7 @@ def _position_of(extreme: Op) -> Op:
         read={name: lambda x, axis: op(x, axis=as_axis(axis, x.ndim))},
         vjp=[None],
         traits=Trait.FINITE,
+        batch=one_axis_later,
         lower=lower,
         samples=[(lambda x: plain(x, axis=1) + plain(x), SIGNED)],
     )
@@ -305,6 +308,7 @@ cumsum: Op = Op(
     kind="linear",
     pattern="scan",
     bounds=signs,
+    batch=one_axis_later,
     lower=_lower_cumsum,
     samples=[(lambda x: np.cumsum(x, axis=1), SIGNED)],
 )

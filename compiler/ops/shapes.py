@@ -17,6 +17,7 @@ from ..ir.structured import check
 from ..ir.types import Shape, Tensor
 from ..ir.value import Value, implements
 from ..kernels.build import compute, load, load_broadcast
+from .batching import Mapped
 from .casts import cast
 from .checks import as_axes, as_extent, as_items, as_shape, as_size, conform, require
 from .elementwise import POSITIVE, SIGNED
@@ -72,6 +73,11 @@ def _matching_runs(old: Shape, new: Shape) -> list[tuple[range, range]]:
     return [*runs, (range(i, len(old)), range(j, len(new)))]
 
 
+def reshape_each(op: Op, x: Mapped, shape: Shape) -> Value:
+    """Each example gets the new shape, and the batch stays in front."""
+    return x.reshaped(shape)
+
+
 # Its type rule does not compare sizes: `np.reshape` has, or has put a check in front.
 reshape: Op = Op(
     "reshape",
@@ -82,6 +88,7 @@ reshape: Op = Op(
     vjp=[lambda g, z, x, shape: reshape(g, shape=x.shape)],
     kind="linear",
     pattern="move",
+    batch=reshape_each,
     lower=_lower_reshape,
     samples=[(lambda x: x.reshape(3, 1, -1), SIGNED)],
 )
@@ -147,6 +154,11 @@ def _undo(axes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(axes.index(axis) for axis in range(len(axes)))
 
 
+def transpose_each(op: Op, x: Mapped, axes: tuple[int, ...]) -> Value:
+    """The axes of each example change places, and the batch stays in front."""
+    return op(x.value, axes=(0, *(axis + 1 for axis in axes)))
+
+
 transpose: Op = Op(
     "transpose",
     infer=_infer_transpose,
@@ -156,6 +168,7 @@ transpose: Op = Op(
     vjp=[lambda g, z, x, axes: transpose(g, axes=_undo(axes))],
     kind="linear",
     pattern="move",
+    batch=transpose_each,
     lower=lambda x, axes: compute(
         _infer_transpose(x.type, axes).shape, lambda *i: load(x, *[i[k] for k in _undo(axes)])
     ),
@@ -193,6 +206,11 @@ def _read_fill(number: int, shape: Any, dtype: Any = float) -> Value:
     return broadcast_to(cast(number, dtype), shape=_sizes(shape))
 
 
+def broadcast_each(op: Op, x: Mapped, shape: Shape) -> Value:
+    """The new axes go after the batch."""
+    return op(x.aligned(len(shape)), shape=(x.size, *shape))
+
+
 broadcast_to: Op = Op(
     "broadcast_to",
     infer=_infer_broadcast,
@@ -206,6 +224,7 @@ broadcast_to: Op = Op(
     vjp=[lambda g, z, x, shape: g],  # the driver sums it back, as for every broadcast
     kind="linear",
     pattern="elementwise",
+    batch=broadcast_each,
     lower=lambda x, shape: compute(shape, lambda *i: strong(load_broadcast(x, i))),
     samples=[(lambda x: np.broadcast_to(x[:, None], (2, 3, 2)), POSITIVE)],
 )
@@ -262,6 +281,11 @@ def is_filled_with(x: Value, number: float) -> bool:
     return x.constant is not None and bool(x.constant == number)
 
 
+def name_the_batch(op: Op, x: Mapped) -> Value:
+    """A second name for each example is a second name for the batch."""
+    return op(x.value)
+
+
 # A second name for a value, so that each adjoint can be shown under its own.
 alias = Op(
     "alias",
@@ -271,6 +295,7 @@ alias = Op(
     vjp=[lambda g, z, x: g],
     kind="linear",
     pattern="elementwise",
+    batch=name_the_batch,
     lower=strong,
 )
 

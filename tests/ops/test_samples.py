@@ -1,9 +1,11 @@
-"""Every primitive's samples, through types, NumPy, native code, both modes and the text."""
+"""Every primitive's samples, through types, NumPy, native code, both modes, `vmap` and the text."""
 
+import itertools
 import types
 
 import numpy as np
 import pytest
+from batching.looped import looped, loops_in
 from oracle import assert_same, is_float, leaves, numeric_gradient
 from programs import as_loss
 
@@ -70,3 +72,16 @@ def test_derivatives(op, fn, args):
     first = C.capture(along, *args)
     curvature = numeric_gradient(lambda *xs: C.evaluate(first, *xs), args, wrt)
     assert_same(C.evaluate(C.passes.Gradient(wrt)(first), *args)[1], curvature, tol=1e-5)
+
+
+@pytest.mark.parametrize("op, fn, args", CASES)
+def test_batching(op, fn, args):
+    """With each choice of the arguments to map. A batch of two has the sample, and one like it."""
+    batches = [np.stack([x, x * 1.1 if is_float(x) else x[::-1]]) for x in map(np.asarray, args)]
+    for axes in itertools.product((0, None), repeat=len(args)):
+        if 0 in axes:
+            given = [x if axis is None else xs for x, xs, axis in zip(args, batches, axes)]
+            module = C.capture(C.vmap(as_users(fn), axes), *given)
+            assert_same(C.evaluate(module, *given), looped(fn, axes)(*given))
+            if all(b.op.batch or not b.operands or not b.op.vjp for b in module.main.body.walk()):
+                assert not loops_in(module)

@@ -11,7 +11,8 @@ import explorer
 ROOT = Path(compiler.__file__).parent.parent
 ORDERS = {
     "compiler": """errors stacks ir kernels ops library nn printed text frontend rewrite autodiff
-        lowering backend steps passes pipeline jit transforms named derive gradcheck __init__""",
+        batching lowering backend steps passes pipeline jit transforms named
+        derive gradcheck __init__""",
     "compiler.frontend": "state arrays control python entry __init__",
     "compiler.backend": "failures machine target llvm gpu cpu inspection roofline guard __init__",
     "explorer": """assets model graph views export displays widget magic workshop __init__ cli""",

@@ -144,6 +144,14 @@ def call_with(
     return fn(args, {parameter.name: x for parameter, x in pairs if parameter.by_keyword})
 
 
+def without_annotations(fn: Any) -> Callable[..., Any]:
+    """What has `fn`'s parameters but not their types, and sees a call just as it was written."""
+    parameters = Signature(fn).signature.parameters.values()
+    stand_in: Any = functools.wraps(fn, updated=())(lambda *args, **kwargs: None)
+    stand_in.__signature__ = inspect.Signature([p.replace(annotation=EMPTY) for p in parameters])
+    return stand_in
+
+
 def _inspect(fn: Any) -> inspect.Signature:
     try:
         return inspect.signature(fn)

@@ -20,6 +20,7 @@ from compiler.ir.structured import branch, repeat
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
 
+from ..batching import Mapped, as_a_stack, one_axis_later
 from ..elementwise import SIGNED
 from ..reductions import Axes, keep_axes, show_axes, sum_
 from ..shapes import iota, zeros
@@ -41,6 +42,15 @@ def _reference(function: Callable[..., Any], message: str) -> Callable[..., Any]
     return evaluate
 
 
+def as_more_columns(op: Op, a: Mapped, b: Mapped) -> Value:
+    """Examples that share the matrix are more right-hand sides, so it is factored only once."""
+    if a.is_batched:
+        return as_a_stack(op, a, b)
+    *rows, columns = b.type.shape
+    x = op(a.value, np.moveaxis(b.value, 0, -2).reshape((*rows, b.size * columns)))
+    return np.moveaxis(x.reshape((*rows, b.size, columns)), -2, 0)
+
+
 solve_op = Op(
     "solve",
     infer=lambda a, b: b,
@@ -52,6 +62,7 @@ solve_op = Op(
     ),
     pattern="matrices",
     traits=Trait.FINITE,  # a singular matrix is an error
+    batch=as_more_columns,
     lower=elimination.solve,
     samples=[(lambda a, b: np.linalg.solve(a, b), MATRIX, MATRIX.T[:, :2])],
     effect=always,
@@ -90,6 +101,7 @@ det_op = Op(
     vjp=(lambda g, z, a: g[..., None, None] * cofactors(a, z),),
     pattern="matrices",
     traits=Trait.FINITE,
+    batch=as_a_stack,
     lower=elimination.det,
     samples=[(lambda a: np.linalg.det(a), MATRIX)],
 )
@@ -102,6 +114,7 @@ slogdet_op = Op(
     show=lambda show, types, a: f"np.linalg.slogdet({a})",
     vjp=(lambda g, z, a: g[1][..., None, None] * np.linalg.inv(a).mT,),
     pattern="matrices",
+    batch=as_a_stack,
     lower=elimination.slogdet,
     samples=[(lambda a: tuple(np.linalg.slogdet(a)), MATRIX)],
 )
@@ -126,6 +139,7 @@ cholesky_op = Op(
     vjp=(cholesky_adjoint,),
     pattern="matrices",
     traits=Trait.FINITE,
+    batch=as_a_stack,
     lower=elimination.cholesky,
     samples=[(lambda a: np.linalg.cholesky(a), MATRIX @ MATRIX.T)],
     effect=always,
@@ -156,6 +170,7 @@ length = Op(
     bounds=lambda x: Range(0),
     pattern="reduction",
     squared=lambda x, axis, keepdims: np.sum(x * x, axis, keepdims=keepdims),
+    batch=one_axis_later,
     lower=_length,
     samples=[(lambda x: np.linalg.norm(x, axis=1) * np.linalg.norm(x), SIGNED)],
 )

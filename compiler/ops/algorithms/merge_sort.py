@@ -19,6 +19,7 @@ from compiler.ir.value import Value
 from compiler.kernels.build import compute, load, reduce, scatter, select
 from compiler.kernels.evaluate import identity_of
 
+from ..batching import one_axis_later
 from ..casts import cast, weaken
 from ..checks import as_size
 from ..elementwise import SIGNED
@@ -128,6 +129,7 @@ stable_order = Op(
     evaluate=lambda x, axis: np.argsort(x, axis, stable=True),
     show=lambda show, types, x, axis: f"np.argsort({x}, axis={axis}, stable=True)",
     vjp=(None,),
+    batch=one_axis_later,
     lower=merge_sort,
     samples=[(lambda x: np.sort(x) * np.argsort(x, 0, stable=True), SIGNED)],
 )
