@@ -161,6 +161,8 @@ class VerifyError(CompilerError):
 class ScheduleError(CompilerError, ValueError):
     """A step of a schedule that would change what a kernel computes, or that cannot be taken."""
 
+    step: Any = None  # the one that was refused
+
 
 class DeviceError(CompilerError, RuntimeError):
     """A GPU that is not there, or that could not do as it was asked."""

@@ -17,13 +17,14 @@ from .batching.modules import batch_loops
 from .errors import ArgumentError
 from .ir.builder import collector_paused
 from .ir.module import Module
+from .ir.record import Log, recording
 from .ir.verify import verify
 from .lowering.fuse import fuse
-from .lowering.gpu.schedule import schedule_for_gpu
+from .lowering.gpu.schedule import GPUScheduler
 from .lowering.legalize import legalize
 from .lowering.memory.planner import plan_memory
-from .lowering.schedule.scheduler import schedule
-from .lowering.steps.step import require_steps
+from .lowering.schedule.cpu import CPUScheduler
+from .lowering.steps.step import Step, require_steps
 from .rewrite.bind_symbols import bind_symbols
 from .rewrite.cse import eliminate_common_subexpressions
 from .rewrite.dead_code import eliminate_dead_code
@@ -189,7 +190,7 @@ class Fuse(Pass):
 class Schedule(Pass):
     """Chooses the loops of each kernel: their order, vectors, tiles and threads.
 
-    For a GPU the choice is a list of `steps`, in which `...` stands for the automatic ones.
+    The choice is a list of `steps`, in which `...` stands for the automatic ones.
     """
 
     takes, makes = ("kernels",), "loops"
@@ -198,12 +199,19 @@ class Schedule(Pass):
     def __init__(self, steps: Iterable[Any] | None = None, target: str = "cpu") -> None:
         self.target = require_target(target)
         self.steps = require_steps([...] if steps is None else steps)
-        if target == "cpu" and self.steps != (...,):
-            advice = 'Write `Schedule(steps, target="cuda")`. The emulator needs no GPU to run it.'
-            raise ArgumentError("only a GPU's schedule can be written by hand", advice)
 
     def run(self, module: Module) -> Module:
-        return schedule(module) if self.target == "cpu" else schedule_for_gpu(module, self.steps)
+        return (CPUScheduler if self.target == "cpu" else GPUScheduler)(module, self.steps).run()
+
+    def steps_for(self, module: Module) -> list[Step]:
+        """The steps that it takes, with `...` written out. A graph is first lowered and fused."""
+        if isinstance(module, Module) and module.level == "graph":
+            with recording(None):
+                for one in default_passes(module, "cuda")[:-1]:
+                    module = one(module)
+        with recording(log := Log()):
+            self(module)
+        return [each.detail for each in log.rewrites if isinstance(each.detail, Step)]
 
 
 class PlanMemory(Pass):
@@ -223,14 +231,16 @@ def require_target(target: Any) -> str:
     return target
 
 
-def default_passes(module: Module, target: str = "cpu") -> list[Pass]:
+def default_passes(module: Module, target: str = "cpu", steps: Any = None) -> list[Pass]:
     """What `build` still has to run on this module."""
     scheduled_for = {"loops": "cpu", "buffers": "cpu", "grids": "cuda"}.get(module.level, target)
     if (scheduled_for == "cpu") != (require_target(target) == "cpu"):
         advice = f'Build it with `target="{scheduled_for}"`, or take it from before `Schedule`.'
         kind = "a CPU" if scheduled_for == "cpu" else "a GPU"
         raise ArgumentError(f"this module has been scheduled for {kind}", advice)
-    pipeline = [Inline(), Simplify(), CSE(), DCE(), Legalize(), Fuse(), Schedule(target=target)]
+    if steps is not None and module.level not in ("graph", "kernels"):
+        raise ArgumentError("this module has a schedule already", "Take it from before `Schedule`.")
+    pipeline = [Inline(), Simplify(), CSE(), DCE(), Legalize(), Fuse(), Schedule(steps, target)]
     pipeline += [PlanMemory()] if target == "cpu" else []  # a GPU's host reuses memory as it goes
     first = {"graph": Inline, "kernels": Fuse, "loops": PlanMemory}.get(module.level)
     kinds = [type(one) for one in pipeline]

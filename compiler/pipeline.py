@@ -72,12 +72,12 @@ def history(module: Module, passes: Iterable[AnyPass] | None = None) -> list[Sta
     return stages
 
 
-def build(module: Module, target: str = "cpu") -> Any:
+def build(module: Module, target: str = "cpu", steps: Iterable[Any] | None = None) -> Any:
     """A native callable for a module at any stage. One build serves every size of its symbols."""
     _require_module(module, "build")
     with recording(None), not_staging(), collector_paused():
         source = module
-        for one in default_passes(module, target):
+        for one in default_passes(module, target, steps):
             module = one(module)
         if target == "cpu":
             return compile_module(module)

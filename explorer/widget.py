@@ -231,7 +231,7 @@ def explore(
     mode     "reverse" or "forward": the sweep that the Adjoints view opens on
     masked   as `passes.Gradient` takes it: False shows the NaN that other systems give
     target   "cpu", "cuda-emulator" or "cuda": what the program is scheduled for, and runs on
-    steps    a GPU's schedule, written with `compiler.steps`; `...` stands for the automatic one
+    steps    a schedule, written with `compiler.steps`; `...` stands for the automatic one
     kwargs   keyword arguments for the function; one that is not named above can be given as it is
 
     A function that does not compile is drawn up to the line that fails, and its error is printed.

@@ -15,6 +15,9 @@ from .nodes import Binding, Block, Data, Function, Var
 from .polynomials import Opaque, Poly
 from .types import Tensor, TupleType
 
+# Whether a read is checked or has been proven in range, and what a loop is called, mean nothing.
+_NOTES = ("checked", "index_names", "flat_name")
+
 
 def function_key(function: Function) -> Hashable:
     return (function.is_kernel, _block(function.body, {}))
@@ -32,8 +35,7 @@ def _block(block: Block, local: dict[Var, int]) -> Hashable:
 
 
 def _binding(binding: Binding, local: dict[Var, int]) -> Hashable:
-    # Whether a read is checked or has been proven in range does not change what it means.
-    attrs = frozenset([(k, _key(x, local)) for k, x in binding.attrs.items() if k != "checked"])
+    attrs = frozenset([(k, _key(x, local)) for k, x in binding.attrs.items() if k not in _NOTES])
     blocks = tuple([_block(block, local) for block in binding.blocks])
     operands = _key(binding.operands, local)
     return (binding.op, operands, attrs, blocks, _define(binding.results, local))

@@ -38,7 +38,7 @@ class Axis(NamedTuple):
 
 
 def is_array(atom: Atom) -> bool:
-    """Whether it lives in memory. Scalars live in interleave."""
+    """Whether it lives in memory. Scalars live in registers."""
     type_ = type_of(atom)
     return isinstance(type_, Tensor) and bool(type_.shape)
 
@@ -50,7 +50,7 @@ def describe(binding: Binding) -> str:
         return "tiled matrix product" + " with an epilogue" * (len(binding.blocks) > 1)
     interleave = attrs["interleave"]
     notes = {
-        "as one loop": len(attrs["shape"]) > 1,
+        f"as one loop {attrs.get('flat_name')}": len(attrs["shape"]) > 1,
         "threads": attrs["threads"],
         "vectors" if interleave == 1 else f"vectors, {interleave} at a time": interleave,
         "inner loops for each lane": attrs["loops_per_lane"],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from ..ir.names import identifier, is_index
 from ..ir.nodes import Block, Var
@@ -40,15 +40,16 @@ def index_names(block: Block, taken: Collection[str]) -> dict[Var, str]:
     """A name for each index, which differs from those `taken` and from the indices around it."""
     names: dict[Var, str] = {}
 
-    def visit(block: Block, around: set[str]) -> None:
+    def visit(block: Block, around: set[str], given: Mapping[Var, str]) -> None:
         for var in filter(is_index, block.defined()):
-            hint = identifier(var.name or "i")
+            hint = identifier(given.get(var) or var.name or "i")
             numbered = (f"{hint}_{k}" for k in itertools.count(1))
             candidates = itertools.chain([hint], "ijklpqrs" * (len(hint) == 1), numbered)
             names[var] = next(x for x in candidates if x not in around and x not in taken)
             around = around | {names[var]}
-        for inner in (inner for binding in block.bindings for inner in binding.blocks):
-            visit(inner, around)
+        for binding in block.bindings:
+            for inner in binding.blocks:  # `Schedule` gives each loop a name of its own
+                visit(inner, around, dict(zip(inner.params, binding.attrs.get("index_names", ()))))
 
-    visit(block, set())
+    visit(block, set(), {})
     return names

@@ -16,6 +16,7 @@ from compiler.ir.module import Module
 from compiler.ir.polynomials import Size, show_size
 from compiler.ir.pytrees.trees import tree_refill
 from compiler.ir.types import StaticType, Tensor, tree_of_type
+from compiler.passes import default_passes
 
 from . import pipeline
 from .editing import editable_text, edited
@@ -57,8 +58,8 @@ def move_pass(session: Session, position: int, to: int) -> Session:
 
 def set_target(session: Session, name: str) -> Session:
     program = session.program
-    target = pipeline.choose_target(program.source, (), name, program.target.steps)
-    return replace(session, program=program.for_target(target))
+    default_passes(program.source, name)  # refuses a target that the module cannot have
+    return replace(session, program=program.for_target(program.target.moved_to(name)))
 
 
 def edit(session: Session, text: str) -> Session:

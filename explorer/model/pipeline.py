@@ -16,6 +16,7 @@ from compiler import passes
 from compiler.errors import ArgumentError
 from compiler.ir.module import Module
 from compiler.pipeline import pass_name
+from compiler.steps import barrier, bind, stage
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,16 @@ Pipeline = tuple[PipelineEntry, ...]
 @dataclass(frozen=True)
 class Target:
     name: str = "cpu"
-    steps: tuple[Any, ...] = (...,)  # of the GPU's schedule; they wait while the CPU is chosen
+    steps: tuple[Any, ...] = (...,)
+    waiting: tuple[Any, ...] = (...,)  # a GPU's steps while the CPU is chosen, and the reverse
 
     @property
     def is_gpu(self) -> bool:
         return self.name != "cpu"
+
+    def moved_to(self, name: str) -> Target:
+        same = replace(self, name=name)
+        return same if same.is_gpu == self.is_gpu else Target(name, self.waiting, self.steps)
 
 
 def targets_of(module: Module) -> tuple[str, ...]:
@@ -55,22 +61,21 @@ def targets_of(module: Module) -> tuple[str, ...]:
 def choose_target(module: Module, pipeline: Pipeline, name: str | None, steps: Any) -> Target:
     """Unless one is named, whatever is written for a GPU opens on the emulator."""
     runs = (step.run for step in pipeline if isinstance(step.run, passes.Schedule))
-    written = next((run.steps for run in runs if run.target != "cpu"), None)
-    if steps is not None:
-        written = passes.Schedule(steps, target="cuda").steps
+    own = next(runs, passes.Schedule())
+    written = own.steps if steps is None else passes.Schedule(steps).steps
+    binds = any(x is not ... and x.is_a(kind) for x in written for kind in (bind, barrier, stage))
     if name is None:
-        name = targets_of(module)[0] if written is None else "cuda-emulator"
-    passes.default_passes(module, name)  # refuses a target that the module cannot have
-    return Target(name, (...,) if written is None else written)
+        name = "cuda-emulator" if binds or own.target != "cpu" else targets_of(module)[0]
+    passes.default_passes(module, name, None if steps is None else written)  # refuses a misfit
+    return Target("cuda-emulator" if binds else name, written).moved_to(name)
 
 
 def retarget(pipeline: Pipeline, target: Target) -> Pipeline:
     """The same passes, with the target's own from `Schedule` on."""
     if not any(isinstance(step.run, passes.Schedule) for step in pipeline):
         return pipeline
-    own: list[Any] = [passes.Schedule(), passes.PlanMemory()]
-    if target.is_gpu:
-        own = [passes.Schedule(target.steps, target=target.name)]
+    own: list[Any] = [passes.Schedule(target.steps, target.name)]
+    own += [] if target.is_gpu else [passes.PlanMemory()]
     made: list[PipelineEntry] = []
     for step in pipeline:
         if isinstance(step.run, passes.Schedule):

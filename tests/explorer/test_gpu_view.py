@@ -52,7 +52,7 @@ def test_the_target_changes_and_a_schedule_waits_for_its_return():
     on_cpu = commands.set_target(session, "cpu")
     assert on_cpu.program.names[-2:] == ["Schedule", "PlanMemory"] and run.measure(on_cpu)["times"]
     back = commands.set_target(on_cpu, "cuda-emulator")
-    assert run.code(back, only_kernel(back), "scheduled")["steps"] == ["bind('i', 'threadIdx.x')"]
+    assert run.code(back, only_kernel(back), "scheduled")["steps"] == ['bind("i", "threadIdx.x")']
 
 
 def test_a_module_or_a_pass_that_is_written_for_a_gpu_opens_on_the_emulator():

@@ -7,7 +7,7 @@ from compiler import steps as S
 from compiler.errors import ScheduleError
 from compiler.lowering.grids import BLOCK_AXES, THREAD_AXES, axis_of
 from compiler.lowering.loops import LOOP
-from compiler.lowering.steps.step import name_of
+from compiler.lowering.steps.names import name_of
 
 
 def fused(module):

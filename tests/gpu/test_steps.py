@@ -8,7 +8,7 @@ from oracle import assert_same
 
 import compiler as C
 from compiler.errors import ArgumentError, ScheduleError
-from compiler.steps import barrier, bind, collapse, reorder, rfactor, split, stage, unroll
+from compiler.steps import barrier, bind, collapse, reorder, rfactor, split, stage, unroll, vectorize
 
 rng = np.random.default_rng(0)
 A, B, V = rng.normal(size=(20, 37)), rng.normal(size=(37, 12)), rng.normal(size=37)
@@ -33,6 +33,7 @@ TILES += [bind("i_outer", BY), bind("j_outer", BX), bind("i_inner", Y), bind("j_
         (SUM, [split("k", 8), rfactor("k_outer"), bind("k_outer", BX), ...], "blocks=(5,)"),
         (SUM, [split("k", 8), rfactor("k_outer", "shared"), bind("k_outer", X)], "barrier()"),
         (MATVEC, [bind("i", Y), bind("k", X)], "threads=(37, 20)"),
+        (MATVEC, [reorder("k", "i"), bind("i", X)], "out[i] += a[i, k] * v[k]"),
         (MATMUL, [*TILES, stage("k_outer")], "b_tile = shared_memory("),
         (MATMUL, [*TILES, stage("k_outer", "a")], "a_tile = shared_memory("),
     ],
@@ -58,7 +59,8 @@ def test_a_schedule_keeps_the_result(program, steps, shows):
         (NEGATE, [rfactor("i")], "makes no total"),
         (NEGATE, [barrier("i")], "not inside a block"),
         (SUM, [bind("k", BX)], "blocks cannot wait for each other.*np.sum"),
-        (MATVEC, [reorder("k", "i")], "not perfectly nested"),
+        (MATVEC, [collapse("i", "k")], "not perfectly nested"),
+        (MATVEC, [vectorize("k")], "a step for a CPU"),
         (MATMUL, [*TILES, stage("k_outer", "c")], "does not read 'c'"),
         (MATMUL, [*TILES, stage("j_inner")], "run side by side"),
         (MATMUL, [*TILES, stage("k_outer"), stage("a_fetch")], "run side by side"),

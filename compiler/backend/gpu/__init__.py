@@ -1,6 +1,6 @@
 """From a module of launches to PTX, and running it: on a GPU, or thread by thread on the CPU.
 
-kernel      one launch as an LLVM function; `loops`, `jamming` and `totals` write its loops
+kernel      one launch as an LLVM function; `loops` and `totals` write its loops
 ptx         the five things that only a GPU can do, as NVIDIA's intrinsics
 program     all the kernels of a module, as one text
 host        the code between the launches; `memory` is its workspace

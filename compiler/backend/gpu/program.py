@@ -12,8 +12,8 @@ from compiler.ir.structured import check
 from compiler.lowering.access import walk
 from compiler.lowering.gpu.scalars import in_device_memory
 from compiler.lowering.grids import LAUNCH, on_host
+from compiler.lowering.steps.jamming import jam
 
-from .jamming import jam
 from .kernel import Signature, Unit, signature_of
 from .ptx import NAME
 

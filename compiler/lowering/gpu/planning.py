@@ -8,8 +8,9 @@ from typing import NamedTuple
 from ...ir.nodes import Binding
 from ...ir.polynomials import Size, leaves_of
 from ...ir.sizes import floordiv, maximum, product, substitute_size
-from ..steps.reshaping import collapse, collapsed_name, split
-from ..steps.step import Step, extent_of, name_of
+from ..steps.names import collapsed_name, name_of
+from ..steps.reshaping import collapse, split
+from ..steps.step import Step, extent_of
 
 THREADS = 256  # in a block, unless there is a reason for another number
 BUSY_THREADS = 1 << 17  # about what keeps a large GPU busy

@@ -27,8 +27,9 @@ from ...kernels.ops import LOAD
 from ..access import walk
 from ..grids import ALL_THREADS, IS_FIRST, SCRATCH, SYNC, THREAD_AXES, axis_of, is_collective
 from ..loops import LOOP, STORE, with_bodies, written
+from ..steps.names import name_of
 from ..steps.nests import when
-from ..steps.step import extent_of, index_of, name_of
+from ..steps.step import extent_of, index_of
 
 
 def keep_threads_together(kernel: Binding) -> Binding:

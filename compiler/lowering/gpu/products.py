@@ -16,10 +16,11 @@ from ..loops import EMPTY, LOOP
 from ..steps.binding import bind
 from ..steps.dependence import collisions
 from ..steps.factoring import rfactor
+from ..steps.names import name_of
 from ..steps.nests import perfect_nest
 from ..steps.reshaping import reorder, unroll
 from ..steps.staging import reason_not_to_stage, stage
-from ..steps.step import Kernel, extent_of, index_of, loops_in, name_of
+from ..steps.step import Kernel, extent_of, index_of, loops_in
 from .planning import Axis, Plan, expected
 
 SIDE = 16  # threads along each side of a block

@@ -1,6 +1,7 @@
-"""Schedule for a CPU. `scheduler` drives these rules, and `legality` says which of them may apply.
+"""Schedule. `scheduler` is the walk that both targets share, and `cpu` the part for a CPU.
 
-before there are loops   ordering, taps, domains, products, epilogues, scatters
+before there are loops   ordering, taps, domains, views, scatters
 writing the loops        nests
-improving them           merging, vectors, parallel, prefetch
+the automatic steps      choices and vectors, among what `legality` allows
+what some steps build    products, epilogues, parts, prefetch
 """

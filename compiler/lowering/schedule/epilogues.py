@@ -18,10 +18,9 @@ from compiler.ir.types import INT
 from compiler.kernels.ops import COMPUTE, LOAD
 
 from ..access import indices_of
-from ..costs import TUNING
 from ..loops import empty
 from .nests import Place, Places, compute_loops
-from .vectors import use_vectors
+from .vectors import with_vectors
 
 
 def finish_each_tile(bindings: list[Binding]) -> list[Binding] | None:
@@ -30,9 +29,6 @@ def finish_each_tile(bindings: list[Binding]) -> list[Binding] | None:
         return None
     array, call, kernel = bindings[0].result, *bindings[1:]
     (block,), shape = kernel.blocks, kernel.attrs["shape"]
-    size = array.type.size * array.type.dtype.itemsize
-    if isinstance(size, int) and size < TUNING.min_epilogue_bytes:
-        return None
     if call.attrs["batches"] or shape != (call.attrs["rows"].size, call.attrs["columns"].size):
         return None
     if kernel.has_effect or any(kernel.attrs["combine"]) or any(b.blocks for b in block.bindings):
@@ -51,7 +47,7 @@ def finish_each_tile(bindings: list[Binding]) -> list[Binding] | None:
     places: Places = {x: Place(x) for x in kernel.results}
     places[array] = Place(target)
     loops = compute_loops(tile, places, (row, column))
-    epilogue = Block(corner, tuple(map(use_vectors, loops)), ())
+    epilogue = Block(corner, tuple(map(with_vectors, loops)), ())
     call = Substitution({array: target}).binding(call)
     arrays = [empty(x, kernel.origin) for x in dict.fromkeys((target, *kernel.results))]
     return [*arrays, dataclasses.replace(call, blocks=(*call.blocks, epilogue), id=kernel.id)]

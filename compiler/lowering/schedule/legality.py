@@ -3,7 +3,7 @@
     for i in range(n):
         total[j] += x[i, j]          two iterations of `i` write one element, so they may not
 
-These tests know nothing of cost. `vectors` and `parallel` choose among what they allow.
+These tests know nothing of cost. `vectors` and `choices` choose among what they allow.
 """
 
 from __future__ import annotations
@@ -39,6 +39,10 @@ class Varying:
 
 
 def can_vectorize(loop: Binding, per_lane: Collection[Binding] = ()) -> bool:
+    return not any(obstacles_to_vectors(loop, per_lane))
+
+
+def obstacles_to_vectors(loop: Binding, per_lane: Collection[Binding]) -> Iterator[Binding]:
     """The inner loops that are `per_lane` run for one lane at a time, and the others for all."""
     varying = Varying(loop)
 
@@ -60,7 +64,7 @@ def can_vectorize(loop: Binding, per_lane: Collection[Binding] = ()) -> bool:
             return not per_lane and not ordered and varying.values.isdisjoint(bounds)
         return True
 
-    return all(map(is_allowed, in_lanes(loop.blocks[0])))
+    return (each for each in in_lanes(loop.blocks[0]) if not is_allowed(each))
 
 
 def can_jam(inner: Binding, rows: Block) -> bool:
@@ -102,7 +106,7 @@ def can_use_threads(kernel: Binding) -> bool:
     def is_apart(store: Binding) -> bool:
         if store.attrs["scattered"]:
             return all(keeps_apart(i, indices_of(store), kernel.reads) for i in indices)
-        return stride_of(offset_of(store), indices[-1]) != 0
+        return not store.attrs["combine"] or stride_of(offset_of(store), indices[-1]) != 0
 
     stores = (each for each in walk(kernel) if each.op is STORE)
     return all(is_apart(each) for each in stores if each.operands[0] in kernel.reads)

@@ -19,9 +19,9 @@ from ..costs import TUNING, typical, work
 from ..loops import LOOP, PREFETCH, with_body
 
 
-def prefetch_next_rows(loop: Binding) -> Binding:
-    """for k: x[i, k]  →  also ask for x[i + 1, k], in a later pass over the row"""
-    if loop.op is not LOOP or loop.attrs["interleave"]:
+def with_prefetches(loop: Binding) -> Binding:
+    """The loop with hints in its inner loops, or the same object if none has time for one."""
+    if loop.attrs["interleave"]:
         return loop
     (block,), index = loop.blocks, loop.blocks[0].params[-1]
     passes = [each for each in block.bindings if each.op is LOOP and each.attrs["interleave"]]
@@ -44,9 +44,7 @@ def prefetch_next_rows(loop: Binding) -> Binding:
             hint = Binding((), PREFETCH, operands, {"checked": False}, (), read.origin)
             added.setdefault(inner, []).append(hint)
     body = [
-        with_body(each, (*added[each], *each.blocks[0].bindings))
-        if each in added
-        else prefetch_next_rows(each)
+        with_body(each, (*added[each], *each.blocks[0].bindings)) if each in added else each
         for each in block.bindings
     ]
     return loop if tuple(body) == block.bindings else with_body(loop, body)

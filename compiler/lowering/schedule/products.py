@@ -10,11 +10,12 @@ library computes the sums into an array, and the rest of the kernel reads them f
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from compiler import ops
 from compiler.ir.names import variables
-from compiler.ir.nodes import Binding, Block, Var, index_var, leaves_in
+from compiler.ir.nodes import Atom, Binding, Block, Var, index_var, leaves_in
 from compiler.ir.polynomials import Size, leaves_of, show_size, size_of
 from compiler.ir.sizes import at_most, product
 from compiler.ir.substitute import Substitution
@@ -23,35 +24,46 @@ from compiler.kernels.ops import COMPUTE, LOAD
 
 from ..access import flat_offset, is_harmless, offset_of, split_offset, stride_of, walk
 from ..costs import TUNING, typical
-from ..loops import PRODUCT, Axis, empty, with_body
+from ..loops import PRODUCT, Axis, empty
 from .nests import Place, compute_loops, load
 
 Domain = list[tuple[Var, Size]]
 
 
-def extract_products(
-    kernel: Binding, refuse: Callable[[str], None]
-) -> tuple[list[Binding], Binding]:
-    """Products that write new arrays, and the tidy kernel that reads them."""
-    products: list[Binding] = []
+class Product(NamedTuple):
+    """A sum that the GEMM routine could take."""
 
-    def search(binding: Binding, around: Domain) -> Binding:
-        if "shape" not in binding.attrs:
-            return binding
+    total: Binding
+    free: Domain  # the loops around it whose indices it reads
+    arrays: tuple[Atom, ...]
+    attrs: dict[str, Any]  # of the call
+
+
+def products_in(kernel: Binding) -> dict[Binding, Product | str]:
+    """Each sum of products of two loads in a tidy kernel, or why the routine cannot take it."""
+    found: dict[Binding, Product | str] = {}
+
+    def search(binding: Binding, around: Domain) -> None:
         if loads := factors_of(binding):
-            found = _product(binding, loads, around, kernel)
-            if isinstance(found, str):
-                refuse(found)
-            elif found is not None:
-                products.extend(found[:-1])
-                return found[-1]
-            return binding
-        (block,) = binding.blocks
-        inside = around + list(zip(block.params, binding.attrs["shape"]))
-        body = tuple([search(each, inside) for each in block.bindings])
-        return binding if body == block.bindings else with_body(binding, body)
+            found[binding] = _product(binding, loads, around, kernel)
+        elif "shape" in binding.attrs:
+            (block,) = binding.blocks
+            inside = around + list(zip(block.params, binding.attrs["shape"]))
+            for each in (each for each in block.bindings if each.blocks):
+                search(each, inside)
 
-    return products, search(kernel, [])
+    search(kernel, [])
+    return found
+
+
+def called_for(found: Product) -> list[Binding]:
+    """An array, the product that fills it, and a load from it in place of the sum."""
+    total, free = found.total, found.free
+    array = Var(Tensor(tuple(extent for _, extent in free), total.result.type.dtype))
+    plain = Block((), tuple(_plain_loops(total, free, array)), ())
+    call = Binding((), PRODUCT, (*found.arrays, array), found.attrs, (plain,), total.origin)
+    read = load(array, (size_of(index) for index, _ in free), total.origin)
+    return [empty(array, total.origin), call, dataclasses.replace(read, results=total.results)]
 
 
 def factors_of(binding: Binding) -> list[Binding]:
@@ -72,12 +84,12 @@ def factors_of(binding: Binding) -> list[Binding]:
 
 def _product(
     total: Binding, loads: list[Binding], around: Domain, kernel: Binding
-) -> list[Binding] | str | None:
-    """An array, the product that fills it and a load from it; or why not; or None for a dot."""
+) -> Product | str:
+    """The product; or why it is none, which for a plain dot product goes without saying."""
     free = [(index, extent) for index, extent in around if index in total.reads]
     summed = list(zip(total.blocks[0].params, total.attrs["shape"]))
-    if not free:
-        return None
+    if not free or not summed:
+        return ""
     shape = tuple(extent for _, extent in free)
     strides, starts = [], []
     for each in loads:
@@ -109,9 +121,16 @@ def _product(
         arrays, starts = arrays[::-1], starts[::-1]
     columns = outer.pop()
     if columns.a != 0:
-        return None
+        return ""
     rows = _take_longest(outer, [axis for axis in outer if axis.b == 0])
     depth = _take_longest(inner, inner)
+    attrs: dict = {"rows": rows, "columns": columns, "depth": depth, "starts": tuple(starts)}
+    return Product(total, free, arrays, attrs | {"batches": tuple(outer), "sums": tuple(inner)})
+
+
+def reason_for_loops(found: Product, kernel: Binding) -> str:
+    """Why plain loops would be quicker than the routine, or "" if they would not."""
+    rows, columns, depth, inner = (found.attrs[x] for x in ("rows", "columns", "depth", "sums"))
     m, n, k = (typical(axis.size) for axis in (rows, columns, depth))
     k *= typical(product(axis.size for axis in inner))
     terms = product(axis.size for axis in (depth, *inner))
@@ -123,16 +142,9 @@ def _product(
         return f"sums of {show_size(terms)} terms are quicker in registers{_guess(terms)}"
 
     reads = [each.operands[0] for each in walk(kernel) if each.op is LOAD]
-    if m == 1 and reads.count(arrays[1]) > 1 and len(reads) > 2:
+    if m == 1 and reads.count(found.arrays[1]) > 1 and len(reads) > 2:
         return "the kernel reads the matrix again, while its row is still in the cache"
-
-    array = Var(Tensor(shape, total.result.type.dtype))
-    attrs: dict = {"rows": rows, "columns": columns, "depth": depth, "starts": tuple(starts)}
-    attrs |= {"batches": tuple(outer), "sums": tuple(inner)}
-    plain = Block((), tuple(_plain_loops(total, free, array)), ())
-    call = Binding((), PRODUCT, (*arrays, array), attrs, (plain,), total.origin)
-    read = dataclasses.replace(load(array, position, total.origin), results=total.results)
-    return [empty(array, total.origin), call, read]
+    return ""
 
 
 def _guess(*sizes: Size) -> str:

@@ -1,86 +1,45 @@
-"""Schedule: each kernel becomes loops, and each loop is told how to run.
+"""Schedule: each kernel becomes plain loops, and steps then say how those run.
 
     y = compute((n, 64), lambda i, j: np.exp(x[i, j]))
 
-    y = np.empty((n, 64))
-    for i, j in np.ndindex(n, 64):  # as one loop, threads, vectors
+    y = np.empty((n, 64))                    [collapse("i", "j"), vectorize("ij"), parallel("ij")]
+    for i, j in np.ndindex(n, 64):  # as one loop ij, threads, vectors
         y[i, j] = np.exp(x[i, j])
 
-A kernel that only renames memory becomes a view, and a matrix product goes to the GEMM routine. The
-rest is first written as plain loops, which one rule after another then improves.
+This is the walk that both targets share. The user's steps wait until it comes to their loops.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from abc import ABC, abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from types import EllipsisType
 from typing import Any
 
-from compiler.ir.module import Module
-from compiler.ir.names import settle_names
-from compiler.ir.nodes import Atom, Binding, Block, Function, atom_of_size, type_of
-from compiler.ir.op import constant
-from compiler.ir.polynomials import leaves_of
-from compiler.ir.record import record, refuse
-from compiler.ir.structured import unpack
-from compiler.ir.substitute import Substitution
-from compiler.kernels.ops import COMPUTE, LOAD, SCATTER, is_kernel
-from compiler.ops.externals import external
-
-from ..access import flat_offset, offset_of, walk
+from ...errors import ScheduleError
+from ...ir.module import Module
+from ...ir.names import settle_names
+from ...ir.nodes import Atom, Binding, Block, Function
+from ...ir.op import constant
+from ...ir.record import is_recording, record
+from ...ir.structured import carried_through, for_loop, unpack
+from ...kernels.ops import COMPUTE, is_kernel
+from ...ops.externals import external
 from ..externals import make_room_for_results
-from ..loops import COPY, LOOP, PRODUCT, VIEW
+from ..loops import COPY, LOOP, PRODUCT
+from ..steps.checks import check
+from ..steps.names import LoopNames, name_of
+from ..steps.step import Kernel, Step, loops_in
 from .domains import tidy_domains
-from .epilogues import finish_each_tile
-from .merging import merge_axes, unroll_short_loops
 from .nests import Place, compute_loops, scatter_loops
 from .ordering import write_after_reading
-from .parallel import reason_for_one_thread, sum_rows_in_parts, use_threads
-from .prefetch import prefetch_next_rows
-from .products import extract_products
-from .scatters import read_before_writing, reads_only_what_it_writes
 from .taps import join_taps
-from .vectors import use_vectors
+from .views import view_in_place
 
-
-def schedule(module: Module) -> Module:
-    functions = {name: Scheduler(f).function() for name, f in module.functions.items()}
-    return module.replace(functions=functions, level="loops")
-
-
-def view_in_place(binding: Binding, fixed: set[Atom]) -> Binding | None:
-    """compute(lambda i: x[start + i])  →  the same memory under another name
-
-    A part of an array is viewed only if nothing writes that array: a view would keep it from being
-    updated in place.
-    """
-    (block,) = binding.blocks
-    if binding.op is not COMPUTE or binding.attrs["combine"] != (None,) or len(block.bindings) != 1:
-        return None
-    (read,), type_ = block.bindings, binding.result.type
-    if read.op is not LOAD or read.attrs["checked"] or block.results != read.results:
-        return None
-    base = read.operands[0]
-    start = offset_of(read) - flat_offset(type_.shape, binding.attrs["position"])
-    whole = start == 0 and type_of(base).size == type_.size
-    if any(index in leaves_of(start) for index in block.params) or not (whole or base in fixed):
-        return None
-    operands = (base, atom_of_size(start))
-    return Binding(binding.results, VIEW, operands, {}, (), binding.origin, binding.id)
-
-
-def call_the_library(kernel: Binding, reject: Callable[[str], None]) -> list[Binding] | None:
-    """reduce_sum(k, lambda p: a[i, p] * b[p, j])  →  a packed and tiled matrix product"""
-    products, rest = extract_products(kernel, reject)
-    if not products:
-        return None
-    view = view_in_place(rest, set())
-    if view is None or view.operands[0].type != rest.result.type:  # type: ignore[union-attr]
-        return [*products, rest]
-    # Nothing is left to do, so the product itself is the kernel.
-    array, call = products
-    call = Substitution({array.result: rest.result}).binding(call)
-    return [dataclasses.replace(array, results=rest.results), dataclasses.replace(call, id=rest.id)]
+Steps = Sequence[Step | EllipsisType]  # `...` leaves the rest to the automatic schedule
+Rule = Callable[..., Any]
 
 
 def write_loops(kernel: Binding) -> list[Binding]:
@@ -97,28 +56,93 @@ def hoist_invariants(kernel: Binding) -> list[Binding]:
     return tidy_domains(kernel)
 
 
-class Scheduler:
-    """Walks a function. `kernel` and `loop` hold what is particular to a CPU."""
+class Waiting:
+    """The user's steps that have not been taken yet."""
 
-    def __init__(self, function: Function) -> None:
-        self.source = function
-        self.fixed: set[Atom] = set(function.params)  # arrays that nothing ever writes
+    def __init__(self, steps: Steps) -> None:
+        self.steps = [step for step in steps if isinstance(step, Step)]
+        self.by_loop: dict[str, deque[int]] = defaultdict(deque)
+        for position, step in enumerate(self.steps):
+            self.by_loop[step.loop].append(position)
+        self.seen: dict[str, None] = {}  # the names of the loops, once the user's steps are done
 
-    def function(self) -> Function:
-        body = self.block(self.source.body)
-        if body is self.source.body:
-            return self.source
-        return settle_names(dataclasses.replace(self.source, body=body))
+    def next_for(self, bindings: Iterable[Binding]) -> Step | None:
+        names = (name_of(x) for each in bindings for x in loops_in(each)) if self.steps else ()
+        firsts = [queue[0] for name in names if (queue := self.by_loop.get(name))]
+        return self.steps[min(firsts)] if firsts else None
+
+    def taken(self, step: Step) -> Step:
+        self.by_loop[step.loop].popleft()
+        return step
+
+    def saw(self, bindings: Iterable[Binding]) -> None:
+        if self.steps:
+            self.seen.update((name_of(x), None) for each in bindings for x in loops_in(each))
+
+    def refuse_the_rest(self, module: Module) -> None:
+        left = [queue[0] for queue in self.by_loop.values() if queue]
+        if not left:
+            return
+        step = self.steps[min(left)]
+        for each in (x for f in module.functions.values() for x in f.body.walk()):
+            if each.op is for_loop and each.blocks[0].params[0].name == step.loop:
+                raise step.refused(_not_a_kernel(each, step.loop))
+        loops = ", ".join(list(self.seen)[:40]) + " and more" * (len(self.seen) > 40)
+        advice = f"The loops are {loops}." if self.seen else "No loops are left to schedule."
+        raise step.refused(ScheduleError(f"there is no loop {step.loop!r}", advice))
+
+
+def _not_a_kernel(loop: Binding, name: str) -> ScheduleError:
+    problem = f"`{name}` is a loop of the program, which runs in order"
+    if carried := [var.name for var in carried_through(loop)[0]]:
+        problem = f"each iteration of `{name}` needs the `{carried[0]}` of the one before"
+    advice = "Steps are for the loops of a kernel: an array operation, or a `C.compute`."
+    return ScheduleError(problem, advice, loop.origin.stack)
+
+
+class Scheduler(ABC):
+    """Walks a module. `kernel` and `loop` hold what is particular to a target."""
+
+    level: str
+
+    def __init__(self, module: Module, steps: Steps) -> None:
+        self.module, self.names = module, LoopNames(module)
+        self.waiting, self.is_automatic = Waiting(steps), ... in steps
+        self.name = ""  # of the function that it is in
+        self.fixed: set[Atom] = set()  # arrays that nothing ever writes
+
+    @abstractmethod
+    def kernel(self, kernel: Binding) -> list[Binding]:
+        """What a tidy kernel becomes."""
+
+    @abstractmethod
+    def loop(self, loop: Binding) -> list[Binding]:
+        """What a plain outermost loop becomes."""
+
+    def run(self) -> Module:
+        functions = {name: self.function(f) for name, f in self.module.functions.items()}
+        self.waiting.refuse_the_rest(self.module)
+        return self.module.replace(functions=functions, level=self.level)
+
+    def function(self, function: Function) -> Function:
+        self.name, self.fixed = function.name, set(function.params)
+        body = self.body(function.body)
+        if body is function.body:
+            return function
+        return settle_names(dataclasses.replace(function, body=body))
+
+    def body(self, block: Block) -> Block:
+        return self.block(block)
 
     def block(self, block: Block) -> Block:
-        bindings = tuple(self.each(write_after_reading(block.bindings, self.source.name)))
+        bindings = tuple(self.each(write_after_reading(block.bindings, self.name)))
         return block if bindings == block.bindings else Block(block.params, bindings, block.results)
 
     def each(self, bindings: Iterable[Binding]) -> list[Binding]:
         return [made for binding in bindings for made in self.binding(binding)]
 
-    def applied(self, rule: Any, old: Binding, new: list[Binding]) -> list[Binding]:
-        record(rule, self.source.name, [old], new)
+    def applied(self, rule: Rule, old: Binding, new: list[Binding]) -> list[Binding]:
+        record(rule, self.name, [old], new)
         return new
 
     def binding(self, binding: Binding) -> list[Binding]:
@@ -144,31 +168,25 @@ class Scheduler:
             self.fixed.add(view.result)
         return self.applied(view_in_place, kernel, [view])
 
-    def kernel(self, kernel: Binding) -> list[Binding]:
-        def reject(reason: str) -> None:
-            refuse(call_the_library, self.source.name, reason, kernel)
+    def as_kernel(self, root: Binding) -> Kernel:
+        return Kernel(root, self.names, is_gpu=self.level == "grids")
 
-        if view := view_in_place(kernel, self.fixed):
-            return self.viewed(kernel, view)
-        if made := call_the_library(kernel, reject):
-            self.applied(call_the_library, kernel, made)
-            if fused := finish_each_tile(made):
-                record(finish_each_tile, self.source.name, made, fused)
-            return fused or self.each(made)
-        if kernel.op is SCATTER and not reads_only_what_it_writes(kernel):
-            return self.each(self.applied(read_before_writing, kernel, read_before_writing(kernel)))
-        if made := sum_rows_in_parts(kernel):
-            return self.each(self.applied(sum_rows_in_parts, kernel, made))
-        return self.each(self.applied(write_loops, kernel, write_loops(kernel)))
+    def by_hand(self, loop: Binding) -> list[Binding]:
+        made = [loop]
+        while step := self.waiting.next_for(made):
+            made = self.apply(self.waiting.taken(step), made)
+        self.waiting.saw(made)
+        return made
 
-    def loop(self, binding: Binding) -> list[Binding]:
-        for rule in (merge_axes, use_vectors, use_threads, unroll_short_loops, prefetch_next_rows):
-            improved = rule(binding)
-            if improved is not binding:
-                (binding,) = self.applied(rule, binding, [improved])
-        if not any(each.attrs.get("interleave") for each in walk(binding)):
-            reason = "its elements lie far apart, are too few, or must be written in order"
-            refuse(use_vectors, self.source.name, reason, binding)
-        if reason := reason_for_one_thread(binding):
-            refuse(use_threads, self.source.name, reason, binding)
-        return [binding]
+    def apply(self, step: Step, bindings: list[Binding], rule: Rule | None = None) -> list[Binding]:
+        """The bindings after a step: the user's, or one that an automatic `rule` has chosen."""
+        old = next(x for x in bindings if step.loop in map(name_of, loops_in(x)))
+        new = step.apply(self.as_kernel(old), check)
+        self.record(step, rule, [old], new)
+        return [x for each in bindings for x in (new if each is old else [each])]
+
+    def record(self, step: Step, rule: Rule | None, old: list[Binding], new: list[Binding]) -> None:
+        if is_recording():
+            rule = rule or step.rule
+            summary = str(rule.__doc__).partition("\n")[0]
+            record(rule, self.name, old, new, identity=f"{step}:  {summary}", detail=step)

@@ -16,6 +16,7 @@ the rows at once.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -27,17 +28,33 @@ from compiler.kernels.ops import LOAD
 from ..access import offset_of, walk
 from ..costs import TUNING, iterations_of, work
 from ..loops import EMPTY, LOOP, STORE, is_array, with_bodies, with_body
+from ..steps.marking import vectorize
+from ..steps.names import name_of
+from ..steps.step import Step, loops_in
 from .legality import Varying, can_jam, can_vectorize
 
 Costed = tuple[float, Binding]
 
 
-def use_vectors(binding: Binding) -> Binding:
+def use_vectors(kernel: Binding) -> list[Step]:
     """for j: y[j] = x[j]  →  a register's worth of j in each iteration
 
     Of the loops around each statement, the one that leaves the fewest instructions takes them.
     """
+    return [_step_for(x) for x in loops_in(with_vectors(kernel)) if x.attrs["interleave"]]
+
+
+def with_vectors(binding: Binding) -> Binding:
     return _cheapest(binding)[1]
+
+
+def _step_for(loop: Binding) -> Step:
+    """As a person would write it, with no argument that has its default."""
+    attrs, options = loop.attrs, dict[str, Any]()
+    options |= {"interleave": attrs["interleave"]} if attrs["interleave"] > 1 else {}
+    options |= {"per_lane": True} if attrs["loops_per_lane"] else {}
+    options |= {"rows": attrs["rows"]} if attrs["rows"] > 1 else {}
+    return vectorize(name_of(loop), **options)
 
 
 def _cheapest(binding: Binding) -> Costed:

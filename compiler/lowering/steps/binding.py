@@ -24,7 +24,8 @@ from ..grids import (
 )
 from ..loops import EMPTY, STORE
 from .dependence import collisions, refusal
-from .step import Kernel, extent_of, loops_in, name_of, rewritten, step, with_attributes
+from .names import name_of
+from .step import Kernel, extent_of, loops_in, rewritten, step, with_attributes
 
 
 @step
@@ -34,6 +35,7 @@ def bind(kernel: Kernel, loop: str, axis: str, check: bool = True) -> list[Bindi
     Iterations that add to one element do so atomically, and barriers are put where threads need
     each other's results. With `check=False` none of that happens, and races are left in.
     """
+    kernel.require(gpu=True)
     old = kernel.find_plain(loop)
     if axis not in (*BLOCK_AXES, *THREAD_AXES):
         axes = ", ".join((*BLOCK_AXES, *THREAD_AXES))
@@ -54,6 +56,7 @@ def bind(kernel: Kernel, loop: str, axis: str, check: bool = True) -> list[Bindi
 @step
 def barrier(kernel: Kernel, after: str) -> list[Binding]:
     """for i: ...  →  for i: ...; barrier()"""
+    kernel.require(gpu=True)
     loop = kernel.find(after)
     if loop is kernel.root or axis_of(loop) in BLOCK_AXES:
         advice = "A barrier holds the threads of one block. Only a kernel's end waits for all."

@@ -11,13 +11,17 @@ of an index.
 
 from __future__ import annotations
 
+import dataclasses
+
 from ...errors import ScheduleError
-from ...ir.nodes import Binding, Var
+from ...ir.nodes import Atom, Binding, Var
 from ...ir.polynomials import leaves_of, size_of
+from ...ir.substitute import Substitution
 from ..access import indices_of, offset_of, walk
 from ..loops import EMPTY, LOOP, STORE, with_bodies
 from ..schedule.scatters import keeps_apart
-from .step import index_of, name_of, with_attributes
+from .names import name_of
+from .step import index_of, rewritten, with_attributes
 
 
 def note_collisions(kernel: Binding) -> Binding:
@@ -39,6 +43,25 @@ def note_collisions(kernel: Binding) -> Binding:
     return visit(kernel, ())
 
 
+def with_notes_on(index: Var, loop: Binding) -> Binding:
+    """The loop, whose stores collide along this index where they did along its own."""
+    renaming = Substitution(dict.fromkeys(loop.blocks[0].params, index))
+
+    def move(each: Binding) -> list[Binding] | None:
+        notes = each.attrs.get("collides")
+        return [with_attributes(each, collides=renaming.inside(notes))] if notes else None
+
+    return rewritten(loop, move)[0]
+
+
+def without_notes(kernel: Binding) -> Binding:
+    def strip(each: Binding) -> list[Binding] | None:
+        attrs = {name: x for name, x in each.attrs.items() if name != "collides"}
+        return [dataclasses.replace(each, attrs=attrs)] if each.op is STORE else None
+
+    return rewritten(kernel, strip)[0]
+
+
 def _keeps_apart(index: Var, store: Binding, kernel: Binding) -> bool:
     if store.attrs["scattered"]:
         return keeps_apart(index, indices_of(store), kernel.reads)
@@ -48,18 +71,22 @@ def _keeps_apart(index: Var, store: Binding, kernel: Binding) -> bool:
 
 def collisions(loop: Binding) -> list[Binding]:
     """The stores with which two iterations of the loop may write the same element."""
-    index = index_of(loop)
+    indices = set(loop.blocks[0].params)
     return [
         store
         for store in walk(loop)
         if store.op is STORE
-        and any(index in leaves_of(along) for along in store.attrs.get("collides", ()))
+        and any(indices.intersection(leaves_of(along)) for along in store.attrs.get("collides", ()))
     ]
+
+
+def called(array: Atom) -> str:
+    name = getattr(array, "name", None)
+    return f"`{name}`" if name else "an array"
 
 
 def refusal(loop: Binding, store: Binding, advice: str) -> ScheduleError:
     verb = "update" if store.attrs["combine"] else "overwrite"
-    array = getattr(store.operands[0], "name", None)
-    what = f"`{array}`" if array else "an array"
+    what = called(store.operands[0])
     problem = f"two iterations of `{name_of(loop)}` may {verb} the same element of {what}"
     return ScheduleError(problem, advice, store.origin.stack)

@@ -22,22 +22,36 @@ from ...ir.sizes import maximum
 from ...ir.substitute import Substitution
 from ...ir.types import INT, Tensor
 from ...kernels.evaluate import identity_of
-from ...kernels.ops import LOAD
+from ...kernels.ops import COMPUTE, LOAD
 from ..access import indices_of, walk
 from ..fuse.blocks import needed_for
 from ..grids import axis_of
 from ..loops import LOOP, STORE, empty, is_array, store, written
 from ..loops import loop as plain_loop
 from ..schedule.nests import load
+from ..schedule.parts import in_parts, rows_of
 from .dependence import collisions, refusal
-from .step import Kernel, extent_of, index_of, loops_in, name_of, rewritten, step, with_attributes
+from .fission import copied
+from .flattening import normalized
+from .names import name_of
+from .step import Kernel, extent_of, index_of, loops_in, rewritten, step, with_attributes
+
+MAX_PARTS = 1024
 
 Element = Callable[[tuple[Size, ...]], list[Binding]]  # from a position to the statements for it
 
 
 @step
-def rfactor(kernel: Kernel, loop: str, memory: str = "global") -> list[Binding]:
-    """total += f(k)  →  partial[k] = f(k);  total = partial.sum()"""
+def rfactor(
+    kernel: Kernel, loop: str, memory: str = "global", *, parts: int | None = None
+) -> list[Binding]:
+    """total += f(k)  →  partial[k] = f(k);  total = partial.sum()
+
+    With `parts`, a CPU's loop that adds to arrays is first cut into so many equal stretches.
+    """
+    if parts is not None:
+        return _in_parts(kernel, loop, parts)
+    kernel = normalized(kernel, [loop])
     old = kernel.find_plain(loop)
     if memory not in ("global", "shared"):
         raise ScheduleError(f'the memory is "global" or "shared", not {memory!r}')
@@ -61,6 +75,19 @@ def rfactor(kernel: Kernel, loop: str, memory: str = "global") -> list[Binding]:
     stages = [dataclasses.replace(x, results=_renamed(x.results, renaming)) for x in stages]
     block = Block((kernel.new_index(1, "block"),), tuple(stages), renaming.atoms(old.results))
     return [plain_loop(block, 1, old.origin, old.results, old.attrs["combine"])]
+
+
+def _in_parts(kernel: Kernel, loop: str, parts: int) -> list[Binding]:
+    kernel.require(gpu=False)
+    formula, advice = kernel.root, "Otherwise `split` the loop, and `rfactor` the outer one."
+    if type(parts) is not int or not 1 <= parts <= MAX_PARTS:
+        raise ScheduleError(f"`parts` must be a whole number from 1 to {MAX_PARTS}")
+    if formula.op is LOOP:
+        raise ScheduleError("with `parts` it must be its kernel's first step", advice)
+    outermost = [kernel.names.of[index] for index in formula.blocks[0].params[:1]]
+    if formula.op is not COMPUTE or outermost != [loop] or not rows_of(formula):
+        raise ScheduleError("`parts` is for an outermost loop that adds to an array", advice)
+    return in_parts(formula, parts)
 
 
 def _renamed(results: tuple[Var, ...], renaming: Substitution) -> tuple[Var, ...]:
@@ -184,12 +211,8 @@ def _in_a_kernel_before(kernel: Kernel, loop: Binding) -> list[Binding]:
         raise ScheduleError(f"`{name}` uses an array that this kernel writes", advice)
 
     (rest,) = kernel.replace(loop, [_totals(kernel, loop, partials, position, loop.results)])
-    second = dataclasses.replace(Substitution(fresh=True).binding(rest), results=rest.results)
-    for each in loops_in(second):
-        index = index_of(each)
-        index.settled = True
-        if not each.attrs.get("second_stage"):
-            index.name = kernel.names.fresh(f"{index.name}_rest")
+    names = [name_of(x) for x in loops_in(rest) if not x.attrs.get("second_stage")]
+    second = copied(kernel, rest, names, "rest")
     return [*(empty(array, origin) for array in partials), first, second]
 
 

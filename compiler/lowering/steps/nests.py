@@ -21,7 +21,7 @@ from ...ir.structured import if_
 from ...ir.types import BOOL, Tensor
 from ...kernels.evaluate import identity_of
 from ..loops import LOOP, is_array
-from .step import extent_of, index_of, loops_in, with_attributes
+from .step import loops_in
 
 Body = tuple[tuple[Binding, ...], tuple[Atom, ...]]  # bindings, and the terms of the totals
 
@@ -66,11 +66,10 @@ def _guard(test: Atom, body: Body, loop: Binding) -> Binding:
 def around(
     body: Body, index: Var, extent: Size, like: Binding, results: tuple[Var, ...]
 ) -> Binding:
-    """A loop with the attributes of another."""
-    blocks = (Block((index,), *body),)
-    return with_attributes(
-        Binding(results, LOOP, (), like.attrs, blocks, like.origin), shape=(extent,)
-    )
+    """A loop that runs as another does, and is named by its index."""
+    attrs = {name: x for name, x in like.attrs.items() if name not in ("index_names", "flat_name")}
+    attrs |= {"shape": (extent,), "start": 0}
+    return Binding(results, LOOP, (), attrs, (Block((index,), *body),), like.origin)
 
 
 @dataclass(frozen=True)
@@ -100,8 +99,8 @@ class Nest:
             ]
             body = self._wrap(body, here)
             results = totals_for(body[1]) if k else self.loops[0].results
-            made = around(body, index_of(loop), extent_of(loop), loop, results)
-            body = (dataclasses.replace(made, id=loop.id),), results
+            blocks = (Block(loop.blocks[0].params, *body),)
+            body = (dataclasses.replace(loop, results=results, blocks=blocks),), results
         return body[0][0]
 
     def _wrap(self, body: Body, between: Sequence[Binding]) -> Body:

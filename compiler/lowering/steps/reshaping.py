@@ -13,16 +13,17 @@ from ...errors import ScheduleError
 from ...ir.names import variables
 from ...ir.nodes import Binding, Block, atom_of_size
 from ...ir.polynomials import Size, leaves_of, size_of
-from ...ir.sizes import floordiv, maximum, mod, product
+from ...ir.sizes import floordiv, maximum, product
 from ...ir.substitute import Substitution
 from ..access import walk
 from ..grids import SCRATCH
-from ..loops import EMPTY
+from ..loops import LOOP
 from .dependence import collisions, refusal
+from .fission import set_apart
+from .flattening import flattened, normalized, only_loop_in, unravelled
+from .names import collapsed_name, name_of
 from .nests import Body, Nest, around, guarded, perfect_nest, totals_for
-from .step import Kernel, extent_of, index_of, name_of, step, with_attributes
-
-MAX_UNROLLED = 64  # copies of any one statement
+from .step import Kernel, extent_of, index_of, loops_in, path_to, step, with_attributes, with_id
 
 
 def substituted(body: Body, values: dict[Binding, Size]) -> Body:
@@ -35,6 +36,7 @@ def substituted(body: Body, values: dict[Binding, Size]) -> Body:
 @step
 def split(kernel: Kernel, loop: str, factor: int) -> list[Binding]:
     """for i  →  for i_outer: for i_inner in range(factor)"""
+    kernel = normalized(kernel, [loop])
     old = kernel.find_plain(loop)
     if type(factor) is not int or not 1 <= factor < 2**31:
         raise ScheduleError("the factor must be a whole number from 1 to 2**31 - 1")
@@ -55,16 +57,16 @@ def split(kernel: Kernel, loop: str, factor: int) -> list[Binding]:
     )
 
 
-def collapsed_name(names: Sequence[str]) -> str:
-    """i, j  →  ij.    i_outer, j_outer  →  i_outer_j_outer"""
-    return ("_" if any("_" in name for name in names) else "").join(names)
-
-
 @step
 def collapse(kernel: Kernel, outer: str, *inner: str) -> list[Binding]:
     """for i: for j  →  for ij, with i = ij // m and j = ij % m"""
     names = (outer, *inner)
     loops = [kernel.find_plain(name) for name in names]
+    if not kernel.is_gpu and (flat := _flat(loops)):
+        name = kernel.names.fresh(collapsed_name(names))
+        return kernel.replace(loops[0], [with_attributes(flat, flat_name=name)])
+    kernel = normalized(kernel, names)
+    loops = [kernel.find(name) for name in names]
     nest = _nest_through(loops)
     if list(nest.loops) != loops:
         order = ", ".join(map(name_of, nest.loops))
@@ -72,51 +74,75 @@ def collapse(kernel: Kernel, outer: str, *inner: str) -> list[Binding]:
     _refuse_after_staging(loops[0])
     extents = [maximum(extent_of(loop), 0) for loop in loops]
     index = kernel.new_index(product(extents), collapsed_name(names))
-    values: dict[Binding, Size] = {}
-    rest: Size = size_of(index)
-    for loop, extent in zip(loops[:0:-1], extents[:0:-1]):
-        rest, values[loop] = floordiv(rest, extent), mod(rest, extent)
-    body = substituted(nest.flattened(), values | {loops[0]: rest})
+    body = substituted(nest.flattened(), dict(zip(loops, unravelled(size_of(index), extents))))
     made = around(body, index, product(extents), loops[0], loops[0].results)
     return kernel.replace(loops[0], [made])
 
 
+def _flat(loops: list[Binding]) -> Binding | None:
+    """The loops as one that needs no division, if there is such a one."""
+    flat: Binding | None = loops[-1] if len(loops) > 1 else None
+    for outer, inner in zip(loops[-2::-1], loops[:0:-1]):
+        flat = flattened(outer, flat) if flat and only_loop_in(outer) is inner else None
+    return flat
+
+
 @step
 def reorder(kernel: Kernel, outer: str, *inner: str) -> list[Binding]:
-    """for i: for j  →  for j: for i"""
-    loops = [kernel.find(name) for name in (outer, *inner)]
+    """for i: for j  →  for j: for i
+
+    A sum that goes outside another loop is then kept in memory, and not in a register.
+    """
+    kernel = normalized(kernel, (outer, *inner))
+    names = _out_of_place(kernel, (outer, *inner))
+    if not names:
+        return [kernel.root]
+    top = next(each for each in loops_in(kernel.root) if name_of(each) in names)
+    before, part, after = list[Binding](), kernel.at(top), list[Binding]()
+    for name in [name_of(x) for x in _path_through(part, names)[1:]]:
+        if part.find(name) not in perfect_nest(part.root).loops:
+            _refuse_after_staging(top)
+            start, main, rest = set_apart(part, name)
+            before, part, after = before + start, kernel.at(main), rest + after
+    loops = [part.find(name) for name in names]
     nest, wanted = _nest_through(loops), iter(loops)
     order = [next(wanted) if loop in loops else loop for loop in nest.loops]
     for store in {store: None for loop in nest.loops for store in collisions(loop)}:
-        before, after = ([x for x in xs if store in collisions(x)] for xs in (nest.loops, order))
-        if before != after and not store.attrs["combine"]:
-            raise refusal(before[0], store, "The last write must stay the last.")
-    return kernel.replace(nest.loops[0], [nest.in_order(order)])
+        old, new = ([x for x in xs if store in collisions(x)] for xs in (nest.loops, order))
+        if old != new and not store.attrs["combine"]:
+            raise refusal(old[0], store, "The last write must stay the last.")
+    return kernel.replace(top, [*before, with_id(nest.in_order(order), top.id), *after])
+
+
+def _out_of_place(kernel: Kernel, names: Sequence[str]) -> list[str]:
+    """The names, without those at either end whose loops stay where they are."""
+    if len(set(names)) < max(len(names), 2):
+        raise ScheduleError("it needs two or more different loops")
+    now = [name for name in map(name_of, _path_through(kernel, names)) if name in names]
+    moved = [k for k, name in enumerate(names) if name != now[k]]
+    return list(names[moved[0] : moved[-1] + 1]) if moved else []
+
+
+def _path_through(kernel: Kernel, names: Sequence[str]) -> list[Binding]:
+    """The loops from the outermost down to the innermost of these."""
+    path = max((path_to(kernel.find(name), kernel.root) for name in names), key=len)
+    for name in names:
+        if kernel.find(name) not in path:
+            problem = f"`{name}` and `{name_of(path[-1])}` run one after the other"
+            raise ScheduleError(problem, "Only loops that are in one another can trade places.")
+    return [each for each in path if each.op is LOOP]
 
 
 @step
 def unroll(kernel: Kernel, loop: str, jam: bool = False) -> list[Binding]:
     """for k in range(4)  →  the body four times. With `jam`, the copies share the inner loops"""
-    old = kernel.find_plain(loop)
+    kernel = normalized(kernel, [loop]) if jam else kernel
+    old = kernel.find_plain(loop, unless="parallel")
     if not isinstance(extent_of(old), int):
-        raise ScheduleError(f"`{loop}` has {extent_of(old)} iterations", "Split it first.")
+        raise ScheduleError(f"`{loop}` has no fixed number of iterations", "Split it first.")
     if jam:
         _refuse_after_staging(old)
-        if any(each.op is EMPTY for each in walk(old)):
-            raise ScheduleError(f"each iteration of `{loop}` makes an array of its own")
-        for store in collisions(old):
-            if not store.attrs["combine"]:
-                raise refusal(old, store, "The last write must stay the last.")
-    (made,) = kernel.replace(old, [with_attributes(old, unrolled=True, jammed=bool(jam))])
-    if _copies(made) > MAX_UNROLLED:
-        problem = f"it would make {_copies(made)} copies of a statement"
-        raise ScheduleError(problem, f"The limit is {MAX_UNROLLED}. Split the loop first.")
-    return [made]
-
-
-def _copies(binding: Binding) -> int:
-    inside = max((_copies(x) for block in binding.blocks for x in block.bindings), default=1)
-    return inside * (binding.attrs["shape"][0] if binding.attrs.get("unrolled") else 1)
+    return kernel.replace(old, [with_attributes(old, unrolled=True, jammed=bool(jam))])
 
 
 def _nest_through(loops: list[Binding]) -> Nest:

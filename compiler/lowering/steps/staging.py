@@ -53,6 +53,7 @@ def stage(kernel: Kernel, loop: str, *arrays: str) -> list[Binding]:
 
     With no names, it stages every array that the loop only reads.
     """
+    kernel.require(gpu=True)
     old = kernel.find(loop)
     outside = set(kernel.root.uses) - set(written(kernel.root))
     loads = [x for x in walk(old) if x.op is LOAD and x.operands[0] in outside]

@@ -28,6 +28,7 @@ from compiler.kernels.ops import LOAD
 from compiler.lowering.access import walk
 from compiler.lowering.costs import work
 from compiler.lowering.loops import EMPTY, LOOP, PREFETCH, STORE
+from compiler.lowering.steps.jamming import written_out
 
 from . import accesses, rows
 from .emitter import Emitter, Unit
@@ -65,7 +66,8 @@ class KernelEmitter(Emitter):
         """The whole loop or some of its iterations. Sums come out in their wide dtype."""
         self.polls = may_be_long(loop)
         self.fuel = self.f.variable(0)
-        totals = LoopWriter(self, loop, self.block, self.polls).write(chunk, outermost=True)
+        writer = LoopWriter(self, written_out(loop), self.block, self.polls)
+        totals = writer.write(chunk, outermost=True)
         self.unit.frame_size = max(self.unit.frame_size, len(self.buffers))
         return totals
 

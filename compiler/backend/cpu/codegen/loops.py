@@ -90,6 +90,8 @@ class LoopWriter:
     ) -> None:
         self.e, self.f, self.loop, self.write_block = e, e.f, loop, write_block
         self.totals, self.extent = totals_of(loop), product(loop.attrs["shape"])
+        if isinstance(self.extent, int):  # A copy of a triangular loop may end before it starts.
+            self.extent = max(self.extent, 0)
         self.count = lanes_of(loop, e.unit.target)
         self.jammed = e.lanes.jammed if self.count > 1 else None
         self.rows = len(self.jammed.values) if self.jammed else 1

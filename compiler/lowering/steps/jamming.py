@@ -14,15 +14,16 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
-from compiler.ir.nodes import Atom, Binding, Block, Const, Var, const
+from compiler.ir.nodes import Atom, Binding, Block, Const, Var, const, index_var, leaves_in
 from compiler.ir.op import Op
-from compiler.ir.polynomials import leaves_of
 from compiler.ir.substitute import Substitution
 from compiler.ir.types import INT
 from compiler.kernels.evaluate import COMBINE, identity_of
 from compiler.lowering.access import walk
 from compiler.lowering.loops import LOOP, STORE, with_bodies
-from compiler.lowering.steps.step import extent_of, index_of, with_attributes
+from compiler.lowering.loops import loop as plain_loop
+from compiler.lowering.steps.nests import totals_for
+from compiler.lowering.steps.step import index_of, loops_in, with_attributes
 from compiler.ops import astype
 from compiler.ops.elementwise import UFUNCS
 
@@ -36,6 +37,8 @@ class _Copy(Substitution):
 
 def jam(binding: Binding) -> list[Binding]:
     """The binding, with each jammed loop written out."""
+    if not binding.blocks:
+        return [binding]
     bodies = ([y for x in block.bindings for y in jam(x)] for block in binding.blocks)
     binding = with_bodies(binding, bodies)
     if not binding.attrs.get("jammed"):
@@ -52,6 +55,18 @@ def jam(binding: Binding) -> list[Binding]:
     return made
 
 
+def written_out(kernel: Binding) -> Binding:
+    """`jam` for a CPU, whose kernel stays one loop: if need be, of one iteration."""
+    if not any(each.attrs.get("jammed") for each in loops_in(kernel)):
+        return kernel
+    if kernel.attrs.get("jammed"):
+        inner = dataclasses.replace(kernel, results=totals_for(kernel.results))
+        block = Block((index_var(1),), (inner,), inner.results)
+        once = plain_loop(block, 1, kernel.origin, kernel.results, kernel.attrs["combine"])
+        kernel = dataclasses.replace(once, id=kernel.id)
+    return jam(kernel)[0]
+
+
 def _scalar(loop: Binding, result: Var, op: Op, operands: tuple[Atom, ...]) -> Binding:
     return Binding((result,), op, operands, {}, (), loop.origin, loop.id)
 
@@ -65,7 +80,8 @@ def _together(
         if varying.isdisjoint(binding.reads) and not adds:
             made.append(binding)
             continue
-        if binding.op is LOOP and varying.isdisjoint(leaves_of(extent_of(binding))):
+        bounds = leaves_in((binding.attrs.get("shape"), binding.attrs.get("start")))
+        if binding.op is LOOP and varying.isdisjoint(bounds):
             made.append(_shared_loop(binding, copies, varying))
         else:
             made += [copy.binding(binding) for copy in copies]
