@@ -54,7 +54,7 @@ def run(seed, monkeypatch):
     monkeypatch.setattr(TUNING, "min_jam_work", 0)
     monkeypatch.setattr(TUNING, "min_prefetched_bytes", 0)
     monkeypatch.setattr(TUNING, "min_epilogue_bytes", 0)
-    monkeypatch.setattr(TUNING, "chunk_work", rng.choice([0, 1 << 17]))
+    monkeypatch.setattr(TUNING, "chunk_work", rng.choice([1, 1 << 17]))
     monkeypatch.setattr(TUNING, "min_gemm_work", rng.choice([0, 1 << 40]))
     monkeypatch.setenv(LIMIT_VARIABLE, rng.choice(["", "sse2"]))
     n, m = rng.choice(SIZES), rng.choice(SIZES)

@@ -8,7 +8,17 @@ from oracle import assert_same
 
 import compiler as C
 from compiler.errors import ArgumentError, ScheduleError
-from compiler.steps import barrier, bind, collapse, reorder, rfactor, split, stage, unroll, vectorize
+from compiler.steps import (
+    barrier,
+    bind,
+    collapse,
+    reorder,
+    rfactor,
+    split,
+    stage,
+    unroll,
+    vectorize,
+)
 
 rng = np.random.default_rng(0)
 A, B, V = rng.normal(size=(20, 37)), rng.normal(size=(37, 12)), rng.normal(size=37)

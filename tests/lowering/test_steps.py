@@ -9,6 +9,7 @@ from lowering.random_schedules import random_schedule
 from oracle import assert_same
 
 import compiler as C
+from compiler.backend.cpu.threads import set_num_threads
 from compiler.backend.guard import guarded
 from compiler.errors import ArgumentError, BoundsError, ScheduleError
 from compiler.lowering.costs import TUNING
@@ -169,7 +170,7 @@ def test_a_read_from_a_piece_is_still_checked():
         light = np.exp(np.sin(v))
         return C.compute(picks.shape, lambda p: light[picks[p]] + light[p])
 
-    module = Schedule([compute_at("light", "i1")])(Legalize()(C.capture(gather, V, PICKS[0])))
+    module = Schedule([compute_at("light", "i2")])(Legalize()(C.capture(gather, V, PICKS[0])))
     assert_same(C.build(module)(V, PICKS[0]), gather(V, PICKS[0]))
     with pytest.raises(BoundsError):
         C.build(module)(V, PICKS[0] + 35)
@@ -184,10 +185,10 @@ def test_threads_never_change_a_result():
     assert str(native.module).count("threads") == 2
     try:
         for count in (1, 2, 5):
-            C.set_num_threads(count)
+            set_num_threads(count)
             results.append(np.append(*native(x)))
     finally:
-        C.set_num_threads(None)
+        set_num_threads(None)
     assert np.all(results == results[0])
     assert_same(results[0], np.append(*fn(x)))
 

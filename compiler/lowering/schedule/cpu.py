@@ -59,18 +59,18 @@ class CPUScheduler(Scheduler):
         loops = [self.names.given(each, self.prefix) for each in write_loops(kernel)]
         step, arrays = self.waiting.next_for(loops), [str(var.name) for var in kernel.results]
         if step and (step.is_a(tensorize) or step.arguments.get("parts") is not None):
-            return self.on_formula(self.waiting.taken(step), None, kernel)
+            return self.on_formula(self.waiting.taken(step), None, kernel, loops)
         is_free = self.is_automatic and not step and self.to_move.isdisjoint(arrays)
 
         def reject(reason: str) -> None:
             refuse(call_the_library, self.name, reason, kernel)
 
         if is_free and (step := call_the_library(self.as_kernel(kernel), reject)):
-            return self.on_formula(step, call_the_library, kernel)
+            return self.on_formula(step, call_the_library, kernel, loops)
         if kernel.op is SCATTER and not reads_only_what_it_writes(kernel):
             return self.each(self.applied(read_before_writing, kernel, read_before_writing(kernel)))
         if is_free and (step := sum_rows_in_parts(self.as_kernel(kernel))):
-            return self.on_formula(step, sum_rows_in_parts, kernel)
+            return self.on_formula(step, sum_rows_in_parts, kernel, loops)
         self.applied(write_loops, kernel, loops)
         if self.to_move.isdisjoint(arrays):
             return self.each(loops)
@@ -78,10 +78,13 @@ class CPUScheduler(Scheduler):
         self.held[kernel] = loops
         return [kernel]
 
-    def on_formula(self, step: Step, rule: Rule | None, formula: Binding) -> list[Binding]:
+    def on_formula(
+        self, step: Step, rule: Rule | None, formula: Binding, loops: list[Binding]
+    ) -> list[Binding]:
+        """The step is named by the plain loops and takes their place, but works on the formula."""
         prefix = f"{step.loop}_"
         made = [self.names.given(x, prefix) for x in step.apply(self.as_kernel(formula), None)]
-        self.record(step, rule, [formula], made)
+        self.record(step, rule, self.applied(write_loops, formula, loops), made)
         if step.arguments.get("epilogue"):
             if not (fused := finish_each_tile(made)):
                 problem = "the kernel does not go on with plain arithmetic on one whole product"

@@ -81,9 +81,10 @@ def compute_at(kernel: Kernel, array: str, loop: str) -> list[Binding]:
 
 
 def _producer(kernel: Kernel, loop: Binding, array: str) -> Producer:
-    if array not in [getattr(x.operands[0], "name", "") for x in walk(loop) if x.op is LOAD]:
-        names = sorted({str(var.name) for var in loop.uses if var.type.shape})
-        advice = f"It uses {', '.join(names) or 'no array'}. `Fuse` may have inlined that one."
+    names = [str(x.operands[0].name) for x in walk(loop) if x.op is LOAD]  # type: ignore[union-attr]
+    if array not in names:
+        names = sorted(set(names))
+        advice = f"It reads {', '.join(names) or 'no array'}. `Fuse` may have inlined that one."
         raise ScheduleError(f"`{name_of(loop)}` does not read {array!r}", advice)
     if array not in kernel.producers:
         raise ScheduleError(f"`{array}` is not made by an earlier kernel that is free to move")

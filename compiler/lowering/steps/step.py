@@ -11,6 +11,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from types import EllipsisType
@@ -185,7 +186,7 @@ class Step:
 
 
 def _written(value: Any) -> str:
-    return f'"{value}"' if isinstance(value, str) and value.isidentifier() else f"{value!r:.80}"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else f"{value!r:.80}"
 
 
 def with_id(loop: Binding, id_: int) -> Binding:
