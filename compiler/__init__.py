@@ -9,6 +9,7 @@ from .autodiff.registry import register_gradient
 from .derive import derive
 from .errors import CompilerError
 from .frontend.entry.capture import capture
+from .frontend.entry.externals import external
 from .frontend.entry.functions import checkpoint, function, kernel
 from .gradcheck import check_gradient
 from .ir.interpreter import evaluate
@@ -36,6 +37,7 @@ __all__ = [
     "compute",
     "derive",
     "evaluate",
+    "external",
     "f32",
     "f64",
     "function",

@@ -24,7 +24,7 @@ from .errors import ArgumentError, CompilerError
 from .frontend.arrays import inputs
 from .frontend.arrays.arrays import unwrap, wrap
 from .frontend.entry.capture import capture_typed, types_of
-from .frontend.entry.fast_path import FastPath, fast_path
+from .frontend.entry.fast_path import FastPath, Retry, fast_path
 from .frontend.entry.parameters import (
     EMPTY,
     Parameter,
@@ -42,6 +42,7 @@ from .ir.module import Module, rich_display
 from .ir.pytrees.trees import split, tree_leaves, tree_map, tree_refill
 from .ir.pytrees.unpacking import is_value
 from .ir.types import INT, StaticType, Tensor, TupleType, Type, leaf_types
+from .ops.externals.runs import resumed
 from .pipeline import build
 
 MAX_BUILDS = 64  # for one function; the one that was used longest ago makes room
@@ -108,11 +109,15 @@ class Jitted:
         if is_staging():
             return enter(self, args, kwargs)
         try:
-            for attempt in self._fast_paths:
-                result = attempt(args, kwargs)
-                if result is not NotImplemented:
-                    return result
-            return self._call(args, kwargs)
+            try:
+                for attempt in self._fast_paths:
+                    result = attempt(args, kwargs)
+                    if result is not NotImplemented:
+                        return result
+                return self._call(args, kwargs)
+            except Retry as retry:
+                (failure,) = retry.args
+            return self._call_with_constants(args, kwargs, failure)
         except CompilerError as error:
             raise error.with_traceback(None) from None
 
@@ -164,11 +169,19 @@ class Jitted:
         ]
         try:
             return _run(made, parameters)
-        except CompilerError:
-            if not made.is_general:
-                raise
-        # Python's own numbers may succeed where the machine's do not, as in `2 ** -k`.
-        return _run(self._find(signature, parameters, types, None), parameters)
+        except CompilerError as error:
+            raise Retry(error) if made.is_general else error from None
+
+    def _call_with_constants(self, args: Any, kwargs: Any, failure: CompilerError) -> Any:
+        """Python's own numbers may succeed where the machine's do not, as in `2 ** -k`."""
+        if not failure.may_retry:
+            raise failure
+        if self._transform:
+            args, kwargs = self._transform.convert(args, kwargs)
+        parameters = (signature := Signature(self)).bind(args, kwargs)
+        made = self._find(signature, parameters, types_of(parameters), None)
+        with resumed(failure.recording):  # what has been drawn or printed is not done again
+            return _run(made, parameters)
 
     def _find(
         self,

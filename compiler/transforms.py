@@ -16,6 +16,7 @@ import numpy as np
 from . import ops
 from .autodiff.leaves import as_tree, from_like
 from .autodiff.modules import unit_seed
+from .autodiff.replaying import recorded, replayed
 from .autodiff.staged import (
     Traced,
     matching,
@@ -37,6 +38,7 @@ from .ir.pytrees.trees import tree_leaves, tree_map
 from .ir.types import FLOAT, INT, derivative_types
 from .ir.value import Value
 from .jit import Jitted, Transform
+from .ops.externals import runs
 from .pipeline import build
 
 Function = Callable[..., Any]
@@ -135,8 +137,9 @@ def _value(fn: Function, primals: tuple, _: None) -> Any:
     return Hooks.invoke(fn, *primals)
 
 
-def _vjp(fn: Function, primals: tuple, cotangent: Any) -> Any:
+def _vjp(fn: Function, primals: tuple, cotangent: Any, recording: Value | None = None) -> Any:
     traced = _trace_all(fn, primals)
+    traced = traced._replace(block=replayed(traced.block, recording))
     return pull(traced, lambda: matching(cotangent, traced.output, "cotangent"))[2]
 
 
@@ -177,13 +180,15 @@ def jvp(fn: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[
 def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
     """Reverse mode: `fn(*primals)`, and a function from its cotangent to theirs, as a tuple.
 
-    That function runs a snapshot of `fn` again, on a copy of the arguments.
+    That function runs a snapshot of `fn` again, on a copy of the arguments, and on the same draws.
     """
     Signature(fn).check_sizes(primals, {})
     primals = tuple(with_floats(primals, (), None))
-    output = _run(_value, fn, primals, None)
     if is_staging():
-        return output, lambda cotangent: _vjp(fn, primals, ints_as_floats(cotangent))
+        output, saved = recorded(lambda: _run(_value, fn, primals, None))
+        return output, lambda cotangent: _vjp(fn, primals, ints_as_floats(cotangent), saved)
+    with runs.recorded() as recording:
+        output = _run(_value, fn, primals, None)
     primals = copy_arrays(primals)
     type_ = type_of_staged(output)
     types: Sequence[Any] = derivative_types(type_)
@@ -199,7 +204,8 @@ def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
             np.zeros(t.shape, t.dtype) if g is None else np.asarray(g, t.dtype)
             for g, t in zip(given, types)
         ]
-        return _built(snapshot)(primals, as_tree(leaves, type_))
+        with runs.resumed(recording):
+            return _built(snapshot)(primals, as_tree(leaves, type_))
 
     return output, pullback
 

@@ -18,6 +18,8 @@ from ..ir.nodes import Atom, Binding, Block, Var
 from ..ir.structured import carried_through, for_loop, if_, while_loop
 from ..ir.types import is_differentiable
 from ..ir.value import Value
+from ..ops.externals.calls import is_count, no_derivative
+from ..rewrite.dead_code import remove_dead
 
 _CHOICES = (ops.max, ops.min, ops.prod, ops.argmax, ops.argmin)
 _SUMS = (ops.add, ops.subtract, ops.negative, ops.astype)
@@ -81,7 +83,18 @@ def _flows(block: Block) -> tuple[dict[Var, list[Var]], dict[Var, list[Var]]]:
 
 def active_variables(block: Block, inputs: Iterable[Var], outputs: Iterable[Atom]) -> set[Var]:
     onward, back = _flows(block)
-    return _reach(inputs, onward) & _reach(outputs, back)
+    moving, outputs = _reach(inputs, onward), tuple(outputs)
+    _refuse_moving_counts(block, moving, outputs)
+    return moving & _reach(outputs, back)
+
+
+def _refuse_moving_counts(block: Block, moving: set[Var], outputs: tuple[Atom, ...]) -> None:
+    """A count is an integer, so no path leads through it. Yet its mean moves with its parameter."""
+    counts = {b.id for b in block.walk() if is_count(b) and not moving.isdisjoint(b.uses)}
+    needed = remove_dead(Block((), block.bindings, outputs), lambda _: False) if counts else None
+    for binding in needed.walk() if needed else ():
+        if binding.id in counts:
+            raise no_derivative(**binding.attrs).at(binding.origin.stack)
 
 
 def downstream(block: Block, start: Iterable[Atom]) -> set[Var]:

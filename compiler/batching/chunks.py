@@ -14,7 +14,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from .. import ops
-from ..errors import UnsupportedError
 from ..ir.builder import current
 from ..ir.nodes import Binding, Block, Var, size_of_atom, type_of
 from ..ir.op import value
@@ -23,10 +22,11 @@ from ..ir.sizes import floordiv, maximum, minimum
 from ..ir.structured import pack, repeat
 from ..ir.types import INT, Tensor, leaf_types
 from ..ir.value import Value
+from ..ops.externals.calls import ordered_calls
 from ..ops.indexing import along
 from ..ops.keys import Span
 from .mapping import emit_plan
-from .plan import Plan, Plans, is_ordered
+from .plan import Plan, Plans
 from .products import NOT_FINITE, plans_with_shared_products
 from .tapes import tapes_of
 
@@ -34,15 +34,19 @@ BUDGET = 1 << 21  # elements, in all the batched arrays of one chunk
 UNKNOWN = BUDGET // 8  # what is assumed of a size or a tape that only the run will tell
 
 
-def map_in_chunks(block: Block, count: Size, axis: int) -> list[Value]:
-    """Emits the block for each index below `count`, and stacks its results first or last."""
+def map_in_chunks(block: Block, count: Size, axis: int) -> list[Value] | None:
+    """Emits the block for each index below `count`, and stacks its results first or last.
+
+    It gives None, and emits nothing, if a draw or a print cannot be done before all the chunks.
+    """
     whole = plans_with_shared_products(block, each_draws=False).main
     once, block = _split(whole)
+    if any(map(_is_the_functions_own, ordered_calls(block, current().functions))):
+        return None
     for binding in once:
         current().append(binding)
     plans = Plans(block, each_draws=False, looped=whole.looped)
     plan, rows = plans.main, _rows(plans, count)
-    _require_no_repeats(plan, is_chunked=rows != count)
 
     def chunk(indices: Value) -> list[Value]:
         found = emit_plan(plan, indices.shape[0], [indices])
@@ -117,9 +121,6 @@ def _sizes(plan: Plan, block: Block, iterations: Size = 1) -> Iterator[Size]:
             yield from _sizes(plan, nested, inner)
 
 
-def _require_no_repeats(plan: Plan, is_chunked: bool) -> None:
-    for binding in plan.block.bindings if is_chunked else plan.looped:
-        for inner in Block((), (binding,), ()).walk():
-            if not inner.blocks and not inner.origin.adjoint_of and is_ordered(inner):
-                problem = "this Jacobian would have to do this more than once"
-                raise UnsupportedError(problem, "Do it before the loop.", inner.origin.stack)
+def _is_the_functions_own(call: Binding) -> bool:
+    """A call that a registered gradient makes is meant to happen for each direction."""
+    return not call.origin.adjoint_of or call.attrs["callee"].kind == "marker"

@@ -4,7 +4,8 @@
     reverse     row i    = vjp(f, x)(e_i)        as many as there are outputs
 
 The function's own values are the same for every direction, so they are computed once. Where a
-batch of all the directions would take too much memory, they go in chunks.
+batch of all the directions would take too much memory, they go in chunks. Where the function draws
+inside a loop, they go one by one, each on a replay of the same draws.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ import numpy as np
 from .. import ops
 from ..autodiff.leaves import Derivatives, Masked
 from ..autodiff.masks.formulas import where
+from ..autodiff.replaying import run_once
 from ..autodiff.staged import Traced, floats_of, like, pull, push
 from ..errors import ArgumentError, GradientError
 from ..ir.builder import current
@@ -25,8 +27,8 @@ from ..ir.nodes import Block, index_var, type_of
 from ..ir.op import value
 from ..ir.polynomials import Size
 from ..ir.sizes import at_most
-from ..ir.structured import branch, reachable, trace
-from ..ir.substitute import Substitution
+from ..ir.structured import branch, reachable, repeat, trace
+from ..ir.substitute import Substitution, splice
 from ..ir.types import Tensor
 from ..ir.value import Value
 from ..ops.indexing import along
@@ -54,7 +56,7 @@ def jacobian_of(mode: str | None, traced: Traced) -> Any:
     n, m = (sum(t.size for t in types) for types in (inputs, outputs))
     mode = mode or _cheaper(traced.block, n, m)
     if not outputs:
-        parts = []
+        parts = splice(traced.block, floats_of(traced.inputs))  # none, but it may draw
     elif mode is None:
         parts = branch(value(n) < m, lambda: _by_columns(traced), lambda: _by_rows(traced))
     else:
@@ -104,16 +106,24 @@ def _sweeps(traced: Traced, mode: str) -> list[Value]:
     types = _types(traced)[mode == "reverse"]
     count = sum(t.size for t in types)
 
-    def sweep(seeds: Derivatives) -> list[Value]:
-        return floats_of(
-            push(traced, seeds)[1] if mode == "forward" else pull(traced, lambda: seeds)[2]
-        )
+    def sweep(seeds: Derivatives, of: Traced = traced) -> list[Value]:
+        return floats_of(push(of, seeds)[1] if mode == "forward" else pull(of, lambda: seeds)[2])
 
     if count == 1 and len(types) == 1:
         found = sweep([Masked(ops.ones_like(types[0]))])
         return [y.reshape((*y.shape, 1) if mode == "forward" else (1, *y.shape)) for y in found]
     block = remove_dead(trace([index_var(count)], lambda i: sweep(_unit(i, types))))
-    return map_in_chunks(block, count, axis=-1 if mode == "forward" else 0)
+    axis = -1 if mode == "forward" else 0
+    if (stacks := map_in_chunks(block, count, axis)) is not None:
+        return stacks
+    with run_once(traced.block, floats_of(traced.inputs)) as replayed:
+
+        def fill(i: Value, *stacks: Value) -> list[Value]:
+            found = sweep(_unit(i, types), traced._replace(block=replayed))
+            return [ops.assign(stack, i, y) for stack, y in zip(stacks, found)]
+
+        empty = [ops.zeros((count, *t.shape), t.dtype) for t in map(type_of, block.results)]
+        return [np.moveaxis(stack, 0, axis) for stack in repeat(count, empty, fill)]
 
 
 def _part(stack: Value, axis: int, span: Span, x: Tensor, y: Tensor) -> Value:

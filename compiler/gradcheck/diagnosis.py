@@ -20,6 +20,7 @@ from ..ir.pytrees.arguments import bind_arguments, in_order, pack_arguments
 from ..ir.pytrees.trees import tree_leaves
 from ..ir.record import recording
 from ..ir.types import Tensor, is_differentiable
+from ..ops.externals.holding import held
 from ..passes import DCE, Inline, Simplify
 from .backward.calling import Backward
 from .backward.judging import Judge
@@ -68,7 +69,7 @@ def check_gradient(
     if cuts and _has(inputs, "wrong"):
         inputs = _excuse_cuts(whole, inputs)
     unread = _unread(whole, inputs)
-    mismatch, not_run = (None, "") if fn is module else _against_python(fn, args, kwargs, delivered)
+    mismatch, not_run = _against_python(fn, module, args, kwargs, delivered)
     report = Report(
         module.entry,
         tuple(dataclasses.replace(x, is_read=x.name not in unread) for x in inputs),
@@ -137,12 +138,14 @@ def _matters(whole: Comparison, unread: Input, inputs: tuple[Input, ...]) -> boo
 
 
 def _against_python(
-    fn: Any, args: tuple, kwargs: dict[str, Any], delivered: Delivered
+    fn: Any, module: Module, args: tuple, kwargs: dict[str, Any], delivered: Delivered
 ) -> tuple[str | None, str]:
     """How the values differ, or else why they could not be compared."""
+    if isinstance(fn, Module) or delivered.error:
+        return None, ""
     fn, args = by_position(fn, list(kwargs)), (*args, *kwargs.values())
     try:
-        return (None if delivered.error else compare_with_python(fn, args, delivered.value)), ""
+        return compare_with_python(fn, args, delivered.value, module), ""
     except NotRun as why:
         return None, str(why)
 
@@ -199,4 +202,4 @@ def _prepare(
     positions = tuple(dict.fromkeys(choose(wrt, face.names, face.types)))
     if not is_differentiable(face.result):
         raise GradientError(f"the result is {face.result}, which holds no floats to differentiate")
-    return module, args, kwargs, positions
+    return held(module), args, kwargs, positions

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
 import sys
 import threading
 import warnings
@@ -16,8 +17,10 @@ from typing import Any
 import numpy as np
 
 from ..frontend.entry.capture import copy_arrays
+from ..ir.module import Module
 from ..ir.pytrees.trees import tree_leaves, tree_map
 from ..jit import Jitted, jit
+from ..ops.externals.holding import draws_afresh, rewound
 from .undoing import undone
 
 MOST_LINES = 1_000_000  # of the user's, which take about a second
@@ -51,7 +54,17 @@ def differs_from_python(fn: Callable[..., Any], args: Sequence[Any], value: Any)
         return None
 
 
-def compare_with_python(fn: Callable[..., Any], args: Sequence[Any], value: Any) -> str | None:
+def compare_with_python(
+    fn: Callable[..., Any], args: Sequence[Any], value: Any, module: Module | None = None
+) -> str | None:
+    """`module` gave the value. Python gets the draws that it holds."""
+    if module is not None and draws_afresh(module):
+        raise NotRun("it makes a generator with no seed, so it would draw other numbers")
+    with contextlib.nullcontext() if module is None else rewound(module):
+        return _compare(fn, args, value)
+
+
+def _compare(fn: Callable[..., Any], args: Sequence[Any], value: Any) -> str | None:
     ours, theirs = _numbers(value), _numbers(plain := _run(fn, args))
     if ours.size != theirs.size:
         return f"The compiled function gives {ours.size} numbers, and plain Python {theirs.size}."
@@ -151,6 +164,13 @@ class _OtherThreadsOnly:
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    muted = contextlib.redirect_stdout(_OtherThreadsOnly(sys.stdout))
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), muted:
+    with (
+        np.errstate(all="ignore"),
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stdout(_OtherThreadsOnly(sys.stdout)),
+        contextlib.redirect_stderr(_OtherThreadsOnly(sys.stderr)),
+        contextlib.ExitStack() as later,
+    ):
+        later.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()
         yield

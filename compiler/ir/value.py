@@ -11,7 +11,9 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -76,9 +78,23 @@ def name_of(function: Any) -> str:
     module = getattr(function, "__module__", None) or ("scipy.special" if is_scipys else "numpy")
     if module.startswith("compiler"):
         module = "nn" if module.endswith(".nn") else ""
+    if module.startswith(("scipy", "sklearn")) and (name := _name_of_object(function)):
+        return name
     module = {"builtins": "", "_operator": ""}.get(module, module.replace("numpy", "np", 1))
     module = ".".join(part for part in module.split(".") if not part.startswith("_"))
     return f"{module}.{getattr(function, '__name__', function)}".lstrip(".")
+
+
+def _name_of_object(function: Any) -> str:
+    """Of a method or a callable object: "scipy.stats.norm.logpdf", or else by its class."""
+    owner = getattr(function, "__self__", None if hasattr(function, "__name__") else function)
+    if owner is None or isinstance(owner, (ModuleType, type)):
+        return ""
+    package = type(owner).__module__.partition("._")[0]
+    subject, members = getattr(owner, "dist", owner), vars(sys.modules[package])  # it may be frozen
+    names = (name for name, x in members.items() if type(x) is type(subject) and name[0] != "_")
+    method = "" if owner is function else f".{function.__name__}"
+    return f"{package}.{next(names, type(owner).__name__)}{method}"
 
 
 def unsupported(name: str) -> UnsupportedError:

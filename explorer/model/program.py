@@ -17,6 +17,7 @@ from compiler.errors import ArgumentError, CompilerError
 from compiler.ir.module import Module
 from compiler.ir.record import Stage
 from compiler.ir.types import Tensor, is_differentiable
+from compiler.ops.externals.holding import held
 
 from .pipeline import Pipeline, PipelineEntry, Target, remaining, retarget
 
@@ -51,6 +52,9 @@ class Program:
     target: Target = field(default_factory=Target)
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _outcomes: dict[int, Stage | str] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "source", held(self.source))  # looking draws and prints nothing
 
     def forget(self) -> None:
         """Frees the pictures and the native code. The stages stay: the page knows their ids."""

@@ -56,7 +56,7 @@ def _mismatch(session: Session, value: Any) -> str | None:
     """Python gets copies, since the function may write to its arguments and its globals."""
     keywords = list(session.as_call(session.args)[1])
     fn = session.fn and by_position(frozen(session.fn), keywords)
-    return fn and compare_with_python(fn, frozen(session.args), value)
+    return fn and compare_with_python(fn, frozen(session.args), value, session.source)
 
 
 def python(session: Session) -> str | None:

@@ -111,7 +111,7 @@ def test_a_value_that_is_not_pythons_fails(monkeypatch, capsys):
         return np.sum(np.sin(x))
 
     assert C.check_gradient(f, np.ones(2)).ok
-    assert capsys.readouterr().out.count("called") == 1  # when it is compiled
+    assert capsys.readouterr().out == ""
     functions = sys.modules["compiler.ir.value"].FUNCTIONS
     monkeypatch.setitem(functions, np.sin, functions[np.cos])  # a fault in the front end
     for fn in (f, C.jit(f)):

@@ -1,7 +1,6 @@
 """Mistakes that a beginner makes. Each message says what, where and the way out, in their names."""
 
 import math
-import random
 import time
 import traceback
 
@@ -13,7 +12,7 @@ import compiler as C
 
 mistakes = Cases()
 X, W = np.ones((5, 3)), np.ones((3, 2))
-rng, losses, steps = np.random.default_rng(0), [], 0
+losses, steps = [], 0
 
 
 class Dense:
@@ -205,21 +204,6 @@ def updates_the_weights_in_place(x, w):
     return w.sum()
 
 
-@mistakes.saying("rng.normal", "argument")
-def noise_from_a_generator(x, w):
-    return (x + rng.normal(size=3)).sum()
-
-
-@mistakes.saying("np.random.shuffle", "argument")
-def shuffles(x, w):
-    np.random.shuffle(x)
-
-
-@mistakes.saying("random.random()", "argument")
-def noise_from_the_standard_library(x, w):
-    return x.sum() * random.random()
-
-
 @mistakes.saying("time.time()", "once")
 def times_itself(x, w):
     return x.sum() * time.time()
@@ -243,10 +227,10 @@ def layer_keeps_its_input(x, w):
     return layer(x).sum()
 
 
-@mistakes.saying("is known only at run time", "print")
+@mistakes.saying("is known only at run time", "printed")
 def builds_a_message(x, w):
     message = f"loss {x.sum():.2f}"
-    print(message)
+    return x.sum() * len(message)
 
 
 @mistakes.saying("float(x)", ".astype(float)")
@@ -352,24 +336,9 @@ def test_pythons_errors_keep_their_class():
         C.jit(misspells_a_key)(X, W)
 
 
-def test_what_was_printed_before_an_error_is_shown(capsys):
-    def f(x):
-        print("shape", x.shape)
-        return x @ x
-
-    with pytest.raises(C.CompilerError):
-        C.jit(f)(X)
-    assert capsys.readouterr().out.count("shape (5, 3)") == 1
-
-
 def test_a_result_that_cannot_be_returned_is_quoted():
     with pytest.raises(C.CompilerError, match=r"(?s)cannot return a Dense.*x, Dense\(\)"):
         C.jit(lambda x: (x, Dense()))(X)
-
-
-def test_a_percent_format_shows_the_type(capsys):
-    C.capture(lambda x: print("%5.2f%% of %d" % (x.sum(), len(x))), X)  # noqa: UP031
-    assert capsys.readouterr().out.startswith("<f64[()]>% of 5 ")
 
 
 def test_an_error_holds_the_program_up_to_it():

@@ -18,8 +18,6 @@ import numpy as np
 import pytest
 from frontend.agree import VECTORS, Cases, agree
 
-import compiler as C
-
 cases = Cases()
 
 
@@ -423,15 +421,3 @@ def attributes_through_their_dict(x):
 @pytest.mark.parametrize("fn", cases)
 def test_python(fn):
     agree(fn, VECTORS)
-
-
-def test_print_runs_once_and_shows_the_type(capsys):
-    def f(x):
-        total = 0
-        for i in range(100):
-            total += x[0]
-            print(f"total {total:.3f}", x, 5)
-        return total
-
-    C.capture(f, C.f32["n"])
-    assert capsys.readouterr().out == "total <f32[()]> <f32[n]> 5  (printed at compile time)\n"

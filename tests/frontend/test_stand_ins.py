@@ -1,7 +1,6 @@
 """`bisect`, `np.poly1d`, `range` as an index and `warnings.warn`, on values known at run time."""
 
 import bisect
-import warnings
 
 import numpy as np
 import pytest
@@ -49,13 +48,3 @@ def test_a_range_of_symbolic_length_is_an_array_to_numpy():
     module = C.capture(pick, C.f64["n", 4], C.i64["n"])
     p, y = np.outer(X + 1, X), np.array([3, 0, 0, 1])
     assert_same(C.evaluate(module, p, y), pick(p, y))
-
-
-def test_a_warning_says_that_it_comes_from_compiling():
-    def solve(x):
-        if x.sum() > 100:
-            warnings.warn("did not converge", stacklevel=1)
-        return x
-
-    with pytest.warns(UserWarning, match="did not converge .*at compile time"):
-        C.capture(solve, X)

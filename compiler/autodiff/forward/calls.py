@@ -20,6 +20,7 @@ from ..leaves import Derivatives, Masked, is_zero, mask_of, shared_out
 from ..masks.patterns import anywhere, union
 from ..passing import Passing
 from ..registry import apply_rule, find_rule
+from ..replaying import aside
 from .rules import transposed
 from .sweep import Forward
 
@@ -69,7 +70,8 @@ def into_the_callee(sweep: Forward, old: Binding) -> None:
 
         def emit() -> Derivatives:
             mask = union([anywhere(t.mask, t.value.shape) for t in tangents if t is not None])
-            return [Masked(x, mask) for x in transposed(sweep, old, lambda g: apply_rule(old, g))]
+            found = aside(lambda: transposed(sweep, old, lambda g: apply_rule(old, g)))
+            return [Masked(x, mask) for x in found]
 
         sweep.follow(old, find_rule(name), emit, name)
         return

@@ -26,6 +26,7 @@ from ...ir.signatures import all_sizes
 from ...ir.structured import barrier, bind_call, call, call_function, field, make_tuple
 from ...ir.substitute import Substitution
 from ...ir.types import INT, TAPE, TupleType, Type, derivative_types, is_differentiable
+from ...ops.externals import has_ordered
 from ..activity import active_variables
 from ..functions import callee_of, declare, define, prepared_callee, writing
 from ..leaves import (
@@ -39,9 +40,12 @@ from ..leaves import (
 )
 from ..passing import Passing
 from ..registry import apply_rule, find_rule
+from ..replaying import recording_of, replaying
 from ..steps import watch
 from .residuals import packing, pruned, reading_tape, save_on_tape, split_residuals
 from .sweep import Reverse
+
+Moving = tuple[bool, ...]  # for each parameter, whether its adjoint is wanted
 
 
 class Differentiated(NamedTuple):
@@ -76,21 +80,29 @@ def _sizes_to_pass(f: Function, used: Sequence[bool]) -> list[Any]:
     return [x for x in dict.fromkeys(leaves) if isinstance(x, Var) or size_of(x) not in shown]
 
 
-def differentiate(f: Function, takes: Passing, caller: Reverse) -> Differentiated:
+def _moving(f: Function, site: Binding, caller: Reverse) -> Moving:
+    """One version serves all calls, unless it would ask an external call for a derivative."""
+    is_shared = not has_ordered(f.body, current().functions)
+    return tuple(is_shared or x in caller.active for x in site.operands)
+
+
+def differentiate(f: Function, takes: Passing, moving: Moving, caller: Reverse) -> Differentiated:
     """`f_forward` and `f_backward`, which are written on first use."""
     builder, masking = current(), caller.masking
-    key = differentiate, masking.signature(f), takes
+    key = differentiate, masking.signature(f), takes, moving
     count = sum(len(derivative_types(param.type)) for param in f.params)
     while key not in builder.cache:
         undo, gives = caller.journal.checkpoint(), masking.slots.get(key) or Passing.plain(count)
-        needs = _write(f, takes, gives, caller, key)
+        needs = _write(f, takes, gives, moving, caller, key)
         if needs != gives:
             undo()
             masking.slots[key] = needs
     return builder.cache[key]
 
 
-def _write(f: Function, takes: Passing, gives: Passing, caller: Reverse, key: Any) -> Passing:
+def _write(
+    f: Function, takes: Passing, gives: Passing, moving: Moving, caller: Reverse, key: Any
+) -> Passing:
     """Writes both functions. Returns what `f_backward` must give, which may be more."""
     builder, journal, (result,) = current(), caller.journal, f.body.results
     sizes = {leaf: Var(INT, leaf.name) for leaf in _sizes_to_pass(f, takes.present)}
@@ -111,7 +123,7 @@ def _write(f: Function, takes: Passing, gives: Passing, caller: Reverse, key: An
         place = len(journal.entries)
         body, masking = prepared_callee(f, caller.masking, invertible=True)
         items = _seeded_items(body, takes.receive(seeds))
-        active = active_variables(body, f.params, [x for x, _ in items])
+        active = active_variables(body, compress(f.params, moving), [x for x, _ in items])
         sweep = Reverse(active, masking, caller.handlers)
         sweep.taped = set(body.defined())
         with builder.block() as emitted:
@@ -151,14 +163,16 @@ def through_the_callee(sweep: Reverse, old: Binding, incoming: list[Derivatives]
     if not sweep.masking.wants_back(old.result):  # zeros are harmless, and save a second version
         takes = Passing.plain(len(incoming[0]))
     g = takes.send(incoming[0], derivative_types(old.result.type))
-    made = differentiate(f, takes, sweep)
+    made = differentiate(f, takes, _moving(f, old, sweep), sweep)
     start, replacement = len(builder.bindings), None
     if old.attrs.get("checkpoint"):
         # Nothing is saved. The barrier makes the second run wait until its gradient has arrived.
         floats = [x for x in old.operands if is_differentiable(type_of(x))]
         held = barrier(*g, *floats)
         g, later = held[: len(g)], dict(zip(floats, held[len(g) :]))
-        (pair,) = call_function(made.forward, [later.get(x, x) for x in old.operands])
+        replacement, recording = recording_of(old)
+        with replaying(recording, last=True):
+            (pair,) = call_function(made.forward, [later.get(x, x) for x in old.operands])
         tape = field(pair, position=1).named("tape")
     else:
         with builder.block() as replacement, builder.at(old.origin):

@@ -89,10 +89,11 @@ def entry_with_callbacks(
 ) -> Callable[..., int]:
     """The way into a program that calls Python. It takes the workspace, and not its state."""
     enter, has_ordered = runtime.entry_point(), any(c.callee.is_ordered for c in callbacks)
+    shared = None if has_ordered else Run()  # pure calls leave nothing in it
     sources = {source for each in callbacks for source in sources_in(each.arguments)}
 
     def enter_with_callbacks(workspace: Workspace, *arguments: Any) -> int:
-        run = Run(has_ordered)
+        run = shared or Run()
         for source in sources:  # now, since a callee may run this function with other generators
             generator_for(run, source)
 
@@ -105,7 +106,8 @@ def entry_with_callbacks(
             try:
                 workspace.fail(status, sites)
             except CompilerError as error:
-                error.recording, error.may_retry = run.recording, run.recording.room >= 0
+                if has_ordered:
+                    error.recording, error.may_retry = run.recording, run.recording.room >= 0
                 raise
         return status
 

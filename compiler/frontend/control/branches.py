@@ -134,7 +134,6 @@ def branch(test: Predicate, then: Action, otherwise: Action) -> None:
                 otherwise()
             return
         builder.origin = origin
-    state.show(*sides[0].printed, *sides[1].printed)
     _join(test, sides if holds else sides[::-1], start)
 
 

@@ -219,7 +219,6 @@ class Staging:
             else:
                 counter = [Var(INT, loop.index_name) for _ in self.index]
                 emit(while_loop, [*counter, *carried], [*head, *start], [block])
-        state.show(*region.printed)
         for slot, x in self.rebuild(outs, sharing).items():
             end = self.ends[slot]
             while runs and isinstance(x, OptionalValue) and not joins.may_be(end, x.otherwise):

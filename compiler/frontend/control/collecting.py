@@ -136,7 +136,6 @@ def collect(walk: Indexable, element: Callable[[Any], Any], name: str, key: Hash
     with state.scaffold():
         empty = [ops.zeros(type_.shape, type_.dtype) for type_ in types]
         results = emit(for_loop, types, [walk.count, *empty], [block], reverse=False)
-    state.show(*region.printed)
     columns = [fresh(result) for result in results]
     arrays = [(column, x) for column, x in zip(columns, found) if isinstance(x, Array)]
     for column, x in arrays:

@@ -31,7 +31,7 @@ from ..arrays import promotion, resizing
 from ..arrays.arrays import Array, Scalar, fresh, stage, wrap
 from ..arrays.outside import stored_attributes
 from ..arrays.weak_paths import NEVER, WeakPath, join_numbers, weak_path
-from ..state.slots import UNBOUND, UNSET, Deferred, Slot, force
+from ..state.slots import UNBOUND, UNSET, Kept, Slot, force
 from ..state.state import Poison, capture_state
 
 VARIES: Any = object()
@@ -41,7 +41,7 @@ SAME_TYPE = "Give it one shape and one dtype on every path, as with `np.zeros_li
 
 
 @dataclass(frozen=True, eq=False)
-class OptionalValue(Deferred):
+class OptionalValue(Kept):
     """A value that some paths leave unbound, or None."""
 
     present: Scalar  # whether this path has set it
@@ -64,8 +64,8 @@ class OptionalValue(Deferred):
 
 
 def held(x: Any) -> Any:
-    """A value for storing or passing on, which may still turn out to be None."""
-    return x if isinstance(x, OptionalValue) else force(x)
+    """A value for storing or passing on, which may still turn out to be None, or be unmade text."""
+    return x if isinstance(x, Kept) else force(x)
 
 
 @dataclass(frozen=True, eq=False)

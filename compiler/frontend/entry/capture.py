@@ -30,6 +30,7 @@ from ..arrays import inputs
 from ..arrays.arrays import ANY_ORDER
 from ..arrays.outside import PLAIN, is_array_like
 from ..python import calls
+from ..python.run_time.outputs import show_what_was_printed
 from ..state.guards import Guards
 from ..state.stack import with_room
 from . import functions
@@ -105,8 +106,8 @@ def capture_typed(
                 state.wanted_hints.add(ANY_ORDER)
             except CompilerError as error:
                 if state.wanted_hints <= hints:
-                    state.show(*vars(error).pop("printed", ()))
                     emitted = vars(error).pop("emitted", [])
+                    show_what_was_printed(emitted)
                     if guards.history is None:
                         error.captured = _so_far(signature.name, params, emitted, builder)
                     raise

@@ -19,6 +19,10 @@ from .parameters import Signature
 FastPath = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
+class Retry(Exception):
+    """A general build has failed, with that error. One with constants may not."""
+
+
 def fast_path(
     signature: Signature,
     count: int,
@@ -33,7 +37,7 @@ def fast_path(
 
     `no_axes` are the places among the leaves where the build has arrays of no axes.
     """
-    code = Unpacker(attempt=native.attempt, holds=holds, CompilerError=CompilerError)
+    code = Unpacker(attempt=native.attempt, holds=holds, CompilerError=CompilerError, Retry=Retry)
     constant, expect = code.constant, code.expect
     same_keywords = f"list(kwargs) == {constant(keywords)}" if keywords else "not kwargs"
     expect(f"len(args) == {count} and {same_keywords}")
@@ -53,5 +57,4 @@ def fast_path(
     expect("holds()")
     if not is_general:
         return code.function("return attempt({})")
-    # A general build leaves its errors to the slow path, which tries again with constants.
-    return code.function("try: return attempt({})", "except CompilerError: return NotImplemented")
+    return code.function("try: return attempt({})", "except CompilerError as e: raise Retry(e)")

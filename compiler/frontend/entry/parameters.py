@@ -160,7 +160,7 @@ def _inspect(fn: Any) -> inspect.Signature:
 
 
 def _has_own_wrapper(fn: Any) -> bool:
-    while hasattr(type(fn), "__inline__"):
+    while hasattr(type(fn), "__inline__") and hasattr(fn, "__wrapped__"):
         fn = fn.__wrapped__
     return hasattr(fn, "__wrapped__")
 

@@ -75,7 +75,6 @@ def run_sealed(body: Callable[[], Any]) -> tuple[list[Binding], Any]:
         raise located(error).with_traceback(None) from None
     finally:
         builder.origin, state.handlers = origin, handlers
-    state.show(*region.printed)
     return prune(region.bindings, _atoms(tree_leaves(result)), state.scaffolding), result
 
 

@@ -25,7 +25,7 @@ from ..arrays.tables import Labelled, cannot_change, example
 from ..state.libraries import is_library, is_users
 from ..state.slots import UNBOUND, Slot, force
 from ..state.state import capture_state
-from . import calls, objects
+from . import calls, objects, texts
 from .oversight import overseen
 from .value_guards import unwatched
 
@@ -36,7 +36,11 @@ def get_attribute(x: Any, name: str) -> Any:
         guards = capture_state().guards
         guards.expect(f"type({x.path.variable}) is {guards.constant(type(x.thing))}")
         return x.attribute(name)
+    if isinstance(x, texts.Text) and name in texts.METHODS:
+        return texts.Inlined(texts.call_method, x, name)
     x = force(x)
+    if name == "state" and type(x).__module__.startswith("numpy.random"):
+        raise UnsupportedError("reading the state of a random generator is not supported")
     if isinstance(x, Labelled):
         return type(example(x)) if name == "__class__" else getattr(x, name)
     if is_pandas(x) and not is_users(getattr(objects.class_member(type(x), name), "fget", None)):

@@ -141,6 +141,8 @@ def like(x: Any) -> Any:
         return operations.example(x)
     if isinstance(x, tables.Labelled):
         return tables.example(x)
+    if hasattr(type(x), "__example__"):
+        return x.__example__()
     return range(0) if isinstance(x, Range) else [] if isinstance(x, CollectedList) else x
 
 

@@ -19,7 +19,7 @@ from ..arrays import operations
 from ..arrays.arrays import Array, Staged, staged_in, wrap
 from ..arrays.callbacks import Callbacks
 from ..arrays.outside import Outside, reference
-from ..control.joins import OptionalValue
+from ..control.joins import OptionalValue, held
 from ..state.known import UNKNOWN
 from ..state.libraries import is_library, is_users, module_of
 from ..state.limits import MAX_DEPTH, LimitError, calling, step, steps, too_deep
@@ -43,6 +43,7 @@ from . import (  # noqa: F401  (they fill STAGED)
 )
 from .frames import Frame
 from .oversight import overseen
+from .run_time import distributions, draws, outputs
 
 
 def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -70,10 +71,16 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return capture_state().register(contextlib.contextmanager(walked(inner))(*args, **kwargs))
     if module_of(callee) == "functools" and hasattr(callee, "dispatch"):  # `singledispatch`
         return call(_dispatched(callee, call(type, args[:1], {})), args, kwargs)
+    if (callee is isinstance or callee is type) and args and isinstance(args[0], texts.Text):
+        return callee("", *args[1:])
     if callee is isinstance and args and isinstance(args[0], OptionalValue):
         return objects.either_way(args[0], lambda x: call(isinstance, (x, *args[1:]), kwargs))
     if hasattr(callee, "cache_info"):
         return _call_cached(callee, args, kwargs)
+    if version := texts.version_of(callee, args) or outputs.version_of(callee):
+        return version(*map(held, args), **{name: held(x) for name, x in kwargs.items()})
+    if version := draws.version_of(callee) or distributions.version_of(callee):
+        return version(*args, **kwargs)
     args, kwargs = list(map(force, args)), {name: force(x) for name, x in kwargs.items()}
     return library_calls.call(callee, args, kwargs)
 

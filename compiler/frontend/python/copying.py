@@ -27,10 +27,10 @@ from ..arrays.tables import Labelled
 from ..control.collecting import CollectedList
 from ..control.sharing import memory_of
 from ..state.libraries import is_library, replaces
-from ..state.purity import draws_numbers
 from ..state.slots import force
 from ..state.state import capture_state
 from . import attributes, calls, library_calls, objects
+from .run_time import generators
 
 RECORDS = (SimpleNamespace, argparse.Namespace)
 CONTAINERS = (list, tuple, dict, set, frozenset, deque)
@@ -77,7 +77,9 @@ def _copy(x: Any, part: Part, memo: dict[int, Any], original: Any) -> Any:
         return x.copy()
     if isinstance(x, MethodType):
         return MethodType(x.__func__, part(calls.brought_in(x.__self__, "self")))
-    is_shared = draws_numbers(x) or hasattr(type(x), "__inline__")  # no copy could tell
+    if generators.is_generator(x):
+        return generators.copied(x, deep=original is copy.deepcopy)
+    is_shared = hasattr(type(x), "__inline__")  # no copy could tell
     if is_shared or isinstance(x, (*PLAIN, Scalar, Enum, type, np.generic)):
         return x
     if type(x) is functools.partial:

@@ -19,10 +19,9 @@ from ..control.branches import Predicate, as_python_bool, choose, choose_test, n
 from ..control.identity import identical
 from ..control.joins import held
 from ..state.failures import advised
-from ..state.libraries import only_shows
 from ..state.slots import force
 from ..state.state import capture_state
-from . import attributes, calls, comprehensions, objects, subscripts
+from . import attributes, calls, comprehensions, objects, subscripts, texts
 from .frames import Frame
 
 
@@ -34,6 +33,11 @@ def evaluate_optional(frame: Frame, node: ast.expr) -> Any:
     return held(evaluate_lazily(frame, node))
 
 
+def _operand(frame: Frame, node: ast.expr) -> Any:
+    x = evaluate_lazily(frame, node)
+    return x if isinstance(x, texts.Text) else force(x)
+
+
 def evaluate_lazily(frame: Frame, node: ast.expr) -> Any:
     """The value, which may be `Deferred`."""
     match node:
@@ -43,9 +47,9 @@ def evaluate_lazily(frame: Frame, node: ast.expr) -> Any:
         case ast.Constant(constant):
             return constant
         case ast.BinOp(left, op, right):
-            operands = evaluate(frame, left), evaluate(frame, right)
+            operands = _operand(frame, left), _operand(frame, right)
             frame.at(node)
-            return objects.binary(SYNTAX_OPERATORS[type(op)], *operands)
+            return objects.binary_or_text(SYNTAX_OPERATORS[type(op)], *operands)
         case ast.Call():
             return _call(frame, node)
         case ast.Attribute(owner, name):
@@ -79,6 +83,9 @@ def evaluate_lazily(frame: Frame, node: ast.expr) -> Any:
         case ast.IfExp(test, then, otherwise):
             outcome = condition(frame, test)
             frame.at(node)
+            words = [getattr(side, "value", None) for side in (then, otherwise)]
+            if not isinstance(outcome, bool) and all(type(word) is str for word in words):
+                return texts.Text("choose", as_python_bool(outcome), *words)
             return choose(
                 outcome,
                 lambda: evaluate_optional(frame, then),
@@ -93,9 +100,9 @@ def evaluate_lazily(frame: Frame, node: ast.expr) -> Any:
         case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
             return comprehensions.evaluate(frame, node)
         case ast.JoinedStr(parts):
-            return "".join([evaluate(frame, part) for part in parts])
+            return texts.joined([evaluate_optional(frame, part) for part in parts])
         case ast.FormattedValue(shown, conversion, spec):
-            x, form = evaluate(frame, shown), evaluate(frame, spec) if spec else ""
+            x, form = evaluate_optional(frame, shown), _operand(frame, spec) if spec else ""
             frame.at(shown)
             if conversion != -1:
                 x = calls.call({"r": repr, "s": str, "a": ascii}[chr(conversion)], (x,), {})
@@ -190,9 +197,6 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     if not callable(callee):
         frame.at(node)
         raise _not_callable(node, callee)
-    if only_shows(callee) and not frame.state.displaying:
-        with displaying():
-            return _call_with(frame, node, callee)
     return _call_with(frame, node, callee)
 
 

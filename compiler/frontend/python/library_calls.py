@@ -34,10 +34,10 @@ from ..control import collecting
 from ..control.sequences import ranges_as_arrays
 from ..state.failures import advised
 from ..state.known import need
-from ..state.libraries import NUMERIC, STAGED, is_library, is_users, module_of, only_shows
+from ..state.libraries import NUMERIC, STAGED, is_library, is_users, module_of
 from ..state.purity import draws_numbers, identify, impure, require_pure
 from ..state.state import capture_state
-from . import calls, folds, objects, texts
+from . import calls, folds, objects
 from .oversight import overseen
 from .value_guards import pin, unwatched
 
@@ -65,8 +65,6 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         layout = inputs.note_arguments((args, kwargs))
         args, kwargs = unwrap((args, kwargs))
         return wrap(callee(*args, **kwargs), layout)
-    if only_shows(callee):
-        return texts.log(callee, args, kwargs)
     if type(callee) is weakref.ref and not args:
         return reference(callee).result((), "referent")
     require_pure(callee, args, kwargs)
@@ -142,8 +140,6 @@ def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
         kwargs = {**kwargs, "key": calls.walked(kwargs["key"])}
     if isinstance(owner, CONTAINERS) and callee.__name__ in CHANGES:
         state.check_resizable(owner, name_of_container(owner))
-    if type(owner) is str and callee.__name__ in ("format", "format_map"):
-        return texts.by_python(callee, *args, **kwargs)
     is_fold = type(owner) in (list, tuple) and callee.__name__ in folds.METHODS
     if is_fold and len(args) < 2 and staged_in((owner, args)):
         return folds.METHODS[callee.__name__](owner, *args, **kwargs)

@@ -69,6 +69,13 @@ def unary(function: Any, x: Any) -> Any:
     return method() if method else function(unwatched(x))
 
 
+def binary_or_text(function: Any, a: Any, b: Any) -> Any:
+    """As `binary`, for operands and a result that may be text which is not made yet."""
+    is_text = isinstance(a, (str, texts.Text)) or isinstance(b, (str, texts.Text))
+    text = texts.combined(function, a, b) if is_text else None
+    return binary(function, force(a), force(b)) if text is None else text
+
+
 def binary(function: Any, a: Any, b: Any) -> Any:
     name = function.__name__.rstrip("_")
     if isinstance(a, Labelled) or isinstance(b, Labelled):
@@ -95,7 +102,7 @@ def binary(function: Any, a: Any, b: Any) -> Any:
         if name == "mul":  # `[0.0] * n` repeats the list
             a, b = (need(x, "the length of a list") if is_integer(x) else x for x in (a, b))
     if name == "mod" and isinstance(a, str):
-        return texts.percent(a, b)
+        return force(texts.percent(a, b))
     if name in ("eq", "ne"):
         for x, other in ((a, b), (b, a)):
             if isinstance(x, Staged) and (other is None or isinstance(other, str)):
@@ -173,6 +180,9 @@ def equal(a: Any, b: Any) -> Predicate:
 
 
 def in_place(function: Any, a: Any, b: Any) -> Any:
+    if isinstance(a, (str, texts.Text)):
+        return binary_or_text(function, a, b)
+    a, b = force(a), force(b)
     if isinstance(a, Array):
         return writes.in_place(function, a, b)
     if isinstance(a, Labelled):

@@ -25,6 +25,7 @@ from ..arrays.outside import read_entry
 from ..arrays.writes import update_item
 from ..control import loops
 from ..control.branches import branch
+from ..control.joins import held
 from ..control.sequences import ranges_as_arrays
 from ..state.failures import advised
 from ..state.slots import UNBOUND, Slot, force
@@ -167,7 +168,7 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
     function = SYNTAX_OPERATORS[type(node.op)]
 
     def updated(old: Any) -> Any:
-        old, other = force(old), evaluate(frame, node.value)
+        old, other = held(old), evaluate_optional(frame, node.value)
         frame.at(node)
         return objects.in_place(function, old, other)
 

@@ -39,7 +39,7 @@ def stack_of(error: BaseException) -> Stack:
 
 def located(error: Exception) -> Exception:
     if isinstance(error, CompilerError):
-        return error.at(stack_of(error))
+        return with_way_out(error).at(stack_of(error))
     if isinstance(error, MemoryError):
         return error
     problem = f"there is no key {error}" if type(error) is KeyError else str(error)
@@ -49,6 +49,22 @@ def located(error: Exception) -> Exception:
     made = kind(problem or type(error).__name__, _advice(error), stack_of(error))
     vars(made).update({k: v for k, v in vars(error).items() if k not in vars(made)})
     return made
+
+
+def with_way_out(error: CompilerError) -> CompilerError:
+    """Whatever is not supported can still run as Python."""
+    found = re.match(r"(?:(\w[\w.]*\.\w+) is |.* )(?:not supported|supported only)", error.problem)
+    if found and "external(" not in error.advice:
+        name = found[1] if found[1] and not found[1].startswith("ndarray") else "fn"
+        error.advice = f"{error.advice}\n{through_python(name)}".strip()
+    return error
+
+
+def through_python(name: str) -> str:
+    return (
+        f"To have Python run it when the program runs, call `external({name}, returns=...)` in "
+        "its place. Its gradient is then yours to give, by `.with_gradient`."
+    )
 
 
 def advised(error: Exception, advice: str) -> Exception:

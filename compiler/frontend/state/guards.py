@@ -54,7 +54,7 @@ class SeenValues:
     """The numbers that earlier captures of one function have read, and their hidden inputs."""
 
     def __init__(self) -> None:
-        self.inputs: WeakValueDictionary[Hashable, HiddenInput] = WeakValueDictionary()
+        self.inputs: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self.seen: dict[Hashable, set[str]] = {}
         self.fixed: set[Hashable] = set()  # those that Python needs to know, such as an axis
 
@@ -162,6 +162,11 @@ class Guards:
         self.unpinned[id(data)] = x
         self.in_order += [x] if array.ndim > 1 and array.flags.c_contiguous else []
         return data
+
+    def point(self, holder: Any, name: str, thing: Any) -> None:
+        """Sets an attribute now and for each call, on something that several builds may share."""
+        setattr(holder, name, thing)
+        self.updates.append(f"{self.constant(holder)}.{name} = {self.constant(thing)}")
 
     def pin(self, data: Data) -> None:
         """From now on the capture depends on the contents of this hidden input too."""

@@ -33,7 +33,7 @@ def need(x: Any, use: str) -> Any:
     if found is UNKNOWN:
         advice = "Python needs this value when the function is compiled."
         if use == "text":
-            advice = "`print` shows its type. To see its numbers, return it from the function."
+            advice = "Text that depends on data can be printed or logged, and no more."
         raise UnsupportedError(
             f"{x.describe()} is known only at run time, but is used as {use}", advice
         )

@@ -19,6 +19,7 @@ import numpy as np
 
 from compiler.errors import UnsupportedError
 
+from .failures import through_python
 from .libraries import is_library, module_of
 
 ANY = ".*"
@@ -147,14 +148,14 @@ def require_pure(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
 def impure(module: str, name: str) -> UnsupportedError:
     if module.removeprefix("_").startswith(RANDOM) or name == "rvs":
         return UnsupportedError(
-            "cannot draw random numbers in a compiled function",
-            "It would use the same numbers on every call. Draw them outside, and pass them in as "
-            "an argument.",
+            "cannot draw random numbers in code that runs only when compiling",
+            "They would be the same on every call. Draw them in your own code, from a "
+            f"generator, or outside the function.\n{through_python('fn')}",
         )
     return UnsupportedError(
         f"cannot call `{name}` in a compiled function",
         "It would run once, when compiling, and it is not known to give the same result each "
-        "time. Call it outside, and pass in the result.",
+        "time. Call it outside, and pass in the result.\n" + through_python(name),
     )
 
 

@@ -32,6 +32,12 @@ class Deferred:
         raise NotImplementedError
 
 
+class Kept(Deferred):
+    """One that variables, containers and arguments hold as it is, until its value is needed."""
+
+    __slots__ = ()
+
+
 def force(x: Any) -> Any:
     return x.force() if isinstance(x, Deferred) else x
 

@@ -10,7 +10,8 @@ A region notes the writes to slots that are older than itself, and undoes them w
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Hashable, Iterator
+import warnings
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -57,7 +58,6 @@ class Region:
     bindings: list[Binding] = field(default_factory=list)
     saved: dict[Slot, Any] = field(default_factory=dict)  # the values from before
     changes: dict[Slot, Any] = field(default_factory=dict)  # the values at the end
-    printed: list[Callable[[], None]] = field(default_factory=list)  # shown if it is kept
     assumes: tuple[Any, bool] | None = None  # a test, and its outcome in here
     before_changes: int | None = None  # how many bindings came before the first change
     resized: list[Any] = field(default_factory=list)  # by a trial, which then cannot be taken back
@@ -103,7 +103,8 @@ class State:
         self.writes = 0
         self.returned_at: Stack = ()  # where the latest call ended
         self.depth = 0  # of calls
-        self.displaying = False  # whether the text being made is only for a person to read
+        self.warning_filters = list(warnings.filters)  # before the function adds its own
+        self.displaying = False  # whether the text being made is the message of an exception
 
     def register(self, thing: Any) -> Any:
         if not self.guards.has_met(thing):
@@ -221,8 +222,7 @@ class State:
             if self.nesting() > MAX_NESTING:
                 raise too_deep(f"tests and loops on data nest more than {MAX_NESTING} deep")
             yield region
-        except Exception as error:  # what was printed on the way may explain it
-            vars(error)["printed"] = region.printed + vars(error).get("printed", [])
+        except Exception as error:  # the program up to it may explain it
             vars(error)["emitted"] = region.bindings + vars(error).get("emitted", [])
             raise
         finally:
@@ -242,15 +242,6 @@ class State:
         for slot, value in region.changes.items():  # first, since they may precede any binding
             self.store(slot, value)
         current().bindings.extend(region.bindings)
-        self.show(*region.printed)
-
-    def show(self, *printers: Callable[[], None]) -> None:
-        """Prints now, or once it is known that the open region is the one that is kept."""
-        if self.regions:
-            self.regions[-1].printed.extend(printers)
-        else:
-            for printer in printers:
-                printer()
 
     def assumed(self, test: Any) -> bool | None:
         """The outcome of a test that an enclosing branch has already made."""

@@ -12,9 +12,12 @@ import operator
 import pkgutil
 import re
 import sys
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from compiler.errors import UnsupportedError
 from compiler.ir.cached import cached
@@ -22,17 +25,29 @@ from compiler.ir.op import value
 from compiler.ir.polynomials import Poly
 from compiler.ir.pytrees.trees import TUPLE, Container, Leaf, split
 from compiler.ir.structured import make_tuple
+from compiler.ir.types import DTYPE_NAMES
 from compiler.ir.value import Value
 
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
-_IN_NUMPY = "|".join([r"array(2string|_str|_repr)", r"format_float_\w+", r"random\.SeedSequence"])
+_IN_NUMPY = "|".join(
+    [r"array(2string|_str|_repr)", r"dtype|format_float_\w+", r"random\.SeedSequence"]
+)
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{f.__name__: f for f in (str, repr, ascii, format, range)},
+    **{f.__name__: f for f in (str, repr, ascii, format, range, list, deque)},
     "%": operator.mod,
-    "join": lambda *parts: "".join(parts),
+    "*": operator.mul,
+    "choose": lambda test, then, otherwise: then if test else otherwise,
+    "shown": lambda text: _Shown(text),
+    "tolist": lambda array: array.tolist(),
     "sys.stdout": lambda: sys.stdout,  # a notebook or a test may have replaced it
     "sys.stderr": lambda: sys.stderr,
 }
+
+
+class _Shown(str):
+    """An object of which only its text is left."""
+
+    __repr__ = str.__str__
 
 
 def function_named(name: str) -> Callable[..., Any]:
@@ -105,6 +120,8 @@ class Arguments(Leaf):
         def node(x: Any) -> Any:
             if isinstance(x, (Value, Poly)):
                 return operands.append(value(x))
+            if isinstance(x, np.dtype) and x in DTYPE_NAMES:  # `np.float64` would be a class
+                x = Applied("np.dtype", (x.name,))
             if isinstance(x, Applied):
                 function_named(x.function)
                 return _Branch(x.function, (node(tuple(x.args)), node(dict(x.keywords))))
@@ -144,6 +161,9 @@ class Arguments(Leaf):
                 waiting += reversed(node.items)
             elif node is not None:
                 yield node.value
+
+    def with_first(self, x: Any) -> Arguments:
+        return Arguments(_Branch(TUPLE, (_static(x), *self.args.items[1:])), self.keywords)
 
     def with_statics(self, change: Callable[[Any], Any]) -> Arguments:
         def changed(node: _Node) -> Any:

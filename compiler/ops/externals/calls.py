@@ -10,7 +10,8 @@ or repeated.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from compiler.ir.value import Value
 
 from . import draws, outputs
 from .arguments import Applied, Arguments, function_named
-from .runs import NAMED, Callee, Run
+from .runs import NAMED, Callee, Run, rehearsal
 
 
 def call_external(
@@ -41,6 +42,11 @@ def call_external(
     return external(*operands, callee=callee, arguments=arguments, returns=tuple(returns))
 
 
+def calls_in_turn(binding: Binding) -> bool:
+    """Whether it is an ordered call, at any level."""
+    return getattr(binding.attrs.get("callee"), "is_ordered", False)
+
+
 def ordered_calls(block: Block, functions: Mapping[str, Function]) -> Iterable[Binding]:
     """Those in a block, and in the functions that it reaches."""
     waiting, seen = [block], set()
@@ -49,7 +55,7 @@ def ordered_calls(block: Block, functions: Mapping[str, Function]) -> Iterable[B
             if binding.op is call and (name := binding.attrs["callee"]) not in seen:
                 seen.add(name)
                 waiting.append(functions[name].body)
-            elif binding.op is external and binding.has_effect:
+            elif calls_in_turn(binding):
                 yield binding
 
 
@@ -78,14 +84,13 @@ def _read_only(x: np.ndarray) -> np.ndarray:
 
 
 def _interpret(binding: Binding, env: dict) -> list[Any]:
-    shared, is_in_turn = shared_by_the_run(), binding.has_effect
-    if is_in_turn and Run not in shared:
+    if Run not in (shared := shared_by_the_run()):
         shared[Run] = Run()
     operands = [evaluate_atom(atom, env) for atom in binding.operands]
     returns = binding.attrs["returns"]
     shapes = [tuple(evaluate_size(n, env) for n in type_.shape) for type_ in returns]
     with np.errstate(all="warn", under="ignore"):  # NumPy's own, which the interpreter turns off
-        results = call_with(shared[Run] if is_in_turn else Run(False), binding, operands, shapes)
+        results = call_with(shared[Run], binding, operands, shapes)
     return [np.array(x, type_.dtype) for x, type_ in zip(results, returns)]
 
 
@@ -96,7 +101,12 @@ def _infer(*operands: Any, callee: Callee, arguments: Arguments, returns: tuple)
     return list(returns)
 
 
-def no_derivative(callee: Callee, arguments: Arguments) -> GradientError:
+def is_count(binding: Binding) -> bool:
+    is_draw = binding.op is external and binding.attrs["callee"].kind == "draw"
+    return is_draw and draws.method_of(binding.attrs["arguments"]) in draws.COUNTS
+
+
+def no_derivative(callee: Callee, arguments: Arguments, returns: Any) -> GradientError:
     if callee.kind == "draw":
         return GradientError(
             f"a draw by `{draws.method_of(arguments)}` has no derivative by this parameter",
@@ -111,8 +121,8 @@ def no_derivative(callee: Callee, arguments: Arguments) -> GradientError:
     )
 
 
-def _no_rule(*_: Any, callee: Callee, arguments: Arguments, returns: tuple) -> None:
-    raise no_derivative(callee, arguments)
+def _no_rule(*_: Any, **attrs: Any) -> None:
+    raise no_derivative(**attrs)
 
 
 def _show(show: Any, _: Any, *operands: Any, callee: Callee, arguments: Any, returns: Any) -> str:
@@ -162,17 +172,28 @@ _PYTHONS = {float: FLOAT, int: INT, bool: BOOL}
 _printed = threading.local()
 
 
+@contextmanager
+def rehearsal_of_text() -> Iterator[None]:
+    """A module's text that runs as Python inside is one run, and only a rehearsal."""
+    with rehearsal():
+        _printed.run = Run()
+    try:
+        yield
+    finally:
+        vars(_printed).clear()
+
+
 def run_printed(callee: Any, returns: Any, /, *args: Any, **keywords: Any) -> Any:
     """What `external` means when a module's text runs as Python."""
     callee, many = _callee(callee), isinstance(returns, tuple)
     types = [_PYTHONS.get(type_, type_) for type_ in (returns if many else [returns])]
     if not hasattr(_printed, "run"):
-        _printed.run = Run(False)
+        _printed.run = Run()
     args, keywords = tree_map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, keywords))
     try:
         results = _printed.run.call(callee, args, keywords, [(t.shape, t.dtype) for t in types], ())
     except BaseException:
-        del _printed.run  # it may be in the middle of a replay
+        del _printed.run.frames[1:]  # it may be in the middle of a replay
         raise
     arrays = [np.array(x, type_.dtype) for x, type_ in zip(results, types)]
     results = [x.item() if type_.weak else x[()] for x, type_ in zip(arrays, types)]

@@ -9,6 +9,7 @@ functions; or the number of one that the program has made.
 from __future__ import annotations
 
 import copy
+import importlib
 import random
 import threading
 from typing import Any
@@ -20,17 +21,29 @@ from compiler.ir.pytrees.trees import Leaf
 from .arguments import Arguments
 from .runs import Run, named
 
+COUNTS = (
+    "bernoulli",
+    "binom",
+    "binomial",
+    "binomialvariate",
+    "geometric",
+    "logseries",
+    "multinomial",
+)
+COUNTS += ("negative_binomial", "poisson", "zipf")
+
 
 class Source(Leaf):
-    """A generator from outside. Like a captured array, it may be another one on each call.
+    """A generator from outside.
 
-    One that is `held` stays as it is: each run draws from a copy.
+    One that `is_input` may be pointed at another for each call, as a captured array may. One that
+    has an `original` is a copy of that, and stays as it is: each run draws from a copy of its own.
     """
 
-    def __init__(self, generator: Any, name: str, is_held: bool = False) -> None:
+    def __init__(self, generator: Any, name: str, original: Any = None) -> None:
         self._own = threading.local()
-        self.generator, self.name, self.is_held = generator, name, is_held
-        self.__name__ = name.upper()  # of the constant in a module's text
+        self.generator, self.name, self.original, self.is_input = generator, name, original, False
+        self.__name__ = name.upper().replace(".", "_")  # of the constant in a module's text
 
     @property
     def generator(self) -> Any:
@@ -41,7 +54,15 @@ class Source(Leaf):
         self._own.generator = self._latest = generator
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Source, (self.generator, self.name, self.is_held)
+        return Source, (self.generator, self.name)
+
+    def __eq__(self, other: object) -> bool:
+        if self is other or not isinstance(other, Source) or self.is_input or other.is_input:
+            return self is other
+        return self.generator is other.generator and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     def __repr__(self) -> str:
         return f"<generator {self.name}>"
@@ -65,7 +86,7 @@ def generator_for(run: Run, source: Source | str | int) -> Any:
         return run.recording.made[source]
     if source not in run.generators:
         found = source.generator if isinstance(source, Source) else shared_generator(str(source))
-        is_copied = run.is_rehearsal or getattr(source, "is_held", False)
+        is_copied = run.is_rehearsal or getattr(source, "original", None) is not None
         run.generators[source] = copy.deepcopy(found, run.copies) if is_copied else found
     return run.generators[source]
 
@@ -92,3 +113,15 @@ def maker(name: str) -> Any:
 def make_generator(run: Run, name: str, /, seed: Any) -> int:
     run.recording.made.append(maker(name)(seed))
     return len(run.recording.made) - 1
+
+
+@named("copy of generator", "draw")
+def copy_generator(run: Run, source: Any, deep: bool) -> int:
+    run.recording.made.append((copy.deepcopy if deep else copy.copy)(generator_for(run, source)))
+    return len(run.recording.made) - 1
+
+
+@named("rvs", "draw")
+def draw_by_scipy(run: Run, source: Any, name: str, /, *args: Any, **keywords: Any) -> Any:
+    distribution = getattr(importlib.import_module("scipy.stats"), name)
+    return distribution.rvs(*args, **keywords, random_state=generator_for(run, source))

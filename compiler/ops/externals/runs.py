@@ -10,6 +10,7 @@ Jacobian. Its draws must not happen twice, so the first time is recorded, and th
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 import sys
 import traceback
@@ -89,7 +90,8 @@ class _Replay:
     may_go_on: bool  # past the end of the recording
 
 
-_start: ContextVar[tuple[Recording | None, Recording] | None] = ContextVar("start", default=None)
+_Start = tuple[Recording | None, Recording | None]  # what a run replays, and where it records
+_start: ContextVar[_Start | None] = ContextVar("start", default=None)
 _is_rehearsal: ContextVar[bool] = ContextVar("rehearsal", default=False)
 
 
@@ -104,14 +106,15 @@ def _with(variable: ContextVar, setting: Any) -> Iterator[None]:
 
 @contextmanager
 def recorded() -> Iterator[Recording]:
-    """Records the next run."""
+    """Records the run that is made inside."""
     with _with(_start, (None, recording := Recording())):
         yield recording
 
 
-def resumed(recording: Recording | None) -> Any:
-    """The next run begins with what a recording holds, and only then makes calls of its own."""
-    return _with(_start, (recording, Recording(RETRY_BYTES)))
+def resumed(earlier: Recording | None) -> Any:
+    """A run begins with what a recording holds, and only then makes calls of its own."""
+    _, recording = _start.get() or (None, None)
+    return _with(_start, (copy.copy(earlier), recording))
 
 
 def rehearsal() -> Any:
@@ -120,15 +123,14 @@ def rehearsal() -> Any:
 
 
 class Run:
-    def __init__(self, has_ordered: bool = True) -> None:
-        earlier, self.recording = (has_ordered and _start.get()) or (None, Recording(RETRY_BYTES))
-        if has_ordered:
-            _start.set(None)  # it is not meant for a run that a callee starts
+    def __init__(self) -> None:
+        earlier, recording = _start.get() or (None, None)
+        self.recording = recording or Recording(RETRY_BYTES)
         # The innermost last. None lets the calls inside it pass by the others.
         self.frames: list[Recording | _Replay | None] = [self.recording]
         if earlier is not None:
             self.frames.insert(0, _Replay(iter(earlier.calls), may_go_on=True))
-            self.recording.made += earlier.made
+            self.recording.calls, self.recording.made = [], list(earlier.made)
         self.is_rehearsal = _is_rehearsal.get()
         self.saved: dict[int, Recording] = {}
         self.recordings = 0
@@ -176,8 +178,14 @@ class Run:
     def perform(self, callee: Callee, args: Any, keywords: dict[str, Any], stack: Stack) -> Any:
         if callee.kind == "output":
             return None if self.is_rehearsal else callee.fn(stack, *args, **keywords)
-        args = (self, *args) if callee.kind == "draw" else args
-        return caller_at(stack[-1] if stack else None)(callee.fn, args, keywords)
+        caller = caller_at(stack[-1] if stack else None)
+        if callee.kind == "draw":
+            return caller(callee.fn, (self, *args), keywords)
+        token = _start.set(None)  # it is not meant for a run that the callee starts
+        try:
+            return caller(callee.fn, args, keywords)
+        finally:
+            _start.reset(token)
 
 
 def _copied(x: Any) -> Any:

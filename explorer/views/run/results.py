@@ -16,6 +16,7 @@ import numpy as np
 from compiler.backend import inspection
 from compiler.ir.module import Module
 from compiler.ir.pytrees.trees import tree_paths
+from compiler.ops.externals.calls import has_ordered, rehearsal_of_text
 from explorer.model.session import Session
 
 from ..comparison import compare
@@ -130,7 +131,8 @@ def under_numpy(module: Module) -> Callable[..., Any]:
     """The function that the module's text defines, which is plain Python on plain NumPy."""
     names = dict(module.constants)
     exec(compile(str(module), "<printed module>", "exec", dont_inherit=True), names)
-    return names[module.entry]
+    entry = names[module.entry]
+    return rehearsal_of_text()(entry) if has_ordered(module.main.body, module.functions) else entry
 
 
 def _results(session: Session, ours: Any, theirs: Any) -> dict[str, Any]:
