@@ -2,9 +2,12 @@
 
 import os
 
+import numpy as np
 import pytest
 
+import compiler as C
 from compiler.backend import machine
+from compiler.backend.cpu import workspace
 
 
 def write_system(root, groups, files, meminfo=""):
@@ -49,3 +52,18 @@ def test_a_containers_limit_is_respected(groups, files, cores, tmp_path, monkeyp
 def test_free_memory_is_the_least_that_any_limit_leaves(groups, files, free, tmp_path):
     meminfo = "MemTotal:  800 kB\nMemAvailable:  100 kB"
     assert machine.free_memory(write_system(tmp_path, groups, files, meminfo)) == free
+
+
+def test_an_endless_tape_stops_at_what_is_free_now(monkeypatch):
+    def endless(x, limit):
+        while x[0] < limit:
+            x = np.sin(x) + 0.1
+        return x.sum()
+
+    gradient = C.grad(endless)
+    monkeypatch.setattr(workspace, "LIMIT_SECONDS", 0)
+    gradient(np.zeros(1000), 0.5)  # Its workspace is made while there is plenty.
+    monkeypatch.setattr(workspace, "memory_limit", lambda: 1 << 20)
+    gradient(np.zeros(1000), 0.5)
+    with pytest.raises(MemoryError):
+        gradient(np.zeros(1000), 5.0)

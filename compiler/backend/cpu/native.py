@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from compiler.backend.failures import NO_MEMORY, Site
-from compiler.backend.llvm import engine
+from compiler.backend.llvm import engine, versions
 from compiler.backend.machine import total_memory
 from compiler.backend.target import host
 from compiler.errors import VerifyError
@@ -50,7 +50,7 @@ class Native:
     def __init__(self, module: Module, unit: Unit) -> None:
         self.module, self.layout = module, lay_out(module)
         program = Program(module, self.layout, unit)
-        self.unit, self.llvm_ir, self.probes = unit, program.text, program.kernels.probes
+        self.unit, self._text, self.probes = unit, program.text, program.kernels.probes
         code, layout = engine.load(program.pieces(), [ENTRY], unit.routines), self.layout
         constants = [_in_order(data) for data in layout.own]
         callbacks = [Callback(binding, layout.words) for binding in unit.externals]
@@ -108,8 +108,12 @@ class Native:
         return self.measure(args, kwargs).used_bytes
 
     @cached
+    def llvm_ir(self) -> str:
+        return versions.respell(self._text)
+
+    @cached
     def assembly(self) -> str:
-        return engine.assembly(self.llvm_ir, self.unit.target)
+        return engine.assembly(self._text, self.unit.target)
 
     def _repr_html_(self) -> str | None:
         return rich_display("native", self)

@@ -11,6 +11,7 @@ import ctypes
 import itertools
 import math
 import sys
+import time
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -26,6 +27,7 @@ from . import runtime
 from .runtime.state import ALIGNMENT, FAILED, FIELDS, FIRST_WORD
 
 RECYCLED_BYTES = 1 << 16  # from here up, malloc may hand out pages that must each be faulted in
+LIMIT_SECONDS = 0.1  # for which a reading of the free memory is trusted; one takes 0.1 ms
 STACK_MARGIN = 24 << 10  # at least: for kernels, malloc and signal handlers, below the deepest call
 
 
@@ -35,7 +37,8 @@ class Workspace:
         self.state = np.zeros(FIRST_WORD + words, np.int64)
         self.fields = self.state.data  # quicker to index than the array
         self.words = self.state[FIRST_WORD:]
-        self.set(program=program, frame_size=frame_size, limit=memory_limit())
+        self.set(program=program, frame_size=frame_size)
+        self.renew_limit()
         self.scalars = {code: self.words.view(code) for code in "?bBhHiIlLqQfd"}
         self.spares: dict[int, list[np.ndarray]] = {}
         self.keep = machine.total_memory() // 20  # more than this is given back after the call
@@ -43,7 +46,12 @@ class Workspace:
 
     def clear(self) -> None:
         _clear(self.state)
-        self.set(limit=memory_limit())
+        self.renew_limit()
+
+    def renew_limit(self) -> None:
+        """Other cells and other kernels take memory and give it back between two calls."""
+        self.set(limit=self.fields[FIELDS["held"]] + memory_limit())
+        self.limit_expires = time.monotonic() + LIMIT_SECONDS
 
     def set(self, **fields: int) -> None:
         for name, value in fields.items():

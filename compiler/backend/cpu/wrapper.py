@@ -16,6 +16,7 @@ and leaves conversions and complaints to `otherwise`. Users' names and keys neve
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -83,6 +84,7 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
         "try: w = idle.pop()",
         "except IndexError: w = new_workspace()",
         "try:",
+        "    if now() > w.limit_expires: w.renew_limit()",
         *(f"    {line}" for line in body),
         f"    status = {enter}, {', '.join(passed)})",
         f"    if not status: return {_tree(source, module.interface.result, iter(results))}",
@@ -92,7 +94,7 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
         "    idle.append(w)",
         give_up,
     ]
-    ours = {"enter": runtime.entry_point(), "captured_array": captured_array}
+    ours = {"enter": runtime.entry_point(), "captured_array": captured_array, "now": time.monotonic}
     return source.function(leaves, {**ours, **names})
 
 

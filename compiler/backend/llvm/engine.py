@@ -28,22 +28,18 @@ import numpy as np
 
 from compiler.backend.machine import free_memory
 from compiler.backend.target import Target, host
-from compiler.stacks import STACK_BYTES, large_stacks
+from compiler.stacks import STACK_BYTES, RoomyThread
+
+from . import versions
 
 __all__ = ["Code", "Routine", "after_each_pass", "assembly", "load", "once", "prelude", "shared"]
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+PASSES = ("AlwaysInliner", "SROA", "InstCombine", "SimplifyCFG")
 WORKING_BYTES = 48 << 20  # the first compile takes about 37 MB
 THREAD_BYTES = STACK_BYTES + (256 << 20)  # of address space: malloc reserves heaps for each thread
-
-PASSES = {  # by LLVM's names for them, in the order in which they run
-    "AlwaysInliner": llvm.ModulePassManager.add_always_inliner_pass,
-    "SROA": llvm.ModulePassManager.add_sroa_pass,
-    "InstCombine": llvm.ModulePassManager.add_instruction_combine_pass,
-    "SimplifyCFG": llvm.ModulePassManager.add_simplify_cfg_pass,
-}
 
 # llvmlite's own lock, which it takes around each call. With a second lock of ours, a finaliser
 # that runs during such a call could take the two in the opposite order.
@@ -177,8 +173,8 @@ def _aside(work: Callable[P, T]) -> Callable[P, T]:
         try:
             if not _can_reserve(needed + THREAD_BYTES):
                 raise RuntimeError
-            with large_stacks():  # not a daemon, or the process would take LLVM down at exit
-                threading.Thread(target=run, name="LLVM", daemon=False).start()
+            # Not a daemon, or the process would take LLVM down at exit.
+            RoomyThread(target=run, name="LLVM", daemon=False).start()
         except RuntimeError:  # there is no room for another thread
             run()
         while True:
@@ -210,7 +206,7 @@ def after_each_pass(text: str, target: Target) -> list[str]:
     with _module(text, target, ()) as module:
         texts = [str(module)]
         for name in PASSES:
-            _tidy(module, _machine(target, 2), [name])
+            versions.run_passes(module, _machine(target, 2), [name])
             texts.append(str(module))
         return texts
 
@@ -244,27 +240,9 @@ def _machine(target: Target, effort: int) -> llvm.TargetMachine:
 def _module(text: str, target: Target, passes: Iterable[str] = PASSES) -> Iterator[llvm.ModuleRef]:
     """Parse, verify and tidy, in a context of its own: a context keeps every constant it saw."""
     machine = _machine(target, 2)
-    with llvm.create_context() as context, machine.target_data as layout:
+    with versions.create_context() as context, machine.target_data as layout:
         header = f'target datalayout = "{layout}" target triple = "{machine.triple}" '
-        with llvm.parse_assembly(header + text, context) as module:
+        with llvm.parse_assembly(header + versions.respell(text), context) as module:
             module.verify()  # the passes and the code generator crash on bad IR
-            _tidy(module, machine, passes)
+            versions.run_passes(module, machine, passes)
             yield module
-
-
-class _PassManager(llvm.ModulePassManager):
-    # llvmlite's class inherits an empty `_dispose` ahead of the real one, and so leaks its passes.
-    _dispose = llvm.newpassmanagers.NewPassManager._dispose
-
-
-def _tidy(module: llvm.ModuleRef, machine: llvm.TargetMachine, names: Iterable[str]) -> None:
-    with (
-        llvm.create_pipeline_tuning_options() as options,
-        # llvmlite leaks 1.5 kB with each builder. One cannot be kept, though: a run leaves it with
-        # callbacks into that run's stack, and a second run would call them.
-        llvm.create_pass_builder(machine, options) as builder,
-        _PassManager() as passes,
-    ):
-        for name in names:
-            PASSES[name](passes)
-        passes.run(module, builder)
