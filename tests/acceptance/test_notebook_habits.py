@@ -54,6 +54,7 @@ def fresh_kernel(tmp_path):
 
 @pytest.mark.parametrize("option", ["2 --full", "2"])
 def test_autoreload_keeps_a_function_compilable(fresh_kernel, tmp_path, option):
+    pytest.importorskip("IPython.extensions.autoreload")  # IPython 7 has none for Python 3.12
     kernel, file = fresh_kernel, tmp_path / "model.py"
     file.write_text("import numpy as np\n\n" + BRANCHY)
     kernel.run(f"%load_ext autoreload\n%autoreload {option}\nimport model")
@@ -70,7 +71,8 @@ def test_a_function_in_a_timed_cell_compiles(kernel):
 
 def test_the_magic_names_its_own_cell(kernel):
     said, number = kernel.run("%%explore f(x)\ndef f(x):\n    return np.fft.fft(x)")
-    assert f"In [{number}], line 3" in said
+    is_numbered = pytest.importorskip("IPython").version_info >= (8, 7)
+    assert (f"In [{number}], line 3" if is_numbered else "a cell, line 3") in said
 
 
 def test_the_magic_counts_leading_blank_lines(kernel):

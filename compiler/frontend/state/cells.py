@@ -24,18 +24,29 @@ def _shell() -> Any:
 
 def display_name(filename: str) -> str:
     """A file as the user knows it: a notebook cell by its number."""
-    label = shell.compile.format_code_name(filename) if (shell := _shell()) else None
-    return label[1].replace("In[", "In [") if label else os.path.basename(filename)
+    # IPython tells the number from 8.7 on, and Colab has 7.34.
+    labelled = getattr(shell.compile, "format_code_name", None) if (shell := _shell()) else None
+    if labelled and (label := labelled(filename)):
+        return label[1].replace("In[", "In [")
+    return (
+        "a cell" if shell and not labelled and _cell_text(filename) else os.path.basename(filename)
+    )
+
+
+def _cell_text(filename: str) -> str:
+    """A shell puts each cell into `linecache`, as a file that is not on the disk."""
+    match linecache.cache.get(filename):
+        case (_, _, lines, path) if not os.path.exists(path):
+            return "".join(lines)
+    return ""
 
 
 def magic_bodies() -> Iterator[tuple[str, str]]:
     """The file name of each cell with a magic, the latest first, and the Python that the magic
     was given, on the lines where it stands in the cell."""
-    shell = _shell()
-    for filename in reversed(list(linecache.cache)) if shell else ():
-        if shell.compile.format_code_name(filename):
-            text = "".join(linecache.getlines(filename))
-            yield from ((filename, body) for body in (_bodies(text) if "_magic(" in text else ()))
+    for filename in reversed(list(linecache.cache)) if _shell() else ():
+        if "_magic(" in (text := _cell_text(filename)):
+            yield from ((filename, body) for body in _bodies(text))
 
 
 @functools.lru_cache(maxsize=256)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from compiler.stacks import large_stacks, lock
+from compiler.stacks import RoomyThread, large_stacks, lock
 
 T = TypeVar("T")
 
@@ -24,8 +24,9 @@ def with_room(action: Callable[[], T]) -> T:
         _limits.append(_limits[0] if _limits else sys.getrecursionlimit())
         sys.setrecursionlimit(max(_limits[0], PYTHON_FRAMES))
     try:
-        on_main = threading.current_thread() is threading.main_thread()
-        return action() if on_main else _on_a_large_stack(action)
+        thread = threading.current_thread()
+        has_room = thread is threading.main_thread() or isinstance(thread, RoomyThread)
+        return action() if has_room else _on_a_large_stack(action)
     finally:
         with lock:
             before = _limits.pop()
@@ -34,7 +35,7 @@ def with_room(action: Callable[[], T]) -> T:
 
 
 def _on_a_large_stack(action: Callable[[], T]) -> T:
-    """Any thread but the main one may have a small stack, and overflowing it is fatal."""
+    """Any other thread may have a small stack, and overflowing it is fatal."""
     with ThreadPoolExecutor(1) as pool:
         with large_stacks():
             outcome = pool.submit(contextvars.copy_context().run, action)
