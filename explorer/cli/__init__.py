@@ -3,6 +3,7 @@
     adjoint-explorer lab [FOLDER]                       the lessons, in JupyterLab
     adjoint-explorer check                              does the installation work?
     adjoint-explorer export model.py:loss -o loss.html  an explorer as one page
+    adjoint-explorer site FOLDER                        the lessons as a static web site
 
 Each command imports what it needs when it runs, so that `check` works when the rest does not.
 """
@@ -74,6 +75,17 @@ def _parser() -> argparse.ArgumentParser:
         "--complete", action="store_true",
         help="leave nothing out of a large program's page, however long that takes",
     )  # fmt: skip
+
+    site = commands.add_parser(
+        "site",
+        help="write the lessons as a static web site",
+        description="Runs the tour and the lessons, and writes them to FOLDER with each explorer "
+        "as a page. Any web host can serve that folder.",
+    )
+    site.add_argument("folder", type=Path, metavar="FOLDER", help="new, empty, or an earlier site")
+    site.add_argument(
+        "notebooks", nargs="*", type=Path, metavar="NOTEBOOK", help="to use in place of the lessons"
+    )
     return parser
 
 
@@ -115,6 +127,11 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace, others: l
             options.target, options.output, options.arg, options.wrt, options.complete
         )
         print(f"Wrote {path}")
+        return 0
+    if options.command == "site":
+        from .site import build_site
+
+        print(f"Wrote {build_site(options.folder, options.notebooks)}")
         return 0
     parser.print_help()
     return 0

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import functools
 import itertools
-import json
 from typing import Any
 
 import graphviz
-import pygraphviz
+
+from .dot import lay_out
 
 MARGIN = 8
 
@@ -41,7 +41,7 @@ def place(
     for upper, lower in itertools.pairwise(chain):
         if (upper, lower) not in edges:
             graph.edge(str(upper), str(lower), id="chain", style="invis", weight="100")
-    found = json.loads(pygraphviz.AGraph(string=graph.source).draw(format="json0", prog="dot"))
+    found = lay_out(graph.source)
     left, bottom, right, top = map(float, found["bb"].split(","))
     centres = {item["name"]: item["pos"] for item in found["objects"]}
     splines = {item["id"]: item["pos"] for item in found.get("edges", ())}
@@ -64,10 +64,3 @@ def place(
         "boxes": [box(i) for i in range(len(sizes))],
         "curves": [curve(i) for i in range(len(edges))],
     }
-
-
-def self_test() -> None:
-    """Raises unless Graphviz works."""
-    upper, lower = place(((20, 20), (20, 20)), ((0, 1),))["boxes"]
-    if upper[1] >= lower[1]:
-        raise RuntimeError("Graphviz did not put a node beneath the one that it reads.")

@@ -12,6 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from workshop.installing import ROOT, environment, from_wheel
 
+LESSONS = len(list(ROOT.glob("notebooks/*.ipynb")))
 LINK = r"(http://127\.0\.0\.1:\d+)/lab/tree/00-tour\.ipynb\?token=(\w+)\n"
 MAIN_JOB = """
 import sys
@@ -56,7 +57,7 @@ def test_the_main_job(how, request, tmp_path):
     assert all(part in page for part in ("w_adjoint", "--ae-forward:", "function mount"))
 
     installed.run("adjoint-explorer", "lab", "mine", "--copy-only", cwd=tmp_path)
-    assert len(list(tmp_path.glob("mine/*.ipynb"))) == 11
+    assert len(list(tmp_path.glob("mine/*.ipynb"))) == LESSONS
     (credit,) = installed.prefix.glob("lib/*/site-packages/explorer/workshop/data/README.md")
     assert "CC BY 4.0" in credit.read_text()
 
@@ -101,6 +102,6 @@ def test_lab_serves_the_learners_copy(wheel, tmp_path):
 def test_the_steps_that_binder_takes(tmp_path):
     image = environment(tmp_path / "env").install("-r", "binder/requirements.txt", cwd=ROOT)
     said = image.run("binder/postBuild", cwd=ROOT)
-    assert "Everything works." in said and said.count("Signing notebook") == 11
+    assert "Everything works." in said and said.count("Signing notebook") == LESSONS
     oldest = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"]
     assert (ROOT / "binder/runtime.txt").read_text() == f"python-{oldest.removeprefix('>=')}\n"

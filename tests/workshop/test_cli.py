@@ -166,9 +166,9 @@ def test_export_quotes_the_line_at_which_the_file_fails(command, tmp_path):
 def test_check_says_how_to_mend_a_broken_library(
     command, tmp_path, monkeypatch, broken, said_of_it
 ):
-    (tmp_path / "pygraphviz.py").write_text(broken)
+    (tmp_path / "wasmtime.py").write_text(broken)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setattr(check, "PROBES", [p for p in check.PROBES if p.name in ("NumPy", "Layout")])
     status, said = command("check")
     assert status == 1 and "ok     NumPy" in said and "FAILED Layout" in said
-    assert said_of_it in said and 'pip install --force-reinstall "pygraphviz' in said
+    assert said_of_it in said and 'pip install --force-reinstall --no-deps "wasmtime==' in said
