@@ -23,3 +23,9 @@ def large_stacks() -> Iterator[None]:
             yield
         finally:
             threading.stack_size(usual)
+
+
+class RoomyThread(threading.Thread):
+    def start(self) -> None:
+        with large_stacks():
+            super().start()

@@ -45,11 +45,10 @@ SECONDS = 7  # of processor time, for the whole page
 BYTES = 1_500_000  # of optional answers, compressed
 
 # In a reopened notebook, the widget before the picture is a bare line: "model not found".
-NO_ERROR_LINE = """.jp-OutputArea-child:has(+ .jp-OutputArea-child .ae-still)
-  .jp-OutputArea-output.jupyter-widgets:not(:has(*)) { display: none; }"""
+NO_ERROR_LINE = ":has(+ * .ae-still) .jupyter-widgets:not(:has(*)) { display: none; }"
 
 DARK = """@media (prefers-color-scheme: dark) {
-  .ae-file { --jp-layout-color0: #111; --jp-content-font-color0: #fff; }
+  .ae-theme { --ae-page-paper: #111; --ae-page-text: #fff; }
 }"""
 
 
@@ -130,8 +129,8 @@ def _public(answer: dict[str, Any]) -> str:
     return json.dumps(kept, separators=(",", ":"))
 
 
-def still(session: Session, options: Options) -> str:
-    """HTML that shows the open view's picture. The style sheet hides it beside a live widget."""
+def still(session: Session, options: Options, widget: str) -> str:
+    """HTML that shows the open view's picture. The widget of that id hides it while it lives."""
     draw = VIEWS[options["view"]].picture or VIEWS["passes"].picture
     assert draw is not None
     stage = session.program.names[options["stage"]]
@@ -143,12 +142,13 @@ def still(session: Session, options: Options) -> str:
     svg = attempt(draw, session, options).get("value")
     hint = f"<small>{html.escape(caption)}. Run the cell to explore it.</small>"
     picture = image(svg, caption) if svg else ""
-    return f'<div class="ae-still"><style>{NO_ERROR_LINE}</style>{picture}<div>{hint}</div></div>'
+    content = f"<style>{NO_ERROR_LINE}</style>{picture}<div>{hint}</div>"
+    return f'<div class="ae-still ae-of-{widget}">{content}</div>'
 
 
 def image(svg: str, description: str) -> str:
     """An image cannot read the page's colours, but it is told whether they are dark."""
-    svg = svg.replace("]]></style>", f"{DARK}]]></style>", 1)
+    svg = svg.replace("</style>", f"{DARK}</style>", 1)
     source = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
     style = "max-width: 100%; max-height: 760px; object-fit: contain"
     return f'<img src="{source}" alt="{html.escape(description)}" style="{style}">'

@@ -24,6 +24,7 @@ from compiler.ir.module import Module
 from compiler.ir.record import Stage
 
 from . import assets, export
+from .errands import Errands
 from .model.commands import COMMANDS
 from .model.program import describe
 from .model.session import Session, open_session
@@ -34,10 +35,8 @@ from .views.view import Options
 MODES = ("reverse", "forward")
 
 
-class _StageIndex(traitlets.TraitType[int, int | str]):
+class _StageIndex(traitlets.Any):
     """A position in the history, which may be set by a stage's name."""
-
-    default_value = 0
 
     def validate(self, obj: Explorer, value: int | str) -> int:
         program = obj.session.program
@@ -55,8 +54,8 @@ class Explorer(anywidget.AnyWidget):
     _esm = traitlets.Unicode().tag(sync=True)
     _css = traitlets.Unicode().tag(sync=True)
     _snapshot = traitlets.Unicode().tag(sync=True)
-    _id = traitlets.Unicode().tag(sync=True)  # of its model, for `keepHearing` in main.js
-    stage = _StageIndex().tag(sync=True)
+    _id = traitlets.Unicode().tag(sync=True)  # of its model, which main.js needs
+    stage = _StageIndex(0).tag(sync=True)
     view = traitlets.Unicode().tag(sync=True)
 
     def __init__(
@@ -65,6 +64,7 @@ class Explorer(anywidget.AnyWidget):
         self._session: Session | None = session
         self._views, self._mode = tuple(views), mode
         self._name = session.source.entry
+        self._errands = Errands(lambda is_slow: self.send({"slow": is_slow}))
         self._stills: list[Any] = []  # a handle on the picture beneath each display
         first = ("Gradient" if session.gradient else 0) if stage is None else stage
         index = _StageIndex().validate(self, 0 if session.program.failure else first)
@@ -135,7 +135,7 @@ class Explorer(anywidget.AnyWidget):
 
     def _still(self) -> dict[str, str]:
         with using_rules(self.session.program.rules):
-            still = export.still(self.session, self._options(self.view, self.stage))
+            still = export.still(self.session, self._options(self.view, self.stage), self._id)
         return {"text/html": still, "text/plain": f"<Picture of {self._name}>"}
 
     @traitlets.validate("view")
@@ -146,6 +146,12 @@ class Explorer(anywidget.AnyWidget):
         return {"views": self._views, "view": view, "stage": stage, "mode": self._mode}
 
     def _receive(self, _: object, message: dict[str, Any], buffers: object) -> None:
+        if "stop" in message:
+            self._errands.stop()
+        else:
+            self._errands.run(lambda: self._handle(message))
+
+    def _handle(self, message: dict[str, Any]) -> None:
         if "removed" in message:
             # A cell that runs again leaves its old explorer in `Out`, where nobody closes it.
             self.session.program.forget()

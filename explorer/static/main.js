@@ -1,5 +1,7 @@
 // The two ways in: anywidget calls `render`, and an exported page calls `openPage`.
 
+import { fitIn } from "./guest.js";
+import { button, h, note } from "./dom.js";
 import { kernelHost, pageHost, unpack } from "./host.js";
 import { openShell } from "./shell/shell.js";
 
@@ -14,10 +16,21 @@ async function keepHearing({ widget_manager: manager }, id) {
   own.comm?.on_msg(base._handle_comm_msg.bind(own));
 }
 
+/** Shown while the kernel is slow to answer, if Jupyter's own Interrupt cannot reach that work. */
+function stopper(model, signal) {
+  const stop = button("Stop", () => model.send({ stop: true }));
+  const bar = h("div.ae-theme.ae-stopper", { hidden: true }, note("Still working…"), stop);
+  const hear = ({ slow }) => slow === undefined || bar.toggleAttribute("hidden", !slow);
+  model.on("msg:custom", hear);
+  signal.addEventListener("abort", () => model.off("msg:custom", hear));
+  return bar;
+}
+
 export async function render({ model, el }) {
   await keepHearing(model, model.get("_id"));
   const life = new AbortController();
-  el.append(openShell(kernelHost(model, life.signal), life.signal));
+  fitIn(el, model.get("_id"), life.signal);
+  el.append(stopper(model, life.signal), openShell(kernelHost(model, life.signal), life.signal));
   return () => {
     life.abort();
     try {
