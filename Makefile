@@ -3,6 +3,8 @@
 #   make lab         open the tour and the lessons in JupyterLab
 #   make test        run the tests and the notebooks
 #   make test-all    the same, and the exhaustive tests
+#   make test-colab  the acceptance tests on Colab's versions; or -lowest, -newest, -intel-mac,
+#                    -binder (the browser's tests), and under emulation -windows and -arm
 #   make lint        check style and types; for the widget's scripts, it needs Node
 #   make bench       measure speed and memory; BENCHMARKS=lessons picks one
 #   make notebooks   run every notebook and save its outputs
@@ -38,6 +40,12 @@ test: $(VENV)/.installed-test chromium
 test-all: $(VENV)/.installed-test chromium
 	$(PYTEST) -m "" $(ARGS)
 
+test-lowest test-newest test-colab test-intel-mac test-windows test-arm: $(BIN)/uv
+	PATH="$(abspath $(BIN)):$$PATH" bash .ci/platform $(@:test-%=%) $(or $(ARGS),tests/acceptance)
+
+test-binder: $(BIN)/uv chromium
+	PATH="$(abspath $(BIN)):$$PATH" bash .ci/platform binder $(or $(ARGS),tests/browser)
+
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -65,6 +73,9 @@ chromium: $(VENV)/.installed-test
 	else \
 		$(BIN)/python -m playwright install chromium; \
 	fi
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/python -m pip install --disable-pip-version-check uv
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "Python 3.11 or later is needed. Name one with PYTHON=..."; exit 1; }
