@@ -66,7 +66,8 @@ class Explorer(anywidget.AnyWidget):
         self._name = session.source.entry
         self._errands = Errands(lambda is_slow: self.send({"slow": is_slow}))
         self._stills: list[Any] = []  # a handle on the picture beneath each display
-        first = ("Gradient" if session.gradient else 0) if stage is None else stage
+        transformed = session.program.names[1:2] in (["Gradient"], ["Vmap"])
+        first = int(transformed) if stage is None else stage
         index = _StageIndex().validate(self, 0 if session.program.failure else first)
         super().__init__(
             model_id=(model_id := uuid.uuid4().hex),

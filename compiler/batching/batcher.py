@@ -81,7 +81,8 @@ class Batcher:
         except CompilerError as error:
             raise error.at(old[0].origin.stack) from None
         if self.function:
-            record(rule, self.function, old, made)
+            results = (var for binding in old for var in binding.results if var in self.batches)
+            record(rule, self.function, old, made, [(x, self.batches[x].atom) for x in results])
 
     def set(self, var: Var, batch: Value) -> None:
         if var in self.plan.batched:

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
+from collections.abc import Iterable
 
 from .. import ops
 from ..autodiff.steps import watch
@@ -21,6 +22,7 @@ from ..ir.record import record, refuse
 from ..ir.structured import carried_through
 from ..ir.substitute import Substitution
 from ..ir.value import Value
+from ..ops.batching import Mapped
 from ..ops.indexing import along
 from ..ops.keys import TAKE
 from .mapping import map_block
@@ -28,12 +30,15 @@ from .mapping import map_block
 DEPENDENT = "an iteration of this loop may read what an earlier one left"
 
 
-def take_all_the_rows() -> None:
+def take_all_the_rows(reads: Iterable[Binding]) -> list[Value]:
     """x[i], for every i  →  x"""
+    return [Value(read.operands[0]) for read in reads]
 
 
-def drop_the_loop() -> None:
-    """y[i] = ..., for every i  →  y = ..., which already has a row for each example"""
+def drop_the_loop(written: Iterable[Mapped]) -> list[Value]:
+    """y[i] = v, for every i  →  y = v"""
+    # A `v` that differs between the examples already has a row for each.
+    return [v.repeated() for v in written]
 
 
 def _is_at_row(binding: Binding, loop: Binding) -> bool:
@@ -65,14 +70,14 @@ def _batch_loop(loop: Binding, writes: list[Binding], function: str) -> list[Val
     gone = {*rows, *writes}
     rest = tuple(b for b in body.bindings if b not in gone)
     block = Block(tuple(b.result for b in rows), rest, tuple(b.operands[1] for b in writes))
-    batches, made = [Value(b.operands[0]) for b in rows], []
+    batches, made = take_all_the_rows(rows), []
     if body.params[0] in block.reads:
         block = dataclasses.replace(block, params=(*block.params, body.params[0]))
         examples, made = watch(lambda: ops.iota(size=size))
         batches.append(examples)
-    record(take_all_the_rows, function, rows, made)
+    record(take_all_the_rows, function, rows, made, zip(block.params, [x.atom for x in batches]))
     found, made = watch(lambda: map_block(block, size, batches, function))
-    stacks, repeats = watch(lambda: [y.repeated() for y in found])
+    stacks, repeats = watch(lambda: drop_the_loop(found))
     guards = [b for b in made[-1:] if b.op is ops.if_ and b.origin is loop.origin]
     record(drop_the_loop, function, [*writes, loop], [*guards, *repeats])
     return stacks

@@ -15,7 +15,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .module import Module
-from .nodes import Atom, Binding, Var
+from .nodes import Atom, Binding, Var, type_of
+
+
+def _rank(atom: Atom) -> int:
+    return getattr(type_of(atom), "ndim", 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,11 @@ class Rewrite:
     replaced: tuple[tuple[Var, Atom], ...] = ()
     code: Callable[..., Any] | None = None  # the rule itself
     detail: Any = None  # whatever else the pass knows, such as a step of the backward sweep
+
+    @property
+    def equals(self) -> dict[Var, Atom]:
+        """`replaced`, without the values of one example that gave way to a batch of them."""
+        return {old: new for old, new in self.replaced if _rank(old) == _rank(new)}
 
     @property
     def source(self) -> str:

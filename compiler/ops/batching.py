@@ -47,7 +47,7 @@ class Mapped:
 
 
 def on_the_whole_batch(op: Op, *operands: Mapped, **attrs: Any) -> Value:
-    """An elementwise op takes the whole batch at once, when the examples' axes line up."""
+    """An elementwise op takes the whole batch, once the axes line up."""
     assert op.dtypes is not None
     ndim = max(x.type.ndim for x in operands)
 

@@ -84,7 +84,7 @@ def by_the_left_factor(g: Value, z: Value, x: Value, y: Value) -> Value:
 
 
 def one_larger_product(op: Op, x: Mapped, y: Mapped) -> Value:
-    """Examples that share a matrix are more rows of one product. Others make a stack of them."""
+    """x[i] @ w, for every i  →  x @ w; with no shared matrix, a stack of products"""
     if not y.is_batched and y.type.ndim <= 2:
         return op(x.value, y.value)
     if not x.is_batched and x.type.ndim <= 2 and y.type.ndim == 1:

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from compiler.batching.modules import drop_the_loop
 from compiler.ir.nodes import Binding
 from compiler.kernels.ops import is_kernel
 
@@ -24,6 +25,7 @@ from .outline import Row
 from .words import plural
 
 LOWERED = "A kernel is a formula for one element; [… for i, j] is the array."
+ALL_AT_ONCE = "the whole batch at once"
 UNPACKED = "Tuples are taken apart."
 SCALARS = "There are no kernels: operations on single numbers need none."
 
@@ -59,12 +61,19 @@ def _in_running_order(program: Program, used: Collection[Place]) -> dict[Place, 
     return found
 
 
+def _batched_loops(program: Program, index: int) -> set[int]:
+    """The loops of the source that `Vmap` has taken away by that stage."""
+    rewrites = (x for k in range(index + 1) for x in program.stage(k).rewrites)
+    return {x.consumed[-1].id for x in rewrites if x.code is drop_the_loop}
+
+
 def comparison(program: Program, index: int) -> Drawn:
     stage, changed, places = program.stage(index), changes(program, index), homes(program, index)
     rungs = _in_running_order(program, {places[id_] for id_ in changed.before | changed.after})
     pairs = differences(program, index)
     has_kernels = any(map(is_kernel, changed.after.values()))
     lowers = stage.before.level != stage.after.level and has_kernels
+    batched = [_batched_loops(program, at) for at in (index - 1, index)]
 
     def cells(place: Place, inside: list[Place]) -> list[Data]:
         found = [pair for one in inside for pair in pairs.get(one, ())]
@@ -78,6 +87,8 @@ def comparison(program: Program, index: int) -> Drawn:
             own = [(changed.before, changed.after)[side][id_] for id_ in ids]
             words = _census(own) if lowers else sign + plural(len(own), "operation")
             cell = base | {"count": words if own else "", "type": ""}
+            if not batched[side].isdisjoint(b.id for b in place.row.bindings):
+                cell |= {"head": ALL_AT_ONCE, "tag": ""}
             made.append(cell if place.row.kind == "run" else cell | shown)
         return made
 

@@ -21,7 +21,7 @@ from ..model.program import Program, memoized
 from .changes import Changes, changes_of, operations
 from .homes import Homes, Place, homes, words
 from .ladders import Data
-from .words import Words
+from .words import Words, show_type
 
 Pair = tuple[Data, Data]  # a line of each side
 LARGEST = 6  # operations in one line
@@ -93,6 +93,7 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
     names, places = words(program), homes(program, index)
     rules = {b.id: rewrite.rule for rewrite in stage.rewrites for b in rewrite.consumed}
     replaced = {var: atom for rewrite in stage.rewrites for var, atom in rewrite.replaced}
+    batched = replaced.keys() - {var for rewrite in stage.rewrites for var in rewrite.equals}
 
     def final(atom: Atom) -> Atom:
         while isinstance(atom, Var) and replaced.get(atom, atom) is not atom:
@@ -115,7 +116,7 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
         atoms = [final(var) for var in old.results]
         heirs = [changed.after.get(old.id), *map(definers.get, atoms)]
         heir = next((b for b in heirs if b and b.id in after.members), None)
-        if not lowers:
+        if not lowers and batched.isdisjoint(old.results):
             before.spell_out(old, {*atoms, *(heir.operands if heir else ())}, final)
         left = before.take(old, "removed")
         if heir and places[heir.id] == places[old.id]:
@@ -131,6 +132,8 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
             left["rank"] = right["rank"] = " in range(" not in right["text"]
         else:
             right["note"] = rules.get(old.id, "").replace("_", " ")
+            if heir and "bindings" in right and not batched.isdisjoint(old.results):
+                left["note"], right["note"] = show_type(old.results), show_type(heir.results)
         found[places[old.id]].append((left, right))
     returned = {x for block in _blocks(stage.after) for x in block.results}
     for new in after.roots():

@@ -68,7 +68,8 @@ def homes(program: Program, index: int) -> Homes:
         _follow(stage, found, words(program))
     for bindings in reached(stage.after).values():
         _settle(bindings, found, Place(rows.root.children[-1], False))
-    return found
+    # A source that is itself a gradient is still the forward sweep of this program.
+    return found if index else {id_: Place(place.row, False) for id_, place in found.items()}
 
 
 def _follow(stage: Stage, found: dict[int, Place], names: Words) -> None:
@@ -77,7 +78,7 @@ def _follow(stage: Stage, found: dict[int, Place], names: Words) -> None:
         heirs = {var: b for b in known for var in b.results}
         made = list(operations(Block((), rewrite.produced, ())))
         names.learn(made)
-        for old, new in rewrite.replaced:
+        for old, new in rewrite.equals.items():
             if any(new in b.results for b in made):
                 names.replaces.setdefault(new, old)
         if len(known) == 1 and not known[0].blocks and known[0].op is not call:

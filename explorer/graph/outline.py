@@ -175,7 +175,8 @@ class _Grower:
             if binding.op in (read_field, make_tuple) or _is_literal(binding):
                 continue  # They stand with whatever reads them.
             path = list(_path(binding.origin.stack[depth:]))
-            if not path or binding.origin.stack[-1].source.file == parser.FILE:
+            is_written = path and not binding.origin.adjoint_of
+            if not is_written or binding.origin.stack[-1].source.file == parser.FILE:
                 # With no source of the user's, a statement ends where a value gets a name.
                 path = [_Level(self.words.statement_of(binding), "statement", "")]
             shared = next((i for i, (a, b) in enumerate(zip(path, outer)) if a != b), len(outer))

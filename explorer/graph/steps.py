@@ -59,10 +59,12 @@ def replay(program: Program, index: int) -> list[Sides]:
         add(binding)
     found = []
     gone: set[int] = set()
+    batched: set[Var] = set()
     for rewrite in stage.rewrites:
         gone.update(b.id for b in rewrite.consumed)
-        matched = _looked_through(rewrite, definers)
-        mapping: dict[Var, Atom] = dict(rewrite.replaced)
+        matched = [b for b in _looked_through(rewrite, definers) if b.results[0] not in batched]
+        mapping = rewrite.equals
+        batched.update(var for var, _ in rewrite.replaced if var not in mapping)
         users = {b.id: b for var in mapping for b in readers[var].values() if b.id not in gone}
         redirected = [Substitution(mapping).binding(b) for b in users.values()]
         for old, new in zip(users.values(), redirected):

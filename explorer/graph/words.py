@@ -101,7 +101,7 @@ class Words:
     def statement(self, binding: Binding) -> str:
         """What a binding of the source or the gradient computes, with its temporaries inlined."""
         found = self.statements[binding.id].formula(binding)
-        return written_out(found) if found else self.operation(binding)
+        return _as_assignment(written_out(found)) if found else self.operation(binding)
 
     def operation(self, binding: Binding, whole: Expr | None = None) -> str:
         """That one op, or the `whole` that ends in it; of a kernel, how it computes an element."""
@@ -111,13 +111,17 @@ class Words:
         if binding not in self._operations:
             names, right = self.names(binding.results), self._right_side(binding)
             is_equation = names and names != right and binding.op not in (if_, for_loop, while_loop)
-            self._operations[binding] = f"{names} = {right}" if is_equation else right
+            text = f"{names} = {right}" if is_equation else right
+            self._operations[binding] = _as_assignment(text)
         return self._operations[binding]
 
     def _right_side(self, binding: Binding) -> str:
         if binding.op is for_loop:
             steps = f"range({self.atoms(binding.operands[:1])})"
-            return f"for _ in {f'reversed({steps})' if binding.attrs.get('reverse') else steps}:"
+            steps = f"reversed({steps})" if binding.attrs.get("reverse") else steps
+            (body,) = binding.blocks
+            is_read = any(body.params[0] in inner.uses for inner in body.bindings)
+            return f"for {self.name(body.params[0]) if is_read else '_'} in {steps}:"
         if binding.op in (if_, while_loop):
             return f"{binding.op.name} {self._condition(binding.operands[0])}:"
         if binding.op is COMPUTE and len(binding.results) == 1:
@@ -157,6 +161,11 @@ class Words:
 def written_out(formula: Formula) -> str:
     """The short form leaves out `keepdims`, without which the line would mean something else."""
     return without_np(formula.python) if "keepdims" in formula.python else formula.text
+
+
+def _as_assignment(text: str) -> str:
+    """updated(y, np.s_[i], v)  →  y[i] = v, for a write whose result has no name"""
+    return re.sub(r"^updated\((\w+), np\.s_(\[\w+\]), (.*)\)$", r"\1\2 = \3", text)
 
 
 def _first_name(var: Var, statements: Statements) -> str:

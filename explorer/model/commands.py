@@ -17,6 +17,7 @@ from compiler.ir.polynomials import Size, show_size
 from compiler.ir.pytrees.trees import tree_refill
 from compiler.ir.types import StaticType, Tensor, tree_of_type
 from compiler.passes import default_passes
+from compiler.transforms import as_loops
 
 from . import pipeline
 from .editing import editable_text, edited
@@ -70,6 +71,8 @@ def edit(session: Session, text: str) -> Session:
             module = target
             keywords = tuple(name for name in keywords if name in module.interface.names)
         else:
+            if any(pipeline.is_vmap(step.run) for step in old.pipeline):
+                target = as_loops(target) or target
             args, rest = session.as_call(given)
             kwargs = {name: rest[name] for name in keywords}
             fn, wrt = frozen(target), _renamed(session, parameter_names(target, len(args)))

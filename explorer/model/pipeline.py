@@ -111,6 +111,16 @@ def plan(module: Module, chosen: Iterable[Any] | None, rules: Sequence[Any]) -> 
     return tuple(map(PipelineEntry, runs))
 
 
+def is_vmap(run: Any) -> bool:
+    return isinstance(run, passes.Vmap)
+
+
+def with_vmap(chosen: Iterable[Any] | None) -> list[Any]:
+    """The chosen passes, after `Vmap` unless it is among them."""
+    runs = [...] if chosen is None else list(chosen)
+    return runs if any(map(is_vmap, runs)) else [passes.Vmap(), *runs]
+
+
 def movable(pipeline: Pipeline) -> int:
     """How many passes, from the first, work on the graph and so may run in any order."""
     lowering = (i for i, step in enumerate(pipeline) if getattr(step.run, "makes", ""))

@@ -76,7 +76,7 @@ class Program:
         if self.failure:
             return "The function could not be captured."
         if self.wrt == ():
-            return "`wrt` is empty, so nothing is differentiated."
+            return "Nothing is differentiated. Name some parameters with `wrt=`."
         if self.source.level != "graph":
             return "This module is already legalized, and `Gradient` runs before that."
         if not any(map(is_differentiable, interface.types)):

@@ -29,10 +29,11 @@ from compiler.ir.pytrees.arguments import bind_arguments
 from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.record import Stage
 from compiler.ir.types import is_differentiable
+from compiler.transforms import as_loops
 
 from .example import Example, snapshot, zeros_of
 from .freezing import frozen
-from .pipeline import Target, choose_target, plan
+from .pipeline import Target, choose_target, plan, with_vmap
 from .program import Program
 
 PATIENCE = 3  # seconds
@@ -166,6 +167,8 @@ def open_session(
             raise ArgumentError(f"`{module.entry}({takes})` cannot take {len(args)} arguments")
     elif callable(target):
         Signature(target).check_sizes(args, kwargs)
+        if wrt in (None, ()) and (loops := as_loops(target)):  # so that batching is a pass to see
+            target, wrt, passes = loops, (), with_vmap(passes)
         fn, failure = frozen(target), None
         try:
             module, args, kwargs = capture_for_gradient(target, args, kwargs, wrt)

@@ -17,7 +17,8 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from fuzz import scripts
-from fuzz.compare import Fault, check
+from fuzz.compare import check
+from fuzz.faults import Fault
 from fuzz.generate import generate
 from fuzz.mutate import check_mutations
 

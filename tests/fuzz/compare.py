@@ -3,56 +3,21 @@
 NumPy = the interpreter, as captured and after each pass through Fuse = native code
 the module = what its text parses back to, before Legalize
 reverse mode = forward mode = finite differences, along a random direction
+`vmap` = a loop over the examples, for every third program
 """
 
 import re
 import warnings
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 
 import numpy as np
-from fuzz.generate import distance
+from fuzz.batches import check_batches
+from fuzz.faults import Fault, during, same
 
 import compiler as C
 from compiler.backend.guard import guarded
 from compiler.ir.nodes import type_of
 from compiler.passes import Fuse, Gradient, Tangent, default_passes
-
-
-class Fault(AssertionError):
-    """`kind` says where it went wrong and how, and stays the same while a program is shrunk."""
-
-    def __init__(self, kind, detail):
-        super().__init__(f"{kind}\n{detail}")
-        self.kind = kind
-
-
-@contextmanager
-def during(step):
-    try:
-        yield
-    except Fault:
-        raise
-    except Exception as error:
-        frame = error.__traceback__
-        while frame.tb_next:
-            frame = frame.tb_next
-        where = frame.tb_frame.f_code.co_name
-        raise Fault(f"{step}: {type(error).__name__} in {where}", error) from error
-
-
-def leaves(tree):
-    return [x for each in tree for x in leaves(each)] if isinstance(tree, tuple | list) else [tree]
-
-
-def same(step, found, expected, tolerance, where_finite=False):
-    for position, (x, y) in enumerate(zip(leaves(found), leaves(expected), strict=True)):
-        if where_finite and not np.isfinite(y).all():
-            continue
-        if not distance(x, y) <= tolerance:
-            types = [f"{np.result_type(each)}{list(np.shape(each))}" for each in (x, y)]
-            what = "values" if types[0] == types[1] else "types"
-            detail = f"result {position}: {types[0]}\n{x}\nexpected {types[1]}\n{y}"
-            raise Fault(f"{step}: wrong {what}", detail)
 
 
 def check_text(step, module):
@@ -181,6 +146,8 @@ def check(program):
         with during("interpreter"):
             for arguments, results in zip(program.arguments(), expected):
                 same("interpreter", C.evaluate(module, *arguments), results, tolerance)
+        if program.inputs.seed % 3 == 0:
+            check_batches(program, function, tolerance, seen)
         if program.differentiate and program.float_positions():
             module, expected = check_derivatives(program, module, expected, seen)
         simplified = check_pipeline(program, module, expected, tolerance, seen)

@@ -3,7 +3,7 @@
 import warnings
 
 import numpy as np
-from fuzz.compare import during, same
+from fuzz.faults import during, same
 
 import compiler as C
 

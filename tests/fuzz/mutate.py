@@ -4,7 +4,8 @@ import random
 import re
 import warnings
 
-from fuzz.compare import check_text, during
+from fuzz.compare import check_text
+from fuzz.faults import during
 
 import compiler as C
 from compiler.passes import Gradient

@@ -12,7 +12,7 @@ import sys
 import textwrap
 
 import numpy as np
-from fuzz.compare import Fault
+from fuzz.faults import Fault
 from fuzz.programs import run_source
 
 import compiler as C

@@ -17,7 +17,8 @@ from types import SimpleNamespace
 
 import numpy as np
 from fuzz import script_templates as pieces
-from fuzz.compare import Fault, during, same, slope
+from fuzz.compare import slope
+from fuzz.faults import Fault, during, same
 from fuzz.programs import run_source
 from fuzz.templates import split
 
