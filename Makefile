@@ -27,7 +27,7 @@ INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --no-compile
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
 	--no-loadscope-reorder
 BENCHMARKS := speed matmul_speed maths_error indexed_loop scaling batching \
-	explorer_latency pages lessons long_class
+	explorer_latency watching pages lessons long_class
 
 .PHONY: lab test test-all lint bench notebooks chromium
 

@@ -9,16 +9,18 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .watching.widget import watch
     from .widget import Explorer, explore
 
-__all__ = ["Explorer", "explore"]
+__all__ = ["Explorer", "explore", "watch"]
+_HOMES = {"Explorer": ".widget", "explore": ".widget", "watch": ".watching.widget"}
 
 
 # On first use, so that `adjoint-explorer check` still starts when a dependency is broken.
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'explorer' has no attribute {name!r}")
-    return getattr(importlib.import_module(".widget", __name__), name)
+    return getattr(importlib.import_module(_HOMES[name], __name__), name)
 
 
 if "IPython" in sys.modules:

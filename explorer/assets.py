@@ -28,7 +28,7 @@ def read(name: str) -> str:
 
 
 @functools.cache
-def script() -> str:
+def script(entry: str = "main.js") -> str:
     """Code that defines `modules`, which holds the exports of each file by its name."""
     scopes: dict[str, str] = {}
 
@@ -44,13 +44,13 @@ def script() -> str:
         body = _EXPORT.sub(r"\1", text)
         scopes[name] = f'modules["{name}"] = (() => {{\n{body}\nreturn {{ {exports} }};\n}})();\n'
 
-    link("main.js")
+    link(entry)
     return "const modules = {};\n" + "".join(scopes.values())
 
 
 @functools.cache
-def widget_module() -> str:
-    return script() + 'export default { render: modules["main.js"].render };'
+def widget_module(entry: str = "main.js") -> str:
+    return script(entry) + f'export default {{ render: modules["{entry}"].render }};'
 
 
 @functools.cache

@@ -130,7 +130,7 @@ def _public(answer: dict[str, Any]) -> str:
 
 
 def still(session: Session, options: Options, widget: str) -> str:
-    """HTML that shows the open view's picture. The widget of that id hides it while it lives."""
+    """HTML that shows the open view's picture."""
     draw = VIEWS[options["view"]].picture or VIEWS["passes"].picture
     assert draw is not None
     stage = session.program.names[options["stage"]]
@@ -140,8 +140,12 @@ def still(session: Session, options: Options, widget: str) -> str:
         else (session.source.entry)
     )
     svg = attempt(draw, session, options).get("value")
+    return as_still(image(svg, caption) if svg else "", caption, widget)
+
+
+def as_still(picture: str, caption: str, widget: str) -> str:
+    """What a saved notebook keeps. The widget of that id hides it while it lives."""
     hint = f"<small>{html.escape(caption)}. Run the cell to explore it.</small>"
-    picture = image(svg, caption) if svg else ""
     content = f"<style>{NO_ERROR_LINE}</style>{picture}<div>{hint}</div>"
     return f'<div class="ae-still ae-of-{widget}">{content}</div>'
 

@@ -25,7 +25,7 @@ from compiler.ir.record import Stage
 
 from . import assets, export
 from .errands import Errands
-from .model.commands import COMMANDS
+from .model.commands import COMMANDS, update
 from .model.program import describe
 from .model.session import Session, open_session
 from .views import VIEWS, answer, attempt, snapshot
@@ -66,6 +66,8 @@ class Explorer(anywidget.AnyWidget):
         self._name = session.source.entry
         self._errands = Errands(lambda is_slow: self.send({"slow": is_slow}))
         self._stills: list[Any] = []  # a handle on the picture beneath each display
+        self._function: Any = None  # the user's own, of which the session has a copy
+        self._revision = 0  # tells the page of new arguments, which may not show in the open view
         transformed = session.program.names[1:2] in (["Gradient"], ["Vmap"])
         first = int(transformed) if stage is None else stage
         index = _StageIndex().validate(self, 0 if session.program.failure else first)
@@ -101,6 +103,13 @@ class Explorer(anywidget.AnyWidget):
         """Why the function does not compile, if it is drawn only up to the line that fails."""
         return self.session.program.failure
 
+    def update(self, /, *args: Any, **kwargs: Any) -> None:
+        """Shows the same function at new arguments, on the same view, pass and selection.
+
+        What it reads from outside is read again. After an error, the old arguments stay.
+        """
+        self._show(update(self.session, self._function or self.session.fn, args, kwargs))
+
     def to_html(self, path: str | os.PathLike[str], *, complete: bool = False) -> None:
         """Writes one page that needs no kernel and no network.
 
@@ -124,7 +133,7 @@ class Explorer(anywidget.AnyWidget):
             self.layout.close()
             super().close()
             self._snapshot = self._esm = ""
-        self._session = None
+        self._session = self._function = None
 
     def __repr__(self) -> str:
         return f"<Explorer of {self._name}>"
@@ -172,13 +181,16 @@ class Explorer(anywidget.AnyWidget):
         self.send({"id": message["id"], "answer": json.dumps(reply)})
 
     def _obey(self, command: str, params: dict[str, Any]) -> None:
-        old, new = self.session, COMMANDS[command](self.session, **params)
-        names, name = new.program.names, old.program.names[self.stage]
+        self._show(COMMANDS[command](self.session, **params))
+
+    def _show(self, new: Session) -> None:
+        names, name = new.program.names, self.session.program.names[self.stage]
         stage = min(self.stage, len(names) - 1)
         if names[stage] != name and name in names:
             stage = names.index(name)
         stage = new.program.reached(stage)
-        shown = snapshot(new, self._options(self.view, stage))
+        self._revision += 1
+        shown = snapshot(new, {**self._options(self.view, stage), "revision": self._revision})
         with self.hold_sync():
             self._session, self._snapshot, self.stage = new, shown, stage
 
@@ -259,4 +271,6 @@ def explore(
     if failure := session.program.failure:
         print(describe(failure), file=sys.stderr)
         views = list(dict.fromkeys(["passes", *views]))
-    return Explorer(session, views, stage, _one_of(MODES, mode, "mode"))
+    explorer = Explorer(session, views, stage, _one_of(MODES, mode, "mode"))
+    explorer._function = fn
+    return explorer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 
 from compiler import capture
 from compiler.autodiff.registry import using_rules
-from compiler.errors import ArgumentError, BoundsError, CompilerError, ShapeError
+from compiler.errors import ArgumentError, BoundsError, CompilerError, ShapeError, Stack
 from compiler.ir.module import Module
 from compiler.ir.polynomials import Size, show_size
 from compiler.ir.pytrees.trees import tree_refill
@@ -29,6 +30,7 @@ from .session import (
     checked,
     evaluate_briefly,
     in_place,
+    open_session,
     parameter_names,
     rules_of,
 )
@@ -86,6 +88,38 @@ def edit(session: Session, text: str) -> Session:
         return _with_axes(
             replace(new, texts=(first, text), keywords=keywords), session.axes if fn else {}
         )
+
+
+def update(session: Session, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Session:
+    """`target` at other arguments. Once the source has been edited, that stands for it."""
+    old = session.program
+    if session.texts or session.fn is None:
+        target = session.fn or session.concrete
+    with using_rules(dict(old.rules)):
+        new = open_session(target, args, old.wrt, kwargs=kwargs)
+    if new.program.failure:
+        raise new.program.failure
+    return moved_to(session, replace(new, texts=session.texts))
+
+
+def moved_to(session: Session, new: Session) -> Session:
+    """`new`, with the passes, the target and the symbolic axes that were chosen in `session`.
+
+    If it is the same program, it stays the same object: the page knows its parts by their ids.
+    """
+    old, fresh = session.program, new.program
+    program = replace(old, source=fresh.source, wrt=fresh.wrt, failure=fresh.failure)
+    new = replace(new, program=program, notebook=session.notebook)
+    if session.axes and new.fn:
+        with contextlib.suppress(CompilerError):  # The axes that were tied may now differ.
+            new = _with_axes(new, session.axes)
+    if not old.failure and new.source == old.source and _lines(new.source) == _lines(old.source):
+        return replace(new, program=old)
+    return new
+
+
+def _lines(module: Module) -> list[Stack]:
+    return [b.origin.stack for function in module.functions.values() for b in function.body.walk()]
 
 
 def _renamed(session: Session, names: list[str]) -> tuple[str, ...] | None:

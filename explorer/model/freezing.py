@@ -23,18 +23,22 @@ from compiler.jit import Jitted
 
 T = TypeVar("T")
 
+# What a module's globals say about the module itself.
+ABOUT = ("__name__", "__file__", "__package__", "__spec__", "__loader__", "__builtins__")
+
 
 def frozen(thing: T) -> T:
     try:
-        return _Copier()(thing)
+        return Copier()(thing)
     except RecursionError:  # `commands` notices if what stays shared changes the program.
         return thing
 
 
-class _Copier:
+class Copier:
     def __init__(self) -> None:
         self.copies: dict[int, Any] = {}
         self.originals: list[Any] = []  # kept alive, so that no id is used twice
+        self.namespaces: list[dict[str, Any]] = []  # the globals of the copied functions
 
     def __call__(self, x: Any) -> Any:
         if id(x) not in self.copies:
@@ -78,7 +82,7 @@ class _Copier:
     def function(self, fn: FunctionType) -> FunctionType:
         old = fn.__globals__
         if id(old) not in self.copies:
-            self.note(old, {k: x for k, x in old.items() if re.fullmatch("__[a-z]+__", k)})
+            self.namespaces.append(self.note(old, {k: old[k] for k in ABOUT if k in old}))
         names = self(old)
         fresh = [cell for cell in fn.__closure__ or () if id(cell) not in self.copies]
         cells = tuple(self.note(cell, CellType()) for cell in fn.__closure__ or ())

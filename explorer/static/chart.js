@@ -1,10 +1,11 @@
-// Axes and scales for the small plots of the Check and Adjoints views.
+// Axes and scales for the small plots of the views and of a training run.
 //
 //     const plot = chart({ x: linear(0, 10), y: logarithmic(1e-9, 1), xLabel: "iteration" });
 //     plot.add(plot.line(points, "ae-curve"));
 
 import { formatNumber, h, isNumber, s } from "./dom.js";
 
+const MARGINS = { left: 66, right: 16, top: 10, bottom: 42 };
 const RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹";
 
 function powerOfTen(exponent) {
@@ -54,8 +55,8 @@ export function signedLogarithmic(least, most, negative) {
   return { at, ticks, low: negative ? -(10 ** last) : 0, high: 10 ** last };
 }
 
-export function chart({ x, y, xLabel, yLabel, label, width, height = 230 }) {
-  const box = { left: 66, right: width - 16, top: 10, bottom: height - 42 };
+export function chart({ x, y, xLabel = "", yLabel = "", label, width, height = 230, margins = MARGINS }) {
+  const box = { ...margins, right: width - margins.right, bottom: height - margins.bottom };
   const px = (value) => box.left + x.at(value) * (box.right - box.left);
   const py = (value) => box.bottom - y.at(value) * (box.bottom - box.top);
   const text = (content, tx, ty, attrs = {}) => s("text", { x: tx, y: ty, ...attrs }, content);

@@ -1,6 +1,6 @@
 // Fitting into whichever page holds a widget, knowing nothing of its classes or its variables.
 
-import { h } from "./dom.js";
+import { button, h, note } from "./dom.js";
 
 const channels = (colour) => colour.match(/[\d.]+/g).map(Number);
 const isDark = ([red, green, blue]) => 0.3 * red + 0.59 * green + 0.11 * blue < 128;
@@ -43,4 +43,25 @@ export function fitIn(el, id, signal) {
   el.style.position = "relative";
   followTheme(el, signal);
   hideStill(id, signal);
+}
+
+/**
+ * If a busy browser takes over 2 s to load a widget, anywidget still draws it, but drops all its
+ * messages from then on. It is loaded by now, so in JupyterLab they go straight to the base class.
+ */
+export async function keepHearing({ widget_manager: manager }, id) {
+  if (!manager?.kernel) return;
+  const own = await manager.get_model(id);
+  const base = Object.getPrototypeOf(own.constructor.prototype);
+  own.comm?.on_msg(base._handle_comm_msg.bind(own));
+}
+
+/** Shown while the kernel is slow to answer, if Jupyter's own Interrupt cannot reach that work. */
+export function stopper(model, signal) {
+  const stop = button("Stop", () => model.send({ stop: true }));
+  const bar = h("div.ae-theme.ae-stopper", { hidden: true }, note("Still working…"), stop);
+  const hear = ({ slow }) => slow === undefined || bar.toggleAttribute("hidden", !slow);
+  model.on("msg:custom", hear);
+  signal.addEventListener("abort", () => model.off("msg:custom", hear));
+  return bar;
 }

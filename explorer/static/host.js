@@ -23,6 +23,18 @@ function unwrap(answer) {
   return answer.value;
 }
 
+/** Where the front end does not show its kernel, only the first message that fails tells of its end. */
+export function onDeath(model, die, signal) {
+  const kernel = model.widget_manager?.kernel;
+  const watch = (_, status) => /restarting|terminating|dead/.test(status) && die();
+  kernel?.statusChanged.connect(watch);
+  kernel?.disposed.connect(die);
+  signal.addEventListener("abort", () => {
+    kernel?.statusChanged.disconnect(watch);
+    kernel?.disposed.disconnect(die);
+  });
+}
+
 export function kernelHost(model, signal) {
   const prefix = Math.random().toString(36).slice(2); // One model may be on the page twice.
   const waiting = new Map();
@@ -65,15 +77,7 @@ export function kernelHost(model, signal) {
 
   load();
   listen("change:_snapshot", load);
-  // Where the front end does not show its kernel, the first message that fails tells of its end.
-  const kernel = model.widget_manager?.kernel;
-  const watch = (_, status) => /restarting|terminating|dead/.test(status) && die();
-  kernel?.statusChanged.connect(watch);
-  kernel?.disposed.connect(die);
-  signal.addEventListener("abort", () => {
-    kernel?.statusChanged.disconnect(watch);
-    kernel?.disposed.disconnect(die);
-  });
+  onDeath(model, die, signal);
   let resting;
   for (const name of ["_snapshot", "stage", "view"]) {
     listen(`change:${name}`, () => {

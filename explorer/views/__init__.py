@@ -62,4 +62,5 @@ def state(session: Session, options: Options) -> dict[str, Any]:
 def snapshot(session: Session, options: Options) -> str:
     """All that the page needs to paint the open view, with no further word from the kernel."""
     opening = answers(session, lambda: VIEWS[options["view"]].opening(session, options))
-    return json.dumps({"state": state(session, options), "answers": opening})
+    revision = options.get("revision", 0)
+    return json.dumps({"state": state(session, options), "answers": opening, "revision": revision})

@@ -15,7 +15,8 @@ ORDERS = {
         derive gradcheck __init__""",
     "compiler.frontend": "state arrays control python entry __init__",
     "compiler.backend": "failures machine target llvm gpu cpu inspection roofline guard __init__",
-    "explorer": """assets model graph views export displays widget magic workshop __init__ cli""",
+    "explorer": """assets errands model graph views export displays widget
+        watching magic workshop __init__ cli""",
 }
 
 

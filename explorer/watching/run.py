@@ -1,0 +1,112 @@
+"""A run: the compiled step, and all that is known of the calls so far. It needs no browser."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from compiler.errors import ArgumentError, CompilerError
+from compiler.frontend.entry.parameters import Signature, name_for
+from compiler.ir.module import Module, interface_of
+from compiler.ir.nodes import Block, Function
+from compiler.ir.pytrees.trees import tree_paths
+from compiler.named import looking_inside
+
+from ..model.session import Session, evaluate_briefly, open_session
+from .marks import Marks
+from .measuring import Plan, measured
+from .moments import Moments
+from .record import Record
+
+
+class Run:
+    def __init__(self, fn: Callable[..., Any], wrt: Any, has_aux: bool) -> None:
+        self.fn, self.wrt, self.has_aux = fn, wrt, has_aux
+        self._numbers: dict[Plan, int] = {}
+        self._plans: dict[int, tuple[Plan, Any]] = {}  # by number, with their columns
+        self._step = looking_inside(fn, wrt, has_aux, functools.partial(measured, self._numbers))
+        self.name, self.count = name_for(fn), 0
+        self.record, self.marks, self.moments = Record(), Marks(), Moments()
+
+    def step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        """A call that fails is not a step."""
+        step, call = self.count, (self.fn, args, kwargs)
+        moment = self.moments.take(step, call)
+        output, aux, gradients, found = self._step(*args, **kwargs)
+        if found.plan not in self._plans:
+            plan = list(self._numbers)[found.plan]
+            self._plans[found.plan] = plan, self.record.columns(plan)
+        (plan, columns), loss = self._plans[found.plan], float(output)
+        self.count += 1
+        self.marks.judge(step, loss, gradients, found, plan, lambda: self._leaves(args, kwargs))
+        self.record.add(step, loss, found, columns, self.marks.steps)
+        self.moments.keep(step, moment, call, self.marks.steps)
+        return ((output, aux) if self.has_aux else output), gradients
+
+    def _leaves(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        for parameter in Signature(self.fn).bind(args, kwargs):
+            yield from tree_paths(parameter.value, parameter.name)
+
+    def step_number(self, step: int) -> int:
+        """A negative one counts back through the steps whose arguments were kept."""
+        kept = self.moments.steps
+        if not -len(kept) <= step < self.count:
+            advice = f"The steps so far are 0 to {self.count - 1}." if self.count else ""
+            raise ArgumentError(f"there is no step {step}", advice or "Call the function first.")
+        return kept[step] if step < 0 else step
+
+    def session_at(self, step: int) -> Session:
+        """The function on the arguments that it had then."""
+        if (call := self.moments.call_at(step)) is None:
+            near = sorted(sorted(self.moments.steps, key=lambda kept: abs(kept - step))[:2])
+            raise ArgumentError(
+                f"the arguments of step {step} were not kept",
+                f"Only some are. The nearest steps are {' and '.join(map(str, near))}.",
+            )
+        fn, args, kwargs = call
+        notebook = getattr(inspect.unwrap(self.fn), "__globals__", {})
+        session = replace(open_session(fn, args, self.wrt, kwargs=kwargs), notebook=notebook)
+        return _without_extras(session) if self.has_aux else session
+
+    def caution(self, session: Session, step: int) -> str:
+        """Classes and modules are not copied, so what they hold may have changed since."""
+        sizes = self.record.sizes
+        for then in sizes.rows[sizes.steps == step, 0].tolist():
+            try:
+                with np.errstate(all="ignore"):
+                    now = float(evaluate_briefly(session.source, session.args))
+            except (CompilerError, TimeoutError, RecursionError):
+                break
+            is_close = math.isclose(now, then, rel_tol=1e-4, abs_tol=1e-6)
+            if not is_close and (math.isfinite(then) or math.isfinite(now)):
+                return (
+                    f"At step {step} the loss was {then:.6g}, but here it is {now:.6g}: something "
+                    "that the function reads or draws is not as it was."
+                )
+        return ""
+
+
+def _without_extras(session: Session) -> Session:
+    """The function returns `(loss, extras)`, and only the loss was differentiated."""
+    module = session.source
+    body, old = module.main.body, module.interface
+    (pair,) = (binding for binding in body.bindings if binding.results == body.results)
+    bindings = tuple(binding for binding in body.bindings if binding is not pair)
+    main = Function(module.entry, Block(body.params, bindings, pair.operands[:1]))
+    interface = interface_of(main, old.names, old.defaults)
+    cut: Module = module.replace(
+        functions={**module.functions, main.name: main}, interface=interface
+    )
+    return replace(
+        session,
+        fn=None,
+        program=replace(session.program, source=cut),
+        example=replace(session.example, interface=interface),
+        concrete=cut,
+    )
