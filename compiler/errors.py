@@ -145,6 +145,8 @@ class ArgumentError(CompilerError, TypeError):
 class UnsupportedError(CompilerError):
     """Valid Python or NumPy that the compiler does not take."""
 
+    missing = ""  # the name of a function that it has no version of
+
 
 class GradientError(CompilerError):
     """A derivative that is missing, ill-formed or not defined."""

@@ -69,37 +69,64 @@ def _unwrap(x: Any) -> Any:
     return x.__staged__() if hasattr(type(x), "__staged__") else x
 
 
-@functools.lru_cache(maxsize=1024)
 def name_of(function: Any) -> str:
     """A function as the user would write it."""
+    return _name_of(function if type(function).__hash__ else type(function))
+
+
+@functools.lru_cache(maxsize=1024)
+def _name_of(function: Any) -> str:
     if isinstance(function, tuple):
         return f"{name_of(function[0])}.{function[1]}"
-    is_scipys = isinstance(function, np.ufunc) and not hasattr(np, function.__name__)
+    is_scipys = isinstance(function, np.ufunc) and vars(np).get(function.__name__) is not function
     module = getattr(function, "__module__", None) or ("scipy.special" if is_scipys else "numpy")
     if module.startswith("compiler"):
         module = "nn" if module.endswith(".nn") else ""
-    if module.startswith(("scipy", "sklearn")) and (name := _name_of_object(function)):
-        return name
+    name = getattr(function, "__name__", function)
+    if module.startswith(("numpy.polynomial", "scipy", "sklearn")):
+        module, name = _as_member(function) or (_home_of(function, module), _qualified(function))
     module = {"builtins": "", "_operator": ""}.get(module, module.replace("numpy", "np", 1))
-    module = ".".join(part for part in module.split(".") if not part.startswith("_"))
-    return f"{module}.{getattr(function, '__name__', function)}".lstrip(".")
+    if not module.startswith(("scipy", "sklearn")):
+        module = ".".join(part for part in module.split(".") if not part.startswith("_"))
+    return f"{module}.{name}".lstrip(".")
 
 
-def _name_of_object(function: Any) -> str:
-    """Of a method or a callable object: "scipy.stats.norm.logpdf", or else by its class."""
+def _home_of(thing: Any, module: str) -> str:
+    """The shortest public path from which it can be imported, or else where it is defined."""
+    name, _, member = _qualified(thing).partition(".")
+    thing = getattr(sys.modules.get(module), name, thing) if member else thing  # a method's class
+    top = ".".join(module.split(".")[:2])
+    near = (x for x in list(sys.modules) if x.startswith(top) and "._" not in x)
+    homes = (x for x in near if vars(sys.modules[x]).get(name) is thing)
+    return min(homes, key=len, default=module)
+
+
+def _qualified(thing: Any) -> str:
+    name = getattr(thing, "__qualname__", None) or getattr(thing, "__name__", "")
+    return name.rpartition("<locals>.")[2]
+
+
+def _as_member(function: Any) -> tuple[str, str] | None:
+    """Of a method or a callable object: "scipy.stats" and "norm.logpdf", or else by its class."""
     owner = getattr(function, "__self__", None if hasattr(function, "__name__") else function)
-    if owner is None or isinstance(owner, (ModuleType, type)):
-        return ""
-    package = type(owner).__module__.partition("._")[0]
-    subject, members = getattr(owner, "dist", owner), vars(sys.modules[package])  # it may be frozen
-    names = (name for name, x in members.items() if type(x) is type(subject) and name[0] != "_")
+    if owner is None or isinstance(owner, ModuleType):
+        return None
+    kind = owner if isinstance(owner, type) else type(owner)
     method = "" if owner is function else f".{function.__name__}"
-    return f"{package}.{next(names, type(owner).__name__)}{method}"
+    if kind.__module__.startswith("scipy.stats") and owner is not kind:
+        family = getattr(owner, "dist", owner)  # a frozen distribution holds a copy of its family
+        members = vars(sys.modules["scipy.stats"]).items()
+        names = {name: x is family for name, x in members if type(x) is type(family)}
+        if names:
+            return "scipy.stats", max(names, key=names.__getitem__) + method
+    return _home_of(kind, kind.__module__), kind.__name__ + method
 
 
 def unsupported(name: str) -> UnsupportedError:
     advice = "Write it with the supported functions, or as a `kernel`."
-    return UnsupportedError(f"{name} is not supported", SUGGESTIONS.get(name, advice))
+    error = UnsupportedError(f"{name} is not supported", SUGGESTIONS.get(name, advice))
+    error.missing = name
+    return error
 
 
 def dispatch(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -69,7 +69,13 @@ def weaken(x: Any, type_: Tensor | None = None) -> Value:
 
 
 @implements(np.astype, method="astype")
-def _astype(x: Any, dtype: Any, order: str = "K", *, copy: bool = True) -> Value:
+def _astype(
+    x: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+) -> Value:
+    if not np.can_cast(value(x).dtype, dtype, casting):
+        raise DTypeError(
+            f"cannot cast {value(x).dtype} to {np.dtype(dtype)} by the rule {casting!r}"
+        )
     if order not in ("K", "C"):
         raise UnsupportedError(f"`astype` with order={order!r} is not supported")
     return cast(x, dtype)

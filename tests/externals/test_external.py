@@ -3,6 +3,7 @@
 import math
 import pickle
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -189,6 +190,25 @@ SPLINE = scipy.interpolate.CubicSpline(X, X**2)
 )
 def test_what_is_not_supported_is_named_with_the_way_out(fn, name):
     with pytest.raises(C.CompilerError, match=rf"(?s)^{name} is not supported.*external\("):
+        C.capture(fn, X)
+
+
+@pytest.mark.parametrize(
+    "fn, spelled",
+    [
+        (lambda x: scipy.special.airy(x), "scipy.special.airy"),
+        (lambda x: SPLINE.solve(x[0]), "SPLINE.solve"),
+        (lambda x: x * time.time(), "time.time"),
+        (lambda x: list(map(scipy.special.airy, [x])), "fn"),
+        (lambda x: np.fft.fft(x), "fn"),  # whose result is complex
+        (lambda x: x.view(np.int64), "fn"),
+        (lambda x: np.histogram(x, bins="auto"), "fn"),
+        (lambda x: np.sum(x * 1j), "fn"),
+        (lambda x: np.unique(x, equal_nan=False), "fn"),
+    ],
+)
+def test_the_way_out_can_be_copied(fn, spelled):
+    with pytest.raises(C.CompilerError, match=rf"`C.external\({spelled}, returns="):
         C.capture(fn, X)
 
 

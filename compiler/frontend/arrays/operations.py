@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ from compiler.ir.value import (
 
 from ..state import known, traps
 from ..state.failures import WHY_NONE, advised
+from ..state.state import capture_state
 from . import arrays, promotion, table_maths, tables, views, weak_paths, writes
 from .callbacks import Callbacks
 
@@ -102,15 +104,17 @@ def compute(
         return run(operation, *arrays.map_staged(known.find, (args, kwargs)))
     if staged is None and short_name(operation) in TYPE_ONLY:
         return run(operation, *arrays.map_staged(example, (args, kwargs)))
-    try:
-        if staged is None:
+    if staged is None:
+        if not all(map(known.is_computable, operands)):
             raise unsupported(full_name(operation))
+        return run(operation, *arrays.map_staged(known.find, (args, kwargs)))
+    try:
         return stage(operation, staged, args, kwargs)
     except UnsupportedError:
         # It may still be possible with the values of those operands that depend on no argument.
         found = {id(x): known.find(x) for x in operands}
         missing = [x for x in operands if found[id(x)] is known.UNKNOWN]
-        if missing and (staged is None or len(missing) == len(operands)):
+        if missing and len(missing) == len(operands):
             raise
     args, kwargs = arrays.map_staged(
         lambda x: x if found[id(x)] is known.UNKNOWN else found[id(x)], (args, kwargs)
@@ -197,6 +201,8 @@ def attribute(x: arrays.Staged, name: str) -> Any:
         return x.size * x.dtype.itemsize
     if name == "flat" and isinstance(x, arrays.Array):
         return views.flat(x)
+    if name == "flags" and capture_state().in_library:  # which asks before it writes
+        return SimpleNamespace(writeable=True)
     if name in ("base", "flags", "strides", "data", "ctypes"):
         raise UnsupportedError(
             f"`.{name}` is not supported", "The compiler lays out memory itself."

@@ -42,13 +42,14 @@ from . import (  # noqa: F401  (they fill STAGED)
     texts,
 )
 from .frames import Frame
+from .library_code import checks
 from .oversight import overseen
 from .run_time import distributions, draws, outputs
 
 
 def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if isinstance(callee, FunctionType) and is_users(callee):
-        return _call_function(callee, args, kwargs)
+        return call_function(callee, args, kwargs)
     if isinstance(callee, MethodType) and not is_library(callee.__func__):
         return call(callee.__func__, (brought_in(callee.__self__, "self"), *args), kwargs)
     if type(callee) is functools.partial:
@@ -82,6 +83,8 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if version := draws.version_of(callee) or distributions.version_of(callee):
         return version(*args, **kwargs)
     args, kwargs = list(map(force, args)), {name: force(x) for name, x in kwargs.items()}
+    if version := checks.version_of(callee):
+        return version(*args, **kwargs)
     return library_calls.call(callee, args, kwargs)
 
 
@@ -96,7 +99,7 @@ def brought_in(thing: Any, name: str) -> Any:
     return thing if capture_state().is_inside(thing) else reference(thing, name).force()
 
 
-def _call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     state, builder = capture_state(), current()
     defaults, keywords = fn.__defaults__, fn.__kwdefaults__
     if not state.birth(fn):
@@ -154,7 +157,7 @@ def _binder(definition: Definition) -> CodeType:
 
 
 def _walk(frame: Frame, arguments: dict[str, Any]) -> Any:
-    code, exits, names = frame.definition.code, frame.exits, frame.state.names
+    code, exits, names = frame.definition.code, frame.exits, frame.names
     if keywords := frame.definition.node.args.kwarg:
         frame.state.register(arguments[keywords.arg])
     for name, x in arguments.items():

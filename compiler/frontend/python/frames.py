@@ -24,6 +24,7 @@ from ..arrays.outside import Outside, read_entry
 from ..control.branches import Exits
 from ..control.joins import OptionalValue
 from ..state.failures import advised, nearest
+from ..state.libraries import is_library
 from ..state.slots import CELL, UNBOUND, Slot, new_slot, tick
 from ..state.source import Definition
 from ..state.state import Poison, capture_state
@@ -34,6 +35,8 @@ class Frame:
         self.function, self.definition = function, definition
         self.state, self.builder = capture_state(), current()
         self.caller, self.born = self.builder.origin, tick()
+        self.is_library = is_library(function)
+        self.names = None if self.is_library else self.state.names
         self.exits = Exits()
         self.handling: list[BaseException] = []  # what a bare `raise` raises again
         self.slots = {name: new_slot(UNBOUND, name) for name in definition.variables}
@@ -48,8 +51,12 @@ class Frame:
 
     def at(self, node: ast.AST) -> None:
         """Says that what is emitted or raised next comes from this piece of the source."""
-        stack = (*self.caller.stack, self.definition.locate(node))
-        self.builder.origin = Origin(stack, None, self.caller.adjoint_of)
+        here, caller = self.definition.locate(node), self.caller
+        if self.is_library:
+            self.builder.origin, self.state.in_library = caller, here
+        else:
+            self.builder.origin = Origin((*caller.stack, here), None, caller.adjoint_of)
+            self.state.in_library = None
 
     def load(self, name: str) -> Any:
         if name not in self.slots:
@@ -74,15 +81,15 @@ class Frame:
             )
         if type(x) is np.ndarray:  # out of a library's container, which is pinned
             x = fresh(read_only(x), MemoryOrder.UNKNOWN, owner=f"the captured array `{name}`")
-        if name != "_":
+        if name != "_" and not self.is_library:
             suggest_name(x, name)
         self.state.store(self.slots[name], x)
 
     def note(self, target: ast.expr, x: Any, in_place: bool = False) -> None:
         """Tells `adjoints` that a variable or an attribute has been given a value."""
-        if self.state.names:
+        if self.names:
             self.at(target)
-            self.state.names.assign(self.born, ast.unparse(target), x, in_place)
+            self.names.assign(self.born, ast.unparse(target), x, in_place)
 
     def make_function(self, node: Any) -> FunctionType:
         """The function for a `def`, a `lambda` or the body of a `class`, without its defaults."""

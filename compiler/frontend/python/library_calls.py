@@ -1,6 +1,7 @@
-"""A call of code that the user did not write, which is run and not walked.
+"""A call of code that the user did not write.
 
 np.tanh(x)            goes to `operations`
+stats.zscore(x)       has no staged version, so `library_code` walks its source after all
 sorted(items)         has a staged twin
 items.append(x)       just runs, and is held to the rules for changing a container
 """
@@ -24,7 +25,9 @@ from typing import Any
 
 import numpy as np
 
-from compiler.ir.value import FUNCTIONS, name_of
+from compiler.errors import UnsupportedError
+from compiler.ir.builder import current
+from compiler.ir.value import FUNCTIONS, name_of, unsupported
 from compiler.library import register_optional
 
 from ..arrays import inputs, operations, table_maths
@@ -33,11 +36,11 @@ from ..arrays.outside import name_of_container, reference
 from ..control import collecting
 from ..control.sequences import ranges_as_arrays
 from ..state.failures import advised
-from ..state.known import need
+from ..state.known import is_computable, need
 from ..state.libraries import NUMERIC, STAGED, is_library, is_users, module_of
-from ..state.purity import draws_numbers, identify, impure, require_pure
+from ..state.purity import draws_numbers, identify, impure, is_pure, refusal_of
 from ..state.state import capture_state
-from . import calls, folds, objects
+from . import calls, folds, library_code, objects
 from .oversight import overseen
 from .value_guards import pin, unwatched
 
@@ -67,7 +70,10 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return wrap(callee(*args, **kwargs), layout)
     if type(callee) is weakref.ref and not args:
         return reference(callee).result((), "referent")
-    require_pure(callee, args, kwargs)
+    if not is_pure(callee, args, kwargs):
+        return library_code.walk(callee, args, kwargs, _refusal(callee, args, kwargs))
+    if library_code.cannot_just_run(callee, args, kwargs):
+        return library_code.walk(callee, args, kwargs, unsupported(name_of(callee)))
     if isinstance(owner, logging.Logger):  # it asks for a level
         return reference(callee).result(tuple(args), "level", **kwargs)
     if module.endswith("decimal"):
@@ -75,10 +81,24 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         path = guards.follow(guards.root(decimal.getcontext, "context"), "{}()", "context")
         for name in ("prec", "rounding"):
             guards.expect(f"{path.variable}.{name} == {getattr(context, name)!r}")
-    if isinstance(callee, np.ufunc) or module.partition(".")[0] in NUMERIC:
+    if not isinstance(callee, np.ufunc) and module.partition(".")[0] not in NUMERIC:
+        return call_python(callee, args, kwargs)
+    origin = current().origin
+    try:
         with overseen(*args, *kwargs.values(), *_hidden_code(callee, owner)):
             return _call_numeric(callee, owner, args, kwargs)
-    return call_python(callee, args, kwargs)
+    except UnsupportedError as error:
+        if not error.missing or error.stack or current().origin is not origin:
+            raise  # it is about something that the callee calls
+        return library_code.walk(callee, args, kwargs, error)
+
+
+def _refusal(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> UnsupportedError:
+    """Whether scikit-learn's code is pure is beside the point, once it is given data."""
+    has_data = not all(map(is_computable, staged_in((args, kwargs))))
+    if has_data and identify(callee)[0].startswith("sklearn"):
+        return unsupported(name_of(callee))
+    return refusal_of(callee, kwargs)
 
 
 def _hidden_code(callee: Any, owner: Any) -> list[Any]:

@@ -6,6 +6,7 @@ A `KeyError` stays a `KeyError`, so the caller's `except` clause still works, an
 
 from __future__ import annotations
 
+import ast
 import difflib
 import functools
 import re
@@ -22,6 +23,7 @@ WHY_NONE = (
     "Methods such as `.append` and `.sort` also give None."
 )
 NOT_AN_ARRAY = "A list or a tuple is not an array. Convert it with `np.array(...)`."
+LACKING = "not supported|supported only|cannot be called like this|: got an unexpected keyword"
 NO_LABELS = "Only a pandas object has labels, and this is a NumPy array."
 # For the messages of Python and NumPy that leave a beginner guessing.
 WAYS_OUT = {
@@ -39,7 +41,7 @@ def stack_of(error: BaseException) -> Stack:
 
 def located(error: Exception) -> Exception:
     if isinstance(error, CompilerError):
-        return with_way_out(error).at(stack_of(error))
+        return with_way_out(error.at(stack_of(error)))
     if isinstance(error, MemoryError):
         return error
     problem = f"there is no key {error}" if type(error) is KeyError else str(error)
@@ -53,18 +55,32 @@ def located(error: Exception) -> Exception:
 
 def with_way_out(error: CompilerError) -> CompilerError:
     """Whatever is not supported can still run as Python."""
-    found = re.match(r"(?:(\w[\w.]*\.\w+) is |.* )(?:not supported|supported only)", error.problem)
-    if found and "external(" not in error.advice:
-        name = found[1] if found[1] and not found[1].startswith("ndarray") else "fn"
-        error.advice = f"{error.advice}\n{through_python(name)}".strip()
+    is_lacking = getattr(error, "missing", "") or re.search(LACKING, error.problem)
+    if is_lacking and "external(" not in error.advice:
+        name = _as_called(error)
+        way = (
+            f"call `C.external({name}, returns=...)` in its place"
+            if name
+            else "put it in a function `fn` of arrays, and call `C.external(fn, returns=...)`"
+        )
+        error.advice = (
+            f"{error.advice}\nTo have Python run it when the program runs, {way}. Its gradient is "
+            "then yours to give, by `.with_gradient`."
+        ).strip()
     return error
 
 
-def through_python(name: str) -> str:
-    return (
-        f"To have Python run it when the program runs, call `external({name}, returns=...)` in "
-        "its place. Its gradient is then yours to give, by `.with_gradient`."
-    )
+def _as_called(error: CompilerError) -> str:
+    """The function that is missing, as the user's line spells it, if `external` can take it."""
+    name, text = getattr(error, "missing", ""), error.stack[-1].text if error.stack else ""
+    if not name or name.startswith("ndarray.") or "complex" in error.advice:
+        return ""
+    try:
+        node = ast.parse(text, mode="eval").body
+    except SyntaxError:
+        return ""
+    spelled = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+    return spelled if spelled.rpartition(".")[2] == name.rpartition(".")[2] else ""
 
 
 def advised(error: Exception, advice: str) -> Exception:

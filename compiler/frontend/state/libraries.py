@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 NUMERIC = {"numpy", "scipy", "math", "cmath", "statistics", "pandas", "sklearn", "torch", "jax"}
-LIBRARIES = NUMERIC | {"compiler", "matplotlib", "tqdm", "IPython", "numba"}
+LIBRARIES = NUMERIC | {"compiler", "matplotlib", "tqdm", "IPython", "numba", "narwhals"}
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 SHOWING = {"debug", "info", "warn", "warning", "error", "critical", "log", "pprint", "pp"}
 

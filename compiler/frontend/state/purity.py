@@ -19,7 +19,6 @@ import numpy as np
 
 from compiler.errors import UnsupportedError
 
-from .failures import through_python
 from .libraries import is_library, module_of
 
 ANY = ".*"
@@ -55,7 +54,7 @@ PURE: dict[str, str] = {
     "configparser": "get.*|has_.*|sections|options|items|keys|values|__.*",
     "contextlib": _but("chdir|redirect_.*"),
     "datetime": _but("now|today|utcnow"),
-    "inspect": "is.*|signature|bind.*|apply_defaults",
+    "inspect": "is.*|signature|getfullargspec|bind.*|apply_defaults",
     "json": "loads|dumps",
     "logging": "getLogger|isEnabledFor",
     "numpy": _but(
@@ -138,25 +137,31 @@ def _lacks_a_seed(callee: Any, kwargs: Mapping[str, Any]) -> bool:
 
 def require_pure(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     if not is_pure(callee, args, kwargs):
-        module, name = identify(callee)
-        draws = _lacks_a_seed(callee, kwargs)
-        raise impure(
-            RANDOM[0] if draws else module, type(callee).__name__ if name == "__call__" else name
-        )
+        raise refusal_of(callee, kwargs)
+
+
+def refusal_of(callee: Any, kwargs: Mapping[str, Any]) -> UnsupportedError:
+    """For a callee that is not pure."""
+    module, name = identify(callee)
+    module = RANDOM[0] if _lacks_a_seed(callee, kwargs) else module
+    return impure(module, type(callee).__name__ if name == "__call__" else name)
 
 
 def impure(module: str, name: str) -> UnsupportedError:
     if module.removeprefix("_").startswith(RANDOM) or name == "rvs":
-        return UnsupportedError(
+        error = UnsupportedError(
             "cannot draw random numbers in code that runs only when compiling",
             "They would be the same on every call. Draw them in your own code, from a "
-            f"generator, or outside the function.\n{through_python('fn')}",
+            "generator, or outside the function.",
         )
-    return UnsupportedError(
-        f"cannot call `{name}` in a compiled function",
-        "It would run once, when compiling, and it is not known to give the same result each "
-        "time. Call it outside, and pass in the result.\n" + through_python(name),
-    )
+    else:
+        error = UnsupportedError(
+            f"cannot call `{name}` in a compiled function",
+            "It would run once, when compiling, and it is not known to give the same result each "
+            "time. Call it outside, and pass in the result.",
+        )
+    error.missing = name or "fn"
+    return error
 
 
 def draws_numbers(thing: Any) -> bool:

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from compiler.errors import Stack, UnsupportedError
+from compiler.errors import Location, Stack, UnsupportedError
 from compiler.ir.builder import Builder, current
 from compiler.ir.names import Namer
 from compiler.ir.nodes import Binding, Origin
@@ -103,6 +103,7 @@ class State:
         self.writes = 0
         self.returned_at: Stack = ()  # where the latest call ended
         self.depth = 0  # of calls
+        self.in_library: Location | None = None  # the line being walked, if it is a library's
         self.warning_filters = list(warnings.filters)  # before the function adds its own
         self.displaying = False  # whether the text being made is the message of an exception
 
