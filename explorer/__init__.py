@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .watching.widget import watch
-    from .widget import Explorer, explore
+    from .widget import Explorer, compare, explore
 
-__all__ = ["Explorer", "explore", "watch"]
-_HOMES = {"Explorer": ".widget", "explore": ".widget", "watch": ".watching.widget"}
+__all__ = ["Explorer", "compare", "explore", "watch"]
+_HOMES = dict.fromkeys(__all__, ".widget") | {"watch": ".watching.widget"}
 
 
 # On first use, so that `adjoint-explorer check` still starts when a dependency is broken.

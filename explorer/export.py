@@ -18,7 +18,7 @@ from compiler.ir.builder import collector_paused
 
 from . import assets
 from .model.session import Session
-from .views import VIEWS, answer, attempt, state
+from .views import EVERY_VIEW, answer, attempt, shown, state
 from .views.view import OPTIONAL, Options, Question, key_of
 
 PAGE = """<!doctype html>
@@ -82,7 +82,7 @@ class _Archive:
 def page(session: Session, options: Options, complete: bool = False) -> str:
     archive, deadline = _Archive(session), time.process_time() + SECONDS
     archive.add(("check.python", {}))  # The frame asks this, whichever views it holds.
-    views = [_questions(session, name) for name in options["views"]]
+    views = [_questions(session, name) for name in shown(session, options["views"])]
     for questions in views:
         for question in itertools.takewhile(lambda question: question != OPTIONAL, questions):
             archive.add(question)
@@ -107,7 +107,7 @@ def page(session: Session, options: Options, complete: bool = False) -> str:
 def _questions(session: Session, view: str) -> Iterator[Question]:
     """A view that fails half way keeps what it has. Its answers show the error."""
     with contextlib.suppress(Exception):
-        yield from VIEWS[view].exported(session)
+        yield from EVERY_VIEW[view].exported(session)
 
 
 def _in_turn(views: Iterable[Iterator[Question]]) -> Iterator[Question]:
@@ -131,13 +131,14 @@ def _public(answer: dict[str, Any]) -> str:
 
 def still(session: Session, options: Options, widget: str) -> str:
     """HTML that shows the open view's picture."""
-    draw = VIEWS[options["view"]].picture or VIEWS["passes"].picture
+    draw = EVERY_VIEW[options["view"]].picture or EVERY_VIEW["passes"].picture
     assert draw is not None
     stage = session.program.names[options["stage"]]
+    sides = (options["view"] == "compare" and session.pinned, session)
     caption = (
         f"{session.source.entry}, at the stage {stage}"
         if options["view"] == "passes"
-        else (session.source.entry)
+        else " beside ".join(x.source.entry for x in sides if x)
     )
     svg = attempt(draw, session, options).get("value")
     return as_still(image(svg, caption) if svg else "", caption, widget)

@@ -25,10 +25,10 @@ from compiler.ir.record import Stage
 
 from . import assets, export
 from .errands import Errands
-from .model.commands import COMMANDS, update
+from .model.commands import COMMANDS, beside, update
 from .model.program import describe
 from .model.session import Session, open_session
-from .views import VIEWS, answer, attempt, snapshot
+from .views import VIEWS, answer, attempt, shown, snapshot
 from .views.passes import saved
 from .views.view import Options
 
@@ -58,15 +58,13 @@ class Explorer(anywidget.AnyWidget):
     stage = _StageIndex(0).tag(sync=True)
     view = traitlets.Unicode().tag(sync=True)
 
-    def __init__(
-        self, session: Session, views: Sequence[str], stage: int | str | None, mode: str
-    ) -> None:
+    def __init__(self, session: Session, views: Sequence[str], stage: int | str | None) -> None:
         self._session: Session | None = session
-        self._views, self._mode = tuple(views), mode
+        self._views = tuple(views)
         self._name = session.source.entry
         self._errands = Errands(lambda is_slow: self.send({"slow": is_slow}))
+        view = "compare" if session.pinned else views[0]
         self._stills: list[Any] = []  # a handle on the picture beneath each display
-        self._function: Any = None  # the user's own, of which the session has a copy
         self._revision = 0  # tells the page of new arguments, which may not show in the open view
         transformed = session.program.names[1:2] in (["Gradient"], ["Vmap"])
         first = int(transformed) if stage is None else stage
@@ -76,9 +74,9 @@ class Explorer(anywidget.AnyWidget):
             _id=model_id,
             _esm=assets.widget_module(),
             _css=assets.styles(),
-            _snapshot=snapshot(session, self._options(views[0], index)),
+            _snapshot=snapshot(session, self._options(view, index)),
             stage=index,
-            view=views[0],
+            view=view,
         )
         self.on_msg(self._receive)
 
@@ -108,7 +106,7 @@ class Explorer(anywidget.AnyWidget):
 
         What it reads from outside is read again. After an error, the old arguments stay.
         """
-        self._show(update(self.session, self._function or self.session.fn, args, kwargs))
+        self._show(update(self.session, args, kwargs))
 
     def to_html(self, path: str | os.PathLike[str], *, complete: bool = False) -> None:
         """Writes one page that needs no kernel and no network.
@@ -133,7 +131,7 @@ class Explorer(anywidget.AnyWidget):
             self.layout.close()
             super().close()
             self._snapshot = self._esm = ""
-        self._session = self._function = None
+        self._session = None
 
     def __repr__(self) -> str:
         return f"<Explorer of {self._name}>"
@@ -150,10 +148,10 @@ class Explorer(anywidget.AnyWidget):
 
     @traitlets.validate("view")
     def _is_shown(self, proposal: dict[str, Any]) -> str:
-        return _one_of(self._views, proposal["value"], "view")
+        return _one_of(shown(self.session, self._views), proposal["value"], "view")
 
     def _options(self, view: str, stage: int) -> Options:
-        return {"views": self._views, "view": view, "stage": stage, "mode": self._mode}
+        return {"views": self._views, "view": view, "stage": stage, "mode": self.session.mode}
 
     def _receive(self, _: object, message: dict[str, Any], buffers: object) -> None:
         if "stop" in message:
@@ -164,8 +162,10 @@ class Explorer(anywidget.AnyWidget):
     def _handle(self, message: dict[str, Any]) -> None:
         if "removed" in message:
             # A cell that runs again leaves its old explorer in `Out`, where nobody closes it.
-            self.session.program.forget()
-            self._session = replace(self.session)
+            pinned = self.session.pinned and replace(self.session.pinned)
+            for side in filter(None, (pinned, self.session)):
+                side.program.forget()
+            self._session = replace(self.session, pinned=pinned)
             return
         if "rested" in message:  # The notebook is to be saved with the picture last seen.
             for handle in self._stills:
@@ -189,10 +189,12 @@ class Explorer(anywidget.AnyWidget):
         if names[stage] != name and name in names:
             stage = names.index(name)
         stage = new.program.reached(stage)
+        view = self.view if self.view in shown(new, self._views) else self._views[0]
+        view = "compare" if new.pinned and not self.session.pinned else view
         self._revision += 1
-        shown = snapshot(new, {**self._options(self.view, stage), "revision": self._revision})
+        opening = snapshot(new, {**self._options(view, stage), "revision": self._revision})
         with self.hold_sync():
-            self._session, self._snapshot, self.stage = new, shown, stage
+            self._session, self._snapshot, self.stage, self.view = new, opening, stage, view
 
 
 def _one_of(choices: Iterable[str], value: str, what: str) -> str:
@@ -247,7 +249,7 @@ def explore(
     rules    your own rewrite rules, which `Simplify` runs beside the built-in ones
     view     "passes", "adjoints", "check" or "run", or several, to show only those
     stage    the pass to open on
-    mode     "reverse" or "forward": the sweep that the Adjoints view opens on
+    mode     "reverse" or "forward": the sweep that the Adjoints view opens on; see also `compare`
     masked   as `passes.Gradient` takes it: False shows the NaN that other systems give
     target   "cpu", "cuda-emulator" or "cuda": what the program is scheduled for, and runs on
     steps    a schedule, written with `compiler.steps`; `...` stands for the automatic one
@@ -271,6 +273,18 @@ def explore(
     if failure := session.program.failure:
         print(describe(failure), file=sys.stderr)
         views = list(dict.fromkeys(["passes", *views]))
-    explorer = Explorer(session, views, stage, _one_of(MODES, mode, "mode"))
-    explorer._function = fn
-    return explorer
+    session = replace(session, original=fn, mode=_one_of(MODES, mode, "mode"))
+    return Explorer(session, views, stage)
+
+
+def compare(a: Explorer, b: Explorer) -> Explorer:
+    """Sets two explorers' programs side by side, with one selection.
+
+    The result is a new explorer of `b`'s program with `a`'s pinned, so its edits and sliders change
+    the right side. If just one was opened with `mode="forward"`, it takes its gradient that way.
+    """
+    for given in (a, b):
+        if not isinstance(given, Explorer):
+            advice = "Pass two explorers: `compare(explore(f, x), explore(g, x))`."
+            raise ArgumentError(f"cannot compare a {type(given).__name__}", advice)
+    return Explorer(beside(a.session, b.session), b._views, None)

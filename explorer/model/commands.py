@@ -24,6 +24,7 @@ from . import pipeline
 from .editing import editable_text, edited
 from .example import Example
 from .freezing import frozen
+from .program import describe
 from .session import (
     Session,
     capture_for_gradient,
@@ -65,6 +66,27 @@ def set_target(session: Session, name: str) -> Session:
     return replace(session, program=program.for_target(program.target.moved_to(name)))
 
 
+def pin(session: Session) -> Session:
+    """Keeps the session as it is now, to compare it with what later commands make of it."""
+    return beside(session, session)
+
+
+def beside(left: Session, right: Session) -> Session:
+    for failure in filter(None, (left.program.failure, right.program.failure)):
+        raise ArgumentError(
+            "a function that does not compile cannot be compared", describe(failure)
+        )
+    return replace(right, pinned=unpin(left) if left.pinned else left)
+
+
+def unpin(session: Session) -> Session:
+    return replace(session, pinned=None)
+
+
+def swap(session: Session) -> Session:
+    return beside(session, session.pinned or session)
+
+
 def edit(session: Session, text: str) -> Session:
     old, first = session.program, (*session.texts, editable_text(session) or "")[0]
     with using_rules(dict(old.rules)), edited(session, text) as target:
@@ -90,9 +112,9 @@ def edit(session: Session, text: str) -> Session:
         )
 
 
-def update(session: Session, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Session:
-    """`target` at other arguments. Once the source has been edited, that stands for it."""
-    old = session.program
+def update(session: Session, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Session:
+    """The user's function at other arguments. Once it has been edited, that stands for it."""
+    old, target = session.program, session.original or session.fn
     if session.texts or session.fn is None:
         target = session.fn or session.concrete
     with using_rules(dict(old.rules)):
@@ -103,13 +125,14 @@ def update(session: Session, target: Any, args: tuple[Any, ...], kwargs: dict[st
 
 
 def moved_to(session: Session, new: Session) -> Session:
-    """`new`, with the passes, the target and the symbolic axes that were chosen in `session`.
+    """`new`, with the passes, target, symbolic axes and pin that were chosen in `session`.
 
     If it is the same program, it stays the same object: the page knows its parts by their ids.
     """
     old, fresh = session.program, new.program
     program = replace(old, source=fresh.source, wrt=fresh.wrt, failure=fresh.failure)
-    new = replace(new, program=program, notebook=session.notebook)
+    kept = {name: getattr(session, name) for name in ("notebook", "original", "mode", "pinned")}
+    new = replace(new, program=program, **kept)
     if session.axes and new.fn:
         with contextlib.suppress(CompilerError):  # The axes that were tied may now differ.
             new = _with_axes(new, session.axes)
@@ -225,7 +248,5 @@ def _with_axes(session: Session, axes: Axes) -> Session:
     return checked(replace(session, program=program, example=example, axes=axes))
 
 
-COMMANDS: dict[str, Any] = {
-    fn.__name__: fn
-    for fn in (resize, set_scalar, switch_pass, move_pass, set_target, edit, toggle_axis, tie)
-}
+_CHANGES = (resize, set_scalar, switch_pass, move_pass, set_target, edit, toggle_axis, tie)
+COMMANDS: dict[str, Any] = {fn.__name__: fn for fn in (*_CHANGES, pin, unpin, swap)}

@@ -50,6 +50,7 @@ class Program:
     masked: bool = True  # as `Gradient` takes it
     failure: CompilerError | None = None  # If the capture failed, `source` is what came before.
     target: Target = field(default_factory=Target)
+    differentiation: passes.Pass | None = None  # what runs in the place of `Gradient`
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _outcomes: dict[int, Stage | str] = field(default_factory=dict, init=False, repr=False)
 
@@ -86,7 +87,7 @@ class Program:
         try:
             step = passes.Gradient(self.wrt, seeded=self.is_seeded, masked=self.masked)
             with using_rules(self.rules):
-                return history(self.source, [step])[0]
+                return history(self.source, [self.differentiation or step])[0]
         except CompilerError as error:
             return describe(error)
 

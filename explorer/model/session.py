@@ -52,6 +52,9 @@ class Session:
     texts: tuple[str, ...] = ()  # once the source has been edited: its first text, and its last
     keywords: tuple[str, ...] = ()  # the parameters that were given by name
     positional: int = 0  # how many came before those
+    original: Any = None  # the user's own function, of which `fn` began as a copy
+    mode: str = "reverse"  # or "forward"
+    pinned: Session | None = None  # what it is compared with
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -108,9 +111,9 @@ class Session:
         return values[:count], dict(zip(names[count:], values[count:]))
 
     def inputs(self, module: Module) -> tuple[Any, ...]:
-        """The arguments of a module of the history."""
-        takes_more = len(module.interface.names) > len(self.args)
-        return (*self.args, self.cotangent) if takes_more else self.args
+        """The arguments of a module of the history, which may take a cotangent or tangents too."""
+        more, sizes = module.interface.types[len(self.args) :], self.example.current_sizes()
+        return (*self.args, *(random_cotangent(zeros_of(type_, sizes)) for type_ in more))
 
     @property
     def notes(self) -> list[str]:

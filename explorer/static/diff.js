@@ -10,7 +10,7 @@ const MOST_ROWS = 600; // that are drawn before the user asks for more
 const words = (text) => text.match(/[\w.%]+|\s+|./g) ?? [];
 
 /** The line, with a mark on what stands between the words that the other line has at both ends. */
-function against(text, other, language) {
+export function against(text, other, language) {
   const [own, theirs] = [words(text), words(other ?? "")];
   const most = Math.min(own.length, theirs.length);
   let [head, tail] = [0, 0];
@@ -19,7 +19,8 @@ function against(text, other, language) {
   const [before, middle, after] = [[0, head], [head, own.length - tail], [own.length - tail]].map(
     (ends) => own.slice(...ends).join(""),
   );
-  if (2 * (before + after).trim().length < text.trim().length) return highlight(text, language);
+  const shorter = Math.min(text.trim().length, other?.trim().length ?? Infinity);
+  if (2 * (before + after).trim().length < shorter) return highlight(text, language);
   return [highlight(before, language), middle && h("mark", {}, middle), after];
 }
 

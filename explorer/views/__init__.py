@@ -14,12 +14,14 @@ from compiler.ir.builder import collector_paused
 
 from ..model.program import describe
 from ..model.session import Session
-from . import adjoints, check, passes, run, shell
+from . import adjoints, check, compare, passes, run, shell
 from .view import Options, Question, key_of, plain
 
 VIEWS = {view.name: view for view in (passes.VIEW, adjoints.VIEW, check.VIEW, run.VIEW)}
 
-REQUESTS = {f"{v.name}.{fn.__name__}": fn for v in VIEWS.values() for fn in v.requests}
+EVERY_VIEW = VIEWS | {"compare": compare.VIEW}  # That one comes and goes with the pin.
+
+REQUESTS = {f"{v.name}.{fn.__name__}": fn for v in EVERY_VIEW.values() for fn in v.requests}
 
 
 def attempt(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -53,6 +55,10 @@ def answers(session: Session, questions: Callable[[], Iterable[Question]]) -> di
     return found
 
 
+def shown(session: Session, views: Iterable[str]) -> list[str]:
+    return [*views, *["compare"] * (session.pinned is not None)]
+
+
 def state(session: Session, options: Options) -> dict[str, Any]:
     tabs = [(name, VIEWS[name].title) for name in options["views"]]
     return plain({**shell.state(session), "tabs": tabs, "options": {"mode": options["mode"]}})
@@ -61,6 +67,6 @@ def state(session: Session, options: Options) -> dict[str, Any]:
 @collector_paused()
 def snapshot(session: Session, options: Options) -> str:
     """All that the page needs to paint the open view, with no further word from the kernel."""
-    opening = answers(session, lambda: VIEWS[options["view"]].opening(session, options))
+    opening = answers(session, lambda: EVERY_VIEW[options["view"]].opening(session, options))
     revision = options.get("revision", 0)
     return json.dumps({"state": state(session, options), "answers": opening, "revision": revision})

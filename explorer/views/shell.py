@@ -21,6 +21,7 @@ from ..model.editing import editable_text, sources_of
 from ..model.program import Program, memoized
 from ..model.provenance import lineage, parameters, roots
 from ..model.session import Session
+from ..model.sides import both
 from .listing import lines_of
 
 MOST_INPUTS = 40
@@ -35,10 +36,12 @@ def state(session: Session) -> dict[str, Any]:
     inputs = list(_inputs(session))
     return {
         "name": session.source.entry,
-        **_source(session.program),
+        **source(session.program),
+        "subjects": _subjects(session),
         "editable": editable_text(session),
         "unedited": (*session.texts, editable_text(session))[0],
         "no_gradient": "" if session.wrt == () or session.program.failure else session.no_gradient,
+        "pinned": session.pinned is not None,
         "ties": session.fn is not None,
         "inputs": inputs[:MOST_INPUTS],
         "more_inputs": max(len(inputs) - MOST_INPUTS, 0),
@@ -47,8 +50,16 @@ def state(session: Session) -> dict[str, Any]:
     }
 
 
+def _subjects(session: Session) -> dict[int, Any]:
+    """With those of the pinned side, which have no place in the source that is shown."""
+    left, right = both(session) if session.pinned else (session, session)
+    own = source(right.program)["subjects"] | source(session.program)["subjects"]
+    others = source(left.program)["subjects"].items()
+    return own | {id_: {**x, "span": None} for id_, x in others if id_ >= 0 and id_ not in own}
+
+
 @memoized
-def _source(program: Program) -> dict[str, Any]:
+def source(program: Program) -> dict[str, Any]:
     """The user's functions line by line, and each subject's name and place among those lines."""
     failing = program.failure.stack if program.failure else ()
     homes, names = (
@@ -58,7 +69,7 @@ def _source(program: Program) -> dict[str, Any]:
     on_line: dict[tuple[Source, int], list[int]] = defaultdict(list)
     subjects: dict[int, Any] = {id_: {"name": name} for name, id_ in parameters(program).items()}
     shown = list(dict.fromkeys(homes.values()))
-    indents = {source: _indent(source) for source in shown}
+    indents = {home: _indent(home) for home in shown}
     for id_, binding in roots(program).items():
         stack, forward = binding.origin.stack, binding.origin.adjoint_of
         written = stack[-1].text if stack else ""
@@ -82,13 +93,13 @@ def _source(program: Program) -> dict[str, Any]:
     on_line[shown[0], shown[0].first_line + heading] += own
     sources = [
         {
-            "file": source.file,
+            "file": home.file,
             "lines": [
-                {"number": n, "text": text[indents[source] :], "subjects": on_line[source, n]}
-                for n, text in enumerate(source.lines, source.first_line)
+                {"number": n, "text": text[indents[home] :], "subjects": on_line[home, n]}
+                for n, text in enumerate(home.lines, home.first_line)
             ],
         }
-        for source in shown
+        for home in shown
     ]
     return {"sources": sources, "subjects": subjects}
 

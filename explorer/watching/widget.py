@@ -181,7 +181,7 @@ class Watch(ipywidgets.VBox):
 
 def _explorer_of(session: Session) -> Explorer:
     """It opens on the view that has the numbers."""
-    explorer = Explorer(session, list(VIEWS), None, "reverse")
+    explorer = Explorer(session, list(VIEWS), None)
     explorer.view = "adjoints"
     return explorer
 

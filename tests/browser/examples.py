@@ -180,3 +180,24 @@ def programs():
         "convolution": (convolution, (r(3, 3, 5), r(5, 3), r(4, 8, 8), np.arange(4) % 3), (0, 1)),
         "recursion": (recursion, (1.5, np.int64(30)), 0),
     }
+
+
+def plain_softmax(z):
+    e = np.exp(z)
+    return e / e.sum(axis=-1, keepdims=True)
+
+
+def block(x, w):
+    return np.tanh(np.sin(x @ w) * 2)
+
+
+def blocks(x, w):
+    for _ in range(4):
+        x = block(x, w)
+    return np.sum(x)
+
+
+def checkpointed_blocks(x, w):
+    for _ in range(4):
+        x = C.checkpoint(block)(x, w)
+    return np.sum(x)

@@ -91,6 +91,7 @@ def test_llvms_passes_are_diffs_that_lead_back_to_the_source():
     gone = [old for old, _, is_same in diffs["SROA"]["rows"] if old and not is_same]
     assert any("alloca" in line["text"] for line in gone)
     names = shell.state(session)["subjects"]
-    call = next(line for line in rest["last"] if "@tanh" in line["text"])
+    first = [old for old, _, _ in next(filter(None, diffs.values()))["rows"] if old]
+    call = next(line for line in first if "@tanh" in line["text"])  # It may be inlined later.
     assert [names[id_]["name"] for id_ in call["subjects"]] == ["h"]
     assert [row[1] for row in diffs["SimplifyCFG"]["rows"] if row[1]] == rest["last"]

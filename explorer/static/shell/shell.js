@@ -5,6 +5,7 @@
 
 import { mount as adjoints } from "../adjoints/view.js";
 import { mount as check } from "../check/view.js";
+import { mount as compare } from "../compare/view.js";
 import { button, h, note, put, s } from "../dom.js";
 import { fullWindow, keepFocus } from "./frame.js";
 import { GONE } from "../host.js";
@@ -14,7 +15,7 @@ import { mount as run } from "../run/view.js";
 import { Selection } from "../selection.js";
 import { sourcePane } from "./source.js";
 
-const MOUNTS = { passes, adjoints, check, run };
+const MOUNTS = { passes, adjoints, check, run, compare };
 
 const WIDE = 1200; // From this many pixels on, the source has room beside the picture.
 
@@ -23,7 +24,7 @@ const SETTLED_MS = 300; // A slider that has not moved for so long is at rest.
 const KEYS = [
   ["← →", "previous and next step"],
   ["[ ]", "previous and next pass"],
-  ["1 – 4", "views"],
+  ["1 – 6", "views"],
   ["↑ ↓", "move among the nodes or lines of a pane"],
   ["Enter", "select"],
   ["O", "open or close a group"],
@@ -39,6 +40,13 @@ const corners = () =>
     "svg",
     { width: 12, height: 12, fill: "none", stroke: "currentcolor", "stroke-width": 1.5 },
     s("path", { d: "M1 4.5V1H4.5M7.5 1H11V4.5M11 7.5V11H7.5M4.5 11H1V7.5" }),
+  );
+
+const pushpin = () =>
+  s(
+    "svg",
+    { width: 12, height: 13, fill: "none", stroke: "currentcolor", "stroke-width": 1.4 },
+    s("path", { d: "M2.5 1H9.5M4 1V5L1.5 8H10.5L8 5V1M6 8V13", "stroke-linejoin": "round" }),
   );
 
 export function openShell(host, signal) {
@@ -91,17 +99,17 @@ export function openShell(host, signal) {
       showAside(true);
       source.editAt(words);
     },
-    has: (name) => views.has(name),
+    has: (name) => views.has(name) && !views.get(name).tab.hidden,
     show(name) {
-      if (views.has(name)) host.set("view", name);
-      return views.has(name);
+      if (app.has(name)) host.set("view", name);
+      return app.has(name);
     },
   };
 
   const source = sourcePane(app);
   const inputs = inputsPane(app);
 
-  for (const [name, title] of host.state.tabs) {
+  for (const [name, title] of [...host.state.tabs, ["compare", "Compare"]]) {
     const tab = h("button.ae-tab", { role: "tab", onclick: () => app.show(name) }, title);
     const el = h(`div.ae-view.ae-${name}-view`, { role: "tabpanel", hidden: true });
     views.set(name, { name, tab, el, banner: h("div.ae-banner"), stale: true });
@@ -134,6 +142,8 @@ export function openShell(host, signal) {
   }
 
   function load() {
+    views.get("compare").tab.hidden = !host.state.pinned;
+    pinButton.hidden = host.state.pinned || !host.live;
     source.show(host.state);
     inputs.show(host.state);
     selection.load(host.state.subjects);
@@ -183,6 +193,8 @@ export function openShell(host, signal) {
   const aside = h("aside.ae-aside", { hidden: true }, source.el, inputs.el);
   const icon = (sign, label, action) =>
     button(sign, () => action(), { class: "ae-icon", title: label, "aria-label": label });
+  const pin = () => attempt(() => host.command("pin", {}));
+  const pinButton = icon(pushpin(), "Pin this, to compare it with what you change", pin);
   const asideButton = icon("{ }", "Source and inputs", showAside);
   const helpButton = icon("?", "Search and keys", showHelp);
   const fullButton = icon(corners(), "Fill the window", fill);
@@ -257,6 +269,7 @@ export function openShell(host, signal) {
       {},
       h("div.ae-tabs", { role: "tablist" }, tabs),
       [...views.values()].map((view) => view.banner),
+      pinButton,
       asideButton,
       helpButton,
       fullButton,
@@ -281,7 +294,7 @@ export function openShell(host, signal) {
     put(gone, note(GONE, "bad"));
     root.classList.add("ae-dead");
     for (const { el, tab, banner } of views.values()) el.inert = tab.inert = banner.inert = true;
-    inputs.el.inert = true;
+    inputs.el.inert = pinButton.inert = true;
   });
   signal.addEventListener("abort", () => current?.mounted?.hide?.());
   load();

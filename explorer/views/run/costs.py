@@ -40,7 +40,6 @@ SLOWEST_STEP = 2e-9
 class Measured(NamedTuple):
     result: Any
     workspace: int  # bytes, with the tape
-    tape: int
     seconds: float  # of a whole call
     costs: dict[int, Cost]
 
@@ -66,12 +65,12 @@ def measured(session: Session) -> Measured:
 def _measure(native: Any, args: tuple[Any, ...], job: Job) -> Measured:
     began = time.perf_counter()
     result, workspace = job.call_native(native, args)
-    used = workspace.used_bytes, workspace.tape_bytes
+    used = workspace.used_bytes
     del workspace
     if 3 * (time.perf_counter() - began) > job.seconds_left:  # The next calls are unwatched.
         raise Stopped
     seconds = heat({"native": partial(native, *args)}, job.check)["native"]
-    return Measured(result, *used, seconds, inspection.costs(native, *args))
+    return Measured(result, used, seconds, inspection.costs(native, *args))
 
 
 def costs(session: Session, again: bool = False) -> dict[str, Any]:
@@ -79,21 +78,24 @@ def costs(session: Session, again: bool = False) -> dict[str, Any]:
         session.memo.pop(Measured, None)
         roofline.forget_peaks()
     run, kernels = measured(session), kernels_of(session, False)
-    between = inspection.together(x for id_, x in run.costs.items() if id_ not in kernels)
-    spare = max(run.seconds - sum(cost.seconds for cost in run.costs.values()), 0)
-    slowest = SLOWEST_STEP * (between.weighted + between.bytes)
-    timed = [*(run.costs[id_] for id_ in kernels), between._replace(seconds=min(spare, slowest))]
-    whole = inspection.together(timed)
+    between = _between_kernels(session)
+    whole = inspection.together([*(run.costs[id_] for id_ in kernels), between])
     return {
-        "kernels": {id_: _figures(run.costs[id_]) for id_ in kernels},
-        "whole": _figures(whole._replace(seconds=whole.seconds + max(spare - slowest, 0))),
-        "between": _figures(between._replace(seconds=spare)),
-        "subjects": _by_subject(session, timed),
+        "kernels": {id_: figures(run.costs[id_]) for id_ in kernels},
+        "whole": figures(whole),
+        "between": figures(between),
+        "subjects": by_subject(session),
         "threads": get_num_threads(),
     }
 
 
-def _figures(cost: Cost) -> dict[str, Any]:
+def _between_kernels(session: Session) -> Cost:
+    run, kernels = measured(session), kernels_of(session, False)
+    found = inspection.together(x for id_, x in run.costs.items() if id_ not in kernels)
+    return found._replace(seconds=max(run.seconds - sum(x.seconds for x in run.costs.values()), 0))
+
+
+def figures(cost: Cost) -> dict[str, Any]:
     names = "flops", "weighted", "bytes", "seconds", "calls", "exact"
     found = {name: getattr(cost, name) for name in names}
     if cost.bytes and cost.seconds:
@@ -102,11 +104,14 @@ def _figures(cost: Cost) -> dict[str, Any]:
     return found
 
 
-def _by_subject(session: Session, timed: list[Cost]) -> Mapping[int, np.ndarray]:
+def by_subject(session: Session) -> Mapping[int, np.ndarray]:
     """Operations, bytes and seconds."""
+    between = _between_kernels(session)
+    seconds = min(between.seconds, SLOWEST_STEP * (between.weighted + between.bytes))
+    kernels = (measured(session).costs[id_] for id_ in kernels_of(session, False))
     lineage = general(session.program).lineages[-1]
     found: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(3))
-    for cost in timed:
+    for cost in (*kernels, between._replace(seconds=seconds)):
         for binding, share in _shares(cost):
             if (subject := lineage.author(binding)) is not None:
                 parts = cost.parts

@@ -136,21 +136,21 @@ def under_numpy(module: Module) -> Callable[..., Any]:
 
 
 def _results(session: Session, ours: Any, theirs: Any) -> dict[str, Any]:
-    named = dict(_leaves(session, ours))
+    named = dict(leaves(session, ours))
     rows: list[dict[str, Any]] = [
-        {"name": name, "shape": _shape(x), "ours": summary(x)} for name, x in named.items()
+        {"name": name, "shape": shape_of(x), "ours": summary(x)} for name, x in named.items()
     ]
     found: dict[str, Any] = {}
     if theirs is not None:
-        others = dict(_leaves(session, theirs))
+        others = dict(leaves(session, theirs))
         others = {name: np.asarray(others[name], np.asarray(x).dtype) for name, x in named.items()}
         found["agreement"] = compare(list(others.values()), list(named.values()))["kind"]
         for row, x, y in zip(rows, named.values(), others.values()):
-            row.update(numpy=summary(y), gap=_gap(np.asarray(x), y))
+            row.update(numpy=summary(y), gap=gap(np.asarray(x), y))
     return {**found, "results": rows[:MOST_RESULTS], "more": max(len(rows) - MOST_RESULTS, 0)}
 
 
-def _leaves(session: Session, result: Any) -> Iterator[tuple[str, Any]]:
+def leaves(session: Session, result: Any) -> Iterator[tuple[str, Any]]:
     parts = [("result", result)]
     if session.gradient:
         value, gradients = result
@@ -159,7 +159,7 @@ def _leaves(session: Session, result: Any) -> Iterator[tuple[str, Any]]:
         yield from ((path, leaf) for path, leaf in tree_paths(tree, name) if leaf is not None)
 
 
-def _gap(x: np.ndarray, y: np.ndarray) -> float | None:
+def gap(x: np.ndarray, y: np.ndarray) -> float | None:
     """The largest difference between two entries. NaN agrees with NaN."""
     if x.dtype.kind not in "biuf" or x.shape != y.shape:
         return None
@@ -167,7 +167,7 @@ def _gap(x: np.ndarray, y: np.ndarray) -> float | None:
     return float(np.max(np.abs(x.astype(float) - y), initial=0, where=differ))
 
 
-def _shape(x: Any) -> str:
+def shape_of(x: Any) -> str:
     return " × ".join(map(str, np.shape(x)))
 
 

@@ -46,12 +46,12 @@ def _turn(call: Callable[[], Any]) -> float:
     return min(*times, time.process_time() - used + CPU_TICK)
 
 
-def comparison(heats: list[Times]) -> dict[str, Any]:
-    """The best times, and the least and the most by which native code beat NumPy."""
+def comparison(heats: list[Times], ours: str = "native", rival: str = "numpy") -> dict[str, Any]:
+    """The best times, and the least and the most by which our call beat its rival."""
     best = {name: min(times[name] for times in heats) for name in heats[0]}
-    if "numpy" not in best:
+    if rival not in best:
         return {"times": best}
-    ratio = best["numpy"] / best["native"]
-    ratios = [ratio, *(times["numpy"] / times["native"] for times in heats)]
+    ratio = best[rival] / best[ours]
+    ratios = [ratio, *(times[rival] / times[ours] for times in heats)]
     is_steady = max(ratios) < AGREEMENT * min(ratios)
     return {"times": best, "speedup": [ratio] if is_steady else [min(ratios), max(ratios)]}
