@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from ..errors import UnsupportedError
 from ..ir.builder import current
@@ -14,6 +15,7 @@ from .kernels.stages import prepare_kernels
 from .masks import Masking, Masks
 from .masks.hazards import Hazards
 from .masks.kinks import Sides, with_kinks_agreed
+from .passing import Passing
 from .reverse.logs import log_entry
 from .steps import Journal
 
@@ -45,6 +47,23 @@ def _in_form(
         if agreed is block or prepare_kernels(agreed, inputs, invertible) is agreed:
             return agreed, sides
         block = agreed
+
+
+def written_once(
+    key: Hashable, count: int, masking: Masking, write: Callable[[Passing], Passing]
+) -> Any:
+    """The builder's entry for `key`, which `write(gives)` makes on first use.
+
+    A function is declared before it is written, and only writing it shows which masks go with its
+    `count` derivatives. If `write` needs more than `gives`, it is undone, and starts again.
+    """
+    builder = current()
+    while key not in builder.cache:
+        undo, gives = masking.journal.checkpoint(), masking.slots.get(key) or Passing.plain(count)
+        if (needs := write(gives)) != gives:
+            undo()
+            masking.slots[key] = needs
+    return builder.cache[key]
 
 
 def declare(hint: str, params: Sequence[Var], result: Type, like: Function) -> str:

@@ -15,7 +15,7 @@ from ...ir.builder import current
 from ...ir.nodes import Binding, Block, Function, type_of
 from ...ir.structured import call, call_function, field, make_tuple
 from ...ir.types import TupleType, derivative_types
-from ..functions import callee_of, declare, define, prepared_callee, writing
+from ..functions import callee_of, declare, define, prepared_callee, writing, written_once
 from ..leaves import Derivatives, Masked, is_zero, mask_of, shared_out
 from ..masks.patterns import anywhere, union
 from ..passing import Passing
@@ -27,16 +27,10 @@ from .sweep import Forward
 
 def _tangent_function(f: Function, takes: Passing, caller: Forward) -> tuple[str, Passing]:
     """Its name, and how it gives the result's tangents. It is written on first use."""
-    builder, masking = current(), caller.masking
+    masking = caller.masking
     key = _tangent_function, masking.signature(f), takes
     count = len(derivative_types(type_of(f.body.results[0])))
-    while key not in builder.cache:
-        undo, gives = caller.journal.checkpoint(), masking.slots.get(key) or Passing.plain(count)
-        needs = _write(f, takes, gives, caller, key)
-        if needs != gives:
-            undo()
-            masking.slots[key] = needs
-    return builder.cache[key]
+    return written_once(key, count, masking, lambda gives: _write(f, takes, gives, caller, key))
 
 
 def _write(f: Function, takes: Passing, gives: Passing, caller: Forward, key: Any) -> Passing:

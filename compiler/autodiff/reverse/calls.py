@@ -28,7 +28,7 @@ from ...ir.substitute import Substitution
 from ...ir.types import INT, TAPE, TupleType, Type, derivative_types, is_differentiable
 from ...ops.externals import has_ordered
 from ..activity import active_variables
-from ..functions import callee_of, declare, define, prepared_callee, writing
+from ..functions import callee_of, declare, define, prepared_callee, writing, written_once
 from ..leaves import (
     Derivatives,
     Masked,
@@ -88,16 +88,12 @@ def _moving(f: Function, site: Binding, caller: Reverse) -> Moving:
 
 def differentiate(f: Function, takes: Passing, moving: Moving, caller: Reverse) -> Differentiated:
     """`f_forward` and `f_backward`, which are written on first use."""
-    builder, masking = current(), caller.masking
+    masking = caller.masking
     key = differentiate, masking.signature(f), takes, moving
     count = sum(len(derivative_types(param.type)) for param in f.params)
-    while key not in builder.cache:
-        undo, gives = caller.journal.checkpoint(), masking.slots.get(key) or Passing.plain(count)
-        needs = _write(f, takes, gives, moving, caller, key)
-        if needs != gives:
-            undo()
-            masking.slots[key] = needs
-    return builder.cache[key]
+    return written_once(
+        key, count, masking, lambda gives: _write(f, takes, gives, moving, caller, key)
+    )
 
 
 def _write(
