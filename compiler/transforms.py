@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from . import ops
-from .autodiff.leaves import as_tree, from_like
+from .autodiff.leaves import as_tree, from_like, instantiate_zeros
 from .autodiff.modules import unit_seed
-from .autodiff.replaying import recorded, replayed
+from .autodiff.replaying import recorded, replayed, resuming
 from .autodiff.staged import (
     Traced,
     matching,
@@ -34,12 +34,15 @@ from .errors import ArgumentError, GradientError
 from .frontend.entry.capture import capture, copy_arrays
 from .frontend.entry.parameters import Signature, call_with, without_annotations
 from .ir.builder import Hooks, is_staging
+from .ir.module import Module
+from .ir.pytrees.arguments import bind_arguments
 from .ir.pytrees.trees import tree_leaves, tree_map
 from .ir.types import FLOAT, INT, derivative_types
 from .ir.value import Value
 from .jit import Jitted, Transform
 from .ops.externals import runs
 from .pipeline import build
+from .rewrite.linking import emit_module
 
 Function = Callable[..., Any]
 
@@ -177,6 +180,14 @@ def jvp(fn: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[
     return _run(_jvp, fn, moved, ints_as_floats(tuple(tangents)))
 
 
+def _emit_pullback(snapshot: Module, primals: tuple, cotangent: Any) -> Any:
+    type_ = snapshot.interface.types[1]
+    zeros = as_tree([np.zeros(t.shape, t.dtype) for t in derivative_types(type_)], type_)
+    seeds = instantiate_zeros(matching(ints_as_floats(cotangent), zeros, "cotangent"), type_)
+    tensors, _ = bind_arguments(snapshot.interface, (primals, zeros), {})
+    return emit_module(snapshot, [*tensors[: len(tensors) - len(seeds)], *seeds])
+
+
 def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
     """Reverse mode: `fn(*primals)`, and a function from its cotangent to theirs, as a tuple.
 
@@ -195,6 +206,8 @@ def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
     snapshot = capture(_jitted(_vjp, fn), primals, as_tree(types, type_))
 
     def pullback(cotangent: Any) -> Any:
+        if is_staging():  # as in `vmap(pullback)`
+            return resuming(recording, lambda: _emit_pullback(snapshot, primals, cotangent))
         given = from_like(cotangent, type_, "the cotangent")
         for g, t in zip(given, types):
             if g is not None and np.shape(g) != t.shape:

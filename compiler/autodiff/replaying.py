@@ -58,6 +58,11 @@ def aside(emit: Callable[[], T]) -> T:
     return _around(emit, lambda: call_external(runs.aside, []))[0]
 
 
+def resuming(recording: runs.Recording, emit: Callable[[], T]) -> T:
+    """For code whose first calls an earlier run has already made."""
+    return _around(emit, lambda: call_external(runs.resumption(recording), []))[0]
+
+
 def replayed(block: Block, recording: Value | None) -> Block:
     with current().block() as bindings, replaying(recording):
         bindings += block.bindings

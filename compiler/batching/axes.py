@@ -32,6 +32,9 @@ class Leaf(NamedTuple):
 
 def require_axes(axes: Any, option: str) -> None:
     for axis in tree_leaves(axes):
+        if getattr(axis, "ndim", 0):
+            advice = "`vmap` makes a function, and that takes the batch: `vmap(f)(xs)`."
+            raise ArgumentError(f"`{option}` holds integers and None, not an array", advice)
         if axis is not None and (not isinstance(axis, Integral) or isinstance(axis, bool)):
             problem = f"`{option}` holds integers and None, not {axis!r:.40}"
             raise ArgumentError(problem, "Write `in_axes=(None, 0)` to share the first argument.")

@@ -61,6 +61,7 @@ def test_it_can_be_pickled():
         (((None, 0), 1), (W, X), "`out_axes` names axis 1 of `result`"),
         (((None, 0), None), (W, X), "differs between the examples"),
         (("x",), (W, X), "integers and None, not 'x'"),
+        ((X,), (W, X), "that takes the batch"),
         (({"x": 0},), (W, X), "an entry per argument"),
     ],
 )

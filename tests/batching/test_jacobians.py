@@ -7,6 +7,7 @@ from oracle import assert_same
 
 import compiler as C
 from compiler.batching import chunks
+from compiler.errors import GradientError
 
 both_modes = pytest.mark.parametrize("mode", ["forward", "reverse"])
 
@@ -115,3 +116,40 @@ def test_it_is_differentiated_again(mode):
 def test_an_unknown_mode():
     with pytest.raises(TypeError, match="'backward' is not a mode"):
         C.hessian(np.sum, mode="backward")
+
+
+def test_a_pullback_is_mapped_compiled_and_differentiated_as_it_was_made():
+    scale = np.array([1.0, 2.0, 3.0])
+
+    @C.function
+    def power(x, k):
+        return x * power(x, k - 1) if k else scale
+
+    def fn(p, rate, k):
+        return {"y": rate * power(p["x"], k), "k": k, "rate": 2 * rate}
+
+    x = X[0].copy()
+    _, pullback = C.vjp(fn, {"x": x, "name": "p"}, 0.5, np.int64(2))
+    slopes, by_rate = np.diag(x * scale), x**2 * scale
+    x += 1
+    scale += 1
+
+    def row(g):
+        return pullback({"y": g, "k": None, "rate": None})
+
+    rows, rates, _ = C.vmap(row)(np.eye(3))
+    assert_same((rows["x"], rates), (slopes, by_rate))
+    assert_same(interpreted(C.grad(lambda g: row(g)[1]), X[1]), by_rate)
+    # The caller has a `power` of its own, which reads the new `scale`.
+    both = interpreted(lambda g, k: row(power(g, k))[0]["x"] + row(g)[0]["x"], X[1], np.int64(1))
+    assert_same(both, slopes @ (X[1] * scale + X[1]))
+
+
+def test_a_mapped_pullback_keeps_the_draws_of_its_vjp():
+    rng, twin = np.random.default_rng(0), np.random.default_rng(0)
+    y, pullback = C.vjp(lambda x: x * rng.normal(size=3), np.ones(3))
+    assert_same(C.vmap(pullback)(np.eye(3)), (np.diag(y),))
+    assert_same(y, twin.normal(size=3))
+    assert rng.random() == twin.random()
+    with pytest.raises(GradientError, match="has the shape of its value"):
+        C.vmap(pullback)(np.eye(2))

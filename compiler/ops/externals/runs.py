@@ -271,6 +271,15 @@ def replay(run: Run, number: int, last: bool = False) -> None:
     run.frames.append(_Replay(iter(recording.calls), may_go_on=False))
 
 
+def resumption(earlier: Recording) -> Callee:
+    """Like `replay`, for what another run recorded. The calls after those are made."""
+
+    def resume(run: Run) -> None:
+        run.frames.append(_Replay(iter(earlier.calls), may_go_on=True))
+
+    return Callee("resume", resume, "marker")
+
+
 @named("aside", "marker")
 def aside(run: Run) -> None:
     """The calls up to the `end` are no part of the stretch that is recorded or replayed."""
