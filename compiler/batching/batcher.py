@@ -105,7 +105,7 @@ class Batcher:
             def size(example: Value) -> list[Value]:
                 return [Value(self.one_example(leaves_in(atom), example).atom(atom))]
 
-            return one_by_one(self.size, [INT], size)[0]
+            return one_by_one(self.size, [INT], size)[0].named("stacked")
         return self.batches.get(atom, Value(atom))  # type: ignore[arg-type]
 
     def mapped(self, atom: Atom) -> Mapped:
@@ -167,7 +167,8 @@ def for_each_example(batcher: Batcher, bindings: Sequence[Binding], wanted: list
     stacks = iter(one_by_one(batcher.size, [t for t in types if isinstance(t, Tensor)], body))
     leaves = (next(stacks) if isinstance(t, Tensor) else Value(static(t.value)) for t in types)  # type: ignore[union-attr]
     for var in wanted:
-        batcher.set(var, put_together(var.type, leaves))
+        batch = put_together(var.type, leaves)
+        batcher.set(var, batch.named("stacked") if is_temporary(var.name) else batch)
     reasons = {batcher.plan.looped[binding]: binding for binding in reversed(bindings)}
     for reason in reasons.keys() - {IN_BETWEEN} if batcher.function else ():
         refuse(for_each_example, batcher.function, reason, reasons[reason])

@@ -5,13 +5,14 @@ Only the functions that the entry reaches count: a function that nothing calls i
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block
-from compiler.ir.record import Stage
-from compiler.ir.structured import call
+from compiler.ir.record import Rewrite, Stage
+from compiler.ir.structured import call, for_loop
 
 from .outline import CONTROL
 
@@ -37,6 +38,20 @@ def reached(module: Module) -> dict[str, list[Binding]]:
 
 def by_id(module: Module) -> dict[int, Binding]:
     return {b.id: b for bindings in reached(module).values() for b in bindings}
+
+
+def copies(rewrite: Rewrite) -> dict[int, int]:
+    """The ids of the operations that a rewrite moved into a loop, each with that of its copy."""
+
+    def key(b: Binding) -> Hashable:
+        return b.op, id(b.origin), *(getattr(var.type, "ndim", None) for var in b.results)
+
+    made = defaultdict(list)
+    for loop in (b for b in rewrite.produced if b.op is for_loop):
+        for binding in operations(*loop.blocks):
+            made[key(binding)].append(binding.id)
+    consumed = operations(Block((), rewrite.consumed, ()))
+    return {b.id: made[key(b)].pop(0) for b in consumed if made[key(b)]}
 
 
 @dataclass(frozen=True)

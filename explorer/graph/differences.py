@@ -18,7 +18,7 @@ from compiler.ir.structured import field, make_tuple
 from compiler.text.expressions import Expr, leaf
 
 from ..model.program import Program, memoized
-from .changes import Changes, changes_of, operations
+from .changes import Changes, changes_of, copies, operations
 from .homes import Homes, Place, homes, words
 from .ladders import Data
 from .words import Words, show_type
@@ -93,6 +93,7 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
     names, places = words(program), homes(program, index)
     rules = {b.id: rewrite.rule for rewrite in stage.rewrites for b in rewrite.consumed}
     replaced = {var: atom for rewrite in stage.rewrites for var, atom in rewrite.replaced}
+    moved = {old: (new, x.rule) for x in stage.rewrites for old, new in copies(x).items()}
     batched = replaced.keys() - {var for rewrite in stage.rewrites for var in rewrite.equals}
 
     def final(atom: Atom) -> Atom:
@@ -114,7 +115,8 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
     found: dict[Place, list[Pair]] = defaultdict(list)
     for old in before.roots():
         atoms = [final(var) for var in old.results]
-        heirs = [changed.after.get(old.id), *map(definers.get, atoms)]
+        copy, moved_by = moved.get(old.id, (old.id, ""))
+        heirs = [changed.after.get(copy), *map(definers.get, atoms)]
         heir = next((b for b in heirs if b and b.id in after.members), None)
         if not lowers and batched.isdisjoint(old.results):
             before.spell_out(old, {*atoms, *(heir.operands if heir else ())}, final)
@@ -131,8 +133,13 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
         if lowers:  # A sum over an axis shows best what a kernel is.
             left["rank"] = right["rank"] = " in range(" not in right["text"]
         else:
-            right["note"] = rules.get(old.id, "").replace("_", " ")
-            if heir and "bindings" in right and not batched.isdisjoint(old.results):
+            right["note"] = (moved_by or rules.get(old.id, "")).replace("_", " ")
+            if (
+                heir
+                and "bindings" in right
+                and not moved_by
+                and not batched.isdisjoint(old.results)
+            ):
                 left["note"], right["note"] = show_type(old.results), show_type(heir.results)
         found[places[old.id]].append((left, right))
     returned = {x for block in _blocks(stage.after) for x in block.results}

@@ -19,7 +19,7 @@ from compiler.kernels.ops import is_kernel
 
 from ..model.program import Program, memoized
 from ..model.provenance import is_backward
-from .changes import by_id, operations, reached
+from .changes import by_id, copies, operations, reached
 from .outline import Outline, Row
 from .words import Words
 
@@ -83,6 +83,9 @@ def _follow(stage: Stage, found: dict[int, Place], names: Words) -> None:
                 names.replaces.setdefault(new, old)
         if len(known) == 1 and not known[0].blocks and known[0].op is not call:
             names.lowered.update((b.id, known[0]) for b in made if is_kernel(b))
+        for old_id, new_id in copies(rewrite).items():
+            if old_id in found:
+                found.setdefault(new_id, found[old_id])
         for binding in made if known else ():
             olds = [heirs[var] for var in binding.results if var in heirs]
             found.setdefault(binding.id, found[max(olds or known[-1:], key=known.index).id])

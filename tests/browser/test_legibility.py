@@ -84,6 +84,22 @@ def test_every_step_is_wholly_in_sight(lab):
             assert not faults(page), (stage, page.locator(".ae-position").inner_text())
 
 
+def test_vmap_opens_beside_its_loop_and_every_step_is_in_sight(lab):
+    code = """\
+def energy(w, x):
+    h = np.tanh(x @ w)
+    return np.sum(h**2)
+explore(C.vmap(energy, (None, 0)), np.ones((3, 4)), np.ones((5, 3)))"""
+    page = show(lab, code)
+    widget = page.locator(".ae-explorer")
+    expect(widget).to_contain_text("sum(h**2, axis=1)")
+    for rule in ("take_all_the_rows", "one_larger_product", *[""] * 3, "drop_the_loop"):
+        assert not faults(page)
+        press(page, "Next rewrite")
+        expect(widget).to_contain_text(f"def {rule}")
+    assert not faults(page)
+
+
 def test_a_large_program_gets_its_formulas_after_it_is_painted(lab):
     page = show(lab, "explore(chain(110), np.ones(2))")
     expect(nodes(side(page, "adjoint")).filter(has_text="cos(").first).to_be_visible()

@@ -66,6 +66,12 @@ def test_it_says_why_something_stays_in_a_loop():
     assert refusal["reason"] == "each example takes its own number of iterations"
 
 
+def test_what_stays_in_a_loop_stays_with_its_statement():
+    picture = passes.stage(open_session(C.vmap(halved, AXES), (W, X)), 1)["picture"]
+    (row,) = (row for row in picture["rows"] if row["cells"][0]["head"] == "h = h / 2")
+    assert lines({"rows": [row]}, 1) == [("h = h / 2", "for each example")]
+
+
 def test_a_gradient_inside_is_drawn_as_its_own_statements():
     picture = passes.stage(open_session(C.vmap(C.grad(energy), AXES), (W, X)), 1)["picture"]
     heads = [row["cells"][0] for row in picture["rows"]]
