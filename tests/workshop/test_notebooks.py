@@ -20,7 +20,8 @@ def text_of(notebook):
 
 
 def run_solved(number):
-    notebook, root = solved(nbformat.read(NOTEBOOKS[number], as_version=4)), TOUR.parents[1]
+    (path,) = TOUR.parent.glob(f"{number:02}-*.ipynb")
+    notebook, root = solved(nbformat.read(path, as_version=4)), TOUR.parents[1]
     NotebookClient(notebook, timeout=300).execute(env={**os.environ, "PYTHONPATH": str(root)})
     said = text_of(notebook)
     assert re.search(r"\n(\d+) of \1 exercises done", said)
@@ -63,3 +64,7 @@ def test_checkpoints_save_memory():
 def test_the_project_finds_the_pendulums_constants():
     pull, friction = re.search(r"pull ([\d.]+), friction ([\d.]+)", run_solved(9)).groups()
     assert (float(pull), float(friction)) == pytest.approx((9.0, 0.6), abs=0.05)
+
+
+def test_the_largest_gradients_are_those_of_the_spoilt_labels():
+    assert re.search(r"[56] of these have a spoilt label", run_solved(13))
