@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from typing import Any
 
 OPTIONS = re.compile(r"^(-[\w-]+(\s+\d+)?\s+)*")  # as in `%timeit -n 10 f(x)`
+PRIVATE = re.compile(r"^_cell_[^_]+(?=_)")  # marimo compiles a cell's `_k` as `_cell_vblA_k`
 
 
 def _shell() -> Any:
@@ -28,9 +29,14 @@ def display_name(filename: str) -> str:
     labelled = getattr(shell.compile, "format_code_name", None) if (shell := _shell()) else None
     if labelled and (label := labelled(filename)):
         return label[1].replace("In[", "In [")
-    return (
-        "a cell" if shell and not labelled and _cell_text(filename) else os.path.basename(filename)
-    )
+    name = os.path.basename(filename)
+    is_cell = name.startswith("__marimo__cell") or shell and not labelled and _cell_text(filename)
+    return "a cell" if is_cell else name
+
+
+def as_written(name: str) -> str:
+    """A name without the prefix that keeps it private to its cell."""
+    return PRIVATE.sub("", name)
 
 
 def _cell_text(filename: str) -> str:

@@ -24,7 +24,7 @@ from typing import Any
 from compiler.errors import Location, Source
 from compiler.ir.cached import cached
 
-from .cells import display_name, magic_bodies
+from .cells import as_written, display_name, magic_bodies
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 LAZY_ANNOTATIONS = __future__.annotations.compiler_flag
@@ -39,7 +39,7 @@ class Definition:
         first = _first_line(node)
         owner = code.co_qualname.rpartition("<locals>.")[2].rpartition(".")[0]
         own = lines[first - 1 : node.end_lineno]
-        self.source = Source(file, code.co_name, first, own, owner, code.co_filename)
+        self.source = Source(file, as_written(code.co_name), first, own, owner, code.co_filename)
         self.body: list[ast.stmt] = node.body
         if isinstance(node, ast.Lambda):
             self.body = [ast.copy_location(ast.Return(node.body), node.body)]
@@ -128,13 +128,15 @@ def _match_moved(code: CodeType, text: str, filename: str) -> Definition | None:
     that has changed from `ast.unparse` of it.
     """
     file, wanted = _parse(text, code.co_flags & LAZY_ANNOTATIONS), _without_positions(code)
-    namesakes = [pairs for (_, name), pairs in file.functions.items() if name == code.co_name]
+    written = as_written(code.co_name)
+    namesakes = [pairs for (_, name), pairs in file.functions.items() if name == written]
     for other in file.codes(None) if namesakes else ():
         if other.co_name == code.co_name and _without_positions(other) == wanted:
             return _match(other.replace(co_filename=code.co_filename), text, filename)
     for node, _ in reversed([pair for pairs in namesakes for pair in pairs]):
         node = copy.deepcopy(node)
         _mangle(node, code.co_qualname)
+        _make_private(node, code)
         unparsed: Any = ast.parse(ast.unparse(node)).body[0]
         with contextlib.suppress(SyntaxError):  # a `nonlocal` that `code` does not have
             forms = (node, getattr(unparsed, "value", unparsed))
@@ -243,6 +245,17 @@ def _mangle(node: ast.AST, qualname: str) -> None:
         name = getattr(part, field, "")
         if name.startswith("__") and not name.endswith("__"):
             setattr(part, field, f"_{classes[-1].lstrip('_')}{name}")
+
+
+def _make_private(node: ast.AST, code: CodeType) -> None:
+    """Give the names that are private to a cell the prefix that they have in `code`."""
+    names = [code.co_name, *(name for part in all_codes(code) for name in part.co_names)]
+    private = {as_written(name): name for name in names if as_written(name) != name}
+    for part in ast.walk(node):
+        if isinstance(part, ast.Name):
+            part.id = private.get(part.id, part.id)
+    if isinstance(node, ast.FunctionDef):
+        node.name = code.co_name
 
 
 def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
