@@ -55,6 +55,7 @@ def fresh_kernel(tmp_path):
 @pytest.mark.parametrize("option", ["2 --full", "2"])
 def test_autoreload_keeps_a_function_compilable(fresh_kernel, tmp_path, option):
     pytest.importorskip("IPython.extensions.autoreload")  # IPython 7 has none for Python 3.12
+    pytest.importorskip("IPython", minversion="9" if "--full" in option else None)
     kernel, file = fresh_kernel, tmp_path / "model.py"
     file.write_text("import numpy as np\n\n" + BRANCHY)
     kernel.run(f"%load_ext autoreload\n%autoreload {option}\nimport model")

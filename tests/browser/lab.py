@@ -154,8 +154,9 @@ def launch():
 
 
 @contextmanager
-def guarded_page(browser, home, size=(1400, 1000), **options):
-    """A page that may load only what starts with `home`, and must raise no error."""
+def guarded_page(browser, home, size=(1400, 1000), hosts_own=(), **options):
+    """A page that may load only what starts with `home`, and must raise no error. A problem that
+    has one of the words `hosts_own` is not ours."""
     problems = []
 
     def block(route):
@@ -172,7 +173,8 @@ def guarded_page(browser, home, size=(1400, 1000), **options):
         page.route(lambda url: not url.startswith((home, "blob:", "data:")), block)
         page.on("pageerror", note)
         yield page
-    assert not problems, "\n".join(problems)
+    ours = [problem for problem in problems if not any(word in problem for word in hosts_own)]
+    assert not ours, "\n".join(ours)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """Finding the source that a function was compiled from, and no other."""
 
 import argparse
+import ast
 import dataclasses
 import importlib.util
+import linecache
 import os
 import statistics
 import subprocess
@@ -188,3 +190,15 @@ def test_code_inside_a_magic_is_found(tmp_path):
     )
     assert "got 1" in shown and "got 3" in shown
     assert "In [2], line 4, in f\n    return x[0] if" in shown
+
+
+def test_names_that_are_private_to_a_marimo_cell(monkeypatch):
+    cell = "_k = 3.0\ndef _f(x):\n    _y = x * _k\n    return _y if x > 0 else x\n"
+    tree, file, names = ast.parse(cell), "__marimo__cell_vblA_.py", {}
+    tree.body[1].name = "_cell_vblA_f"
+    for node in ast.walk(tree):
+        if getattr(node, "id", "") == "_k":
+            node.id = "_cell_vblA_k"
+    monkeypatch.setitem(linecache.cache, file, (len(cell), None, cell.splitlines(True), file))
+    exec(compile(tree, file, "exec"), names)
+    assert [C.grad(names["_cell_vblA_f"])(x) for x in (2.0, -2.0)] == [3.0, 1.0]
