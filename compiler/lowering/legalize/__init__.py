@@ -26,12 +26,13 @@ from ...ir.value import Value
 from ...rewrite.inline import inline
 from .bounds import drop_proven_checks
 from .flatten import flatten
+from .subnormals import flush_vanishing_adjoints
 
 __all__ = ["legalize"]
 
 
 def legalize(module: Module) -> Module:
-    flat = flatten(inline(module, everything=True))
+    flat = flush_vanishing_adjoints(flatten(inline(module, everything=True)))
     return rewrite_bindings(drop_proven_checks(flat), _lower).replace(level="kernels")
 
 
