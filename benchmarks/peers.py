@@ -92,7 +92,26 @@ def jax_jit(case: Case) -> Run:
     return run
 
 
-def torch_value_and_grad(case: Case, device: str) -> Callable:
+def torch_gpt2(blocks: list, x: Any, mask: Any) -> Any:
+    """With PyTorch's own fused kernels, as its users would write it."""
+    from torch import addmm
+    from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention
+
+    def dense(x: Any, weights: tuple) -> Any:
+        return addmm(weights[1], x, weights[0])
+
+    n, d = x.shape
+    for p in blocks:
+        qkv = dense(layer_norm(x, (d,), *p["norm1"]), p["qkv"])
+        q, k, v = qkv.reshape(1, n, 3, d // 64, 64).permute(2, 0, 3, 1, 4)
+        heads = scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + dense(heads[0].transpose(0, 1).reshape(n, d), p["out"])
+        hidden = gelu(dense(layer_norm(x, (d,), *p["norm2"]), p["up"]), approximate="tanh")
+        x = x + dense(hidden, p["down"])
+    return (x * x).mean()
+
+
+def torch_value_and_grad(case: Case, device: str, compiled: bool = False) -> Callable:
     """It takes tensors that are on that device."""
     import torch
 
@@ -104,7 +123,10 @@ def torch_value_and_grad(case: Case, device: str) -> Callable:
         transpose=torch.permute,
         zeros=lambda shape, dtype: torch.zeros(shape, dtype=dtype, device=device),
     )
-    function = with_numpy(case, numpy)
+    function = torch_gpt2 if case.function is workloads.gpt2 else with_numpy(case, numpy)
+    if compiled:
+        torch.compiler.reset()
+        function = torch.compile(function, dynamic=False)
 
     def value_and_grad(*arguments: Any) -> tuple[Any, Any]:
         wanted = [each.requires_grad_() for each in leaves(arguments[0])]
@@ -114,11 +136,11 @@ def torch_value_and_grad(case: Case, device: str) -> Callable:
     return value_and_grad
 
 
-def torch_eager(case: Case) -> Run:
+def pytorch(case: Case, compiled: bool = False) -> Run:
     import torch
 
     arguments = map_tree(torch.tensor, case.arguments)
-    return functools.partial(torch_value_and_grad(case, "cpu"), *arguments)
+    return functools.partial(torch_value_and_grad(case, "cpu", compiled), *arguments)
 
 
 def autograd_numpy(case: Case) -> Run:
@@ -134,13 +156,19 @@ CONTENDERS: dict[str, tuple[str, Callable[[Case], Run]]] = {
     "ours": ("compiler", ours),
     "symbolic": ("compiler", ours_symbolic),
     "JAX": ("jax", jax_jit),
-    "PyTorch": ("torch", torch_eager),
+    "PyTorch": ("torch", pytorch),
+    "torch.compile": ("torch", functools.partial(pytorch, compiled=True)),
     "autograd": ("autograd", autograd_numpy),
 }
 
 
 def is_installed(name: str) -> bool:
     return importlib.util.find_spec(CONTENDERS[name][0]) is not None
+
+
+def takes(name: str, case: Case) -> bool:
+    """`torch.compile` would unroll the two loops, and is left out there."""
+    return name != "torch.compile" or case.function.__name__ not in ("recurrent", "pendulums")
 
 
 def prepare(name: str, case: Case) -> Run:

@@ -13,8 +13,10 @@ import gc
 import importlib.metadata
 import math
 import multiprocessing
+import os
 import re
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -28,10 +30,12 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from benchmarks import machine, peers, workloads
 from benchmarks.workloads import Case
 from compiler.backend import roofline
+from compiler.backend.llvm.cache import FOLDER_VARIABLE
 
 PAUSE = 0.2  # seconds between libraries: OpenBLAS keeps its threads spinning for 135 ms
 BURST = 0.15  # seconds of calls in each turn
 TOLERANCE = 2e-3  # of a result's largest entry
+RIVALS = ["JAX", "PyTorch", "torch.compile"]
 
 Samples = dict[str, list[float]]  # by library
 
@@ -57,7 +61,7 @@ def check_agreement(name: str, case: Case, runs: dict[str, peers.Run]) -> None:
 
 
 def steady_calls(name: str, case: Case, libraries: Sequence[str], rounds: int) -> Samples:
-    runs = {library: peers.prepare(library, case) for library in libraries}
+    runs = {each: peers.prepare(each, case) for each in libraries if peers.takes(each, case)}
     check_agreement(name, case, runs)
     samples: Samples = {library: [] for library in libraries}
     for _ in range(rounds):
@@ -81,10 +85,13 @@ def forget_peak_memory() -> None:
 
 
 def first_results(names: Sequence[str], libraries: Sequence[str], odd: bool) -> dict:
-    """(seconds, peak bytes) by workload and library. Run it in a new process, with no caches."""
-    for library in libraries:  # imports, threads, and the code that all programs share
-        peers.prepare(library, workloads.mlp_case(150, 130, 110, 90))()
+    """(seconds, peak bytes) by workload and library. Run it in a new process."""
     found = {}
+    for library in libraries:  # imports, threads, and the code that all programs share
+        run = peers.prepare(library, workloads.mlp_case(150, 130, 110, 90))
+        start = time.perf_counter()
+        run()
+        found[None, library] = time.perf_counter() - start, math.nan
     for name in names:
         case = workloads.case(name, odd)
         for library in libraries:
@@ -111,6 +118,8 @@ def share_of_limit(case: Case, seconds: float, flops: float) -> str:
 
 def milliseconds(times: Sequence[float]) -> str:
     """The median, and half the range."""
+    if not times:
+        return ""
     middle = median(times)
     digits = max(0, 2 - math.floor(math.log10(1e3 * middle)))
     return f"{1e3 * middle:.{digits}f} ±{(max(times) - min(times)) / 2 / middle:.0%}"
@@ -128,7 +137,7 @@ def heading(title: str, columns: Sequence[str]) -> None:
 
 def speedup(samples: Samples, rivals: Sequence[str], ratios: dict[str, float], name: str) -> str:
     """Record and format how many times quicker we are than the best of the rivals."""
-    best = min((median(samples[each]) for each in rivals if each in samples), default=None)
+    best = min((median(samples[each]) for each in rivals if samples.get(each)), default=None)
     if best is None:
         return ""
     ratios[name] = best / median(samples["ours"])
@@ -149,10 +158,10 @@ def report_steady_calls(options: argparse.Namespace, libraries: Sequence[str]) -
         samples = steady_calls(name, case, libraries, options.rounds)
         time.sleep(PAUSE)
         share = share_of_limit(case, median(samples["ours"]), flops)
-        ratio = speedup(samples, ["JAX", "PyTorch"], ratios, name)
+        ratio = speedup(samples, RIVALS, {} if name in workloads.LARGE else ratios, name)
         speedup(samples, ["symbolic"], symbolic, name)
         row([name, *map(milliseconds, samples.values()), ratio, share])
-    summarise("Speed-up over the faster of JAX and PyTorch", ratios)
+    summarise("Speed-up of the twelve over the best peer", ratios)
     summarise("Time with symbolic sizes, against bound ones", symbolic, max)
 
 
@@ -163,40 +172,59 @@ def report_overhead(options: argparse.Namespace, libraries: Sequence[str]) -> No
     print(f"\nA call with {len(peers.leaves(case.arguments))} tiny arrays in a tree: {times}.")
 
 
+def cold_and_warm(names: Sequence[str], libraries: Sequence[str], odd: bool) -> tuple[dict, dict]:
+    """A process with no code on disk, and then one that finds what the first has left."""
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
+    with tempfile.TemporaryDirectory() as os.environ[FOLDER_VARIABLE], pool:
+        cold = pool.submit(first_results, names, libraries, odd).result()
+        return cold, pool.submit(first_results, names, ["ours"], odd).result()
+
+
 def report_first_results(options: argparse.Namespace, libraries: Sequence[str]) -> None:
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        arguments = options.names, libraries, options.odd
-        runs = [pool.submit(first_results, *arguments).result() for _ in range(options.processes)]
+    libraries = [each for each in libraries if each != "torch.compile"]  # it takes many seconds
+    names = [name for name in options.names if name in workloads.CASES]
+    pairs = [cold_and_warm(names, libraries, options.odd) for _ in range(options.processes)]
     compilers = [each for each in libraries if each in ("ours", "symbolic", "JAX")]
-    columns = [*(f"{each}, ms" for each in compilers), "Sooner"]
+
+    def seconds_of(name: str | None) -> Samples:
+        cold = {each: [run[name, each][0] for run, _ in pairs] for each in compilers}
+        return cold | {"ours, warm": [run[name, "ours"][0] for _, run in pairs]}
+
+    columns = [*(f"{each}, ms" for each in seconds_of(None)), "Sooner"]
     heading("The first result, and peak memory", [*columns, *(f"{each}, MB" for each in libraries)])
     ratios: dict[str, float] = {}
-    for name in options.names:
-        seconds = {each: [run[name, each][0] for run in runs] for each in compilers}
-        memory = [f"{median(run[name, each][1] for run in runs) / 1e6:.1f}" for each in libraries]
+    warm: dict[str, float] = {}
+    for name in names:
+        seconds = seconds_of(name)
+        memory = [f"{median(run[name, x][1] for run, _ in pairs) / 1e6:.1f}" for x in libraries]
+        speedup(seconds | {"ours": seconds["ours, warm"]}, ["JAX"], warm, name)
         ratio = speedup(seconds, ["JAX"], ratios, name)
         row([name, *map(milliseconds, seconds.values()), ratio, *memory])
     summarise("Sooner than JAX", ratios)
+    summarise("With our code on disk", warm)
+    times = "; ".join(f"{each} {milliseconds(x)}" for each, x in seconds_of(None).items())
+    print(f"\nThe first program of a process, in ms: {times}.")
 
 
 def main() -> None:
-    rivals = ["JAX", "PyTorch", "autograd"]
+    rivals, known = [*RIVALS, "autograd"], [*workloads.CASES, *workloads.LARGE]
     parser = argparse.ArgumentParser(description="Time the workloads beside the peers.")
     add = parser.add_argument
-    add("names", nargs="*", default=list(workloads.CASES), help="workloads (default: all)")
+    add("names", nargs="*", default=known, help="workloads (default: all)")
     add("--odd", action="store_true", help="use the odd sizes")
     add("--symbolic", action="store_true", help="also time a build with symbolic sizes")
     add("--peers", nargs="*", choices=rivals, default=rivals)
     add("--rounds", type=int, default=5, help="turns for steady calls; 0 skips them")
     add("--processes", type=int, default=3, help="processes for first results; 0 skips them")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(workloads.CASES):
-        parser.error(f"no workload {min(unknown)}. Choose from {', '.join(workloads.CASES)}.")
+    if unknown := set(options.names) - set(known):
+        parser.error(f"no workload {min(unknown)}. Choose from {', '.join(known)}.")
 
     present = [each for each in options.peers if peers.is_installed(each)]
     packages = ["numpy", "llvmlite", *(peers.CONTENDERS[each][0] for each in present)]
-    versions = ", ".join(f"{each} {importlib.metadata.version(each)}" for each in packages)
+    versions = ", ".join(
+        f"{each} {importlib.metadata.version(each)}" for each in dict.fromkeys(packages)
+    )
     print(f"{machine.describe()}; {versions}.")
     if missing := [each for each in options.peers if each not in present]:
         print(f"Not installed: {', '.join(missing)}. `pip install -e '.[bench]'` adds them.")

@@ -101,6 +101,25 @@ def pendulums(angle):
     return np.sum(angle)
 
 
+def layer_norm(x, gain, bias):
+    x = x - np.mean(x, axis=-1, keepdims=True)
+    return gain * x / np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + 1e-5) + bias
+
+
+def gpt2(blocks, x, mask):
+    n, d = x.shape
+    for p in blocks:
+        qkv = layer_norm(x, *p["norm1"]) @ p["qkv"][0] + p["qkv"][1]
+        q, k, v = np.transpose(qkv.reshape(n, 3, d // 64, 64), (1, 2, 0, 3))
+        scores = q @ np.transpose(k, (0, 2, 1)) / 8 + mask
+        weights = np.exp(scores - np.max(scores, axis=-1, keepdims=True))
+        heads = weights / np.sum(weights, axis=-1, keepdims=True) @ v
+        x = x + np.transpose(heads, (1, 0, 2)).reshape(n, d) @ p["out"][0] + p["out"][1]
+        hidden = gelu(layer_norm(x, *p["norm2"]) @ p["up"][0] + p["up"][1])
+        x = x + hidden @ p["down"][0] + p["down"][1]
+    return np.mean(x * x)
+
+
 @dataclass(frozen=True)
 class Case:
     function: Callable
@@ -166,6 +185,19 @@ def pendulums_case(n):
     return Case(pendulums, (normal(n),))
 
 
+def gpt2_case(n, d, layers):
+    """With 768 and 6, the blocks of distilgpt2: 42.5 million weights."""
+    shapes = {"qkv": (d, 3 * d), "out": (d, d), "up": (d, 4 * d), "down": (4 * d, d)}
+
+    def block(scale):
+        dense = {c: (normal(*s, scale=scale), normal(s[1], scale=scale)) for c, s in shapes.items()}
+        return dense | {c: (1 + normal(d) / 8, normal(d) / 8) for c in ("norm1", "norm2")}
+
+    mask = numpy.triu(numpy.full((n, n), -1e9, numpy.float32), 1)
+    arguments = [block(0.02 + i / 500) for i in range(layers)], normal(n, d), mask
+    return Case(gpt2, arguments, flops=layers * 6 * n * d * (12 * d + 2 * n), fixed=(d,))
+
+
 # name: (how to make it, the usual sizes, odd sizes that no tile or vector divides)
 CASES = {
     "tiny": (tiny_case, (8,), (13,)),
@@ -181,8 +213,9 @@ CASES = {
     "recurrent": (recurrent_case, (200, 8, 32), (173, 5, 27)),
     "pendulums": (pendulums_case, (16,), (21,)),
 }
+LARGE = {"gpt2": (gpt2_case, (128, 768, 6), (101, 768, 6))}  # reported apart from the twelve
 
 
 def case(name, odd=False):
-    make, usual, other = CASES[name]
+    make, usual, other = (CASES | LARGE)[name]
     return make(*(other if odd else usual))
