@@ -273,7 +273,7 @@ def _no_axes(parameters: Sequence[Parameter]) -> tuple[int, ...]:
 
 def _in_order(x: Any) -> Any:
     """An array as the fast paths take it."""
-    return np.require(x, requirements="CA") if type(x) is np.ndarray else x
+    return np.require(x, requirements=["C", "A"]) if type(x) is np.ndarray else x
 
 
 def _run(made: _Build, parameters: Sequence[Parameter]) -> Any:

@@ -50,13 +50,13 @@ def test_llvm_never_gets_much_at_once(monkeypatch):
             x = np.sin(x) if x[0] > 0 else -x
         return x
 
-    lengths, compile_piece = [], engine._object
+    lengths, compile_piece = [], engine._objects
 
-    def measured(text, *args):
-        lengths.append(text.count("\n"))
-        return compile_piece(text, *args)
+    def measured(texts, *args):
+        lengths.extend(text.count("\n") for text in texts)
+        return compile_piece(texts, *args)
 
-    monkeypatch.setattr(engine, "_object", measured)
+    monkeypatch.setattr(engine, "_objects", measured)
     monkeypatch.setattr(pieces, "PIECE_LINES", 500)
     x = np.linspace(-1, 1, 8)
     native = C.build(C.capture(f, x))

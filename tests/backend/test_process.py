@@ -90,15 +90,16 @@ def test_a_signal_handler_may_call_the_function_that_it_interrupts(tmp_path):
 
 def test_ctrl_c_does_not_wait_for_llvm_and_leaves_it_usable(tmp_path):
     script = """
-    tidy, interrupted = engine._tidy, threading.Event()
+    os.environ["ADJOINT_EXPLORER_CACHE"] = ""
+    tidy, interrupted = engine.versions.run_passes, threading.Event()
 
     def slow_tidy(*args):
-        engine._tidy = tidy
+        engine.versions.run_passes = tidy
         os.kill(os.getpid(), signal.SIGALRM)
         interrupted.wait()
         tidy(*args)
 
-    engine._tidy = slow_tidy
+    engine.versions.run_passes = slow_tidy
     try:
         long_sum(ONE, FEW)
     except KeyboardInterrupt:

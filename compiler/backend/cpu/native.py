@@ -130,7 +130,7 @@ def compile_module(module: Module) -> Native:
 
 
 def _in_order(data: Data) -> np.ndarray:
-    return np.require(data.array, as_dtype(data.array.dtype), "CAE")
+    return np.require(data.array, as_dtype(data.array.dtype), ["C", "A", "E"])
 
 
 def _not_implemented(*_: Any) -> Any:

@@ -228,7 +228,7 @@ class Run:
         given = calls.call_with(self.externals, binding, operands, map(shape_of, outputs))
         results, transfers = [], []
         for x, y in zip(outputs, given):
-            array = np.require(y, x.type.dtype, "CAE")
+            array = np.require(y, x.type.dtype, ["C", "A", "E"])
             if not is_array(x):
                 scalar = array.item() if x.type.weak else array[()]
                 results.append(self.alloc(x, binding, env) if x.type.is_float else scalar)

@@ -27,7 +27,7 @@ class Resident:
     def keep(self, key: Hashable, array: Any, dtype: Any) -> Buffer:
         """Its one holder never lets go, so nothing writes it in place."""
         if key not in self.constants:
-            array = np.require(array, dtype, "CAE")
+            array = np.require(array, dtype, ["C", "A", "E"])
             address, size = allocate(self.device, max(array.nbytes, 1))
             self.constants[key] = Buffer(Allocation(address, size), address)
             self.device.upload([(address, array)])

@@ -23,6 +23,7 @@ from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import ParamSpec, TypeVar
 
+import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
@@ -30,7 +31,8 @@ from compiler.backend.machine import free_memory
 from compiler.backend.target import Target, host
 from compiler.stacks import STACK_BYTES, RoomyThread
 
-from . import versions
+from . import cache, versions
+from .pieces import at_once, cut
 
 __all__ = ["Code", "Routine", "after_each_pass", "assembly", "load", "once", "prelude", "shared"]
 
@@ -107,8 +109,7 @@ def load(
 ) -> Code:
     """Compile `text` for this processor and link it into the process.
 
-    Several texts are compiled one by one and may call each other, so that LLVM has a long program
-    only a piece at a time.
+    Several texts are compiled apart and may call each other.
 
     A declared symbol is sought among `routines`, and then in the process, which has
     libm and CPython. `effort` is the level of LLVM's code generator, from 0 to 2. At 0, as in a
@@ -123,8 +124,8 @@ def load(
         library.export_symbol(name)
 
     target = host()
-    for piece in [text] if isinstance(text, str) else text:
-        library.add_object_img(_object(piece, target, effort))
+    for image in _objects([text] if isinstance(text, str) else text, target, effort):
+        library.add_object_img(image)
     return _link(library, exports, target, effort)
 
 
@@ -140,6 +141,19 @@ def shared(
 def assembly(text: str, target: Target | None = None) -> str:
     """The assembly that `text` becomes, on any target."""
     return _assembly(text, target or host())
+
+
+def _objects(texts: Sequence[str], target: Target, effort: int) -> list[bytes]:
+    settings = llvmlite.__version__, versions.LLVM, PASSES, _MODEL, target, effort
+    keys = {text: cache.key_of(text, *settings) for text in texts}
+    images = {text: image for text in texts if (image := cache.fetch(keys[text]))}
+    missing = [text for text in texts if text not in images]
+    width = at_once() if _can_reserve(at_once() * (WORKING_BYTES + THREAD_BYTES)) else 1
+    for batch in cut(missing, lambda _: 1, width):
+        for text, image in zip(batch, _compile(target, effort, *batch)):
+            cache.store(keys[text], image)
+            images[text] = image
+    return [images[text] for text in texts]
 
 
 def _can_reserve(size: int) -> bool:
@@ -189,9 +203,21 @@ def _aside(work: Callable[P, T]) -> Callable[P, T]:
 
 
 @_aside
-def _object(text: str, target: Target, effort: int) -> bytes:
-    with _module(text, target) as module:
-        return bytes(_machine(target, effort).emit_object(module))
+def _compile(target: Target, effort: int, *texts: str) -> list[bytes]:
+    """An object for each text. The code generator takes most of the time, so each gets a thread."""
+    with ExitStack() as owned:
+        jobs = []
+        for lane, text in enumerate(texts):
+            module = owned.enter_context(_module(text, target))
+            job = owned.enter_context(versions.Emission(_machine(target, effort, lane), module))
+            jobs.append(job)
+            if lane < len(texts) - 1:
+                with suppress(RuntimeError):  # if there is no room for another thread
+                    (thread := RoomyThread(target=job.run, name="LLVM")).start()
+                    owned.callback(thread.join)
+                    continue
+            job.run()
+    return [job.image for job in jobs]
 
 
 @_aside
@@ -224,15 +250,16 @@ def _link(library: llvm.JITLibraryBuilder, exports: list[str], target: Target, e
 # LLVM's newer linker keeps code and constants together, so a constant is one short load away. On
 # Windows llvmlite supports only the older one, which needs full 64-bit addresses.
 _NEAR = sys.platform != "win32"
+_MODEL = {"reloc": "pic", "codemodel": "small"} if _NEAR else {}
 
 
 @functools.cache
-def _machine(target: Target, effort: int) -> llvm.TargetMachine:
+def _machine(target: Target, effort: int, lane: int | None = None) -> llvm.TargetMachine:
+    """Threads that generate code at the same time take one each, by `lane`."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    model = {"reloc": "pic", "codemodel": "small"} if _NEAR else {}
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=effort, **model
+        target.cpu, target.features, opt=effort, **_MODEL
     )
 
 

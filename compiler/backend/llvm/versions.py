@@ -4,15 +4,18 @@ Colab has 0.44 (LLVM 15), because numba needs it, and the last release for Intel
 (LLVM 20). The emitters write the text of LLVM 22, which is respelled here for those.
 """
 
+import ctypes
 import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 from types import MethodType
+from typing import Self
 
 import llvmlite.binding as llvm
 
 LLVM = llvm.llvm_version_info[0]
 
+_EMIT = llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
 _TYPE = r"<\d+ x \w+>|\w+"
 _MASKED = re.compile(r"(@llvm\.masked\.\w+\(.*?)align (\d+) ([^,]+),")
 _INTRINSIC = re.compile(rf"call ({_TYPE}|\{{.*?\}}) (@llvm\.[\w.]+)\(([^()]*)\)")
@@ -81,3 +84,27 @@ def run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, names: Itera
         for name in names:
             getattr(passes, f"add_{_PASSES[name]}_pass")()
         passes.run(module, *builder)
+
+
+class Emission:
+    """`machine.emit_object(module)`, where `run` does not take llvmlite's one lock. LLVM needs none
+    if each thread has a context and a machine of its own. `image` is there after the `with`."""
+
+    def __init__(self, machine: llvm.TargetMachine, module: llvm.ModuleRef) -> None:
+        self._machine, self._module, self._error = machine, module, llvm.ffi.OutputString()
+
+    def run(self) -> None:
+        self._buffer = _EMIT(self._machine, self._module, 1, self._error)
+
+    def __enter__(self) -> Self:
+        self._buffer = None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        library = llvm.ffi.lib
+        with self._error:
+            if not self._buffer:
+                raise RuntimeError(str(self._error))
+        start = library.LLVMPY_GetBufferStart(self._buffer)
+        self.image = ctypes.string_at(start, library.LLVMPY_GetBufferSize(self._buffer))
+        library.LLVMPY_DisposeMemoryBuffer(self._buffer)

@@ -165,7 +165,7 @@ def _match_tensor(x: Any, type_: Tensor, name: str) -> np.ndarray:
         raise DTypeError(f"`{name}` is {array.dtype}, but the module was made for {type_}", advice)
     if array.ndim != type_.ndim:
         raise ShapeError(f"`{name}` has shape {array.shape}, but the module was made for {type_}")
-    return np.require(array, requirements="CA")
+    return np.require(array, requirements=["C", "A"])
 
 
 def bind_arguments(
@@ -214,7 +214,7 @@ def captured_array(data: Data, type_: Tensor) -> np.ndarray:
     """An array of the user's, as it is now, in the layout that kernels need."""
     array = data.array
     if type(array) is not np.ndarray or array.dtype != type_.dtype or not array.flags.carray:
-        array = np.require(array, type_.dtype, "CAE")
+        array = np.require(array, type_.dtype, ["C", "A", "E"])
     if array.shape != type_.shape:
         problem = f"`{data.name}` now has shape {array.shape}, but the module was made for {type_}"
         raise ShapeError(problem, "Capture the function again.")

@@ -1,0 +1,57 @@
+"""Object files kept on disk, so that the next process need not compile the same text.
+
+It is a direct-mapped cache: the hash of all that decides an object picks one of `SLOTS` files, and
+a newcomer takes the place of what was there. A file begins with a hash of its key and its content,
+so one that is damaged, or belongs to another text, is simply a miss.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+FOLDER_VARIABLE = "ADJOINT_EXPLORER_CACHE"
+SLOTS = 1024
+LARGEST = 128 << 10
+
+
+def key_of(*parts: object) -> bytes:
+    return hashlib.sha256(repr(parts).encode()).digest()
+
+
+def fetch(key: bytes) -> bytes | None:
+    with contextlib.suppress(OSError), _slot(key).open("rb") as file:
+        seal, image = file.read(len(key)), file.read(LARGEST)
+        return image if seal == _seal(key, image) else None
+    return None
+
+
+def store(key: bytes, image: bytes) -> None:
+    """A full or read-only disk costs only time."""
+    if len(image) <= LARGEST:
+        with contextlib.suppress(OSError):
+            slot = _slot(key)
+            with tempfile.TemporaryDirectory(dir=slot.parent) as scratch:
+                (whole := Path(scratch, slot.name)).write_bytes(_seal(key, image) + image)
+                whole.replace(slot)
+
+
+def _seal(key: bytes, image: bytes) -> bytes:
+    return hashlib.sha256(key + image).digest()
+
+
+def _slot(key: bytes) -> Path:
+    name = os.environ.get(FOLDER_VARIABLE, platformdirs.user_cache_dir("adjoint-explorer", False))
+    if not name:
+        raise FileNotFoundError("the cache is switched off")
+    folder = Path(name, "objects")
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        raise PermissionError("we would run code that another user could have written")
+    return folder / f"{int.from_bytes(key) % SLOTS}.o"
