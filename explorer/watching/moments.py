@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..model.freezing import Copier, frozen
+from ..model.freezing import Copier
 
 MOST_MOMENTS = 1024
 MOST_BYTES = 32 * 2**20  # besides the first moment's
@@ -28,6 +28,7 @@ class Moment(Copier):
     def __init__(self, call: Call, before: Moment | None) -> None:
         super().__init__()
         self.arrays: list[Any] = []  # each lies in a `bytes`, which compares quickly
+        self.states: dict[Any, Any] = {}  # of the generators that the step drew from
         self._earlier = iter(before.arrays if before else ())
         self.call = self(call)
         self.overhead = OBJECT_BYTES * len(self.copies)
@@ -78,10 +79,18 @@ class Moments:
         self._pace = 1 << (moment.size // BYTES_PER_STEP).bit_length()
         return moment
 
-    def keep(self, step: int, moment: Moment | None, call: Call, marked: Collection[int]) -> None:
+    def keep(
+        self,
+        step: int,
+        moment: Moment | None,
+        call: Call,
+        states: dict[Any, Any],
+        marked: Collection[int],
+    ) -> None:
         """After it. A step with a mark is copied now, if it was not before."""
         if moment is not None or step in marked:
             moment = moment or self._copy(call)
+            moment.states = states
             with self._lock:
                 self._latest = {step: moment}
                 if step % self._stride == 0 or step in marked:
@@ -105,8 +114,6 @@ class Moments:
                 for moment in self._kept.values():
                     self._count(moment)
 
-    def call_at(self, step: int) -> Call | None:
-        """A copy of its own for whoever asks, which may be written into."""
+    def at(self, step: int) -> Moment | None:
         with self._lock:
-            moment = self._kept.get(step) or self._latest.get(step)
-        return frozen(moment.call) if moment else None
+            return self._kept.get(step) or self._latest.get(step)

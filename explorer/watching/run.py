@@ -17,7 +17,11 @@ from compiler.ir.module import Module, interface_of
 from compiler.ir.nodes import Block, Function
 from compiler.ir.pytrees.trees import tree_paths
 from compiler.named import looking_inside
+from compiler.ops.externals.holding import hold_at
+from compiler.ops.externals.runs import noting_states
 
+from ..model.commands import moved_to
+from ..model.freezing import frozen
 from ..model.session import Session, evaluate_briefly, open_session
 from .marks import Marks
 from .measuring import Plan, measured
@@ -37,8 +41,9 @@ class Run:
     def step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
         """A call that fails is not a step."""
         step, call = self.count, (self.fn, args, kwargs)
-        moment = self.moments.take(step, call)
-        output, aux, gradients, found = self._step(*args, **kwargs)
+        moment, states = self.moments.take(step, call), dict[Any, Any]()
+        with noting_states(states):
+            output, aux, gradients, found = self._step(*args, **kwargs)
         if found.plan not in self._plans:
             plan = list(self._numbers)[found.plan]
             self._plans[found.plan] = plan, self.record.columns(plan)
@@ -46,7 +51,7 @@ class Run:
         self.count += 1
         self.marks.judge(step, loss, gradients, found, plan, lambda: self._leaves(args, kwargs))
         self.record.add(step, loss, found, columns, self.marks.steps)
-        self.moments.keep(step, moment, call, self.marks.steps)
+        self.moments.keep(step, moment, call, states, self.marks.steps)
         return ((output, aux) if self.has_aux else output), gradients
 
     def _leaves(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -61,18 +66,21 @@ class Run:
             raise ArgumentError(f"there is no step {step}", advice or "Call the function first.")
         return kept[step] if step < 0 else step
 
-    def session_at(self, step: int) -> Session:
-        """The function on the arguments that it had then."""
-        if (call := self.moments.call_at(step)) is None:
+    def session_at(self, step: int, like: Session | None = None) -> Session:
+        """The function on the arguments and the draws that it had then, with `like`'s settings."""
+        if (moment := self.moments.at(step)) is None:
             near = sorted(sorted(self.moments.steps, key=lambda kept: abs(kept - step))[:2])
             raise ArgumentError(
                 f"the arguments of step {step} were not kept",
                 f"Only some are. The nearest steps are {' and '.join(map(str, near))}.",
             )
-        fn, args, kwargs = call
+        fn, args, kwargs = frozen(moment.call)  # which the explorer may write into
         notebook = getattr(inspect.unwrap(self.fn), "__globals__", {})
         session = replace(open_session(fn, args, self.wrt, kwargs=kwargs), notebook=notebook)
-        return _without_extras(session) if self.has_aux else session
+        session = _without_extras(session) if self.has_aux else session
+        session = moved_to(like, session) if like else session
+        hold_at(session.source, moment.states)
+        return session
 
     def caution(self, session: Session, step: int) -> str:
         """Classes and modules are not copied, so what they hold may have changed since."""
@@ -87,7 +95,7 @@ class Run:
             if not is_close and (math.isfinite(then) or math.isfinite(now)):
                 return (
                     f"At step {step} the loss was {then:.6g}, but here it is {now:.6g}: something "
-                    "that the function reads or draws is not as it was."
+                    "that the function reads is not as it was."
                 )
         return ""
 

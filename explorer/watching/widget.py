@@ -20,7 +20,6 @@ from compiler.errors import UnsupportedError
 
 from .. import assets, export
 from ..errands import Errands
-from ..model.commands import moved_to
 from ..model.program import describe
 from ..model.session import Session
 from ..views import VIEWS
@@ -168,13 +167,13 @@ class Watch(ipywidgets.VBox):
         """The page may not know yet which steps have been dropped."""
         step = min(self._run.moments.steps, key=lambda kept: abs(kept - wanted))
         try:
-            session = self._run.session_at(step)
+            session = self._run.session_at(step, self._explorer and self._explorer.session)
             self._panel.send({"opened": step, "caution": self._run.caution(session, step)})
             if self._explorer is None:
                 self._explorer = _explorer_of(session).add_class("ae-beneath")
                 self.children = (self._panel, self._explorer)
             else:
-                self._explorer._show(moved_to(self._explorer.session, session))
+                self._explorer._show(session)
         except (Exception, KeyboardInterrupt) as error:
             self._panel.send({"failed": describe(error)})
 

@@ -46,9 +46,9 @@ _SMALLEST_TEXT = """(view) => Math.min(...[...view.querySelectorAll("*")]
 _HIDDEN = "(el) => Math.max(el.scrollWidth - el.clientWidth, el.scrollHeight - el.clientHeight)"
 
 
-def assert_readable(page, *parts):
+def assert_readable(page, *parts, view=None):
     """No text of the open view is under 11 px, and neither it nor these parts of it scroll."""
-    view = page.locator(".ae-view:visible")
+    view = view or page.locator(".ae-view:visible")
     assert view.evaluate(_SMALLEST_TEXT) >= 10.99
     for part in (view, *map(view.locator, parts)):
         assert part.evaluate(_HIDDEN) <= 1, part

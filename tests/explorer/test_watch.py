@@ -1,5 +1,6 @@
 """`watch` without a browser: its numbers, its marks, and the steps that it can open."""
 
+import copy
 import gc
 import inspect
 import tracemalloc
@@ -199,6 +200,21 @@ def test_globals_are_as_they_were_or_it_says_so(monkeypatch, capsys):
     monkeypatch.setattr(Settings, "scale", 2.0)
     step.explore(0)
     assert "At step 0 the loss was 3, but here it is 6" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("source", [np.random.default_rng(0), np.random])
+def test_a_step_opens_on_its_own_draws(source, monkeypatch, capsys):
+    monkeypatch.setattr(moments, "FIRST_STEPS", 2)
+    monkeypatch.setattr(moments, "BYTES_PER_STEP", 1)  # The marked step is copied after it has run.
+    step = watch(lambda w: np.sum(np.log(w + source.random(5))))
+    for w in (1.0, 1.0, 1.0, -9.0, 1.0):
+        step(np.full(5, w))
+    wanted = copy.deepcopy(source.random.__self__).random()
+    for k in (0, 1, 3):
+        view = step.explore(k)
+        _, (gradient,) = C.evaluate(view.history[1].after, *view.session.args)
+        assert rms(gradient) == pytest.approx(step.gradient_sizes["w"][k])
+    assert source.random() == wanted and not capsys.readouterr().err
 
 
 def test_a_long_run_keeps_evenly_spaced_steps_and_its_marks(monkeypatch):

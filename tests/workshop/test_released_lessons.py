@@ -9,16 +9,32 @@ import os
 import re
 from pathlib import Path
 
+import nbformat
 import pytest
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
-from workshop.solving import CHECK, solved
+from workshop.solving import CHECK, NOTEBOOKS, solved
 
+from explorer.cli import main
 from explorer.workshop import Exercise
 
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "released_lessons.json").read_text(encoding="utf-8"))
 ALWAYS = "08-trouble"
+
+
+def test_a_released_folder_gains_the_new_lessons_and_keeps_its_answers(tmp_path, capsys):
+    for name, cells in RELEASED.items():
+        answered = solved(new_notebook(cells=list(map(new_code_cell, cells))))
+        nbformat.write(answered, tmp_path / f"{name}.ipynb")
+    (tmp_path / "notes.txt").write_text("my own")
+    theirs = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    new = {path.name: path.read_bytes() for path in NOTEBOOKS if path.stem not in RELEASED}
+    for added in (len(new), 0):
+        assert main(["lab", str(tmp_path), "--copy-only"]) == 0
+        assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == theirs | new
+        assert f"and added {added}." in capsys.readouterr().out
+    assert set(RELEASED) < {path.stem for path in NOTEBOOKS}  # None comes again by another name.
 
 
 @pytest.mark.parametrize("name", list(RELEASED)[1:])

@@ -81,6 +81,22 @@ def method_of(arguments: Arguments) -> str:
     return arguments.static_at(1)
 
 
+def state_of(generator: Any) -> Any:
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    is_legacy = hasattr(generator, "get_state")
+    return generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
+
+
+def set_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, random.Random):
+        generator.setstate(state)
+    elif hasattr(generator, "set_state"):
+        generator.set_state(state)
+    else:
+        generator.bit_generator.state = state
+
+
 def generator_for(run: Run, source: Source | str | int) -> Any:
     if type(source) is int:
         return run.recording.made[source]
@@ -88,6 +104,8 @@ def generator_for(run: Run, source: Source | str | int) -> Any:
         found = source.generator if isinstance(source, Source) else shared_generator(str(source))
         is_copied = run.is_rehearsal or getattr(source, "original", None) is not None
         run.generators[source] = copy.deepcopy(found, run.copies) if is_copied else found
+        if run.states is not None:
+            run.states.setdefault(found, state_of(found))
     return run.generators[source]
 
 

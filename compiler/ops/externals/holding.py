@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -17,7 +16,15 @@ from compiler.ir.nodes import Binding, Block
 
 from .arguments import Arguments
 from .calls import calls_in_turn, has_ordered, ordered_calls
-from .draws import Source, make_generator, method_of, shared_generator, sources_in
+from .draws import (
+    Source,
+    make_generator,
+    method_of,
+    set_state,
+    shared_generator,
+    sources_in,
+    state_of,
+)
 from .outputs import say_nothing
 
 SEED = 2**32 - 5  # for a generator that the program would seed from the system
@@ -87,22 +94,24 @@ def draws_afresh(module: Module) -> bool:
     return any(type(x) is int and x == SEED for x in statics)
 
 
+def _copies_in(module: Module) -> list[Source]:
+    calls = ordered_calls(module.main.body, module.functions)
+    sources = {x for b in calls for x in sources_in(b.attrs["arguments"])}
+    return [source for source in sources if source.original is not None]
+
+
 @contextmanager
 def rewound(module: Module) -> Iterator[None]:
     """Inside, the user's own generators are as they were when the module was held."""
-    calls = ordered_calls(module.main.body, module.functions)
     with ExitStack() as later:
-        for source in {x for b in calls for x in sources_in(b.attrs["arguments"])}:
-            if source.original is not None:
-                later.callback(_set_like, source.original, copy.deepcopy(source.original))
-                _set_like(source.original, source.generator)
+        for source in _copies_in(module):
+            later.callback(set_state, source.original, state_of(source.original))
+            set_state(source.original, state_of(source.generator))
         yield
 
 
-def _set_like(generator: Any, other: Any) -> None:
-    if isinstance(generator, random.Random):
-        generator.setstate(other.getstate())
-    elif hasattr(generator, "set_state"):
-        generator.set_state(other.get_state(legacy=False))
-    else:
-        generator.bit_generator.state = other.bit_generator.state
+def hold_at(module: Module, states: Mapping[Any, Any]) -> None:
+    """Makes a held module draw what an earlier run drew, given the states which that one noted."""
+    for source in _copies_in(module):
+        if source.original in states:
+            set_state(source.generator, states[source.original])

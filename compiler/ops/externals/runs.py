@@ -93,6 +93,7 @@ class _Replay:
 _Start = tuple[Recording | None, Recording | None]  # what a run replays, and where it records
 _start: ContextVar[_Start | None] = ContextVar("start", default=None)
 _is_rehearsal: ContextVar[bool] = ContextVar("rehearsal", default=False)
+_states: ContextVar[dict[Any, Any] | None] = ContextVar("states", default=None)
 
 
 @contextmanager
@@ -122,6 +123,11 @@ def rehearsal() -> Any:
     return _with(_is_rehearsal, True)
 
 
+def noting_states(states: dict[Any, Any]) -> Any:
+    """Runs inside it note, by generator, the state in which they found each that they draw from."""
+    return _with(_states, states)
+
+
 class Run:
     def __init__(self) -> None:
         earlier, recording = _start.get() or (None, None)
@@ -131,7 +137,7 @@ class Run:
         if earlier is not None:
             self.frames.insert(0, _Replay(iter(earlier.calls), may_go_on=True))
             self.recording.calls, self.recording.made = [], list(earlier.made)
-        self.is_rehearsal = _is_rehearsal.get()
+        self.is_rehearsal, self.states = _is_rehearsal.get(), _states.get()
         self.saved: dict[int, Recording] = {}
         self.recordings = 0
         self.generators: dict[Any, Any] = {}  # by their sources

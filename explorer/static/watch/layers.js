@@ -8,6 +8,7 @@ export function layersPane(choose) {
   const ruler = h("div.ae-layer-row.ae-layer-ruler");
   const list = h("div.ae-layer-list", { role: "listbox", "aria-label": "What is watched" });
   const more = h("small.ae-layer-more");
+  const el = h("section.ae-pane.ae-layers", {}, ruler, list);
   let rows = new Map(); // They outlast a new picture, so that a click is not lost to it.
   let shown, scales;
 
@@ -34,6 +35,7 @@ export function layersPane(choose) {
 
   function point(position, step, words) {
     put(ruler, h("span", {}, `At step ${count(step)}`), words.map((word) => h("span", {}, word)));
+    el.classList.toggle("ae-at-latest", position === shown[0].sizes[0].length - 1); // Only there are the dead counted.
     for (const one of shown) {
       one.sizes.forEach((sizes, side) => {
         const [x, bar] = [sizes[position], rows.get(one.key).children[side + 1]];
@@ -50,5 +52,5 @@ export function layersPane(choose) {
     if (scroll) scrollWithin(list, rows.get(key));
   }
 
-  return { el: h("section.ae-pane.ae-layers", {}, ruler, list), load, point, mark };
+  return { el, load, point, mark };
 }

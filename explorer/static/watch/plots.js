@@ -4,9 +4,10 @@ import { chart, linear, logarithmic } from "../chart.js";
 import { h, put, s } from "../dom.js";
 
 const MARGINS = { left: 48, right: 12, top: 8, bottom: 24 };
-const LABELS = 74; // pixels beside the lines, for their names
-const LABEL_HEIGHT = 13;
+const LABELS = 78; // pixels beside the lines, for their names
+const LABEL_HEIGHT = 14;
 const LABEL_LETTERS = 10;
+const POINTS_PER_REACH = 40;
 
 export const SIGNS = { vanishing: "▼", exploding: "▲", dead: "∅", "not finite": "✗" };
 
@@ -31,6 +32,15 @@ function lossScale(losses) {
   if (low > high) return linear(0, 1);
   if (low > 0 && high > 30 * low) return sizeScale(losses);
   return linear(Math.max(Math.min(low, 0), -1e300), Math.min(high, 1e300) + 0.05 * Math.abs(high));
+}
+
+/** A running median. Batches make a size jitter, and one line would then hide the others. */
+function smoothed(sizes) {
+  const reach = Math.floor(sizes.length / POINTS_PER_REACH);
+  return sizes.map((size, k) => {
+    const near = sizes.slice(Math.max(k - reach, 0), k + Math.min(reach, k) + 1);
+    return near.every(positive) ? near.toSorted((a, b) => a - b)[near.length >> 1] : size;
+  });
 }
 
 /** A pane with one chart. `events` hears `point(step)`, `leave()` and `open(step)`. */
@@ -84,15 +94,17 @@ export function plotPane(name, events) {
       line(run.steps, run.losses, "ae-central", Number.isFinite);
     },
 
-    /** A line for each layer, deeper ones darker, with names for as many as have room. */
+    /** A smooth line for each layer, deeper ones darker, and faintly the chosen one's every step. */
     sizes(run, layers, chosen, side, heading) {
       const y = sizeScale(layers.flatMap((one) => one.sizes[side]));
       axes(run, y, heading, LABELS);
       const ends = new Map();
+      line(run.steps, chosen.sizes[side], "ae-layer.ae-jitter", positive);
       layers.forEach((one, k) => {
-        const path = line(run.steps, one.sizes[side], one === chosen ? "ae-layer.ae-picked" : "ae-layer", positive);
+        const sizes = smoothed(one.sizes[side]);
+        const path = line(run.steps, sizes, one === chosen ? "ae-layer.ae-picked" : "ae-layer", positive);
         path.style.setProperty("--ae-depth", `${Math.round(40 + (60 * (k + 1)) / layers.length)}%`);
-        const end = one.sizes[side].findLast(positive);
+        const end = sizes.findLast(positive);
         if (end) ends.set(one, plot.py(end));
       });
       const taken = [];
