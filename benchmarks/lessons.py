@@ -1,6 +1,6 @@
 """Run each notebook on one CPU, and print its peak memory and its slowest cell as a table.
 
-    python benchmarks/lessons.py           # all ten; needs Linux and Chromium
+    python benchmarks/lessons.py           # all of them; needs Linux and Chromium
     python benchmarks/lessons.py 00 09
 
 A real browser runs the cells one by one, with the exercises solved, and opens every view of every

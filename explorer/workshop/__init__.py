@@ -6,7 +6,7 @@
     square = Exercise("The slope of x²", slope_of_square, inputs=lambda rng: [rng.normal()])
     square.check(lambda x: x)        # wrong, with a counterexample and a hint
 
-The exercises of the ten lessons are in `lessons/`, and are written with these same names.
+The exercises of the lessons are in `lessons/`, and are written with these same names.
 """
 
 from .charts import gallery, plot, progress, roofline

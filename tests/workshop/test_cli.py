@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from workshop.solving import NOTEBOOKS
 
 from explorer import cli
 from explorer.cli import check, main
@@ -47,11 +48,11 @@ def test_help_and_version(command):
 def test_lab_adds_what_is_missing_and_overwrites_nothing(command, tmp_path):
     assert command("lab", "class/mine", "--copy-only")[0] == 0
     mine, lost, *others = sorted((tmp_path / "class/mine").iterdir())
-    assert len(others) == 9
+    assert [path.name for path in (mine, lost, *others)] == [path.name for path in NOTEBOOKS]
     mine.write_text("my work")
     lost.unlink()
     status, said = command("lab", "class/mine", "--copy-only")
-    assert status == 0 and "Kept 10" in said
+    assert status == 0 and f"Kept {len(NOTEBOOKS) - 1}" in said
     assert mine.read_text() == "my work" and lost.exists()
 
 
