@@ -17,7 +17,7 @@ from pathlib import Path
 
 STATIC = Path(__file__).parent / "static"
 
-VIEWS = ("adjoints", "check", "compare", "passes", "run")
+VIEWS = ("adjoints", "check", "compare", "passes", "run", "schedule")
 
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "([^"]+)";', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async function|function|const|class) (\w+))", re.MULTILINE)

@@ -97,6 +97,11 @@ class Explorer(anywidget.AnyWidget):
         return self.session.program.stage(self.stage).after
 
     @property
+    def steps(self) -> list[Any]:
+        """The schedule, with any changes made on the page, as `build` and `explore` take it."""
+        return list(self.session.program.target.steps)
+
+    @property
     def error(self) -> CompilerError | None:
         """Why the function does not compile, if it is drawn only up to the line that fails."""
         return self.session.program.failure
@@ -247,7 +252,7 @@ def explore(
              and with `()` none
     passes   the passes to run after `Gradient`; `...` among them stands for the default ones
     rules    your own rewrite rules, which `Simplify` runs beside the built-in ones
-    view     "passes", "adjoints", "check" or "run", or several, to show only those
+    view     "passes", "adjoints", "check", "run" or "schedule", or several, to show only those
     stage    the pass to open on
     mode     "reverse" or "forward": the sweep that the Adjoints view opens on; see also `compare`
     masked   as `passes.Gradient` takes it: False shows the NaN that other systems give

@@ -20,7 +20,7 @@ from compiler.ir.types import StaticType, Tensor, tree_of_type
 from compiler.passes import default_passes
 from compiler.transforms import as_loops
 
-from . import pipeline
+from . import pipeline, schedules
 from .editing import editable_text, edited
 from .example import Example
 from .freezing import frozen
@@ -85,6 +85,13 @@ def unpin(session: Session) -> Session:
 
 def swap(session: Session) -> Session:
     return beside(session, session.pinned or session)
+
+
+def set_steps(session: Session, kernel: int, steps: list[str] | None) -> Session:
+    """Gives one kernel these steps, each as it prints, or for None the automatic ones."""
+    program, own = session.program, None if steps is None else list(map(schedules.parsed, steps))
+    target = replace(program.target, steps=tuple(schedules.with_steps(program, kernel, own)))
+    return replace(session, program=program.for_target(target))
 
 
 def edit(session: Session, text: str) -> Session:
@@ -249,4 +256,4 @@ def _with_axes(session: Session, axes: Axes) -> Session:
 
 
 _CHANGES = (resize, set_scalar, switch_pass, move_pass, set_target, edit, toggle_axis, tie)
-COMMANDS: dict[str, Any] = {fn.__name__: fn for fn in (*_CHANGES, pin, unpin, swap)}
+COMMANDS: dict[str, Any] = {fn.__name__: fn for fn in (*_CHANGES, set_steps, pin, unpin, swap)}

@@ -62,7 +62,13 @@ class Program:
         self.memo.clear()
 
     def for_target(self, target: Target) -> Program:
-        return replace(self, pipeline=retarget(self.pipeline, target), target=target)
+        """The stages before `Schedule` are shared, so the subjects stay what they are."""
+        new = replace(self, pipeline=retarget(self.pipeline, target), target=target)
+        vars(new).update({x: vars(self)[x] for x in {"gradient", "first_stages"} & set(vars(self))})
+        for index, found in self._outcomes.items():
+            if isinstance(found, Stage) and found.after.level in ("graph", "kernels"):
+                new._outcomes[index] = found
+        return new
 
     @property
     def is_seeded(self) -> bool:

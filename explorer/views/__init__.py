@@ -14,10 +14,10 @@ from compiler.ir.builder import collector_paused
 
 from ..model.program import describe
 from ..model.session import Session
-from . import adjoints, check, compare, passes, run, shell
+from . import adjoints, check, compare, passes, run, schedule, shell
 from .view import Options, Question, key_of, plain
 
-VIEWS = {view.name: view for view in (passes.VIEW, adjoints.VIEW, check.VIEW, run.VIEW)}
+VIEWS = {part.VIEW.name: part.VIEW for part in (passes, adjoints, check, run, schedule)}
 
 EVERY_VIEW = VIEWS | {"compare": compare.VIEW}  # That one comes and goes with the pin.
 

@@ -8,6 +8,7 @@ Each arithmetic step on floats is one operation, and a comparison, a selection o
 The bytes are the compulsory traffic: each distinct element that is read, and each that is written.
 
 iterations   how often a statement runs, and which elements it reaches
+touches      the order in which it starts to reach them
 """
 
 from __future__ import annotations

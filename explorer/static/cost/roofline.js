@@ -17,7 +17,7 @@ function mark({ bound }, x, y, size) {
   return s("path", { d: `M${x} ${y - reach}l${reach} ${reach}l${-reach} ${reach}l${-reach} ${-reach}z` });
 }
 
-/** `dots` are `{name, adjoint, subjects, cost, onclick}`. The roof is that of `open`. */
+/** `dots` are `{name, adjoint, subjects, cost, onclick, tag, isRival}`. The roof is that of `open`. */
 export function rooflinePlot(dots, open, threads, width, height) {
   const { peak, bandwidth, working_set, dtype } = open.cost.roof;
   const shown = dots.filter(({ cost }) => isPlotted(cost));
@@ -61,13 +61,19 @@ export function rooflinePlot(dots, open, threads, width, height) {
       .toSorted((a, b) => b.cost.seconds - a.cost.seconds)
       .map((dot) =>
         s(
-          `g.ae-roof-dot.ae-${dot.adjoint ? "adjoint" : "forward"}`,
+          `g.ae-roof-dot.ae-${dot.isRival ? "rival" : dot.adjoint ? "adjoint" : "forward"}`,
           { subjects: dot.subjects?.length ? dot.subjects : null, onclick: dot.onclick },
           s("title", {}, `${dot.name}: ${showTime(dot.cost.seconds)}`),
           mark(dot.cost.roof, ...at(dot), 3.5 + 3 * Math.sqrt(dot.cost.seconds / longest)),
         ),
       ),
   );
+  for (const dot of shown.filter(({ tag }) => tag)) {
+    // A rival's tag stands on the side with less room, so that the two never meet.
+    const [cx, cy] = at(dot);
+    const isLeft = cx > (box.left + box.right) / 2 !== Boolean(dot.isRival);
+    plot.add(said(dot.tag, [cx + (isLeft ? -14 : 14), Math.max(cy, y1 + 9) + 4], isLeft ? "end" : "start"));
+  }
   return plot.el;
 }
 

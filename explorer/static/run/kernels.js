@@ -12,6 +12,13 @@ function likeliest(kernels, subjects) {
   return best ? scores.indexOf(best) : null;
 }
 
+/** The position of the selection's kernel: for a source line, the forward one. */
+export function selectedAmong(app, kernels) {
+  const { chosen, selection, host } = app;
+  const forward = chosen.filter((id) => host.state.subjects[id]?.forward === undefined);
+  return likeliest(kernels, new Set(forward.length ? forward : chosen)) ?? likeliest(kernels, selection);
+}
+
 export class KernelList {
   /** `onchange` hears when the user opens another kernel, here or by a selection elsewhere. */
   constructor(app, onchange) {
@@ -57,12 +64,8 @@ export class KernelList {
     this.choose(this.current);
   }
 
-  /** The kernel of the selection: for a source line, the forward one. */
   selected() {
-    const { chosen, selection, host } = this.app;
-    const forward = chosen.filter((id) => host.state.subjects[id]?.forward === undefined);
-    const wanted = new Set(forward.length ? forward : chosen);
-    return likeliest(this.kernels, wanted) ?? likeliest(this.kernels, selection);
+    return selectedAmong(this.app, this.kernels);
   }
 
   /** Marks that kernel, or none for null. */

@@ -28,12 +28,13 @@ function strip(loop) {
 }
 
 /**
- * With `since`, an earlier nest, the marks that are new are shown as added. A `finding` of the
+ * With `since`, an earlier nest, the loops and marks that are new are shown as added. A `finding` of the
  * emulator's is written under its line.
  */
 export function nestPicture(nodes, { since = null, finding = null } = {}) {
   const keys = (node) => (node.marks ?? []).map(([, label]) => `${node.text} ${label}`);
   const old = since && new Set(everyNode(since).flatMap(keys));
+  const oldLines = since && new Set(everyNode(since).map(({ text }) => text));
   const threadsAt = ({ ids }) => finding?.places.filter(([id]) => ids?.includes(id)) ?? [];
   const lastAtFault = everyNode(nodes).findLast((node) => threadsAt(node).length);
 
@@ -61,7 +62,8 @@ export function nestPicture(nodes, { since = null, finding = null } = {}) {
     if (node.grid) return [gridPicture(node.grid), node.body.map(draw)];
     if (isLoop(node)) line.append(strip(node));
     const body = h("div.ae-loop-body", {}, node.body.map(draw));
-    return h(isLoop(node) ? "div.ae-loop" : "div", {}, line, body);
+    const isNew = oldLines?.has(node.text) === false;
+    return h(isLoop(node) ? `div.ae-loop.${isNew ? "ae-new-loop" : ""}` : "div", {}, line, body);
   }
 
   const loops = everyNode(nodes).filter(isLoop);

@@ -12,10 +12,11 @@ import { GONE } from "../host.js";
 import { inputsPane } from "./inputs.js";
 import { mount as passes } from "../passes/view.js";
 import { mount as run } from "../run/view.js";
+import { mount as schedule } from "../schedule/view.js";
 import { Selection } from "../selection.js";
 import { sourcePane } from "./source.js";
 
-const MOUNTS = { passes, adjoints, check, run, compare };
+const MOUNTS = { passes, adjoints, check, run, schedule, compare };
 
 const WIDE = 1200; // From this many pixels on, the source has room beside the picture.
 

@@ -18,6 +18,7 @@ from compiler.ir.sizes import product
 from compiler.kernels.ops import is_kernel
 from compiler.lowering.grids import LAUNCH, axis_of
 from compiler.lowering.loops import LOOP, PRODUCT
+from compiler.lowering.steps.names import name_of
 from explorer.model.program import memoized
 from explorer.model.provenance import within
 from explorer.model.session import Session
@@ -113,7 +114,7 @@ def _loop(reader: Reader, loop: Binding) -> Node:
     return {
         "extent": show_size(extent, reader.name),
         "count": reader.size(extent),
-        "lanes": lanes,
+        "lanes": extent if loop.attrs.get("jammed") else lanes,
         "bound": bool(axis_of(loop)),
         "marks": [*grids.marks(loop), *_marks(loop, lanes)],
     }
@@ -122,7 +123,8 @@ def _loop(reader: Reader, loop: Binding) -> Node:
 def _marks(loop: Binding, lanes: int) -> Iterator[grids.Mark]:
     attrs = loop.attrs
     if len(attrs["shape"]) > 1:
-        yield "flat", "flattened", "The axes lie end to end in memory, so one counter walks them."
+        about = "The axes lie end to end in memory, so one counter walks them."
+        yield "flat", f"flattened as {name_of(loop)}", about
     if attrs["threads"]:
         yield "threads", "threads", "Stretches of the iterations are shared among the cores."
     if attrs["interleave"]:

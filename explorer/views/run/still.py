@@ -19,13 +19,13 @@ def still(session: Session, options: Options) -> str:
         text = str(general(session.program).stages[-1].after)
         return text_sheet([[line] for line in text.splitlines()], ["text"])
     nodes = [node for reader, kernel in kernels for node in nest(reader, [kernel])]
-    return text_sheet(list(_lines(nodes, "")), ["text", "dim"])
+    return text_sheet(list(lines_of(nodes)), ["text", "dim"])
 
 
-def _lines(nodes: Sequence[Node], indent: str) -> Iterator[list[str]]:
+def lines_of(nodes: Sequence[Node], indent: str = "") -> Iterator[list[str]]:
     for node in nodes:
         if tiles := node.get("tiles"):
             yield [indent + "{2} = {0} @ {1}".format(*tiles["arrays"]), "in tiles"]
             continue
         yield [indent + node["text"], ", ".join(label for _, label, _ in node.get("marks", []))]
-        yield from _lines(node.get("body", []), indent + "    ")
+        yield from lines_of(node.get("body", []), indent + "    ")
