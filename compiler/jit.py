@@ -5,24 +5,26 @@
     step(w2, x2)      the same types, and nothing that it read has changed: only run
 
 The usual call goes through one generated function, which takes the arguments apart, checks them
-and what was read from outside, and enters the native code.
+and what was read from outside, enters the native code, and applies the effects.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .errors import ArgumentError, CompilerError
 from .frontend.arrays import inputs
 from .frontend.arrays.arrays import unwrap, wrap
+from .frontend.effects.arguments import Passed
 from .frontend.entry.capture import capture_typed, types_of
 from .frontend.entry.fast_path import FastPath, Retry, fast_path
 from .frontend.entry.parameters import (
@@ -36,9 +38,12 @@ from .frontend.entry.parameters import (
 from .frontend.entry.reuse import build_or_reuse, history_of
 from .frontend.entry.scopes import enter
 from .frontend.python import calls
-from .frontend.state.guards import Guards, SeenValues
+from .frontend.state.guards import Guards, Recapture, SeenValues
+from .frontend.state.holders import is_model
+from .frontend.state.limits import MAX_SUSPECTS
 from .ir.builder import is_staging
-from .ir.module import Module, rich_display
+from .ir.effects.statements import write_back
+from .ir.module import Interface, Module, rich_display
 from .ir.pytrees.trees import split, tree_leaves, tree_map, tree_refill
 from .ir.pytrees.unpacking import is_value
 from .ir.types import INT, StaticType, Tensor, TupleType, Type, leaf_types
@@ -47,7 +52,6 @@ from .pipeline import build
 
 MAX_BUILDS = 64  # for one function; the one that was used longest ago makes room
 MAX_FAST_PATHS = 8
-MAX_SUSPECTS = 8  # numbers that are tried one by one, to see which may stay inputs
 
 _compiling = threading.RLock()
 
@@ -71,7 +75,8 @@ class _Build:
     key: Hashable
     types: Sequence[Type]  # of the arguments; the module has None for the objects among them
     native: Any
-    holds: Callable[[], bool]  # whether what it read from outside is still so
+    holds: Callable[..., Any]  # of the arguments: whether what it read from outside is still so
+    finish: Callable[..., Any] | None  # applies the effects, to what `holds` has found
     is_general: bool  # whether a number that could be a constant is an input
     takes_any_order: bool  # whether it holds for arrays that are not in C order too
     fast_paths: dict[Hashable, FastPath] = field(default_factory=dict)  # by the form of the call
@@ -84,6 +89,7 @@ class Transform:
     staged: Callable[..., Any]  # is what gets captured, on Values
     subject: Callable[..., Any]  # the user's function
     convert: Callable[..., Any] = lambda args, kwargs: (args, kwargs)  # is done to them first
+    takes_arrays: bool = False  # the front end's own in place of Values, so that effects get out
 
 
 class Jitted:
@@ -124,6 +130,8 @@ class Jitted:
     def __inline__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._transform is None:
             return calls.call(self.__wrapped__, args, kwargs)
+        if self._transform.takes_arrays:
+            return self._transform.staged(*args, **kwargs)
         inputs.note_arguments((args, kwargs))
         args, kwargs = self._transform.convert(*unwrap((args, kwargs)))
         return wrap(self._transform.staged(*args, **kwargs))
@@ -145,30 +153,40 @@ class Jitted:
         signature = self._signature
         if signature is None or signature.is_stale():
             signature = self._signature = Signature(self)
+        while True:
+            with contextlib.suppress(Recapture):
+                return self._call_slowly(signature, args, kwargs)
+
+    def _bind(self, signature: Signature, args: tuple, kwargs: dict[str, Any]) -> tuple:
+        """The parameters as they are captured, the caller's own values, and the converted call."""
+        given = [p.value for p in signature.bind(args, kwargs)]
+        args, kwargs = signature.map(self._passed, args, kwargs)
         signature.check_sizes(args, kwargs)
         if self._transform:
             args, kwargs = self._transform.convert(args, kwargs)
-        tidy = tree_map(_in_order, (args, kwargs))
-        is_unordered = any(map(inputs.is_unordered, tree_leaves((args, kwargs))))
-        fitting = (b for b in self._builds if b.takes_any_order or not is_unordered)
-        for attempt in (s for b in fitting for s in b.fast_paths.values() if s in self._fast_paths):
-            if (result := attempt(*tidy)) is not NotImplemented:
-                return result
-        parameters = signature.bind(args, kwargs)
+        parameters = [p._replace(value=self._passed(p)) for p in signature.bind(args, kwargs)]
+        return parameters, given, (args, kwargs)
+
+    def _call_slowly(self, signature: Signature, args: tuple, kwargs: dict[str, Any]) -> Any:
+        parameters, given, (args, kwargs) = self._bind(signature, args, kwargs)
+        may_copy = not any(p.value is Passed.BY_REFERENCE for p in parameters)
+        if may_copy and (result := self._call_on_copies(args, kwargs)) is not NotImplemented:
+            return result
         for name in (p.name for p in parameters if p.value is EMPTY):
             raise ArgumentError(f"the argument `{name}` is missing")
-        types = types_of(parameters)
-        made = self._find(signature, parameters, types, self._history)
+        call = _Call(signature, parameters, types_of(parameters), given)
+        made = self._find(call, self._history)
         form = len(args), *kwargs, signature
         if form not in made.fast_paths:
-            parts = made.types, made.native, made.holds, made.is_general, _no_axes(parameters)
-            made.fast_paths[form] = fast_path(signature, len(args), list(kwargs), *parts)
+            parts = made.types, made.native, made.holds, made.finish, made.is_general
+            no_axes = _no_axes(parameters)
+            made.fast_paths[form] = fast_path(signature, len(args), list(kwargs), *parts, no_axes)
         first = made.fast_paths[form]
         self._fast_paths = (first, *(s for s in self._fast_paths if s is not first))[
             :MAX_FAST_PATHS
         ]
         try:
-            return _run(made, parameters)
+            return _run(made, call)
         except CompilerError as error:
             raise Retry(error) if made.is_general else error from None
 
@@ -176,51 +194,73 @@ class Jitted:
         """Python's own numbers may succeed where the machine's do not, as in `2 ** -k`."""
         if not failure.may_retry:
             raise failure
-        if self._transform:
-            args, kwargs = self._transform.convert(args, kwargs)
-        parameters = (signature := Signature(self)).bind(args, kwargs)
-        made = self._find(signature, parameters, types_of(parameters), None)
+        signature = Signature(self)
+        parameters, given, _ = self._bind(signature, args, kwargs)
+        call = _Call(signature, parameters, types_of(parameters), given)
+        made = self._find(call, None)
         with resumed(failure.recording):  # what has been drawn or printed is not done again
-            return _run(made, parameters)
+            return _run(made, call)
 
-    def _find(
-        self,
-        signature: Signature,
-        parameters: Sequence[Parameter],
-        types: Sequence[Type],
-        history: SeenValues | None,
-    ) -> _Build:
+    def _passed(self, p: Parameter) -> Any:
+        """A model is read like a global, and so is a container that is found to hold a log."""
+        holds_a_log = p.name in self._history.by_reference and split(p.value)
+        is_typed = isinstance(p.annotation, Tensor) or (p.annotation and not holds_a_log)
+        return (
+            Passed.BY_REFERENCE if not is_typed and (holds_a_log or is_model(p.value)) else p.value
+        )
+
+    def _call_on_copies(self, args: tuple, kwargs: dict[str, Any]) -> Any:
+        """Tries the fast paths again, with the arrays in C order."""
+        tidy = tree_map(_in_order, (args, kwargs))
+        is_unordered = any(map(inputs.is_unordered, tree_leaves((args, kwargs))))
+        fitting = (
+            b for b in self._builds if not b.finish and (b.takes_any_order or not is_unordered)
+        )
+        for attempt in (s for b in fitting for s in b.fast_paths.values() if s in self._fast_paths):
+            if (result := attempt(*tidy)) is not NotImplemented:
+                return result
+        return NotImplemented
+
+    def _find(self, call: _Call, history: SeenValues | None) -> _Build:
         """A build for these arguments. With no history, every number that can be is a constant."""
+        parameters = call.parameters
         with _compiling:
-            key = _key(parameters, _generalised(parameters, types, Guards(history)))
+            key = _key(parameters, _generalised(parameters, call.types, Guards(history)))
             usable = (b for b in self._builds if b.key == key and (history or not b.is_general))
             if any(map(inputs.is_unordered, tree_leaves([p.value for p in parameters]))):
                 usable = (b for b in usable if b.takes_any_order)
-            made = next((b for b in usable if b.holds()), None)
+            made = next((b for b in usable if b.holds(*call.given)), None)
             if made is None:
-                module, types, guards = _capture(
-                    signature, parameters, types, history or SeenValues()
-                )
+                module, types, guards = _capture(call, history or SeenValues(learns=False))
                 native, key = build_or_reuse(module, build), _key(parameters, types)
                 holds, is_general = guards.compile(), bool(guards.varying)
-                made = _Build(key, types, native, holds, is_general, guards.takes_any_order)
+                finish = _finisher(native.module.interface, guards)
+                made = _Build(key, types, native, holds, finish, is_general, guards.takes_any_order)
             if len(self._builds) >= MAX_BUILDS and made not in self._builds:
                 self._fast_paths = ()
             self._builds = [made, *(b for b in self._builds if b is not made)][:MAX_BUILDS]
             return made
 
 
-def _capture(
-    signature: Signature,
-    parameters: Sequence[Parameter],
-    types: Sequence[Type],
-    history: SeenValues,
-) -> tuple[Module, list[Type], Guards]:
+class _Call(NamedTuple):
+    signature: Signature
+    parameters: Sequence[Parameter]
+    types: Sequence[Type]
+    given: Sequence[Any]  # the caller's own arguments, which the guards and the effects get
+
+
+def _finisher(interface: Interface, guards: Guards) -> Callable[..., Any] | None:
+    names = tuple(f"x{k}" for k in range(len(guards.wanted))) or ("nothing",)
+    return write_back(interface.effects, names) if interface.effects else None
+
+
+def _capture(call: _Call, history: SeenValues) -> tuple[Module, list[Type], Guards]:
     """Captures with the numbers that vary as inputs, but for those that Python needs to know."""
+    signature, parameters, types, given = call
 
     def attempt(guards: Guards) -> tuple[Module, list[Type], Guards]:
         general = _generalised(parameters, types, guards)
-        return capture_typed(signature, parameters, general, guards), general, guards
+        return capture_typed(signature, parameters, general, guards, given), general, guards
 
     suspects: list[Hashable] = []
     while True:
@@ -276,9 +316,14 @@ def _in_order(x: Any) -> Any:
     return np.require(x, requirements=["C", "A"]) if type(x) is np.ndarray else x
 
 
-def _run(made: _Build, parameters: Sequence[Parameter]) -> Any:
-    pairs = zip(parameters, made.types, made.native.module.interface.types)
-    return made.native(*(p.value if a == b else _as_shown(p.value, b) for p, a, b in pairs))
+def _run(made: _Build, call: _Call) -> Any:
+    pairs = zip(call.parameters, made.types, made.native.module.interface.types)
+    args = tuple(p.value if a == b else _as_shown(p.value, b) for p, a, b in pairs)
+    if made.finish is None:
+        return made.native(*args)
+    found = made.holds(*call.given)
+    assert found, "the guards of a new build hold"
+    return made.finish(found, *made.native.paired(args, {}))
 
 
 def _as_shown(tree: Any, type_: Type) -> Any:

@@ -10,6 +10,7 @@ from .backend.cpu.native import compile_module
 from .backend.gpu.native import GPUNative
 from .errors import ArgumentError
 from .ir.builder import collector_paused, not_staging
+from .ir.effects import with_effects_held
 from .ir.module import Module
 from .ir.record import Log, Stage, record, recording
 from .ir.verify import verify
@@ -81,6 +82,6 @@ def build(module: Module, target: str = "cpu", steps: Iterable[Any] | None = Non
             module = one(module)
         if target == "cpu":
             return compile_module(module)
-        on_the_cpu = [partial(build, source)] if source.level != "grids" else []
-        references = [*on_the_cpu, partial(build, module, "cuda-emulator")]
+        on_the_cpu = [partial(build, with_effects_held(source))] if source.level != "grids" else []
+        references = [*on_the_cpu, partial(build, with_effects_held(module), "cuda-emulator")]
         return GPUNative(module, target, references if target == "cuda" else ())

@@ -5,14 +5,22 @@ These names are part of the stored format: text printed by one release must run 
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable
+from contextvars import ContextVar
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
-from .ir.pytrees.trees import Container, tree_map
+from .ir.effects.statements import write_back
+from .ir.module import Effect
+from .ir.pytrees.records import Same as same
+from .ir.pytrees.records import as_object, attributes_of
+from .ir.pytrees.trees import Container, Leaf, Record, split, tree_map
 from .ir.structured import fail_unless as check
-from .ir.types import FAMILIES, Tensor
+from .ir.types import FAMILIES, FLOAT, Tensor
 from .ops.externals.calls import apply_printed as applied
 from .ops.externals.calls import run_printed as external
 from .ops.keys import Span
@@ -32,6 +40,7 @@ __all__ = [
     "checkpoint",
     "declared",
     "dict_like",
+    "effect",
     "erf",
     "external",
     "f32",
@@ -40,9 +49,12 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "instance",
     "kernel",
+    "linked",
     "pack",
     "record",
+    "same",
     "span",
     "static",
     "stop_gradient",
@@ -52,6 +64,7 @@ __all__ = [
     "u64",
     "unpack",
     "updated",
+    "with_effects",
     "with_gradient",
 ]
 
@@ -80,6 +93,21 @@ def span(start: int, size: int, step: int) -> slice:
 def record(kind: type, /, **fields: Any) -> Any:
     """A dataclass with these fields, made without running its `__init__`."""
     return Container(kind, tuple(fields)).build(fields.values())
+
+
+instance = record  # of any other class
+
+
+def linked(tree: Any) -> Any:
+    """A gradient with what each `same` in it stands for."""
+
+    def with_records(x: Any) -> Any:
+        if parts := split(x):
+            return parts[0].build(map(with_records, parts[1]))
+        is_value = isinstance(x, (type, Enum, Leaf)) or not attributes_of(x)
+        return x if is_value else with_records(Record(type(x), attributes_of(x).items()))
+
+    return as_object(with_records(tree))
 
 
 def dict_like(kind: type, items: dict, factory: Callable[[], Any] | None = None) -> Any:
@@ -114,6 +142,35 @@ def barrier(*values: Any) -> tuple:
 
 def with_gradient(function: Callable[..., Any], rule: str, /, **_: Any) -> Callable[..., Any]:
     return function
+
+
+_effects: ContextVar[list[tuple[str, tuple]]] = ContextVar("effects")
+
+
+def effect(statement: str, *values: Any, outside: bool = False) -> None:
+    """A statement for the end of the call, with a `{}` for each value."""
+    if not outside and (found := _effects.get(None)) is not None:
+        own = tuple(x.copy() if isinstance(x, np.ndarray) else x for x in values)  # and no views
+        found.append((statement, own))
+
+
+def with_effects(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs the function, and then the statements of its effects."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(function).bind(*args, **kwargs)
+        given.apply_defaults()
+        token = _effects.set(found := [])
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            _effects.reset(token)
+        effects = tuple(Effect(statement, (FLOAT,) * len(values)) for statement, values in found)
+        values = [x for _, each in found for x in each]
+        return write_back(effects, tuple(given.arguments))(given.args, result, values)
+
+    return call
 
 
 def _mark(x: Any) -> Any:

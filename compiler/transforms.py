@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from . import ops
 from .autodiff.leaves import as_tree, from_like, instantiate_zeros
 from .autodiff.modules import unit_seed
-from .autodiff.replaying import recorded, replayed, resuming
+from .autodiff.replaying import recorded, replayed, replaying, resuming
 from .autodiff.staged import (
     Traced,
     matching,
@@ -26,13 +27,17 @@ from .autodiff.staged import (
     trace_call,
     type_of_staged,
 )
-from .autodiff.wrt import choose, ints_as_floats, is_single, positions_of, with_floats
+from .autodiff.wrt import choose, ints_as_floats, is_single, with_floats
 from .batching.axes import require_axes
 from .batching.jacobians import jacobian_of, require_mode
 from .batching.staged import has_axes, map_call
 from .errors import ArgumentError, GradientError
+from .frontend.arrays.arrays import unwrap
+from .frontend.effects.targets import Target, require_apart, targets_of
 from .frontend.entry.capture import capture, copy_arrays
-from .frontend.entry.parameters import Signature, call_with, without_annotations
+from .frontend.entry.differentiated import Differentiated, holds_floats, require_arrays
+from .frontend.entry.parameters import Parameter, Signature, without_annotations
+from .frontend.state.slots import force
 from .ir.builder import Hooks, is_staging
 from .ir.module import Module
 from .ir.pytrees.arguments import bind_arguments
@@ -56,8 +61,23 @@ def _staged_floats(tree: Any) -> Any:
     return tree_map(leaf, ints_as_floats(tree))
 
 
-def _transform(fn: Function, wrt: Any, has_aux: bool, finish: Callable[[Traced], Any]) -> Jitted:
-    """`fn`'s signature, for a program that traces it by `wrt` and hands the trace to `finish`."""
+def _targets(wrt: Any, parameters: Sequence[Parameter]) -> list[Target]:
+    """None means all the arguments that hold floats."""
+    names = [p.name for p in parameters]
+    if wrt is None:
+        wrt = [p.name for p in parameters if holds_floats(force(p.value))]
+        wrt = wrt or choose(None, names, [type_of_staged(unwrap(p.value)) for p in parameters])
+    require_apart(targets := targets_of(wrt, names), wrt)
+    return targets
+
+
+def _transform(
+    fn: Function, wrt: Any, has_aux: bool, finish: Callable[[Traced], Any], copies: bool = False
+) -> Jitted:
+    """`fn`'s signature, for a program that traces it by `wrt` and hands the trace to `finish`.
+
+    That emits the traced block once, unless it emits `copies` of it.
+    """
 
     def floats(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
         if not any(type(leaf) is int for leaf in tree_leaves((args, kwargs))):
@@ -69,23 +89,25 @@ def _transform(fn: Function, wrt: Any, has_aux: bool, finish: Callable[[Traced],
 
     def staged(*args: Any, **kwargs: Any) -> Any:
         parameters = Signature(fn).bind(args, kwargs)
-        names, values = [p.name for p in parameters], [p.value for p in parameters]
-        for k in positions_of(wrt, names) if wrt is not None else ():
-            values[k] = _staged_floats(values[k])
-        chosen = choose(wrt, names, [type_of_staged(x) for x in values])
-        if len(set(chosen)) < len(chosen):
-            raise ArgumentError(f"wrt={wrt!r} names an argument twice")
+        call = Differentiated(fn, parameters, _targets(wrt, parameters))
+        traced = trace_call(lambda _: call.run(), (), has_aux)
+        require_arrays(traced.output)
+        params, trees = call.inputs(traced.block)
+        block = replace(traced.block, params=params)
+        inputs = trees[0] if is_single(wrt) else tuple(trees)
+        for target, tree in zip(call.targets, trees):
+            choose(0, [target.text], [type_of_staged(tree)])
+        traced = traced._replace(block=block, inputs=inputs)
+        if not (copies and call.escaped):
+            return call.leave(finish(traced))
+        _, recording = recorded(lambda: traced.emit(block))  # for the values that it has stored
+        result = finish(traced._replace(block=replayed(block, recording)))
+        with replaying(recording, last=True):
+            pass
+        return call.leave(result)
 
-        def partial(inputs: Any) -> Any:
-            varied = dict(zip(chosen, [inputs] if is_single(wrt) else inputs))
-            given = [varied.get(k, x) for k, x in enumerate(values)]
-            return call_with(lambda a, k: Hooks.invoke(fn, *a, **k), parameters, given)
-
-        inputs = values[chosen[0]] if is_single(wrt) else tuple(values[k] for k in chosen)
-        return finish(trace_call(partial, inputs, has_aux))
-
-    made = Jitted(fn, Transform(staged, fn, floats))
-    made.recipe = _transform, fn, wrt, has_aux, finish
+    made = Jitted(fn, Transform(staged, fn, floats, takes_arrays=True))
+    made.recipe = _transform, fn, wrt, has_aux, finish, copies
     return made
 
 
@@ -102,8 +124,9 @@ def _gradient(has_aux: bool, traced: Traced) -> Any:
 def grad(fn: Function, wrt: Any = 0, has_aux: bool = False) -> Function:
     """The gradient of a function with a scalar result.
 
-    `wrt` is a position, a name, or a tuple of them, which gives a tuple of gradients. With
-    `has_aux`, `fn` returns `(scalar, extras)` and this returns `(gradient, extras)`.
+    `wrt` is a position, a name, a path such as "self.w", or a variable that `fn` reads. A tuple
+    of them gives a tuple of gradients. With `has_aux`, `fn` returns `(scalar, extras)` and this
+    returns `(gradient, extras)`.
     """
     return _transform(fn, wrt, has_aux, functools.partial(_gradient, has_aux))
 
@@ -119,7 +142,7 @@ def jacobian(fn: Function, wrt: Any = 0, mode: str | None = None) -> Function:
     "forward" mode takes a sweep for each input, and "reverse" one for each output. None takes
     whichever needs fewer.
     """
-    return _transform(fn, wrt, False, functools.partial(jacobian_of, require_mode(mode)))
+    return _transform(fn, wrt, False, functools.partial(jacobian_of, require_mode(mode)), True)
 
 
 def hessian(fn: Function, wrt: Any = 0, mode: str | None = None) -> Function:

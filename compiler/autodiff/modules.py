@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,18 +11,20 @@ from ..errors import GradientError
 from ..ir.builder import Builder
 from ..ir.module import Module, interface_of
 from ..ir.names import Namer, settle_names
-from ..ir.nodes import Atom, Binding, Block, Function, Var, type_of
-from ..ir.pytrees.trees import TUPLE, tree_paths
+from ..ir.nodes import Atom, Binding, Block, Function, Var, static, type_of
+from ..ir.op import value
+from ..ir.pytrees.records import Same
+from ..ir.pytrees.trees import TUPLE, tree_leaves, tree_paths, tree_refill
 from ..ir.structured import from_tree, make_tuple, to_tree
-from ..ir.types import StaticType, Tensor, Type, derivative_types, type_of_tree
+from ..ir.types import StaticType, Tensor, Type, derivative_types, leaf_types, type_of_tree
 from ..ir.value import Value
 from .forward.pushforward import push_forward
 from .functions import declare
-from .leaves import Derivatives, as_tree, from_like, unmasked
+from .leaves import Derivatives, as_tree, from_like, shared_out, unmasked
 from .masks import Masks
+from .parts import Part, choose_parts, taken_apart
 from .reverse.pullback import pull_back, seed
 from .steps import Journal, watch
-from .wrt import choose
 
 
 def unit_seed(type_: Type) -> Derivatives:
@@ -55,7 +58,15 @@ def _as_value(leaves: Sequence[Atom], type_: Type, name: str | None) -> Value:
     for path, leaf in tree_paths(tree, name or "out"):
         if leaf is not None and path != name:
             leaf.named(f"{path}_adjoint" if name else None)
-    return from_tree(tree)
+    links = (t.value if isinstance(t, StaticType) else None for t in leaf_types(type_))
+    pairs = zip(tree_leaves(tree), links)  # a second place of one array gets the same gradient
+    return from_tree(
+        tree_refill(tree, (value(static(y)) if type(y) is Same else x for x, y in pairs))
+    )
+
+
+def _label(part: Part, main: Function) -> str | None:
+    return main.params[part.place[0]].name if part.is_whole else part.name
 
 
 def _reserve(main: Function, suffix: str) -> str:
@@ -83,8 +94,7 @@ def _return(journal: Journal, value: Atom, second: Any) -> tuple[Atom, list[Bind
 
 
 def adjoint_module(module: Module, wrt: Any, seeded: bool, rules: Masks = Masks.ALL) -> Module:
-    main, interface = module.main, module.interface
-    inputs = [main.params[k] for k in choose(wrt, interface.names, interface.types)]
+    main, parts = module.main, choose_parts(wrt, module.interface)
     (result,), journal = main.body.results, Journal(is_pass=True)
     extra = [_parameter_for(type_of(result), "cotangent")] if seeded else []
     if any(isinstance(x, Var) and x not in main.params for p in extra for x in p.size_leaves):
@@ -96,34 +106,39 @@ def adjoint_module(module: Module, wrt: Any, seeded: bool, rules: Masks = Masks.
 
     with Builder(module.functions) as builder:
         name = journal.function = _reserve(main, "adjoint")
-        body, gradients = pull_back(main.body, inputs, seeds, journal, rules)
+        head, body, variables = taken_apart(main.body, parts)
+        inputs = list(dict.fromkeys(x for own in variables for x in own))
+        body, gradients = pull_back(body, inputs, seeds, journal, rules)
+        found = dict(zip(inputs, gradients))
+
+        def gradient(part: Part, own: list[Var]) -> Value:
+            leaves, label = [g for x in own for g in found[x]], _label(part, main)
+            return _as_value(leaves, part.type, label).named(f"{label}_adjoint")
 
         def all_gradients() -> Value:
-            trees = (
-                _as_value(g, x.type, x.name).named(f"{x.name}_adjoint")
-                for g, x in zip(gradients, inputs)
-            )
-            return make_tuple(*trees, container=TUPLE)
+            return make_tuple(*map(gradient, parts, variables), container=TUPLE)
 
         end, tail = _return(journal, body.results[0], all_gradients)
-    body = Block((*body.params, *extra), (*body.bindings, *tail), (end,))
+    body = Block((*main.params, *extra), (*head, *body.bindings, *tail), (end,))
     return _with_entry(module, builder, name, body, journal)
 
 
 def tangent_module(module: Module, wrt: Any) -> Module:
-    main, interface = module.main, module.interface
-    inputs = [main.params[k] for k in choose(wrt, interface.names, interface.types)]
-    extra = [_parameter_for(x.type, f"{x.name}_tangent") for x in inputs]
+    main, parts = module.main, choose_parts(wrt, module.interface)
+    extra = [_parameter_for(part.type, f"{_label(part, main)}_tangent") for part in parts]
     journal = Journal(is_pass=True)
     with Builder(module.functions) as builder:
         name = journal.function = _reserve(main, "tangent")
+        head, body, variables = taken_apart(main.body, parts)
         tangents = {}
-        for x, param in zip(inputs, extra):
-            tangents[x], made = watch(lambda x=x, param=param: _leaves_of(param, x.type))  # type: ignore[misc]
-            journal.note("seed", seed, None, x, (), tangents[x], made)
-        head = list(builder.bindings)
-        body, (leaves,) = push_forward(main.body, tangents, journal)
+        for part, own, param in zip(parts, variables, extra):
+            given, made = watch(functools.partial(_leaves_of, param, part.type))
+            for x, share in zip(own, shared_out(given, (x.type for x in own))):
+                tangents[x] = share
+                journal.note("seed", seed, None, x, (), share, made if x is own[0] else ())
+        head += builder.bindings
+        body, (leaves,) = push_forward(body, tangents, journal)
         (result,) = body.results
         end, tail = _return(journal, result, lambda: _as_value(leaves, type_of(result), None))
-    body = Block((*body.params, *extra), (*head, *body.bindings, *tail), (end,))
+    body = Block((*main.params, *extra), (*head, *body.bindings, *tail), (end,))
     return _with_entry(module, builder, name, body, journal)

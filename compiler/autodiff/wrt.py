@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, GradientError
+from ..frontend.effects.targets import targets_of
 from ..frontend.entry.parameters import Signature
 from ..ir.pytrees.trees import tree_leaves, tree_map
 from ..ir.types import StaticType, Tensor, Type, is_differentiable, leaf_types
@@ -49,7 +50,7 @@ def choose(wrt: Any, names: Sequence[str], types: Sequence[Type]) -> list[int]:
             problem = f"`{names[k]}` is {_describe(types[k])}, which has no gradient"
             advice = "Only floats have one. Convert it with `.astype(float)`, or change `wrt`."
             if isinstance(types[k], StaticType):
-                advice = "Keep the arrays in a dict, a list or a dataclass, or change `wrt`."
+                advice = "Keep the arrays in a container or in an object of yours, or change `wrt`."
             raise GradientError(problem, advice)
     return chosen
 
@@ -82,7 +83,7 @@ def with_floats(args: Sequence[Any], names: Sequence[str], wrt: Any) -> list[Any
     """
     if wrt is None:
         return list(args) if any(map(is_float, tree_leaves(args))) else ints_as_floats(list(args))
-    chosen = positions_of(wrt, names)
+    chosen = [names.index(x.root) for x in targets_of(wrt, names) if x.text in names]
     return [ints_as_floats(x) if k in chosen else x for k, x in enumerate(args)]
 
 

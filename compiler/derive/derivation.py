@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import html
+import textwrap
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..autodiff.wrt import call_with_floats
 from ..errors import ArgumentError
-from ..frontend.entry.capture import capture
+from ..frontend.entry.capture import capture_with, copy_arrays, variables_in
 from ..frontend.entry.keywords import is_wrt, passes_keywords
 from ..frontend.entry.parameters import Signature
 from ..ir.builder import collector_paused
 from ..ir.cached import cached
+from ..ir.effects import places_changed, without_effects
 from ..ir.module import Module
 from ..ir.names import Namer
-from ..ir.nodes import Binding
+from ..ir.nodes import Binding, Var
+from ..ir.pytrees.records import as_object, as_tree_like
 from ..ir.record import Stage
 from ..ir.structured import call
 from ..ir.types import StaticType, Tensor
@@ -33,10 +37,13 @@ from .names import choose_names, name_the_unnamed
 from .program import Nest, Routine, Unit, remove_dead_lines
 from .rungs import Rungs
 from .sharing import merge, share
-from .source import Python, function_text, numpy_scalars
+from .source import WIDTH, Python, function_text, numpy_scalars
 from .storage import write_in_place
 from .tapes import add_tapes
 from .translate import Translation
+
+MOST_NAMED = 6
+COMMENT: dict[str, Any] = {"initial_indent": "# ", "subsequent_indent": "# "}
 
 
 def _simplified(stage: Stage, doubted: Collection[int], across_statements: bool) -> Translation:
@@ -102,8 +109,15 @@ class _Program:
 class Derivation:
     """A gradient as a person would write it: as NumPy source, and as equations."""
 
-    def __init__(self, stage: Stage, not_finite: Collection[int] = ()) -> None:
-        self._stage = stage
+    def __init__(
+        self,
+        stage: Stage,
+        not_finite: Collection[int] = (),
+        variables: Mapping[str, Any] | None = None,
+        changed: Sequence[str] = (),
+    ) -> None:
+        """The last parameters stand for `variables`. The function's effects are on `changed`."""
+        self._stage, self._variables, self._changed = stage, dict(variables or {}), changed
         self._doubted = doubted_parameters(stage.before, not_finite)
 
     @cached
@@ -117,15 +131,31 @@ class Derivation:
         globals_ = Globals((routine.name for routine, _ in program.routines), program.taken)
         for routine, names in program.routines:
             is_entry = routine.name == self._stage.after.entry
-            defaults = printed_defaults(self._stage.after) if is_entry else ()
+            defaults, variables = self._defaults() if is_entry else ((), {})
             python = Python(names, globals_)
             python.is_all_float64, python.numpy_scalars = (
                 program.is_all_float64,
                 program.numpy_scalars,
             )
-            blocks.append("\n".join(function_text(routine, python, defaults)))
+            lines = function_text(routine, python, defaults, variables)
+            note = textwrap.wrap(self._note * is_entry, WIDTH, **COMMENT)
+            blocks.append("\n".join([*note, *lines]))
         text = "\n\n\n".join(["\n".join(globals_.imports()), *blocks]) + "\n"
         return text, program.constants | globals_.constants
+
+    def _defaults(self) -> tuple[list[Any], dict[Var, Any]]:
+        """Of the entry's own parameters, and of those that stand for variables."""
+        module, count = self._stage.after, len(self._stage.before.main.params)
+        params = module.main.params[count - len(self._variables) : count]
+        names = tuple(name for name in module.interface.names if name not in self._variables)
+        own = module.replace(interface=replace(module.interface, names=names))
+        return printed_defaults(own), dict(zip(params, self._variables.values()))
+
+    @property
+    def _note(self) -> str:
+        more = f" and {len(self._changed) - MOST_NAMED} more" * (len(self._changed) > MOST_NAMED)
+        places = ", ".join(self._changed[:MOST_NAMED]) + more
+        return f"The function also changes {places}. That is left out here." * bool(places)
 
     @property
     def python(self) -> str:
@@ -194,11 +224,16 @@ class Derivation:
     def _repr_html_(self) -> str:
         rules = "\n".join(f"{name.replace('_', ' ')}:  {identity}" for name, identity in self.rules)
         folded = (("As NumPy", self.python), ("The identities that were used", rules))
-        return self.mathml + "".join(
-            f'<details><summary style="cursor:pointer;display:list-item">{title}</summary>'
-            f'<pre style="margin:.6em 0 .6em 1.2em">{html.escape(text)}</pre></details>'
-            for title, text in folded
-            if text
+        note = f"<p>{html.escape(self._note)}</p>" * bool(self._note)
+        return (
+            self.mathml
+            + note
+            + "".join(
+                f'<details><summary style="cursor:pointer;display:list-item">{title}</summary>'
+                f'<pre style="margin:.6em 0 .6em 1.2em">{html.escape(text)}</pre></details>'
+                for title, text in folded
+                if text
+            )
         )
 
 
@@ -227,12 +262,17 @@ def derive(
             raise ArgumentError(
                 "a Module has its arguments' types already", "Write `derive(module)`."
             )
-        module, given = fn, []
+        module, given, variables = fn, [], {}
     else:
         Signature(fn).check_sizes(args, kwargs)
         args, kwargs = call_with_floats(fn, args, kwargs, wrt)
-        module = capture(fn, *args, **kwargs)
-        given = [p.value for p in Signature(fn).bind(args, kwargs)]
+        variables = variables_in(wrt, fn, args, kwargs)
+        module = capture_with(fn, args, kwargs, variables)
+        given = [*(p.value for p in Signature(fn).bind(args, kwargs)), *variables.values()]
+        given = list(map(as_tree_like, given, module.interface.types))
+        copies = map(copy_arrays, given[len(given) - len(variables) :])
+        variables = dict(zip(variables, map(as_object, copies)))
     result = module.interface.result
     is_scalar = isinstance(result, StaticType) or (isinstance(result, Tensor) and not result.shape)
-    return derive_stage(run_stage(Gradient(wrt, seeded=not is_scalar), module), given)
+    stage = run_stage(Gradient(wrt, seeded=not is_scalar), without_effects(module))
+    return Derivation(stage, not_finite_among(given), variables, places_changed(module))

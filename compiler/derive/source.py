@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import ops
+from ..ir.pytrees.records import has_links
 from ..ir.structured import field, make_tuple, unpack
 from ..text.expressions import COPY, Expr, number
 from ..text.formulas import Formula
@@ -119,7 +120,9 @@ class Python(Infix):
 
 def _assignment(line: Assign, python: Python) -> Iterator[str]:
     e = line.value
-    if e.op == RETURN:
+    if e.op == RETURN and has_links(e.operands[0].type):
+        yield f"return {python.show.helper('linked')}({python(idiomatic(e.operands[0]))})"
+    elif e.op == RETURN:
         yield f"return {python.whole(e.operands[0])}"
     elif e.op == ASSERT:
         yield f"assert {python.whole(e.operands[0])}, {e.attrs['message']!r}"
@@ -222,11 +225,19 @@ def _side_by_side(formulas: Sequence[Formula], python: Python) -> Iterator[str]:
     yield from [f"{', '.join(left)} = {', '.join(right)}"] * bool(left)
 
 
-def function_text(routine: Routine, python: Python, defaults: Sequence[Any] = ()) -> list[str]:
-    """A blank line parts the forward pass from the backward pass."""
-    params = [python.names(param) for param in routine.params]
+def function_text(
+    routine: Routine, python: Python, defaults: Sequence[Any], variables: Mapping[Any, Any]
+) -> list[str]:
+    """A blank line parts the forward pass from the backward pass.
+
+    The parameters that stand for `variables` need not be passed.
+    """
+    params = [python.names(param) for param in routine.params if param not in variables]
     for position, default in enumerate(defaults, len(params) - len(defaults)):
         params[position] += f"={python.show(default)}"
+    params += ["*"] * bool(variables)
+    for param, x in variables.items():
+        params.append(f"{python.names(param)}={python.show.globals.constant(x, param.name)}")
     turn = next((k for k, line in enumerate(routine.body) if line.is_backward), 0)
     forward, backward = _body(routine.body[:turn], python), _body(routine.body[turn:], python)
     lines = [INDENT + line for line in forward] + [""] * bool(forward)

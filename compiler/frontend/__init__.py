@@ -6,5 +6,6 @@ state/    what one capture knows
 arrays/   mutable arrays over immutable values
 control/  branches and loops on data
 python/   the interpreter
+effects/  what a call changes outside itself, and derivatives by what lives there
 entry/    the ways in
 """

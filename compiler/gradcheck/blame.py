@@ -19,6 +19,8 @@ import numpy as np
 
 from ..autodiff.activity import active_variables
 from ..autodiff.handlers import REVERSE
+from ..autodiff.parts import taken_apart
+from ..ir.builder import Builder
 from ..ir.module import Module, interface_of
 from ..ir.names import settle_names
 from ..ir.nodes import Binding, Block, Const, Function, Var, const, type_of
@@ -107,7 +109,9 @@ def _suspects(whole: Comparison, registered_only: bool) -> dict[int, _Suspect]:
                 if moving not in seen:
                     visit(callee, moving)
 
-    visit(module.main, tuple(module.main.params[position] for position in whole.wrt))
+    with Builder():
+        _, body, variables = taken_apart(module.main.body, whole.parts)
+    visit(replace(module.main, body=body), tuple(x for own in variables for x in own))
     return found
 
 

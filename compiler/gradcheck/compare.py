@@ -16,6 +16,7 @@ import numpy as np
 
 from ..autodiff.masks import Masks
 from ..autodiff.modules import adjoint_module
+from ..autodiff.parts import choose_parts, slots_of
 from ..errors import CompilerError
 from ..ir.cached import cached
 from ..ir.module import Module
@@ -74,18 +75,19 @@ def _norm(x: np.ndarray) -> float:
 
 
 class Comparison:
-    """`module` on the tensors of its arguments, differentiated by the parameters at `wrt`."""
+    """`module` on the tensors of its arguments, differentiated by what `wrt` names."""
 
     def __init__(
         self,
         module: Module,
         leaves: Sequence[Any],
-        wrt: tuple[int, ...],
+        wrt: tuple[int | str, ...],
         masks: Masks = Masks.ALL,
         alone: bool = False,
     ) -> None:
         """A rule that is tested `alone` gets a random cotangent, and no leeway at a kink."""
         self.module, self.wrt, self.masks, self.alone = module, wrt, masks, alone
+        self.parts = choose_parts(wrt, module.interface)
         self.leaves = [np.array(widened(leaf), order="C") for leaf in leaves]
         self.runner = Runner(in_float64(module), self.leaves)
         type_ = module.interface.result
@@ -202,13 +204,11 @@ class Comparison:
 
     def places(self) -> Iterator[tuple[int, str, Tensor]]:
         """For each differentiated tensor: its position among the leaves, its name, its type."""
-        face = self.module.interface
-        owners = [i for i, t in enumerate(face.types) for _ in tensors(t, None)]
-        for position in self.wrt:
-            own = tensors(face.types[position], None, face.names[position])
-            for offset, (name, type_, _) in enumerate(own):
-                if type_.is_float:
-                    yield owners.index(position) + offset, name, type_
+        slots = slots_of(self.module.interface)
+        for part in self.parts:
+            own = (x for x in tensors(part.type, None, part.text) if x[1].is_float)
+            for place, (name, type_, _) in zip(part.floats, own):
+                yield slots[place], name, type_
 
     def _gradients(
         self, run: Callable[..., Any], leaves: Sequence[np.ndarray]
@@ -217,7 +217,7 @@ class Comparison:
 
     def by_slot(self, trees: Sequence[Any]) -> dict[int, np.ndarray]:
         """The gradients that an adjoint gives, by the position of their tensors."""
-        types = [self.module.interface.types[position] for position in self.wrt]
+        types = [part.type for part in self.parts]
         found = [x for t, tree in zip(types, trees) for _, k, x in tensors(t, tree) if k.is_float]
         return {slot: np.asarray(x, float) for (slot, _, _), x in zip(self.places(), found)}
 

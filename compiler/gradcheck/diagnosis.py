@@ -9,11 +9,13 @@ from typing import Any
 
 from .. import ops
 from ..autodiff.masks import Masks
-from ..autodiff.wrt import call_with_floats, choose
+from ..autodiff.parts import choose_parts, variables_of
+from ..autodiff.wrt import call_with_floats
 from ..errors import ArgumentError, CompilerError, GradientError
-from ..frontend.entry.capture import capture
+from ..frontend.entry.capture import capture_with, variables_in
 from ..frontend.entry.keywords import is_of, is_wrt, passes_keywords
 from ..frontend.entry.parameters import Parameter, Signature, require_function
+from ..ir.effects import without_effects
 from ..ir.module import Module
 from ..ir.nodes import Block
 from ..ir.pytrees.arguments import bind_arguments, in_order, pack_arguments
@@ -51,8 +53,8 @@ def check_gradient(
 ) -> Report:
     """Compares the gradient of a function or a module with finite differences, at `args`.
 
-    `wrt` is a position, a name, or a tuple of them; by default, every float argument. The report's
-    `verdict` is "pass", "fail" or "inconclusive", and its `culprits` name the rules at fault.
+    `wrt` is as for `grad`; by default, every float argument. The report's `verdict` is "pass",
+    "fail" or "inconclusive", and its `culprits` name the rules at fault.
     A function's value is also compared with plain Python's. `masked` is as for `Gradient`.
 
     `gradient` is a backward function of your own, to check in place of the compiler's. It takes the
@@ -60,9 +62,10 @@ def check_gradient(
     """
     if gradient is not None:
         require_function(gradient)
-    module, args, kwargs, positions = _prepare(fn, args, dict(kwargs or {}), wrt)
-    leaves = bind_arguments(module.interface, args, kwargs)[0]
-    whole = Comparison(module, leaves, positions, Masks.ALL if masked else Masks.NONE)
+    module, args, kwargs, variables = _prepare(fn, args, dict(kwargs or {}), wrt)
+    leaves = bind_arguments(module.interface, args, kwargs | variables)[0]
+    chosen = tuple(dict.fromkeys(part.text for part in choose_parts(wrt, module.interface)))
+    whole = Comparison(module, leaves, chosen, Masks.ALL if masked else Masks.NONE)
     delivered = deliver(whole, leaves)
     inputs = survey(whole, SECONDS, MOST_PROBES)
     cuts = tuple(binding for binding in bindings_of(module) if binding.op is ops.stop_gradient)
@@ -124,9 +127,10 @@ def _unread(whole: Comparison, inputs: tuple[Input, ...]) -> set[str]:
         return set()
     with recording(None):
         main = DCE()(Simplify()(Inline()(whole.module))).main
-    read, face = Block((), main.body.bindings, main.body.results).reads, whole.module.interface
-    unread = (k for k in whole.wrt if main.params[k] not in read)
-    return {name for k in unread for name, _, _ in tensors(face.types[k], None, face.names[k])}
+    read, known = Block((), main.body.bindings, main.body.results).reads, variables_of(main.body)
+    read = {*read, *(known[place] for place in known if len(place) > 1)}
+    unread = (part for part in whole.parts if read.isdisjoint(map(known.get, part.inputs)))
+    return {name for part in unread for name, _, _ in tensors(part.type, None, part.text)}
 
 
 def _matters(whole: Comparison, unread: Input, inputs: tuple[Input, ...]) -> bool:
@@ -134,6 +138,7 @@ def _matters(whole: Comparison, unread: Input, inputs: tuple[Input, ...]) -> boo
     arrays = (b.result.type for b in bindings_of(whole.module) if b.op is ops.constant)
     is_shadowed = any(type_.is_float and type_.shape == unread.type.shape for type_ in arrays)
     is_singled_out = len(whole.wrt) < sum(map(is_differentiable, whole.module.interface.types))
+    is_singled_out |= not all(part.is_whole for part in whole.parts)
     return is_singled_out or unread is inputs[0] or is_shadowed
 
 
@@ -180,26 +185,27 @@ def _excuse_cuts(whole: Comparison, inputs: tuple[Input, ...]) -> tuple[Input, .
 
 def _prepare(
     fn: Any, args: tuple, kwargs: dict[str, Any], wrt: Any
-) -> tuple[Module, tuple, dict[str, Any], tuple[int, ...]]:
-    """The module, its arguments, and the positions of those that are differentiated."""
+) -> tuple[Module, tuple, dict[str, Any], dict[str, Any]]:
+    """The module, its arguments, and the variables from outside that it takes as well."""
     if callable(fn) and not isinstance(fn, Module):
         Signature(fn).check_sizes(args, kwargs)
     if any(isinstance(leaf, Tensor) for leaf in tree_leaves((args, kwargs))):
         advice = "Pass example arrays. `explore` also takes types, and draws inputs for them."
         raise ArgumentError("a gradient is checked at a point, and a type has no numbers", advice)
     if isinstance(fn, Module):
-        module = fn
+        module, variables = fn, {}
         if module.level != "graph":
             advice = "Gradients are taken before `Legalize`. Check the module as it was captured."
             raise ArgumentError("cannot check the gradient of a module that is lowered", advice)
     elif callable(fn):
         args, kwargs = call_with_floats(fn, args, kwargs, wrt)
-        module = capture(fn, *args, **kwargs)
+        variables = variables_in(wrt, fn, args, kwargs)
+        module = capture_with(fn, args, kwargs, variables)
     else:
         advice = "Pass the function itself, and then its arguments: `check_gradient(f, x)`."
         raise ArgumentError(f"cannot check the gradient of a {type(fn).__name__}", advice)
     face = module.interface
-    positions = tuple(dict.fromkeys(choose(wrt, face.names, face.types)))
+    choose_parts(wrt, face)
     if not is_differentiable(face.result):
         raise GradientError(f"the result is {face.result}, which holds no floats to differentiate")
-    return held(module), args, kwargs, positions
+    return held(without_effects(module)), args, kwargs, variables

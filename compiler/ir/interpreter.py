@@ -6,6 +6,7 @@ generators on a list, so a program may recurse far deeper than Python could.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -16,6 +17,8 @@ import numpy as np
 
 from ..errors import CompilerError, DomainError, UnsupportedError
 from .builder import not_staging
+from .effects import effects_as_results, paired_result
+from .effects.calls import finish_call
 from .module import Module
 from .nodes import Atom, Binding, Block, Const, Function, Var, type_of
 from .polynomials import Size
@@ -224,7 +227,7 @@ def _tensors_of(x: Any, type_: Type) -> list[Any]:
 def run(
     module: Module, args: Sequence[Any], kwargs: Mapping[str, Any], observe: Observer | None = None
 ) -> Any:
-    """Like `evaluate`; `observe` sees each binding outside kernels, just after it has run."""
+    """`evaluate` with no effects. `observe` sees each binding outside kernels, once it has run."""
     if module.level not in ("graph", "kernels"):
         problem = "a module that has been scheduled into loops has no reference meaning"
         raise UnsupportedError(problem, "Run it with `build(module)`.")
@@ -244,4 +247,9 @@ def run(
 
 def evaluate(module: Module, /, *args: Any, **kwargs: Any) -> Any:
     """Runs a module with NumPy, at any stage up to and including `Fuse`."""
-    return run(module, args, kwargs)
+    paired = effects_as_results(module)
+    face = paired.interface
+    if not face.effects:
+        return finish_call(face, args, kwargs, run(module, args, kwargs), ())
+    paired = paired.replace(interface=dataclasses.replace(face, result=paired_result(face)))
+    return finish_call(face, args, kwargs, *run(paired, args, kwargs))

@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .cached import cached
 from .equality import function_key
@@ -25,17 +25,25 @@ def rich_display(kind: str, thing: Any) -> Any:
     return DISPLAYS[kind](thing)
 
 
+class Effect(NamedTuple):
+    statement: str
+    types: tuple[Type, ...]  # of its values
+    is_applied: bool = True
+
+
 @dataclass(frozen=True)
 class Interface:
     """The arguments and the result as Python sees them: trees, with static values in them.
 
-    From `Legalize` on, the entry takes and returns only the tensors of these trees, in order.
+    From `Legalize` on, the entry takes and returns only the tensors of these trees, in order. The
+    values of the effects then follow those of the result.
     """
 
     names: tuple[str, ...]
     types: tuple[Type, ...]
     result: Type
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    effects: tuple[Effect, ...] = ()  # from `Legalize` on; until then they are bindings
 
 
 def interface_of(

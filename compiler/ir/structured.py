@@ -20,7 +20,7 @@ from .builder import current
 from .nodes import Atom, Binding, Block, Function, Var, index_var, size_of_atom, static, type_of
 from .op import Op, always, emit, value
 from .polynomials import Size
-from .pytrees.trees import Container, split
+from .pytrees.trees import Container, Record, split
 from .signatures import all_sizes, solve_symbols
 from .substitute import Substitution
 from .types import INT, TAPE, StaticType, TupleType, Type
@@ -101,6 +101,8 @@ def _show_tuple(show: Any, _: Any, *items: str, container: Container) -> str:
         pairs = ", ".join(f"{key}={item}" for key, item in zip(container.keys, items))
         if issubclass(container.kind, tuple):
             return f"{show(container.kind)}({pairs})"
+        if container.kind is Record:
+            return f"{show.helper('instance')}({show(container.factory)}, {pairs})"
         return f"{show.helper('record')}({show(container.kind)}, {pairs})"
     plain = _show_tuple(show, _, *items, container=Container(dict, container.keys))
     if container.kind is OrderedDict:

@@ -15,10 +15,10 @@ from ..autodiff.modules import unit_seed
 from ..autodiff.staged import Traced, type_of_staged
 from ..autodiff.wrt import is_single
 from ..frontend.arrays.names import keeping_names
+from ..frontend.entry.differentiated import holds_floats
 from ..frontend.entry.parameters import Signature
 from ..frontend.state.state import capture_state
 from ..ir.nodes import Block
-from ..ir.types import is_differentiable
 from ..jit import Jitted
 from ..transforms import _transform
 from .found import Found, Pair, Rows
@@ -62,7 +62,7 @@ def looking_inside(
 
 def _holding_floats(fn: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> list[str]:
     parameters = Signature(fn).bind(args, kwargs)
-    return [p.name for p in parameters if is_differentiable(type_of_staged(p.value))]
+    return [p.name for p in parameters if holds_floats(p.value)]
 
 
 def _inside(traced: Traced, labels: list[str], is_one: bool) -> Inside:

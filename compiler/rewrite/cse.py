@@ -13,6 +13,7 @@ from typing import Any
 
 from .. import ops
 from ..ir.builder import Builder
+from ..ir.effects import effect
 from ..ir.equality import binding_key
 from ..ir.module import Module
 from ..ir.nodes import Binding, Block
@@ -31,7 +32,7 @@ def reuse_equal_value() -> None:
 def _is_unique(binding: Binding) -> bool:
     """Each tape is read once, by the backward pass that belongs to it."""
     types = (leaf for var in binding.results for leaf in leaf_types(var.type))
-    return binding.op is barrier or TAPE in types
+    return binding.op in (barrier, effect) or TAPE in types
 
 
 class _Numbering(Rewriter):

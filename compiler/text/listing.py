@@ -16,10 +16,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..ir.effects import effect
 from ..ir.module import Module
 from ..ir.names import carried_pairs, is_index, variables
 from ..ir.nodes import Atom, Binding, Block, Function, type_of
 from ..ir.polynomials import Size, Symbol, leaves_of, show_size, size_of
+from ..ir.pytrees.records import has_links
 from ..ir.pytrees.trees import TUPLE
 from ..ir.signatures import all_sizes, plan_symbols
 from ..ir.sizes import floordiv
@@ -47,6 +49,8 @@ class FunctionPrinter(Printer):
 
         if function.is_kernel:
             self.line(f"@{self.helper('kernel')}")
+        if any(binding.op is effect for binding in function.body.bindings):
+            self.line(f"@{self.helper('with_effects')}")
         params = [f"{self.define(p)}: {self.type(p.type, size)}" for p in function.params]
         for position, default in enumerate(defaults, len(params) - len(defaults)):
             params[position] += f" = {self(default)}"
@@ -120,7 +124,9 @@ class FunctionPrinter(Printer):
             return make_tuple.show(self, (), *items, **binding.attrs)  # type: ignore[misc]
 
         text = ", ".join([returned(atom) for atom in reversed(body.results)][::-1])
-        if folded and folded[0].attrs["container"] == TUPLE and len(folded[0].operands) > 1:
+        if any(has_links(type_of(x)) for x in body.results):
+            text = f"{self.helper('linked')}({text})"
+        elif folded and folded[0].attrs["container"] == TUPLE and len(folded[0].operands) > 1:
             text = text[1:-1]
         self.bindings(body, len(kept))
         for binding in folded:
@@ -149,6 +155,7 @@ def list_module(module: Module) -> Listing:
         out += ["", ""]
         defaults = printed_defaults(module) if function is module.main else []
         printer(globals_, out, listing).function(function, function.name in called, defaults)
+    out += [f"    # then: {each.statement}" for each in module.interface.effects]
     header = HEADER if module.level == "graph" else f"# Lowered to {module.level}"
     out[:3] = [header, *globals_.imports(), ""][:3]
     listing.text, listing.constants = "\n".join(out) + "\n", globals_.constants

@@ -169,9 +169,9 @@ class _Parser(Reader):
         params = tuple(x.atom for x in self.env.values())
         results = (Var(self.type(node.returns)),) if node.returns else ()
         marks = [self.helpers.get(ast.unparse(mark)) for mark in node.decorator_list]
-        if marks not in ([], ["kernel"]):
+        if marks not in ([], ["kernel"], ["with_effects"]):
             raise ParseError("a module's functions have no decorator but `@kernel`")
-        return Function(node.name, Block(params, (), results), bool(marks))
+        return Function(node.name, Block(params, (), results), marks == ["kernel"])
 
     def function(self, node: ast.FunctionDef) -> Function:
         declared = current().functions[node.name]

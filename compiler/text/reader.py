@@ -22,7 +22,8 @@ from ..ir.builder import current
 from ..ir.nodes import Var, static
 from ..ir.op import OPS, value
 from ..ir.polynomials import Size, symbol
-from ..ir.pytrees.trees import Container, Leaf, tree_leaves, tree_map
+from ..ir.pytrees.records import Same
+from ..ir.pytrees.trees import Container, Leaf, Record, tree_leaves, tree_map
 from ..ir.sizes import BUILD
 from ..ir.structured import call_function, field, from_tree, unpack_as
 from ..ir.types import (
@@ -275,6 +276,12 @@ class Reader:
                 return Span(*map(ops.as_size, args))
             case "record", [type() as kind]:
                 return Container(kind, tuple(named)).build(named.values())
+            case "same", [int(up), tuple(down)]:
+                return Same(up, down)
+            case "linked", [tree]:
+                return tree
+            case "instance", [type() as kind]:
+                return Record(kind, named.items())
             case "dict_like", [type() as kind, dict(items), *factory]:
                 return Container(kind, tuple(items), *factory).build(items.values())
             case "checkpoint", [_Callee(callee, marks)]:

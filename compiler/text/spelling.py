@@ -12,11 +12,12 @@ from .. import printed
 from ..ir.names import RESERVED, Namer
 from ..ir.nodes import Data
 from ..ir.polynomials import Poly, Size
+from ..ir.pytrees.records import Same
 from ..ir.structured import make_tuple
 from ..ir.types import DTYPE_NAMES, StaticType, Tensor, TupleType, Type
 
 MAX_INLINE = 16  # elements of an array that is written out in the text
-_ONLY_IN_MODULES = ("barrier", "check", "checkpoint", "kernel", "updated")
+_ONLY_IN_MODULES = ("barrier", "check", "checkpoint", "effect", "kernel", "updated")
 
 
 def show_number(x: Any) -> str:
@@ -106,6 +107,8 @@ class Speller:
             return "np.bool_" if thing.kind == "b" else f"np.{thing}"
         if isinstance(thing, np.generic) and thing.dtype in DTYPE_NAMES:
             return f"{self(thing.dtype)}({show_number(thing)})"
+        if kind is Same:
+            return f"{self.helper('same')}({thing.up}, {self(thing.down)})"
         if isinstance(thing, Data):
             return self._array(thing)
         name = getattr(thing, "__name__", None)

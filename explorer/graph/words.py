@@ -198,7 +198,7 @@ def show_type(variables: Sequence[Var]) -> str:
 
 def type_text(type_: Type) -> str:
     if isinstance(type_, TupleType):
-        return f"{type_.container.kind.__name__} of {len(type_.fields)}"
+        return f"{type_.container.python_class.__name__} of {len(type_.fields)}"
     if isinstance(type_, StaticType):
         return shorten(repr(type_.value), WIDTH)
     return str(type_).removesuffix("[()]")

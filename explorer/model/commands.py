@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from compiler import capture
 from compiler.autodiff.registry import using_rules
 from compiler.errors import ArgumentError, BoundsError, CompilerError, ShapeError, Stack
 from compiler.ir.module import Module
@@ -98,6 +98,7 @@ def edit(session: Session, text: str) -> Session:
     old, first = session.program, (*session.texts, editable_text(session) or "")[0]
     with using_rules(dict(old.rules)), edited(session, text) as target:
         fn, given, wrt, keywords = None, session.example.given, old.wrt, session.keywords
+        variables = {}
         if isinstance(target, Module):
             module = target
             keywords = tuple(name for name in keywords if name in module.interface.names)
@@ -107,16 +108,16 @@ def edit(session: Session, text: str) -> Session:
             args, rest = session.as_call(given)
             kwargs = {name: rest[name] for name in keywords}
             fn, wrt = frozen(target), _renamed(session, parameter_names(target, len(args)))
-            module, *call = capture_for_gradient(fn, args, kwargs, wrt)
-            given = in_place(module, *call)  # type: ignore[arg-type]
+            variables = {name: rest[name] for name in session.variables}
+            module, args, floats = capture_for_gradient(fn, args, kwargs, wrt, variables)
+            given = in_place(module, args, {**floats, **variables})
         if module.interface.result == StaticType(None):
             raise ArgumentError(f"`{module.entry}` returns nothing", "End it with a `return`.")
         program = replace(old, wrt=wrt, rules=rules_of(module), failure=None)
         example = replace(session.example, given=given)
         new = replace(session, fn=fn, program=program, example=example, concrete=module)
-        return _with_axes(
-            replace(new, texts=(first, text), keywords=keywords), session.axes if fn else {}
-        )
+        new = replace(new, texts=(first, text), keywords=keywords, variables=tuple(variables))
+        return _with_axes(new, session.axes if fn else {})
 
 
 def update(session: Session, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Session:
@@ -155,7 +156,8 @@ def _lines(module: Module) -> list[Stack]:
 def _renamed(session: Session, names: list[str]) -> tuple[str, ...] | None:
     """`wrt`, in which a parameter that has another name now is known by its position."""
     now = dict(zip(session.source.interface.names, names))
-    found = (name if name in names else now.get(name, name) for name in session.wrt or ())
+    now |= {name: name for name in (*names, *session.variables)}
+    found = (re.sub(r"^\w+", lambda x: now.get(x[0], x[0]), text) for text in session.wrt or ())
     return session.wrt and tuple(dict.fromkeys(found))
 
 
@@ -192,8 +194,7 @@ def tie(session: Session, name: str, to: str) -> Session:
 def _check_unchanged(session: Session) -> None:
     if session.fn is None:
         raise ArgumentError("a module's sizes are fixed", "Explore its function to change them.")
-    args, kwargs = session.as_call(session.example.given)
-    if capture(session.fn, *args, **kwargs) != session.concrete:
+    if session.captured_on(session.example.given) != session.concrete:
         problem = f"something that `{session.source.entry}` reads has changed since it was explored"
         raise ArgumentError(problem, "Run the cell again, to explore it as it is now.")
 
@@ -247,8 +248,7 @@ def _with_axes(session: Session, axes: Axes) -> Session:
                 shape = [axes.get((path, i), size) for i, size in enumerate(type_.shape)]
                 leaves.append(Tensor(shape, type_.dtype, type_.weak))
         types = tree_refill(tuple(map(tree_of_type, module.interface.types)), leaves)
-        args, kwargs = session.as_call(types[: len(given) or None], module)
-        module = capture(session.fn, *args, **kwargs)
+        module = session.captured_on(types[: len(given) or None], module)
     sizes = {name: size for name, size in session.example.sizes.items() if name in module.symbols}
     example = replace(session.example, interface=module.interface, sizes=sizes, scalars=scalars)
     program = replace(session.program, source=module)

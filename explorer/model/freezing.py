@@ -13,12 +13,16 @@ import copy
 import enum
 import functools
 import re
+from collections import deque
 from collections.abc import Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
 from compiler.frontend.entry.functions import Marked
+from compiler.frontend.state.holders import is_holder
 from compiler.frontend.state.libraries import is_library
+from compiler.ir.pytrees.records import attributes_of
+from compiler.ir.pytrees.trees import blank
 from compiler.jit import Jitted
 
 T = TypeVar("T")
@@ -70,13 +74,13 @@ class Copier:
             return made
         if hasattr(type(x), "__array__") or isinstance(x, set):
             return copy.copy(x)
-        if isinstance(x, SimpleNamespace):
-            return SimpleNamespace(**self(vars(x)))
-        if not is_library(type(x)) and not {"__slots__", "__del__"} & {*dir(type(x))}:
-            with contextlib.suppress(TypeError):  # Its base is written in C.
-                made = self.note(x, object.__new__(type(x)))
-                vars(made).update(self(vars(x)))
-                return made
+        if isinstance(x, deque):
+            return type(x)(map(self, x), x.maxlen) if type(x) is deque else x
+        if is_holder(x) and not hasattr(type(x), "__del__"):
+            made = self.note(x, blank(type(x)))
+            for name, item in attributes_of(x).items():
+                object.__setattr__(made, name, self(item))
+            return made
         return x
 
     def function(self, fn: FunctionType) -> FunctionType:

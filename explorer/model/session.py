@@ -18,14 +18,17 @@ from typing import Any
 import numpy as np
 
 from compiler import capture
+from compiler.autodiff.parts import choose_parts
 from compiler.autodiff.registry import Rules, registered
-from compiler.autodiff.wrt import call_with_floats, choose, ints_as_floats
+from compiler.autodiff.wrt import call_with_floats, ints_as_floats
 from compiler.errors import ArgumentError, CompilerError
+from compiler.frontend.entry.capture import capture_with, variables_in
 from compiler.frontend.entry.parameters import Signature
 from compiler.gradcheck.compare import random_cotangent
 from compiler.ir.interpreter import Observer, run
 from compiler.ir.module import Module
 from compiler.ir.pytrees.arguments import bind_arguments
+from compiler.ir.pytrees.records import as_tree_like
 from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.record import Stage
 from compiler.ir.types import is_differentiable
@@ -55,6 +58,7 @@ class Session:
     original: Any = None  # the user's own function, of which `fn` began as a copy
     mode: str = "reverse"  # or "forward"
     pinned: Session | None = None  # what it is compared with
+    variables: tuple[str, ...] = ()  # the last parameters, which stand for what `wrt` names outside
     memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -98,7 +102,7 @@ class Session:
 
     @property
     def active(self) -> tuple[str, ...]:
-        """The parameters that are differentiated, in the order of their gradients."""
+        """What is differentiated, in the order of the gradients."""
         names, types = self.source.interface.names, self.source.interface.types
         return self.wrt or tuple(n for n, type_ in zip(names, types) if is_differentiable(type_))
 
@@ -107,8 +111,14 @@ class Session:
     ) -> tuple[Sequence[Any], dict[str, Any]]:
         """Values in the order of the parameters, as arguments and keywords."""
         names = (module or self.source).interface.names
-        count = self.positional if self.keywords else len(values)
+        count = self.positional if self.keywords or self.variables else len(values)
         return values[:count], dict(zip(names[count:], values[count:]))
+
+    def captured_on(self, values: Sequence[Any], module: Module | None = None) -> Module:
+        """The function, on examples or types in the order of the parameters."""
+        args, kwargs = self.as_call(values, module)
+        variables = {name: kwargs.pop(name) for name in self.variables}
+        return capture_with(self.fn, args, kwargs, variables)
 
     def inputs(self, module: Module) -> tuple[Any, ...]:
         """The arguments of a module of the history, which may take a cotangent or tangents too."""
@@ -161,7 +171,7 @@ def open_session(
     masked: bool = True,
     kwargs: Mapping[str, Any] | None = None,
 ) -> Session:
-    kwargs = kwargs or {}
+    kwargs, variables = kwargs or {}, dict[str, Any]()
     wrt = tuple(wrt) if isinstance(wrt, (list, range)) else wrt
     if isinstance(target, Module):
         fn, module, failure = None, target, None
@@ -174,7 +184,8 @@ def open_session(
             target, wrt, passes = loops, (), with_vmap(passes)
         fn, failure = frozen(target), None
         try:
-            module, args, kwargs = capture_for_gradient(target, args, kwargs, wrt)
+            variables = variables_in(None if wrt == () else wrt, target, args, kwargs)
+            module, args, kwargs = capture_for_gradient(target, args, kwargs, wrt, variables)
         except CompilerError as error:
             if error.captured is None or not error.stack:
                 raise
@@ -182,16 +193,17 @@ def open_session(
     else:
         advice = "Pass the function itself, and then its arguments: `explore(f, x)`."
         raise ArgumentError(f"cannot explore a {type(target).__name__}", advice)
-    names, types = module.interface.names, module.interface.types
     if wrt not in (None, ()):
-        wrt = tuple(dict.fromkeys(names[i] for i in choose(wrt, names, types)))
+        wrt = tuple(dict.fromkeys(part.text for part in choose_parts(wrt, module.interface)))
     program = Program(module, wrt, plan(module, passes, rules), rules_of(module), masked, failure)
     if (chosen := choose_target(module, program.pipeline, machine, steps)) != Target():
         program = program.for_target(chosen)
-    example = Example(module.interface, snapshot(in_place(module, args, kwargs)))
+    example = Example(module.interface, snapshot(in_place(module, args, {**kwargs, **variables})))
     notebook = getattr(inspect.unwrap(target), "__globals__", {}) if fn else {}
     session = Session(fn, program, example, concrete=module, notebook=notebook)
-    return checked(replace(session, keywords=tuple(kwargs), positional=len(args)))
+    return checked(
+        replace(session, keywords=tuple(kwargs), positional=len(args), variables=tuple(variables))
+    )
 
 
 def rules_of(module: Module) -> Rules:
@@ -213,12 +225,12 @@ def checked(session: Session) -> Session:
 
 
 def capture_for_gradient(
-    fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], wrt: Any
+    fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], wrt: Any, variables: Mapping[str, Any]
 ) -> tuple[Module, Sequence[Any], Mapping[str, Any]]:
     """The module, and the arguments with each differentiated Python int as a float."""
     if wrt not in (None, ()):
         args, kwargs = call_with_floats(fn, args, kwargs, wrt)
-    module = capture(fn, *args, **kwargs)
+    module = capture_with(fn, args, kwargs, variables)
     if wrt is None and not any(map(is_differentiable, module.interface.types)):
         floats, more = ints_as_floats((args, kwargs))
         with contextlib.suppress(CompilerError):  # They are counts, then, or indices.
@@ -227,13 +239,17 @@ def capture_for_gradient(
 
 
 def in_place(module: Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
-    """The arguments, with each keyword's value at the position of its parameter."""
+    """The arguments, with each keyword's value at the position of its parameter.
+
+    Objects become records.
+    """
     face = module.interface
     rest = face.names[len(args) :] if kwargs else ()
     for name in kwargs.keys() - set(rest):
         takes = f"It takes ({', '.join(face.names)})."
         raise ArgumentError(f"`{module.entry}` has no parameter `{name}` left to give", takes)
-    return (*args, *(kwargs.get(name, face.defaults.get(name)) for name in rest))
+    values = (*args, *(kwargs.get(name, face.defaults.get(name)) for name in rest))
+    return tuple(map(as_tree_like, values, face.types, face.names))
 
 
 def parameter_names(fn: Any, count: int) -> list[str]:

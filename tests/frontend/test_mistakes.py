@@ -12,16 +12,6 @@ import compiler as C
 
 mistakes = Cases()
 X, W = np.ones((5, 3)), np.ones((3, 2))
-losses, steps = [], 0
-
-
-class Dense:
-    def __call__(self, x):
-        self.input = x
-        return x
-
-
-layer = Dense()
 
 
 @mistakes.saying("x > 0", "np.where", ".any()")
@@ -198,33 +188,9 @@ def forgets_to_start_a_total(x, w):
     return total
 
 
-@mistakes.saying("w -= ", "the argument `w`", ".copy()")
-def updates_the_weights_in_place(x, w):
-    w -= 0.1 * w
-    return w.sum()
-
-
 @mistakes.saying("time.time()", "once")
 def times_itself(x, w):
     return x.sum() * time.time()
-
-
-@mistakes.saying("`losses`", "Return")
-def logs_into_a_global_list(x, w):
-    losses.append(x.sum())
-    return x.sum()
-
-
-@mistakes.saying("`steps`", "Return")
-def counts_in_a_global(x, w):
-    global steps
-    steps += 1
-    return x.sum()
-
-
-@mistakes.saying("self.input", "called from", "Return")
-def layer_keeps_its_input(x, w):
-    return layer(x).sum()
 
 
 @mistakes.saying("is known only at run time", "printed")
@@ -312,15 +278,6 @@ def float_for_a_size(x, w):
     return np.zeros(len(x) / 2)
 
 
-def remembers(x, seen=[]):  # noqa: B006
-    seen.append(x)
-
-
-@mistakes.saying("the list `seen`")
-def list_as_a_default(x, w):
-    return remembers(x)
-
-
 @pytest.mark.parametrize("fn, words", mistakes)
 def test_the_message(fn, words):
     with pytest.raises(C.CompilerError) as caught:
@@ -337,8 +294,8 @@ def test_pythons_errors_keep_their_class():
 
 
 def test_a_result_that_cannot_be_returned_is_quoted():
-    with pytest.raises(C.CompilerError, match=r"(?s)cannot return a Dense.*x, Dense\(\)"):
-        C.jit(lambda x: (x, Dense()))(X)
+    with pytest.raises(C.CompilerError, match=r"(?s)cannot return a .*x, iter\(x\)"):
+        C.jit(lambda x: (x, iter(x)))(X)
 
 
 def test_an_error_holds_the_program_up_to_it():

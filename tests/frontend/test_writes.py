@@ -226,17 +226,6 @@ def test_zeros_are_not_stored_as_data():
 WEIGHTS = np.ones(3)
 
 
-@refused.saying("the argument `x`", "x.copy()", "row += 1")
-def writes_into_a_view_of_an_argument(x):
-    for row in x:
-        row += 1
-
-
-@refused.saying("the captured array `WEIGHTS`", "WEIGHTS[0] =")
-def writes_into_a_global(x):
-    WEIGHTS[0] = x[0, 0]
-
-
 @refused.saying("may be the argument `x`")
 def writes_into_what_may_be_an_argument(x):
     if x[0, 0] > 0:

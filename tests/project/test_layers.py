@@ -13,7 +13,7 @@ ORDERS = {
     "compiler": """errors stacks ir kernels ops library nn printed text frontend rewrite autodiff
         batching lowering backend steps passes pipeline jit transforms named
         derive gradcheck __init__""",
-    "compiler.frontend": "state arrays control python entry __init__",
+    "compiler.frontend": "state arrays control python effects entry __init__",
     "compiler.backend": "failures machine target llvm gpu cpu inspection roofline guard __init__",
     "explorer": """assets errands model graph views export displays widget
         watching magic workshop __init__ cli""",

@@ -21,6 +21,7 @@ from compiler.backend.machine import total_memory
 from compiler.backend.target import host
 from compiler.errors import VerifyError
 from compiler.ir.cached import cached
+from compiler.ir.effects.calls import applies_effects, finish_call
 from compiler.ir.module import Module, rich_display
 from compiler.ir.nodes import Data
 from compiler.ir.pytrees.arguments import bind_arguments
@@ -44,7 +45,8 @@ class Native:
     """A compiled module. It takes the same arguments as the function that it came from.
 
     `flat` takes the arrays and numbers of those arguments, in order. `attempt` does too, but
-    returns NotImplemented, having run nothing, if one of them would need converting.
+    returns NotImplemented, having run nothing, if one of them would need converting. Neither
+    applies the module's effects. `attempt_paired` gives their values beside the result.
     """
 
     def __init__(self, module: Module, unit: Unit) -> None:
@@ -70,7 +72,9 @@ class Native:
         if callbacks:
             names["enter_with_callbacks"] = entry_with_callbacks(callbacks, sites)
         self.attempt = write_call(module, layout, names | {"otherwise": _not_implemented})
-        self._convert = convert = functools.partial(call_converted, module, self.attempt)
+        self.attempt_paired = with_globals(self.attempt, keep=tuple)
+        self._has_effects = applies_effects(module.interface)
+        convert = functools.partial(call_converted, module, self.attempt)
 
         def otherwise(*leaves: Any) -> Any:
             remaining = iter(leaves)
@@ -87,8 +91,15 @@ class Native:
         return code.function("return flat({})")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = self._fast_path(args, kwargs)
-        return self._convert(args, kwargs) if result is NotImplemented else result
+        result = NotImplemented if self._has_effects else self._fast_path(args, kwargs)
+        if result is not NotImplemented:
+            return result
+        return finish_call(self.module.interface, args, kwargs, *self.paired(args, kwargs))
+
+    def paired(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Any, tuple]:
+        """The result, and the values of the effects, which it does not apply."""
+        found = call_converted(self.module, self.attempt_paired, args, kwargs)
+        return found if self.module.interface.effects else (found, ())
 
     def call_in(self, workspace: Workspace, args: tuple, kwargs: dict[str, Any]) -> Any:
         """A call that works in that very workspace."""

@@ -16,12 +16,14 @@ and leaves conversions and complaints to `otherwise`. Users' names and keys neve
 
 from __future__ import annotations
 
+import operator
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from compiler.ir.effects import paired_result
 from compiler.ir.module import Module
 from compiler.ir.nodes import Function, type_of
 from compiler.ir.polynomials import MAX_SYMBOL, Size, Symbol
@@ -80,6 +82,9 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
     if len(module.functions) > 1:
         body.append("w.allow_recursion()")
     enter = "enter_with_callbacks(w" if "enter_with_callbacks" in names else "enter(w.state"
+    face = module.interface
+    returned = _tree(source, paired_result(face) if face.effects else face.result, iter(results))
+    returned = f"keep({returned})" if face.effects else returned
     source.lines += [
         "try: w = idle.pop()",
         "except IndexError: w = new_workspace()",
@@ -87,14 +92,19 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
         "    if now() > w.limit_expires: w.renew_limit()",
         *(f"    {line}" for line in body),
         f"    status = {enter}, {', '.join(passed)})",
-        f"    if not status: return {_tree(source, module.interface.result, iter(results))}",
+        f"    if not status: return {returned}",
         f"    if status != {WRONG_LAYOUT}: w.fail(status, sites)",
         "finally:",
         f"    if w.fields[{FIELDS['held']}] > w.keep: w.clear()",
         "    idle.append(w)",
         give_up,
     ]
-    ours = {"enter": runtime.entry_point(), "captured_array": captured_array, "now": time.monotonic}
+    ours = {
+        "keep": operator.itemgetter(0),
+        "enter": runtime.entry_point(),
+        "captured_array": captured_array,
+        "now": time.monotonic,
+    }
     return source.function(leaves, {**ours, **names})
 
 

@@ -21,6 +21,8 @@ import numpy as np
 from compiler.backend.llvm import engine
 from compiler.errors import CompilerError
 from compiler.ir.cached import cached
+from compiler.ir.effects import paired_result
+from compiler.ir.effects.calls import finish_call
 from compiler.ir.interpreter import evaluate_size
 from compiler.ir.module import Module
 from compiler.ir.nodes import type_of
@@ -110,11 +112,11 @@ class GPUNative:
                 self.resident.clear()
                 raise
             self._keep(key, recording)
-        result = pack_result(self.module.interface.result, results)
+        result, values = pack_result(paired_result(self.module.interface), results)
         if way in self._unchecked:
             require_agreement(result, (build()(*args, **kwargs) for build in self._references))
             self._unchecked.discard(way)
-        return result
+        return finish_call(self.module.interface, args, kwargs, result, values)
 
     def _run(
         self, leaves: Sequence[np.ndarray], arrays: list[np.ndarray], sizes: dict

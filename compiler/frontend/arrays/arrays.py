@@ -59,7 +59,9 @@ class Buffer(Memory):
     def __init__(self, contents: Any, name: str | None = None, owner: str | None = None) -> None:
         self.cell_contents: np.ndarray | Data | Value | Poison = contents
         self.name = name
-        self.owner = owner  # what it is, if it is not ours to write: "the argument `x`"
+        self.owner = owner  # what it is, if the capture did not make it: "the argument `x`"
+        self.keeps_writes = False  # whether a write gets through to that
+        self.twins: list[Buffer] = []  # the same memory under `grad`, as another variable
         self.hint: Hashable = None  # what would make its aliases certain, as for a `Poison`
         self.is_reshaped = False  # whether what shares its memory depends on an order in memory
         self.overlaps = False  # whether two of its rows may be the same memory

@@ -5,6 +5,7 @@
 
 A chain of attributes and items is followed lazily, as an `Outside`. Whatever is then used as a
 whole is imported, so no plain array or container from outside ever reaches the captured code.
+An object stays itself, and `control/shadows` keeps what the call assigns to it.
 """
 
 from __future__ import annotations
@@ -21,18 +22,22 @@ import numpy as np
 
 from compiler import ops
 from compiler.ir.builder import not_staging
+from compiler.ir.op import constant
 from compiler.ir.pytrees.arguments import reads_as_array, require_plain
+from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.pytrees.tables import Table, as_table, assemble, is_pandas
 from compiler.ir.pytrees.trees import Container, base_of, split
 from compiler.ir.types import DTYPE_NAMES
 from compiler.ir.value import Value
 
 from ..state.guards import Path
+from ..state.holders import is_object
 from ..state.known import find
 from ..state.libraries import is_library
 from ..state.slots import Deferred
 from ..state.state import capture_state
-from .arrays import MemoryOrder, Scalar, Staged, fresh, read_only, stage, staged_in
+from . import logs
+from .arrays import Array, MemoryOrder, Scalar, Staged, fresh, read_only, staged_in
 
 PLAIN = (int, float, str, bool, bytes, type(None))
 LONG = 64  # a longer container of plain items, or of rows of them, is guarded as a whole
@@ -50,13 +55,19 @@ class Outside(Deferred):
         found = guards.imported[self.path.variable]
         return found.force() if isinstance(found, _Number) else found
 
+    def is_as_it_was(self) -> bool:
+        """Whether a part can be read from the container itself, and not from a stand-in."""
+        state, key = capture_state(), id(self.thing)
+        is_varied = any(key in variation.members for variation in state.variations)
+        return not (is_varied or state.is_inside(self.thing) or key in state.outer.altered)
+
     def item(self, key: Any) -> Outside | None:
         """`thing[key]`, if that is a plain read of one item."""
         thing, guards = self.thing, capture_state().guards
         is_table = is_frame(thing) and not capture_state().is_inside(thing)
         if is_table and type(key) is list and all(type(column) is str for column in key):
             return Outside(thing[key], guards.item(self.path, list(key), self.path.name))
-        if type(key) not in (str, int) or capture_state().is_inside(thing):
+        if type(key) not in (str, int) or not self.is_as_it_was():
             return None
         if type(thing) in (list, tuple):
             present = type(key) is int and -len(thing) <= key < len(thing)
@@ -65,14 +76,12 @@ class Outside(Deferred):
         if not present:
             return None
         name = key if isinstance(key, str) else f"{self.path.name}_{key}"
+        guards.passed[self.path.variable] = id(thing)
         return Outside(thing[key], guards.item(self.path, key, name))
 
     def attribute(self, name: str) -> Outside:
         """`thing.name`, which the caller knows to be stored and not computed."""
-        code = f"{{}}.{name}" if name.isidentifier() else f"getattr({{}}, {name!r})"
-        return Outside(
-            getattr(self.thing, name), capture_state().guards.follow(self.path, code, name)
-        )
+        return Outside(getattr(self.thing, name), capture_state().guards.attribute(self.path, name))
 
     def result(self, args: tuple[Any, ...], name: str, **kwargs: Any) -> Any:
         """`thing(*args)`, for a call that only looks something up, so the guards can repeat it."""
@@ -92,12 +101,14 @@ class _Number(Deferred):
         self.weak = not isinstance(number, np.generic)
 
     def force(self) -> Scalar:
-        state, staged = capture_state(), stage(self.data)
-        constants = state.scopes[-1].constants
-        if self.weak and id(self) not in constants:
-            with state.at_top(state.scopes[-1].builder.origin):
-                constants[id(self)] = self, ops.weaken(staged).named(self.data.name)
-        return Scalar(constants[id(self)][1] if self.weak else staged)
+        state = capture_state()
+        scope = next(scope for scope in reversed(state.scopes) if not scope.is_inline)
+        if id(self) not in scope.constants:
+            with state.at_top(scope.builder.origin, scope):
+                staged = constant(data=self.data).named(self.data.name)
+                staged = ops.weaken(staged).named(self.data.name) if self.weak else staged
+            scope.constants[id(self)] = self, staged
+        return Scalar(scope.constants[id(self)][1])
 
 
 def reference(thing: Any, name: str = "") -> Outside:
@@ -110,7 +121,7 @@ def read_entry(mapping: Mapping, key: Any, name: str) -> Outside | None:
     guards = capture_state().guards
     root = guards.root(mapping, name)
     if key in mapping:
-        return Outside(mapping[key], guards.item(root, key, name))
+        return Outside(mapping[key], guards.item(root, key, name)._replace(text=name))
     guards.expect(f"{guards.constant(key)} not in {root.variable}")
     return None
 
@@ -134,25 +145,43 @@ def _import(thing: Any, path: Path) -> Any:
         if supported and guards.varies(path.key, thing):
             return _Number(thing, path)
     if isinstance(thing, MethodType):  # made afresh by each read
-        guards.expect(f"{x} == {guards.constant(thing)}")
+        method = Outside(thing, path)
+        guards.expect(f"type({x}) is {guards.constant(MethodType)}")
+        guards.expect_same(method.attribute("__func__").path, thing.__func__)
+        owner = guards.follow(path, "{}.__self__", "self")
+        is_followed = is_imported(thing.__self__) or is_object(thing.__self__)
+        if is_followed and not is_library(thing.__func__):
+            Outside(thing.__self__, owner).force()
+        else:
+            guards.expect_same(owner, thing.__self__)
         return thing
     if isinstance(thing, BuiltinMethodType) and is_imported(thing.__self__):
         owner = Outside(thing, path).attribute("__self__").force()
         guards.expect(f"{x}.__name__ == {thing.__name__!r}")
         return getattr(owner, thing.__name__)
-    if not is_imported(thing):
-        guards.expect_same(path, thing)
-        return thing
-    is_container = not is_array_like(thing) or bool(split(thing))
     if id(thing) in guards.imported:  # reached before, by another path
         first, made, _ = guards.imported[id(thing)]
         if first.variable != x:
             guards.expect(f"{x} is {first.variable}")
         return made
+    if not is_imported(thing):
+        (guards.locate if is_object(thing) else guards.expect_same)(path, thing)
+        return thing
     guards.imported[id(thing)] = path, thing, thing  # a container may hold itself
-    made = _import_container(thing, path) if is_container else _import_array(thing, path)
+    if is_array_like(thing) and not split(thing):
+        made = _import_array(thing, path)
+    elif logs.is_log(thing):
+        made = logs.Log(Outside(thing, path))
+    else:
+        made = _import_container(thing, path)
     guards.imported[id(thing)] = path, made, thing
     guards.copies.add(id(made))
+    if not is_pandas(thing):
+        state.outer.add(made, thing, lambda: path)
+    if isinstance(made, Array):
+        made.buffer.keeps_writes = isinstance(thing, np.ndarray) and thing.dtype in DTYPE_NAMES
+    for variation in state.variations:
+        variation.take_in(thing, made)
     return made
 
 
@@ -175,7 +204,9 @@ def _import_array(thing: Any, path: Path) -> Any:
             for inner in () if isinstance(item, PLAIN) else staged_in(reference(item)):
                 find(inner)  # which pins it
     layout = MemoryOrder.CONTIGUOUS if np.asarray(thing).flags.c_contiguous else MemoryOrder.UNKNOWN
-    return fresh(contents, layout, name=path.name, owner=f"the captured array `{path.name}`")
+    made = fresh(contents, layout, name=path.name, owner=f"the captured array `{path.name}`")
+    made.born = made.buffer.born = 0
+    return made
 
 
 def _import_container(thing: Any, path: Path) -> Any:
@@ -213,7 +244,7 @@ def _import_items(thing: Any, path: Path) -> Any:
     is_dict = isinstance(thing, dict)
     if type(thing) is not base:
         code = f"{guards.constant(as_stored)}({{}})"
-        path = guards.follow(path, code, path.name)
+        path = guards.follow(path, code, path.name)._replace(text=path.text)
     stored, x = as_stored(thing), path.variable
     keys = list(stored) if is_dict else list(range(len(stored)))
     guards.expect(
@@ -273,9 +304,7 @@ def as_stored(thing: Any) -> Any:
 
 
 def stored_attributes(thing: Any) -> list[str]:
-    slots = [name for kind in type(thing).__mro__ for name in vars(kind).get("__slots__", ())]
-    names = [*getattr(thing, "__dict__", ()), *slots]
-    return [name for name in names if not name.startswith("__") and hasattr(thing, name)]
+    return list(attributes_of(thing))
 
 
 def name_of_container(thing: Any) -> str:

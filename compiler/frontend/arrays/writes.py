@@ -24,7 +24,7 @@ from compiler.ir.value import Value, run_composite
 
 from ..state import known
 from ..state.state import Poison, capture_state
-from . import arrays, operations, table_maths, tables, views
+from . import arrays, operations, patches, table_maths, tables, views
 
 
 def set_item(x: Any, key: Any, new: Any) -> None:
@@ -112,6 +112,8 @@ def _replace(x: arrays.Array, contents: Any) -> None:
     state, buffer = capture_state(), x.buffer
     if isinstance(contents, Value):
         contents.named(buffer.name)
+    if buffer.keeps_writes:
+        patches.note(x, contents)
     state.store(buffer.slot, contents)
     state.writes += 1
     state.guards.relies_on_order |= any(b.is_reshaped for b in (buffer, *buffer.aliases))
@@ -122,6 +124,9 @@ def _replace(x: arrays.Array, contents: Any) -> None:
         problem = f"{name} may have been changed by {where}, or may not"
         advice = "Whether the two share memory is known only at run time. Write into a `.copy()`."
         state.store(other.slot, Poison(problem, advice, other.hint or buffer.hint))
+    for twin in buffer.twins:
+        problem = f"this array is differentiated, and {where} changes it under another name"
+        state.store(twin.slot, Poison(problem, "Use one name for it, or write into a `.copy()`."))
 
 
 def _check_writable(x: Any) -> None:
@@ -129,15 +134,16 @@ def _check_writable(x: Any) -> None:
         what = x.describe() if isinstance(x, arrays.Staged) else f"a {type(x).__name__}"
         raise ArgumentError(f"cannot write into {what}: it is not an array")
     for buffer in (x.buffer, *x.buffer.aliases):
-        if buffer.owner is not None:
+        if buffer.owner is not None and not (buffer is x.buffer and buffer.keeps_writes):
             problem = f"cannot write into {buffer.owner}"
             if buffer is not x.buffer:
                 problem = f"cannot write into {x.describe()}, which may be {buffer.owner}"
             raise UnsupportedError(
                 problem,
-                "Compiled code never changes its inputs. Make a copy first, as in `x = x.copy()`, "
+                "The change would not get through to it. Make a copy first, as in `x = x.copy()`, "
                 "or write `x = x * 2` for `x *= 2`, and return the result.",
             )
+    patches.require_writeable(x.buffer)
     while x.parent is not None and x.step is not None:
         if x.step.kind == "read-only":
             name = operations.full_name(x.step.operation)

@@ -21,7 +21,7 @@ from compiler.errors import UnsupportedError
 from compiler.ir.nodes import Data, const, leaves_in
 from compiler.ir.op import value
 from compiler.ir.pytrees.arguments import has_own_operators
-from compiler.ir.pytrees.tables import Table, is_pandas
+from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.pytrees.trees import Container, split
 from compiler.ir.types import BOOL, DTYPE_NAMES, INT, Shape, Tensor
 from compiler.ir.value import Value
@@ -29,9 +29,9 @@ from compiler.ops.operators import fit_python_int
 
 from ..arrays import promotion, resizing
 from ..arrays.arrays import Array, Scalar, fresh, stage, wrap
-from ..arrays.outside import stored_attributes
 from ..arrays.weak_paths import NEVER, WeakPath, join_numbers, weak_path
-from ..state.slots import UNBOUND, UNSET, Kept, Slot, force
+from ..state.holders import is_object
+from ..state.slots import UNBOUND, UNSET, UNTOUCHED, Kept, Slot, force
 from ..state.state import Poison, capture_state
 
 VARIES: Any = object()
@@ -118,9 +118,8 @@ def describe(x: Any, name: str, local: Collection[Any] = (), horizon: int = 0) -
         if parts is None:
             return AbstractValue("static", value=x)
         form = _node("node", parts[0], [form_of(item, depth + 1) for item in parts[1]], x)
-        return replace(
-            form, is_old=not isinstance(x, tuple) and 0 < capture_state().birth(x) < horizon
-        )
+        is_old = capture_state().is_inside(x) and capture_state().birth(x) < horizon
+        return replace(form, is_old=is_old and not isinstance(x, tuple))
 
     return form_of(x, 0)
 
@@ -142,13 +141,10 @@ def _array_form(x: Any, name: str, local: Collection[Any], horizon: int) -> Abst
 
 def split_object(x: Any) -> tuple[Container, list[Any]] | None:
     """As `split`, but also for the instances of the user's classes that this capture has made."""
-    if hasattr(type(x), "__inline__"):  # a `function` or a `jit` is one thing, as any function is
-        return None
-    is_tree = isinstance(x, (dict, list, set, Table.staged)) or is_pandas(x)  # type: ignore[arg-type]
-    if capture_state().birth(x) and hasattr(type(x), "__weakref__") and not is_tree:
-        names = stored_attributes(x)
-        if names and type(x).__new__ is object.__new__ and not hasattr(x, "__next__"):
-            return Container(type(x), tuple(names)), [getattr(x, name) for name in names]
+    is_plain = is_object(x) or hasattr(type(x), "__example__")  # or our stand-in for a library's
+    is_new = capture_state().birth(x) and is_plain and not hasattr(x, "__next__")
+    if is_new and (stored := attributes_of(x)):
+        return Container(type(x), tuple(stored)), list(stored.values())
     return split(x)
 
 
@@ -187,7 +183,7 @@ def join_values(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
         return a
     if a.value is UNSET or b.value is UNSET:
         return loosen(a if b.value is UNSET else b)
-    for absent in (UNBOUND, None):
+    for absent in (UNTOUCHED, UNBOUND, None):
         if may_be(a, absent) or may_be(b, absent):
             inner = [join_values(_otherwise(a, absent), _otherwise(b, absent), name)]
             keeps = a.kind == "maybe" and a.detail is absent
@@ -242,6 +238,8 @@ def _otherwise(form: AbstractValue, absent: Any) -> AbstractValue:
 def show(form: AbstractValue) -> str:
     if form.kind == "static" and split(form.value):
         return f"a {type(form.value).__name__} that holds itself, or is nested very deep,"
+    if form.kind == "static" and is_object(form.value):
+        return f"a {type(form.value).__name__} from outside the function"
     if form.kind == "static":
         return f"`{getattr(form.value, '__name__', None) or repr(form.value):.40}`"
     if form.kind == "node":

@@ -8,7 +8,9 @@ capture(lambda x: np.sum(x * x), f64["n"])        def f(x: f64["n"]):
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,14 +30,23 @@ from compiler.ir.value import Value
 
 from ..arrays import inputs
 from ..arrays.arrays import ANY_ORDER
-from ..arrays.outside import PLAIN, is_array_like
+from ..arrays.logs import IS_READ, Log
+from ..arrays.outside import PLAIN, Outside, is_array_like
+from ..effects.arguments import Passed, as_tree, float_names, tie, tie_variable
+from ..effects.changes import conclude
+from ..effects.targets import Target, Variable, targets_of, unknown, variable_of
+from ..effects.variations import FIXED
 from ..python import calls
 from ..python.run_time.outputs import show_what_was_printed
 from ..state.guards import Guards
+from ..state.holders import is_model
+from ..state.limits import MAX_SUSPECTS, LimitError
 from ..state.stack import with_room
 from . import functions
 from .parameters import EMPTY, Parameter, Signature, call_with
 from .scopes import capturing, pack_result, run_sealed, unpack_argument
+
+ALWAYS = -1  # a time before any birth: the function itself may change anything
 
 
 def capture(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Module:
@@ -43,12 +54,62 @@ def capture(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Module:
 
     The module is a snapshot: it holds a copy of whatever `fn` read from outside.
     """
+    return capture_with(fn, args, kwargs, {})
+
+
+def variables_in(wrt: Any, fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict:
+    """The values of the variables from outside that `wrt` names, or has paths into."""
+    names = [p.name for p in Signature(fn).bind(args, kwargs)]
+    outside = (x for x in targets_of(wrt, names) if x.root not in names) if wrt is not None else ()
+    found = {x.root: variable_of(fn, x, names).value(x.root) for x in outside}
+    return {name: float(x) if type(x) is int else x for name, x in found.items()}
+
+
+def capture_with(
+    fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], variables: Mapping[str, Any]
+) -> Module:
+    """`capture`, with a last parameter for each of these variables, by its example or its type."""
     signature = Signature(fn)
-    signature.check_sizes(args, kwargs)
-    if transform := getattr(fn, "_transform", None):
-        args, kwargs = transform.convert(args, kwargs)
-    parameters = signature.bind(args, kwargs)
-    return capture_typed(signature, parameters, types_of(parameters), Guards())
+    names, given = ([x[k] for x in signature.bind(args, kwargs)] for k in (0, 1))
+    found = {name: variable_of(fn, Target(name, name), names) for name in variables}
+    given += found.values()
+
+    def attempt(fixed: Collection[str]) -> Module:
+        def tree(p: Parameter) -> Any:
+            return as_tree(p.value, p.name, fixed) if is_model(p.value) else p.value
+
+        trees = signature.map(tree, args, kwargs)
+        signature.check_sizes(*trees)
+        transform = getattr(fn, "_transform", None)
+        parameters = signature.bind(*transform.convert(*trees) if transform else trees)
+        parameters += [Parameter(k, as_tree(x, k, fixed), None, True) for k, x in variables.items()]
+        return capture_typed(signature, parameters, types_of(parameters), Guards(), given)
+
+    module = _with_few_fixed(attempt, lambda: float_names([*given, *variables.values()]))
+    body = Block((), module.main.body.bindings, module.main.body.results)
+    for param, (name, variable) in zip(module.main.params[len(names) :], found.items()):
+        if not variable.is_mentioned and param not in body.reads:
+            raise unknown(name, names)
+    return module
+
+
+def _with_few_fixed(
+    attempt: Callable[[Collection[str]], Module], names: Callable[[], list]
+) -> Module:
+    """The floats of a model are inputs, but for those that Python needs to know, as for a size."""
+    try:
+        return attempt(())
+    except CompilerError as error:
+        if isinstance(error, LimitError) or not (fixed := names()):
+            raise
+    module = attempt(fixed)
+    if not 1 < len(fixed) <= MAX_SUSPECTS:
+        return module
+    for name in list(fixed):
+        with contextlib.suppress(CompilerError):
+            attempt(fewer := [other for other in fixed if other != name])
+            fixed = fewer
+    return attempt(fixed)
 
 
 def types_of(parameters: Sequence[Parameter]) -> list[Type]:
@@ -78,33 +139,72 @@ def _is_determined(types: Sequence[Type]) -> bool:
 
 
 def capture_typed(
-    signature: Signature, parameters: Sequence[Parameter], types: Sequence[Type], guards: Guards
+    signature: Signature,
+    parameters: Sequence[Parameter],
+    types: Sequence[Type],
+    guards: Guards,
+    given: Sequence[Any],
 ) -> Module:
-    """With guards that watch them, the objects among the arguments are None in the module."""
+    """`given` are the caller's own arguments, and then any `Variable` that a parameter stands for.
+
+    With guards that watch them, the objects among the arguments are None in the module.
+    """
+    varied: dict[str, None] = {}
+
+    def attempt(fixed: Collection[str]) -> Module:
+        hints = {(FIXED, name) for name in fixed}
+        return _capture(signature, parameters, types, guards, given, hints, varied)
+
+    return _with_few_fixed(attempt, lambda: list(varied))
+
+
+def _capture(
+    signature: Signature,
+    parameters: Sequence[Parameter],
+    types: Sequence[Type],
+    guards: Guards,
+    given: Sequence[Any],
+    hints: set[Hashable],
+    varied: dict[str, None],
+) -> Module:
     plan_symbols(all_sizes(types))
     shown = types if guards.history is None else map(_without_objects, types)
     fn, params = signature.fn, tuple(Var(t, p.name) for p, t in zip(parameters, shown))
 
-    def body() -> Value:
-        values = [
-            unpack_argument(param, [getattr(t, "value", None) for t in leaf_types(type_)], p.value)
-            for param, type_, p in zip(params, types, parameters)
-        ]
-        result = call_with(lambda args, kwargs: calls.call(fn, args, kwargs), parameters, values)
-        return pack_result(result)
+    def argument(k: int) -> Any:
+        p, path = parameters[k], guards.argument(k, parameters[k].name)
+        if p.value is Passed.BY_REFERENCE:
+            return Outside(given[k], path).force()
+        objects = [getattr(t, "value", None) for t in leaf_types(types[k])]
+        tree, real = unpack_argument(params[k], objects, p.value), given[k]
+        if isinstance(real, Variable):
+            return tie_variable(tree, real, p.name, types[k])
+        return tie(tree, None if real is EMPTY else real, types[k], lambda: path)
 
-    hints: set[Hashable] = set()
+    def body() -> Value:
+        guards.constant(fn)  # which pins the object of a bound method
+        values = list(map(argument, range(len(params))))
+        count = sum(not isinstance(x, Variable) for x in given)
+        result = call_with(functools.partial(calls.call, fn), parameters[:count], values[:count])
+        return pack_result(conclude(result))
+
     while True:
+        guards.restart()
         with Builder() as builder, capturing(guards, hints) as state:
+            state.outer.varied_numbers = varied
             state.symbols.taken.update(s.name for s in Function("", Block(params, (), ())).symbols)
             if not isinstance(fn, functions.Marked):
                 builder.functions[signature.name] = Function(signature.name, Block((), (), ()))
             try:
-                bindings, result = with_room(lambda: run_sealed(body))
-                if not inputs.assumed_wrongly(state):
+                bindings, result = with_room(lambda: run_sealed(body, ALWAYS))
+                if inputs.assumed_wrongly(state):
+                    state.start_again(ANY_ORDER)
+                if not state.is_void:
                     break
-                state.wanted_hints.add(ANY_ORDER)
             except CompilerError as error:
+                if state.wanted_hints <= hints:  # it may be for lack of a whole list
+                    logs = (s for s in state.outer.all_sources() if isinstance(s.stand_in, Log))
+                    state.start_again(*((IS_READ, id(log.thing)) for log in logs))
                 if state.wanted_hints <= hints:
                     emitted = vars(error).pop("emitted", [])
                     show_what_was_printed(emitted)
@@ -112,7 +212,6 @@ def capture_typed(
                         error.captured = _so_far(signature.name, params, emitted, builder)
                     raise
         hints |= state.wanted_hints
-        guards.forget_imports()
     guards.takes_any_order = ANY_ORDER in hints or not guards.relies_on_order
     main = Function(signature.name, Block(params, tuple(bindings), (result.atom,)))
     if isinstance(fn, functions.Marked):

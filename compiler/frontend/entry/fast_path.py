@@ -5,6 +5,7 @@ The native entry checks the arrays itself. Whatever does not fit gives NotImplem
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 
 from compiler.errors import CompilerError
 from compiler.ir.pytrees.unpacking import Name, Unpacker
-from compiler.ir.types import Tensor, Type
+from compiler.ir.types import StaticType, Tensor, TupleType, Type
 
+from ..effects.arguments import Passed
 from .parameters import Signature
 
 FastPath = Callable[[tuple[Any, ...], dict[str, Any]], Any]
@@ -29,15 +31,20 @@ def fast_path(
     keywords: list[str],
     types: Sequence[Type],
     native: Any,
-    holds: Callable[[], bool],
+    holds: Callable[..., Any],
+    finish: Callable[..., Any] | None,
     is_general: bool,
     no_axes: Collection[int],
 ) -> FastPath:
     """For calls with `count` positional arguments and these keywords.
 
-    `no_axes` are the places among the leaves where the build has arrays of no axes.
+    `finish` applies the effects. `no_axes` are the places among the leaves where the build has
+    arrays of no axes.
     """
-    code = Unpacker(attempt=native.attempt, holds=holds, CompilerError=CompilerError, Retry=Retry)
+    attempt = native.attempt_paired if finish else native.attempt
+    code = Unpacker(
+        attempt=attempt, holds=holds, finish=finish, CompilerError=CompilerError, Retry=Retry
+    )
     constant, expect = code.constant, code.expect
     same_keywords = f"list(kwargs) == {constant(keywords)}" if keywords else "not kwargs"
     expect(f"len(args) == {count} and {same_keywords}")
@@ -46,15 +53,34 @@ def fast_path(
     parameters = signature.bind(args, kwargs)
     if any(not isinstance(parameter.value, Name) for parameter in parameters):
         expect(f"not {constant(signature.is_stale)}()")
-    for parameter, type_ in zip(parameters, types):
-        x, is_given = parameter.value, isinstance(parameter.value, Name)
-        if is_given and parameter.annotation == Tensor((), np.float64):
+    given = [p.value if isinstance(p.value, Name) else constant(p.value) for p in parameters]
+    for x, parameter, type_ in zip(given, parameters, types):
+        if isinstance(x, Name) and parameter.annotation == Tensor((), np.float64):
             code.lines.append(f"if type({x}) is float: {x} = {constant(np.float64)}({x})")
-        code.take_apart(x if is_given else constant(x), type_)
+        if type_ == StaticType(Passed.BY_REFERENCE):
+            code.leaves.append((x, type_))
+        else:
+            _take_apart(code, x, type_)
     for place, (x, type_) in enumerate(code.leaves):
         if isinstance(type_, Tensor) and not type_.shape and not type_.weak:
             expect(f"isinstance({x}, {constant(np.ndarray)}) is {place in no_axes}")
-    expect("holds()")
-    if not is_general:
-        return code.function("return attempt({})")
-    return code.function("try: return attempt({})", "except CompilerError as e: raise Retry(e)")
+    expect(f"found := holds({', '.join(given)})")
+    lines = ["try: result = attempt({})", "except CompilerError as e: raise Retry(e)"]
+    lines = lines if is_general else ["result = attempt({})"]
+    lines += ["if result is not NotImplemented: return finish(found, *result)"] * bool(finish)
+    return code.function(*lines, "return result")
+
+
+def _take_apart(code: Unpacker, x: str, type_: Type) -> None:
+    """A dataclass that holds one array twice is a model, and needs another build."""
+    first = len(code.leaves)
+    code.take_apart(x, type_)
+    arrays = [leaf for leaf, t in code.leaves[first:] if isinstance(t, Tensor) and t.shape]
+    if len(arrays) > 1 and _has_dataclass(type_):
+        code.expect(f"len({{{', '.join(f'id({leaf})' for leaf in arrays)}}}) == {len(arrays)}")
+
+
+def _has_dataclass(type_: Type) -> bool:
+    if not isinstance(type_, TupleType):
+        return False
+    return dataclasses.is_dataclass(type_.container.kind) or any(map(_has_dataclass, type_.fields))

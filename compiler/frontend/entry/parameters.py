@@ -102,6 +102,14 @@ class Signature:
             problem = f"cannot call `{self.name}` with these arguments: {error}"
             raise ArgumentError(problem, f"It takes ({names}).") from None
 
+    def map(
+        self, change: Callable[[Parameter], Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The same call, with `change` of each argument."""
+        parameters = self.bind(args, kwargs)
+        by_name = {p.name: p for p in parameters}
+        return tuple(map(change, parameters[: len(args)])), {k: change(by_name[k]) for k in kwargs}
+
     def check_sizes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Refuses an argument that is past a limit. This goes before any other walk of it."""
         for p in self.bind(args, kwargs) if any(map(split, (*args, *kwargs.values()))) else ():

@@ -41,7 +41,7 @@ from ..state.guards import Guards
 from ..state.limits import MAX_ITEMS, check_tree
 from ..state.prune import prune
 from ..state.slots import force
-from ..state.state import Kind, Scope, State, active, capture_state
+from ..state.state import Kind, Region, Scope, State, active, capture_state
 
 
 @contextmanager
@@ -55,30 +55,40 @@ def capturing(guards: Guards, hints: Collection[Hashable] = ()) -> Iterator[Stat
         active.reset(token)
 
 
-def run_sealed(body: Callable[[], Any]) -> tuple[list[Binding], Any]:
-    """The bindings that `body` emits, and the tree of Values that it gives.
-
-    It may read what is around it, but may change none of that.
-    """
+@contextmanager
+def own_block(kind: Kind, start: int | None = None) -> Iterator[Region]:
+    """A region for the body of a function, whose errors no `except` around it catches."""
     state, builder = capture_state(), current()
     origin, scopes = builder.origin, state.scopes
     in_kernel = builder.in_kernel and bool(scopes) and scopes[-1].builder is builder
     handlers, state.handlers = state.handlers, []
     try:
-        with state.region(Kind.SEALED) as region:
-            scopes.append(scopes[-1] if in_kernel else Scope(builder, region.bindings))
+        with state.region(kind, start) as region:
+            scope = Scope(builder, region.bindings, is_inline=kind is Kind.DIFFERENTIATED)
+            scopes.append(scopes[-1] if in_kernel else scope)
             try:
-                result = body()
+                yield region
             finally:
                 scopes.pop()
     except Exception as error:
         raise located(error).with_traceback(None) from None
     finally:
         builder.origin, state.handlers = origin, handlers
-    return prune(region.bindings, _atoms(tree_leaves(result)), state.scaffolding), result
 
 
-def _atoms(leaves: Iterable[Any]) -> list[Any]:
+def run_sealed(body: Callable[[], Any], start: int | None = None) -> tuple[list[Binding], Any]:
+    """The bindings that `body` emits, and the tree of Values that it gives.
+
+    It may read what is around it, but may change nothing that was born before `start`, or now.
+    """
+    with own_block(Kind.SEALED, start) as region:
+        result = body()
+    return prune(
+        region.bindings, atoms_in(tree_leaves(result)), capture_state().scaffolding
+    ), result
+
+
+def atoms_in(leaves: Iterable[Any]) -> list[Any]:
     return [leaf.atom for leaf in leaves if isinstance(leaf, Value)]
 
 
@@ -88,14 +98,14 @@ def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             return invoke(fn, *args, **kwargs)
 
     def body() -> Any:
-        return _handed_out(calls.call(fn, *wrap((args, kwargs), owner="the argument")), _no_method)
+        return handed_out(calls.call(fn, *wrap((args, kwargs), owner="the argument")), no_method)
 
     bindings, result = run_sealed(body)
     current().bindings.extend(bindings)
     return result
 
 
-def _handed_out(result: Any, leaf: Callable[[Any], Any]) -> Any:
+def handed_out(result: Any, leaf: Callable[[Any], Any]) -> Any:
     """A function's result as Values. What is wrong with it is reported at the `return`."""
     try:
         check_tree(result, "the result", MAX_ITEMS)
@@ -104,7 +114,7 @@ def _handed_out(result: Any, leaf: Callable[[Any], Any]) -> Any:
         raise located(error).at(capture_state().returned_at) from None  # type: ignore[attr-defined]
 
 
-def _no_method(x: Any) -> Any:
+def no_method(x: Any) -> Any:
     if isinstance(x, Method):
         check_operand(x)
     return x
@@ -132,13 +142,13 @@ Hooks.with_own_type = staticmethod(with_own_type)
 
 def enter(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Python itself is calling one of our function objects in the middle of a capture."""
-    if active.get() is None or _atoms(tree_leaves((args, kwargs))):
+    if active.get() is None or atoms_in(tree_leaves((args, kwargs))):
         return invoke(callee, *args, **kwargs)
     return callee.__inline__(*wrap(args), **wrap(kwargs))
 
 
 def unpack_argument(param: Var, objects: Iterable[Any], given: Any) -> Any:
-    """What the user's code gets for a parameter: arrays that it may read but not write.
+    """What the user's code gets for a parameter: stand-ins for its arrays and containers.
 
     Where the parameter's type has None, the leaf is the one of `objects` in that place. `given` is
     what the caller passed.
@@ -175,12 +185,12 @@ def pack_result(result: Any) -> Value:
         if isinstance(x, CollectedList):
             raise x.refusal("a result")
         raise UnsupportedError(
-            f"a compiled function cannot return a {type(like(_no_method(x))).__name__}",
-            "It can return arrays, numbers, and tuples, lists, dicts, named tuples and dataclasses "
-            "of them.",
+            f"a compiled function cannot return a {type(like(no_method(x))).__name__}",
+            "It can return arrays, numbers, and containers of them. Unless it is a `@function`, it "
+            "can return your own objects too.",
         )
 
-    packed = from_tree(_handed_out(result, leaf)).named("out")
+    packed = from_tree(handed_out(result, leaf)).named("out")
     current().origin = Origin(capture_state().returned_at)
     for x in tree_leaves(result):
         if (variant := variant_of(x)) and variant.type == FLOAT:

@@ -1,7 +1,7 @@
 """`x.name`, read and assigned.
 
     model.w           of an object from outside: a read that is guarded
-    self.h = h        of one that this capture made: a slot, which a branch or a loop can carry
+    self.h = h        a slot, which a branch or a loop can carry: see `shadows` for one from outside
 
 A property or a `__getattr__` of the user's is walked like any helper.
 """
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import UnsupportedError
+from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.pytrees.tables import is_pandas
 from compiler.ir.pytrees.trees import split
 
@@ -22,6 +23,8 @@ from ..arrays import operations, writes
 from ..arrays.arrays import Array, Staged, staged_in, suggest_name, wrap
 from ..arrays.outside import PLAIN, Outside, is_frame, reference
 from ..arrays.tables import Labelled, cannot_change, example
+from ..control import shadows
+from ..state.holders import has_attributes_of_users, is_object
 from ..state.libraries import is_library, is_users
 from ..state.slots import UNBOUND, Slot, force
 from ..state.state import capture_state
@@ -29,18 +32,25 @@ from . import calls, objects, texts
 from .oversight import overseen
 from .value_guards import unwatched
 
+RAW = ("__setattr__", "__delattr__")
+
 
 def get_attribute(x: Any, name: str) -> Any:
     """`x.name`, which may be `Deferred`."""
-    if isinstance(x, Outside) and _is_record(x.thing, name):
+    if isinstance(x, Outside) and _is_record(x.thing, name) and x.is_as_it_was():
         guards = capture_state().guards
         guards.expect(f"type({x.path.variable}) is {guards.constant(type(x.thing))}")
+        guards.passed[x.path.variable] = id(x.thing)
         return x.attribute(name)
     if isinstance(x, texts.Text) and name in texts.METHODS:
         return texts.Inlined(texts.call_method, x, name)
+    if isinstance(x, Outside) and name in ("append", "extend"):
+        capture_state().outer.appended.add(id(x.thing))
     x = force(x)
     if name == "state" and type(x).__module__.startswith("numpy.random"):
         raise UnsupportedError("reading the state of a random generator is not supported")
+    if isinstance(x, super) and name in RAW and not is_users(found := getattr(x, name)):
+        return lambda key, new=UNBOUND: store_attribute(found.__self__, key, new)
     if isinstance(x, Labelled):
         return type(example(x)) if name == "__class__" else getattr(x, name)
     if is_pandas(x) and not is_users(getattr(objects.class_member(type(x), name), "fget", None)):
@@ -57,7 +67,15 @@ def get_attribute(x: Any, name: str) -> Any:
             return _held_by(x, found)
         return reference(x).attribute(name)
     member = objects.class_member(type(x), name)
+    if name == "__dict__" and is_object(x) and not capture_state().is_inside(x):
+        return as_dict(x)
     stored = name in getattr(x, "__dict__", ())
+    getter = not isinstance(member, property) and objects.special(member, "__get__")
+    is_hidden = hasattr(type(member), "__inline__") or (stored and not hasattr(member, "__set__"))
+    if getter and not is_hidden:
+        return getter(x, type(x))
+    if not isinstance(member, property) and shadows.holds(x, name):
+        return _read_attribute(x, name, owner, True)
     if isinstance(member, property) and is_users(member.fget):
         return calls.call(objects.watched_member(x, name).fget, (x,), {})
     if isinstance(member, functools.cached_property) and not stored:
@@ -74,20 +92,25 @@ def get_attribute(x: Any, name: str) -> Any:
 
 def _expect_unset(x: Any, name: str) -> None:
     if not capture_state().is_inside(x) and type(x).__dictoffset__:
-        capture_state().guards.expect(f"{name!r} not in vars({capture_state().guards.constant(x)})")
+        capture_state().guards.expect(
+            f"{name!r} not in vars({capture_state().guards.root(x).variable})"
+        )
 
 
 def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
     state = capture_state()
     if not state.is_inside(x) and not isinstance(x, (super, tuple)):
-        if not hasattr(x, name):
-            state.guards.expect(f"not hasattr({state.guards.constant(x)}, {name!r})")
-        return reference(x).attribute(name)
+        if (found := shadows.read_attribute(x, name)) is UNBOUND:
+            what = f"{type(x).__name__!r} object has no attribute {name!r}"
+            raise AttributeError(what, name=name, obj=x)
+        return found
     member = objects.class_member(type(x), name)
     is_hooked = not is_library(type(member)) or objects.special(x, "__getattribute__")
+    if not stored and any(shadows.holds(kind, name) for kind in owner.__mro__):
+        return shadows.read_attribute(owner, name)
     with overseen(*[x] if is_hooked else ()):
         found = getattr(x, name)
-    if name == "__dict__" and state.birth(x):
+    if name == "__dict__" and state.is_inside(x):
         state.register_part(found, x)
     if isinstance(x, super):
         for base in (base for base in owner.__mro__ if name in vars(base) and not is_library(base)):
@@ -95,7 +118,7 @@ def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:
     elif not stored and not state.birth(owner) and hasattr(owner, name):
         shared = reference(owner).attribute(name)
         if shared.thing is found:
-            return shared
+            return shadows.read_attribute(owner, name)
         shared.force()  # a method: guard the class's function
     return _held_by(x, found) if isinstance(found, np.ndarray) else found
 
@@ -120,12 +143,26 @@ def _may_change(x: Any, found: Any) -> bool:
     )
 
 
-def stored(x: Any, names: list[str]) -> dict[str, Any]:
-    """These attributes of an object, which are all that it has."""
-    if not capture_state().is_inside(x) and type(x).__dictoffset__:
-        guards = capture_state().guards
-        guards.expect(f"list(vars({guards.constant(x)})) == {guards.constant(list(vars(x)))}")
-    return {name: force(get_attribute(x, name)) for name in names}
+def stored(x: Any) -> dict[str, Any]:
+    """All the attributes that an object has."""
+    state = capture_state()
+    if state.is_inside(x):
+        return {name: force(get_attribute(x, name)) for name in attributes_of(x)}
+    names = list(vars(x) if isinstance(x, (type, ModuleType)) else attributes_of(x))
+    if type(x).__dictoffset__:
+        known = state.guards.constant(list(vars(x)))
+        state.guards.expect(f"list(vars({state.guards.root(x).variable})) == {known}")
+    names += [name for name in shadows.assigned(x) if name not in names]
+    found = {name: shadows.read_attribute(x, name) for name in names}
+    return {name: force(item) for name, item in found.items() if item is not UNBOUND}
+
+
+def as_dict(x: Any) -> dict[str, Any]:
+    """`vars(x)`, for an object from outside. An assignment to an item goes to the attribute."""
+    state, made = capture_state(), stored(x)
+    state.outer.attribute_dicts[id(made)] = x, made
+    state.guards.copies.add(id(made))
+    return made
 
 
 def _is_record(thing: Any, name: str) -> bool:
@@ -133,9 +170,7 @@ def _is_record(thing: Any, name: str) -> bool:
     if is_pandas(thing):
         return is_frame(thing) and name in thing.columns and not hasattr(type(thing), name)
     parts = None if isinstance(thing, (dict, list)) else split(thing)
-    return (
-        parts is not None and name in (parts[0].keys or ()) and not capture_state().is_inside(thing)
-    )
+    return parts is not None and name in (parts[0].keys or ())
 
 
 def _holds_data(x: Any) -> bool:
@@ -153,17 +188,24 @@ def set_attribute(x: Any, name: str, new: Any) -> None:
     member = objects.class_member(type(x), name)
     if isinstance(member, property) and is_users(member.fset):
         calls.call(objects.watched_member(x, name).fset, (x, new), {})
-    elif method := objects.special(x, "__setattr__"):
+    elif new is not UNBOUND and (method := objects.special(x, "__setattr__")):
         method(name, new)
+    elif new is not UNBOUND and (method := objects.special(member, "__set__")):
+        method(x, new)
     else:
         store_attribute(x, name, new)
 
 
 def store_attribute(x: Any, name: str, new: Any) -> None:
     state, what = capture_state(), f"the attribute `{name}` of this {type(x).__name__}"
-    state.will_change(x, what)
     suggest_name(new, name)
     member = objects.class_member(type(x), name)
+    is_stored = isinstance(member, MemberDescriptorType) or not hasattr(member, "__set__")
+    if is_stored and has_attributes_of_users(x) and not state.is_inside(x):
+        if not type(x).__dictoffset__ and not isinstance(member, MemberDescriptorType):
+            raise AttributeError(f"{type(x).__name__!r} object has no attribute {name!r}")
+        return shadows.write(x, name, new)
+    state.will_change(x, what)
     if isinstance(member, MemberDescriptorType) and not is_library(type(x)):
         return state.store(Slot(x, member, state.birth(x), name), new)
     if isinstance(x, type) or hasattr(member, "__set__"):

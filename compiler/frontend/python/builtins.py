@@ -23,6 +23,7 @@ from compiler.text.reader import SYNTAX_OPERATORS
 
 from ..arrays import operations, tables
 from ..arrays.arrays import Array, Staged, is_known, wrap
+from ..arrays.logs import Log
 from ..control.branches import as_python_bool
 from ..control.collecting import CollectedList
 from ..control.joins import convert
@@ -41,6 +42,7 @@ replaces(operator.setitem)(lambda x, key, new: subscripts.set_item(x, key, new))
 replaces(setattr)(lambda x, name, new: attributes.set_attribute(x, name, new))
 replaces(delattr)(lambda x, name: attributes.set_attribute(x, name, UNBOUND))
 replaces(object.__setattr__)(lambda x, name, new: attributes.store_attribute(x, name, new))
+replaces(object.__delattr__)(lambda x, name: attributes.store_attribute(x, name, UNBOUND))
 replaces(functools.partial)(lambda *a, **k: capture_state().register(functools.partial(*a, **k)))
 for _syntax, _function in SYNTAX_OPERATORS.items():
     _protocol = objects.unary if issubclass(_syntax, ast.unaryop) else objects.binary
@@ -60,7 +62,7 @@ def _len(x: Any) -> Any:
     x = tables.values_of(x) if isinstance(x, tables.Labelled) else x
     if isinstance(x, Indexable) or (isinstance(x, Array) and x.ndim):
         return wrap(as_walk(x).length)
-    method = objects.special(x, "__len__")
+    method = x.length if isinstance(x, Log) else objects.special(x, "__len__")
     return method() if method else len(unwatched(x))
 
 
@@ -171,9 +173,20 @@ def _hasattr(x: Any, name: str) -> bool:
 
 @replaces(vars)
 def _vars(x: Any) -> Any:
-    if capture_state().birth(x) and not isinstance(x, type):
+    if capture_state().is_inside(x) and not isinstance(x, type):
         return attributes.get_attribute(x, "__dict__")
-    return attributes.stored(x, list(vars(x)))
+    return attributes.as_dict(x)
+
+
+@replaces(id)
+def _id(x: Any) -> int:
+    """An optimiser may keep its state by the `id` of each parameter."""
+    outer, guards = capture_state().outer, capture_state().guards
+    if source := outer.sources.get(id(x := outer.original(x))):
+        guards.expect_same(source.path(), x := source.thing)
+    elif id(x) in guards.located:
+        guards.constant(x)
+    return id(x)
 
 
 @replaces(dataclasses.replace)

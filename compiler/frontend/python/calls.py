@@ -19,6 +19,7 @@ from ..arrays import operations
 from ..arrays.arrays import Array, Staged, staged_in, wrap
 from ..arrays.callbacks import Callbacks
 from ..arrays.outside import Outside, reference
+from ..control import shadows
 from ..control.joins import OptionalValue, held
 from ..state.known import UNKNOWN
 from ..state.libraries import is_library, is_users, module_of
@@ -185,7 +186,7 @@ def _call_cached(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     state, given = capture_state(), [force(x) for x in (*args, *kwargs.values())]
     is_plain = plain.is_constant(tuple(given))
     is_key = all(
-        plain.is_constant(x) or (state.guards.has_met(x) and not state.is_inside(x)) for x in given
+        plain.is_constant(x) or (state.guards.has_met(x) and shadows.is_untouched(x)) for x in given
     )
     if is_key and not state.birth(callee):
         with contextlib.suppress(Exception):  # the walk will quote the line

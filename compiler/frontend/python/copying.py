@@ -22,7 +22,7 @@ from compiler.ir.pytrees.trees import base_of
 
 from ..arrays import operations
 from ..arrays.arrays import Array, Scalar
-from ..arrays.outside import PLAIN, as_stored, stored_attributes
+from ..arrays.outside import PLAIN, as_stored
 from ..arrays.tables import Labelled
 from ..control.collecting import CollectedList
 from ..control.sharing import memory_of
@@ -131,7 +131,7 @@ def _copy_attributes(x: Any, made: Any, part: Part) -> None:
     if get_state := objects.special(x, "__getstate__"):
         state = get_state()
     else:
-        state = capture_state().register(attributes.stored(x, stored_attributes(x)))
+        state = capture_state().register(attributes.stored(x))
     if set_state := objects.special(made, "__setstate__"):
         set_state(part(state))
     else:

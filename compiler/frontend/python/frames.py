@@ -10,17 +10,17 @@ import ast
 import builtins
 import copy
 from collections.abc import Iterable
-from types import CellType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from compiler.errors import UnsupportedError
 from compiler.ir.builder import current
 from compiler.ir.nodes import Origin
 
 from ..arrays.arrays import MemoryOrder, fresh, read_only, suggest_name
-from ..arrays.outside import Outside, read_entry
+from ..arrays.outside import read_entry
+from ..control import shadows
 from ..control.branches import Exits
 from ..control.joins import OptionalValue
 from ..state.failures import advised, nearest
@@ -62,28 +62,25 @@ class Frame:
         if name not in self.slots:
             return read_global(self.function.__globals__, name, self.slots)
         slot = self.slots[name]
-        x = slot.read()
+        x = slot.read() if slot.born else shadows.read_cell(slot.holder, name)
         if x is UNBOUND:
             error = UnboundLocalError(f"`{name}` is used before it is given a value")
             raise advised(error, "This function assigns it, so it is local. Start it earlier.")
-        if not slot.born:
-            return read_cell(slot.holder, name)
         if isinstance(x, Poison):
             x.force()
         return x.unwrap() if isinstance(x, OptionalValue) and x.otherwise is UNBOUND else x
 
     def store(self, name: str, x: Any) -> None:
-        if name not in self.slots or not self.slots[name].born:
-            raise UnsupportedError(
-                f"cannot assign to `{name}`, which lives outside the compiled function",
-                "The Python code runs once, when it is compiled, so later calls would not make "
-                "the change. Return the new value, and assign it after the call.",
-            )
         if type(x) is np.ndarray:  # out of a library's container, which is pinned
             x = fresh(read_only(x), MemoryOrder.UNKNOWN, owner=f"the captured array `{name}`")
         if name != "_" and not self.is_library:
             suggest_name(x, name)
-        self.state.store(self.slots[name], x)
+        if name not in self.slots:
+            shadows.write(_original(self.function.__globals__), name, x)
+        elif not self.slots[name].born:
+            shadows.write(self.slots[name].holder, name, x)
+        else:
+            self.state.store(self.slots[name], x)
 
     def note(self, target: ast.expr, x: Any, in_place: bool = False) -> None:
         """Tells `adjoints` that a variable or an attribute has been given a value."""
@@ -103,18 +100,15 @@ class Frame:
 
 
 def read_global(namespace: dict[str, Any], name: str, others: Iterable[str] = ()) -> Any:
-    namespace = getattr(namespace, "original", namespace)
-    found = read_entry(namespace, name, name)
-    if found is None and not hasattr(builtins, name):
+    namespace = _original(namespace)
+    found = shadows.read(namespace, name, lambda: read_entry(namespace, name, name) or UNBOUND)
+    if found is UNBOUND and not hasattr(builtins, name):
         advice = nearest(name, [*others, *namespace]) or "Has the cell that defines it been run?"
         if isinstance(vars(np).get(name), np.ufunc) or name == "pi":
             advice = f"Did you mean `np.{name}`?"
         raise advised(NameError(f"the name `{name}` is not defined"), advice)
-    return getattr(builtins, name) if found is None else found
+    return getattr(builtins, name) if found is UNBOUND else found
 
 
-def read_cell(cell: CellType, name: str) -> Outside:
-    guards = capture_state().guards
-    return Outside(
-        cell.cell_contents, guards.follow(guards.root(cell, name), "{}.cell_contents", name)
-    )
+def _original(namespace: dict[str, Any]) -> dict[str, Any]:
+    return getattr(namespace, "original", namespace)

@@ -36,6 +36,7 @@ from ..arrays.outside import name_of_container, reference
 from ..control import collecting
 from ..control.sequences import ranges_as_arrays
 from ..state.failures import advised
+from ..state.holders import entries_of, is_holder
 from ..state.known import is_computable, need
 from ..state.libraries import NUMERIC, STAGED, is_library, is_users, module_of
 from ..state.purity import draws_numbers, identify, impure, is_pure, refusal_of
@@ -197,7 +198,7 @@ def watching() -> Iterator[Callable[[Any], None]]:
     watched: list[tuple[Any, Any]] = []
 
     def watch(x: Any) -> None:
-        if isinstance(x, CONTAINERS) or draws_numbers(x):
+        if isinstance(x, CONTAINERS) or is_holder(x) or draws_numbers(x):
             watched.append((x, _fingerprint(x)))
 
     yield watch
@@ -211,4 +212,6 @@ def watching() -> Iterator[Callable[[Any], None]]:
 def _fingerprint(x: Any) -> Any:
     if draws_numbers(x):
         return pickle.dumps(x)
-    return [*map(id, x), *map(id, x.values() if isinstance(x, dict) else ())]
+    if isinstance(x, bytearray):
+        return bytes(x)
+    return [(key, id(item)) for key, item in entries_of(x).items()]

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..arrays import operations
 from ..arrays.arrays import Staged
+from ..arrays.logs import Log
 from ..control.branches import Predicate, branch, choose_test
 from ..control.identity import identical
 from ..state.slots import force
@@ -76,7 +77,7 @@ def _matches(frame: Frame, pattern: ast.pattern, x: Any) -> Predicate:
 
 
 def _sequence(frame: Frame, parts: list[ast.pattern], x: Any) -> Predicate:
-    match operations.example(x) if isinstance(x, Staged) else x:
+    match list(x) if isinstance(x, Log) else operations.example(x) if isinstance(x, Staged) else x:
         case [*_]:
             x = list(objects.iterate(x))
         case _:

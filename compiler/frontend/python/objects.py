@@ -21,6 +21,7 @@ from compiler.ir.op import value
 
 from ..arrays import operations, table_maths, writes
 from ..arrays.arrays import Array, Scalar, Staged, staged_in, wrap
+from ..arrays.logs import Log
 from ..arrays.promotion import is_subclassed
 from ..arrays.tables import Labelled
 from ..control.branches import Predicate, array_truth, as_python_bool, choose, choose_test
@@ -56,7 +57,7 @@ def watched_member(x: Any, name: str) -> Any:
         k, member = guards.constant(kind), getattr(kind, name, None)
         guards.expect(f"getattr({k}, {name!r}, None) == {guards.constant(member)}")
         if not state.is_inside(x) and not isinstance(x, tuple):
-            guards.expect(f"type({guards.constant(x)}) is {k}")
+            guards.expect(f"type({guards.root(x).variable}) is {k}")
     return class_member(kind, name)
 
 
@@ -200,6 +201,8 @@ def truth(x: Any) -> Predicate:
         return array_truth(x)
     if isinstance(x, Indexable):
         return truth(wrap(x.length))
+    if isinstance(x, Log):
+        return truth(x.length())
     method = (
         None if type(x) in (bool, int, str) else special(x, "__bool__") or special(x, "__len__")
     )

@@ -118,7 +118,7 @@ def _is_users(frame: FrameType) -> bool:
 def _is_users_code(code: CodeType, module: str) -> bool:
     """An installed package counts as a part of the library that calls it."""
     is_installed = code.co_filename.startswith(INSTALLED) or is_library_module(module)
-    return not is_installed and code.co_name != "__del__"
+    return not is_installed and code.co_name != "__del__" and not module.startswith("namedtuple_")
 
 
 def _functions_of(frame: FrameType) -> list[Any]:

@@ -21,6 +21,7 @@ from compiler.ir.builder import current, not_staging
 
 from ..arrays.arrays import Staged
 from ..arrays.outside import PLAIN, reference
+from ..control.shadows import read_cell
 from ..state.known import UNKNOWN, find
 from ..state.libraries import is_library, is_users
 from ..state.purity import is_pure
@@ -28,7 +29,7 @@ from ..state.slots import force
 from ..state.source import all_codes
 from ..state.state import capture_state
 from . import calls, library_calls
-from .frames import read_cell, read_global
+from .frames import read_global
 
 PATIENCE = 2_000  # the calls and iterations that are walked before Python takes over
 IMPURE_STEPS = {"STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "LOAD_BUILD_CLASS", "STORE_ATTR"}

@@ -16,12 +16,13 @@ from typing import Any
 from compiler.errors import UnsupportedError
 
 from ..arrays.arrays import Staged
-from ..state.purity import draws_numbers
+from ..control.shadows import read_cell
+from ..state.holders import is_object, parts_of, reachable
 from ..state.slots import force
 from ..state.source import all_codes
 from ..state.state import capture_state
 from . import attributes, calls, library_calls, subscripts
-from .frames import read_cell, read_global
+from .frames import read_global
 from .oversight import overseen
 from .value_guards import pin
 
@@ -36,11 +37,11 @@ def call(
     outer = {n: c for n, c in zip(code.co_freevars, fn.__closure__ or ()) if not state.birth(c)}
     for name in _assigned(code) & {None, *outer}:
         problem = f"`{fn.__name__}` assigns to {f'`{name}`' if name else 'a global'}"
-        advice = "Return the new value, and assign it after the call."
-        raise UnsupportedError(f"{problem}, which lives outside the compiled function", advice)
+        advice = "Define it in a file or a notebook cell, or import it again."
+        raise UnsupportedError(f"{problem}, and its source cannot be found", advice)
     with library_calls.watching() as watch:
         cells = tuple(
-            CellType(_watched(read_cell(cell, name).force(), watch)) if name in outer else cell
+            CellType(_watched(force(read_cell(cell, name)), watch)) if name in outer else cell
             for name, cell in zip(code.co_freevars, fn.__closure__ or ())
         )
         twin = FunctionType(code, _Globals(fn.__globals__, watch), fn.__name__, defaults, cells)
@@ -101,14 +102,15 @@ def _watched(thing: Any, watch: Watch) -> Any:
 
 def _watch_contents(thing: Any, watch: Watch) -> None:
     """Guards the functions and objects in a container, which Python will use unwatched."""
-    if isinstance(thing, (list, tuple, dict)):
-        watch(thing)
-        for item in thing.values() if isinstance(thing, dict) else thing:
-            _watch_contents(item, watch)
-    elif not isinstance(thing, Staged) and not capture_state().is_inside(thing):
-        watch(getattr(thing, "__dict__", None))
-        for generator in filter(draws_numbers, pin(thing)):
-            watch(generator)
+    state = capture_state()
+
+    def parts(x: Any) -> list[Any]:
+        return parts_of(x) if state.is_inside(x) or not is_object(x) else []
+
+    for x in reachable(thing, parts):
+        is_open = isinstance(x, (list, tuple, dict, Staged)) or state.is_inside(x)
+        for part in [x] if is_open else pin(x):
+            watch(part)
 
 
 @functools.lru_cache(maxsize=256)

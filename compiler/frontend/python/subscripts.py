@@ -32,7 +32,7 @@ from ..state.known import UNKNOWN, find
 from ..state.libraries import is_numeric
 from ..state.slots import UNBOUND, Slot, force
 from ..state.state import capture_state
-from . import calls, objects
+from . import attributes, calls, objects
 from .oversight import is_inert, overseen
 from .value_guards import unwatched
 
@@ -129,6 +129,9 @@ def set_item(x: Any, key: Any, new: Any) -> None:
         raise tables.cannot_change()
     if isinstance(x, CollectedList):
         raise x.refusal("an assignment")
+    if (owner := capture_state().outer.attribute_dicts.get(id(x))) is not None:
+        attributes.store_attribute(owner[0], key, new)
+        return Slot(x, key, 0, None).write(new)
     if not hasattr(type(x), name):
         raise TypeError(f"the items of a {type(x).__name__} cannot be changed")
     state, what = (

@@ -33,13 +33,13 @@ from ..arrays.outside import (
     reference,
     stored_attributes,
 )
+from ..control import shadows
 from ..state.known import find
 from ..state.libraries import is_library, is_numeric
 from ..state.purity import is_transparent
 from ..state.slots import force
 from ..state.source import all_codes
 from ..state.state import capture_state
-from .frames import read_cell
 
 ONLY_SHOW = ("logging", "tqdm")
 
@@ -132,9 +132,10 @@ def _equals(x: Any, old: Any) -> bool:
 def _attributes(x: Any) -> Iterator[Any]:
     if not is_transparent(type(x)) or type(x).__module__.startswith(ONLY_SHOW):
         return  # any use of it is refused, or gives nothing back
+    shadows.require_untouched(x)
     if hasattr(x, "__dict__"):
         guards = capture_state().guards
-        guards.expect(f"len(vars({guards.constant(x)})) == {len(vars(x))}")
+        guards.expect(f"len(vars({guards.root(x).variable})) == {len(vars(x))}")
     yield from map(reference(x).attribute, stored_attributes(x))
     yield getattr(x, "__wrapped__", None)
 
@@ -147,11 +148,13 @@ def _read_by(fn: FunctionType) -> Iterator[Any]:
         yield from map(reference(fn).attribute, ("__code__", "__defaults__", "__kwdefaults__"))
     for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or ()):
         if not capture_state().birth(cell):
-            yield read_cell(cell, name)
+            shadows.require_untouched(cell, name)
+            yield shadows.read_cell(cell, name)
     names = sorted({name for code in all_codes(fn.__code__) for name in code.co_names})
     namespaces = [getattr(fn.__globals__, "original", fn.__globals__)]
     for namespace in namespaces:  # a module of the user's is searched for the same names
         for entry in filter(None, (read_entry(namespace, name, name) for name in names)):
+            shadows.require_untouched(namespace, entry.path.text)
             yield entry
             if isinstance(entry.thing, ModuleType) and not is_library(entry.thing):
                 inner = vars(entry.thing)

@@ -5,21 +5,25 @@
                                     v2 = k0["weights"];  v2.shape == (3,) and v2.dtype == float64
 
 A captured array is a hidden input, so only its type is guarded. So is a number, once it has been
-seen to change.
+seen to change. An object is known by the path that leads to it, so another of its class will do.
 """
 
 from __future__ import annotations
 
+import keyword
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from compiler.ir.names import identifier
 from compiler.ir.nodes import Data
 
+from .holders import objects_in
 from .limits import check_reads
 
 
@@ -28,7 +32,9 @@ class Path(NamedTuple):
 
     variable: str  # that holds it there
     key: tuple[Hashable, ...]  # the same in the next capture
-    name: str  # the user's
+    name: str  # the user's, for the last step
+    text: str = ""  # all the steps, as the user would write them
+    is_given: bool = False  # whether it starts at an argument
 
 
 class HiddenInput(Data):
@@ -53,10 +59,13 @@ class HiddenInput(Data):
 class SeenValues:
     """The numbers that earlier captures of one function have read, and their hidden inputs."""
 
-    def __init__(self) -> None:
+    def __init__(self, learns: bool = True) -> None:
+        self.learns = learns  # whether a later capture will see it
         self.inputs: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self.seen: dict[Hashable, set[str]] = {}
         self.fixed: set[Hashable] = set()  # those that Python needs to know, such as an axis
+        self.written: set[Hashable] = set()  # those that the function itself changes
+        self.by_reference: set[str] = set()  # the parameters that hold a log
 
     def varies(self, key: Hashable, number: Any) -> bool:
         """An integer gets one more chance than a float, since it may be a size."""
@@ -66,7 +75,11 @@ class SeenValues:
         if len(seen) < needed:
             seen.add(repr(number))
         fits = type(number) is not int or -(2**63) <= number < 2**63
-        return len(seen) >= needed and key not in self.fixed and fits
+        return (len(seen) >= needed or key in self.written) and key not in self.fixed and fits
+
+
+class Recapture(BaseException):
+    """The history has learnt something, with which one build will serve more calls."""
 
 
 class Guards:
@@ -74,13 +87,22 @@ class Guards:
         self.history = history  # None for a snapshot, which needs no guards
         self.fixed = fixed
         self.varying: dict[Hashable, None] = {}  # the numbers that became inputs
+        self.restart()
+
+    def restart(self) -> None:
+        """For a new attempt at the capture, which reads everything afresh."""
         self.lines: dict[str, None] = {}  # in order, and each once
         self.updates: list[str] = []  # point the hidden inputs at what is there now
         self.namespace: dict[str, Any] = {"np": np}
         self.paths: dict[str, Path] = {}  # by the code that reads them
         self.imported: dict[Hashable, Any] = {}  # what the captured code got, by path and by id
         self.copies: set[int] = set()  # the ids of the containers among those
-        self.roots: dict[int, tuple[Hashable, ...]] = {}  # the key of each, by its id
+        self.roots: dict[int, Path] = {}  # by id, of what is known as that very thing
+        self.located: dict[int, Path] = {}  # and of the objects that are known by their path
+        self.named: dict[int, Any] = {}  # the objects that are constants, or are inside those
+        self.passed: dict[str, int] = {}  # the id of each container that was read, by variable
+        self.wanted: dict[str, int] = {}  # the variables that the effects need, numbered
+        self.apart: dict[str, None] = {}  # those of the arrays that have a gradient each
         self.counts: Counter[Hashable] = Counter()
         self.takes_any_order = False  # whether the capture holds for arguments in any order
         self.inputs: dict[Data, np.ndarray] = {}  # with the arrays that this capture found
@@ -90,33 +112,49 @@ class Guards:
 
     def constant(self, thing: Any) -> str:
         name = f"k{id(thing):x}"
+        if name not in self.namespace:
+            self.named.update((id(x), x) for x in objects_in(thing))
         self.namespace[name] = thing
         return name
 
-    def forget_imports(self) -> None:
-        """For a new attempt at the capture, which needs arrays of its own."""
-        self.imported.clear()
-        self.copies.clear()
-        self.relies_on_order = False
-
     def has_met(self, thing: Any) -> bool:
         """Whether an object is from outside, or is our copy of one that is."""
-        return id(thing) in self.copies or f"k{id(thing):x}" in self.namespace
+        is_known = id(thing) in self.copies or id(thing) in self.located
+        return is_known or f"k{id(thing):x}" in self.namespace
 
-    def root(self, thing: Any, name: str) -> Path:
+    def root(self, thing: Any, name: str = "") -> Path:
         """Its key is its place among its kind, which the next capture's objects share."""
+        if id(thing) in self.located:
+            return self.located[id(thing)]
         if id(thing) not in self.roots:
             kind = type(thing).__name__, name
             self.counts[kind] += 1
-            self.roots[id(thing)] = *kind, self.counts[kind]
-        return Path(self.constant(thing), self.roots[id(thing)], name)
+            is_named = isinstance(thing, (type, FunctionType, ModuleType))
+            text = thing.__name__ if is_named else name or "self"
+            key = *kind, self.counts[kind]
+            self.roots[id(thing)] = Path(self.constant(thing), key, name, text)
+        return self.roots[id(thing)]._replace(name=name)
+
+    def argument(self, position: int, name: str) -> Path:
+        return Path(f"given[{position}]", (name,), name, identifier(name), True)
+
+    def locate(self, path: Path, thing: Any) -> None:
+        """From now on, what is read from this object is read from whatever the path leads to."""
+        if id(thing) in self.roots:
+            return self.expect_same(path, thing)
+        first = self.located.setdefault(id(thing), path)
+        if first.variable == path.variable:
+            self.expect(f"type({path.variable}) is {self.constant(type(thing))}")
+        else:
+            self.expect(f"{path.variable} is {first.variable}")
 
     def follow(self, path: Path, code: str, name: str) -> Path:
         """One step on from `path`. In `code`, {} stands for where it starts."""
         text = code.format(path.variable)
         if text not in self.paths:
             check_reads(len(self.paths))
-            self.paths[text] = Path(f"v{len(self.paths)}", (*path.key, code), name)
+            key, spelled = (*path.key, code), code.format(path.text)
+            self.paths[text] = Path(f"v{len(self.paths)}", key, name, spelled, path.is_given)
             self.lines[f"{self.paths[text].variable} = {text}"] = None
         return self.paths[text]
 
@@ -125,7 +163,12 @@ class Guards:
             code = repr(key).replace("{", "{{").replace("}", "}}")
         else:
             code = self.constant(key)
-        return self.follow(path, f"{{}}[{code}]", name)
+        return self.follow(path, f"{{}}[{code}]", name)._replace(text=f"{path.text}[{key!r}]")
+
+    def attribute(self, path: Path, name: str) -> Path:
+        quoted = repr(name).replace("{", "{{").replace("}", "}}")
+        is_name = name.isidentifier() and not keyword.iskeyword(name)
+        return self.follow(path, f"{{}}.{name}" if is_name else f"getattr({{}}, {quoted})", name)
 
     def expect(self, condition: str) -> None:
         self.lines[f"if not ({condition}): return False"] = None
@@ -174,15 +217,32 @@ class Guards:
             contents = self.constant(data.array.tobytes())
             self.expect(f"{self.unpinned.pop(id(data))}.tobytes() == {contents}")
 
-    def compile(self) -> Callable[[], bool]:
-        """The guard function. It also points the hidden inputs, as this does for the first call."""
+    def expect_distinct(self, variables: Iterable[str], others: Iterable[str] = ()) -> None:
+        """That each is another thing than the rest, and than all the others."""
+        own, others = list(variables), list(others)
+        ids, more = ("{" + ", ".join(f"id({x})" for x in each) + "}" for each in (own, others))
+        if len(own) > 1:
+            self.expect(f"len({ids}) == {len(own)}")
+        if own and others:
+            self.expect(f"{ids}.isdisjoint({more})")
+
+    def compile(self) -> Callable[..., Any]:
+        """The guard function, of the arguments. It gives False, or what the effects need.
+
+        It also points the hidden inputs, as this does for the first call.
+        """
         for data, array in self.inputs.items():
             data.array = array
         for x in self.in_order if self.relies_on_order else ():
             self.expect(f"{x}.flags.c_contiguous")
-        body = "".join(f"        {line}\n" for line in [*self.lines, *self.updates, "return True"])
+        named = {key: self.constant(x) for key, x in list(self.named.items())}
+        for key in named.keys() & self.located.keys():
+            self.expect(f"{self.located[key].variable} is {named.pop(key)}")
+        self.expect_distinct((path.variable for path in self.located.values()), named.values())
+        self.expect_distinct(self.apart)
+        end = f"return ({', '.join(self.wanted)},)" if self.wanted else "return (None,)"
+        body = "".join(f"        {line}\n" for line in [*self.lines, *self.updates, end])
         namespace = dict(self.namespace)
-        exec(
-            f"def holds():\n    try:\n{body}    except Exception:\n        return False", namespace
-        )
+        text = f"def holds(*given):\n    try:\n{body}    except Exception:\n        return False"
+        exec(text, namespace)
         return namespace["holds"]

@@ -31,6 +31,7 @@ MAX_INPUTS = 10_000  # arrays and numbers in one argument
 MAX_ITEMS = 200_000  # of any kind, at all depths of one argument or result
 MAX_TREE_DEPTH = 100
 MAX_READS = 30_000  # values from outside that are guarded one by one
+MAX_SUSPECTS = 8  # numbers that are tried one by one, to see which may stay inputs
 FORECAST_AFTER = 0.05  # the share of a limit that a loop may use before its end is foreseen
 GROWTH_LEVELS, MIN_GROWTH = 5, 1.4  # what shows a recursion's cost to be exponential
 

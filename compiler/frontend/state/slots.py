@@ -19,9 +19,10 @@ tick = itertools.count(1).__next__  # orders the births of objects and regions
 class Absent(Enum):
     UNBOUND = "a variable with no value"
     UNSET = "a value that nothing will read, such as the result before a `return`"
+    UNTOUCHED = "a place outside the function, which still holds what it did before the call"
 
 
-UNBOUND, UNSET = Absent.UNBOUND, Absent.UNSET
+UNBOUND, UNSET, UNTOUCHED = Absent.UNBOUND, Absent.UNSET, Absent.UNTOUCHED
 CELL = object()  # the key of a slot whose holder has `cell_contents`
 
 

@@ -24,6 +24,7 @@ from compiler.ir.names import Namer
 from compiler.ir.nodes import Binding, Origin
 
 from .limits import MAX_NESTING, too_deep
+from .outer import Outer
 from .slots import Deferred, Memory, Slot, tick
 
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ class Poison(Deferred):
 
 class Kind(Enum):
     DATA = "a test or a loop that depends on data"
-    SEALED = "a `@function`, a kernel or a differentiated function"
+    SEALED = "a `@function`, a kernel or a gradient rule"
+    DIFFERENTIATED = "a differentiated function"
     TRIAL = "a stretch of plain code that may be taken back"
 
 
@@ -60,7 +62,7 @@ class Region:
     changes: dict[Slot, Any] = field(default_factory=dict)  # the values at the end
     assumes: tuple[Any, bool] | None = None  # a test, and its outcome in here
     before_changes: int | None = None  # how many bindings came before the first change
-    resized: list[Any] = field(default_factory=list)  # by a trial, which then cannot be taken back
+    resized: list[Any] = field(default_factory=list)  # so that it cannot be taken back
 
 
 @dataclass(eq=False)
@@ -70,6 +72,7 @@ class Scope:
     builder: Builder
     bindings: list[Binding]
     constants: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    is_inline: bool = False  # whether its bindings will become part of the scope around it
 
 
 class State:
@@ -77,7 +80,10 @@ class State:
         self.guards = guards
         self.hints = hints  # that an earlier attempt has found
         self.wanted_hints: set[Hashable] = set()  # and those that this one finds
+        self.is_void = False  # whether it must start again with those, even if it succeeds
         self.regions: list[Region] = []
+        self.outer = Outer()  # what it has met of the world outside, and has changed there
+        self.variations: list[Any] = []  # of the derivatives that are being taken
         self.scopes: list[Scope] = []
         self.births: dict[int, tuple[int, Any]] = {}  # of the Python objects made in this capture
         self.arguments: set[int] = set()  # the ids of the containers that are arguments
@@ -117,6 +123,7 @@ class State:
         self.births[id(part)] = self.birth(whole), part
         if id(whole) in self.arguments:
             self.arguments.add(id(part))
+        self.outer.wholes[id(part)] = whole
         if id(whole) in self.memories:
             self.memories[id(part)] = self.memories[id(whole)]
 
@@ -147,7 +154,7 @@ class State:
     def is_free_to_change(self, thing: Any) -> bool:
         """Whether this capture made an object, and is under the same tests as it was then."""
         is_ours = id(thing) not in self.arguments and id(thing) not in self.memories
-        return is_ours and self.birth(thing) > self.regions[-1].start
+        return is_ours and self.birth(thing) > max(self.regions[-1].start, 0)
 
     def memory_of(self, container: Any) -> Memory:
         if id(container) not in self.memories:
@@ -155,11 +162,12 @@ class State:
         return self.memories[id(container)]
 
     def will_change(self, thing: Any, name: str) -> None:
-        """Refuses unless this capture made the object, and loses whatever else it may be."""
+        """Refuses a change that would be lost, and loses whatever else the object may be."""
         self.writes += 1
         others = self.memory_of(thing).aliases if id(thing) in self.memories else ()
         for x in (thing, *(other.container for other in others)):
-            if id(x) in self.arguments:
+            is_followed = x is thing and self.outer.note_change(x, current().origin)
+            if id(x) in self.arguments and not is_followed:
                 problem = (
                     f"cannot change {name}, which {'is' if x is thing else 'may be'} an argument"
                 )
@@ -170,11 +178,12 @@ class State:
                 raise UnsupportedError(
                     problem, "Make the array, with `np.array`, and write into that."
                 )
-            if not self.birth(x):
+            if not self.birth(x) and not is_followed:
+                lives = "lives" if x is thing else "may be one that lives"
                 raise UnsupportedError(
-                    f"cannot change {name}, which lives outside the compiled function",
-                    "The Python code runs once, when it is compiled, so later calls would not "
-                    "make the change. Return the new value, and store it after the call.",
+                    f"cannot change {name}, which {lives} outside the compiled function",
+                    "The compiler cannot repeat this change on later calls. Return the new value, "
+                    "and store it after the call.",
                 )
         for other in sorted(others, key=lambda other: other.born):
             self._lose(other)
@@ -197,7 +206,7 @@ class State:
             raise UnsupportedError(problem, "Change a copy.")
         for region in self.regions:
             if self.birth(thing) < region.start:
-                if region.kind is not Kind.TRIAL:
+                if region.kind not in (Kind.TRIAL, Kind.DIFFERENTIATED):
                     raise UnsupportedError(
                         f"cannot change {name} inside {region.kind.value}",
                         "A Python container has one length and one set of keys, fixed when "
@@ -235,8 +244,16 @@ class State:
 
     def nesting(self) -> int:
         """The number of open regions in the innermost function."""
-        regions = itertools.takewhile(lambda r: r.kind is not Kind.SEALED, reversed(self.regions))
-        return len(list(regions))
+        own = (Kind.DATA, Kind.TRIAL)
+        return len(list(itertools.takewhile(lambda r: r.kind in own, reversed(self.regions))))
+
+    def is_in_a_loop(self) -> bool:
+        """Whether what runs now may run more than once at run time."""
+        return any(region.kind is Kind.DATA and not region.assumes for region in self.regions)
+
+    def start_again(self, *hints: Hashable) -> None:
+        self.wanted_hints.update(hints)
+        self.is_void |= not all(hint in self.hints for hint in hints)
 
     def keep(self, region: Region) -> None:
         """Makes a region's bindings and writes part of the code around it."""
@@ -264,11 +281,11 @@ class State:
             self.scaffolding.update(binding.id for binding in bindings[first:])
 
     @contextmanager
-    def at_top(self, origin: Origin) -> Iterator[None]:
+    def at_top(self, origin: Origin, scope: Scope | None = None) -> Iterator[None]:
         """Emits scaffolding into the function's outermost block, where all of it can see it."""
         builder = current()
         outer = builder.bindings, builder.in_kernel
-        builder.bindings, builder.in_kernel = self.scopes[-1].bindings, False
+        builder.bindings, builder.in_kernel = (scope or self.scopes[-1]).bindings, False
         try:
             with builder.at(origin), self.scaffold():
                 yield

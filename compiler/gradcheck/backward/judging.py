@@ -55,8 +55,8 @@ class Judge:
         """`is_chosen` says that `wrt` was given, so that every argument in it needs a gradient."""
         self.backward, self.whole, self.delivered = backward, whole, delivered
         self.is_chosen, self.name = is_chosen, name_for(backward.function)
-        self.places, face = list(whole.places()), whole.module.interface
-        keys = [k for at in whole.wrt for k in _float_keys(face.types[at], (face.names[at],))]
+        self.places = list(whole.places())
+        keys = [k for part in whole.parts for k in _float_keys(part.type, part.keys)]
         exact = [whole.widened_gradients[slot] for slot, _, _ in self.places]
         self.wanted = list(map(Wanted, keys, exact))
         self.tolerance = IN_FLOAT32 if delivered.is_narrow else TOLERANCE

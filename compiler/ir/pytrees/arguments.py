@@ -18,6 +18,7 @@ from ..polynomials import Symbol, leaves_of
 from ..signatures import all_sizes, plan_symbols, solve_symbols
 from ..sizes import substitute_size
 from ..types import FLOAT, StaticType, Tensor, TupleType, Type, as_dtype
+from .records import as_tree_like
 from .tables import Table
 from .trees import split
 
@@ -173,7 +174,8 @@ def bind_arguments(
 ) -> tuple[list[np.ndarray], dict[Symbol, int]]:
     """The tensors of the arguments, contiguous and aligned, and the value of each symbol."""
     given = zip(in_order(interface, args, kwargs), interface.types, interface.names)
-    leaves = [leaf for x, type_, name in given for leaf in _match(x, type_, name)]
+    trees = ((as_tree_like(x, type_, name), type_, name) for x, type_, name in given)
+    leaves = [leaf for tree in trees for leaf in _match(*tree)]
     expected = all_sizes(type_ for _, type_, _ in leaves)
     axes = [(name, type_, x, n) for name, type_, x in leaves for n in x.shape]
     sizes: dict = solve_symbols(expected, [n for *_, n in axes], {})

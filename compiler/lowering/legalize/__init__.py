@@ -19,6 +19,7 @@ from typing import Any
 from compiler.ir.rewriting import rewrite_bindings
 
 from ... import ops
+from ...ir.effects import effects_as_results
 from ...ir.module import Module
 from ...ir.nodes import Binding
 from ...ir.op import Op
@@ -32,7 +33,7 @@ __all__ = ["legalize"]
 
 
 def legalize(module: Module) -> Module:
-    flat = flush_vanishing_adjoints(flatten(inline(module, everything=True)))
+    flat = flush_vanishing_adjoints(flatten(effects_as_results(inline(module, everything=True))))
     return rewrite_bindings(drop_proven_checks(flat), _lower).replace(level="kernels")
 
 

@@ -1,4 +1,4 @@
-"""A program that is only being checked or looked at: it changes no generator, and shows nothing.
+"""A program that is only being checked or looked at: it changes nothing, and shows nothing.
 
 Each run of it draws the same numbers, which are those that the next real call would draw.
 """
@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from compiler.ir.effects import with_effects_held
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block
 
@@ -32,6 +33,7 @@ SEED = 2**32 - 5  # for a generator that the program would seed from the system
 
 def held(module: Module) -> Module:
     """The same variables and bindings, with copies of the generators as they are now."""
+    module = with_effects_held(module)
     if not has_ordered(module.main.body, module.functions):
         return module
     holder = _Holder()

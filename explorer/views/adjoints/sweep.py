@@ -6,6 +6,7 @@ every call and every iteration.
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,13 +16,16 @@ from typing import Any
 import numpy as np
 
 from compiler import history, passes
-from compiler.autodiff.leaves import as_tree, shared_out
+from compiler.autodiff.leaves import as_tree, from_like, shared_out
+from compiler.autodiff.parts import Part, choose_parts, variables_of
 from compiler.autodiff.steps import AdjointStep
 from compiler.gradcheck.compare import tensors
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.record import Rewrite, Stage
 from compiler.ir.structured import pack
+from compiler.ir.types import derivative_types
+from explorer.model.example import shape_of
 from explorer.model.program import memoized
 from explorer.model.provenance import bindings_of
 from explorer.model.session import Session
@@ -36,13 +40,25 @@ from .names import Names
 class Sweep:
     mode: str  # "reverse" or "forward"
     stage: Stage
-    inputs: tuple[Var, ...]  # the parameters that are differentiated
+    parts: Sequence[Part]  # that are differentiated
     words: Words
     memo: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def source(self) -> Module:
         return self.stage.before
+
+    @cached_property
+    def inputs(self) -> list[Var]:
+        """The variables of the parts, as far as the function reads them."""
+        found = variables_of(self.source.main.body)
+        return [found[place] for part in self.parts for place in part.inputs if place in found]
+
+    def by_input(self, gradients: Sequence[Any]) -> Iterator[tuple[Var, Any]]:
+        found = variables_of(self.source.main.body)
+        for part, tree in zip(self.parts, gradients):
+            own = [tree] if part.is_whole else from_like(tree, part.type)
+            yield from ((found[place], x) for place, x in zip(part.inputs, own) if place in found)
 
     @property
     def noun(self) -> str:
@@ -163,10 +179,8 @@ def _nested(block: Block) -> Iterator[Block]:
             yield from _nested(inner)
 
 
-def _inputs(session: Session) -> dict[Var, int]:
-    """The parameters that are differentiated, and their positions."""
-    source = session.source
-    return {source.main.params[k]: k for k in map(source.interface.names.index, session.active)}
+def _parts(session: Session) -> list[Part]:
+    return choose_parts(session.active, session.source.interface)
 
 
 @memoized
@@ -176,26 +190,23 @@ def sweep_of(session: Session, mode: str) -> Sweep:
         (stage,) = history(session.source, [passes.Tangent(session.wrt)])
         names = Words(stage.before, stage.after)
     assert stage is not None
-    return Sweep(mode, stage, tuple(_inputs(session)), names)
-
-
-def _moving(session: Session) -> Iterator[tuple[Var, str, Any, Any]]:
-    """Each differentiated tensor: its parameter, its name, its type and its value."""
-    for var, k in _inputs(session).items():
-        leaves = tensors(var.type, session.args[k], session.source.interface.names[k])
-        yield from ((var, name, type_, x) for name, type_, x in leaves if type_.is_float)
+    return Sweep(mode, stage, _parts(session), names)
 
 
 def directions(session: Session) -> list[str]:
     """The inputs along which forward mode may move."""
-    return [name for _, name, _, _ in _moving(session)]
+    every = (x for part in _parts(session) for x in tensors(part.type, None, part.text))
+    return [name for name, type_, _ in every if type_.is_float]
 
 
 def arguments(session: Session, sweep: Sweep, along: int) -> tuple[Any, ...]:
     """What the derived module is run on. In forward mode one input has a tangent of ones."""
     if sweep.mode == "reverse":
         return session.inputs(sweep.stage.after)
-    leaves = defaultdict(list)
-    for number, (var, _, type_, x) in enumerate(_moving(session)):
-        leaves[var].append(np.full(np.shape(x), number == along, type_.dtype)[()])
-    return (*session.args, *(as_tree(leaves[var], var.type) for var in sweep.inputs))
+    sizes, numbers = session.example.current_sizes(), itertools.count()
+
+    def tangent(type_: Any) -> Any:
+        return np.full(shape_of(type_, sizes), next(numbers) == along, type_.dtype)[()]
+
+    types = (part.type for part in sweep.parts)
+    return (*session.args, *(as_tree([*map(tangent, derivative_types(t))], t) for t in types))

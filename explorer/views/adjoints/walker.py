@@ -60,9 +60,9 @@ class Walker:
         self.moves: list[Move] = []
         self.totals: dict[Home, Any] = {}
         self.visit(root)
-        ends = sweep.inputs if self.reverse else root.block.results
+        ends = sweep.by_input(result[1]) if self.reverse else zip(root.block.results, result[1:])
         self.move("done", root, outcome=result[1])
-        for var, tree in zip(ends, result[1] if self.reverse else [result[1]]):
+        for var, tree in ends:
             self.set(root, var, [x for _, t, x in tensors(type_of(var), tree) if t.is_float])
 
     def move(self, *args: Any, **fields: Any) -> Move:

@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 
 from compiler.backend import inspection
+from compiler.ir.effects import effects_of
 from compiler.ir.module import Module
+from compiler.ir.pytrees.records import Same, as_object, as_tree_like
 from compiler.ir.pytrees.trees import tree_paths
 from compiler.ops.externals.calls import has_ordered, rehearsal_of_text
 from explorer.model.session import Session
@@ -109,9 +111,10 @@ def _beside_numpy(
     found: dict[str, Any] = {}
     theirs = None
     if printed := build_of(session, False).module_at("graph"):
-        plain = under_numpy(printed)
+        plain, objects = under_numpy(printed), as_object(tuple(args))
         try:
-            theirs, rivals = job.call_python(plain, args), {**rivals, "numpy": plain}
+            theirs = as_tree_like(job.call_python(plain, objects), printed.interface.result)
+            rivals = {**rivals, "numpy": lambda *_: plain(*objects)}
         except Stopped:
             found["no_numpy"] = "NumPy had not finished when the run was stopped."
         except Exception as error:
@@ -132,6 +135,7 @@ def under_numpy(module: Module) -> Callable[..., Any]:
     names = dict(module.constants)
     exec(compile(str(module), "<printed module>", "exec", dont_inherit=True), names)
     entry = names[module.entry]
+    entry = entry.__wrapped__ if effects_of(module) else entry  # which applies none
     return rehearsal_of_text()(entry) if has_ordered(module.main.body, module.functions) else entry
 
 
@@ -156,7 +160,8 @@ def leaves(session: Session, result: Any) -> Iterator[tuple[str, Any]]:
         value, gradients = result
         parts = [("value", value), *zip((f"∂/∂{name}" for name in session.active), gradients)]
     for name, tree in parts:
-        yield from ((path, leaf) for path, leaf in tree_paths(tree, name) if leaf is not None)
+        found = tree_paths(tree, name)
+        yield from ((path, x) for path, x in found if x is not None and type(x) is not Same)
 
 
 def gap(x: np.ndarray, y: np.ndarray) -> float | None:

@@ -1,0 +1,109 @@
+"""A list from outside that the call only adds to. Its old items are neither read nor guarded.
+
+    self.losses.append(loss)        one build serves the list at every length
+
+It can tell its length and its last items. Any other use starts the capture again, with the whole
+list imported.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from types import CellType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from compiler.errors import UnsupportedError
+from compiler.ir.builder import current
+
+from ..state.slots import CELL, UNTOUCHED, Deferred, Slot, force
+from ..state.state import capture_state
+from .callbacks import Callbacks
+
+if TYPE_CHECKING:
+    from .outside import Outside
+
+GROWS, IS_READ = "the list only grows", "the list is read"  # hints, each with the list's id
+
+
+def is_log(thing: Any) -> bool:
+    state = capture_state()
+    grows = id(thing) in state.outer.appended or (GROWS, id(thing)) in state.hints
+    return type(thing) in (list, deque) and grows and (IS_READ, id(thing)) not in state.hints
+
+
+class Log:
+    __slots__ = ("entries", "outside")
+
+    def __init__(self, outside: Outside) -> None:
+        guards = capture_state().guards
+        guards.expect(f"type({outside.path.variable}) is {guards.constant(type(outside.thing))}")
+        self.outside = outside
+        self.entries: list[Slot] = []  # one for each `append`, UNTOUCHED on a path without it
+
+    def __example__(self) -> Any:
+        return type(self.outside.thing)()
+
+    def append(self, item: Any) -> None:
+        state = capture_state()
+        if state.is_in_a_loop():
+            raise UnsupportedError(
+                f"cannot append to `{self.outside.path.text}` in a loop that depends on data",
+                "Fill an array with `out[i] = ...`, and append that after the loop.",
+            )
+        state.outer.note_change(self, current().origin)
+        self.entries.append(Slot(CellType(UNTOUCHED), CELL, 0, self.outside.path.name))
+        state.store(self.entries[-1], item)
+
+    def extend(self, items: Any) -> None:
+        for item in Callbacks.call(list, (items,), {}):
+            self.append(item)
+
+    def __iadd__(self, items: Any) -> Log:
+        self.extend(items)
+        return self
+
+    def added(self) -> list[Any]:
+        """The new items, of which those that only some paths add are optional."""
+        return [x for x in map(Slot.read, self.entries) if x is not UNTOUCHED]
+
+    def _surely_added(self) -> list[Any]:
+        is_bounded = getattr(self.outside.thing, "maxlen", None) is not None
+        if is_bounded or any(isinstance(x, Deferred) for x in self.added()):
+            self._read_whole()
+        return self.added()
+
+    def _read(self, code: str, found: Any) -> Outside:
+        path = self.outside.path
+        return type(self.outside)(found, capture_state().guards.follow(path, code, path.name))
+
+    def length(self) -> Any:
+        added, old = self._surely_added(), self._read("len({})", len(self.outside.thing))
+        if history := capture_state().guards.history:
+            history.written.add(old.path.key)
+        return old.force() + len(added)
+
+    def __getitem__(self, key: Any) -> Any:
+        added, old = self._surely_added(), self.outside.thing
+        match key:
+            case int() if -len(added) <= key < 0:
+                return added[key]
+            case int() if -len(old) <= (place := key + len(added) * (key < 0)) < len(old):
+                return self._read(f"{{}}[{place}]", old[place])
+            case slice(start=int(start), stop=None, step=None) if start < 0 and type(old) is list:
+                more = start + len(added)
+                before = force(self._read(f"{{}}[{more}:]", old[more:])) if more < 0 else []
+                return capture_state().register([*before, *added[start:]])
+        self._read_whole()
+
+    def _read_whole(self, *_: Any) -> NoReturn:
+        capture_state().start_again((IS_READ, id(self.outside.thing)))
+        raise UnsupportedError(f"all of `{self.outside.path.text}` is needed here")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self.outside.thing, name):
+            raise AttributeError(name)
+        self._read_whole()
+
+    __iter__ = __len__ = __eq__ = __repr__ = __setitem__ = __delitem__ = _read_whole
+    __add__ = __radd__ = __mul__ = __reduce_ex__ = _read_whole
+    __hash__ = None  # type: ignore[assignment]

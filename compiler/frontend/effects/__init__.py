@@ -1,0 +1,9 @@
+"""What a call changes outside itself, and derivatives by what lives there.
+
+arguments            each stand-in learns which part of which argument it is
+changes, spelling    at the end of a capture, the statements that repeat its changes
+overlaps             what is changed must be apart from all else that is read
+targets, twins       under `grad`: what `wrt` names, and the variables that stand for it
+variations           the same, for the arrays that objects hold
+gradients            the gradient of an object
+"""

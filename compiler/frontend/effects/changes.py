@@ -1,0 +1,260 @@
+"""The end of a capture: all that differs from how it began becomes the effects of the module.
+
+    self.running *= 0.9              effect("self.running[...] = {}", running_1)
+    self.calls += 1           →      effect("self.calls = {}", calls_1)
+    self.losses.append(loss)         effect("self.losses.append({})", loss)
+
+Arrays are written first, then new things are made, and then those are stored.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import CellType
+from typing import Any
+
+from compiler.errors import CompilerError
+from compiler.ir.builder import current
+from compiler.ir.nodes import Origin
+from compiler.ir.pytrees.trees import split
+
+from ..arrays import patches
+from ..arrays.arrays import Array, staged_in
+from ..arrays.logs import GROWS, IS_READ, Log
+from ..control.joins import OptionalValue
+from ..state.failures import located
+from ..state.guards import Path, Recapture
+from ..state.holders import Attribute, entries_of, is_holder, items_of
+from ..state.limits import MAX_ITEMS, check_tree
+from ..state.outer import Shadow, Source
+from ..state.slots import UNBOUND, UNTOUCHED, Deferred
+from ..state.state import capture_state
+from .gradients import Later
+from .overlaps import keep_apart
+from .spelling import ORDINARY, Speller, attribute_target
+
+
+def conclude(result: Any) -> Any:
+    """Emits the effects. Gives the result, with None for the parts that those put in."""
+    state = capture_state()
+    sources = [source for source in state.outer.all_sources() if _is_changed(source)]
+    shadows = [shadow for shadow in state.outer.shadows.values() if _assigned(shadow)]
+    _foresee_later_calls(sources, shadows)
+    keep_apart(sources)
+    if state.is_void:
+        return None
+    writer = _Writer(sources)
+    for is_counting in (True, False):
+        writer.restart()
+        writer.is_counting = is_counting
+        kept = writer.write(result, shadows)
+    writer.emit([*writer.writing, *writer.making, *writer.changing])
+    return kept
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and type(a) in (int, str) and a == b)
+
+
+def _is_changed(source: Source) -> bool:
+    x = source.stand_in
+    if source.origin is None or isinstance(x, Array):
+        return isinstance(x, Array) and x.buffer.cell_contents is not source.before
+    if isinstance(x, Log):
+        return bool(x.added())
+    now = entries_of(x)
+    return list(now) != list(source.before) or bool(_differences(source.before, now))
+
+
+def _differences(before: dict[Any, Any], now: dict[Any, Any]) -> dict[Any, Any]:
+    gone = {key: UNBOUND for key in before if key not in now}
+    return gone | {key: x for key, x in now.items() if not _is_same(before.get(key, UNBOUND), x)}
+
+
+def _assigned(shadow: Shadow) -> dict[str, Any]:
+    now = {name: shadow.values.get(name, UNBOUND) for name in shadow.origins}
+    return {
+        name: x for name, x in now.items() if not _is_same(shadow.before.get(name, UNTOUCHED), x)
+    }
+
+
+def _foresee_later_calls(sources: list[Source], shadows: list[Shadow]) -> None:
+    """A number that the call changes, or a list that it adds to, is different on the next call."""
+    state, numbers = capture_state(), set()
+    guards, history = state.guards, state.guards.history
+    if history is None or not history.learns:
+        return
+    for shadow in shadows:
+        constants = (name for name in _assigned(shadow) if _is_number(shadow.before.get(name)))
+        numbers.update(shadow.keys[name] for name in constants if name in shadow.keys)
+    for source in (s for s in sources if is_holder(s.stand_in)):
+        changes, keys = (
+            _differences(source.before, entries_of(source.stand_in)),
+            list(source.before),
+        )
+        numbers.update(
+            _key_of(source, keys, k) for k in changes if _is_number(source.before.get(k))
+        )
+        only_grows = type(source.stand_in) in ORDINARY and not isinstance(source.stand_in, dict)
+        if only_grows and changes.keys().isdisjoint(keys):
+            if source.is_argument and source.path().key[0] not in history.by_reference:
+                history.by_reference.add(source.path().key[0])
+                raise Recapture
+            if not source.is_argument and (IS_READ, id(source.thing)) not in state.hints:
+                state.start_again((GROWS, id(source.thing)))
+    if new := numbers - history.written - history.fixed - guards.fixed:
+        history.written |= new
+        raise Recapture
+
+
+def _is_number(x: Any) -> bool:
+    return type(x) in (int, float) or getattr(type(x), "__module__", "") == "numpy"
+
+
+def _key_of(source: Source, keys: list[Any], key: Any) -> Any:
+    guards, path = capture_state().guards, source.path()
+    if source.is_argument:
+        return *path.key, keys.index(key)
+    is_attribute = isinstance(key, Attribute)
+    return (guards.attribute(path, key.name) if is_attribute else guards.item(path, key, "")).key
+
+
+class _Writer(Speller):
+    def __init__(self, changed: list[Source]) -> None:
+        super().__init__()
+        self.changed = dict.fromkeys(changed)
+
+    def write(self, result: Any, shadows: list[Shadow]) -> Any:
+        self.writing: list[tuple[str, Origin, bool]] = []
+        self.targets: dict[tuple[int, bool], tuple[Any, Origin, list[str]]] = {}
+        returned = Origin(self.state.returned_at)
+        self.at(returned, None, lambda: check_tree(result, "the result", MAX_ITEMS))
+        kept, text = self.at(returned, None, lambda: self.result(result, "_result"))
+        for source in self.changed:
+            self.at(source.origin, source.path(), functools.partial(self.source, source))
+        for shadow in shadows:
+            path = self.state.guards.root(shadow.holder)
+            for name, x in _assigned(shadow).items():
+                store = functools.partial(self.variable, shadow.holder, path, name, x)
+                self.at(shadow.origins[name], path, store)
+        for (_, is_outside), (x, origin, targets) in self.targets.items():
+            self.is_outside = is_outside
+            with current().at(origin):
+                self.say(self.changing, " = ".join([*targets, self(x)]))
+        if text:
+            self.at(returned, None, lambda: self.say(self.changing, f"return {text()}"))
+        return kept
+
+    def at(self, origin: Origin | None, path: Path | None, action: Callable[[], Any]) -> Any:
+        self.is_outside = self.state.guards.history is None and bool(path and not path.is_given)
+        with current().at(origin or current().origin):
+            try:
+                return action()
+            except (CompilerError, RecursionError) as error:
+                raise located(error) from None
+
+    def result(self, x: Any, path: str) -> tuple[Any, Callable[[], str] | None]:
+        """The part that the module returns, and the expression for all of it if that is more."""
+        if self.is_beyond_a_tree(x):
+            is_computed = isinstance(x, Array) or (split(x) and not isinstance(x, tuple))
+            is_shown = is_computed and self.state.guards.history is None  # and differentiated
+            return self.plain_part(x) if is_shown else None, lambda: self(x)
+        container, items = split(x) or (None, [])
+        paths = [path + container.show_key(k) for k in range(len(items))] if container else []
+        found = [] if container and container.is_table else list(map(self.result, items, paths))
+        if container and any(text for _, text in found):
+            parts = lambda: (text() if text else at for (_, text), at in zip(found, paths))  # noqa: E731
+            return container.build(kept for kept, _ in found), lambda: self.tree(container, parts())
+        is_new = id(x) not in self.state.outer.sources
+        if is_new and (isinstance(x, Array) or is_holder(x)) and _is_literal(path):
+            self.names.setdefault((id(x), False), (x, path))
+        return x, None
+
+    def plain_part(self, x: Any) -> Any:
+        if parts := split(x):
+            return parts[0].build(map(self.plain_part, parts[1]))
+        return x if not isinstance(x, Deferred) and staged_in(x) else None
+
+    def tree(self, container: Any, parts: Any) -> str:
+        items = ", ".join(parts)
+        return (
+            f"({items},)"
+            if container.kind is tuple
+            else f"{self.constant(container.build)}([{items}])"
+        )
+
+    def is_beyond_a_tree(self, x: Any) -> bool:
+        """An object, or the caller's own thing after a change: a copy would part from it."""
+        source = self.state.outer.sources.get(id(x.buffer if isinstance(x, Array) else x))
+        if source in self.changed:
+            return self.can_reach(source.path())
+        return isinstance(x, (Later, Log)) or (is_holder(x) and not split(x))
+
+    def source(self, source: Source) -> None:
+        x, place = source.stand_in, self.place(source.path())
+        if isinstance(x, Array):
+            found = patches.patches_of(source)
+            if found is None or any(isinstance(_inner(each), Deferred) for each in found):
+                found = [("@[...] = {}", x)]
+            x.contents()  # it may be lost
+            for each in found:
+                statement, *values = _inner(each)
+                text = statement.format(*map(self.operand, values)).replace("@", place)
+                self.say(self.writing, self.condition(each) + text)
+        elif isinstance(x, Log):
+            for each in x.added():
+                self.say(
+                    self.changing, f"{self.condition(each)}{place}.append({self(_inner(each))})"
+                )
+        else:
+            self.items_in(x, place, source.before)
+
+    def condition(self, x: Any) -> str:
+        return "" if _inner(x) is x else f"if {self.operand(x.present)}: "
+
+    def items_in(self, x: Any, place: str, before: dict[Any, Any]) -> None:
+        changes = _differences(before, entries_of(x))
+        for key in [key for key in changes if isinstance(key, Attribute)]:
+            self.attribute(x, place, key.name, changes.pop(key))
+        old, now = [key for key in before if not isinstance(key, Attribute)], items_of(x)
+        in_order = [key for key in old if key in now] + [key for key in now if key not in before]
+        if not changes and old == list(now):
+            return
+        shrinks = len(now) < len(old) and not isinstance(x, dict)
+        if type(x) not in ORDINARY or shrinks or in_order != list(now):
+            return self.say(self.changing, f"_fill({place}, {self.items(x)})")
+        for key, item in changes.items():
+            if item is UNBOUND:
+                self.say(self.changing, f"del {place}[{self(key)}]")
+            elif key in before or isinstance(x, dict):
+                self.say(self.changing, f"{place}[{self(key)}] = {self(item)}")
+            else:
+                self.say(self.changing, f"{place}.append({self(item)})")
+
+    def variable(self, holder: Any, path: Path, name: str, x: Any) -> None:
+        if type(holder) not in (dict, CellType):
+            return self.attribute(holder, self.place(path), name, x)
+        step = f"[{name!r}]" if type(holder) is dict else ".cell_contents"
+        target = name if self.is_outside else self.place(path) + step
+        text = f"del {target}" if x is UNBOUND else f"{target} = {self(_inner(x))}"
+        self.say(self.changing, self.condition(x) + text)
+
+    def attribute(self, holder: Any, place: str, name: str, x: Any) -> None:
+        target = attribute_target(holder, place, name)
+        if target and isinstance(x, Array):  # one statement gives it to all its places
+            x.contents()
+            entry = self.targets.setdefault((id(x), self.is_outside), (x, current().origin, []))
+            entry[2].append(target)
+        else:
+            text = self.assignment(holder, place, name, _inner(x))
+            self.say(self.changing, self.condition(x) + text)
+
+
+def _inner(x: Any) -> Any:
+    """What is stored, on the paths where anything is."""
+    return x.value if isinstance(x, OptionalValue) and x.otherwise is UNTOUCHED else x
+
+
+def _is_literal(path: str) -> bool:
+    return not any(mark in path for mark in "<(")
