@@ -29,6 +29,7 @@ class Moment(Copier):
         super().__init__()
         self.arrays: list[Any] = []  # each lies in a `bytes`, which compares quickly
         self.states: dict[Any, Any] = {}  # of the generators that the step drew from
+        self.is_late = False  # whether it was copied after its step
         self._earlier = iter(before.arrays if before else ())
         self.call = self(call)
         self.overhead = OBJECT_BYTES * len(self.copies)
@@ -89,8 +90,8 @@ class Moments:
     ) -> None:
         """After it. A step with a mark is copied now, if it was not before."""
         if moment is not None or step in marked:
-            moment = moment or self._copy(call)
-            moment.states = states
+            is_late, moment = moment is None, moment or self._copy(call)
+            moment.states, moment.is_late = states, is_late
             with self._lock:
                 self._latest = {step: moment}
                 if step % self._stride == 0 or step in marked:

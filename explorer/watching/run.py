@@ -13,6 +13,7 @@ import numpy as np
 
 from compiler.errors import ArgumentError, CompilerError
 from compiler.frontend.entry.parameters import Signature, name_for
+from compiler.ir.effects import places_changed
 from compiler.ir.module import Module, interface_of
 from compiler.ir.nodes import Block, Function
 from compiler.ir.pytrees.trees import tree_paths
@@ -84,7 +85,12 @@ class Run:
 
     def caution(self, session: Session, step: int) -> str:
         """Classes and modules are not copied, so what they hold may have changed since."""
-        sizes = self.record.sizes
+        sizes, moment = self.record.sizes, self.moments.at(step)
+        if moment and moment.is_late and (changed := places_changed(session.source)):
+            return (
+                f"Step {step} was copied only after it had run, so what it stores, such as "
+                f"`{changed[0]}`, is as it left it."
+            )
         for then in sizes.rows[sizes.steps == step, 0].tolist():
             try:
                 with np.errstate(all="ignore"):

@@ -8,7 +8,7 @@ after them is the loss, where a small gradient only says that the model fits.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from compiler.autodiff.activity import active_variables, downstream
 from compiler.autodiff.intermediates import Probe, Reading
 from compiler.autodiff.wrt import is_float
 from compiler.errors import Location
+from compiler.frontend.entry.differentiated import Inputs
 from compiler.ir.nodes import Binding, Var
 from compiler.ir.op import Trait, value
 from compiler.ir.pytrees.trees import tree_leaves, tree_paths
@@ -78,14 +79,25 @@ def followed(inside: Inside) -> list[Followed]:
 def _weights(inside: Inside, names: dict[Probe, list[Entry]], flow: _Flow) -> Iterator[Followed]:
     """A weight goes by a name of its own, such as `w1`, or else by its path. It takes its names."""
     params = iter(inside.block.params)
-    for label, (tree, gradients) in inside.inputs.items():
-        for (path, leaf), gradient in zip(tree_paths(tree, label), tree_leaves(gradients)):
-            if is_float(leaf):
-                var = next(params)
+    for label, pair in inside.inputs.items():
+        for path, leaf, gradient in _floats(*pair, label):
+            var = next(params)
+            if path is not None:
                 entries = names.pop(Probe((var,), False), [])
-                own = (e.key for e in entries if path != label and e.key.isidentifier())
-                series = flow.series(next(own, path), var, entries, path, label)
+                wholes = [x for x in inside.inputs if path.startswith((f"{x}.", f"{x}["))]
+                own = (e.key for e in entries if path not in inside.inputs and e.key.isidentifier())
+                series = flow.series(next(own, path), var, entries, path, *wholes)
                 yield Followed(replace(series, is_weight=True), Reading(value(leaf), gradient, 1))
+
+
+def _floats(tree: Any, gradients: Any, label: str) -> Iterator[tuple[str | None, Any, Any]]:
+    """Each with its path and its gradient. The last of a model's is none of the user's."""
+    found: Iterable[tuple[Any, Any]] = tree_paths(tree, label)
+    if isinstance(tree, Inputs):
+        paths = [key if isinstance(key, str) else f"{label} ({key + 1})" for key in tree]
+        found = zip([*paths[:-1], None], tree.values())
+    pairs = zip(found, tree_leaves(gradients))
+    return ((path, leaf, gradient) for (path, leaf), gradient in pairs if is_float(leaf))
 
 
 def _place(binding: Binding | None) -> Location | None:

@@ -217,6 +217,61 @@ def test_a_step_opens_on_its_own_draws(source, monkeypatch, capsys):
     assert source.random() == wanted and not capsys.readouterr().err
 
 
+class Dense:
+    def __init__(self, inputs, outputs):
+        self.w, self.gain = RNG.normal(size=(inputs, outputs)), 0.5
+
+    def __call__(self, x):
+        self.seen = x
+        return self.gain * np.tanh(x @ self.w)
+
+
+class Net:
+    def __init__(self):
+        self.layers, self.losses = [Dense(6, 4), Dense(4, 1)], []
+        self.tied = {"first": [self.layers[0].w]}
+
+    def loss(self, x):
+        for layer in self.layers:
+            x = layer(x)
+        self.losses.append(np.mean((x - Y) ** 2))
+        return self.losses[-1]
+
+
+def test_an_object_is_watched_by_its_paths_and_changed_once():
+    net, seen = Net(), []
+    step, twin = watch(net.loss, wrt="self"), copy.deepcopy(net)
+    for _ in range(3):
+        _, gradient = step(X)
+        _, wanted = C.value_and_grad(Net.loss)(twin, X)
+        np.testing.assert_allclose(gradient.tied["first"][0], wanted.layers[0].w)
+        seen.append((rms(wanted.layers[1].w), abs(wanted.layers[0].gain)))
+        net.layers[0].w -= gradient.layers[0].w
+        twin.layers[0].w -= wanted.layers[0].w
+    sizes = [step.gradient_sizes[key] for key in ("self.layers[1].w", "self.layers[0].gain")]
+    np.testing.assert_allclose(np.transpose(sizes), seen)
+    view = step.explore(1)
+    assert C.evaluate(view.history[0].after, *view.session.args) == pytest.approx(net.losses[1])
+    np.testing.assert_allclose([net.losses, step.losses], [twin.losses] * 2)
+
+
+def test_a_global_and_a_path_are_watched_by_their_names():
+    step = watch(lambda p: np.sum(p["w"] ** 2 * DATA), wrt=("DATA", "p['w']"))
+    step({"w": np.full(3, 2.0), "other": 1.0})
+    sizes = {name: size[0] for name, size in step.gradient_sizes.items()}
+    assert sizes == pytest.approx({"DATA": 4, "p['w']": rms(4 * DATA)})
+
+
+def test_a_step_that_was_copied_after_its_writes_says_so(monkeypatch, capsys):
+    monkeypatch.setattr(moments, "FIRST_STEPS", 1)
+    monkeypatch.setattr(moments, "BYTES_PER_STEP", 1)
+    step, net = watch(Net.loss), Net()
+    step(net, X)
+    step(net, X * np.nan)
+    step.explore(1)
+    assert "Step 1 was copied only after it had run" in capsys.readouterr().err
+
+
 def test_a_long_run_keeps_evenly_spaced_steps_and_its_marks(monkeypatch):
     monkeypatch.setattr(record, "MOST_STEPS", 64)
     monkeypatch.setattr(moments, "MOST_BYTES", 200_000)

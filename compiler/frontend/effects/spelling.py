@@ -31,7 +31,7 @@ from ..arrays.tables import Labelled
 from ..control.collecting import CollectedList
 from ..control.joins import OptionalValue
 from ..state.guards import Path
-from ..state.holders import RECORDS, is_holder, items_of
+from ..state.holders import RECORDS, Attribute, is_holder, items_of
 from ..state.known import find
 from ..state.libraries import module_of
 from ..state.slots import UNBOUND, Deferred
@@ -200,6 +200,8 @@ class Speller:
         )
 
     def other(self, x: Any) -> str:
+        if type(x) is Attribute:  # a key in the table of a model's gradients
+            return self.call(Attribute, x.name)
         if type(x) is slice:
             return self.call(slice, x.start, x.stop, x.step)
         if isinstance(x, MethodType):

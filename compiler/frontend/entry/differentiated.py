@@ -30,6 +30,7 @@ from ..arrays.arrays import Array, unwrap, wrap
 from ..arrays.outside import Outside
 from ..control import shadows
 from ..effects.gradients import Gradients, Later
+from ..effects.paths import Paths
 from ..effects.targets import Target, key_in, unknown, variable_of
 from ..effects.twins import Escapes, Twin, Twins, is_float, is_int
 from ..effects.variations import Place, Variation
@@ -46,7 +47,10 @@ NO_FLOATS = "Only floats have gradients. Convert an array with `.astype(float)`,
 
 
 class Inputs(defaultdict):
-    """Stands for a model in the tree of inputs. Its factory makes the gradient from its items."""
+    """Stands for a model in the tree of inputs. Its factory makes the gradient from its items.
+
+    While names are kept, the key of a twin is its path.
+    """
 
 
 class Differentiated:
@@ -60,6 +64,7 @@ class Differentiated:
         self.unmentioned: list[Target] = []
         self.born, self.twins = tick(), Twins()
         self.variation = Variation(self.twins)
+        self.paths = Paths(self.variation)
 
     def run(self) -> Any:
         """Emits the call, and gives its result as Values."""
@@ -129,6 +134,8 @@ class Differentiated:
                 f"`{target.text}` holds no floats, so it has no gradient", NO_FLOATS
             )
         self.held[target] = x, place or ()
+        if self.state.names:
+            self.paths.add(x, place or (), target.text)
 
     def read(self, holder: Any, name: str, is_bound: bool) -> Any:
         if is_bound:
@@ -186,16 +193,20 @@ class Differentiated:
         for target in self.unmentioned:
             if not any(twin.variable.atom in block.reads for twin in self.twins_in(target)):
                 raise unknown(target.text, list(self.values))
-        trees, twins = [], list(self.variation.own_twins().values())
+        trees, twins = [], self.variation.own_twins()
         for target in self.targets:
             if target in self.trees:
                 trees.append(tree_map(self.operand, self.trees[target]))
             else:  # the first has the twins of all, and each a zero that shows a Jacobian's axes
-                items = [*(self.operand(twin.made) for twin in twins), Value(const(np.float64(0)))]
+                items = [
+                    *(self.operand(twin.made) for twin in twins.values()),
+                    Value(const(np.float64(0))),
+                ]
                 self.actuals[Var(Tensor((), np.float64))] = items[-1]
                 factory = functools.partial(self.gradient, target, items[-1].atom)
-                trees.append(Inputs(factory, enumerate(items)))
-                twins = []
+                keys = (path or k for k, path in enumerate([*map(self.paths.of, twins), None]))
+                trees.append(Inputs(factory, zip(keys, items)))
+                twins = {}
         self.first = next(iter(self.held), None)
         return tuple(self.actuals), trees
 
