@@ -61,6 +61,7 @@ def test_no_folder_is_a_heap():
     "package", [compiler, compiler.passes, compiler.steps, compiler.nn, explorer]
 )
 def test_every_public_name_is_in_the_manual(package):
-    manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    page = "numpy.md" if package is compiler.nn else "api.md"
+    manual = (ROOT / "docs" / page).read_text(encoding="utf-8")
     assert [name for name in package.__all__ if f"`{name}" not in manual] == []
     assert all(hasattr(package, name) for name in package.__all__)
