@@ -4,7 +4,7 @@ step = value_and_grad(loss)            native code for a loss and its gradient
 module = capture(loss, w, x)           the same program as IR, to print or to run passes on
 """
 
-from . import library, nn, ops, passes, steps  # noqa: F401  (the library registers itself)
+from . import library, nn, odes, ops, passes, steps  # noqa: F401  (the library registers itself)
 from .autodiff.registry import register_gradient
 from .derive import derive
 from .errors import CompilerError

@@ -21,6 +21,12 @@ from .ir.pytrees.records import as_object, attributes_of
 from .ir.pytrees.trees import Container, Leaf, Record, split, tree_map
 from .ir.structured import fail_unless as check
 from .ir.types import FAMILIES, FLOAT, Tensor
+from .ops.algorithms.decompositions import plain_eigh as scipy_eigh
+from .ops.algorithms.decompositions import plain_undetermined as undetermined
+from .ops.algorithms.incomplete import plain_incomplete as incomplete
+from .ops.algorithms.least_squares import plain_lstsq as least_squares
+from .ops.algorithms.matrices import solve_triangular
+from .ops.algorithms.odes import ode_adjoint_of, ode_solution
 from .ops.externals.calls import apply_printed as applied
 from .ops.externals.calls import run_printed as external
 from .ops.keys import Span
@@ -49,12 +55,18 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "incomplete",
     "instance",
     "kernel",
+    "least_squares",
     "linked",
+    "ode_adjoint_of",
+    "ode_solution",
     "pack",
     "record",
     "same",
+    "scipy_eigh",
+    "solve_triangular",
     "span",
     "static",
     "stop_gradient",
@@ -62,6 +74,7 @@ __all__ = [
     "u16",
     "u32",
     "u64",
+    "undetermined",
     "unpack",
     "updated",
     "with_effects",

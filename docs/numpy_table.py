@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.integrate
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal
@@ -48,11 +49,12 @@ NAMESPACES = {
     "np.polynomial.polynomial": np.polynomial.polynomial,
     "np.polynomial.chebyshev": np.polynomial.chebyshev,
     "math": math,
+    "scipy.integrate": scipy.integrate,
     "scipy.linalg": scipy.linalg,
     "scipy.ndimage": scipy.ndimage,
     "scipy.signal": scipy.signal,
     "scipy.spatial.distance": scipy.spatial.distance,
-    "scipy.stats.norm": scipy.stats.norm,
+    "scipy.stats": scipy.stats,
     "scipy.special": scipy.special,
     "compiler.nn": nn,
 }
@@ -64,6 +66,8 @@ def registered(namespace: Any) -> dict[str, Any]:
     for name in getattr(namespace, "__all__", None) or dir(namespace):
         thing = getattr(namespace, name)
         key = thing if callable(thing) else getattr(type(thing), "__getitem__", None)
+        if hasattr(thing, "rvs"):  # a family of distributions
+            key = getattr(thing, "logpdf", None) or getattr(thing, "logpmf", None)
         if not name.startswith("_") and key in FUNCTIONS:
             found[name] = FUNCTIONS[key]
     return found

@@ -17,6 +17,7 @@ from .masks.hazards import Hazards
 from .masks.kinks import Sides, with_kinks_agreed
 from .passing import Passing
 from .reverse.logs import log_entry
+from .spectra import with_ties_handled
 from .steps import Journal
 
 
@@ -25,11 +26,13 @@ def prepared(
 ) -> tuple[Block, Masking]:
     """A block in the form that the sweeps take, and its masks."""
     block, sides = _in_form(block, inputs, invertible, journal)
+    block = with_ties_handled(block, inputs, are_independent=True)
     return block, Masking(Hazards(block, inputs), sides, rules, journal)
 
 
 def prepared_callee(f: Function, outer: Masking, invertible: bool) -> tuple[Block, Masking]:
     body, sides = _in_form(f.body, f.params, invertible, outer.journal)
+    body = with_ties_handled(body, f.params, are_independent=False)
     return body, outer.within(body, (), f.body.results, sides)
 
 

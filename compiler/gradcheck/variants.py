@@ -25,6 +25,7 @@ from ..ir.structured import check, from_tree, to_tree, while_loop
 from ..ir.substitute import Substitution
 from ..ir.types import BOOL, INT, Tensor
 from ..ir.value import Value
+from ..odes.systems import System
 from .differences import EPSILON
 
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
@@ -65,8 +66,17 @@ class _Widening(Substitution):
     def binding(self, old: Binding, blocks: tuple[Block, ...] | None = None) -> Binding:
         operands, blocks = self.atoms(old.operands), tuple(map(self.block, old.blocks))
         attrs = {name: self.inside(item) for name, item in old.attrs.items()}
+        if "system" in attrs:
+            attrs["system"] = _precise(attrs["system"])
         results = tuple(map(self.define, old.results))
         return Binding(results, old.op, operands, attrs, blocks, old.origin, old.id)
+
+
+def _precise(system: System) -> System:
+    """A solver's own error is a kind of round-off: its derivatives are the exact solution's."""
+    if system.base is not None:
+        return _precise(system.base).tangent
+    return System(in_float64(system.module), system.solver._replace(times="precise"))
 
 
 def in_float64(module: Module) -> Module:

@@ -31,6 +31,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}  # x.sum(...)
 ATTRIBUTES: dict[str, Callable[..., Any]] = {}  # x.T
+CALLS_BACK: set[Any] = set()  # those that take a function, which may read what is staged
 # What to try in place of a function that is not in the registry, by its name.
 SUGGESTIONS: dict[str, str] = {}
 

@@ -13,6 +13,8 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Callable
+from types import ModuleType
 
 from . import suggestions
 from .arrays import (
@@ -28,7 +30,7 @@ from .arrays import (
     sorting,
     windows,
 )
-from .linalg import einsum, least_squares, norms, products, systems
+from .linalg import decompositions, einsum, least_squares, norms, products, systems
 from .maths import (
     logic,
     mathematics,
@@ -43,10 +45,10 @@ from .maths import (
 from .scipy import filters, spatial, special, stats
 from .scipy import linalg as solvers
 
-__all__ = ["register_optional"]
+__all__ = ["once_imported", "register_optional"]
 
 
-_waiting = {
+_waiting: dict[str, Callable[[ModuleType], None]] = {
     "scipy.linalg": solvers.register,
     "scipy.ndimage": filters.register_ndimage,
     "scipy.signal": filters.register_signal,
@@ -54,6 +56,11 @@ _waiting = {
     "scipy.special": special.register,
     "scipy.stats": stats.register,
 }
+
+
+def once_imported(name: str, register: Callable[[ModuleType], None]) -> None:
+    """For a part of SciPy whose staged version stands on later layers."""
+    _waiting[name] = register
 
 
 def register_optional() -> None:

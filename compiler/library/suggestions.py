@@ -14,24 +14,15 @@ _ADVICE = {
         "There are no complex numbers. Keep the real and imaginary parts in two arrays, with "
         "np.hypot and np.arctan2 for the polar form."
     ),
-    "np.linalg.eig np.linalg.eigh np.linalg.eigvals np.linalg.eigvalsh": (
-        "For the largest eigenvalue, repeat `v = a @ v; v /= np.linalg.norm(v)`. For their sum or "
-        "product, use np.trace or np.linalg.slogdet; for a square root, np.linalg.cholesky."
+    "scipy.linalg.eig scipy.linalg.eigvals": "Its result is complex. Use np.linalg.eig or eigh.",
+    "scipy.linalg.logm scipy.linalg.fractional_matrix_power": (
+        "For a symmetric matrix, it is `v * f(w) @ v.T`, with `w, v = np.linalg.eigh(a)`."
     ),
-    "np.linalg.svd np.linalg.svdvals np.linalg.cond np.linalg.matrix_rank": (
-        "For the largest singular value, repeat `v = a.T @ (a @ v); v /= np.linalg.norm(v)`. If "
-        "the matrix is data, decompose it outside the function."
-    ),
-    "scipy.linalg.lstsq scipy.linalg.pinv": "Use np.linalg.lstsq or np.linalg.pinv.",
-    "scipy.linalg.norm scipy.spatial.distance.euclidean": "Use np.linalg.norm.",
+    "scipy.spatial.distance.euclidean": "Use np.linalg.norm.",
     "scipy.special.comb scipy.special.binom": "Use scipy.special.gammaln.",
     "scipy.special.kl_div": "It is `scipy.special.rel_entr(x, y) - x + y`.",
     "scipy.signal.fftconvolve scipy.signal.oaconvolve": "Use scipy.signal.convolve.",
     "scipy.spatial.distance.squareform": "For the square matrix, use `cdist(x, x)`.",
-    "np.linalg.qr": (
-        "If `a` has independent columns, `r = np.linalg.cholesky(a.T @ a).T` and "
-        "`q = a @ np.linalg.inv(r)`."
-    ),
     "np.linalg.tensorsolve np.linalg.tensorinv": "Reshape to a matrix, and use np.linalg.solve.",
     "np.lib.stride_tricks.as_strided": "Use np.lib.stride_tricks.sliding_window_view.",
     "np.apply_over_axes": "Give the reduction a tuple of axes, and `keepdims=True`.",

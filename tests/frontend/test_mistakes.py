@@ -209,9 +209,9 @@ def length_of_a_number(x, w):
     return len(x.sum())
 
 
-@mistakes.saying("np.linalg.eig", "not supported")
+@mistakes.saying("np.spacing", "not supported")
 def function_that_we_lack(x, w):
-    return np.linalg.eig(x.T @ x)[0].sum()
+    return np.spacing(x.T @ x).sum()
 
 
 @mistakes.saying("1j", "complex")

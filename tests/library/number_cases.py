@@ -5,7 +5,7 @@ import math
 import numpy as np
 from library.quirks import unless
 from numpy.polynomial import chebyshev, polynomial
-from scipy import linalg, ndimage, signal, special
+from scipy import linalg, ndimage, signal, special, stats
 from scipy.spatial import distance
 from scipy.stats import norm
 
@@ -220,17 +220,118 @@ SCIPY_LINALG = [
     lambda q, v: linalg.cho_solve(linalg.cho_factor(q[::-1] / 4 + np.eye(v.size), True), v * 1.0),
 ]
 
+samples = dict.fromkeys(["special", "empty", "bool"], "SciPy has its own rules for odd samples")
 SCIPY_STATS = [
     lambda x, u: [f(x * 1.0, u, 2.0) for f in (norm.pdf, norm.logpdf, norm.cdf)],
     lambda x, s: [f(x * 1.0, scale=np.cos(s * 1.0)) for f in (norm.sf, norm.logsf, norm.logcdf)],
     lambda p, v: norm.ppf(p * 1.0, v, 3),
+    unless(
+        lambda p, x: (stats.entropy(p * 1.0), stats.entropy(x * x * 1.0, p[:, None] * 1.0, 2)),
+        **samples,
+    ),
+    unless(
+        lambda c: (stats.zscore(c * 1.0, 0, 1), stats.skew(c * 1.0), stats.kurtosis(c * 1.0, None)),
+        **samples,
+        tiny="a sample of one or two has no shape",
+    ),
+    lambda p: [f(2.5, p * 0.9) for f in (special.gammainc, special.gammaincc, special.stdtr)],
+    lambda p: [f(2.5, p * 0.9) for f in (special.gammaincinv, special.gammainccinv)],
+    unless(
+        lambda p: (
+            [special.betainc(2, 0.5, p * 0.9), special.betaincinv(2, 0.5, p * 0.9)]
+            + [special.stdtrit(2.5, p * 0.9)]
+        ),
+        special="SciPy's releases differ outside the domain",
+    ),
 ]
 
-full_rank = dict.fromkeys(["special", "bool"], "only finite matrices of full rank are taken")
+points = {"tiny": "a symbolic size of 1 cannot be squeezed", "empty": "SciPy fails in its own way"}
+points["special"] = "SciPy spreads NaNs in its own way"
+normal, student = stats.multivariate_normal, stats.multivariate_t
+
+
+def covariance(x):
+    return 1.0 * x.T @ x + np.eye(x.shape[1])
+
+
+def shares(x):
+    weights = np.exp(np.sin(np.float64(x)))
+    return weights / weights.sum(0)
+
+
+SCIPY_VECTORS = [
+    unless(lambda x, u, y: normal.logpdf(x, u, covariance(y)), **points),
+    unless(lambda t, u: (normal.pdf(t, u, 2.0), normal.logpdf(u, u * 0.5, u * u + 1.0)), **points),
+    unless(lambda x, y: normal(cov=covariance(y), allow_singular=True).logpdf(x), **points),
+    unless(lambda v, s, y: (normal.pdf(v, s), normal.entropy(cov=covariance(y))), **points),
+    unless(lambda x, u, y: (student.logpdf(x, u, covariance(y), 3), student.pdf(x, u)), **points),
+    unless(
+        lambda x, v: [
+            f(shares(x), shares(v) * 9) for f in (stats.dirichlet.logpdf, stats.dirichlet.pdf)
+        ],
+        **points,
+    ),
+    unless(
+        lambda v: [getattr(stats.dirichlet(shares(v)), f)() for f in ("mean", "var", "entropy")],
+        **points,
+    ),
+    unless(
+        lambda i, v: (
+            [f(i, i.sum(), shares(v)) for f in (stats.multinomial.logpmf, stats.multinomial.pmf)]
+            + [stats.multinomial.mean(4, shares(v))]
+        ),
+        **points,
+    ),
+]
+
+lapack = {"special": "LAPACK spreads NaNs in its own way"}
+DECOMPOSITIONS = [
+    unless(lambda q, b: (tuple(np.linalg.eigh(q)), np.linalg.eigh(b, "U").eigenvectors), **lapack),
+    unless(lambda q, b: (np.linalg.eigvalsh(q), np.linalg.eigvalsh(b, UPLO="U")), **lapack),
+    unless(lambda q: tuple(np.linalg.eig(q / 9 + np.diag(np.arange(len(q)) * 3))), **lapack),
+    unless(lambda q: np.linalg.eigvals(q / 9 + np.diag(np.arange(len(q)) * 3)), **lapack),
+    unless(lambda x, t: (np.linalg.svd(x.T, False), np.linalg.svd(t, False).U), **lapack),
+    unless(lambda q, x: (np.linalg.svd(q[1:]), np.linalg.svd(x).Vh[:1]), **lapack),
+    unless(lambda t, b: (np.linalg.svdvals(t), np.linalg.svd(b, compute_uv=False)), **lapack),
+    unless(lambda q: np.linalg.svd(q, hermitian=True), **lapack, bool="ties have no order"),
+    unless(lambda x, t: (np.linalg.qr(x), np.linalg.qr(x.T), np.linalg.qr(t, "r")), **lapack),
+    unless(lambda q: np.linalg.qr(q[:, 1:], "complete"), **lapack),
+    unless(
+        lambda x, t: (np.linalg.matrix_rank(x @ x.T * 1.0), np.linalg.matrix_rank(t, 1.1)),
+        **lapack,
+        empty="NumPy's releases differ",
+    ),
+    unless(
+        lambda b: [np.linalg.cond(b, p) for p in (None, -2, 1, "fro")], **lapack, bool="singular"
+    ),
+    unless(lambda x: [np.linalg.norm(x, order) for order in (2, -2, "nuc")], **lapack),
+    unless(lambda t: np.linalg.matrix_norm(t, ord="nuc", keepdims=True), **lapack),
+]
+
+scipys = {**lapack, "empty": "SciPy is not consistent about empty matrices"}
+scipys |= dict.fromkeys(
+    ["bool", "uint8"], "SciPy picks float32, in which a tie may break either way"
+)
+SCIPY_DECOMPOSITIONS = [
+    # The signs of its vectors jump about, so differences mean something only for their squares.
+    unless(lambda q: ([x * x for x in linalg.eigh(q)], linalg.eigvalsh(q, lower=False)), **scipys),
+    unless(lambda q, x: linalg.eigh(q * 1.0, covariance(x.T)), **scipys),
+    unless(lambda q: linalg.eigvalsh(q, subset_by_index=[0, len(q) // 2]), **scipys),
+    unless(lambda x: (linalg.svd(x, False), linalg.svdvals(x), linalg.norm(x, 2)), **scipys),
+    unless(
+        lambda x, q: (linalg.qr(x, mode="economic"), linalg.qr(q), linalg.qr(x, mode="r")), **scipys
+    ),
+    unless(lambda x, q: (linalg.pinv(x), linalg.pinvh(q), linalg.pinv(x, atol=0.9)), **scipys),
+    unless(lambda x, y, v: (linalg.lstsq(x, y), linalg.lstsq(x, v)[0]), **scipys),
+    unless(lambda x, q: (linalg.polar(x), linalg.polar(q, "left")), **scipys),
+    unless(lambda q: linalg.orthogonal_procrustes(q, q[::-1] + 1), **scipys),
+    unless(lambda x: linalg.sqrtm(covariance(x)), **scipys),
+]
+
 LEAST_SQUARES = [
-    unless(lambda x, v: np.linalg.lstsq(x, v, rcond=None), **full_rank),
-    unless(lambda x, y: np.linalg.lstsq(x.T, y.T[:, :2]), **full_rank, empty="LAPACK's own rules"),
-    unless(lambda x, q: (np.linalg.pinv(x), np.linalg.pinv(x.T), np.linalg.pinv(q)), **full_rank),
+    unless(lambda x, v: np.linalg.lstsq(x, v, rcond=None), **lapack),
+    unless(lambda x, y: np.linalg.lstsq(x.T, y.T[:, :2]), **lapack, empty="LAPACK's own rules"),
+    unless(lambda x, q: (np.linalg.pinv(x), np.linalg.pinv(x.T), np.linalg.pinv(q)), **lapack),
 ]
 
 finite = {"special": "SciPy spreads NaNs in its own way"}

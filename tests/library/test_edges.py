@@ -139,8 +139,8 @@ MISTAKES = [
     (lambda x: np.einsum("ijk", x), "do not fit"),
     (lambda x: np.einsum("ij->k", x), "output"),
     (lambda x: np.linalg.inv(x), "square"),
-    (lambda x: np.linalg.norm(x, 2), "singular values"),
-    (lambda x: np.linalg.svd(x), "largest singular value"),
+    (lambda x: np.linalg.norm(x, 3), "'nuc'"),
+    (lambda x: np.linalg.qr(x, "raw"), "'reduced'"),
     (lambda x: np.fft.rfft(x), "complex"),
     (lambda x: math.exp(x), "one number"),
 ]
@@ -189,7 +189,7 @@ def test_sorting_an_array_whose_size_is_a_sum_of_run_time_sizes():
     assert_same(C.jit(ordered)(x), ordered(x))
 
 
-def test_least_squares_keeps_its_digits_and_refuses_dependent_columns():
+def test_least_squares_keeps_its_digits_and_takes_dependent_columns():
     fit = C.capture(lambda a, b: np.linalg.lstsq(a, b), C.f64["m", "n"], C.f64["m"])
     a = np.vander(np.linspace(0, 1, 30), 10)  # the normal equations get 3 digits of this
     for scale in (1.0, 1e200, 1e-200):
@@ -197,8 +197,7 @@ def test_least_squares_keeps_its_digits_and_refuses_dependent_columns():
         assert_same(x * scale, np.ones(10), 1e-7)
         assert_same(s / scale, np.linalg.svdvals(a), 1e-12)
     for dependent in (a[:, [0, 1, 0]], np.zeros((30, 2)), np.c_[a, a[:, 0] + a[:, 1]]):
-        with pytest.raises(C.CompilerError, match="full rank"):
-            C.evaluate(fit, dependent, a.sum(1))
+        assert_same(C.evaluate(fit, dependent, a.sum(1)), np.linalg.lstsq(dependent, a.sum(1)))
 
 
 def test_the_exponential_of_a_large_matrix_and_its_derivative_at_zero():

@@ -129,7 +129,8 @@ def test_every_function_of_the_library_has_a_case(monkeypatch):
     for table in (registry.FUNCTIONS, registry.METHODS, registry.ATTRIBUTES):
         for key, staged in list(table.items()):
             is_ours = ".library." in getattr(staged, "func", staged).__module__
-            if is_ours and not isinstance(key, tuple):  # those are `test_ufunc_methods`'s
+            # `test_ufunc_methods` and test_distributions.py go through all of the others.
+            if is_ours and not isinstance(key, tuple) and "Family." not in repr(staged):
                 untried.add(key)
             monkeypatch.setitem(table, key, watched(key, staged))
     assert np.einsum in untried

@@ -19,7 +19,16 @@ CASES = [
 ]
 SMOOTH = [case for case in CASES if any(map(is_float, case.values[2]))]
 # These are emitted by the compiler itself, or have tests of their own.
-WITHOUT_SAMPLES = {"alias", "constant", "external", "stop_gradient"}
+WITHOUT_SAMPLES = {"incomplete", "ode", "ode_adjoint", "solve_triangular", "undetermined"}
+WITHOUT_SAMPLES |= {
+    "lstsq",
+    "partition",
+    "argpartition",
+    "alias",
+    "constant",
+    "external",
+    "stop_gradient",
+}
 
 
 def as_users(fn):

@@ -126,7 +126,7 @@ def transposed(sweep: Forward, binding: Binding, contributions: Callable[..., An
         mask: Mask = t.mask.as_strict() if "rule" in binding.attrs else ALL
         return [Masked(expand(ops.cast(chosen, x.dtype), x.shape), mask)]
 
-    name = binding.attrs.get("rule", binding.op.name)
+    name = binding.attrs.get("rule")
     types = [t for var in binding.results for t in derivative_types(var.type)]
     rules = sweep.masking.rules
     return pull_back_at_zero(name, types, linear, lambda: [seed(*pair) for pair in pairs], rules)

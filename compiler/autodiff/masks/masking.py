@@ -148,11 +148,14 @@ class Masking:
         return outcome
 
     def pass_back(
-        self, binding: Binding, position: int, g: Any, mask: Mask, apply_rule: Callable[..., Any]
+        self, binding: Binding, position: int, g: Any, masks: Sequence[Mask], apply_rule: Any
     ) -> Value | None:
         """The contribution that `apply_rule(*operands)` gives, of the entries that have one."""
         operands, hazards = list(map(Value, binding.operands)), self.hazards
         step, pattern = (binding, binding.operands[position]), binding.op.pattern
+        mask = masks[-1]
+        if len(masks) > 1 and not pattern:  # any result may send it anywhere
+            mask = union([anywhere(m, z.type.shape) for m, z in zip(masks, binding.results)])
         is_risky = mask != ALL and hazards.is_risky(binding, position, mask.strict)
         if is_risky and pattern == "product":
             return self._product(binding, position, mask, apply_rule)

@@ -20,6 +20,7 @@ from ... import ops
 from ...ir.nodes import Atom, Binding, type_of
 from ...ir.types import Shape
 from ...ir.value import Value
+from ...ops.algorithms.sorting import rearranged
 from ...ops.indexing import along, is_last_write
 from ...ops.keys import Span
 from ...ops.shapes import expand
@@ -83,12 +84,17 @@ def _without(shape: Shape, axes: Sequence[int]) -> Shape:
 def _move_back(link: Link, mask: Mask) -> Mask:
     binding = link.binding
     rule: Any = rule_for(binding, 0)
-    z, x = Value(binding.result), Value(binding.operands[0])
-    return _as_array(mask, link.z, lambda array: rule(array, z, x, **binding.attrs))
+    values = list(map(Value, (binding.result, *binding.operands)))
+    return _as_array(mask, link.z, lambda array: rule(array, *values, **binding.attrs))
 
 
 def _move_onward(link: Link, mask: Mask) -> Mask:
     return _as_array(mask, link.x, lambda array: link.binding.op(array, **link.binding.attrs))
+
+
+def _sort_onward(link: Link, mask: Mask) -> Mask:
+    z, x, axis = link.binding.result, link.binding.operands[0], link.binding.attrs["axis"]
+    return _as_array(mask, link.x, lambda array: rearranged(array, Value(z), Value(x), axis))
 
 
 # Reductions and running sums.
@@ -213,6 +219,7 @@ def _overwriting(carry: Carry) -> Carry:
 PATTERNS = {
     "elementwise": Pattern(lambda link, m: shrunk_to(m, link.x, link.z), lambda link, m: m),
     "move": Pattern(_move_back, _move_onward),
+    "sort": Pattern(_move_back, _sort_onward),
     "reduction": Pattern(_reduction_back, _reduction_onward),
     "scan": Pattern(functools.partial(_scan, step=-1), functools.partial(_scan, step=1)),
     "product": Pattern(_product_back, _product_onward),

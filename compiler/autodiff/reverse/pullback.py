@@ -64,15 +64,16 @@ def pull_back(
 
 
 def pull_back_at_zero(
-    name: str,
+    name: str | None,
     types: Sequence[Type],
     linear: Callable[..., list[Value]],
     seeds: Callable[[], Sequence[Derivatives]],
     rules: Masks,
 ) -> list[Value]:
-    """Emits the transpose of a linear function, applied to the seeds."""
+    """Emits the transpose of a linear function, applied to the seeds. `name` is that of a rule of
+    the user's, which may not be linear."""
     block = trace(map(Var, types), linear)
-    if fault := first_nonlinear(pruned(block), block.params):
+    if name and (fault := first_nonlinear(pruned(block), block.params)):
         problem = f"forward mode cannot use the rule `{name}`: it is not linear in `out_grad`"
         advice = "Forward mode transposes a rule, so the rule may only scale and add the gradient."
         raise GradientError(problem, advice, fault.origin.stack)

@@ -71,7 +71,7 @@ def by_rules(sweep: Reverse, binding: Binding, incoming: list[Derivatives]) -> N
             sweep.journal.note("rule", rule, *step, name=binding.op.name)
             return x
 
-        contribution = masking.pass_back(binding, position, g, masks[-1], apply_rule)
+        contribution = masking.pass_back(binding, position, g, masks, apply_rule)
         if contribution is not None:
             mask = masking.back(binding, position, masks, mask_of(sweep.of(operand)[0]))
             sweep.give(binding, operand, [Masked(contribution, mask)])

@@ -49,7 +49,7 @@ def weight(e: Expr) -> float:
     """What one node costs a reader."""
     if e.op is ops.index and not any(i.ndim for i in e.operands[1:]):
         return 0.4
-    if getattr(e.op, "name", "") in ("solve", "cholesky", "argsort"):
+    if getattr(e.op, "name", "") in ("solve", "cholesky", "argsort", "sort"):
         return 4
     return 0 if e.op is None else _WEIGHTS.get(e.op, 1)
 

@@ -27,7 +27,7 @@ from compiler.ir.op import value
 from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.structured import repeat
 from compiler.ir.value import Value
-from compiler.ops.algorithms.matrices import cholesky_op, slogdet_op, solve_op
+from compiler.ops.algorithms.matrices import cholesky_op, slogdet_op, solve_op, substitute
 
 from ..arrays.arrays import wrap
 from ..control.branches import Predicate, array_truth, branch
@@ -39,7 +39,7 @@ from .frames import Frame
 
 FORESEEN = (np.linalg.LinAlgError, ZeroDivisionError, OverflowError)  # and so a ValueError too
 OF_FLOATS = (FloatingPointError, Warning)
-FACTORISING = (cholesky_op, solve_op)
+FACTORISING = (cholesky_op, solve_op, substitute)
 MAX_FORESEEN = 4  # in one statement, since each has a copy of the handler
 
 
@@ -159,7 +159,9 @@ def _hazard(
         current().bindings.extend(region.bindings[: region.bindings.index(found)])
     with current().at(found.origin):
         works = Value(found.operands[0])
-        if found.op in FACTORISING:
+        if found.op is substitute:
+            works = np.diagonal(works, 0, -2, -1) != 0
+        elif found.op in FACTORISING:
             matrix = ops.cast(works, np.float64)
             works = _is_positive(matrix) if found.op is cholesky_op else slogdet_op(matrix)[0] != 0
         return array_truth(wrap(np.all(works))), error

@@ -27,11 +27,11 @@ import numpy as np
 
 from compiler.errors import UnsupportedError
 from compiler.ir.builder import current
-from compiler.ir.value import FUNCTIONS, name_of, unsupported
+from compiler.ir.value import CALLS_BACK, FUNCTIONS, name_of, unsupported
 from compiler.library import register_optional
 
-from ..arrays import inputs, operations, table_maths
-from ..arrays.arrays import Array, Staged, map_staged, staged_in, unwrap, wrap
+from ..arrays import distributions, inputs, operations, table_maths
+from ..arrays.arrays import Array, MemoryOrder, Staged, map_staged, staged_in, unwrap, wrap
 from ..arrays.outside import name_of_container, reference
 from ..control import collecting
 from ..control.sequences import ranges_as_arrays
@@ -84,6 +84,10 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
             guards.expect(f"{path.variable}.{name} == {getattr(context, name)!r}")
     if not isinstance(callee, np.ufunc) and module.partition(".")[0] not in NUMERIC:
         return call_python(callee, args, kwargs)
+    if module.startswith("scipy.integrate"):
+        register_optional()
+        if isinstance(callee, FunctionType) and callee in CALLS_BACK:
+            return _call_solver(callee, args, kwargs)
     origin = current().origin
     try:
         with overseen(*args, *kwargs.values(), *_hidden_code(callee, owner)):
@@ -92,6 +96,17 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if not error.missing or error.stack or current().origin is not origin:
             raise  # it is about something that the callee calls
         return library_code.walk(callee, args, kwargs, error)
+
+
+def _call_solver(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """The function that it is given is compiled, and may read what is staged."""
+    args = list(map(ranges_as_arrays, args))
+    try:
+        return wrap(operations.stage(callee, FUNCTIONS[callee], args, kwargs), MemoryOrder.UNKNOWN)
+    except UnsupportedError as error:
+        with contextlib.suppress(UnsupportedError), overseen(*args, *kwargs.values()):
+            return _apply(callee, args, kwargs)  # on known values, any option will do
+        raise error from None
 
 
 def _refusal(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> UnsupportedError:
@@ -115,6 +130,8 @@ def _call_numeric(callee: Any, owner: Any, args: list[Any], kwargs: dict[str, An
         return operations.apply((owner, callee.__name__), args, kwargs)
     if isinstance(callee, np.vectorize):
         callee, args = np.vectorize.__call__, [callee, *args]
+    if (made := distributions.call(callee, args, kwargs)) is not distributions.ELSEWHERE:
+        return made
     is_function = isinstance(callee, (FunctionType, type, np.ufunc, BuiltinMethodType))
     if not is_function and not hasattr(callee, "_implementation"):
         pin(callee)  # an object, which may hold the user's data
@@ -134,6 +151,10 @@ def _call_numeric(callee: Any, owner: Any, args: list[Any], kwargs: dict[str, An
     callee, args = collecting.for_numpy(callee, list(map(ranges_as_arrays, args)), kwargs)
     if callee in CALL_BACK:  # the user's function may read what is staged
         return wrap(operations.stage(callee, FUNCTIONS[callee], args, kwargs))
+    return _apply(callee, args, kwargs)
+
+
+def _apply(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if callee is not np.vectorize:
         args = [_on_plain_arrays(x, name_of(callee)) for x in args]
         kwargs = {key: _on_plain_arrays(x, name_of(callee)) for key, x in kwargs.items()}

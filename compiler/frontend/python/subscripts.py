@@ -56,7 +56,7 @@ def get_item(x: Any, key: Any) -> Any:
         what = f"`{x.__name__}` is a function" if hasattr(x, "__name__") else f"this is {x!r:.40}"
         advice = "Call it with `(...)`." if callable(x) else ""
         raise advised(TypeError(f"{what}, which cannot be indexed"), advice)
-    if is_numeric(type(x)):  # np.r_[...]
+    if is_numeric(type(x)) and not isinstance(x, tuple):  # np.r_[...]
         return operations.apply(
             getter if getter in FUNCTIONS else operator.getitem, (unwatched(x), key)
         )

@@ -42,6 +42,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Value:
     amounts = asarray(1) if weights is None else conform(asarray(weights, float), bins.shape)
     if bins.size == 0:  # NumPy then never looks at the weights' dtype
         return zeros(size, int)
+    if weights is not None:
+        problem = "np.bincount of no items gives integers, but with weights this one gives floats"
+        require(value(bins.size) > 0, f"{problem}\nUse `np.add.at` on zeros.", error="value")
     return accumulate_at(zeros(size, amounts.dtype), bins, amounts)
 
 
@@ -100,12 +103,12 @@ def unique(
 ) -> Any:
     choose_from("axis", axis, (None,))
     x = ravel(ar)
-    order, i = argsort(x), count_up(x.size)
-    ordered = x[order]
+    order, i = argsort(x) if return_index or return_inverse else None, count_up(x.size)
+    ordered = np.sort(x) if order is None else x[order]
     is_new = (i == 0) | precedes(ordered[i - 1], ordered)
     starts = np.flatnonzero(is_new)
     found = [ordered[starts]]
-    if return_index:
+    if order is not None and return_index:
         found.append(order[starts])
     if return_inverse:
         inverse = assign(zeros(x.size, int), order, np.cumsum(is_new) - 1)

@@ -1,9 +1,4 @@
-"""Sorting and searching. One primitive finds the order; everything else is indexing by it.
-
-    np.sort(x)   is   x[np.argsort(x)],   so its gradient is that of an index
-
-The order is stable, with NaNs last, and comes from `merge_sort.py` in O(n log n).
-"""
+"""Sorting and searching, with NumPy's arguments. An order is always stable, with NaNs last."""
 
 from __future__ import annotations
 
@@ -13,9 +8,17 @@ import numpy as np
 
 from compiler.errors import ShapeError
 from compiler.ir.op import value
+from compiler.ir.sizes import at_most
 from compiler.ir.structured import repeat_while
 from compiler.ir.value import Value, implements
-from compiler.ops.algorithms.merge_sort import precedes, stable_order
+from compiler.ops.algorithms.merge_sort import precedes
+from compiler.ops.algorithms.sorting import (
+    FEW,
+    argpartition_op,
+    partition_op,
+    sort_op,
+    stable_order,
+)
 from compiler.ops.checks import as_axis, conform, require
 
 from ..arguments import arrays, asarray, choose_from, expect_ndim, flat_if_none, promoted
@@ -35,21 +38,26 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> 
 @implements(np.sort)
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Value:
     x, axis = flat_if_none(a if axis is None else expect_ndim(asarray(a), 1), axis)
-    return take_along_axis(x, argsort(x, axis, kind), axis)
+    choose_from("kind", kind, KINDS)
+    return sort_op(x, axis=axis)
+
+
+def _partitioned(op: Any, sorting: Any, a: Any, kth: Any, axis: Any) -> Value:
+    x, axis = flat_if_none(a, axis)
+    n, kth = x.shape[axis], expect_ndim(integers(kth), 0, 1)
+    ok = np.all((kth >= -n) & (kth < n)) | (value(n) == 0)
+    require(ok, "`kth` is out of bounds for an axis of size {}", n, error="value")
+    return sorting(x, axis=axis) if at_most(n, FEW) else op(x, kth, axis=axis)
 
 
 @implements(np.argpartition, method="argpartition")
 def argpartition(a: Any, kth: Any, axis: Any = -1) -> Value:
-    x, axis = flat_if_none(a, axis)
-    n, kth = x.shape[axis], integers(kth)
-    ok = np.all((kth >= -n) & (kth < n)) | (value(n) == 0)
-    require(ok, "`kth` is out of bounds for an axis of size {}", n, error="value")
-    return argsort(x, axis)
+    return _partitioned(argpartition_op, stable_order, a, kth, axis)
 
 
 @implements(np.partition)
 def partition(a: Any, kth: Any, axis: Any = -1) -> Value:
-    return take_along_axis(a, argpartition(a, kth, axis), axis)
+    return _partitioned(partition_op, sort_op, a, kth, axis)
 
 
 @implements(np.lexsort)

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from compiler.errors import ShapeError, UnsupportedError
+from compiler.errors import ShapeError
 from compiler.ir.value import Value, implements
+from compiler.ops.algorithms.decompositions import svdvals_op
 from compiler.ops.algorithms.matrices import length
 from compiler.ops.casts import cast
 from compiler.ops.checks import as_axes
@@ -61,9 +62,10 @@ def _of_vectors(x: Value, order: Any, axes: Axes, keepdims: Any) -> Value:
 def _of_matrices(x: Value, order: Any, rows: int, columns: int, keepdims: Any) -> Value:
     order = order if isinstance(order, str) else np.asarray(order).item()
     if order in (2, -2, "nuc"):
-        advice = 'It needs singular values. Use "fro", 1 or np.inf, or a few power iterations.'
-        raise UnsupportedError(f"the matrix norm of order {order!r} is not supported", advice)
-    choose_from("ord", order, ("fro", "f", 1, -1, np.inf, -np.inf))
+        s = svdvals_op(np.moveaxis(x, (rows, columns), (-2, -1)))
+        out = np.sum(s, -1) if order == "nuc" else _of_vectors(s, np.inf * order, (-1,), False)
+        return np.expand_dims(out, (rows, columns)) if keepdims else out
+    choose_from("ord", order, ("fro", "f", "nuc", 1, -1, 2, -2, np.inf, -np.inf))
     if isinstance(order, str):
         return _of_vectors(x, 2, (rows, columns), keepdims)
     sums = np.sum(abs(x), rows if abs(order) == 1 else columns, keepdims=True)

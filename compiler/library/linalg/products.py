@@ -5,7 +5,6 @@ np.outer(u, v)   is   u[:, None] * v
 
 from __future__ import annotations
 
-import functools
 import operator
 from typing import Any
 
@@ -21,6 +20,8 @@ from ..arguments import arrays, asarray, expect_ndim, promoted, stack
 from ..arrays.creation import array
 from ..arrays.shapes import ravel
 from .einsum import Term, contract
+
+TYPICAL = 1000  # what a symbolic size counts as, when the order of products is chosen
 
 
 @implements(np.dot, method="dot")
@@ -89,7 +90,27 @@ def matmul(x1: Any, x2: Any, /) -> Value:
 def multi_dot(arrays: Any) -> Value:
     if len(factors := list(arrays)) < 2:
         raise ShapeError("np.linalg.multi_dot needs at least two arrays")
-    return functools.reduce(dot, factors)
+    factors = [expect_ndim(asarray(x), 1, 2) if len(factors) > 2 else x for x in factors]
+    return dot(*factors) if len(factors) == 2 else _in_cheapest_order(factors)
+
+
+def _in_cheapest_order(factors: list[Value]) -> Value:
+    """For each stretch of a chain of matrices, tries each place for its last product."""
+    outer = [x.shape[end] if x.ndim == 2 else 1 for x, end in ((factors[0], 0), (factors[-1], 1))]
+    inner = [expect_ndim(x, 2, 2).shape[0] for x in factors[1:-1]] + [factors[-1].shape[0]]
+    n = [size if isinstance(size, int) else TYPICAL for size in (outer[0], *inner, outer[1])]
+    best = {(i, i + 1): (0, i) for i in range(len(factors))}  # the cost, and the place
+    for length in range(2, len(n)):
+        for i, j in zip(range(len(n)), range(length, len(n))):
+            costs = (
+                (best[i, k][0] + best[k, j][0] + n[i] * n[k] * n[j], k) for k in range(i + 1, j)
+            )
+            best[i, j] = min(costs)
+
+    def product(i: int, j: int) -> Value:
+        return factors[i] if j == i + 1 else product(i, k := best[i, j][1]) @ product(k, j)
+
+    return product(0, len(factors))
 
 
 @implements(np.kron)

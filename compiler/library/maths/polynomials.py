@@ -21,7 +21,6 @@ from compiler.ops.checks import as_extent, conform, require
 
 from ..arguments import asarray, common_dtype, count_up, expect_items, expect_ndim, inexact
 from ..arrays.creation import zeros
-from ..linalg.least_squares import factor
 
 UNROLLED = 16  # up to this many coefficients there is no loop, so that it all fuses into one kernel
 
@@ -44,6 +43,8 @@ def polyval(p: Any, x: Any) -> Value:
     p, x = expect_ndim(asarray(p), 1), asarray(x)
     if p.shape[0] == 0:
         return np.zeros_like(x)
+    if common_dtype(p, x) != x.dtype or p.ndim > 1:  # with none, NumPy gives zeros like `x`
+        expect_items(p.shape[0], "the list of coefficients")
     shape = np.broadcast_arrays(x, zeros(p.shape[1:]))[0].shape
     return _fold(lambda c, y: [y * x + c], p, zeros(shape, common_dtype(p, x)))[0]
 
@@ -95,7 +96,8 @@ def polyfit(x: Any, y: Any, deg: Any, *, w: Any = None) -> Value:
     y = conform(y, (x.size, *y.shape[1:]))
     weights = value(np.ones(1)) if w is None else conform(asarray(w), x.shape)
     powers = np.vander(x, terms) * weights[:, None]
-    q, r = factor(powers)
-    independent = np.all(np.diagonal(r) > 1e-14 * np.linalg.norm(powers, axis=0))
+    q, r = np.linalg.qr(powers)
+    q, r = conform(q, powers.shape, False), conform(r, (terms, terms), False)
+    independent = np.all(abs(np.diagonal(r)) > 1e-14 * np.linalg.norm(powers, axis=0))
     require(independent, "too few distinct points for a fit of this degree", error="linalg")
     return np.linalg.solve(r, q.T * weights @ y)

@@ -1,6 +1,6 @@
 """Special functions of float arrays, for `math` and `scipy.special` alike.
 
-    np.where(x < 2, 1 - erf(x), a continued fraction in x)
+    np.where(x < 2, 1 - erf(x), a polynomial in 1 / x)
 
 Each is a few formulas, each good on its own range. A formula gets a harmless argument outside its
 range, because the derivative of the side that `np.where` does not take must still be finite.
@@ -8,21 +8,62 @@ range, because the derivative of the side that `np.where` does not take must sti
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from compiler.ir.op import value
-from compiler.ir.structured import repeat
 from compiler.ir.value import Value
 from compiler.ops.casts import stop_gradient
 from compiler.ops.transcendental import erf
 
 ROOT_PI = math.sqrt(math.pi)
 FAR = 1.5  # beyond this, 1 - erf(x) loses digits
+BEND = 2.5  # of the map that takes that tail to an interval
 SHIFT = 10  # beyond this, Stirling's series is exact to the last digit
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # B2, B4, ...
 FACTORIALS = np.array([float(math.factorial(n)) for n in range(171)])  # all that a float64 holds
+# Wichura's rational functions for `ndtri` (algorithm AS 241): a numerator and a denominator.
+# fmt: off
+CENTRE = (
+    (
+        2509.0809287301227, 33430.57558358813, 67265.7709270087, 45921.95393154987,
+        13731.69376550946, 1971.5909503065513, 133.14166789178438, 3.3871328727963665,
+    ),
+    (
+        5226.495278852854, 28729.085735721943, 39307.89580009271, 21213.794301586597,
+        5394.196021424751, 687.1870074920579, 42.31333070160091, 1.0,
+    ),
+)
+TAIL = (
+    (
+        0.0007745450142783414, 0.022723844989269184, 0.2417807251774506, 1.2704582524523684,
+        3.6478483247632045, 5.769497221460691, 4.630337846156546, 1.4234371107496835,
+    ),
+    (
+        1.0507500716444169e-09, 0.0005475938084995345, 0.015198666563616457, 0.14810397642748008,
+        0.6897673349851, 1.6763848301838038, 2.053191626637759, 1.0,
+    ),
+)
+FAR_TAIL = (
+    (
+        2.0103343992922881e-07, 2.7115555687434876e-05, 0.0012426609473880784, 0.026532189526576124,
+        0.29656057182850487, 1.7848265399172913, 5.463784911164114, 6.657904643501103,
+    ),
+    (
+        2.0442631033899397e-15, 1.421511758316446e-07, 1.8463183175100548e-05,
+        0.0007868691311456133, 0.014875361290850615, 0.1369298809227358, 0.599832206555888, 1.0,
+    ),
+)
+# fmt: on
+
+
+def _horner(coefficients: Sequence[Any], x: Value) -> Value:
+    return functools.reduce(lambda total, c: total * x + c, coefficients)
 
 
 def expit(x: Value) -> Value:
@@ -31,10 +72,38 @@ def expit(x: Value) -> Value:
     return np.where(x < 0, small, 1) / (1 + small)
 
 
+def _times_log(x: Value, y: Value, log: Callable[[Value], Value]) -> Value:
+    """`x * log(y)`, and 0 where x is 0 and the logarithm does not exist."""
+    blank = (x == 0) & ~np.isfinite(log(y)) & ~np.isnan(y)
+    return np.where(blank, 0, x * log(np.where(blank, 1, y)))
+
+
+def xlogy(x: Value, y: Value) -> Value:
+    return _times_log(x, y, np.log)
+
+
+def xlog1py(x: Value, y: Value) -> Value:
+    return _times_log(x, y, np.log1p)
+
+
+@functools.cache
+def _tail_series() -> list[float]:
+    """`x * erfcx(x)` as a polynomial in the `u` of `_scaled_tail`, fitted at Chebyshev's points."""
+
+    def by_continued_fraction(u: np.ndarray) -> np.ndarray:  # Laplace's
+        tail = x = 2 * (FAR + BEND) / (1 - u) - BEND
+        for k in range(150, 0, -1):
+            tail = x + k / 2 / tail
+        return x / (ROOT_PI * tail) - 1 / ROOT_PI  # less its limit, for less rounding in the fit
+
+    series = chebyshev.cheb2poly(chebyshev.chebinterpolate(by_continued_fraction, 18))
+    return [*series[:0:-1].tolist(), float(series[0]) + 1 / ROOT_PI]
+
+
 def _scaled_tail(x: Value) -> Value:
-    """`exp(x * x) * erfc(x)` for `x >= FAR`, by Laplace's continued fraction."""
-    (tail,) = repeat(120, [x], lambda k, tail: [x + (k + 1) / 2 / tail], reverse=True)
-    return 1 / (ROOT_PI * tail)
+    """`exp(x * x) * erfc(x)` for `x >= FAR`."""
+    u = 1 - 2 * (FAR + BEND) / (x + BEND)  # from -1 to 1
+    return _horner(_tail_series(), u) / x
 
 
 def erfcx(x: Value) -> Value:
@@ -57,31 +126,25 @@ def log_ndtr(x: Value) -> Value:
     return np.where(x < 0, tail, np.log1p(-ndtr(-right)))
 
 
+def _probit(q: Value, tail: Value) -> Value:
+    """`ndtri(0.5 + q)`. `tail` is `0.5 - abs(q)`, with the digits that `q` has lost."""
+    is_central = abs(q) <= 0.425
+    r = np.sqrt(-np.log(np.where(is_central | (tail <= 0), 0.05, tail)))
+    x = np.where(is_central, 0.180625 - q * q, np.where(r <= 5, r - 1.6, r - 5))
+    top, bottom = (
+        np.where(is_central, _horner(a, x), np.where(r <= 5, _horner(b, x), _horner(c, x)))
+        for a, b, c in zip(CENTRE, TAIL, FAR_TAIL)
+    )
+    size = np.where(tail > 0, top / bottom, np.where(tail == 0, np.inf, np.nan))
+    return np.where(is_central, q, np.sign(q)) * size
+
+
 def ndtri(p: Value) -> Value:
-    inside = (p > 0) & (p < 1)
-    target = np.log(np.where(inside, np.where(p < 0.5, p, 1 - p), 0.5))
-
-    def newton(x: Value, target: Value) -> Value:
-        reached = log_ndtr(x)
-        return x - (reached - target) * np.exp(reached + x * x / 2) * math.sqrt(2 * math.pi)
-
-    # Each step from the root itself doubles the number of its derivatives that are right, so the
-    # search for the root needs no gradient.
-    fixed = stop_gradient(target)
-    (x,) = repeat(6, [1 - np.sqrt(-2 * fixed)], lambda _, x: [newton(x, fixed)])
-    (x,) = repeat(3, [x], lambda _, x: [newton(x, target)])
-    edge = np.where(p == 0, -np.inf, np.where(p == 1, np.inf, np.nan))
-    return np.where(inside, np.where(p < 0.5, x, -x), edge)
+    return _probit(p - 0.5, np.where(p < 0.5, p, 1 - p))
 
 
 def erfinv(y: Value) -> Value:
-    small = abs(y) < 0.5
-    x = ndtri(np.where(y < 0, 1 + y, 1 - y) / 2) * math.sqrt(0.5)
-    x = np.where(y < 0, x, -x)
-    # 1 - y has lost the digits of a small y. One more of Newton's steps finds them.
-    near = np.where(abs(y) < 1e-6, y * (ROOT_PI / 2), np.where(small, x, 0))
-    near = near - (erf(near) - y) * np.exp(near * near) * (ROOT_PI / 2)
-    return np.where(small, near, x)
+    return _probit(y / 2, (1 - abs(y)) / 2) * math.sqrt(0.5)
 
 
 def _sin_pi(x: Value) -> Value:
@@ -92,7 +155,7 @@ def _sin_pi(x: Value) -> Value:
 def _stirling(z: Value) -> Value:
     """What Stirling's formula for `gammaln(z)` leaves out, for `z >= SHIFT`."""
     coefficients = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1)]
-    return np.polyval(coefficients[::-1], 1 / (z * z)) / z
+    return _horner(coefficients[::-1], 1 / (z * z)) / z
 
 
 def gammaln(x: Value) -> Value:
@@ -131,7 +194,7 @@ def digamma(x: Value) -> Value:
     y = np.where(x >= 0, x, 1 - x)
     z = y + SHIFT
     coefficients = [b / (2 * k) for k, b in enumerate(BERNOULLI, 1)]
-    series = np.polyval(coefficients[::-1], 1 / (z * z)) / (z * z)
+    series = _horner(coefficients[::-1], 1 / (z * z)) / (z * z)
     out = np.log(z) - 0.5 / z - series - sum((1 / (y + k) for k in range(1, SHIFT)), 1 / y)
     turn = np.where(x >= 0, 0.25, x - np.rint(x))
     reflected = np.where(turn == 0, np.nan, out - np.pi / np.tan(np.pi * turn))

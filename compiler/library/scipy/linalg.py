@@ -1,6 +1,6 @@
 """The solvers of `scipy.linalg` that Gaussian processes and filters are written with.
 
-solve_triangular(a, b, lower=True)   is   np.linalg.solve(np.tril(a), b)
+cho_solve((low, True), b)   is   solve_triangular(low.T, solve_triangular(low, b, lower=True))
 """
 
 from __future__ import annotations
@@ -11,37 +11,30 @@ from typing import Any
 
 import numpy as np
 
+from compiler.ir.op import value
 from compiler.ir.structured import repeat
 from compiler.ir.value import Value, implements
+from compiler.ops.algorithms.matrices import substitute
 from compiler.ops.casts import cast, stop_gradient
-from compiler.ops.checks import as_extent
+from compiler.ops.checks import as_extent, conform, require
 
-from ..arguments import asarray, choose_from, expect_ndim, inexact, promoted
-from ..arrays.creation import finite
+from ..arguments import choose_from, expect_ndim, inexact, promoted
 from ..arrays.diagonals import eye, tri
 from ..linalg.systems import square
+from . import decompositions
+from .decompositions import matrix, operand
 
 TERMS = 16  # of the series for `expm`: 0.5 ** 17 / 17! is far below rounding
 
 
-def _matrix(a: Any, check_finite: Any) -> Value:
-    return expect_ndim(_operand(a, check_finite), 2, 2)
-
-
-def _operand(x: Any, check_finite: Any) -> Value:
-    x = expect_ndim(asarray(x), 1, 2)
-    x = cast(x, np.promote_types(x.dtype, np.float32))  # as SciPy picks its LAPACK routine
-    return finite(x) if check_finite else x
-
-
 def solve(a: Any, b: Any, *, check_finite: Any = True, assume_a: Any = None) -> Value:
     choose_from("assume_a", assume_a, (None, "gen", "general", "sym", "symmetric", "pos"))
-    a = _matrix(a, check_finite)
+    a = matrix(a, check_finite)
     if assume_a == "pos":
         return cho_solve(cho_factor(a, check_finite=False), b, check_finite=check_finite)
     if assume_a in ("sym", "symmetric"):  # only the upper triangle is read
         a = np.triu(a) + np.triu(a, 1).T
-    return np.linalg.solve(a, _operand(b, check_finite))
+    return np.linalg.solve(a, operand(b, check_finite))
 
 
 def solve_triangular(
@@ -54,17 +47,25 @@ def solve_triangular(
     check_finite: Any = True,
 ) -> Value:
     choose_from("trans", trans, (0, 1, 2, "N", "T", "C"))
-    a = (np.tril if lower else np.triu)(_matrix(a, check_finite))
-    a = np.where(eye(a.shape[0], a.shape[1], dtype=bool), 1, a) if unit_diagonal else a
-    return np.linalg.solve(a if trans in (0, "N") else a.T, _operand(b, check_finite))
+    a, b = promoted(square(matrix(a, check_finite)), operand(b, check_finite))
+    n, rows = a.shape[0], b.shape[0]
+    require(value(n) == rows, "cannot solve {} equations for {} values", n, rows, error="shape")
+    a = np.where(eye(n, dtype=bool), 1, a) if unit_diagonal else a
+    a, lower = (a, bool(lower)) if trans in (0, "N") else (a.T, not lower)
+    b = conform(b, (n, *b.shape[1:]))
+    return (
+        substitute(a, b, lower=lower)
+        if b.ndim == 2
+        else substitute(a, b[:, None], lower=lower)[:, 0]
+    )
 
 
 def cholesky(a: Any, lower: Any = False, *, check_finite: Any = True) -> Value:
-    return np.linalg.cholesky(_matrix(a, check_finite), upper=not lower)
+    return np.linalg.cholesky(matrix(a, check_finite), upper=not lower)
 
 
 def cho_factor(a: Any, lower: Any = False, *, check_finite: Any = True) -> tuple[Value, bool]:
-    a = _matrix(a, check_finite)
+    a = matrix(a, check_finite)
     factor, below = cholesky(a, lower, check_finite=False), tri(a.shape[0], dtype=bool)
     return np.where(below if lower else below.T, factor, a), bool(lower)
 
@@ -76,11 +77,11 @@ def cho_solve(c_and_lower: Any, b: Any, *, check_finite: Any = True) -> Value:
 
 
 def inv(a: Any, *, check_finite: Any = True) -> Value:
-    return np.linalg.inv(_matrix(a, check_finite))
+    return np.linalg.inv(matrix(a, check_finite))
 
 
 def det(a: Any, *, check_finite: Any = True) -> Value:
-    return np.linalg.det(_matrix(a, check_finite).astype(float))
+    return np.linalg.det(matrix(a, check_finite).astype(float))
 
 
 def expm(A: Any) -> Value:
@@ -103,5 +104,5 @@ def block_diag(*arrs: Any) -> Value:
 
 def register(linalg: ModuleType) -> None:
     solvers = (solve, solve_triangular, cholesky, cho_factor, cho_solve, inv)
-    for staged in (*solvers, det, expm, block_diag):
+    for staged in (*solvers, det, expm, block_diag, *decompositions.FUNCTIONS):
         implements(getattr(linalg, staged.__name__))(staged)

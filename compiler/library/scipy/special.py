@@ -16,8 +16,9 @@ from compiler.ir.value import Value, implements
 from compiler.ops.transcendental import erf
 
 from ..arguments import asarray, common_dtype, inexact
-from ..maths import exponentials
+from ..maths import exponentials, incomplete
 from ..maths import special_functions as functions
+from ..maths.special_functions import xlog1py, xlogy
 from ..maths.ufuncs import ufunc
 
 
@@ -37,14 +38,8 @@ def _as_exp_takes(x: Any) -> Value:
     return asarray(x, np.result_type(value(x).dtype, np.float16))
 
 
-def _times_log(x: Value, y: Value, log: Callable[[Value], Value]) -> Value:
-    """`x * log(y)`, and 0 where x is 0 and the logarithm does not exist."""
-    blank = (x == 0) & ~np.isfinite(log(y)) & ~np.isnan(y)
-    return np.where(blank, 0, x * log(np.where(blank, 1, y)))
-
-
 def entr(x: Value) -> Value:
-    return np.where(x < 0, -np.inf, -_times_log(x, np.where(x < 0, 1, x), np.log))
+    return np.where(x < 0, -np.inf, -xlogy(x, np.where(x < 0, 1, x)))
 
 
 def rel_entr(x: Value, y: Value) -> Value:
@@ -104,8 +99,8 @@ UFUNCS: dict[str, Callable[..., Value]] = {
     "expit": functions.expit,
     "log_expit": lambda x: -np.logaddexp(0, -x),
     "logit": lambda p: np.log(p) - np.log1p(-p),
-    "xlogy": lambda x, y: _times_log(x, y, np.log),
-    "xlog1py": lambda x, y: _times_log(x, y, np.log1p),
+    "xlogy": xlogy,
+    "xlog1py": xlog1py,
     "log1p": np.log1p,
     "expm1": np.expm1,
     "entr": entr,
@@ -122,6 +117,7 @@ UFUNCS: dict[str, Callable[..., Value]] = {
     "gamma": _in_float64(functions.gamma),
     "gammaln": _in_float64(functions.gammaln),
     "digamma": _in_float64(functions.digamma),
+    **{name: _in_float64(staged) for name, staged in incomplete.FUNCTIONS.items()},
 }
 OTHERS: dict[str, Callable[..., Any]] = {
     "factorial": factorial,

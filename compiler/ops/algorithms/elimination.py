@@ -1,4 +1,4 @@
-"""The loops behind `np.linalg`: Gaussian elimination and Cholesky's method.
+"""The loops behind `np.linalg` for small matrices: Gaussian elimination and Cholesky's method.
 
     for k in range(n):
         swap row k with the row below it whose item in column k is largest
@@ -31,18 +31,20 @@ SINGULAR = "the matrix is singular"
 NOT_POSITIVE = "the matrix is not positive definite\nA small multiple of np.eye(n) may mend it."
 
 
-def _for_each(method: Callable[[Value], list[Value]], a: Value, *shapes: Shape) -> list[Value]:
-    """Applies `method` to each matrix of a stack. `shapes` are those of its results."""
-    batch, wide = a.shape[:-2], cast(a, float)
+def _for_each(
+    method: Callable[..., list[Value]], stacks: list[Value], *shapes: Shape
+) -> list[Value]:
+    """Applies `method` to each matrix of some stacks. `shapes` are those of its results."""
+    batch, dtype, wide = stacks[0].shape[:-2], stacks[0].dtype, [cast(a, float) for a in stacks]
     if not batch:
-        return [cast(result, a.dtype) for result in method(wide)]
+        return [cast(result, dtype) for result in method(*wide)]
     count = sizes.product(batch)
-    stack = np.reshape(wide, (count, *a.shape[-2:]))
+    flat = [np.reshape(a, (count, *a.shape[-2:])) for a in wide]
 
     def one(i: Value, *outs: Value) -> list[Value]:
-        return [assign(out, i, result) for out, result in zip(outs, method(stack[i]))]
+        return [assign(out, i, x) for out, x in zip(outs, method(*[a[i] for a in flat]))]
 
-    outs = repeat(count, [zeros((count, *shape), a.dtype) for shape in shapes], one)
+    outs = repeat(count, [zeros((count, *shape), dtype) for shape in shapes], one)
     return [np.reshape(out, batch + shape) for out, shape in zip(outs, shapes)]
 
 
@@ -85,28 +87,38 @@ def _eliminate(a: Value) -> list[Value]:
     return repeat(n, [a, np.float64(1)], clear_column)
 
 
+def _substitute(a: Value, b: Value, first: Size, lower: bool) -> list[Value]:
+    """Solves a triangular system, whose right-hand sides are the columns of `b` from `first`."""
+    n, columns = a.shape[0], b.shape[1] - first
+
+    def find_row(k: Value, x: Value) -> list[Value]:
+        pivot = load(a, k, k)
+        require(pivot != 0, SINGULAR, error="linalg")
+        start, count = (0, as_size(k)) if lower else (k + 1, _after(k, n))
+
+        def unknown(j: Value) -> Value:
+            def term(i: Value) -> Value:
+                return load(a, k, start + i) * load(x, start + i, j)
+
+            return (load(b, k, first + j) - reduce("sum", (count,), term)) / pivot
+
+        return [_with_row(x, k, compute((columns,), unknown))]
+
+    return repeat(n, [zeros((n, columns))], find_row, reverse=not lower)
+
+
+@routine
+def substitute(a: Value, b: Value, lower: bool) -> Value:
+    return _for_each(lambda a, b: _substitute(a, b, 0, lower), [a, b], b.shape[-2:])[0]
+
+
 @routine
 def solve(a: Value, b: Value) -> Value:
-    n, columns = b.shape[-2:]
-
     def solve_one(both: Value) -> list[Value]:
         upper, _ = _eliminate(both)
+        return _substitute(upper, upper, a.shape[-1], lower=False)
 
-        def substitute(k: Value, x: Value) -> list[Value]:
-            pivot = load(upper, k, k)
-            require(pivot != 0, SINGULAR, error="linalg")
-
-            def unknown(j: Value) -> Value:
-                def term(i: Value) -> Value:
-                    return load(upper, k, k + 1 + i) * load(x, k + 1 + i, j)
-
-                return (load(upper, k, n + j) - reduce("sum", (_after(k, n),), term)) / pivot
-
-            return [_with_row(x, k, compute((columns,), unknown))]
-
-        return repeat(n, [zeros((n, columns))], substitute, reverse=True)
-
-    return _for_each(solve_one, np.concatenate([a, b], -1), (n, columns))[0]
+    return _for_each(solve_one, [np.concatenate([a, b], -1)], b.shape[-2:])[0]
 
 
 def _sign_and_logarithm(a: Value) -> list[Value]:
@@ -122,7 +134,7 @@ def _sign_and_logarithm(a: Value) -> list[Value]:
 
 @routine
 def slogdet(a: Value) -> list[Value]:
-    return _for_each(_sign_and_logarithm, a, (), ())
+    return _for_each(_sign_and_logarithm, [a], (), ())
 
 
 @routine
@@ -131,7 +143,7 @@ def det(a: Value) -> Value:
         sign, logarithm = _sign_and_logarithm(a)  # a product of pivots could overflow midway
         return [sign * np.exp(logarithm)]
 
-    return _for_each(det_one, a, ())[0]
+    return _for_each(det_one, [a], ())[0]
 
 
 @routine
@@ -153,4 +165,4 @@ def cholesky(a: Value) -> Value:
 
         return repeat(n, [zeros((n, n))], finish_column)
 
-    return _for_each(factor_one, a, (n, n))[0]
+    return _for_each(factor_one, [a], (n, n))[0]

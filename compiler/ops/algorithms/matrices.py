@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from compiler.errors import LinAlgError
 from compiler.ir.op import Op, Trait, always, value
 from compiler.ir.ranges import Range
+from compiler.ir.sizes import minimum
 from compiler.ir.structured import branch, repeat
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
@@ -27,43 +27,45 @@ from ..shapes import iota, zeros
 from ..subscripts import assign
 from ..transcendental import towards
 from . import elimination
+from .delegation import by_size, calling, calling_checked, failing_with
 
 MATRIX = np.array([[0.2, 1.3, -0.4], [1.1, 0.3, 0.5], [-0.6, 0.4, 1.2]])  # its rows need swapping
+SMALL = 64  # up to this many rows, our own loops are done before a call of LAPACK would be
+BLOCK = 32  # of a triangular matrix, below which halving it again gains nothing
 
 
-def _reference(function: Callable[..., Any], message: str) -> Callable[..., Any]:
-    def evaluate(*matrices: np.ndarray) -> Any:
-        try:
-            return function(*matrices)
-        except np.linalg.LinAlgError:
-            problem, _, advice = message.partition("\n")
-            raise LinAlgError(problem, advice) from None
+def _by_size(
+    name: str, routine: Callable[..., Any], infer: Any, loops: Any, fails: str = "", **parts: Any
+) -> Op:
+    """An op that is lowered to loops for a small matrix, and else to a call of its reference."""
+    call = calling_checked(name, routine, fails) if fails else calling(name, routine, infer)
+    lower = by_size(lambda a, *_: (a.shape[-1], SMALL), loops, call)
+    reference = failing_with(fails, routine) if fails else routine
+    return Op(name, infer, reference, lower=lower, pattern="matrices", **parts)
 
-    return evaluate
 
-
-def as_more_columns(op: Op, a: Mapped, b: Mapped) -> Value:
+def as_more_columns(op: Op, a: Mapped, b: Mapped, **attrs: Any) -> Value:
     """Examples that share the matrix are more right-hand sides, so it is factored only once."""
     if a.is_batched:
-        return as_a_stack(op, a, b)
+        return as_a_stack(op, a, b, **attrs)
     *rows, columns = b.type.shape
-    x = op(a.value, np.moveaxis(b.value, 0, -2).reshape((*rows, b.size * columns)))
+    x = op(a.value, np.moveaxis(b.value, 0, -2).reshape((*rows, b.size * columns)), **attrs)
     return np.moveaxis(x.reshape((*rows, b.size, columns)), -2, 0)
 
 
-solve_op = Op(
+solve_op = _by_size(
     "solve",
-    infer=lambda a, b: b,
-    evaluate=_reference(np.linalg.solve, elimination.SINGULAR),
+    np.linalg.solve,
+    lambda a, b: b,
+    elimination.solve,
+    fails=elimination.SINGULAR,
     show=lambda show, types, a, b: f"np.linalg.solve({a}, {b})",
     vjp=(  # a @ x = b
         lambda g, x, a, b: -np.linalg.solve(a.mT, g) @ x.mT,
         lambda g, x, a, b: np.linalg.solve(a.mT, g),
     ),
-    pattern="matrices",
     traits=Trait.FINITE,  # a singular matrix is an error
     batch=as_more_columns,
-    lower=elimination.solve,
     samples=[(lambda a, b: np.linalg.solve(a, b), MATRIX, MATRIX.T[:, :2])],
     effect=always,
 )
@@ -93,54 +95,100 @@ def cofactors(a: Value, determinant: Value) -> Value:
     )[0]
 
 
-det_op = Op(
+det_op = _by_size(
     "det",
-    infer=lambda a: Tensor(a.shape[:-2], a.dtype),
-    evaluate=np.linalg.det,
+    np.linalg.det,
+    lambda a: Tensor(a.shape[:-2], a.dtype),
+    elimination.det,
     show=lambda show, types, a: f"np.linalg.det({a})",
     vjp=(lambda g, z, a: g[..., None, None] * cofactors(a, z),),
-    pattern="matrices",
     traits=Trait.FINITE,
     batch=as_a_stack,
-    lower=elimination.det,
     samples=[(lambda a: np.linalg.det(a), MATRIX)],
 )
 
-slogdet_op = Op(
+slogdet_op = _by_size(
     "slogdet",
-    infer=lambda a: [Tensor(a.shape[:-2], a.dtype)] * 2,
+    lambda a: list(np.linalg.slogdet(a)),
+    lambda a: [Tensor(a.shape[:-2], a.dtype)] * 2,
+    elimination.slogdet,
     has_many_results=True,
-    evaluate=lambda a: list(np.linalg.slogdet(a)),
     show=lambda show, types, a: f"np.linalg.slogdet({a})",
     vjp=(lambda g, z, a: g[1][..., None, None] * np.linalg.inv(a).mT,),
-    pattern="matrices",
     batch=as_a_stack,
-    lower=elimination.slogdet,
     samples=[(lambda a: tuple(np.linalg.slogdet(a)), MATRIX)],
 )
 
 
-def _lower_half(a: Value) -> Value:
+def solve_triangular(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
+    """Only one triangle of `a` is read. NumPy has no such routine, but by halves nearly all of the
+    work is its matrix product."""
+    x = np.array(b, order="C")
+    _substitute_in_place(a, x, lower)
+    return x
+
+
+def _substitute_in_place(a: np.ndarray, x: np.ndarray, lower: bool) -> None:
+    n = a.shape[-1]
+    if n > BLOCK:
+        first, second = (slice(n // 2), slice(n // 2, n))[:: 1 if lower else -1]
+        _substitute_in_place(a[..., first, first], x[..., first, :], lower)
+        x[..., second, :] -= a[..., second, first] @ x[..., first, :]
+        _substitute_in_place(a[..., second, second], x[..., second, :], lower)
+    elif x.shape[-1] > n and np.isfinite(x).all():  # no rows of an upper triangle are ever swapped
+        x[...] = (np.linalg.inv(np.triu(a.mT)).mT if lower else np.linalg.inv(np.triu(a))) @ x
+    else:
+        rows = slice(None, None, -1 if lower else 1)
+        x[..., rows, :] = np.linalg.solve(np.triu(a[..., rows, rows]), x[..., rows, :])
+
+
+def _into_the_triangle(g: Value, x: Value, a: Value, b: Value, lower: bool) -> Value:
+    return (np.tril if lower else np.triu)(-substitute(a.mT, g, lower=not lower) @ x.mT)
+
+
+substitute: Op = Op(
+    "solve_triangular",
+    infer=lambda a, b, lower: b,
+    evaluate=failing_with(elimination.SINGULAR, solve_triangular),
+    show=lambda show, types, a, b, lower: (
+        f"{show.helper('solve_triangular')}({a}, {b}, lower={lower})"
+    ),
+    read={"solve_triangular": lambda a, b, lower: substitute(a, b, lower=lower)},
+    vjp=(_into_the_triangle, lambda g, x, a, b, lower: substitute(a.mT, g, lower=not lower)),
+    pattern="matrices",
+    traits=Trait.FINITE,
+    batch=as_more_columns,
+    lower=by_size(
+        lambda a, b, lower: (minimum(a.shape[-1], 40 * b.shape[-1]), 160),  # or few right sides
+        elimination.substitute,
+        calling_checked("solve_triangular", solve_triangular, elimination.SINGULAR),
+    ),
+    effect=always,
+)
+
+
+def lower_half(a: Value) -> Value:
     """The lower triangle, with half of the diagonal."""
     return (np.tril(a) + np.tril(a, -1)) / 2
 
 
 def cholesky_adjoint(g: Value, low: Value, a: Value) -> Value:
     """Only the lower triangle of `a` is read, so it alone has a derivative."""
-    s = np.linalg.solve(low.mT, np.linalg.solve(low.mT, _lower_half(low.mT @ np.tril(g))).mT)
-    return _lower_half(s + s.mT)
+    s = lower_half(low.mT @ np.tril(g))
+    s = substitute(low.mT, substitute(low.mT, s, lower=False).mT, lower=False)
+    return lower_half(s + s.mT)
 
 
-cholesky_op = Op(
+cholesky_op = _by_size(
     "cholesky",
-    infer=lambda a: a,
-    evaluate=_reference(np.linalg.cholesky, elimination.NOT_POSITIVE),
+    np.linalg.cholesky,
+    lambda a: a,
+    elimination.cholesky,
+    fails=elimination.NOT_POSITIVE,
     show=lambda show, types, a: f"np.linalg.cholesky({a})",
     vjp=(cholesky_adjoint,),
-    pattern="matrices",
     traits=Trait.FINITE,
     batch=as_a_stack,
-    lower=elimination.cholesky,
     samples=[(lambda a: np.linalg.cholesky(a), MATRIX @ MATRIX.T)],
     effect=always,
 )

@@ -1,4 +1,4 @@
-"""The loops behind `np.argsort`: short runs are sorted by counting, then merged in pairs.
+"""The loops that sort a few items: short runs are sorted by counting, then merged in pairs.
 
     [5 2 | 8 1 | 7 3 | 4 ·]  →  [2 5 | 1 8 | 3 7 | 4 ·]  →  [1 2 5 8 | 3 4 7 ·]  →  ...
 
@@ -11,18 +11,16 @@ from __future__ import annotations
 import numpy as np
 
 from compiler.ir import sizes
-from compiler.ir.op import Op, value
+from compiler.ir.op import value
 from compiler.ir.polynomials import Size
 from compiler.ir.structured import repeat, repeat_while
-from compiler.ir.types import INT, Tensor
+from compiler.ir.types import INT
 from compiler.ir.value import Value
 from compiler.kernels.build import compute, load, reduce, scatter, select
 from compiler.kernels.evaluate import identity_of
 
-from ..batching import one_axis_later
 from ..casts import cast, weaken
 from ..checks import as_size
-from ..elementwise import SIGNED
 from ..shapes import reshape, zeros
 from .routines import routine
 
@@ -121,15 +119,3 @@ def merge_sort(x: Value, axis: int) -> Value:
         order = repeat_while(value(runs) > 1, [width, keys, order], double)[-1]
     order = compute((count, n), lambda row, i: load(order, row * runs * width + i))
     return np.moveaxis(reshape(order, shape=x.shape), -1, axis)
-
-
-stable_order = Op(
-    "argsort",
-    infer=lambda x, axis: Tensor(x.shape, np.int64),
-    evaluate=lambda x, axis: np.argsort(x, axis, stable=True),
-    show=lambda show, types, x, axis: f"np.argsort({x}, axis={axis}, stable=True)",
-    vjp=(None,),
-    batch=one_axis_later,
-    lower=merge_sort,
-    samples=[(lambda x: np.sort(x) * np.argsort(x, 0, stable=True), SIGNED)],
-)

@@ -32,7 +32,7 @@ REASONS = {
     "update": "What was written gets the adjoint of its place. What it overwrote gets 0.",
     "add_at": "The array keeps its adjoint, and what was added gets the adjoint of its place.",
     "broadcast_to": "Each entry was copied to many places, so it gets the sum over them.",
-    **dict.fromkeys(("reshape", "transpose", "concatenate", "split"), _MOVES),
+    **dict.fromkeys(("reshape", "transpose", "concatenate", "split", "sort"), _MOVES),
 }
 
 
