@@ -23,6 +23,7 @@ from ..ir.pytrees.records import as_object, as_tree_like
 from ..ir.record import Stage
 from ..ir.structured import call
 from ..ir.types import StaticType, Tensor
+from ..ops.externals.calls import ordered_calls
 from ..passes import Gradient
 from ..pipeline import run_stage
 from ..text.formulas import Formula
@@ -129,10 +130,15 @@ class Derivation:
     def _source(self) -> tuple[str, dict[str, Any]]:
         program, blocks = self._program, []
         globals_ = Globals((routine.name for routine, _ in program.routines), program.taken)
+        # Only the stored form of a draw can be replayed, as it is for a checkpoint.
+        calls = list(ordered_calls(self._stage.after.main.body, self._stage.after.functions))
         for routine, names in program.routines:
             is_entry = routine.name == self._stage.after.entry
             defaults, variables = self._defaults() if is_entry else ((), {})
             python = Python(names, globals_)
+            python.writes_calls_out = not any(b.attrs["callee"].kind == "marker" for b in calls)
+            statics = (x for x in routine.params if isinstance(x.type, StaticType))
+            python.statics = {id(x.type.value): names(x) for x in statics}
             python.is_all_float64, python.numpy_scalars = (
                 program.is_all_float64,
                 program.numpy_scalars,

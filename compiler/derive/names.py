@@ -17,7 +17,7 @@ from typing import Any
 from .. import ops
 from ..ir.names import identifier, is_index
 from ..ir.nodes import Var
-from ..ir.types import TAPE
+from ..ir.types import TAPE, StaticType
 from .program import (
     WRITES,
     Assign,
@@ -140,6 +140,9 @@ def choose_names(unit: Unit, reserved: Collection[str], given: dict[Any, str]) -
                 clashes[other].add(var)
 
     each_line_and_what_is_live_after_it(unit, visit)
+    for param in (x for x in params if isinstance(x.type, StaticType)):  # a draw may name it
+        for other in members[family[param]].difference(params):
+            clashes[other].add(param)
     sources = _sources(unit)
     carried = {
         var

@@ -34,6 +34,7 @@ class Assign:
     is_move: bool = False  # it only hands values on
     unpacks: bool = False  # one value holds all the targets
     in_place: bool = False  # it changes the array that its value starts from
+    is_ordered: bool = False  # it draws or calls out, so it stays even if nothing reads it
     binding: Binding | None = None
     scope: Scope = field(init=False)
 
@@ -132,7 +133,7 @@ def variable(e: Expr) -> Var | None:
 
 
 def needed_variables(unit: Unit) -> set[Any]:
-    """Those that a `return` depends on."""
+    """Those that a `return` or an ordered call depends on."""
     depends: dict[Any, list[Iterable[Any]]] = defaultdict(list)
 
     def visit(body: list[Line], around: list[Any]) -> None:
@@ -141,6 +142,7 @@ def needed_variables(unit: Unit) -> set[Any]:
                 for inner in line.bodies:
                     visit(inner, [*around, *line.reads()])
             else:
+                depends[None] += [line.targets] * line.is_ordered
                 for k, target in enumerate(line.targets or (None,)):
                     depends[target] += around, line.values[0 if line.unpacks else k].reads()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from .. import ops
@@ -77,6 +78,10 @@ class Python(Infix):
     in_a_selection = False
     numpy_scalars: Collection[Any] = ()
     is_all_float64 = False  # then nothing hangs on whether a float is Python's or NumPy's
+    statics: Mapping[int, str] = MappingProxyType({})  # parameters, by the id of their value
+
+    def refer(self, thing: Any, hint: str) -> str:
+        return self.statics.get(id(thing)) or super().refer(thing, hint)
 
     def text(self, e: Expr) -> Text:
         if self.is_all_float64:
@@ -126,7 +131,7 @@ def _assignment(line: Assign, python: Python) -> Iterator[str]:
         yield f"return {python.whole(e.operands[0])}"
     elif e.op == ASSERT:
         yield f"assert {python.whole(e.operands[0])}, {e.attrs['message']!r}"
-    elif e.op == PUSH:
+    elif e.op == PUSH or not line.targets:
         yield python(e)
     elif e.op in WRITES:
         yield from _write(line, python)

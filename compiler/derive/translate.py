@@ -24,6 +24,7 @@ from ..ir.structured import barrier, call, carried_through, check, field, for_lo
 from ..ir.types import TAPE, Tensor, TupleType
 from ..kernels.evaluate import identity_of
 from ..kernels.ops import SCATTER, is_kernel
+from ..ops.externals.calls import called_through, external, is_ordered
 from ..ops.keys import TAKE, whole
 from ..text.expressions import Expr, apply, leaf, number, size_along, size_leaf
 from ..text.spelling import MAX_INLINE
@@ -185,7 +186,7 @@ class _Translator:
             is_tuple = pair and getattr(pair.type, "container", None) == TUPLE
             if pair and is_tuple and len(found := items.get(pair, {})) == uses[pair]:
                 targets = [found.get(k) or Var(t) for k, t in enumerate(pair.type.fields)]
-                self.assign(targets, [self.applied(binding)], unpacks=True)  # `y, tape = f(x)`
+                self.call(binding, targets, unpacks=True)  # `y, tape = f(x)`
                 unpacked.update(targets)
             else:
                 self.binding(binding)
@@ -193,6 +194,8 @@ class _Translator:
 
     def applied(self, binding: Binding) -> Expr:
         atoms, attrs = binding.operands, binding.attrs
+        if inner := called_through(binding, self.whole.module.functions):
+            return Expr(external, tuple(map(leaf, atoms)), inner.attrs, binding.result.type)
         if binding.op is call:
             attrs = {"callee": attrs["callee"]}
             if attrs["callee"] in self.pairing.halves:  # its sizes will be on its tape
@@ -220,12 +223,23 @@ class _Translator:
         elif op is ops.constant and _is_outside(data := binding.attrs["data"]):
             self.whole.arrays[binding.result] = data.array
             self.unit.hints.setdefault(binding.result, data.name or "array")
+        elif op is external or self.is_ordered(binding):
+            if op is not external or binding.attrs["callee"].kind != "output":
+                self.call(binding, binding.results, unpacks=len(binding.results) > 1)
         elif not binding.results:  # what Python checks by itself
             pass
         elif _gives_a_list(binding):
             self.assign(binding.results, [self.applied(binding)], unpacks=True)
         else:
             self.equation(binding)
+
+    def is_ordered(self, binding: Binding) -> bool:
+        return is_ordered(binding, self.whole.module.functions)
+
+    def call(self, binding: Binding, targets: Sequence[Var], unpacks: bool) -> None:
+        """It is no equation: two draws that read alike are not the same value."""
+        e, is_ordered = self.applied(binding), self.is_ordered(binding)
+        self.assign(targets, [e], unpacks=unpacks, is_ordered=is_ordered, binding=binding)
 
     def equation(self, binding: Binding) -> None:
         var, e, context = binding.result, self.applied(binding), self.whole.context
@@ -336,7 +350,8 @@ def _written(op: Any, var: Var, element: Expr, position: Sequence[Expr]) -> Expr
 
 
 def _gives_a_list(binding: Binding) -> bool:
-    return binding.op.has_many_results or binding.op.name == "unpack"
+    op = binding.op
+    return (op.has_many_results and op is not external) or op.name == "unpack"
 
 
 def _is_outside(data: Any) -> bool:

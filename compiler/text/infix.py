@@ -20,6 +20,8 @@ from ..ir.structured import call, if_
 from ..ir.types import StaticType
 from ..kernels.ops import COMPUTE
 from ..ops.elementwise import SYMBOLS
+from ..ops.externals import external
+from ..ops.externals.spelling import as_python
 from ..ops.reductions import show_axes
 from .expressions import COPY, ELLIPSIS, SIZE, Expr, size_leaf
 from .idioms import FILLS
@@ -90,6 +92,8 @@ def needs_brackets(e: Expr, position: int, binds: int) -> bool:
 class Infix:
     """With `terse`, it leaves out what a label can do without: `np.` and casts."""
 
+    writes_calls_out = True  # `rng.random()`, and not the stored `external("draw", ...)`
+
     def __init__(self, names: Names, globals_: Globals, terse: bool = False) -> None:
         self.names, self.terse = names, terse
         self.show = Speller(globals_, lambda size: show_size(size, self.name))
@@ -97,6 +101,10 @@ class Infix:
 
     def name(self, var: Any) -> str:
         return self.within(Binds.ATOM, (name := self.names(var), binding_of(name)))
+
+    def refer(self, thing: Any, hint: str) -> str:
+        """The name of an object from outside."""
+        return self.show.globals.constant(thing, hint)
 
     def __call__(self, e: Expr) -> str:
         return self.text(e)[0]
@@ -201,6 +209,8 @@ class Infix:
             texts = [f"np.asarray({texts[0]})", *texts[1:]]
         if op is ops.transpose and attrs["axes"] == last_two_swapped(e.ndim) and e.ndim > 2:
             return f"{texts[0]}.mT"
+        if op is external and self.writes_calls_out:
+            return as_python(show, self.refer, texts, attrs["callee"], attrs["arguments"])
         if isinstance(op, Op) and op.show:
             operands = [Operand(text, x.constant is not None) for text, x in zip(texts, e.operands)]
             return op.show(show, [x.type for x in e.operands], *operands, **attrs)

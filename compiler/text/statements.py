@@ -23,6 +23,7 @@ from ..ir.structured import field as field_op
 from ..ir.structured import if_, make_tuple, pack
 from ..kernels.ops import COMPUTE, LOAD, is_kernel
 from ..ops import update
+from ..ops.externals import external
 from .expressions import LARGEST, Expr, leaf
 from .formulas import Formula, shorten, written_part
 from .idioms import as_mean, as_root
@@ -225,7 +226,7 @@ class Statements:
     ) -> Binding | None:
         """The root of the later statement that a binding is part of, if there is one."""
         if not binding.results and not binding.blocks:  # a check goes with what it guards
-            return following
+            return None if binding.op is external else following
         is_adjoint = binding.origin.adjoint_of is not None
         alike = [b for b in readers if (b.origin.adjoint_of is not None) == is_adjoint]
         readers = [b for b in alike if b.results and b.op is not pack] or alike

@@ -10,6 +10,7 @@ from typing import Any
 
 from compiler.ir.nodes import Binding, Var
 from compiler.kernels.ops import is_kernel
+from compiler.ops.externals import external
 from compiler.text.formulas import shorten
 
 from ..model.provenance import NONE, Lineage, is_backward, outputs, within
@@ -27,7 +28,7 @@ LONGEST = 44  # characters in a line of a node
 class Node:
     lines: list[str]
     type: str = ""
-    kind: str = "operation"  # or "kernel", "statement", "rest", or "value": one from outside
+    kind: str = "operation"  # or "kernel", "python", "statement", "rest", or an outside "value"
     side: str = "forward"
     mark: str = ""
     subjects: Collection[int] = ()
@@ -104,7 +105,7 @@ def _operation(binding: Binding, words: Words, lineage: Lineage, mark: str, open
     lines = [text] if columns(text) <= LONGEST else _wrapped(text)
     subjects = lineage.own(binding) if binding.op in CONTROL else lineage.whole(binding)
     side = "adjoint" if is_backward(binding) else "forward"
-    kind = "kernel" if is_kernel(binding) else "operation"
+    kind = "kernel" if is_kernel(binding) else "python" if binding.op is external else "operation"
     more = {"loops": [b.id for b in within([binding])]} if opens and is_kernel(binding) else {}
     type_ = shorten(show_type(binding.results), LONGEST)
     return Node(lines, type_, kind, side, mark, subjects, text, more)

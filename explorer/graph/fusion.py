@@ -17,6 +17,7 @@ from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.polynomials import Size, show_size
 from compiler.ir.record import Stage
 from compiler.kernels.ops import is_kernel
+from compiler.ops.externals import external
 from compiler.text.formulas import shorten
 
 from ..model.program import Program
@@ -26,9 +27,10 @@ from .differences import changes
 from .homes import Place, flows, homes, words
 from .ladders import Data, Drawn, bar_legend, heading, opened, short_name
 from .outline import CONTROL
-from .words import few, plural
+from .words import few, plural, tag_of
 
 MOST_PARTS = 10  # statements that a kernel names
+WIDEST = 60  # characters in a call of Python
 LEGEND = "Each black outline is one kernel: one loop, whose results go to memory."
 
 
@@ -101,6 +103,8 @@ class _Fusion:
         return max(self.parts(kernel).items(), key=lambda part: len(part[1]))[0][:2]
 
     def likeness(self, binding: Binding) -> Hashable:
+        if _calls_python(binding):
+            return self.statement(binding), self.names.brief(binding)
         if not is_kernel(binding):
             return binding
         ops = tuple((self.statement(b)[:2], self.names.brief(b)) for b in self.olds(binding))
@@ -114,7 +118,7 @@ class _Fusion:
     def block(self, block: Block, parent: int) -> None:
         alike: dict[Hashable, list[Binding]] = defaultdict(list)
         for binding in block.bindings:
-            if is_kernel(binding) or any(_has_kernels(inner) for inner in binding.blocks):
+            if _is_drawn(binding) or any(_has_work(inner) for inner in binding.blocks):
                 alike[self.likeness(binding)].append(binding)
 
         def row_key(group: list[Binding]) -> Hashable:
@@ -125,8 +129,18 @@ class _Fusion:
             groups = list(run)
             if is_kernel(groups[0][0]):
                 self.kernels(groups, parent)
+            elif _calls_python(groups[0][0]):
+                self.python(groups[0], parent)
             else:
                 self.control(groups[0][0], parent)
+
+    def python(self, alike: list[Binding], parent: int) -> None:
+        first, times = alike[0], f" ×{len(alike)}" * (len(alike) > 1)
+        head = shorten(self.names.operation(first), WIDEST)
+        tag, subjects = tag_of(first.attrs["callee"]) + times, sorted(self.known.whole(*alike))
+        cell = {"side": self.places[first.id].side, "head": head, "tag": tag, "subjects": subjects}
+        row = self.add(parent, head, [cell | {"looks": ["python"]}] * 2)
+        self.positions |= {b.id: row for b in alike}
 
     def control(self, binding: Binding, parent: int) -> None:
         cell = heading(self.program, Place(self.places[binding.id].row, is_backward(binding)))
@@ -170,15 +184,23 @@ class _Fusion:
         )
 
 
-def _has_kernels(block: Block) -> bool:
-    return any(map(is_kernel, operations(block)))
+def _calls_python(binding: Binding) -> bool:
+    return binding.op is external and binding.attrs["callee"].kind != "marker"
+
+
+def _is_drawn(binding: Binding) -> bool:
+    return is_kernel(binding) or _calls_python(binding)
+
+
+def _has_work(block: Block) -> bool:
+    return any(map(_is_drawn, operations(block)))
 
 
 def fusion(program: Program, index: int) -> Drawn:
     made, stage, changed = _Fusion(program, index), program.stage(index), changes(program, index)
     for name in reached(stage.after):
         body, parent = stage.after.functions[name].body, -1
-        if name != stage.after.entry and _has_kernels(body):
+        if name != stage.after.entry and _has_work(body):
             parent = made.add(-1, name, [{"side": "forward", "head": f"def {name}"}] * 2, open=True)
         made.block(body, parent)
     rows, positions = made.rows, made.positions

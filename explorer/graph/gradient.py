@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from compiler.derive import Derivation
 from compiler.ir.structured import if_
+from compiler.ops.externals import external
 from compiler.text.formulas import Formula
 
 from ..model.program import Program, memoized
@@ -18,13 +19,15 @@ from .ladders import (
     differentiated,
     gathered,
     heading,
+    python_calls,
+    python_legend,
     reads,
     source_picture,
     subjects,
 )
 from .outline import Row
 from .steps import subject_of
-from .words import few, type_text, written_out
+from .words import DRAW, few, type_text, written_out
 
 HEADS = {
     "loop": "the iterations, last to first",
@@ -32,6 +35,7 @@ HEADS = {
     "call": "the calls, last to first",
 }
 NO_GRADIENT = "no gradient is needed here"
+CONSTANT = "what was drawn counts as a constant"
 UNCHANGED = "the gradient passes through unchanged"
 MERGED = "no formula is left once it is tidied"
 MOST_INPUTS = 8
@@ -57,7 +61,9 @@ def gradient_picture(
         if not row.whole:  # a side of a branch that only hands values on
             return "", own[row]
         if not has_operations and not whole[row]:
-            return NO_GRADIENT if active.isdisjoint(b.id for b in row.whole) else UNCHANGED, []
+            if not active.isdisjoint(b.id for b in row.whole):
+                return UNCHANGED, []
+            return CONSTANT if DRAW in python_calls(program, row) else NO_GRADIENT, []
         if not derived:
             return "deriving…", []
         if is_open:
@@ -78,7 +84,9 @@ def gradient_picture(
         kept = [x for x in forward.get("lines", ()) if not named or " = " in x["text"]]
         asides = [*kept, *({"text": x, "mark": "aside-of"} for x in named)]
         cell: Data = heading(program, Place(row, True)) | {"lead": lead, "head": "", "tag": ""}
-        cell["looks"] += ["quiet"] * (lead == NO_GRADIENT or not (row.whole or formulas))
+        cell["looks"] += ["quiet"] * (
+            lead in (NO_GRADIENT, CONSTANT) or not (row.whole or formulas)
+        )
         return [forward | gathered(asides, forward.get("more", 0)), cell | gathered(adjoints)]
 
     def rung(row: Row, old: Data) -> Data:
@@ -95,7 +103,7 @@ def gradient_picture(
             ("Backward", "their gradients, bottom to top"),
         ],
         "ends": _ends(program),
-        "legend": bar_legend(program) + glossary(program, shown, seeds),
+        "legend": bar_legend(program) + glossary(program, shown, seeds) + python_legend(program),
         "rows": [rung(row, old) for row, old in zip(rows, source["rows"])],
         "upward": True,
     }
@@ -144,7 +152,8 @@ def _targets(formula: Formula) -> list[str]:
 
 
 def _is_backward(formula: Formula) -> bool:
-    return "_adjoint" in formula.python or "_backward(" in formula.python
+    is_of_a_rule = formula.expr.op is external  # A forward one is its row's own text.
+    return is_of_a_rule or "_adjoint" in formula.python or "_backward(" in formula.python
 
 
 def _backward_among(formulas: Sequence[Formula]) -> list[Formula]:

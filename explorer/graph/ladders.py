@@ -18,18 +18,21 @@ from compiler.errors import CompilerError
 from compiler.ir.nodes import Binding, Var
 from compiler.ir.structured import call
 from compiler.ir.types import is_differentiable
+from compiler.ops.externals.calls import called_through, external
 
 from ..model.program import Program, memoized
 from ..model.provenance import roots
 from .homes import Place, flows, homes, outline, words
 from .outline import Row
 from .syntax import text_at
-from .words import show_type
+from .words import DRAW, show_type, tag_of
 
 Data = dict[str, Any]
 MOST_LINES = 20  # that a closed group takes over from the rows in it
 FEWEST_ROWS = 4  # Helpers open by themselves while a picture has fewer rows than this.
 NESTS = ("loop", "branch", "side", "call", "iteration")  # the rows that always start open
+CALLS_PYTHON = "A dotted box calls Python as the program runs."
+HELD = "Here the draws are the same in every run."
 
 
 class Drawn(NamedTuple):
@@ -106,6 +109,11 @@ def bar_legend(program: Program) -> list[str]:
     return [f"{name}_adjoint is the gradient ∂result/∂{name}, and so on." for name in names]
 
 
+def python_legend(program: Program) -> list[str]:
+    kinds = python_calls(program, outline(program).root)
+    return [CALLS_PYTHON] * bool(kinds) + [HELD] * (DRAW in kinds)
+
+
 def skeleton(program: Program, row: Row, index: int, parent: int) -> Data:
     return {
         "index": index,
@@ -153,7 +161,16 @@ def statement_cell(program: Program, row: Row) -> Data:
         around = (b for x in row.ancestry() if x.kind == "call" for b in x.bindings)
         if any(b.attrs.get("callee") in callees for b in around):
             cell["tag"] = f"{cell['tag']}, recursion".removeprefix(", ")
+    if row.kind in ("statement", "part") and (kinds := python_calls(program, row)):
+        cell["tag"] = ", ".join(filter(None, (cell["tag"], *kinds)))
+        cell["looks"] += ["python"]
     return cell
+
+
+def python_calls(program: Program, row: Row) -> list[str]:
+    """What a row has Python do while the program runs."""
+    found = (called_through(b, program.source.functions) or b for b in row.whole)
+    return list(dict.fromkeys(tag_of(b.attrs["callee"]) for b in found if b.op is external))
 
 
 def _closed_cell(program: Program, row: Row) -> Data:
@@ -181,7 +198,7 @@ def source_picture(program: Program) -> Data:
         }
         for row in outline(program).rows
     ]
-    return {"titles": [("Your statements", "")], "rows": rows}
+    return {"titles": [("Your statements", "")], "rows": rows, "legend": python_legend(program)}
 
 
 def with_error(

@@ -23,6 +23,7 @@ from compiler.ir.names import is_temporary
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.structured import call, for_loop, if_, make_tuple, while_loop
 from compiler.ir.structured import field as read_field
+from compiler.ops.externals.calls import called_through, external
 from compiler.text import parser
 
 from . import syntax
@@ -191,6 +192,8 @@ class _Grower:
                         holder.text = self.words.atoms(inner.results)
                         made.children.append(holder)
                 row.children.append(made)
+            elif inner := self.wrapped(binding):
+                row.children.append(Row("part", bindings=[inner, binding]))
             elif binding.op is call and (callee := binding.attrs["callee"]) not in self.entered:
                 row.children.append(_call_row(binding, self.words))
                 self.function(row.children[-1], callee)
@@ -198,6 +201,14 @@ class _Grower:
                 row.children[-1].bindings.append(binding)
             else:
                 row.children.append(Row("part", bindings=[binding]))
+
+    def wrapped(self, binding: Binding) -> Binding | None:
+        """An external function with a gradient rule has nothing inside to open."""
+        inner = called_through(binding, self.module.functions)
+        if inner is None or binding.attrs["callee"] in self.entered:
+            return None
+        self.entered.add(binding.attrs["callee"])
+        return inner
 
     def descend(
         self, top: Row, path: list[_Level], binding: Binding, previous: Binding | None
@@ -255,8 +266,12 @@ def _call_row(binding: Binding, words: Words) -> Row:
 
 def _is_literal(binding: Binding) -> bool:
     """A constant array with no name. Capture may emit it far from where it is written."""
-    is_constant = binding.results and not binding.uses and not binding.blocks
-    return bool(is_constant) and all(is_temporary(var.name) for var in binding.results)
+    return _is_constant(binding) and all(is_temporary(var.name) for var in binding.results)
+
+
+def _is_constant(binding: Binding) -> bool:
+    is_closed = not binding.uses and not binding.blocks
+    return bool(binding.results) and is_closed and binding.op is not external
 
 
 def _in_source_order(block: Block) -> list[Binding]:
@@ -264,7 +279,7 @@ def _in_source_order(block: Block) -> list[Binding]:
     found: list[Binding] = []
     for binding in block.bindings:
         stack, position = binding.origin.stack, len(found)
-        if stack and not binding.uses and not binding.blocks:
+        if stack and _is_constant(binding):
             *calls, at = stack
             for other in reversed(found):
                 *theirs, there = other.origin.stack[: len(stack)] or [None]

@@ -17,6 +17,7 @@ from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.structured import call, for_loop, if_, while_loop
 from compiler.ir.types import StaticType, TupleType, Type
 from compiler.kernels.ops import COMPUTE, is_kernel
+from compiler.ops.externals.calls import Callee, external, label_of
 from compiler.text.expressions import ELLIPSIS, Expr, leaf
 from compiler.text.formulas import Formula, shorten
 from compiler.text.infix import symbol_of
@@ -25,6 +26,7 @@ from compiler.text.statements import WIDTH, Statements
 from .syntax import without_np
 
 PLUMBING = ("load", "astype", "constant", "check", "check_python", "alias")
+DRAW = "random draw"
 SIGNS = {"transpose": ".T", "index": "[]"}
 
 
@@ -148,6 +150,8 @@ class Words:
     def brief(self, binding: Binding) -> str:
         """A word or a sign for an op; for a kernel, those of its ops in order."""
         binding = self.lowered.get(binding.id, binding)
+        if binding.op is external:
+            return label_of(binding.attrs["callee"], binding.attrs["arguments"])
         if not is_kernel(binding):
             name = binding.attrs["callee"] if binding.op is call else binding.op.name
             name = SIGNS.get(name, name)
@@ -156,6 +160,12 @@ class Words:
         reads = any(b.op.name == "load" for b in binding.blocks[0].walk())
         found = found if len(found) <= 6 else list(dict.fromkeys(found))
         return " ".join(found) or ("copy" if reads else "fill")
+
+
+def tag_of(callee: Callee) -> str:
+    if callee.kind == "output":
+        return "assertion" if ".assert_" in callee.name else "output"
+    return DRAW if callee.kind == "draw" else "external call"
 
 
 def written_out(formula: Formula) -> str:
@@ -200,7 +210,7 @@ def type_text(type_: Type) -> str:
     if isinstance(type_, TupleType):
         return f"{type_.container.python_class.__name__} of {len(type_.fields)}"
     if isinstance(type_, StaticType):
-        return shorten(repr(type_.value), WIDTH)
+        return shorten(re.sub(r" at 0x\w+", "", repr(type_.value)), WIDTH)
     return str(type_).removesuffix("[()]")
 
 

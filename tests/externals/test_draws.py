@@ -296,3 +296,14 @@ def test_looking_at_a_function_changes_nothing(capsys, tmp_path):
     explore(loss, M).to_html(tmp_path / "page.html", complete=True)
     assert pickle.dumps((g, np.random.get_state())) == before
     assert capsys.readouterr().out == ""
+
+
+def test_trying_a_loops_integers_draws_and_prints_nothing(capsys):
+    def f(g, x):
+        for i in range(17):
+            print(2 * i)
+            x = np.sin(x * g.choice([0.5, -1.0]))
+        return x
+
+    agree(f, random.Random, M, calls=1)
+    assert capsys.readouterr().out.split() == [str(2 * i) for i in range(17)] * 2

@@ -16,7 +16,7 @@ import traceback
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from fuzz import scripts
+from fuzz import draws, scripts
 from fuzz.compare import check
 from fuzz.faults import Fault
 from fuzz.generate import generate
@@ -28,7 +28,8 @@ from compiler.errors import UnsupportedError
 PATIENCE = 120  # CPU seconds for one program
 LIFETIME = 500  # programs for one child process
 RIGHT, REFUSED, INVALID = "right", "refused", "not a valid program"
-KINDS = ("arrays", "arrays", "arrays", *scripts.KINDS)
+KINDS = ("arrays", "arrays", "arrays", *scripts.KINDS, "draws")
+CHECKS = {scripts.Script: scripts.check, draws.Drawing: draws.check}
 
 
 def verdict(program, check=check):
@@ -113,6 +114,8 @@ def describe(program, story):
 def program_for(seed, length=9, kind=None):
     """The kinds take turns, unless one is given."""
     kind, chance = kind or KINDS[seed % len(KINDS)], random.Random(seed)
+    if kind == "draws":
+        return kind, draws.generate(chance)
     return kind, generate(chance, length) if kind == "arrays" else scripts.generate(chance, kind)
 
 
@@ -155,7 +158,7 @@ def main():
         # At effort 0, LLVM may widen a scalar load to a vector's, which a guard page would catch.
         is_guarded = getattr(program, "guard", False)
         engine.load.__kwdefaults__["effort"] = 2 if is_guarded else options.effort
-        (scripts.check if isinstance(program, scripts.Script) else check)(program)
+        CHECKS.get(type(program), check)(program)
 
     sandbox = Sandbox(check_mutations if options.text else run)
     results, shown, seeds = read_log(options.log), Counter(), range(options.start, options.stop)

@@ -23,6 +23,7 @@ from compiler.errors import ArgumentError, CompilerError, UnsupportedError
 from compiler.ir.builder import current, is_staging
 from compiler.ir.equality import function_key
 from compiler.ir.interpreter import evaluate
+from compiler.ir.names import identifier
 from compiler.ir.nodes import Block, Function, Var, type_of
 from compiler.ir.op import value
 from compiler.ir.pytrees.trees import tree_leaves, tree_refill
@@ -189,6 +190,8 @@ class _Copies:
 
     def __init__(self, fn: Callable[..., Any], is_kernel: bool) -> None:
         self.signature, self.is_kernel = Signature(fn), is_kernel
+        # An external lambda goes by the name that the user's line calls it by.
+        self.name = identifier(fn.name_here()) if hasattr(fn, "name_here") else self.signature.name
         self.needs_constants = False
         self.by_key: dict[Hashable, _Copy] = {}
 
@@ -212,7 +215,7 @@ class _Copies:
                 'Give its parameters symbolic sizes, such as `x: f64["n"]`, and let what changes '
                 "from call to call be an array or a number.",
             )
-        self.by_key[arguments.key] = copy = _Copy(current().function_name(self.signature.name))
+        self.by_key[arguments.key] = copy = _Copy(current().function_name(self.name))
         functions[copy.name] = Function(copy.name, Block((), (), ()))
         try:
             self.define(copy, arguments)
@@ -222,7 +225,7 @@ class _Copies:
         if is_local:  # the same closure, called again, need not be a new function
             same = function_key(functions[copy.name])
             for other in state.finished[:-1]:
-                alike = other.name.startswith(self.signature.name) and other.name in functions
+                alike = other.name.startswith(self.name) and other.name in functions
                 if alike and function_key(functions[other.name]) == same:
                     del functions[copy.name]
                     copy.name = other.name

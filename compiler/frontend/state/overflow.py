@@ -11,10 +11,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from compiler.ir.builder import current
 from compiler.ir.nodes import Atom, Binding, Block, Const, Var, leaves_in, size_of_atom
 from compiler.ir.polynomials import Poly, size_of
 from compiler.ir.structured import for_loop
 from compiler.ir.types import INT
+from compiler.ops.externals import is_ordered
 
 from .known import run_now
 
@@ -23,13 +25,18 @@ MAX_TRIED = 200  # iterations; what grows fast enough to matter has overflowed b
 
 def try_integers(count: int, start: Sequence[Atom], body: Block) -> None:
     """Runs the part of a loop that computes with integers and needs no data."""
-    index, *params = body.params
+    (index, *params), functions = body.params, current().functions
     columns = list(zip(params, start, body.results))
     columns = [c for c in columns if c[0].type == INT and isinstance(c[1], Const)]
     while True:
         known, bindings = {index, *(param for param, _, _ in columns)}, []
         for binding in body.bindings:
-            if known.issuperset(binding.reads) and all(v.type.weak for v in binding.results):
+            is_pythons = all(v.type.weak for v in binding.results)
+            if (
+                known.issuperset(binding.reads)
+                and is_pythons
+                and not is_ordered(binding, functions)
+            ):
                 bindings.append(binding)
                 known.update(binding.results)
         closed = [column for column in columns if known.issuperset(leaves_in(column[2]))]

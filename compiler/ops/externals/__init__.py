@@ -1,7 +1,7 @@
 """Calls of Python from compiled code: a user's function, LAPACK, a random draw or a `print`.
 
 calls.py has the op, arguments.py what it passes, and runs.py what happens when it runs. draws.py
-and outputs.py are the callees that the compiler brings.
+and outputs.py are the callees that the compiler brings. spelling.py writes a call as plain Python.
 """
 
 from .calls import call_external, external, has_ordered, is_ordered

@@ -174,7 +174,11 @@ class Arguments(Leaf):
         return Arguments(changed(self.args), changed(self.keywords))
 
     def texts(
-        self, show: Any, operands: Sequence[str], applied: Callable[[str, list[str]], str]
+        self,
+        show: Any,
+        operands: Sequence[str],
+        applied: Callable[[str, list[str]], str],
+        static: Callable[[Any], str] | None = None,
     ) -> list[str]:
         """Each argument as Python. `applied` writes a function of arguments that are text."""
         remaining = iter(operands)
@@ -190,7 +194,7 @@ class Arguments(Leaf):
             if node is None:
                 return next(remaining)
             if isinstance(node, _Static):
-                return show(node.value)
+                return (static or show)(node.value)
             if isinstance(node.maker, str):
                 return applied(node.maker, listed(*node.items))
             items = map(text, node.items)

@@ -101,6 +101,21 @@ def _infer(*operands: Any, callee: Callee, arguments: Arguments, returns: tuple)
     return list(returns)
 
 
+def called_through(binding: Binding, functions: Mapping[str, Function]) -> Binding | None:
+    """The external call that a function only wraps, as it does to carry a gradient rule."""
+    body = functions[binding.attrs["callee"]].body if binding.op is call else None
+    match body and body.bindings:
+        case [only] if body and only.op is external and len(body.params) == len(binding.operands):
+            return only if (only.operands, only.results) == (body.params, body.results) else None
+    return None
+
+
+def label_of(callee: Callee, arguments: Arguments) -> str:
+    """One word for a call: "normal", "bessel", "print"."""
+    is_method = callee in (draws.draw, draws.draw_by_scipy)
+    return draws.method_of(arguments) if is_method else callee.name.rpartition(".")[2]
+
+
 def is_count(binding: Binding) -> bool:
     is_draw = binding.op is external and binding.attrs["callee"].kind == "draw"
     return is_draw and draws.method_of(binding.attrs["arguments"]) in draws.COUNTS

@@ -114,11 +114,16 @@ def draw(run: Run, source: Any, method: str, /, *args: Any, **keywords: Any) -> 
     generator = generator_for(run, source)
     if not isinstance(generator, random.Random):
         return getattr(generator, method)(*args, **keywords)
-    if method == "permutation":  # which Python does only in place
-        generator.shuffle(found := list(range(*args)))
-    else:
-        found = getattr(generator, method)(*args, **keywords)
+    if method == "shuffled":
+        return shuffled(generator, *args)
+    found = getattr(generator, method)(*args, **keywords)
     return np.array(found, np.int64) if isinstance(found, list) else found
+
+
+def shuffled(generator: Any, count: int) -> np.ndarray:
+    """A permutation by Python's `random`, which shuffles only in place."""
+    generator.shuffle(order := list(range(count)))
+    return np.array(order, np.int64)
 
 
 def maker(name: str) -> Any:

@@ -23,7 +23,7 @@ from typing import Any, Literal
 import numpy as np
 
 from compiler.errors import CompilerError, DTypeError, Location, ShapeError, Stack, UnsupportedError
-from compiler.ir.pytrees.trees import Leaf
+from compiler.ir.pytrees.trees import Leaf, tree_map
 from compiler.ir.types import DTYPE_NAMES, Tensor
 
 RETRY_BYTES = 1 << 20  # of results that every run keeps, in case it has to start again
@@ -49,6 +49,11 @@ class Callee(Leaf):
     def is_ordered(self) -> bool:
         """Whether each call must happen exactly once, and in its turn."""
         return self.kind != "pure"
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        """For a derivation, which is plain Python. No array is shared with `fn`."""
+        args, keywords = tree_map(_copied, (args, keywords))
+        return tree_map(_copied, self.fn(*args, **keywords))
 
     def __repr__(self) -> str:
         return f"<external {self.name}>"

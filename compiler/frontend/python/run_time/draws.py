@@ -129,7 +129,8 @@ def stretched(z: Value, location: Any, scale: Any) -> Value:
 
 
 def require_not_negative(x: Any, name: str) -> None:
-    ops.require(np.logical_not(np.any(value(operand(x)) < 0)), f"{name} < 0", error="value")
+    if not (type(x) in (int, float) and x >= 0):
+        ops.require(np.logical_not(np.any(value(operand(x)) < 0)), f"{name} < 0", error="value")
 
 
 class _Drawer:
@@ -148,12 +149,10 @@ class _Drawer:
         )
 
     def order(self, count: Any) -> Any:
-        dtype = (
-            np.int64
-            if isinstance(self.scratch, random.Random)
-            else self.scratch.permutation(1).dtype
-        )
         count = ops.as_extent(plain(count))
+        if isinstance(self.scratch, random.Random):
+            return wrap(self.emit("shuffled", Tensor((count,), np.int64), count))
+        dtype = self.scratch.permutation(1).dtype
         return wrap(self.emit("permutation", Tensor((count,), dtype), count))
 
     def shuffle_items(self, items: Any) -> None:

@@ -137,7 +137,7 @@ def make(name: str, kind: type, /, *args: Any, **kwargs: Any) -> Any:
     if is_generator(seed):
         raise UnsupportedError(f"{name} of another generator is not supported")
     (number,) = call_external(make_generator, [INT], name, _as_seed(seed))
-    return capture_state().register(Made(Scalar(number), kind))
+    return capture_state().register(Made(Scalar(number.named("rng")), kind))
 
 
 def copied(generator: Any, deep: bool) -> Made:
