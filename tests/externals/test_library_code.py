@@ -9,7 +9,7 @@ import scipy.special
 import scipy.stats
 from oracle import assert_same
 from scipy.spatial import distance, transform
-from sklearn import decomposition, linear_model, metrics, pipeline, preprocessing
+from sklearn import decomposition, linear_model, metrics, pipeline, preprocessing, utils
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.neural_network import _base
 
@@ -70,6 +70,18 @@ def test_a_model_that_is_fitted_again_is_read_again():
     assert_same(native(X), scaler.transform(X))
     scaler.with_std = False
     assert_same(native(X), X - scaler.mean_)
+
+
+def test_it_draws_when_the_program_runs():
+    density = scipy.stats.gaussian_kde(GRID)
+
+    def f(x, rng):
+        return utils.shuffle(x, random_state=rng) * density.resample(3, seed=rng)
+
+    ours, theirs = np.random.RandomState(0), np.random.RandomState(0)
+    module = C.capture(f, X, ours)
+    for _ in range(2):
+        assert_same(C.evaluate(module, X, ours), f(X, theirs))
 
 
 def test_its_checks_raise_from_the_users_line():

@@ -34,7 +34,7 @@ SEEN = {
     "float(decimal.Decimal(1) / 3)": "decimal.getcontext().prec = 2",
 }
 REFUSED = """os.getenv('RATE', 1); jobs.qsize(); datetime.date.today().day; pd.Timestamp('now').day
-pathlib.Path('.').exists(); scipy.stats.gaussian_kde([1, 2, 4]).resample(1); pd.read_csv('a.csv')"""
+pathlib.Path('.').exists(); scipy.stats.qmc.Halton(2).random(1); pd.read_csv('a.csv')"""
 PURE = """datetime.date(2020, 3, 1).day; len(pathlib.Path('a/b.txt').suffix); math.comb(5, 2)
 scipy.stats.t.ppf(0.9, 3); pd.Series([1, 2, 3]).sample(2, random_state=0).sum()"""
 

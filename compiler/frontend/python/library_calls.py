@@ -191,7 +191,7 @@ def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     for x in (owner, *given):
         if isinstance(x, Iterator):
             state.check_resizable(x, "an iterator")
-        elif is_library(type(x)) or x is owner:
+        elif x is owner or (is_library(type(x)) and not (state.in_library and draws_numbers(x))):
             unwatched(x)
     if module_of(callee) in ("builtins", "itertools", "collections"):
         only_stores = isinstance(owner, CONTAINERS) and callee.__name__ in ("append", "pop", "get")

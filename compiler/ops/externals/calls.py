@@ -123,10 +123,13 @@ def is_count(binding: Binding) -> bool:
 
 def no_derivative(callee: Callee, arguments: Arguments, returns: Any) -> GradientError:
     if callee.kind == "draw":
+        method = draws.method_of(arguments)
+        advice = "Only a location and a scale have one."
+        if method == "multivariate_normal":
+            advice += " Write `mean + z @ np.linalg.cholesky(cov).T`, for a standard normal `z`."
         return GradientError(
-            f"a draw by `{draws.method_of(arguments)}` has no derivative by this parameter",
-            "Only a location and a scale have one. To hold the parameter still, put "
-            "`stop_gradient` around it.",
+            f"a draw by `{method}` has no derivative by this parameter",
+            f"{advice} To hold the parameter still, put `stop_gradient` around it.",
         )
     return GradientError(
         f"the external function `{callee.name}` has no derivative",
