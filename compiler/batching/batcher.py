@@ -71,8 +71,8 @@ class Batcher:
             for var, batch in zip(old.results, handler(self, old), strict=True):
                 self.set(var, batch)
 
-        rule = {by_its_rule: old.op.batch, _kernel: one_more_index}.get(handler, handler)
-        self.step(rule, [old], emit)
+        shown: dict[Any, Any] = {by_its_rule: old.op.batch, _kernel: one_more_index}
+        self.step(shown.get(handler, handler), [old], emit)
 
     def step(self, rule: Any, old: Sequence[Binding], emit: Callable[[], None]) -> None:
         try:

@@ -70,7 +70,8 @@ def _batch_loop(loop: Binding, writes: list[Binding], function: str) -> list[Val
     gone = {*rows, *writes}
     rest = tuple(b for b in body.bindings if b not in gone)
     block = Block(tuple(b.result for b in rows), rest, tuple(b.operands[1] for b in writes))
-    batches, made = take_all_the_rows(rows), []
+    batches = take_all_the_rows(rows)
+    made: list[Binding] = []
     if body.params[0] in block.reads:
         block = dataclasses.replace(block, params=(*block.params, body.params[0]))
         examples, made = watch(lambda: ops.iota(size=size))

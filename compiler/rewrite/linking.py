@@ -32,7 +32,8 @@ def emit_module(module: Module, tensors: Iterable[Any]) -> Any:
         builder.functions[name] = Function(name, _calling(names, f.body), f.is_kernel)
     remaining = iter(tensors)
     args = [_packed(param.type, remaining) for param in module.main.params]
-    return to_tree(*splice(_calling(names, module.main.body), args))
+    (result,) = splice(_calling(names, module.main.body), args)
+    return to_tree(result)
 
 
 def _calling(names: Mapping[str, str], block: Block) -> Block:
