@@ -32,6 +32,8 @@ def test_a_pinned_program_stays_while_the_other_is_rearranged_and_edited(lab):
     expect(table.locator("tr.ae-side-0")).to_contain_text(re.compile("as written.*nan", re.I))
     expect(table.locator("tr.ae-side-1")).to_contain_text(re.compile("edited.*0.125"))
     expect(side(page, "after").locator(".ae-op.ae-added")).to_have_text(["max", "-"])
+    press(page, "Measure again")
+    expect(table.locator("tr.ae-side-1")).to_contain_text(re.compile(r"\d [nµm]s"))
 
     press(page, "Swap")
     expect(side(page, "before").locator(".ae-op.ae-removed")).to_have_text(["max", "-"])

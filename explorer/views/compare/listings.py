@@ -120,7 +120,8 @@ def _flat(nodes: list[Node], indent: str) -> Iterator[Line]:
     for node in nodes:
         if tiles := node.get("tiles"):
             sizes = " × ".join(map(str, tiles["tile"][:2]))
-            text, note = "{2} = {0} @ {1}".format(*tiles["arrays"]), f"in tiles of {sizes}"
+            a, b, out = tiles["arrays"]  # A temporary's name would only repeat the product.
+            text, note = f"{out} = " * (" @ " not in out) + f"{a} @ {b}", f"in tiles of {sizes}"
         else:
             text, note = node["text"], ", ".join(label for _, label, _ in node.get("marks", []))
         yield {"text": indent + text + f"  # {note}" * bool(note), "subjects": node["subjects"]}

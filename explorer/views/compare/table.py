@@ -9,13 +9,13 @@ import numpy as np
 
 from compiler.backend.inspection import together
 from compiler.errors import CompilerError
-from explorer.model.program import describe, memoized
+from explorer.model.program import describe
 from explorer.model.session import Session
 from explorer.model.sides import both
 
 from ..comparison import compare, result_at
 from ..native import general
-from ..run.costs import by_subject, measured
+from ..run.costs import Measured, by_subject, measured
 from ..run.results import MOST_RESULTS, gap, leaves, shape_of, summary
 from ..run.timing import comparison, heat
 from .graph import rungs
@@ -30,11 +30,19 @@ UNITS = {  # each with the size of the first
     "Kernels": (1, ""),
 }
 COUNTS = ("Operations", "Bytes moved", "Kernels")
-AS_FAST = 1.1  # Times closer than this cannot be told apart.
+AS_FAST = 1.2  # Times closer than this cannot be told apart.
 
 
-@memoized
-def table(session: Session) -> Data:
+def table(session: Session, again: bool = False) -> Data:
+    if again:
+        for side in both(session):
+            side.memo.pop(Measured, None)
+    if again or table not in session.memo:
+        session.memo[table] = _table(session)
+    return session.memo[table]
+
+
+def _table(session: Session) -> Data:
     sides = both(session)
     runs = list(map(_run, sides))
     speedup = None
@@ -104,7 +112,7 @@ def _faster(speedup: list[float] | None) -> str:
     if speedup is None:
         return ""
     if speedup[0] < AS_FAST and speedup[-1] > 1 / AS_FAST:
-        return "about the same"
+        return "about the same" if speedup[-1] < AS_FAST**2 * speedup[0] else "too noisy to say"
     ends = sorted(speedup, key=lambda ratio: abs(np.log(ratio)))
     return f"{'–'.join(map(_times, ends))}× {'faster' if speedup[0] > 1 else 'slower'}"
 
