@@ -18,10 +18,11 @@ def test_a_pinned_program_stays_while_the_other_is_rearranged_and_edited(lab):
     expect(page.locator(".ae-remarks")).to_contain_text("Both sides are the same so far")
 
     press(page, "Arrange")
-    page.get_by_label("Run Fuse", exact=True).uncheck()
+    fuse = page.get_by_role("checkbox", name="Run Fuse")
+    fuse.uncheck()
     expect(table).to_contain_text("plain_softmax, without Fuse")
     expect(table.locator("tr > :last-child")).to_have_text(["Kernels", "1", "3", "3× more"])
-    page.get_by_label("Run Fuse", exact=True).check()
+    fuse.check()
     press(page, "Arrange")
 
     press(page, "Edit B")

@@ -95,6 +95,13 @@ def test_a_fused_kernel_stands_beside_those_that_it_was_made_of():
     assert table["Bytes moved"]["change"] == "3× more"
 
 
+def test_passes_that_stop_at_the_graph_show_its_operations_and_say_what_is_measured():
+    left = open_session(examples.layer, LAYER, wrt=(), passes=[C.passes.DCE()])
+    session = commands.beside(left, open_session(examples.layer, LAYER, wrt=()))
+    assert kernels(rows(session)[0]["cells"][0]) == [["@"], ["+"], ["tanh"]]
+    assert ask(session, "table")["remarks"][0].startswith("A's passes stop at DCE.")
+
+
 def test_a_checkpoint_trades_memory_for_operations_that_the_graph_marks():
     args = RNG.standard_normal((64, 8)), RNG.standard_normal((8, 8))
     session = beside(examples.blocks, examples.checkpointed_blocks, *args)

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 from compiler import passes
 from compiler.ir.nodes import Binding
-from compiler.ir.structured import call
 from compiler.kernels.ops import is_kernel
 from explorer.graph.changes import by_id
 from explorer.graph.fusion import swallowed
@@ -30,6 +29,7 @@ from .alignment import Pair, Statement, pairs, shared, statement_of
 Data = dict[str, Any]
 Place = tuple[Statement, bool]  # and whether it is the backward sweep
 MOST_GROUPS = 24  # in one box
+NO_WORK = ("constant", "tuple", "field", "alias", "barrier", "check", "check_python")
 
 
 class Group(NamedTuple):
@@ -80,9 +80,7 @@ def graph_of(program: Program) -> Graph:
 
 
 def _is_shown(binding: Binding) -> bool:
-    """Tuples, checks and the like are no work."""
-    is_tape = binding.op.name in ("pack", "unpack")
-    return bool(binding.blocks or binding.op.dtypes or binding.op is call or is_tape)
+    return binding.op.name not in NO_WORK
 
 
 @memoized

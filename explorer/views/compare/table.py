@@ -60,6 +60,11 @@ def _table(session: Session) -> Data:
         cells = ["–" if x is None else "≈" * k + _shown(title, x) for x, k in zip(values, rough)]
         columns.append({"title": title, "cells": cells, "values": values, "change": change})
     remarks = [f"{name}: {run['remark']}" for name, run in zip("AB", runs) if "remark" in run]
+    remarks += [
+        f"{name}'s passes stop at {side.history[-1].name}. It is measured after the default ones."
+        for name, side, run in zip("AB", sides, runs)
+        if "Time" in run and side.history[-1].after.level == "graph"
+    ]
     remarks += ["The two sides have different inputs."] * (not same_numbers(*sides))
     return {
         "columns": columns,
