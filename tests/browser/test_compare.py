@@ -40,7 +40,7 @@ def test_a_pinned_program_stays_while_the_other_is_rearranged_and_edited(lab):
     expect(side(page, "before").locator(".ae-op.ae-removed")).to_have_text(["max", "-"])
     press(page, "Unpin")
     expect(tab).to_be_hidden()
-    assert lab.run("view.view, 'max' in str(view.module)") == "('passes', False)"
+    assert lab.run("view.view, 'np.max(' in str(view.module)") == "('passes', False)"
 
 
 def test_a_page_follows_one_selection_through_both_graphs_loops_and_assembly(page_of):

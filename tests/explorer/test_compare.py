@@ -150,6 +150,22 @@ def test_forward_mode_gives_the_same_gradient_and_each_operation_has_its_row(fn,
     assert leads == {("", ""), ("tangents through", "backward through")}
 
 
+def test_comparing_an_objects_method_leaves_the_object_alone():
+    class Counted:
+        def __init__(self):
+            self.w, self.calls, self.total = np.ones(10), 0, np.zeros(6)
+
+        def loss(self, x):
+            self.calls += 1
+            self.total += x @ self.w
+            return np.sum(np.tanh(x @ self.w))
+
+    net = Counted()
+    view = compare(explore(Counted.loss, net, Z, mode="forward"), explore(Counted.loss, net, Z))
+    assert columns(view.session)["Results"]["kind"] == "good"
+    assert net.calls == 0 and not net.total.any()
+
+
 def test_two_softmaxes_share_a_selection_and_differ_where_one_overflows():
     session = beside(examples.plain_softmax, examples.softmax, 1000 * Z)
     first, second, *_ = rows(session)

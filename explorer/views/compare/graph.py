@@ -58,14 +58,15 @@ def graph_of(program: Program) -> Graph:
     )
     before = by_id(stage.before if is_fused else stage.after)
     members = swallowed(stage, before) if is_fused else {}
-    places = {id_: statement_of(program).get(known.author(b)) for id_, b in before.items()}
+    written: dict[Any, Place] = statement_of(program)
+    places = {id_: written.get(known.author(b)) for id_, b in before.items()}
 
     numbers = iter(range(1, len(before) + 1))
     for binding in by_id(stage.after).values():
         parts: dict[Place, list[str]] = defaultdict(list)
         for old in (before[id_] for id_ in members.get(binding.id, [binding.id]) if id_ in before):
             if (place := places[old.id]) and _is_shown(old):
-                parts[place].append(names.brief(old).strip() or "copy")
+                parts[place].append(_callee(old, "name") or names.brief(old))
         number = next(numbers) if len(parts) > 1 else 0
         for place, ops in parts.items():
             found.groups[place].append(Group(tuple(ops), is_kernel(binding), number))
@@ -80,7 +81,12 @@ def graph_of(program: Program) -> Graph:
 
 
 def _is_shown(binding: Binding) -> bool:
-    return binding.op.name not in NO_WORK
+    return binding.op.name not in NO_WORK and _callee(binding, "kind") != "marker"
+
+
+def _callee(binding: Binding, attribute: str) -> str:
+    """Of the Python function that an external op calls."""
+    return getattr(binding.attrs.get("callee"), attribute, "")
 
 
 @memoized
@@ -100,7 +106,7 @@ def graph(session: Session) -> Data:
     positions = {(x, way): i for i, (pair, way) in enumerate(rungs(session)) for x in pair}
     rows = []
     for index, (pair, is_backward) in enumerate(rungs(session)):
-        places = [x and (x, is_backward) for x in pair]
+        places: list[Any] = [x and (x, is_backward) for x in pair]
         groups = [graph.groups.get(place, []) for graph, place in zip(graphs, places)]
         cells = [
             _cell(session, side, place, graphs[side], groups) if place else None

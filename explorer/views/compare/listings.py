@@ -30,7 +30,7 @@ Group = list[list[Data]]  # the headings of each side's kernels
 NUMBERED = re.compile(r"(?<=\b[a-z])\d+(_\d+)*\b|(?<=\btotal)_?\d+| #\d+")  # i1, t12, total_2
 REGISTERS = re.compile(r"(?<=%[xyz]mm)\d+|%[re]?[a-z\d]{1,4}\b|\b[xwvqds]\d+\b|\.?L\w+")
 
-WHOLE = {"id": None, "name": "The whole program", "subjects": [], "adjoint": False}
+WHOLE: Data = {"id": None, "name": "The whole program", "subjects": [], "adjoint": False}
 
 
 def _shared(session: Session, side: int, lines: list[Line]) -> list[Line]:
@@ -109,9 +109,10 @@ def code(session: Session, group: int, form: str) -> Data:
             count += sum(line["text"].startswith(" ") for line in body)
         listings.append(_shared(session, side, lines))
         counts.append(count)
+    left, right = listings
     if form == "loops":
-        return diff(*listings, "python", lambda text: NUMBERED.sub("", text))
-    found = diff(*listings, "assembly", lambda text: REGISTERS.sub("", text.partition("# ")[0]))
+        return diff(left, right, "python", lambda text: NUMBERED.sub("", text))
+    found = diff(left, right, "assembly", lambda text: REGISTERS.sub("", text.partition("# ")[0]))
     return found | {"instructions": counts}
 
 

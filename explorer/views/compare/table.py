@@ -22,7 +22,7 @@ from .graph import rungs
 from .labels import same_numbers
 
 Data = dict[str, Any]
-UNITS = {  # each with the size of the first
+UNITS: dict[str, Any] = {  # each with the size of the first
     "Time": (1e-9, "ns", "µs", "ms", "s"),
     "Memory": (1, "B", "kB", "MB", "GB"),
     "Operations": (1, "FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"),
@@ -197,6 +197,6 @@ def _by_rung(session: Session, runs: list[Data]) -> list[list[Data | None]]:
         return dict(zip(("flops", "bytes", "seconds"), np.sum(found, axis=0))) if found else None
 
     return [
-        [x and total(side, x.own[is_backward]) for side, x in enumerate(pair)]
+        [total(side, x.own[is_backward]) if x else None for side, x in enumerate(pair)]
         for pair, is_backward in rungs(session)
     ]
