@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +26,8 @@ OF_SOLVE_IVP = ("first_step", "max_step", "min_step", "rtol", "atol", "lband", "
 HINTS = ("Dfun", "col_deriv", "jac", "jac_sparsity")  # they only save the solver some work
 
 
-class OdeResult(NamedTuple):
+@dataclasses.dataclass
+class OdeResult:
     """What `solve_ivp` gives. A failure is an error, so it always tells of success."""
 
     t: Any
@@ -36,8 +37,8 @@ class OdeResult(NamedTuple):
     status: int = 0
     message: str = "The solver successfully reached the end of the integration interval."
 
-    def __getitem__(self, key: Any) -> Any:
-        return getattr(self, key) if isinstance(key, str) else tuple.__getitem__(self, key)
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
 
 
 def _options(given: dict[str, Any], taken: Any) -> tuple[tuple[str, Any], ...]:

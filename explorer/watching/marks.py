@@ -141,7 +141,7 @@ class Marks:
 
 
 def _is_finite(*tree: Any) -> bool:
-    """A size overflows before its entries do."""
+    """A sum of sizes may overflow where none of them does."""
     return all(np.isfinite(x).all() for x in tree_leaves(tree) if is_float(x))
 
 

@@ -27,6 +27,7 @@ from .series import Followed, Series, followed
 T = TypeVar("T")
 
 MOST_SHOWN = 48  # weights, and as many other values. The sizes of all are kept.
+EXTREME = 1e140  # beyond this size, or its inverse, the entries are scaled before they are squared
 ABSENT = -1.0  # the size of what a step did not compute
 # Where the entries that stand for a distribution lie: one in each 256th part of the array.
 PLACES = (np.arange(256) + np.random.default_rng(0).random(256)) / 256
@@ -114,9 +115,18 @@ def _of_both(each: Followed, measure: Callable[[Value], Value], absent: Any) -> 
 
 
 def _size(x: Value) -> Value:
-    """In float64, whose range holds the square of any float32."""
-    wide = ops.cast(x, np.float64)
-    return np.sqrt(np.sum(wide * wide) / value(x.size))
+    """In float64, which holds the square of any float32. Its own may overflow, or underflow."""
+
+    def scaled(by: Any) -> Value:
+        wide = ops.cast(x, np.float64) * by
+        return np.sqrt(np.sum(wide * wide) / value(x.size)) / by
+
+    size = scaled(1.0)
+    if x.dtype != np.float64:
+        return size
+    is_sound = (size > 1 / EXTREME) & (size < EXTREME)
+    by = np.where(size > 1, 2.0**-600, 2.0**600)
+    return branch(is_sound, lambda: [size], lambda: [scaled(by)])[0]
 
 
 def _sample(x: Value) -> Value:

@@ -19,12 +19,16 @@ NO_VALUE = -1e4  # in place of the logarithm of a size that is absent
 
 
 def drawn_rows(run: Run) -> np.ndarray:
-    """The rows of the table of sizes that are drawn: evenly spaced, marked, or the latest."""
+    """The rows of the table of sizes that are drawn: evenly spaced, marked, or the last.
+
+    A run whose loss is NaN from some step on is drawn only as far as that.
+    """
     table, stride = run.record.sizes, run.record.sizes.stride
-    while run.count > MOST_POINTS * stride:
+    steps = table.steps[: np.flatnonzero(np.isfinite(table.rows[:, 0])).max(initial=-1) + 2]
+    last = steps.max(initial=0)
+    while last >= MOST_POINTS * stride:
         stride *= 2
-    others = [*run.marks.steps, run.count - 1]
-    return np.flatnonzero((table.steps % stride == 0) | np.isin(table.steps, others))
+    return np.flatnonzero((steps % stride == 0) | np.isin(steps, [*run.marks.steps, last]))
 
 
 def _where(location: Location | None) -> str:
@@ -64,6 +68,7 @@ def picture(run: Run) -> dict[str, Any]:
         fractions = (quantiles / scales[:, :, None]).transpose(1, 2, 3, 0)
     return {
         "name": run.name,
+        "count": run.count,
         "steps": record.sizes.steps[chosen].tolist(),
         "sampled": record.quantiles.steps.tolist(),
         "kept": run.moments.steps,

@@ -92,7 +92,7 @@ class Record:
     ) -> None:
         row = self.sizes.add(step, marked)
         row[0], row[columns[0]] = loss, found.sizes
-        if step % self.quantiles.stride == 0:
+        if step % self.quantiles.stride == 0 and (math.isfinite(loss) or step in marked):
             self.quantiles.add(step)[columns[1]] = np.sort(found.samples)[:, QUANTILES].ravel()
 
 

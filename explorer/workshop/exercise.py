@@ -97,7 +97,8 @@ class Exercise:
         if holds_blank(answer):
             return Verdict(self, "open")
         if callable(self.solution) and not callable(answer):
-            hint = "This exercise takes a function. Pass its name alone, without calling it."
+            what = "class" if isinstance(self.solution, type) else "function"
+            hint = f"This exercise takes a {what}. Pass its name alone, without calling it."
             return Verdict(self, "wrong", hint)
         trials = [self._try(answer, inputs) for inputs in self._draw()]
         failed = [trial for trial in trials if trial.failed]

@@ -33,7 +33,7 @@ def test_it_runs_and_draws_a_graph(browser, classroom, name):
         lab.run_all()
         assert not lab.cell_errors()
         explorers = sum(line.startswith("explore(") for c in cells for line in c.split("\n"))
-        expect(lab.page.locator(".ae-explorer")).to_have_count(explorers)
+        expect(lab.page.locator(".ae-explorer:not(.ae-watch)")).to_have_count(explorers)
         settle(lab.page)
         expect(lab.wait_for(".ae-explorer :is(.ae-node, .ae-nest)")).to_be_visible()
         assert lab.run("import sys; print(C.__file__.startswith(sys.prefix))") == "True"

@@ -122,8 +122,19 @@ def test_a_rate_that_is_too_large_explodes_and_then_overflows():
     assert (exploding.kind, exploding.name) == ("exploding", "w") and 0 < exploding.step < 4
     assert (broken.kind, broken.step) == ("not finite", np.isfinite(losses).argmin())
     assert broken.line == line_of(regression, "return") and broken.last == 79
-    assert picture(step._run)["marks"][1]["text"] == "The loss is infinite."
+    shown = picture(step._run)
+    assert (
+        shown["marks"][1]["text"] == "The loss is infinite." and shown["steps"][-1] == broken.step
+    )
     assert "<img" in still(step._run, is_running=False)[0]
+
+
+def test_a_size_is_right_where_its_square_is_out_of_range():
+    step, scales = watch(lambda w: np.sum(np.sin(w))), [1e200, 1e-200, 1e-160, 1, 0, 1e307]
+    for scale in scales:
+        step(scale * np.array([1.0, 7.0]))
+    np.testing.assert_allclose(step.value_sizes["w"], 5 * np.array(scales))
+    assert not step.marks
 
 
 def fragile(w, x):

@@ -61,6 +61,14 @@ def test_checkpoints_save_memory():
     assert checkpointed < taped / 4
 
 
+def test_the_network_learns_only_from_a_good_start():
+    said = run_solved(11)
+    timid, good = map(int, re.findall(r"(\d+)%.* read correctly", said))
+    assert timid < 20 and good > 80 and "The two runs agree: True" in said
+    assert "The first value that matches no true adjoint is `indirect`" in said
+    assert "for loss: pass" in said
+
+
 def test_the_project_finds_the_pendulums_constants():
     pull, friction = re.search(r"pull ([\d.]+), friction ([\d.]+)", run_solved(9)).groups()
     assert (float(pull), float(friction)) == pytest.approx((9.0, 0.6), abs=0.05)

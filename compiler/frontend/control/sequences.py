@@ -33,10 +33,6 @@ class Indexable:
     def after(self, skipped: Size) -> Indexable:
         return Indexable(self.count - skipped, lambda i: self.item(i + skipped))
 
-    def walk(self) -> Indexable:
-        """The items as they are now."""
-        return self
-
     @property
     def length(self) -> Size:
         return maximum(self.count, 0)
@@ -145,11 +141,7 @@ def as_walk(x: Any) -> Indexable:
                 return x[wrap(i)]
 
         return Indexable(x.sizes[0], row)
-    return x.take() if isinstance(x, Cursor) else x.walk()
-
-
-def count_of(x: Any) -> Size:
-    return (x.rest() if isinstance(x, Cursor) else as_walk(x)).count
+    return x.take() if isinstance(x, Cursor) else x
 
 
 def make_range(*bounds: Any) -> Any:

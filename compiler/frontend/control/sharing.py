@@ -12,12 +12,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..arrays.arrays import Array, MemoryOrder
-from ..state.slots import Absent, Memory, Slot, real
+from ..state.slots import Absent, Memory, Slot
 from ..state.state import capture_state
-from .collecting import CollectedList
-from .growth import forms as grown
-from .growth.freezing import freeze
-from .joins import VARIES, AbstractValue, OptionalValue, parts_of, split_object
+from .joins import VARIES, AbstractValue, OptionalValue, split_object
 
 Place = tuple[Any, ...]  # a slot, and the positions that lead from its value to a part of it
 
@@ -58,7 +55,7 @@ class Sharing:
 
 
 def memory_of(x: Any) -> Memory:
-    return x.buffer if isinstance(x, Array) else capture_state().memory_of(real(x))
+    return x.buffer if isinstance(x, Array) else capture_state().memory_of(x)
 
 
 def _changeable(forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> dict[Place, Any]:
@@ -74,15 +71,10 @@ def _parts(form: AbstractValue, x: Any, place: Place) -> Iterator[tuple[Place, A
     if form.kind == "maybe":
         is_own = isinstance(x, OptionalValue) and x.otherwise is form.detail
         yield from _parts(form.parts[0], x.value if is_own else x, place)
-    elif form.kind == "grown" or (form.kind == "node" and split_object(x)):
-        if form.kind == "grown":
-            freeze(grown.to_store(form, x))
-        elif isinstance(x, CollectedList):
-            freeze(x)
-        elif not isinstance(x, tuple):
+    elif form.kind == "node" and (parts := split_object(x)):
+        if not isinstance(x, tuple):
             yield place, x
-        items = x.head if form.kind == "grown" else parts_of(form, x)
-        for position, (part, item) in enumerate(zip(form.parts, items)):
+        for position, (part, item) in enumerate(zip(form.parts, parts[1])):
             yield from _parts(part, item, (*place, position))
     elif form.kind == "array" and isinstance(x, Array):
         yield place, x

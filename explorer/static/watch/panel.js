@@ -54,7 +54,9 @@ export function openPanel(ask, signal) {
 
   function name(step) {
     const at = run.steps.indexOf(step);
-    put(title, h("code", {}, run.name), ` at step ${count(step)}`, at >= 0 && `: ${amount(run.losses[at])}`);
+    const rest = run.count - 1 - run.steps.at(-1);
+    const more = rest > 0 && step === run.steps.at(-1) && h("small", {}, ` and not finite for ${count(rest)} more`);
+    put(title, h("code", {}, run.name), ` at step ${count(step)}`, at >= 0 && `: ${amount(run.losses[at])}`, more);
   }
 
   function point(step) {
@@ -89,7 +91,7 @@ export function openPanel(ask, signal) {
   }
 
   function showMarks() {
-    const latest = run.steps.at(-1);
+    const latest = run.count - 1;
     const steps = ({ step, last }) =>
       last === step ? `Step ${count(step)}` : last === latest ? `From step ${count(step)}` : `Steps ${count(step)}–${count(last)}`;
     const rows = [...marks.querySelectorAll("button")];

@@ -43,6 +43,12 @@ function smoothed(sizes) {
   });
 }
 
+/** A path loses its first parts: `self.layers[0].w` is `[0].w`. */
+function shortened(key) {
+  if (key.length <= LABEL_LETTERS) return key;
+  return key.slice(-LABEL_LETTERS).match(/[.[].*/)?.[0] ?? `…${key.slice(1 - LABEL_LETTERS)}`;
+}
+
 /** A pane with one chart. `events` hears `point(step)`, `leave()` and `open(step)`. */
 export function plotPane(name, events) {
   const title = h("div.ae-plot-title");
@@ -59,14 +65,14 @@ export function plotPane(name, events) {
   area.addEventListener("click", (event) => plot && events.open(stepAt(event)));
 
   /** Empty axes, with the run's marks. */
-  function axes(run, y, heading, right = MARGINS.right) {
+  function axes(run, y, heading, margins = {}) {
     last = Math.max(run.steps.at(-1), 1);
     const x = linear(0, last, true);
     x.ticks = x.ticks.map(([step]) => [step, step >= 1e4 ? `${step / 1000}k` : String(step)]);
     put(title, heading);
     const [width, height] = [area.clientWidth, area.clientHeight];
-    plot = chart({ x, y, width, height, label: title.textContent, margins: { ...MARGINS, right } });
-    for (const { step, kind } of run.marks) {
+    plot = chart({ x, y, width, height, label: title.textContent, margins: { ...MARGINS, ...margins } });
+    for (const { step, kind } of run.marks.filter((mark) => mark.step <= last)) {
       const at = plot.px(step);
       plot.behind.append(s("path.ae-flag", { d: `M${at} ${plot.box.top}V${plot.box.bottom}` }));
       if (name === "loss") plot.add(plot.text(SIGNS[kind], at, plot.box.top + 4, { class: "ae-alarm", "text-anchor": "middle" }));
@@ -97,14 +103,14 @@ export function plotPane(name, events) {
     /** A smooth line for each layer, deeper ones darker, and faintly the chosen one's every step. */
     sizes(run, layers, chosen, side, heading) {
       const y = sizeScale(layers.flatMap((one) => one.sizes[side]));
-      axes(run, y, heading, LABELS);
+      axes(run, y, heading, { right: LABELS });
       const ends = new Map();
       line(run.steps, chosen.sizes[side], "ae-layer.ae-jitter", positive);
       layers.forEach((one, k) => {
         const sizes = smoothed(one.sizes[side]);
         const path = line(run.steps, sizes, one === chosen ? "ae-layer.ae-picked" : "ae-layer", positive);
         path.style.setProperty("--ae-depth", `${Math.round(40 + (60 * (k + 1)) / layers.length)}%`);
-        const end = sizes.findLast(positive);
+        const end = sizes.slice((sizes.length - 1) >> 1).findLast(positive); // One that ends early has no name.
         if (end) ends.set(one, plot.py(end));
       });
       const taken = [];
@@ -113,8 +119,7 @@ export function plotPane(name, events) {
         const at = tries.find((y) => y > 0 && taken.every((other) => Math.abs(other - y) >= LABEL_HEIGHT));
         if (at === undefined) continue;
         taken.push(at);
-        const short = one.key.length > LABEL_LETTERS ? `…${one.key.slice(1 - LABEL_LETTERS)}` : one.key;
-        plot.add(plot.text(short, plot.box.right + 5, at + 4, { class: `ae-line-name ${one === chosen ? "ae-picked" : ""}` }));
+        plot.add(plot.text(shortened(one.key), plot.box.right + 5, at + 4, { class: `ae-line-name ${one === chosen ? "ae-picked" : ""}` }));
       }
     },
 
@@ -123,7 +128,7 @@ export function plotPane(name, events) {
       const bands = one.bands[side];
       const [low, high] = range(bands.flat().filter(Number.isFinite));
       const room = 0.05 * (high - low);
-      axes(run, low > high ? linear(-1, 1) : linear(Math.max(low - room, -1e300), Math.min(high + room, 1e300)), heading);
+      axes(run, low > high ? linear(-1, 1) : linear(Math.max(low - room, -1e300), Math.min(high + room, 1e300)), heading, { left: 60 });
       for (const [lower, upper] of [[0, 4], [1, 3]]) {
         const known = [...run.sampled.keys()].filter((k) => Number.isFinite(bands[lower][k] + bands[upper][k]));
         const edge = (q) => known.map((k) => `${plot.px(run.sampled[k]).toFixed(1)} ${plot.py(bands[q][k]).toFixed(1)}`);
