@@ -7,6 +7,7 @@ module = capture(loss, w, x)           the same program as IR, to print or to ru
 from . import library, nn, odes, ops, passes, steps  # noqa: F401  (the library registers itself)
 from .autodiff.registry import register_gradient
 from .derive import derive
+from .directions import jvp, vjp
 from .errors import CompilerError
 from .frontend.entry.capture import capture
 from .frontend.entry.externals import external
@@ -23,7 +24,7 @@ from .pipeline import build, history
 from .printed import f32, f64, i32, i64
 from .rewrite.engine import rule
 from .text.parser import parse
-from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap
+from .transforms import grad, hessian, jacobian, value_and_grad, vmap
 
 __all__ = [
     "CompilerError",

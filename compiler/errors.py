@@ -146,6 +146,7 @@ class UnsupportedError(CompilerError):
     """Valid Python or NumPy that the compiler does not take."""
 
     missing = ""  # the name of a function that it has no version of
+    is_sealed = False  # whether it is about a change that cannot leave a function of the module
 
 
 class GradientError(CompilerError):

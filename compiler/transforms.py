@@ -1,6 +1,6 @@
 """Functions that take a function and give its derivative or its batch, compiled. They nest.
 
-    grad(grad(f))(x)        jvp(f, (x,), (dx,))        hessian(f)(x)        vmap(grad(f))(xs)
+    grad(grad(f))(x)        hessian(f)(x)        vmap(grad(f))(xs)
 
 Each is `jit` of a few staged lines, so it can also be called inside captured code.
 """
@@ -12,53 +12,30 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from . import ops
-from .autodiff.leaves import as_tree, from_like, instantiate_zeros
 from .autodiff.modules import unit_seed
-from .autodiff.replaying import recorded, replayed, replaying, resuming
+from .autodiff.replaying import recorded, replayed, replaying
 from .autodiff.staged import (
     Traced,
-    matching,
     pull,
-    push,
-    require_still,
     trace_call,
     type_of_staged,
 )
-from .autodiff.wrt import choose, ints_as_floats, is_single, with_floats
+from .autodiff.wrt import choose, is_single, with_floats
 from .batching.axes import require_axes
 from .batching.jacobians import jacobian_of, require_mode
-from .batching.staged import has_axes, map_call
-from .errors import ArgumentError, GradientError
-from .frontend.arrays.arrays import unwrap
+from .batching.staged import has_axes, map_call, map_in_turn
+from .errors import ArgumentError, UnsupportedError
+from .frontend.arrays.arrays import unwrap, wrap
 from .frontend.effects.targets import Target, require_apart, targets_of
-from .frontend.entry.capture import capture, copy_arrays
 from .frontend.entry.differentiated import Differentiated, holds_floats, require_arrays
+from .frontend.entry.examples import OnRecords, in_a_loop, run_open, with_objects, with_records
 from .frontend.entry.parameters import Parameter, Signature, without_annotations
 from .frontend.state.slots import force
-from .ir.builder import Hooks, is_staging
-from .ir.module import Module
-from .ir.pytrees.arguments import bind_arguments
-from .ir.pytrees.trees import tree_leaves, tree_map
-from .ir.types import FLOAT, INT, derivative_types
-from .ir.value import Value
+from .ir.builder import Hooks, current
+from .ir.pytrees.trees import tree_leaves
 from .jit import Jitted, Transform
-from .ops.externals import runs
-from .pipeline import build
-from .rewrite.linking import emit_module
 
 Function = Callable[..., Any]
-
-
-def _staged_floats(tree: Any) -> Any:
-    """Like `ints_as_floats`, and for the ints that are known only at run time too."""
-
-    def leaf(x: Any) -> Any:
-        return ops.weaken(x, FLOAT) if isinstance(x, Value) and x.type == INT else x
-
-    return tree_map(leaf, ints_as_floats(tree))
 
 
 def _targets(wrt: Any, parameters: Sequence[Parameter]) -> list[Target]:
@@ -69,6 +46,14 @@ def _targets(wrt: Any, parameters: Sequence[Parameter]) -> list[Target]:
         wrt = wrt or choose(None, names, [type_of_staged(unwrap(p.value)) for p in parameters])
     require_apart(targets := targets_of(wrt, names), wrt)
     return targets
+
+
+def trace_of(call: Differentiated, has_aux: bool = False) -> Traced:
+    """Its inputs have a tree for each target."""
+    traced = trace_call(lambda _: call.run(), (), has_aux)
+    require_arrays(traced.output)
+    params, trees = call.inputs(traced.block)
+    return traced._replace(block=replace(traced.block, params=params), inputs=tuple(trees))
 
 
 def _transform(
@@ -90,18 +75,15 @@ def _transform(
     def staged(*args: Any, **kwargs: Any) -> Any:
         parameters = Signature(fn).bind(args, kwargs)
         call = Differentiated(fn, parameters, _targets(wrt, parameters))
-        traced = trace_call(lambda _: call.run(), (), has_aux)
-        require_arrays(traced.output)
-        params, trees = call.inputs(traced.block)
-        block = replace(traced.block, params=params)
-        inputs = trees[0] if is_single(wrt) else tuple(trees)
-        for target, tree in zip(call.targets, trees):
+        traced = trace_of(call, has_aux)
+        for target, tree in zip(call.targets, traced.inputs):
             choose(0, [target.text], [type_of_staged(tree)])
-        traced = traced._replace(block=block, inputs=inputs)
+        if is_single(wrt):
+            traced = traced._replace(inputs=traced.inputs[0])
         if not (copies and call.escaped):
             return call.leave(finish(traced))
-        _, recording = recorded(lambda: traced.emit(block))  # for the values that it has stored
-        result = finish(traced._replace(block=replayed(block, recording)))
+        _, recording = recorded(lambda: traced.emit(traced.block))  # for what it has stored
+        result = finish(traced._replace(block=replayed(traced.block, recording)))
         with replaying(recording, last=True):
             pass
         return call.leave(result)
@@ -150,102 +132,6 @@ def hessian(fn: Function, wrt: Any = 0, mode: str | None = None) -> Function:
     return jacobian(jacobian(fn, wrt), wrt, mode)
 
 
-def _trace_all(fn: Function, primals: Sequence[Any]) -> Traced:
-    return trace_call(lambda inputs: Hooks.invoke(fn, *inputs), tuple(primals))
-
-
-def _jvp(fn: Function, primals: tuple, tangents: tuple) -> Any:
-    require_still(tangents, primals)
-    return push(_trace_all(fn, primals), matching(tangents, primals, "tangent"))
-
-
-def _value(fn: Function, primals: tuple, _: None) -> Any:
-    return Hooks.invoke(fn, *primals)
-
-
-def _vjp(fn: Function, primals: tuple, cotangent: Any, recording: Value | None = None) -> Any:
-    traced = _trace_all(fn, primals)
-    traced = traced._replace(block=replayed(traced.block, recording))
-    return pull(traced, lambda: matching(cotangent, traced.output, "cotangent"))[2]
-
-
-def _jitted(program: Function, fn: Function) -> Jitted:
-    return Jitted(lambda primals, cotangent: None, Transform(functools.partial(program, fn), fn))
-
-
-_remembered = functools.lru_cache(maxsize=32)(_jitted)
-_built = functools.lru_cache(maxsize=8)(build)
-
-
-def _run(program: Function, fn: Function, primals: tuple, derivatives: Any) -> Any:
-    Signature(fn).bind(primals, {})
-    if is_staging():
-        return program(fn, primals, derivatives)
-    try:
-        compiled = _remembered(program, fn)
-    except TypeError:  # it has no hash
-        compiled = _jitted(program, fn)
-    return compiled(primals, derivatives)
-
-
-def jvp(fn: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-    """Forward mode: `fn(*primals)`, and how it moves when they move by `tangents`.
-
-    A tangent of None holds its argument still, which is also how to pass an axis or a count.
-    """
-    are_tuples = all(isinstance(x, (tuple, list)) for x in (primals, tangents))
-    if not are_tuples or len(primals) != len(tangents):
-        problem = "`jvp` takes a tuple of arguments and a tuple of as many tangents"
-        raise ArgumentError(problem, "Write `jvp(f, (x,), (dx,))`.")
-    for given in (primals, tangents):
-        Signature(fn).check_sizes(given, {})
-    moved = tuple(x if t is None else _staged_floats(x) for x, t in zip(primals, tangents))
-    return _run(_jvp, fn, moved, ints_as_floats(tuple(tangents)))
-
-
-def _emit_pullback(snapshot: Module, primals: tuple, cotangent: Any) -> Any:
-    type_ = snapshot.interface.types[1]
-    zeros = as_tree([np.zeros(t.shape, t.dtype) for t in derivative_types(type_)], type_)
-    seeds = instantiate_zeros(matching(ints_as_floats(cotangent), zeros, "cotangent"), type_)
-    tensors, _ = bind_arguments(snapshot.interface, (primals, zeros), {})
-    return emit_module(snapshot, [*tensors[: len(tensors) - len(seeds)], *seeds])
-
-
-def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
-    """Reverse mode: `fn(*primals)`, and a function from its cotangent to theirs, as a tuple.
-
-    That function runs a snapshot of `fn` again, on a copy of the arguments, and on the same draws.
-    """
-    Signature(fn).check_sizes(primals, {})
-    primals = tuple(with_floats(primals, (), None))
-    if is_staging():
-        output, saved = recorded(lambda: _run(_value, fn, primals, None))
-        return output, lambda cotangent: _vjp(fn, primals, ints_as_floats(cotangent), saved)
-    with runs.recorded() as recording:
-        output = _run(_value, fn, primals, None)
-    primals = copy_arrays(primals)
-    type_ = type_of_staged(output)
-    types: Sequence[Any] = derivative_types(type_)
-    snapshot = capture(_jitted(_vjp, fn), primals, as_tree(types, type_))
-
-    def pullback(cotangent: Any) -> Any:
-        if is_staging():  # as in `vmap(pullback)`
-            return resuming(recording, lambda: _emit_pullback(snapshot, primals, cotangent))
-        given = from_like(cotangent, type_, "the cotangent")
-        for g, t in zip(given, types):
-            if g is not None and np.shape(g) != t.shape:
-                problem = f"the cotangent has shape {np.shape(g)}, but the result is {t}"
-                raise GradientError(problem, "A cotangent has the shape of its value.")
-        leaves = [
-            np.zeros(t.shape, t.dtype) if g is None else np.asarray(g, t.dtype)
-            for g, t in zip(given, types)
-        ]
-        with runs.resumed(recording):
-            return _built(snapshot)(primals, as_tree(leaves, type_))
-
-    return output, pullback
-
-
 def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     """`fn` for a whole batch of examples, as if its results in a loop over them were stacked.
 
@@ -271,14 +157,24 @@ def _mapped(fn: Function, in_axes: Any, out_axes: Any, as_loop: bool) -> Jitted:
             problem = f"`in_axes` has {len(axes)} entries, for {len(args)} positional argument(s)"
             advice = "Give an axis or None for each. Arrays passed by keyword use axis 0."
             raise ArgumentError(problem, advice)
-        arguments = [*zip(names, args, axes)]
+        given = (x if axis is None else unwrap(with_records(x)) for x, axis in zip(args, axes))
+        arguments = [*zip(names, given, axes)]
         for key, x in kwargs.items():
             arguments.append((key, x, 0 if any(map(has_axes, tree_leaves(x))) else None))
 
-        def call(*values: Any) -> Any:
-            return Hooks.invoke(fn, *values[: len(args)], **dict(zip(kwargs, values[len(args) :])))
+        def call(invoke: Function, *values: Any) -> Any:
+            named = dict(zip(kwargs, values[len(args) :]))
+            return invoke(OnRecords(fn), *values[: len(args)], **named)
 
-        return map_call(call, arguments, out_axes, as_loop)
+        origin = current().origin
+        try:
+            found = map_call(functools.partial(call, Hooks.invoke), arguments, out_axes, as_loop)
+        except UnsupportedError as error:
+            if not error.is_sealed:
+                raise
+            current().origin = origin
+            found = map_in_turn(functools.partial(call, run_open), arguments, out_axes, in_a_loop)
+        return with_objects(wrap(found))
 
     made = Jitted(stand_in, Transform(staged, fn))
     made.recipe = _mapped, fn, in_axes, out_axes, as_loop

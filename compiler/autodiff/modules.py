@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from .. import ops
 from ..errors import GradientError
 from ..ir.builder import Builder
 from ..ir.module import Module, interface_of
 from ..ir.names import Namer, settle_names
-from ..ir.nodes import Atom, Binding, Block, Function, Var, static, type_of
+from ..ir.nodes import Atom, Binding, Block, Function, Var, leaves_in, static, type_of
 from ..ir.op import value
 from ..ir.pytrees.records import Same
 from ..ir.pytrees.trees import TUPLE, tree_leaves, tree_paths, tree_refill
@@ -91,6 +94,23 @@ def _return(journal: Journal, value: Atom, second: Any) -> tuple[Atom, list[Bind
     result, made = watch(lambda: make_tuple(value, second(), container=TUPLE))
     journal.extend_last(made)
     return result.atom, made
+
+
+def with_result_like(module: Module, example: Any) -> Module:
+    """A result whose size arises at run time gets the example's, so it can have a cotangent."""
+    main = module.main
+    (result,) = main.body.results
+    if not any(isinstance(leaf, Var) for leaf in leaves_in(type_of(result))):
+        return module
+    with Builder(module.functions) as builder:
+        tree = to_tree(Value(result))
+        pairs = zip(tree_leaves(tree), tree_leaves(example))
+        fixed = (ops.conform(x, np.shape(y)) if isinstance(x, Value) else x for x, y in pairs)
+        end = from_tree(tree_refill(tree, fixed))
+    body = Block(main.params, (*main.body.bindings, *builder.bindings), (end.atom,))
+    functions = {**module.functions, main.name: settle_names(Function(main.name, body))}
+    interface = dataclasses.replace(module.interface, result=end.type)
+    return module.replace(functions=functions, interface=interface)
 
 
 def adjoint_module(module: Module, wrt: Any, seeded: bool, rules: Masks = Masks.ALL) -> Module:

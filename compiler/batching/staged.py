@@ -120,3 +120,24 @@ def map_call(
         found = map_block(block, size, batches, stacked=stacked)
     placed = map(_placed, numeric, found)
     return tree_refill(output, (next(placed) if is_numeric(x.value) else x.value for x in ends))
+
+
+def map_in_turn(
+    fn: Callable[..., Any], arguments: Sequence[Argument], out_axes: Any, loop: Callable[..., Any]
+) -> Any:
+    """The same, by `loop(size, run)`, which stacks what `run` gives for each example."""
+    leaves = [leaf for argument in arguments for leaf in _mapped_leaves(*argument)]
+    size, batches = _batches([leaf for leaf in leaves if leaf.axis is not None])
+
+    def run(example: Size) -> Any:
+        rows = (x[value(example)] for x in batches)
+        one = (leaf.value if leaf.axis is None else next(rows) for leaf in leaves)
+        return fn(*tree_refill([tree for _, tree, _ in arguments], one))
+
+    def placed(leaf: Leaf) -> Any:
+        if not is_numeric(y := leaf.value):
+            return y
+        return _placed(leaf, Mapped(y, Tensor(y.shape[1:], y.dtype), size))
+
+    output = loop(size, run)
+    return tree_refill(output, map(placed, with_axes(out_axes, output, "result", "out_axes")))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..autodiff.masks import Masks
-from ..autodiff.modules import adjoint_module
+from ..autodiff.modules import adjoint_module, with_result_like
 from ..autodiff.parts import choose_parts, slots_of
 from ..errors import CompilerError
 from ..ir.cached import cached
@@ -26,7 +26,7 @@ from ..ir.types import Tensor, TupleType, Type
 from .differences import EPSILON, Finding, Line, Status, is_between_the_sides, judge
 from .probes import Probe, Push
 from .runner import BINDING, ENTRY, Runner
-from .variants import in_float64, shaken, widened, with_result_like
+from .variants import in_float64, shaken, widened
 
 MANY_RUNS = 200  # what the probes of a check usually come to
 

@@ -16,15 +16,12 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..ir.builder import Builder
 from ..ir.module import Module
 from ..ir.names import settle_names
-from ..ir.nodes import Atom, Binding, Block, Const, Data, Function, Var, const, leaves_in, type_of
-from ..ir.pytrees.trees import tree_leaves, tree_refill
-from ..ir.structured import check, from_tree, to_tree, while_loop
+from ..ir.nodes import Atom, Binding, Block, Const, Data, Var, const
+from ..ir.structured import check, while_loop
 from ..ir.substitute import Substitution
 from ..ir.types import BOOL, INT, Tensor
-from ..ir.value import Value
 from ..odes.systems import System
 from .differences import EPSILON
 
@@ -137,23 +134,6 @@ def bounded(module: Module, limit: int) -> Module:
         return [dataclasses.replace(loop, blocks=(body,), **parts)]  # type: ignore[arg-type]
 
     return _with_bindings(module, bound)
-
-
-def with_result_like(module: Module, example: Any) -> Module:
-    """A result whose size arises at run time gets the example's, so it can have a cotangent."""
-    main = module.main
-    (result,) = main.body.results
-    if not any(isinstance(leaf, Var) for leaf in leaves_in(type_of(result))):
-        return module
-    with Builder(module.functions) as builder:
-        tree = to_tree(Value(result))
-        pairs = zip(tree_leaves(tree), tree_leaves(example))
-        fixed = (ops.conform(x, np.shape(y)) if isinstance(x, Value) else x for x, y in pairs)
-        end = from_tree(tree_refill(tree, fixed))
-    body = Block(main.params, (*main.body.bindings, *builder.bindings), (end.atom,))
-    functions = {**module.functions, main.name: settle_names(Function(main.name, body))}
-    interface = dataclasses.replace(module.interface, result=end.type)
-    return module.replace(functions=functions, interface=interface)
 
 
 def bindings_of(module: Module) -> list[Binding]:

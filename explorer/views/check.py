@@ -23,6 +23,7 @@ from compiler.gradcheck.plain import NotRun, by_position, compare_with_python
 from compiler.gradcheck.probes import Input, Probe
 from compiler.gradcheck.report import Remark, summary, telling
 from compiler.ir.nodes import Binding
+from compiler.ir.pytrees.records import as_object
 from compiler.ir.record import Rewrite
 
 from ..graph.homes import outline, words
@@ -54,9 +55,11 @@ def _report(session: Session) -> Report:
 
 def _mismatch(session: Session, value: Any) -> str | None:
     """Python gets copies, since the function may write to its arguments and its globals."""
-    keywords = list(session.as_call(session.args)[1])
-    fn = session.fn and by_position(frozen(session.fn), keywords)
-    return fn and compare_with_python(fn, frozen(session.args), value, session.source)
+    args = session.args[: len(session.args) - len(session.variables)]
+    if session.variables and (session.axes or session.example.scalars):
+        raise NotRun("Python would read its variables as they were given")
+    fn = session.fn and by_position(frozen(session.fn), list(session.as_call(args)[1]))
+    return fn and compare_with_python(fn, frozen(as_object(args)), value, session.source)
 
 
 def python(session: Session) -> str | None:

@@ -162,13 +162,11 @@ def test_the_side_that_is_not_taken_passes_nothing_back():
     assert_same(by_x[1], np.array([1.0, 0, 0]))
 
 
-def test_a_write_to_what_is_outside_is_refused():
+def test_a_write_to_what_is_outside_happens_for_each_example_in_turn():
     total = np.zeros(3)
 
     def fn(x):
         total[:] += x
         return total[0]
 
-    with pytest.raises(CompilerError, match=r"total\[:\] \+= x"):
-        C.vmap(fn)(X)
-    assert not total.any()
+    assert_same((C.vmap(fn)(X), total), (np.cumsum(X[:, 0]), X.sum(0)))

@@ -193,18 +193,6 @@ def writes_into_what_came_back(x):
     return y
 
 
-@refused.saying("`y` is changed inside a `@function`")
-def writes_through_a_closure(x):
-    y = x * 2
-
-    @C.function
-    def clear():
-        y[0] = 0
-
-    clear()
-    return y
-
-
 @refused.saying("`z` is annotated as f64[n], but gets f32[20]")
 def breaks_an_annotation(x):
     return mean(x.astype(np.float32))

@@ -11,7 +11,7 @@ import explorer
 ROOT = Path(compiler.__file__).parent.parent
 ORDERS = {
     "compiler": """errors stacks ir kernels ops library nn printed text frontend rewrite autodiff
-        batching lowering backend steps passes pipeline odes jit transforms named
+        batching lowering backend steps passes pipeline odes jit transforms directions named
         derive gradcheck __init__""",
     "compiler.frontend": "state arrays control python effects entry __init__",
     "compiler.backend": "failures machine target llvm gpu cpu inspection roofline guard __init__",

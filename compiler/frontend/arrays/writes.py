@@ -23,7 +23,7 @@ from compiler.ir.types import INT, Tensor
 from compiler.ir.value import Value, run_composite
 
 from ..state import known
-from ..state.state import Poison, capture_state
+from ..state.state import Poison, capture_state, sealed
 from . import arrays, operations, patches, table_maths, tables, views
 
 
@@ -138,7 +138,7 @@ def _check_writable(x: Any) -> None:
             problem = f"cannot write into {buffer.owner}"
             if buffer is not x.buffer:
                 problem = f"cannot write into {x.describe()}, which may be {buffer.owner}"
-            raise UnsupportedError(
+            raise sealed(
                 problem,
                 "The change would not get through to it. Make a copy first, as in `x = x.copy()`, "
                 "or write `x = x * 2` for `x *= 2`, and return the result.",

@@ -5,5 +5,6 @@ changes, spelling    at the end of a capture, the statements that repeat its cha
 overlaps             what is changed must be apart from all else that is read
 targets, twins       under `grad`: what `wrt` names, and the variables that stand for it
 variations           the same, for the arrays that objects hold
-gradients            the gradient of an object
+gradients, tangents  the derivatives of an object
+unseen               what Python must not read while a call runs
 """

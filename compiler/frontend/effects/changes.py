@@ -17,6 +17,7 @@ from typing import Any
 from compiler.errors import CompilerError
 from compiler.ir.builder import current
 from compiler.ir.nodes import Origin
+from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.pytrees.trees import split
 
 from ..arrays import patches
@@ -28,7 +29,7 @@ from ..state.guards import Path, Recapture
 from ..state.holders import Attribute, entries_of, is_holder, items_of
 from ..state.limits import MAX_ITEMS, check_tree
 from ..state.outer import Shadow, Source
-from ..state.slots import UNBOUND, UNTOUCHED, Deferred
+from ..state.slots import CELL, UNBOUND, UNTOUCHED, Deferred, Slot
 from ..state.state import capture_state
 from .gradients import Later
 from .overlaps import keep_apart
@@ -233,12 +234,19 @@ class _Writer(Speller):
                 self.say(self.changing, f"{place}.append({self(item)})")
 
     def variable(self, holder: Any, path: Path, name: str, x: Any) -> None:
+        if x is UNBOUND and not self.had(holder, path, name):
+            return
         if type(holder) not in (dict, CellType):
             return self.attribute(holder, self.place(path), name, x)
         step = f"[{name!r}]" if type(holder) is dict else ".cell_contents"
         target = name if self.is_outside else self.place(path) + step
         text = f"del {target}" if x is UNBOUND else f"{target} = {self(_inner(x))}"
         self.say(self.changing, self.condition(x) + text)
+
+    def had(self, holder: Any, path: Path, name: str) -> bool:
+        guards, found = self.state.guards, _has(holder, name)
+        guards.expect(f"{guards.constant(_has)}({path.variable}, {name!r}) is {found}")
+        return found
 
     def attribute(self, holder: Any, place: str, name: str, x: Any) -> None:
         target = attribute_target(holder, place, name)
@@ -249,6 +257,13 @@ class _Writer(Speller):
         else:
             text = self.assignment(holder, place, name, _inner(x))
             self.say(self.changing, self.condition(x) + text)
+
+
+def _has(holder: Any, name: str) -> bool:
+    if type(holder) is CellType:
+        return Slot(holder, CELL, 0, name).read() is not UNBOUND
+    own = holder if type(holder) is dict else vars(holder) if isinstance(holder, type) else None
+    return name in (attributes_of(holder) if own is None else own)
 
 
 def _inner(x: Any) -> Any:

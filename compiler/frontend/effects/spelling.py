@@ -204,6 +204,8 @@ class Speller:
             return self.call(Attribute, x.name)
         if type(x) is slice:
             return self.call(slice, x.start, x.stop, x.step)
+        if type(x) is Attribute:  # in the table of a gradient
+            return self.constant(x)
         if isinstance(x, MethodType):
             return self.call(MethodType, x.__func__, x.__self__)
         if isinstance(x, CollectedList) and isinstance(x.like, Tensor):

@@ -157,6 +157,10 @@ class Variation:
         )
         return is_varied or any(self.identity(x) in self.arrays for x in held)
 
+    def holds_any(self) -> bool:
+        """Whether anything is varied that a helper could reach without being passed it."""
+        return bool(self.members or self.places)
+
     def own_twins(self) -> dict[int | Place, Twin]:
         return {key: twin for key, twin in self.found.items() if twin}
 

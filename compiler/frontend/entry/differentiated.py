@@ -31,6 +31,7 @@ from ..arrays.outside import Outside
 from ..control import shadows
 from ..effects.gradients import Gradients, Later
 from ..effects.paths import Paths
+from ..effects.tangents import follow, routes_in
 from ..effects.targets import Target, key_in, unknown, variable_of
 from ..effects.twins import Escapes, Twin, Twins, is_float, is_int
 from ..effects.variations import Place, Variation
@@ -54,8 +55,11 @@ class Inputs(defaultdict):
 
 
 class Differentiated:
-    def __init__(self, fn: Any, parameters: Sequence[Parameter], targets: Sequence[Target]) -> None:
-        self.fn, self.parameters, self.targets = fn, parameters, targets
+    def __init__(
+        self, fn: Any, parameters: Sequence[Parameter], targets: Sequence[Target], ints: bool = True
+    ) -> None:
+        """With `ints`, Python's integers in a plain tree are differentiated as floats."""
+        self.fn, self.parameters, self.targets, self.ints = fn, parameters, targets, ints
         self.state, self.values = capture_state(), {p.name: force(p.value) for p in parameters}
         self.is_outermost = len(self.state.regions) == 1 and not self.state.depth
         self.copies: list[tuple[Any, Any, dict]] = []  # each with its original and its entries
@@ -146,13 +150,13 @@ class Differentiated:
             holder.cell_contents if self.state.birth(holder) else shadows.read_cell(holder, name)
         )
 
-    def copy(self, x: Any, paths: list[tuple[Target, tuple]], name: str) -> Any:
+    def copy(self, x: Any, paths: list[tuple[Target, Any]], name: str) -> Any:
         """A tree with twins for the floats under these paths. None stands for all that is left."""
         x, ends = force(x), [target for target, steps in paths if steps == ()]
         is_whole = any(not steps for _, steps in paths)
         container, items = split(x) or (None, [])
         if container is None and is_whole:
-            made = self.twins.of(x, name).made if is_float(x) or is_int(x) else x
+            made = self.twins.of(x, name).made if is_float(x) or (self.ints and is_int(x)) else x
         else:
             entries = dict(enumerate(items)) if container and container.is_table else entries_of(x)
             inner = defaultdict(list)
@@ -160,13 +164,10 @@ class Differentiated:
                 key = key_in(entries if container else {}, type(x), steps[0], target)
                 inner[key].append((target, steps[1:]))
             assert container is not None
+            keys, every = _keys(container, len(items)), [(paths[0][0], None)] * is_whole
             made = container.build(
-                self.copy(
-                    item, [(paths[0][0], None)] if is_whole else inner[key], _label(name, key)
-                )  # type: ignore[list-item]
-                if is_whole or key in inner
-                else item
-                for key, item in zip(_keys(container, len(items)), items)
+                self.copy(y, below, _label(name, key)) if (below := every or inner[key]) else y
+                for key, y in zip(keys, items)
             )
             self.twins.stands_for(made, x)
             if not container.is_table:
@@ -210,6 +211,24 @@ class Differentiated:
         self.first = next(iter(self.held), None)
         return tuple(self.actuals), trees
 
+    def routes(self) -> dict[Target, dict]:
+        """For `tangents`. They are those from before the call."""
+        models = (x for x in self.targets if is_model(self.values[x.root], Array))
+        return {x: routes_in(self.values[x.root], self.variation) for x in models}
+
+    def tangents(self, given: Sequence[Any], routes: dict[Target, dict]) -> list[Any]:
+        """A tangent for each target, in the shape of its tree of inputs."""
+        own, found = self.variation.own_twins(), dict[int, Any]()
+        for target, tangent in zip(self.targets, given):
+            for k, key in enumerate(own):
+                if key in routes.get(target, ()) and found.get(k) is None:
+                    found[k] = unwrap(follow(tangent, routes[target][key], target.text))
+        first = {k: found.get(k) for k in range(len(own) + 1)}
+        return [
+            unwrap(tangent) if target in self.trees else first if target == self.first else None
+            for target, tangent in zip(self.targets, given)
+        ]
+
     def twins_in(self, target: Target) -> list[Twin]:
         x, place = self.held[target]
         keys = {place, *map(self.variation.identity, self.variation.reach(x))}
@@ -242,6 +261,9 @@ class Differentiated:
         self.twins.write_through()
         for made, original, before in self.copies:
             self.write_back(made, original, before)
+        return self.finished(result)
+
+    def finished(self, result: Any) -> Any:
         return self.with_gradients(result) if self.held else wrap(result)
 
     def write_back(self, made: Any, original: Any, before: dict[Any, Any]) -> None:

@@ -28,6 +28,7 @@ from compiler.ir.value import Value, run_composite
 from compiler.ops.externals import Callee, call_external
 
 from ..arrays.arrays import map_staged, wrap
+from ..effects.unseen import require_unaffected
 from ..python import texts
 from ..python.run_time.generators import Made
 from ..python.value_guards import pin
@@ -86,6 +87,7 @@ class External:
         for x in tree_leaves((args, kwargs)):
             if isinstance(x, Made) or capture_state().birth(x):
                 _refuse_what_is_staged(name, x)
+        require_unaffected(name, [self.fn, *tree_leaves((args, kwargs))])
         args, kwargs = tree_map(functools.partial(_detached, name), (args, kwargs))
         returns = self.result_types(name, args, kwargs)
         fn = _detached(name, self.fn)

@@ -7,7 +7,8 @@
         return x * power(x, k - 1)
 
 Integers and run-time sizes are parameters of the function where its body allows that, so that one
-copy serves all its calls. Otherwise there is a copy for each value.
+copy serves all its calls. Otherwise there is a copy for each value. A helper that changes
+something outside itself is inlined after all, unless it recurses or has a registered gradient.
 """
 
 from __future__ import annotations
@@ -98,18 +99,17 @@ class Marked:
         attrs = {name: x for name, x in self._attrs.items() if x != ()}
         if (copies := builder.cache.get((Marked, id(fn), self._is_kernel))) is None:
             copies = builder.cache[Marked, id(fn), self._is_kernel] = _Copies(fn, self._is_kernel)
-        parameters = copies.signature.bind(args, kwargs)
-        exact = copies.needs_constants or self._is_kernel or "rule" in attrs
-        arguments = Arguments(parameters, exact, keep_all="rule" in attrs)
         origin = builder.origin
         try:
-            copy = copies.find(arguments)
-        except CompilerError as error:
-            if isinstance(error, LimitError) or not arguments.is_general:
+            return copies.call(args, kwargs, attrs)
+        except UnsupportedError as error:
+            if not error.is_sealed or self._is_kernel or "rule" in attrs or copies.is_running():
                 raise
-            copies.needs_constants, builder.origin = True, origin
-            copy = copies.find(arguments := Arguments(parameters, True, keep_all=False))
-        return copy.call(arguments, attrs)
+        builder.origin, copies.is_inlined = origin, True
+        try:
+            return calls.call(fn, args, kwargs)
+        finally:
+            copies.is_inlined = False
 
     def _with(self, before: tuple, after: tuple, kwargs: dict[str, Any], x: Any) -> Any:
         return self.__inline__(*before, x, *after, **kwargs)
@@ -141,6 +141,7 @@ class _Copy:
     name: str
     before: list[Any] = field(default_factory=list)  # sizes that its parameters' types mention
     after: list[Any] = field(default_factory=list)  # other values that it reads from around it
+    world: list[Any] = field(default_factory=list)  # what was changed outside when it was traced
     has_type: bool = False
     is_open: bool = True  # its body is being walked
     recurses: bool = False
@@ -193,15 +194,36 @@ class _Copies:
         # An external lambda goes by the name that the user's line calls it by.
         self.name = identifier(fn.name_here()) if hasattr(fn, "name_here") else self.signature.name
         self.needs_constants = False
+        self.is_inlined = False  # at the moment
         self.by_key: dict[Hashable, _Copy] = {}
+
+    def is_running(self) -> bool:
+        return self.is_inlined or any(copy.is_open for copy in self.by_key.values())
+
+    def call(self, args: tuple, kwargs: dict[str, Any], attrs: Mapping[str, Any]) -> Any:
+        parameters, origin = self.signature.bind(args, kwargs), current().origin
+        exact = self.needs_constants or self.is_kernel or "rule" in attrs
+        arguments = Arguments(parameters, exact, keep_all="rule" in attrs)
+        try:
+            copy = self.find(arguments)
+        except CompilerError as error:
+            is_final = isinstance(error, LimitError) or getattr(error, "is_sealed", False)
+            if is_final or not arguments.is_general:
+                raise
+            self.needs_constants, current().origin = True, origin
+            copy = self.find(arguments := Arguments(parameters, True, keep_all=False))
+        return copy.call(arguments, attrs)
 
     def find(self, arguments: Arguments) -> _Copy:
         functions, state = current().functions, capture_state()
         # What a closure or a local object holds may have changed since the last call.
         is_local = state.birth(self.signature.fn) or any(map(state.birth, arguments.objects))
-        if is_local:
+        world = [*state.outer.changed_contents(), *(x for x in state.variations if x.holds_any())]
+        if is_local or world:
             arguments.avoid_outer_symbols()
         copy = self.by_key.get(arguments.key)
+        if copy is not None and list(map(id, copy.world)) != list(map(id, world)):
+            is_local = True
         if copy is not None and copy.is_open:
             copy.recurses = True
             if not copy.has_type:
@@ -215,7 +237,7 @@ class _Copies:
                 'Give its parameters symbolic sizes, such as `x: f64["n"]`, and let what changes '
                 "from call to call be an array or a number.",
             )
-        self.by_key[arguments.key] = copy = _Copy(current().function_name(self.name))
+        self.by_key[arguments.key] = copy = _Copy(current().function_name(self.name), world=world)
         functions[copy.name] = Function(copy.name, Block((), (), ()))
         try:
             self.define(copy, arguments)

@@ -204,6 +204,8 @@ def store_attribute(x: Any, name: str, new: Any) -> None:
     if is_stored and has_attributes_of_users(x) and not state.is_inside(x):
         if not type(x).__dictoffset__ and not isinstance(member, MemberDescriptorType):
             raise AttributeError(f"{type(x).__name__!r} object has no attribute {name!r}")
+        if new is UNBOUND:
+            _read_attribute(x, name, type(x), True)  # which raises if there is none
         return shadows.write(x, name, new)
     state.will_change(x, what)
     if isinstance(member, MemberDescriptorType) and not is_library(type(x)):

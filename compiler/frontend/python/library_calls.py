@@ -38,7 +38,7 @@ from ..control.sequences import ranges_as_arrays
 from ..state.failures import advised
 from ..state.holders import entries_of, is_holder
 from ..state.known import is_computable, need
-from ..state.libraries import NUMERIC, STAGED, is_library, is_users, module_of
+from ..state.libraries import NUMERIC, STAGED, TAKE_ARRAYS, is_library, is_users, module_of
 from ..state.purity import draws_numbers, identify, impure, is_pure, refusal_of
 from ..state.state import capture_state
 from . import calls, folds, library_code, objects
@@ -61,7 +61,7 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
             return staged(*args, **kwargs)
     owner = getattr(callee, "__self__", None)
     module = module_of(callee if owner is None or isinstance(owner, ModuleType) else type(owner))
-    if module.startswith("compiler.frontend"):
+    if module.startswith("compiler.frontend") or id(callee) in TAKE_ARRAYS:
         return calls.adopt(callee(*args, **kwargs))
     if module.startswith("compiler."):
         if name_of(callee).startswith("nn."):  # each layer starts with `np.asarray`

@@ -65,3 +65,12 @@ def replaces(*originals: Any) -> Callable[[Any], Any]:
         return staged
 
     return register
+
+
+# The ids of those functions of ours that get the front end's own arrays, in place of Values.
+TAKE_ARRAYS: set[int] = set()
+
+
+def takes_arrays(function: Any) -> Any:
+    TAKE_ARRAYS.add(id(function))
+    return function

@@ -78,6 +78,19 @@ class Outer:
             self.altered.add(id(source.thing))
         return source is not None
 
+    def has_changes(self) -> bool:
+        return bool(self.altered) or any(shadow.origins for shadow in self.shadows.values())
+
+    def changed_contents(self) -> list[Any]:
+        """What all that the call has changed holds now."""
+        found = [x for shadow in self.shadows.values() for x in shadow.values.values()]
+        for x in (source.stand_in for source in self.sources.values() if source.origin):
+            if is_holder(x):
+                found += entries_of(x).values()
+            else:  # an array, or a log
+                found += map(Slot.read, [x.buffer.slot] if vars_of(x) else x.entries)
+        return found
+
     def original(self, x: Any) -> Any:
         """What `x` is outside every `grad`."""
         while id(x) in self.twins:

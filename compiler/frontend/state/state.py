@@ -46,9 +46,16 @@ class Poison(Deferred):
         raise UnsupportedError(self.problem, self.advice)
 
 
+def sealed(problem: str, advice: str) -> UnsupportedError:
+    """For a change that cannot leave a function of the module, but could if that were inlined."""
+    error = UnsupportedError(problem, advice)
+    error.is_sealed = True
+    return error
+
+
 class Kind(Enum):
     DATA = "a test or a loop that depends on data"
-    SEALED = "a `@function`, a kernel or a gradient rule"
+    SEALED = "a kernel, a gradient rule, or a `@function` that recurses or has one"
     DIFFERENTIATED = "a differentiated function"
     TRIAL = "a stretch of plain code that may be taken back"
 
@@ -141,7 +148,7 @@ class State:
             if not self.may_store(slot):
                 what = f"`{slot.name}`" if slot.name else "something"
                 problem = f"{what} is changed inside {Kind.SEALED.value}, but belongs outside it"
-                raise UnsupportedError(problem, "Return the new value instead.")
+                raise sealed(problem, "Return the new value instead.")
             if not regions[-1].saved:
                 regions[-1].before_changes = len(regions[-1].bindings)
             if slot not in regions[-1].saved:
@@ -172,7 +179,7 @@ class State:
                     f"cannot change {name}, which {'is' if x is thing else 'may be'} an argument"
                 )
                 advice = "The caller would not see the change. Change a copy, and return it."
-                raise UnsupportedError(problem, advice)
+                raise sealed(problem, advice)
             if id(x) in self.fleeting:
                 problem = f"cannot change {name}: it is an item of a list that is kept as an array"
                 raise UnsupportedError(
@@ -207,7 +214,7 @@ class State:
         for region in self.regions:
             if self.birth(thing) < region.start:
                 if region.kind not in (Kind.TRIAL, Kind.DIFFERENTIATED):
-                    raise UnsupportedError(
+                    raise (sealed if region.kind is Kind.SEALED else UnsupportedError)(
                         f"cannot change {name} inside {region.kind.value}",
                         "A Python container has one length and one set of keys, fixed when "
                         "compiling. Make an array first, with `out = np.zeros(...)`, and fill it "

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...autodiff.modules import adjoint_module
+from ...autodiff.modules import adjoint_module, with_result_like
 from ...autodiff.steps import AdjointStep
 from ...ir.interpreter import Interpreter
 from ...ir.module import Module
@@ -22,7 +22,7 @@ from ...ir.names import is_temporary
 from ...ir.nodes import Binding, Const, Var
 from ...ir.record import Log, recording
 from ..compare import Comparison
-from ..variants import bindings_of, with_result_like
+from ..variants import bindings_of
 from .sketches import fit, is_floats, sketch
 
 MOST_VALUES = 200_000

@@ -1,0 +1,217 @@
+"""A call leaves everything as Python would, and soon stops compiling."""
+
+import textwrap
+import tracemalloc
+
+import numpy as np
+import pytest
+from effects.worlds import Watcher, difference
+from fuzz.programs import run_source
+
+import compiler as C
+
+WORLD = """
+import collections, copy, dataclasses, types
+import numpy as np
+import compiler as C
+
+class Box:
+    made = 0
+    def __init__(self):
+        self.w, self.table, self.count, self.rate = np.arange(3.0), np.zeros((8, 3)), 0, 0.5
+        self.log, self.cache, self.last, self.on = [], {}, None, True
+        self.recent, self.pair = collections.deque(maxlen=2), [np.ones(3), np.full(3, 2.0)]
+    def keep(self, x):
+        self.last = x
+        self.count += 1
+        return x * self.w
+    @property
+    def double(self): return 2 * self.rate
+    @double.setter
+    def double(self, x): self.rate = x / 2
+
+class Slim:
+    __slots__ = ("w", "count", "extra")
+    def __init__(self): self.w, self.count = np.ones(3), 0
+
+@dataclasses.dataclass
+class State:
+    w: np.ndarray
+    step: int = 0
+
+def make():
+    calls = 0
+    def tick():
+        nonlocal calls
+        calls += 1
+        return calls
+    return tick
+
+def remembers(x, seen=[]):
+    seen.append(x.sum())
+    return len(seen)
+
+@C.function
+def reads(x): return x * other.w * total
+
+box, other, slim, state, tick = Box(), Box(), Slim(), State(np.ones(3)), make()
+params, space = {"w": np.ones(3), "t": 0, "log": []}, types.SimpleNamespace(a=1.0)
+W, total, steps, losses, rng = np.ones(3), 0.0, 0, [], np.random.default_rng(0)
+counts = collections.defaultdict(int)
+
+def f(x, self, params):
+    global total, steps, W
+    y = x * 1
+"""
+CHANGES = """
+self.last = x
+self.last = y; y += 1
+self.last = self.w; self.w = self.w + x
+self.last = (x, [y, y], {"a": y[1:]})
+self.w, other.w = other.w, self.w
+self.pair[0], self.pair[1] = self.pair[1], self.pair[0] + x
+self.count += 1; y = y * self.count
+self.rate *= 0.9; y = y * self.rate
+self.double = self.double + x[0]
+self.on = not self.on; y = y if self.on else -y
+Box.made += 1
+slim.count += 1; slim.w *= x; slim.extra = y
+state.w = state.w - x; state.step += 1
+space.a = space.a + x[0]
+total += x.sum(); steps += 1
+W -= 0.1 * x
+W = W * x
+x *= 2
+for row in self.table: row += x
+self.table[self.count % 8] = x; self.count += 1; y = y + self.table.sum(0)
+self.table[1:3, ::2] = x[0]; self.table.T[1] += 1
+np.add.at(self.table, [0, 0, 2], x)
+np.multiply(self.w, x, out=self.w)
+self.w[x > 0] = 0
+params["w"] -= x; params["t"] += 1
+params["w"] = params["w"] * x; params["new"] = y
+params["log"].append(x[0])
+self.log.append(y.sum()); y = y * self.log[-1] / len(self.log)
+self.log += [x[0], {"x": x, "step": self.count}]
+losses.append(float(x.sum())); y = y * np.mean(losses[-3:])
+self.recent.append(x[0]); y = y * sum(self.recent)
+self.cache.setdefault("m", np.zeros(3)); self.cache["m"] += x
+self.cache[id(self.w) > 0] = self.cache.get(True, 0) + 1
+counts["calls"] += 1
+y = y * tick() * remembers(x)
+if x[0] > 0: self.count += 1; self.w += x
+if x[0] > 0: self.last = y
+if x[0] > 0: self.log.append(x[1])
+if x[0] > 0: self.table[2] = x
+for k in range(40): self.w *= 0.99; self.count += 1
+while abs(self.w).max() > 0.3: self.w = self.w / 2; steps += 1
+self.extra = y; del self.extra
+setattr(self, "extra", getattr(self, "extra", 0.0) + x[0])
+self.last = Box(); self.last.w += x; self.last.last = self
+self.last = copy.deepcopy(self.pair); self.pair[0] += x
+self.last = types.SimpleNamespace(a=y) if x[0] > 0 else types.SimpleNamespace(a=-y)
+self.last = rng.normal(size=3); self.w += self.last
+y = reads(x); other.w += x; total = 2.0; y = y + reads(x)
+y = C.checkpoint(self.keep)(y) + C.function(other.keep)(y)
+self.w -= 0.1 * C.grad(lambda m: np.sum(m.keep(x) ** 2))(self).w
+W -= C.grad(lambda: np.sum(np.sin(W * x)), wrt="W")()
+""".strip().split("\n")
+WAYS = {
+    "jit": lambda f: C.jit(f),
+    "grad": lambda f: C.value_and_grad(f),
+}
+SETTLED, CALLS = 5, 9
+
+
+def load(line):
+    body = textwrap.indent(f"{line}\nreturn np.sum(np.sin(y))", "    ")
+    return run_source.__wrapped__(f"{WORLD}{body}\n")
+
+
+@pytest.mark.parametrize("way", ["jit", pytest.param("grad", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("line", CHANGES)
+def test_the_same_as_python(line, way):
+    ours, theirs = Watcher(load(line)), Watcher(load(line))
+    native, builds = WAYS[way](ours.names["f"]), []
+    for k, x in enumerate(np.random.default_rng(1).uniform(0.2, 1, (CALLS, 3))):
+        found = []
+        for world, f in ((ours, native), (theirs, theirs.names["f"])):
+            result = f(given := x * (-1) ** k, world.names["box"], world.names["params"])
+            found.append(world.look(given, result[0] if type(result) is tuple else result))
+        assert difference(*found) is None
+        builds.append(len(native.builds))
+    assert builds[SETTLED] == builds[-1]
+
+
+def test_a_row_costs_a_row():
+    class Cache:
+        def __init__(self):
+            self.keys, self.length = np.zeros((200_000, 8)), 0
+
+        def __call__(self, x):
+            self.keys[self.length] = x
+            self.length += 1
+            return self.keys[: self.length] @ x
+
+    cache, x = Cache(), np.ones(8)
+    native = C.jit(cache)
+    for _ in range(4):
+        native(x)
+    tracemalloc.start()
+    assert list(native(x)) == [8] * 5
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50_000 and cache.keys.sum() == 40
+    assert native.builds[0].workspace_bytes(x) < 50_000
+
+
+def test_what_overlaps_is_right_or_refused():
+    def step(w, v):
+        w -= v
+        return v.sum()
+
+    native, w = C.jit(step), np.arange(4.0)
+    assert native(w, np.ones(4)) == 4
+    assert native(w, w) == 0 and not w.any()
+    with pytest.raises(C.CompilerError, match=r"(?s)`w` is changed, and shares memory.*w -= v"):
+        native(w, w[::-1])
+    w.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        native(w, np.ones(4))
+
+
+def test_python_that_runs_meanwhile_may_not_miss_a_change():
+    class Model:
+        def __init__(self):
+            self.w, self.calls = np.ones(3), 0
+
+        def simulate(self, x):
+            return x * self.w
+
+        def counts(self, x):
+            self.calls += 1
+            return C.external(self.simulate)(x)
+
+        def moves(self, x):
+            self.w += 1
+            return C.external(self.simulate)(x)
+
+    model, x = Model(), np.arange(3.0)
+    assert list(C.jit(model.counts)(x)) == [0, 1, 2]
+    with pytest.raises(C.CompilerError, match="may read `w`, which this call has changed"):
+        C.jit(model.moves)(x)
+    with pytest.raises(C.CompilerError, match="may read `w`, which is differentiated"):
+        C.grad(lambda model: model.counts(x).sum())(model)
+    assert list(model.w) == [1, 1, 1] and model.calls == 1
+
+
+def test_a_recursive_function_cannot_change_what_is_outside_it():
+    seen = np.zeros(1)
+
+    @C.function
+    def halve(x):
+        seen[0] += 1
+        return x if x < 1 else halve(x / 2)
+
+    with pytest.raises(C.CompilerError, match=r"(?s)recurses.*seen\[0\] \+= 1"):
+        C.jit(halve)(9.0)
