@@ -109,7 +109,7 @@ def _from_zero(i: Value, n: Size) -> Value:
     return weaken(np.where(is_negative, i + n, i))
 
 
-def _addressing(x: Value, indices: Sequence[Value], key: Key) -> tuple[Shape, Callable[..., list]]:
+def addressing(x: Value, indices: Sequence[Value], key: Key) -> tuple[Shape, Callable[..., list]]:
     """The selected shape, and the map from a position in it to the position in `x`."""
     shape, place, rank = layout(x.type, [i.type for i in indices], key)
     for entry, n in zip(filter(None, key), x.shape):
@@ -137,7 +137,7 @@ def _addressing(x: Value, indices: Sequence[Value], key: Key) -> tuple[Shape, Ca
 
 
 def _lower_index(x: Value, *indices: Value, key: Key) -> Value:
-    shape, position = _addressing(x, indices, key)
+    shape, position = addressing(x, indices, key)
     return compute(shape, lambda *at: cast(load(x, *position(*at)), x.dtype))
 
 
@@ -208,7 +208,7 @@ def _write_op(name: str, combine: str, plain: Callable[..., Any], helper: str, *
         return f"{show.helper(helper)}({x}, np.s_[{subscript}], {v})"
 
     def lower(x: Value, v: Value, *indices: Value, key: Key) -> Value:
-        shape, position = _addressing(x, indices, key)
+        shape, position = addressing(x, indices, key)
         if not x.shape:  # `x[None] = v`: one element, and no buffer to write into
             element = cast(load_broadcast(v, [0] * v.ndim), x.dtype)
             return element if combine == "set" else x + element

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from effects.worlds import Watcher, difference
 from fuzz.programs import run_source
+from oracle import assert_same
 
 import compiler as C
 
@@ -163,6 +164,22 @@ def test_a_row_costs_a_row():
     tracemalloc.stop()
     assert peak < 50_000 and cache.keys.sum() == 40
     assert native.builds[0].workspace_bytes(x) < 50_000
+
+
+def test_a_read_of_a_large_array_sees_the_writes_before_it():
+    def f(table, x, i):
+        table[i] = x
+        table[1:4, i % 3, 2:] = x[0, 2:]
+        table[-1][None, 1] += 1
+        return table[: i + 2] * 1, table[[i, -1, 2], :, ::-2] * 1, table[i, 1, 3]
+
+    native, ours = C.jit(f), np.arange(3600.0).reshape(300, 3, 4)
+    theirs = ours.copy()
+    for i in (0, 2, 299, 3, -1, 7):
+        x = np.sin(ours[i])
+        assert_same((native(ours, x, i), ours), (f(theirs, x, i), theirs))
+    with pytest.raises(IndexError, match="table.i. = x"):
+        native(ours, x, 300)
 
 
 def test_what_overlaps_is_right_or_refused():

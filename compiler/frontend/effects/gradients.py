@@ -33,6 +33,7 @@ class Gradients:
         self.variation, self.state, self.leading = variation, variation.state, leading
         self.found = dict.fromkeys(variation.found) | dict(zip(variation.own_twins(), values))
         self.made: dict[Any, Any] = {}
+        self.memo = self.state.register({})  # which the walks at the end of a call share
         self.born = tick()  # all of it, however late it is made
 
     def of(self, x: Any, place: Place) -> Any:
@@ -129,7 +130,8 @@ class Later(Deferred):
         )
 
     def as_call(self) -> tuple[Any, ...]:
-        return gradient_like, self.outside, self.gradients.leading, *self.gradients.table()
+        own = self.gradients
+        return gradient_like, self.outside, own.leading, *own.table(), own.memo
 
 
 def _empty_like(x: Any) -> Any:
@@ -139,9 +141,9 @@ def _empty_like(x: Any) -> Any:
     return made
 
 
-def gradient_like(model: Any, leading: tuple, arrays: tuple, numbers: tuple) -> Any:
+def gradient_like(model: Any, leading: tuple, arrays: tuple, numbers: tuple, made: dict) -> Any:
     """Runs at the end of a call, before its changes are stored."""
-    made = {id(x): gradient for x, gradient in arrays}
+    made.update((id(x), gradient) for x, gradient in arrays)
     known = {(id(holder), *steps): gradient for holder, steps, gradient in numbers}
     with_numbers, pending = {place[0] for place in known}, []
 

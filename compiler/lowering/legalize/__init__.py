@@ -27,6 +27,7 @@ from ...ir.value import Value
 from ...rewrite.inline import inline
 from .bounds import drop_proven_checks
 from .flatten import flatten
+from .forwarding import forward_writes
 from .subnormals import flush_vanishing_adjoints
 
 __all__ = ["legalize"]
@@ -34,7 +35,9 @@ __all__ = ["legalize"]
 
 def legalize(module: Module) -> Module:
     flat = flush_vanishing_adjoints(flatten(effects_as_results(inline(module, everything=True))))
-    return rewrite_bindings(drop_proven_checks(flat), _lower).replace(level="kernels")
+    return rewrite_bindings(drop_proven_checks(forward_writes(flat)), _lower).replace(
+        level="kernels"
+    )
 
 
 def drop_stop_gradient(x: Value) -> Value:
