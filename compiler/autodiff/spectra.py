@@ -132,7 +132,9 @@ class _Ties:
         (a,), values, found, waiting = source.operands, [], set(), list(ends)
         while waiting:
             var = waiting.pop()
-            if var not in self.moving or var in found or var is a or var in self.independent:
+            if not isinstance(var, Var) or var not in self.moving or var in found:
+                continue
+            if var is a or var in self.independent:
                 continue
             binding = self.definitions.get(var)
             if binding is None or binding.op in (call, unpack) or binding.blocks:

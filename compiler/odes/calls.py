@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,7 @@ OF_SOLVE_IVP = ("first_step", "max_step", "min_step", "rtol", "atol", "lband", "
 HINTS = ("Dfun", "col_deriv", "jac", "jac_sparsity")  # they only save the solver some work
 
 
-@dataclasses.dataclass
-class OdeResult:
+class OdeResult(NamedTuple):
     """What `solve_ivp` gives. A failure is an error, so it always tells of success."""
 
     t: Any
@@ -37,8 +36,8 @@ class OdeResult:
     status: int = 0
     message: str = "The solver successfully reached the end of the integration interval."
 
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
+    def __getitem__(self, key: Any) -> Any:
+        return getattr(self, key) if isinstance(key, str) else tuple.__getitem__(self, key)
 
 
 def _options(given: dict[str, Any], taken: Any) -> tuple[tuple[str, Any], ...]:

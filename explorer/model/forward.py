@@ -18,9 +18,11 @@ from compiler.errors import ArgumentError
 from compiler.ir.builder import Builder
 from compiler.ir.module import Module, interface_of
 from compiler.ir.names import settle_names
-from compiler.ir.nodes import Block, Function
-from compiler.ir.structured import call_function, from_tree, reachable, to_tree, trace
+from compiler.ir.nodes import Block, Function, static
+from compiler.ir.pytrees.trees import split
+from compiler.ir.structured import call_function, from_tree, make_tuple, reachable, to_tree, trace
 from compiler.ir.substitute import splice
+from compiler.ir.types import StaticType
 from compiler.ir.value import Value
 from compiler.passes import Pass
 
@@ -39,8 +41,8 @@ class ForwardMode(Pass):
 
         def gradients(call: Block, args: dict[str, Value], weights: list[Value]) -> Any:
             def weighted(moved: list[Any]) -> Any:
-                now = args | dict(zip(self.wrt, map(from_tree, moved)))
-                result = to_tree(*splice(call, now.values()))
+                now = args | {x: _packed(tree, args[x].type) for x, tree in zip(self.wrt, moved)}
+                result = to_tree(splice(call, now.values())[0])
                 terms = [np.sum(w * y) for w, y in zip(weights, floats_of(result))]
                 return sum(terms[1:], terms[0]) if terms else result
 
@@ -51,7 +53,7 @@ class ForwardMode(Pass):
             args, cotangent = dict(zip(names, params)), map(to_tree, params[len(names) :])
             first = trace(module.main.params, lambda *xs: call_function(module.entry, xs))
             with run_once(first, args.values()) as call:  # The value and the sweeps share draws.
-                result = to_tree(*splice(call, args.values()))
+                result = to_tree(splice(call, args.values())[0])
                 found = gradients(call, args, floats_of(list(cotangent)))
             return [from_tree((result, found))]
 
@@ -63,6 +65,15 @@ class ForwardMode(Pass):
         used = reachable(functions, [name, module.entry])  # A batched copy replaces its original.
         functions = {key: function for key, function in functions.items() if key in used}
         return module.replace(functions=functions, entry=name, interface=interface)
+
+
+def _packed(tree: Any, type_: Any) -> Value:
+    """As `from_tree`, but a number that is static in the type stays static."""
+    if isinstance(type_, StaticType):
+        return Value(static(type_.value))
+    if (parts := split(tree)) is None:
+        return tree
+    return make_tuple(*map(_packed, parts[1], type_.fields), container=type_.container)
 
 
 @memoized

@@ -194,6 +194,30 @@ def test_an_external_function_may_fail_or_break_its_word():
     assert_same(native(np.ones(3)), np.full(3, 2.0))
 
 
+def spd(a):
+    return a.T @ a + np.eye(4)
+
+
+LIBRARY = {
+    "eigh": lambda a: np.linalg.eigh(spd(a)),
+    "eigvalsh": lambda a: np.linalg.eigvalsh(spd(a)),
+    "svd": lambda a: np.linalg.svd(a, full_matrices=False),
+    "qr": lambda a: np.linalg.qr(a),
+    "nuclear_norm": lambda a: (np.linalg.norm(a, "nuc"),),
+    "multivariate_normal": lambda a: (scipy.stats.multivariate_normal.logpdf(X, a[0], spd(a)),),
+    "student": lambda a: (scipy.stats.t.logpdf(X, 3 + a[0, 0] ** 2, a[1]),),
+    "frozen_gamma": lambda a: (scipy.stats.gamma(2 + a**2).logpdf(X**2),),
+}
+
+
+@pytest.mark.parametrize("name", LIBRARY)
+def test_decompositions_and_densities(name):
+    fn, a = LIBRARY[name], r(6, 4)
+    loss = lambda a: sum(np.sum(np.cos(part)) for part in fn(a))
+    assert_same(list(C.jit(fn)(a)), list(fn(a)))
+    assert_same(C.grad(loss)(a), numeric_gradient(loss, (a,), (0,))[0], tol=1e-6)
+
+
 def test_vmap():
     def loss(w, x, y):
         error = np.tanh(x @ w) - y
@@ -250,3 +274,14 @@ def test_print_runs_when_the_function_does(capsys):
         want = capsys.readouterr().out
         native(x)
         assert capsys.readouterr().out == want
+
+
+def test_an_ode_solver_is_differentiated():
+    def final(rate):
+        return scipy.integrate.odeint(
+            lambda y, t: -rate * y, np.array([2.0]), np.linspace(0, 1, 5)
+        )[-1, 0]
+
+    assert_same(
+        C.value_and_grad(final)(0.7), (2 * np.exp(-0.7), -2 * np.exp(-0.7)), tol=1e-5, dtype=False
+    )

@@ -32,8 +32,22 @@ def shared_dict(x, n):
     return runs[3][1]["rate"]
 
 
+def euler(x, n):
+    states = [x]
+    for _ in range(150 * n):
+        states.append(states[-1] + 0.001 * np.sin(states[-1]))
+    return np.mean(np.array(states))
+
+
+def newton(x, n):
+    guesses = [x[1]]
+    while abs(guesses[-1] ** 2 - x[1]) > 1e-13:
+        guesses.append((guesses[-1] + x[1] / guesses[-1]) / 2)
+    return guesses[-1]
+
+
 @pytest.mark.parametrize("n", [16, 17, 32, 33])
-@pytest.mark.parametrize("fn", [shared_array, shared_dict])
+@pytest.mark.parametrize("fn", [shared_array, shared_dict, euler, newton])
 def test_ordinary_code_on_both_sides_of_each_threshold(fn, n):
     assert_same(
         C.value_and_grad(fn)(X, n), (fn(X, n), *numeric_gradient(fn, (X, n), (0,))), tol=1e-6

@@ -18,10 +18,11 @@ def test_a_pinned_program_stays_while_the_other_is_rearranged_and_edited(lab):
     expect(page.locator(".ae-remarks")).to_contain_text("Both sides are the same so far")
 
     press(page, "Arrange")
-    page.get_by_label("Run Fuse", exact=True).uncheck()
+    fuse = page.get_by_role("checkbox", name="Run Fuse")
+    fuse.uncheck()
     expect(table).to_contain_text("plain_softmax, without Fuse")
     expect(table.locator("tr > :last-child")).to_have_text(["Kernels", "1", "3", "3× more"])
-    page.get_by_label("Run Fuse", exact=True).check()
+    fuse.check()
     press(page, "Arrange")
 
     press(page, "Edit B")
@@ -32,12 +33,14 @@ def test_a_pinned_program_stays_while_the_other_is_rearranged_and_edited(lab):
     expect(table.locator("tr.ae-side-0")).to_contain_text(re.compile("as written.*nan", re.I))
     expect(table.locator("tr.ae-side-1")).to_contain_text(re.compile("edited.*0.125"))
     expect(side(page, "after").locator(".ae-op.ae-added")).to_have_text(["max", "-"])
+    press(page, "Measure again")
+    expect(table.locator("tr.ae-side-1")).to_contain_text(re.compile(r"\d [nµm]s"))
 
     press(page, "Swap")
     expect(side(page, "before").locator(".ae-op.ae-removed")).to_have_text(["max", "-"])
     press(page, "Unpin")
     expect(tab).to_be_hidden()
-    assert lab.run("view.view, 'max' in str(view.module)") == "('passes', False)"
+    assert lab.run("view.view, 'np.max(' in str(view.module)") == "('passes', False)"
 
 
 def test_a_page_follows_one_selection_through_both_graphs_loops_and_assembly(page_of):

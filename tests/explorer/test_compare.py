@@ -95,6 +95,13 @@ def test_a_fused_kernel_stands_beside_those_that_it_was_made_of():
     assert table["Bytes moved"]["change"] == "3× more"
 
 
+def test_passes_that_stop_at_the_graph_show_its_operations_and_say_what_is_measured():
+    left = open_session(examples.layer, LAYER, wrt=(), passes=[C.passes.DCE()])
+    session = commands.beside(left, open_session(examples.layer, LAYER, wrt=()))
+    assert kernels(rows(session)[0]["cells"][0]) == [["@"], ["+"], ["tanh"]]
+    assert ask(session, "table")["remarks"][0].startswith("A's passes stop at DCE.")
+
+
 def test_a_checkpoint_trades_memory_for_operations_that_the_graph_marks():
     args = RNG.standard_normal((64, 8)), RNG.standard_normal((8, 8))
     session = beside(examples.blocks, examples.checkpointed_blocks, *args)
@@ -141,6 +148,22 @@ def test_forward_mode_gives_the_same_gradient_and_each_operation_has_its_row(fn,
     assert [sum(x[k]["flops"] for x in table["rows"] if x[k]) for k in (0, 1)] == [forward, reverse]
     leads = {tuple(x["lead"] for x in row["cells"]) for row in rows(session) if all(row["cells"])}
     assert leads == {("", ""), ("tangents through", "backward through")}
+
+
+def test_comparing_an_objects_method_leaves_the_object_alone():
+    class Counted:
+        def __init__(self):
+            self.w, self.calls, self.total = np.ones(10), 0, np.zeros(6)
+
+        def loss(self, x):
+            self.calls += 1
+            self.total += x @ self.w
+            return np.sum(np.tanh(x @ self.w))
+
+    net = Counted()
+    view = compare(explore(Counted.loss, net, Z, mode="forward"), explore(Counted.loss, net, Z))
+    assert columns(view.session)["Results"]["kind"] == "good"
+    assert net.calls == 0 and not net.total.any()
 
 
 def test_two_softmaxes_share_a_selection_and_differ_where_one_overflows():

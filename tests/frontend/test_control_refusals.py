@@ -1,5 +1,6 @@
 """The tests and loops on data that cannot be compiled, and what the message says."""
 
+import collections
 import functools
 
 import numpy as np
@@ -9,12 +10,12 @@ from frontend.agree import VECTORS, Cases, refusal
 refused = Cases()
 
 
-@refused.saying("terms.append", "out[i] = ...")
-def appends_under_a_test(x):
-    terms = []
+@refused.saying("terms.append", "Only a list")
+def appends_to_a_deque_under_a_test(x):
+    terms = collections.deque()
     if x[0] > 0:
         terms.append(x)
-    return terms
+    return len(terms)
 
 
 @refused.saying("`y` is f64[20] on one path and f32[20] on another", "return y")
@@ -101,21 +102,6 @@ def goes_on_with_a_generator_after_any(x):
     return any(rest), sum(rest)
 
 
-@refused.saying("cannot change a list", "logged()")
-def a_generator_appends_after_a_break(x):
-    log = []
-
-    def logged():
-        for k in range(5):
-            log.append(k)
-            yield k
-
-    for k in logged():
-        if x[k] < 0:
-            break
-    return len(log)
-
-
 @refused.saying("the cached result of `table`")
 def writes_into_a_cached_array(x):
     @functools.cache
@@ -132,11 +118,6 @@ def a_bool_that_is_pythons_on_one_path(x):
     if x[0] > 0:
         ok = x[1] > 0
     return ok is False
-
-
-@refused.saying("`3000` items", "np.array(...)", "return [")
-def returns_a_long_list(x):
-    return [v * 2 for v in np.tile(x, 150)]
 
 
 @pytest.mark.parametrize("fn, words", refused)

@@ -35,10 +35,10 @@ def only_runs_python(x):
 
 
 @too_much.saying("2,000 iterations", "out[i] = ...")
-def appends_too_often(x):
-    path = []
-    for _ in range(3000):
-        path.append(x := x * 0.5)
+def adds_too_many_keys(x):
+    path = {}
+    for k in range(3000):
+        path[k] = x = x * 0.5
     return path
 
 

@@ -77,11 +77,14 @@ class Tank:
         return -self.rate * y
 
     def level(self, slope="slope"):
-        return solve_ivp(getattr(self, slope), (0, 1), np.ones(2)).y[:, -1].sum()
+        self.found = solve_ivp(getattr(self, slope), (0, 1), np.ones(2))
+        return self.found.y[:, -1].sum()
 
 
 def test_a_method_is_a_right_hand_side_and_passes_the_check_at_a_loose_tolerance():
-    assert_same(C.grad(Tank.level)(Tank()).rate, -np.exp(-Tank().rate), 1e-5)
+    tank = Tank()
+    assert_same(C.grad(Tank.level)(tank).rate, -np.exp(-tank.rate), 1e-5)
+    assert_same(tank.found.y[:, -1].sum(), Tank().level())
     assert C.check_gradient(Tank.level, Tank()).ok
     with pytest.raises(C.CompilerError, match=r"self\.calls \+= 1"):
         C.grad(Tank.level)(Tank(), "counted")

@@ -31,7 +31,7 @@ from compiler.ir.value import Value, run_composite
 
 from ..state import known
 from ..state.limits import MAX_ITEMS, counted, too_many_items
-from ..state.slots import CELL, Deferred, Memory, Slot, tick
+from ..state.slots import CELL, Deferred, Memory, Slot, StandIn, force, is_unlisted, tick
 from ..state.state import Poison, capture_state
 from . import operations, writes
 
@@ -341,18 +341,20 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def map_staged(fn: Callable[[Staged], Any], tree: Any) -> Any:
+def map_staged(fn: Callable[[Staged], Any], tree: Any, opens_lists: bool = False) -> Any:
     """`tree` with `fn` of each array and staged number. Parts that hold none are not copied."""
+    if opens_lists and isinstance(tree, StandIn):
+        tree = tree.as_list("an argument or a result here")
     if isinstance(tree, Staged):
         return fn(tree)
     if type(tree) is slice:
         return slice(*map_staged(fn, (tree.start, tree.stop, tree.step)))
-    if isinstance(tree, Deferred):
-        return map_staged(fn, tree.force())
+    if isinstance(tree, Deferred) or is_unlisted(tree):
+        return map_staged(fn, force(tree), opens_lists)
     parts = split(tree)
     if parts is None or needs_no_walk(parts[1]):
         return tree
-    items = [map_staged(fn, item) for item in parts[1]]
+    items = [map_staged(fn, item, opens_lists) for item in parts[1]]
     return tree if all(map(operator.is_, items, parts[1])) else parts[0].build(items)
 
 
@@ -362,11 +364,13 @@ def staged_in(tree: Any) -> list[Staged]:
     return found
 
 
-unwrap = functools.partial(map_staged, value)  # the reverse of `wrap`
+unwrap = functools.partial(map_staged, value, opens_lists=True)  # the reverse of `wrap`
 
 
 def suggest_name(x: Any, name: str) -> None:
     """Gives the user's name to a value that has none yet, or only one such as `params_0`."""
+    if type(x) is list and capture_state().is_inside(x):
+        capture_state().list_names.setdefault(id(x), name)
     if isinstance(x, Array):
         held = x.buffer.cell_contents if x.parent is None else x.last_read[2]
     else:

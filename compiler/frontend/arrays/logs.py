@@ -9,13 +9,16 @@ list imported.
 from __future__ import annotations
 
 from collections import deque
+from dataclasses import dataclass
 from types import CellType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from compiler.errors import UnsupportedError
 from compiler.ir.builder import current
+from compiler.ir.pytrees.trees import Leaf
+from compiler.ir.sizes import at_most
 
-from ..state.slots import CELL, UNTOUCHED, Deferred, Slot, force
+from ..state.slots import CELL, UNTOUCHED, Deferred, Slot, force, is_unlisted
 from ..state.state import capture_state
 from .callbacks import Callbacks
 
@@ -29,6 +32,13 @@ def is_log(thing: Any) -> bool:
     state = capture_state()
     grows = id(thing) in state.outer.appended or (GROWS, id(thing)) in state.hints
     return type(thing) in (list, deque) and grows and (IS_READ, id(thing)) not in state.hints
+
+
+@dataclass(eq=False)
+class Run(Leaf):
+    """The entry for all that a loop adds. It is a list, which grows like any other."""
+
+    items: list[Any]
 
 
 class Log:
@@ -46,17 +56,27 @@ class Log:
     def append(self, item: Any) -> None:
         state = capture_state()
         if state.is_in_a_loop():
-            raise UnsupportedError(
-                f"cannot append to `{self.outside.path.text}` in a loop that depends on data",
-                "Fill an array with `out[i] = ...`, and append that after the loop.",
-            )
+            return Callbacks.call(self._run().append, (item,), {})
         state.outer.note_change(self, current().origin)
         self.entries.append(Slot(CellType(UNTOUCHED), CELL, 0, self.outside.path.name))
         state.store(self.entries[-1], item)
 
+    def _run(self) -> list[Any]:
+        state, name = capture_state(), self.outside.path.name
+        state.outer.note_change(self, current().origin)
+        if not self.entries or not isinstance(self.entries[-1].read(), Run):
+            run = Run([])
+            state.births[id(run.items)] = 1, run.items  # it has been empty since the call began
+            state.list_names[id(run.items)] = name
+            self.entries.append(Slot(CellType(run), CELL, 0, name))
+        return self.entries[-1].read().items
+
     def extend(self, items: Any) -> None:
-        for item in Callbacks.call(list, (items,), {}):
-            self.append(item)
+        if isinstance(items := force(Callbacks.call(list, (items,), {})), list):
+            for item in items:
+                self.append(item)
+        else:
+            Callbacks.call(self._run().extend, (items,), {})
 
     def __iadd__(self, items: Any) -> Log:
         self.extend(items)
@@ -64,7 +84,10 @@ class Log:
 
     def added(self) -> list[Any]:
         """The new items, of which those that only some paths add are optional."""
-        return [x for x in map(Slot.read, self.entries) if x is not UNTOUCHED]
+        found: list[Any] = []
+        for x in map(Slot.read, self.entries):
+            found += x.items if isinstance(x, Run) and not is_unlisted(x.items) else [x]
+        return [x for x in found if x is not UNTOUCHED]
 
     def _surely_added(self) -> list[Any]:
         is_bounded = getattr(self.outside.thing, "maxlen", None) is not None
@@ -80,10 +103,16 @@ class Log:
         added, old = self._surely_added(), self._read("len({})", len(self.outside.thing))
         if history := capture_state().guards.history:
             history.written.add(old.path.key)
-        return old.force() + len(added)
+        runs = [Callbacks.call(len, (x.items,), {}) for x in added if isinstance(x, Run)]
+        return old.force() + sum(runs, len(added) - len(runs))
 
     def __getitem__(self, key: Any) -> Any:
         added, old = self._surely_added(), self.outside.thing
+        if runs := [k for k, x in enumerate(added) if isinstance(x, Run)]:
+            run, added = force(added[runs[-1]].items), added[runs[-1] + 1 :]
+            if type(key) is not int or key >= 0 or not at_most(-key, run.count + len(added)):
+                self._read_whole()
+            return added[key] if -key <= len(added) else run[key + len(added)]
         match key:
             case int() if -len(added) <= key < 0:
                 return added[key]

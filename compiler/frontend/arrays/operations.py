@@ -32,6 +32,7 @@ from compiler.ir.value import (
 
 from ..state import known, traps
 from ..state.failures import WHY_NONE, advised
+from ..state.slots import StandIn
 from ..state.state import capture_state
 from . import arrays, promotion, table_maths, tables, views, weak_paths, writes
 from .callbacks import Callbacks
@@ -53,6 +54,8 @@ TYPE_ONLY = {"result_type", "can_cast", "common_type", "iterable"} | {
 
 def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
     name, kwargs = short_name(operation), dict(kwargs or {})
+    if any(isinstance(x, StandIn) for x in args):
+        args = [x.as_array() if isinstance(x, StandIn) else x for x in args]
     if tables.holds_a_table((*args, kwargs)):
         return table_maths.apply(operation, args, kwargs)
     if writes.is_write(operation, name, args, kwargs):
@@ -250,6 +253,8 @@ def check_operand(x: Any) -> None:
 def _to_list(x: arrays.Staged) -> Any:
     if (found := known.find(x)) is not known.UNKNOWN:
         return arrays.wrap(found.tolist())
+    if x.ndim and not isinstance(x.sizes[0], int):
+        return Callbacks.call(list, (Callbacks.call(map, (_to_list, x), {}),), {})
     return arrays.wrap([_to_list(row) for row in x]) if x.ndim else _item(x)
 
 

@@ -30,7 +30,7 @@ from compiler.ir.builder import current
 from compiler.ir.nodes import Binding, Block, Const, Origin, Var
 from compiler.ir.op import emit
 from compiler.ir.structured import check, if_
-from compiler.ir.types import BOOL, INT, Tensor
+from compiler.ir.types import BOOL, INT, TAPE, Tensor
 from compiler.ir.value import Value
 
 from ..arrays import operations, resizing
@@ -227,7 +227,8 @@ def _as_logic(test: Value, then: Block, otherwise: Block) -> Value | None:
     for decided, other, outcome in ((then, otherwise, True), (otherwise, then, False)):
         atom, rest = Value(decided.results[0]), Value(other.results[0])
         is_outcome = atom.atom is test.atom or atom.constant == outcome
-        if rest.dtype != bool or rest.shape or decided.bindings or not is_outcome:
+        is_test = rest.type != TAPE and rest.dtype == bool and not rest.shape
+        if not is_test or decided.bindings or not is_outcome:
             continue
         if all(map(_is_harmless, other.bindings)) and (test.type.weak or not rest.type.weak):
             current().bindings.extend(other.bindings)

@@ -25,12 +25,17 @@ from compiler.ir.value import Value
 from ..arrays import resizing
 from ..arrays.arrays import Scalar, wrap
 from ..arrays.weak_paths import NEVER
-from ..state.limits import step
+from ..state.known import is_constant
+from ..state.limits import MAX_STEPS, step
 from ..state.overflow import try_integers
-from ..state.slots import UNBOUND, UNSET, Flag, Slot, tick
+from ..state.slots import UNBOUND, UNSET, WHOLE, Flag, Slot, tick
 from ..state.state import Kind, Poison, Region, capture_state
 from . import joins
 from .branches import Predicate, same_test
+from .growth import forms as grown
+from .growth.doubling import with_doubling
+from .growth.freezing import count_frozen
+from .growth.plans import Plan, Plans, Replan
 from .joins import (
     AbstractValue,
     OptionalValue,
@@ -47,6 +52,7 @@ if TYPE_CHECKING:
     from .loops import Loop
 
 MAX_PASSES = 50
+UNROLL = "something fails if this loop keeps its lists as arrays"  # a hint, with the loop's key
 
 
 class Staging:
@@ -58,6 +64,7 @@ class Staging:
         self.origin = current().origin
         self.resized: dict[Slot, Poison] = {}  # the arrays that could be dynamically sized
         self.breaks = False  # a `for` that may stop early is a `while` with a counter
+        self.lists = Plans(None if loop.walk is None else loop.walk.length)
         # A number that the body assigns is a variable from the first pass, so that a counter which
         # starts at zero is not taken for a constant.
         seeds = {slot: describe(slot.read(), label(slot)) for slot in loop.assigned}
@@ -70,14 +77,43 @@ class Staging:
 
     def run(self) -> None:
         for _ in range(MAX_PASSES):
-            region = self.trace()
-            current().origin = self.origin
-            if self.has_converged(region):
-                self.remember()
-                return self.emit(region)
+            try:
+                self.reserve()
+                region = self.trace()
+                current().origin = self.origin
+                if self.has_converged(region):
+                    self.remember()
+                    return self.emit(region)
+            except Replan as replan:
+                if not any(p.is_owner and p.reserved is replan.args[0] for p in self.plans()):
+                    raise
+                current().origin = self.origin
         raise UnsupportedError(
             "the types in this loop change with every iteration", joins.SAME_TYPE
         )
+
+    def plans(self) -> list[Plan]:
+        return [form.detail.plan for form in self.lists.within(self.forms.values())]
+
+    def reserve(self) -> None:
+        """Room for the lists that grow, by what the passes so far have shown."""
+        for slot, whole in self.forms.items():
+            for form in self.lists.within([whole]):
+                form.detail.plan.end = None
+                form.detail.plan.reserve()
+                last = grown.depth_of(form) and grown.recent_form(form, label(slot))
+                if last and last.kind == "lost":
+                    self.loop.retyped[slot] = last.detail
+                    last.detail.force()
+        if (
+            self.loop.walk is not None
+            and not self.breaks
+            and any(plan.doubles for plan in self.plans())
+        ):
+            self.breaks = self.lists.may_stop = True
+            for plan in self.plans():
+                plan.step = None
+            self.reserve()
 
     def remember(self) -> None:
         """A loop inside another is staged on each pass over that one. To start from what it
@@ -109,7 +145,8 @@ class Staging:
         self.index = [] if loop.walk is None else [index_var(loop.walk.count, loop.index_name)]
         if self.breaks:
             self.index = [Var(INT, loop.index_name)]
-        writes = state.writes
+        self.lists.index = next(iter(self.index), None)
+        writes, self.frozen = state.writes, count_frozen(self.start)
         with state.region(Kind.DATA, self.start) as region:
             self.entry = self.rebuild(self.params, self.sharing)
             for slot, x in (self.entry | loop.retyped).items():
@@ -135,12 +172,15 @@ class Staging:
         """Widens the forms by what this pass found, and says whether the pass still stands."""
         local = {*self.index, *itertools.chain(*self.params.values())}
         local.update(var for binding in region.bindings for var in binding.results)
+        plans = self.plans()
+        self.lists.local = local = local | {plan.capacity for plan in plans}
         with self.state.inside(region):
             self.ends = {
                 s: describe(x, label(s), local, self.start) for s, x in region.changes.items()
             }
         stands = self.breaks or self.loop.walk is None or self.again is True
         self.breaks = self.breaks or not stands
+        self.lists.may_stop |= self.breaks
         for slot, end in self.ends.items():
             if (wide := self.as_dynamically_sized(slot, region.changes[slot], local)) is not None:
                 old = self.forms.get(slot)
@@ -156,18 +196,23 @@ class Staging:
                     self.loop.retyped[slot] = _retyped(slot, old, end, new)
                     new = join_values(describe(UNBOUND, ""), end, label(slot))
                 stands = False
+            new = self.lists.adopt(new, is_rebound=slot.key is not WHOLE)
             if new is not old:
                 # The body cannot have read what had no value, unless it may leave it so.
                 unread = old.value is UNBOUND and end.kind != "maybe"
                 if (
                     old.value is UNSET
                 ):  # an array is better passed on than made anew on each iteration
-                    unread = not any(type_ and type_.shape for type_, _ in leaves(new))
+                    unread = not any(getattr(type_, "shape", ()) for type_, _ in leaves(new))
                 stands = stands and (unread or isinstance(slot, Flag))
                 self.forms[slot], self.params[slot] = new, _variables(new)
+        stands &= all([plan.review() for plan in plans])
+        if self.plans() and self.loop.is_countable:
+            self.state.unrollable.add((UNROLL, self.loop.key))
         grew = self.sharing.note(self.forms, {slot: self.first(slot) for slot in self.forms})
         with self.state.inside(region):
             grew |= self.sharing.note(self.forms, {slot: slot.read() for slot in self.forms})
+        grew |= count_frozen(self.start) > self.frozen
         return stands and not (grew and self.writes)
 
     def as_dynamically_sized(self, slot: Slot, end: Any, local: set[Var]) -> AbstractValue | None:
@@ -195,7 +240,6 @@ class Staging:
         runs = self.go is True if walk is None else at_most(1, walk.count)
         sharing = Sharing(self.start) if runs else self.sharing
         counted = walk is not None and not self.breaks
-        start = self.operands(self.first)
         with state.inside(region):
             sharing.note(self.forms, {slot: slot.read() for slot in self.forms})
             results = self.operands(Slot.read)
@@ -204,14 +248,23 @@ class Staging:
                 results = self.continuation() + results
         params = (*self.index, *itertools.chain(*(self.params[slot] for slot in self.forms)))
         block = Block(params, tuple(region.bindings), tuple(result.atom for result in results))
+        doubling, inner = [plan for plan in self.plans() if plan.doubles], block
+        if any(plan.entry[1].storage for plan in doubling):
+            block = with_doubling(block, doubling)
+        for plan in doubling:
+            plan.reserved.longest = None
+        start = self.operands(self.first)
+        self.lists.is_over = True
+        if self.plans() and self.is_pythons_work(inner, start):
+            raise UnsupportedError("Python can make this list by itself")
         outs = {slot: _variables(form) for slot, form in self.forms.items()}
         carried = list(itertools.chain(*outs.values()))
         if walk is None:
             head = [value(self.go)]
         else:
             head = [value(walk.count)] if counted else [value(walk.count) > 0, value(0)]
-        is_constant = counted and loop.can_unroll
-        if is_constant and walk is not None and isinstance(walk.count, int):
+        can_unroll = counted and loop.can_unroll
+        if can_unroll and walk is not None and isinstance(walk.count, int):
             try_integers(walk.count, [x.atom for x in start], block)
         with state.scaffold():
             if counted:
@@ -223,7 +276,7 @@ class Staging:
             end = self.ends[slot]
             while runs and isinstance(x, OptionalValue) and not joins.may_be(end, x.otherwise):
                 x = x.value
-            if isinstance(x, Poison) and is_constant and x.hint is None:
+            if isinstance(x, Poison) and can_unroll and x.hint is None:
                 x = Poison(x.problem, x.advice, loop.key)
             if runs and isinstance(x, Scalar) and end.kind == "number" and end.weak is NEVER:
                 x.weak_path = None
@@ -232,6 +285,13 @@ class Staging:
             state.store(slot, x)
         if loop.endless and only_returns and loop.exits.returned.read() is not False:
             loop.exits.leave(loop.exits.returned)
+
+    def is_pythons_work(self, body: Block, start: list[Value]) -> bool:
+        """Whether the loop needs no data. Python may need to know the items that it makes."""
+        count = 0 if self.loop.walk is None else self.loop.walk.count
+        if not self.loop.is_countable or count >= MAX_STEPS // 4:  # type: ignore[operator]
+            return False
+        return is_constant(body, [x.atom for x in start])
 
     def counted_up(self, slot: Slot, end: Any, runs: bool, result: Scalar) -> Any:
         """An integer after the loop, worked out if it is a counter or follows from the index."""
@@ -266,6 +326,8 @@ def _variables(form: AbstractValue) -> list[Var]:
 
 
 def _retyped(slot: Slot, old: AbstractValue, end: AbstractValue, lost: AbstractValue) -> Poison:
+    if lost.detail.advice == grown.ONE_TYPE:
+        return lost.detail
     problem = (
         f"{label(slot)} is {joins.show(old)} before an iteration and {joins.show(end)} after it"
     )

@@ -26,18 +26,47 @@ from compiler.ir.types import Tensor
 from compiler.ir.value import Value
 
 from ..arrays import operations, promotion
-from ..arrays.arrays import Array, Staged, fresh, wrap
+from ..arrays.arrays import Array, Staged, fresh, needs_no_walk, wrap
 from ..state.limits import MAX_STEPS, MAX_UNROLLED, counted
-from ..state.slots import tick
+from ..state.slots import force, tick
 from ..state.state import Kind, capture_state
-from .joins import NUMBERS
+from . import joins
 from .sequences import Indexable
 
 LONG = 32  # a comprehension of more items than this is not unrolled, if it works on data
 MAX_LISTED = 2_000  # beyond this, the rows are not put in a Python list
+UNKNOWN = "has a length that is known only at run time, which is too late"
+# The axis along which each joins its items, and the shape that it first gives to each.
+JOINS: dict[Any, Any] = {
+    np.concatenate: None,
+    np.block: None,
+    np.hstack: (1, lambda *sizes: sizes or (1,)),
+    np.vstack: (0, lambda *sizes: (1,) * (2 - len(sizes)) + sizes),
+    np.column_stack: (1, lambda *sizes: sizes + (1,) * (2 - len(sizes))),
+    np.dstack: (2, lambda *sizes: (1,) * (2 - len(sizes)) + sizes + (1,) * (len(sizes) < 3)),
+}
 
 
-class CollectedList(Indexable):
+class StagedList(Indexable):
+    """A list whose items Python does not hold."""
+
+    def as_array(self) -> Array:
+        raise NotImplementedError
+
+    def as_list(self, use: str) -> list[Any]:
+        """A new real list of the same items."""
+        if not isinstance(self.count, int) or self.count > MAX_LISTED:
+            raise self.refusal(use)
+        return capture_state().register(list(self))
+
+    def refusal(self, use: str) -> UnsupportedError:
+        why = f"has {self.length:,} items, too many" if isinstance(self.length, int) else UNKNOWN
+        return UnsupportedError(
+            f"this list {why} for {use}", "Make an array of it, with `np.array(...)`."
+        )
+
+
+class CollectedList(StagedList):
     """A list whose items are the rows of arrays: one array for each leaf of an item."""
 
     def __init__(self, count: Size, like: Any, columns: list[Array]) -> None:
@@ -58,10 +87,6 @@ class CollectedList(Indexable):
         if name.startswith("_") or not hasattr(list, name):
             raise AttributeError(name)
         raise self.refusal(f"`.{name}`")
-
-    def refusal(self, use: str) -> UnsupportedError:
-        problem = f"this list has `{self.length}` items, too many or too uncertain for {use}"
-        return UnsupportedError(problem, "Make an array of it, with `np.array(...)`.")
 
     def as_array(self) -> Array:
         def stacked(part: Any) -> Any:
@@ -109,7 +134,7 @@ def collect(walk: Indexable, element: Callable[[Any], Any], name: str, key: Hash
         item = _fold_inner(item)
         leaves = list(tree_leaves(item))
         found = [x.columns[0] if isinstance(x, CollectedList) else x for x in leaves]
-        if not found or not all(isinstance(x, (Staged, *NUMBERS)) for x in found):
+        if not found or not all(isinstance(x, (Staged, *joins.NUMBERS)) for x in found):
             return None
         for x in filter(promotion.narrow_variant, found):  # a column has one dtype
             if can_unroll:
@@ -170,7 +195,7 @@ def _is_data(leaf: Any) -> bool:
 def _fold_inner(item: Any) -> Any:
     """An item, with Rows in place of each inner list that was collected into one array."""
     rows = rows_of(item)
-    if rows is not None:
+    if isinstance(rows, CollectedList):
         return rows if not split(rows.like) else _fold_inner(list(rows))
     parts = split(item)
     return item if parts is None else parts[0].build(map(_fold_inner, parts[1]))
@@ -179,7 +204,7 @@ def _fold_inner(item: Any) -> Any:
 def listed(rows: CollectedList) -> Any:
     """A real list, where its length allows."""
     if not isinstance(rows.count, int) or rows.count > MAX_LISTED:
-        return rows
+        return capture_state().register(rows)
     with capture_state().scaffold():
         items = capture_state().register(
             list(counted(map(rows.make, range(rows.count)), rows.count))
@@ -188,27 +213,49 @@ def listed(rows: CollectedList) -> Any:
     return items
 
 
-def rows_of(x: Any) -> CollectedList | None:
+def rows_of(x: Any) -> StagedList | None:
     """The arrays behind a list that `collect` made, unless the list has changed since."""
-    if id(x) not in capture_state().collected:
-        return x if isinstance(x, CollectedList) else None
+    if id(x := force(x)) not in capture_state().collected:
+        return x if isinstance(x, StagedList) else None
     rows, before = capture_state().collected[id(x)]
     after = tuple(tree_leaves(x))
     return rows if len(before) == len(after) and all(map(operator.is_, before, after)) else None
 
 
 def for_numpy(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any]]:
-    """The same call of NumPy, with one array in place of each collected list."""
-    rows = [rows_of(x) for x in args]
-    if not any(found is not None for found in rows):
-        return function, args
-    arrays = [x if found is None else found.as_array().copy() for x, found in zip(args, rows)]
-    if function in (np.concatenate, np.vstack, np.hstack, np.column_stack, np.dstack, np.block):
-        whole, plain = arrays[0], len(args) == 1 and not any(kwargs.values())
-        if function is np.vstack and whole.ndim == 2 and plain:
-            return np.asarray, arrays
-        if function is np.concatenate and whole.ndim > 1 and plain:
-            kwargs.clear()
-            return np.reshape, [whole, (whole.shape[0] * whole.shape[1], *whole.shape[2:])]
-        return function, args  # it takes the items one by one
-    return function, arrays
+    """The same call of NumPy, with one array in place of each staged list."""
+    kwargs.update({key: as_arrays(x) for key, x in kwargs.items()})
+    if function in JOINS and args and (rows := rows_of(args[0])) is not None:
+        options = dict(zip(("axis", "out"), args[1:])) | kwargs
+        axis = options.pop("axis", 0)
+        if options or function is np.block:
+            return function, [list(rows), *args[1:]]
+        kwargs.clear()
+        return np.asarray, [_joined(function, rows.as_array().copy(), axis)]
+    return function, list(map(as_arrays, args))
+
+
+def as_arrays(x: Any) -> Any:
+    if type(x) not in (list, tuple) and not isinstance(x, StagedList):
+        return x
+    if (rows := rows_of(x)) is not None:
+        return rows.as_array().copy()
+    items = x if needs_no_walk(x) else list(map(as_arrays, x))
+    return x if all(map(operator.is_, items, x)) else type(x)(items)
+
+
+def _joined(function: Any, whole: Any, axis: Any) -> Any:
+    """`function` of the rows of an array."""
+    count, rank = whole.shape[0], whole.ndim - 1
+    if function is np.concatenate and axis is None:
+        return whole.reshape(-1)
+    if function is np.concatenate and not rank:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    if function is not np.concatenate:
+        axis, widen = JOINS[function]
+        whole = whole.reshape(count, *widen(*whole.shape[1:]))
+        axis = min(axis, whole.ndim - 2)
+    axis = ops.as_axis(axis, whole.ndim - 1)
+    sizes = list(whole.shape[1:])
+    sizes[axis] = sizes[axis] * count
+    return operations.apply(np.moveaxis, (whole, 0, axis)).reshape(*sizes)

@@ -20,9 +20,10 @@ from compiler.ir.sizes import minimum
 from compiler.ir.value import Value
 
 from ..arrays.arrays import Array, Scalar, Staged
-from ..state.slots import force
+from ..state.slots import force, real
 from ..state.state import capture_state
 from .branches import Predicate, array_truth, negate
+from .growth.freezing import is_frozen
 from .joins import OptionalValue
 
 EQUAL_INPUTS = (
@@ -41,9 +42,10 @@ def identical(a: Any, b: Any) -> Predicate:
                 raise UnsupportedError(problem, "Test it as it is, or with `not` or `==`.")
             return x if other else negate(x)
     a, b = force(a), force(b)
-    if a is b:
+    if real(a) is real(b):
         return True
-    if isinstance(a, Array) and isinstance(b, Array) and b.buffer in a.buffer.aliases:
+    are_arrays = isinstance(a, Array) and isinstance(b, Array)
+    if are_arrays and (b.buffer in a.buffer.aliases or (is_frozen(a) and is_frozen(b))):
         raise UnsupportedError("whether these are the same array is known only at run time")
     if _is_input(a) and _is_input(b):
         with capture_state().scaffold():

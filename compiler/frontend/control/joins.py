@@ -23,7 +23,8 @@ from compiler.ir.op import value
 from compiler.ir.pytrees.arguments import has_own_operators
 from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.pytrees.trees import Container, split
-from compiler.ir.types import BOOL, DTYPE_NAMES, INT, Shape, Tensor
+from compiler.ir.structured import pack
+from compiler.ir.types import BOOL, DTYPE_NAMES, INT, TAPE, Shape, Tensor
 from compiler.ir.value import Value
 from compiler.ops.operators import fit_python_int
 
@@ -31,8 +32,10 @@ from ..arrays import promotion, resizing
 from ..arrays.arrays import Array, Scalar, fresh, stage, wrap
 from ..arrays.weak_paths import NEVER, WeakPath, join_numbers, weak_path
 from ..state.holders import is_object
-from ..state.slots import UNBOUND, UNSET, UNTOUCHED, Kept, Slot, force
+from ..state.slots import UNBOUND, UNSET, UNTOUCHED, Items, Kept, Lost, Slot, force, real
 from ..state.state import Poison, capture_state
+from . import collecting
+from .growth import contents, forms
 
 VARIES: Any = object()
 NUMBERS = (bool, int, float, np.bool_, np.integer, np.float32, np.float64)
@@ -71,7 +74,8 @@ def held(x: Any) -> Any:
 @dataclass(frozen=True, eq=False)
 class AbstractValue:
     # "static"; "number", "array" or "contents" of a type; "node" with a container and parts;
-    # "maybe" with what it is otherwise, and one part; or "lost" with a Poison.
+    # "maybe" with what it is otherwise, and one part; "lost" with a Poison; or, as the one part of
+    # a list's node, "grown": see `growth/forms`.
     kind: str
     detail: Any = None
     parts: tuple[AbstractValue, ...] = ()
@@ -96,8 +100,10 @@ def describe(x: Any, name: str, local: Collection[Any] = (), horizon: int = 0) -
     def form_of(x: Any, depth: int) -> AbstractValue:
         if isinstance(x, Array) and isinstance(x.buffer.cell_contents, Poison):
             x = x.buffer.cell_contents
-        if isinstance(x, Poison):
-            return AbstractValue("lost", x)
+        if isinstance(x := real(x), (Poison, Lost)):
+            return AbstractValue("lost", x.why if isinstance(x, Lost) else x)
+        if isinstance(x, contents.Contents):
+            return forms.describe(x, name, local, lambda item: form_of(item, depth + 1))
         if isinstance(x, OptionalValue):
             return _node("maybe", x.otherwise, [form_of(x.value, depth)], x)
         if isinstance(x, Scalar):
@@ -118,7 +124,10 @@ def describe(x: Any, name: str, local: Collection[Any] = (), horizon: int = 0) -
         if parts is None:
             return AbstractValue("static", value=x)
         form = _node("node", parts[0], [form_of(item, depth + 1) for item in parts[1]], x)
-        is_old = capture_state().is_inside(x) and capture_state().birth(x) < horizon
+        state = capture_state()
+        is_old = (
+            state.is_inside(x) and state.birth(x) < horizon if horizon else id(x) in state.whole
+        )
         return replace(form, is_old=is_old and not isinstance(x, tuple))
 
     return form_of(x, 0)
@@ -141,6 +150,10 @@ def _array_form(x: Any, name: str, local: Collection[Any], horizon: int) -> Abst
 
 def split_object(x: Any) -> tuple[Container, list[Any]] | None:
     """As `split`, but also for the instances of the user's classes that this capture has made."""
+    if type(x := real(x)) is Items:
+        return Container(Items), list(x)
+    if isinstance(x, collecting.CollectedList):
+        return Container(list), [contents.of_collected(x)]
     is_plain = is_object(x) or hasattr(type(x), "__example__")  # or our stand-in for a library's
     is_new = capture_state().birth(x) and is_plain and not hasattr(x, "__next__")
     if is_new and (stored := attributes_of(x)):
@@ -173,6 +186,8 @@ def loosen(form: AbstractValue) -> AbstractValue:
     """The form of a value that only one path gives, so that its staged parts are handed out."""
     if form.is_old or form.kind in ("static", "lost") or isinstance(form.value, NUMBERS):
         return form
+    if form.kind == "grown":
+        return forms.loosen(form)
     return _updated(form, form.detail, list(map(loosen, form.parts)), form.variant, form.weak)
 
 
@@ -188,8 +203,16 @@ def join_values(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
             inner = [join_values(_otherwise(a, absent), _otherwise(b, absent), name)]
             keeps = a.kind == "maybe" and a.detail is absent
             return _updated(a, absent, inner) if keeps else _node("maybe", absent, inner)
-    if a.kind == b.kind == "node" and a.detail == b.detail and len(a.parts) == len(b.parts):
-        return _updated(a, a.detail, [join_values(p, q, name) for p, q in zip(a.parts, b.parts)])
+    if a.kind == b.kind == "grown":
+        return forms.join(a, b, name)
+    if a.kind == b.kind == "node" and a.detail == b.detail:
+        if len(a.parts) == len(b.parts) and forms.is_grown(a) == forms.is_grown(b):
+            parts = [join_values(p, q, name) for p, q in zip(a.parts, b.parts)]
+            return _updated(a, a.detail, parts)
+        if a.detail.kind in (list, Items):
+            part = forms.join(forms.of_list(a), forms.of_list(b), name)
+            is_new = not forms.is_grown(a)
+            return _node("node", a.detail, [part]) if is_new else _updated(a, a.detail, [part])
     if isinstance(a.detail, Tensor) and isinstance(b.detail, Tensor):
         type_ = common_type(a.detail, b.detail)
         if type_ is not None:  # a number and an array of no axes make a number
@@ -243,7 +266,8 @@ def show(form: AbstractValue) -> str:
     if form.kind == "static":
         return f"`{getattr(form.value, '__name__', None) or repr(form.value):.40}`"
     if form.kind == "node":
-        return f"a {form.detail.kind.__name__} of {len(form.parts)}"
+        kind = list if form.detail.kind is Items else form.detail.kind
+        return "a list" if forms.is_grown(form) else f"a {kind.__name__} of {len(form.parts)}"
     return str(form.detail)
 
 
@@ -260,9 +284,10 @@ def leaves(form: AbstractValue, x: Any = UNSET) -> Iterator[tuple[Tensor | None,
         yield None, present
         yield from leaves(form.parts[0], x)
     elif form.kind == "node":
-        items = [UNSET] * len(form.parts) if x is UNSET else split_object(x)[1]  # type: ignore[index]
-        for part, item in zip(form.parts, items):
+        for part, item in zip(form.parts, parts_of(form, x)):
             yield from leaves(part, item)
+    elif form.kind == "grown":
+        yield from forms.leaves(form, x)
     else:
         yield from ((INT, x if x is UNSET else wrap(x.sizes[axis])) for axis in form.axes)
         if form.variant:
@@ -272,9 +297,18 @@ def leaves(form: AbstractValue, x: Any = UNSET) -> Iterator[tuple[Tensor | None,
         yield form.detail, x
 
 
+def parts_of(node: AbstractValue, x: Any) -> list[Any]:
+    if x is UNSET:
+        return [UNSET] * len(node.parts)
+    items = split_object(x)[1]  # type: ignore[index]
+    return [contents.contents_of(items)] if forms.is_grown(node) else items
+
+
 def convert(x: Any, type_: Tensor | None) -> Value:
     """A leaf as an operand of exactly this type. Where nothing will read it, zeros will do."""
     type_ = type_ or BOOL
+    if type_ == TAPE:
+        return pack() if x is UNSET else x
     if x is UNSET:
         x = ops.zeros(type_.shape, type_.dtype) if type_.shape else False
     if isinstance(x, NUMBERS):
@@ -298,6 +332,12 @@ def rebuild(form: AbstractValue, operands: Iterator[Value], name: str | None) ->
         present = Scalar(next(operands).named(name and f"has_{name}"))
         inner = rebuild(form.parts[0], operands, name)
         return OptionalValue(present, inner, form.detail, f"`{name}`" if name else "the value")
+    if form.kind == "grown":
+        return forms.rebuild(form, operands, name)
+    if form.kind == "node" and forms.is_grown(form):
+        made = form.detail.build([rebuild(form.parts[0], operands, name)])
+        capture_state().list_names.update({id(made): name} if name else {})
+        return capture_state().register(made)
     if form.kind == "node":
         keys = form.detail.keys or range(len(form.parts))
         names = (key if isinstance(key, str) else name and f"{name}_{key}" for key in keys)
@@ -333,7 +373,7 @@ def vary_like(form: AbstractValue, other: AbstractValue) -> AbstractValue:
     """`form`, with its own types, but varying in the places where `other` does."""
     same_keys = form.kind != "node" or form.detail == other.detail
     is_alike = same_keys and (form.kind, len(form.parts)) == (other.kind, len(other.parts))
-    if other.value is not VARIES or not is_alike:
+    if other.value is not VARIES or not is_alike or forms.is_grown(form) or forms.is_grown(other):
         return form
     parts = tuple(map(vary_like, form.parts, other.parts))
     return AbstractValue(form.kind, form.detail, parts, variant=form.variant, weak=form.weak)

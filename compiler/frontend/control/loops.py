@@ -3,7 +3,7 @@
     for _ in range(100):
         total = total + x            `total` starts as 0: one iteration, and then a loop of 99
         todo = todo[todo > 0]        a size that changes: carried as a size and a buffer
-        terms.append(x)              a list that grows: unrolled after all
+        seen[k] = x                  a dict that gets new keys: unrolled after all
 
 Each of these is tried when the plain loop has failed, and its failure says which.
 """
@@ -18,6 +18,7 @@ from operator import length_hint
 from typing import Any
 
 from compiler import ops
+from compiler.errors import UnsupportedError
 from compiler.ir.builder import current
 from compiler.ir.op import value
 from compiler.ir.sizes import at_most
@@ -28,8 +29,8 @@ from ..state.limits import MAX_UNROLLED, Budget, LimitError
 from ..state.slots import UNBOUND, Slot
 from ..state.state import Kind, Poison, capture_state
 from .branches import Exits, Pending, Predicate, array_truth, branch, choose_test, negate
-from .carried import Staging
-from .sequences import Cursor, Indexable, as_walk, is_walkable
+from .carried import UNROLL, Staging
+from .sequences import Indexable, as_walk, count_of, is_walkable
 
 SHORT = 16  # a constant loop of at most this many iterations is unrolled
 MAX_PEELED = 2
@@ -53,10 +54,13 @@ class Loop:
     )  # the arrays that are dynamically sized
 
     @property
+    def is_countable(self) -> bool:
+        """Whether Python can tell how often it runs."""
+        return self.is_constant if self.walk is None else isinstance(self.walk.count, int)
+
+    @property
     def can_unroll(self) -> bool:
-        if self.walk is None:
-            return self.is_constant
-        return isinstance(self.walk.count, int) and self.walk.count <= MAX_UNROLLED
+        return self.is_countable and (self.walk is None or self.walk.count <= MAX_UNROLLED)  # type: ignore[operator]
 
     def iteration(self, item: Any) -> Predicate:
         """Runs the body, and says whether the loop may go on."""
@@ -71,8 +75,9 @@ class Loop:
 
 def run_for(iterable: Any, loop: Loop, iterate: Callable[[Any], Iterator[Any]]) -> None:
     if is_walkable(iterable):
-        count = (iterable.rest() if isinstance(iterable, Cursor) else as_walk(iterable)).count
-        if not isinstance(count, int) or (count > SHORT and loop.key not in capture_state().hints):
+        count = count_of(iterable)
+        is_hinted = not {loop.key, (UNROLL, loop.key)}.isdisjoint(capture_state().hints)
+        if not isinstance(count, int) or (count > SHORT and not is_hinted):
             return _keep_or_unroll(replace(loop, walk=as_walk(iterable)), True)
     _unroll(loop, iterate(iterable))
 
@@ -81,6 +86,9 @@ def run_while(loop: Loop) -> None:
     assert loop.test is not None
     go = loop.test()
     state, loop.is_constant = capture_state(), go is True
+    if go is True and (UNROLL, loop.key) in state.hints:
+        problem = "this loop's list cannot be kept as arrays, and its length depends on data"
+        return _unroll(loop, itertools.repeat(None), UnsupportedError(problem))
     if go is True and loop.key not in state.long_loops:  # it may be a short constant loop
         with state.region(Kind.TRIAL) as trial:
             for _ in range(SHORT):
@@ -111,7 +119,8 @@ def _keep_or_unroll(loop: Loop, go: Predicate, peeled: int = 0) -> None:
     if staging.resized.keys() - loop.resized.keys() and not loop.can_unroll:
         resized = loop.resized | staging.resized
         return _keep_or_unroll(replace(loop, retyped={}, resized=resized), go, peeled)
-    if peeled < MAX_PEELED and (loop.retyped or isinstance(failure, UnboundLocalError)):
+    is_first = isinstance(failure, UnboundLocalError) or "peels" in vars(failure)
+    if peeled < MAX_PEELED and (loop.retyped or is_first):
         runs = go if loop.walk is None else array_truth(wrap(value(loop.walk.count) > 0))
         if loop.retyped:
             why = next(iter(loop.retyped.values())).problem

@@ -33,6 +33,10 @@ class Indexable:
     def after(self, skipped: Size) -> Indexable:
         return Indexable(self.count - skipped, lambda i: self.item(i + skipped))
 
+    def walk(self) -> Indexable:
+        """The items as they are now."""
+        return self
+
     @property
     def length(self) -> Size:
         return maximum(self.count, 0)
@@ -141,7 +145,11 @@ def as_walk(x: Any) -> Indexable:
                 return x[wrap(i)]
 
         return Indexable(x.sizes[0], row)
-    return x.take() if isinstance(x, Cursor) else x
+    return x.take() if isinstance(x, Cursor) else x.walk()
+
+
+def count_of(x: Any) -> Size:
+    return (x.rest() if isinstance(x, Cursor) else as_walk(x)).count
 
 
 def make_range(*bounds: Any) -> Any:

@@ -12,9 +12,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..arrays.arrays import Array, MemoryOrder
-from ..state.slots import Absent, Memory, Slot
+from ..state.slots import Absent, Memory, Slot, real
 from ..state.state import capture_state
-from .joins import VARIES, AbstractValue, OptionalValue, split_object
+from .collecting import CollectedList
+from .growth import forms as grown
+from .growth.freezing import freeze
+from .joins import VARIES, AbstractValue, OptionalValue, parts_of, split_object
 
 Place = tuple[Any, ...]  # a slot, and the positions that lead from its value to a part of it
 
@@ -55,7 +58,7 @@ class Sharing:
 
 
 def memory_of(x: Any) -> Memory:
-    return x.buffer if isinstance(x, Array) else capture_state().memory_of(x)
+    return x.buffer if isinstance(x, Array) else capture_state().memory_of(real(x))
 
 
 def _changeable(forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> dict[Place, Any]:
@@ -71,10 +74,15 @@ def _parts(form: AbstractValue, x: Any, place: Place) -> Iterator[tuple[Place, A
     if form.kind == "maybe":
         is_own = isinstance(x, OptionalValue) and x.otherwise is form.detail
         yield from _parts(form.parts[0], x.value if is_own else x, place)
-    elif form.kind == "node" and (parts := split_object(x)):
-        if not isinstance(x, tuple):
+    elif form.kind == "grown" or (form.kind == "node" and split_object(x)):
+        if form.kind == "grown":
+            freeze(grown.to_store(form, x))
+        elif isinstance(x, CollectedList):
+            freeze(x)
+        elif not isinstance(x, tuple):
             yield place, x
-        for position, (part, item) in enumerate(zip(form.parts, parts[1])):
+        items = x.head if form.kind == "grown" else parts_of(form, x)
+        for position, (part, item) in enumerate(zip(form.parts, items)):
             yield from _parts(part, item, (*place, position))
     elif form.kind == "array" and isinstance(x, Array):
         yield place, x

@@ -22,14 +22,17 @@ from compiler.ir.pytrees.trees import split
 
 from ..arrays import patches
 from ..arrays.arrays import Array, staged_in
-from ..arrays.logs import GROWS, IS_READ, Log
+from ..arrays.logs import GROWS, IS_READ, Log, Run
+from ..control.collecting import StagedList
+from ..control.growth.contents import contents_of
+from ..control.growth.exports import exported
 from ..control.joins import OptionalValue
 from ..state.failures import located
 from ..state.guards import Path, Recapture
 from ..state.holders import Attribute, entries_of, is_holder, items_of
 from ..state.limits import MAX_ITEMS, check_tree
 from ..state.outer import Shadow, Source
-from ..state.slots import CELL, UNBOUND, UNTOUCHED, Deferred, Slot
+from ..state.slots import CELL, UNBOUND, UNTOUCHED, Deferred, Slot, force, is_unlisted, real
 from ..state.state import capture_state
 from .gradients import Later
 from .overlaps import keep_apart
@@ -64,8 +67,13 @@ def _is_changed(source: Source) -> bool:
         return isinstance(x, Array) and x.buffer.cell_contents is not source.before
     if isinstance(x, Log):
         return bool(x.added())
-    now = entries_of(x)
+    now = _entries(x)
     return list(now) != list(source.before) or bool(_differences(source.before, now))
+
+
+def _entries(x: Any) -> dict[Any, Any]:
+    """Of a list that has grown in a loop, all after its head counts as one more item."""
+    return dict(enumerate((*contents_of(x).head, x[0]))) if is_unlisted(x) else entries_of(x)
 
 
 def _differences(before: dict[Any, Any], now: dict[Any, Any]) -> dict[Any, Any]:
@@ -91,7 +99,7 @@ def _foresee_later_calls(sources: list[Source], shadows: list[Shadow]) -> None:
         numbers.update(shadow.keys[name] for name in constants if name in shadow.keys)
     for source in (s for s in sources if is_holder(s.stand_in)):
         changes, keys = (
-            _differences(source.before, entries_of(source.stand_in)),
+            _differences(source.before, _entries(source.stand_in)),
             list(source.before),
         )
         numbers.update(
@@ -157,8 +165,10 @@ class _Writer(Speller):
 
     def result(self, x: Any, path: str) -> tuple[Any, Callable[[], str] | None]:
         """The part that the module returns, and the expression for all of it if that is more."""
-        if self.is_beyond_a_tree(x):
-            is_computed = isinstance(x, Array) or (split(x) and not isinstance(x, tuple))
+        if self.is_beyond_a_tree(x := real(x)):
+            is_computed = isinstance(x, (Array, StagedList)) or (
+                split(x) and not isinstance(x, tuple)
+            )
             is_shown = is_computed and self.state.guards.history is None  # and differentiated
             return self.plain_part(x) if is_shown else None, lambda: self(x)
         container, items = split(x) or (None, [])
@@ -173,6 +183,11 @@ class _Writer(Speller):
         return x, None
 
     def plain_part(self, x: Any) -> Any:
+        if is_unlisted(x) or isinstance(x, StagedList):  # its rows stay arrays
+            head, _, count, columns, tail = exported(force(x))
+            with self.state.scaffold():
+                rows = [column[:count] for column in columns if column.ndim]
+            return [*map(self.plain_part, head), *rows, *map(self.plain_part, tail)]
         if parts := split(x):
             return parts[0].build(map(self.plain_part, parts[1]))
         return x if not isinstance(x, Deferred) and staged_in(x) else None
@@ -190,7 +205,11 @@ class _Writer(Speller):
         source = self.state.outer.sources.get(id(x.buffer if isinstance(x, Array) else x))
         if source in self.changed:
             return self.can_reach(source.path())
-        return isinstance(x, (Later, Log)) or (is_holder(x) and not split(x))
+        return (
+            isinstance(x, (Later, Log, StagedList))
+            or is_unlisted(x)
+            or (is_holder(x) and not split(x))
+        )
 
     def source(self, source: Source) -> None:
         x, place = source.stand_in, self.place(source.path())
@@ -205,9 +224,18 @@ class _Writer(Speller):
                 self.say(self.writing, self.condition(each) + text)
         elif isinstance(x, Log):
             for each in x.added():
-                self.say(
-                    self.changing, f"{self.condition(each)}{place}.append({self(_inner(each))})"
-                )
+                if isinstance(each, Run):
+                    self.say(self.changing, f"{place}.extend({self.items(each.items)})")
+                else:
+                    text = f"{self.condition(each)}{place}.append({self(_inner(each))})"
+                    self.say(self.changing, text)
+        elif is_unlisted(x):
+            only_grows = _differences(source.before, _entries(x)).keys().isdisjoint(source.before)
+            items = self.staged_list(force(x), len(source.before) * only_grows)
+            self.say(
+                self.changing,
+                f"{place}.extend({items})" if only_grows else f"_fill({place}, {items})",
+            )
         else:
             self.items_in(x, place, source.before)
 

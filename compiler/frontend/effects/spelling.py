@@ -20,7 +20,7 @@ from compiler.ir.effects import effect
 from compiler.ir.nodes import Origin, static
 from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.structured import from_tree
-from compiler.ir.types import DTYPE_NAMES, FLOAT, Tensor
+from compiler.ir.types import DTYPE_NAMES, FLOAT
 from compiler.ir.value import Value
 
 from ..arrays import operations
@@ -28,13 +28,14 @@ from ..arrays.arrays import Array, Scalar, staged_in, unwrap
 from ..arrays.outside import Outside
 from ..arrays.promotion import forbid_variant, variant_of
 from ..arrays.tables import Labelled
-from ..control.collecting import CollectedList
+from ..control.collecting import StagedList
+from ..control.growth.exports import exported
 from ..control.joins import OptionalValue
 from ..state.guards import Path
 from ..state.holders import RECORDS, Attribute, is_holder, items_of
 from ..state.known import find
 from ..state.libraries import module_of
-from ..state.slots import UNBOUND, Deferred
+from ..state.slots import UNBOUND, Deferred, force, is_unlisted, real
 from ..state.state import capture_state
 from .gradients import Later
 
@@ -98,7 +99,7 @@ class Speller:
     def __call__(self, x: Any) -> str:
         if x is None or type(x) in (bool, str) or (type(x) is int and abs(x) < 2**63):
             return repr(x)
-        if path := self.path_of(x):
+        if path := self.path_of(x := real(x)):
             return self.place(path)
         if isinstance(x, OptionalValue) and x.otherwise is None:
             return f"({self(x.value)} if {self.operand(x.present)} else None)"
@@ -106,7 +107,7 @@ class Speller:
             return self.shared(x, lambda: self.call(*x.as_call()), always=True)
         if isinstance(x, Deferred):
             return self(x.force())
-        if isinstance(x, (Scalar, Labelled)) or type(x) is float:
+        if isinstance(x, (Scalar, Labelled, Value)) or type(x) is float:
             return self.operand(x)
         if isinstance(x, Array):
             return self.view(x) if x.parent is not None else self.shared(x, lambda: self.array(x))
@@ -167,7 +168,13 @@ class Speller:
         text = f"{run}({operation}, ({parent}, {rest}), {self.items(step.kwargs)})"
         return text if step.part is None else f"{text}[{step.part}]"
 
+    def staged_list(self, x: StagedList, skipped: int = 0) -> str:
+        head, *others = exported(x)
+        return f"_list({', '.join(map(self, (head[skipped:], *others)))})"
+
     def items(self, x: Any) -> str:
+        if is_unlisted(x):
+            return self.staged_list(force(x))
         if isinstance(x, dict):
             return "{" + ", ".join(f"{self(k)}: {self(v)}" for k, v in items_of(x).items()) + "}"
         return f"[{', '.join(map(self, items_of(x).values()))}]"
@@ -208,8 +215,8 @@ class Speller:
             return self.constant(x)
         if isinstance(x, MethodType):
             return self.call(MethodType, x.__func__, x.__self__)
-        if isinstance(x, CollectedList) and isinstance(x.like, Tensor):
-            return f"_rows({self.operand(x.columns[0])}, {x.like.weak})"
+        if isinstance(x, StagedList):
+            return self.shared(x, lambda: self.staged_list(x))
         if isinstance(x, FunctionType):
             is_constant = not x.__closure__ and not staged_in((x.__defaults__, x.__kwdefaults__))
         else:  # one that compares by value, as a range does, never changes

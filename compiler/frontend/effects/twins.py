@@ -27,9 +27,10 @@ from ..arrays import writes
 from ..arrays.arrays import Array, Scalar, Staged, fresh, wrap
 from ..arrays.tables import Labelled
 from ..control.collecting import CollectedList
+from ..control.growth.contents import Contents
 from ..control.joins import OptionalValue
 from ..state.holders import ATOMS, entries_of, is_holder, put
-from ..state.slots import CELL, Slot, tick
+from ..state.slots import CELL, Slot, StandIn, tick
 from ..state.state import Poison, capture_state
 
 
@@ -157,6 +158,11 @@ class Escapes:
         if isinstance(x, OptionalValue):
             self(x.present)
             return x if (inner := self(x.value)) is x.value else dataclasses.replace(x, value=inner)
+        if isinstance(x, Contents) and x.rows:
+            self((*x.rows.storage, wrap(x.rows.count), wrap(x.rows.capacity)))
+            return dataclasses.replace(
+                x, **{part: self(getattr(x, part)) for part in ("head", "tail", "recent")}
+            )
         if id(x) not in self.seen:
             self.seen[id(x)] = x
             self.look_into(x)
@@ -177,6 +183,8 @@ class Escapes:
                 self(x.buffer.cell_contents)
         elif isinstance(x, CollectedList):
             self((*x.columns, wrap(x.count)))
+        elif isinstance(x, StandIn):
+            self.pending.append(x.real)
         elif isinstance(x, Labelled):
             self(tuple(x._table.values()))
         elif type(x) is slice:

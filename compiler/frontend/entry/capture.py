@@ -206,6 +206,8 @@ def _capture(
                     logs = (s for s in state.outer.all_sources() if isinstance(s.stand_in, Log))
                     state.start_again(*((IS_READ, id(log.thing)) for log in logs))
                 if state.wanted_hints <= hints:
+                    state.wanted_hints |= state.unrollable
+                if state.wanted_hints <= hints:
                     emitted = vars(error).pop("emitted", [])
                     show_what_was_printed(emitted)
                     if guards.history is None:

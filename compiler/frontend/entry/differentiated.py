@@ -29,6 +29,7 @@ from compiler.ir.value import Value
 from ..arrays.arrays import Array, unwrap, wrap
 from ..arrays.outside import Outside
 from ..control import shadows
+from ..control.collecting import StagedList
 from ..effects.gradients import Gradients, Later
 from ..effects.paths import Paths
 from ..effects.tangents import follow, routes_in
@@ -39,7 +40,7 @@ from ..python import attributes, calls, subscripts
 from ..python.frames import read_global
 from ..state.holders import Attribute, entries_of, is_model, is_object
 from ..state.prune import prune
-from ..state.slots import UNBOUND, Slot, force, tick
+from ..state.slots import UNBOUND, Slot, force, is_unlisted, tick
 from ..state.state import Kind, capture_state
 from .parameters import Parameter, call_with
 from .scopes import atoms_in, handed_out, no_method, own_block
@@ -79,7 +80,9 @@ class Differentiated:
             with own_block(Kind.DIFFERENTIATED, self.twins.start) as self.region:
                 call = functools.partial(calls.call, self.fn)
                 result = handed_out(
-                    call_with(call, self.parameters, self.values.values()), no_method
+                    call_with(call, self.parameters, self.values.values()),
+                    no_method,
+                    opens_lists=False,
                 )
         finally:
             state.variations[:] = [each for each in state.variations if each is not self.variation]
@@ -153,6 +156,7 @@ class Differentiated:
     def copy(self, x: Any, paths: list[tuple[Target, Any]], name: str) -> Any:
         """A tree with twins for the floats under these paths. None stands for all that is left."""
         x, ends = force(x), [target for target, steps in paths if steps == ()]
+        x = x.as_list("a gradient") if isinstance(x, StagedList) else x
         is_whole = any(not steps for _, steps in paths)
         container, items = split(x) or (None, [])
         if container is None and is_whole:
@@ -269,7 +273,7 @@ class Differentiated:
     def write_back(self, made: Any, original: Any, before: dict[Any, Any]) -> None:
         """What the call has changed in the copy of a container."""
         now, back = entries_of(made), Escapes(self.twins)
-        if isinstance(made, list) and len(now) != len(before):
+        if isinstance(made, list) and (len(now) != len(before) or is_unlisted(made)):
             return subscripts.set_item(original, slice(None), list(made))
         for key in before | now:
             if (x := now.get(key, UNBOUND)) is not back(before.get(key, UNBOUND)):
@@ -304,6 +308,8 @@ def holds_floats(x: Any) -> bool:
 
 
 def require_arrays(output: Any) -> None:
+    for x in (x for x in tree_leaves(output) if isinstance(x, StagedList)):
+        raise x.refusal("a derivative")
     for x in filter(is_object, tree_leaves(output)):
         problem = f"cannot differentiate a result that is a {type(x).__name__}"
         raise GradientError(problem, 'Return its arrays. For a Hessian, name one: `wrt="self.w"`.')

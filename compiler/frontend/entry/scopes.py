@@ -29,11 +29,11 @@ from compiler.ir.value import Value
 from compiler.library import register_optional
 
 from ..arrays import inputs
-from ..arrays.arrays import unwrap, wrap
+from ..arrays.arrays import map_staged, wrap
 from ..arrays.operations import Method, check_operand
 from ..arrays.outside import is_imported, read_entry, reference
 from ..arrays.promotion import forbid_variant, is_subclassed, variant_of
-from ..control.collecting import CollectedList
+from ..control.collecting import StagedList
 from ..python import calls
 from ..python.builtins import like
 from ..state.failures import located
@@ -105,11 +105,11 @@ def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def handed_out(result: Any, leaf: Callable[[Any], Any]) -> Any:
+def handed_out(result: Any, leaf: Callable[[Any], Any], opens_lists: bool = True) -> Any:
     """A function's result as Values. What is wrong with it is reported at the `return`."""
     try:
         check_tree(result, "the result", MAX_ITEMS)
-        return tree_map(leaf, unwrap(result))
+        return tree_map(leaf, map_staged(value, result, opens_lists))
     except (CompilerError, TypeError) as error:
         raise located(error).at(capture_state().returned_at) from None  # type: ignore[attr-defined]
 
@@ -182,7 +182,7 @@ def pack_result(result: Any) -> Value:
             return Value(static(x))
         if x is None or isinstance(x, (Value, str, int, float, np.generic, np.ndarray)):
             return x
-        if isinstance(x, CollectedList):
+        if isinstance(x, StagedList):
             raise x.refusal("a result")
         raise UnsupportedError(
             f"a compiled function cannot return a {type(like(no_method(x))).__name__}",

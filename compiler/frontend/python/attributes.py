@@ -24,6 +24,8 @@ from ..arrays.arrays import Array, Staged, staged_in, suggest_name, wrap
 from ..arrays.outside import PLAIN, Outside, is_frame, reference
 from ..arrays.tables import Labelled, cannot_change, example
 from ..control import shadows
+from ..control.growth import methods
+from ..control.growth.lists import GrownList
 from ..state.holders import has_attributes_of_users, is_object
 from ..state.libraries import is_library, is_users
 from ..state.slots import UNBOUND, Slot, force
@@ -47,6 +49,8 @@ def get_attribute(x: Any, name: str) -> Any:
     if isinstance(x, Outside) and name in ("append", "extend"):
         capture_state().outer.appended.add(id(x.thing))
     x = force(x)
+    if isinstance(x, GrownList):
+        return methods.attribute(x, name)
     if name == "state" and type(x).__module__.startswith("numpy.random"):
         raise UnsupportedError("reading the state of a random generator is not supported")
     if isinstance(x, super) and name in RAW and not is_users(found := getattr(x, name)):

@@ -25,7 +25,7 @@ from ..arrays import operations, tables
 from ..arrays.arrays import Array, Staged, is_known, wrap
 from ..arrays.logs import Log
 from ..control.branches import as_python_bool
-from ..control.collecting import CollectedList
+from ..control.collecting import StagedList
 from ..control.joins import convert
 from ..control.sequences import Indexable, Range, as_walk
 from ..state.known import find
@@ -145,7 +145,7 @@ def like(x: Any) -> Any:
         return tables.example(x)
     if hasattr(type(x), "__example__"):
         return x.__example__()
-    return range(0) if isinstance(x, Range) else [] if isinstance(x, CollectedList) else x
+    return range(0) if isinstance(x, Range) else [] if isinstance(x, StagedList) else x
 
 
 replaces(isinstance)(lambda x, kinds: isinstance(like(x), kinds))

@@ -1,6 +1,6 @@
 """Comprehensions and generator expressions.
 
-    [f(row) for row in x]              a Python list, so its length must be known
+    [f(row) for row in x]              a Python list, or one loop that fills a list
     sum(f(row) for row in x if ...)    one loop with a running total, whatever the length
 
 A generator expression can be pulled from, as in Python, or can push its items into a consumer.
@@ -10,6 +10,7 @@ Only the second way lets the iterations and the filters depend on data.
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable, Iterator
 from operator import length_hint
 from typing import Any
@@ -18,11 +19,16 @@ from compiler.errors import UnsupportedError
 
 from ..control import collecting, loops
 from ..control.branches import Exits, branch
+from ..control.growth import methods
+from ..control.growth.lists import GrownList
 from ..control.sequences import as_walk, is_walkable
 from ..state.failures import located
 from ..state.limits import Budget, LimitError
+from ..state.slots import force
 from . import expressions, objects, statements
 from .frames import Frame
+
+APPENDS = "the number of its items depends on data"  # a hint, with the comprehension
 
 
 class Generator:
@@ -65,7 +71,11 @@ class Generator:
             yield self._element()
             return
         frame, clause = self._frame, self._node.generators[depth]
-        source = objects.iterate(self._source(depth))
+        try:
+            source = objects.iterate(self._source(depth))
+        except UnsupportedError:
+            frame.state.wanted_hints.add((APPENDS, self._node))
+            raise
         budget = Budget(0 if isinstance(self._node, ast.GeneratorExp) else length_hint(source))
         for item in source:
             statements.assign(frame, clause.target, item)
@@ -77,9 +87,10 @@ class Generator:
     def _passes(self, node: ast.expr) -> bool:
         test = expressions.condition(self._frame, node)
         if not isinstance(test, bool):
+            self._frame.state.wanted_hints.add((APPENDS, self._node))
             raise UnsupportedError(
                 "this filter depends on data, so the number of items is known only at run time",
-                "Select with a mask, as in `x[x > 0]`, or give the generator straight to `sum`.",
+                "Make a list of the items, or give the generator straight to `sum`.",
             )
         return test
 
@@ -102,6 +113,10 @@ class Generator:
             except Exception as error:
                 if not is_constant or isinstance(error, LimitError):
                     raise located(error) from None
+        if (APPENDS, self._node) in frame.state.hints:
+            made = GrownList.of(frame.state.register([]))
+            self.push(functools.partial(methods.append, made), Exits())
+            return force(made.real)
         return frame.state.register(list(self))
 
     def _item(self, item: Any) -> Any:

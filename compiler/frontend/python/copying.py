@@ -11,6 +11,7 @@ import copy
 import functools
 from collections import defaultdict, deque
 from collections.abc import Callable
+from dataclasses import replace
 from enum import Enum
 from types import MethodType, SimpleNamespace
 from typing import Any
@@ -25,9 +26,12 @@ from ..arrays.arrays import Array, Scalar
 from ..arrays.outside import PLAIN, as_stored
 from ..arrays.tables import Labelled
 from ..control.collecting import CollectedList
+from ..control.growth import methods
+from ..control.growth.contents import contents_of
+from ..control.growth.lists import GrownList
 from ..control.sharing import memory_of
 from ..state.libraries import is_library, replaces
-from ..state.slots import force
+from ..state.slots import force, real
 from ..state.state import capture_state
 from . import attributes, calls, library_calls, objects
 from .run_time import generators
@@ -73,6 +77,11 @@ def _copy(x: Any, part: Part, memo: dict[int, Any], original: Any) -> Any:
         for old, new in zip(x.columns, columns):
             new.buffer.overlaps = old.buffer.overlaps
         return CollectedList(x.count, x.like, columns)
+    if isinstance(x, GrownList):  # its rows never change
+        made = methods.copy(x)
+        head, tail = (tuple(map(part, items)) for items in (x.contents.head, x.contents.tail))
+        real(made)[:] = replace(contents_of(real(made)), head=head, tail=tail).as_items()
+        return made
     if isinstance(x, Labelled):
         return x.copy()
     if isinstance(x, MethodType):

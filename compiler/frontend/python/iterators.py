@@ -10,6 +10,8 @@ import numpy as np
 from ..arrays import operations, tables
 from ..arrays.arrays import wrap
 from ..control import collecting, sequences
+from ..control.growth import methods
+from ..control.growth.lists import GrownList
 from ..control.sequences import Cursor, Indexable, as_walk, is_walkable
 from ..state.libraries import replaces
 from ..state.state import capture_state
@@ -24,10 +26,14 @@ replaces(tuple)(lambda x=(): tuple(objects.iterate(x)))
 def _list(x: Any = ()) -> Any:
     if isinstance(x, comprehensions.Generator):
         return x.as_list()
+    if isinstance(x, GrownList):
+        return methods.copy(x)
     if isinstance(x, Cursor) and not isinstance(x.rest().count, int):
         x = x.take()
         if (rows := collecting.collect(x, lambda item: item, "i")) is not None:
             return rows
+    if is_walkable(x) and not isinstance(sequences.count_of(x), int):
+        return methods.added([], x)
     return capture_state().register(list(objects.iterate(x)))
 
 
@@ -105,6 +111,8 @@ def _reversed(x: Any) -> Any:
         return method()
     if not isinstance(x, (list, tuple, dict)) and (get := objects.special(x, "__getitem__")):
         return capture_state().register(map(get, reversed(range(calls.call(len, (x,), {})))))
+    if type(x) is list:
+        return objects.ListIterator(x, reversed(x))
     return capture_state().register(reversed(unwatched(x)))
 
 

@@ -34,14 +34,17 @@ from ..arrays import distributions, inputs, operations, table_maths
 from ..arrays.arrays import Array, MemoryOrder, Staged, map_staged, staged_in, unwrap, wrap
 from ..arrays.outside import name_of_container, reference
 from ..control import collecting
-from ..control.sequences import ranges_as_arrays
+from ..control.growth import methods
+from ..control.growth.lists import GrownList
+from ..control.sequences import Indexable, ranges_as_arrays
 from ..state.failures import advised
 from ..state.holders import entries_of, is_holder
 from ..state.known import is_computable, need
 from ..state.libraries import NUMERIC, STAGED, TAKE_ARRAYS, is_library, is_users, module_of
 from ..state.purity import draws_numbers, identify, impure, is_pure, refusal_of
+from ..state.slots import force, is_unlisted
 from ..state.state import capture_state
-from . import calls, folds, library_code, objects
+from . import calls, comprehensions, folds, library_code, objects
 from .oversight import overseen
 from .value_guards import pin, unwatched
 
@@ -180,6 +183,9 @@ def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     given = [*args, *kwargs.values()]
     if is_users(kwargs.get("key")):
         kwargs = {**kwargs, "key": calls.walked(kwargs["key"])}
+    if type(owner) is list and (is_unlisted(owner) or _extends_by_a_loop(callee, args)):
+        force(owner)  # it may be lost
+        return methods.attribute(GrownList.of(owner), callee.__name__)(*args, **kwargs)
     if isinstance(owner, CONTAINERS) and callee.__name__ in CHANGES:
         state.check_resizable(owner, name_of_container(owner))
     is_fold = type(owner) in (list, tuple) and callee.__name__ in folds.METHODS
@@ -207,8 +213,19 @@ def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
         return calls.adopt(callee(*args, **kwargs))
 
 
+def _extends_by_a_loop(callee: Any, args: Sequence[Any]) -> bool:
+    if callee.__name__ not in ("extend", "__iadd__") or len(args) != 1:
+        return False
+    (more,) = args
+    is_rows = isinstance(more, Array) and more.ndim and not isinstance(more.sizes[0], int)
+    return is_rows or isinstance(more, (Indexable, comprehensions.Generator))
+
+
 def _walked_items(x: Any) -> Any:
     is_iterable = any(objects.special(x, name) for name in ("__iter__", "__getitem__"))
+    if isinstance(x, (tuple, ValuesView)) and any(map(is_unlisted, x)):
+        x = list(x)
+    is_iterable |= type(x) is list
     return capture_state().register(objects.iterate(x)) if is_iterable and not callable(x) else x
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from compiler import ops
 from compiler.errors import UnsupportedError
 from compiler.ir.op import value
+from compiler.ir.pytrees.trees import tree_leaves
 
 from ..arrays import operations, table_maths, writes
 from ..arrays.arrays import Array, Scalar, Staged, staged_in, wrap
@@ -25,13 +26,15 @@ from ..arrays.logs import Log
 from ..arrays.promotion import is_subclassed
 from ..arrays.tables import Labelled
 from ..control.branches import Predicate, array_truth, as_python_bool, choose, choose_test
-from ..control.collecting import CollectedList
+from ..control.collecting import StagedList
+from ..control.growth import methods
+from ..control.growth.lists import GrownList
 from ..control.joins import OptionalValue
 from ..control.sequences import Indexable, Range
 from ..state.failures import advised
 from ..state.known import need
 from ..state.libraries import is_library, is_users
-from ..state.slots import UNBOUND, force
+from ..state.slots import UNBOUND, StandIn, Unlisted, force, is_unlisted
 from ..state.state import capture_state
 from . import attributes, calls, texts
 from .oversight import overseen
@@ -81,8 +84,16 @@ def binary(function: Any, a: Any, b: Any) -> Any:
     name = function.__name__.rstrip("_")
     if isinstance(a, Labelled) or isinstance(b, Labelled):
         return operations.apply(function, (unwatched(a), unwatched(b)))
-    if isinstance(a, CollectedList) or isinstance(b, CollectedList):
+    if isinstance(a, StagedList) or isinstance(b, StagedList):
+        are_lists = isinstance(a, (list, StagedList)) and isinstance(b, (list, StagedList))
+        if are_lists and name == "add":
+            return methods.added(a, b)
+        if are_lists and name in ("eq", "ne") and [] in (x for x in (a, b) if type(x) is list):
+            return binary(function, *(calls.call(len, (x,), {}) for x in (a, b)))
         a, b = _beside(a, b), _beside(b, a)
+    elif name in MIRRORED and any(isinstance(x, (Unlisted, StandIn)) for x in tree_leaves((a, b))):
+        problem = "cannot compare containers that hold a list which has grown in a loop"
+        raise UnsupportedError(problem, "Compare arrays, with `np.array_equal`.")
     sides = [(a, b, name), (b, a, mirrored := MIRRORED.get(name, f"r{name}"))]
     left = type(operations.example(a) if isinstance(a, Scalar) else a)
     if left is not type(b) and isinstance(b, left):  # a subclass with its own goes first
@@ -135,10 +146,10 @@ def _answers_first(left: type, number: int | float) -> bool:
 
 
 def _beside(x: Any, other: Any) -> Any:
-    """A collected list as an operand, which it can be only where NumPy would convert it."""
-    if isinstance(x, CollectedList) and not isinstance(other, Array):
-        raise x.refusal("an operator of lists")
-    return x.as_array() if isinstance(x, CollectedList) else x
+    """A staged list as an operand. It is an array only where NumPy would convert it."""
+    if not isinstance(x, StagedList):
+        return x
+    return x.as_array() if isinstance(other, Array) else x.as_list("an operator of lists")
 
 
 def compare(function: Any, a: Any, b: Any) -> Any:
@@ -189,7 +200,7 @@ def in_place(function: Any, a: Any, b: Any) -> Any:
     if isinstance(a, Labelled):
         return table_maths.in_place(function, a, b)
     name = f"__i{function.__name__.rstrip('_')}__"
-    if isinstance(a, Staged) or not hasattr(type(a), name):
+    if isinstance(a, Staged) or not hasattr(list if isinstance(a, GrownList) else type(a), name):
         return binary(function, a, b)
     return calls.call(force(attributes.get_attribute(a, name)), (b,), {})
 
@@ -199,8 +210,8 @@ def truth(x: Any) -> Predicate:
         return choose_test(truth(x.present), lambda: truth(x.value), lambda: False)
     if isinstance(x, Staged):
         return array_truth(x)
-    if isinstance(x, Indexable):
-        return truth(wrap(x.length))
+    if isinstance(x, Indexable) or is_unlisted(x):
+        return truth(wrap(force(x).length))
     if isinstance(x, Log):
         return truth(x.length())
     method = (
@@ -218,7 +229,7 @@ def contains(container: Any, item: Any) -> Predicate:
         special(container, "__iter__") or special(container, "__getitem__")
     ):
         container = capture_state().register(list(iterate(container)))
-    if isinstance(container, CollectedList):
+    if isinstance(container, StagedList):
         matches = Indexable(container.count, lambda i: equal(container.item(i), item))
         return truth(calls.call(any, (matches,), {}))
     if isinstance(container, Staged):
@@ -238,6 +249,8 @@ def contains(container: Any, item: Any) -> Predicate:
 
 
 def iterate(x: Any) -> Iterator[Any]:
+    if type(x) is list:
+        return iter(force(x)) if is_unlisted(x) else ListIterator(x, iter(x))
     if method := special(x, "__iter__"):
         x = method()
     if step := special(x, "__next__"):
@@ -250,6 +263,26 @@ def iterate(x: Any) -> Iterator[Any]:
     if isinstance(x, int):
         raise advised(TypeError(f"cannot iterate over the number {x}"), "Write `range(...)` of it.")
     return iter(unwatched(x))
+
+
+class ListIterator:
+    """Python's own would stop short if the list's items were no longer in it."""
+
+    def __init__(self, items: list[Any], own: Any) -> None:
+        self.items, self.own = items, own
+        capture_state().register(self)
+
+    def __iter__(self) -> ListIterator:
+        return self
+
+    def __next__(self) -> Any:
+        if is_unlisted(self.items):
+            problem = "this list is being walked, and its length has come to depend on data"
+            raise UnsupportedError(problem, "Use `while i < len(...)`, with an index.")
+        return force(item) if is_unlisted(item := next(self.own)) else item
+
+    def __length_hint__(self) -> int:
+        return self.own.__length_hint__()
 
 
 def _stepping(step: Callable[[], Any]) -> Iterator[Any]:

@@ -24,10 +24,12 @@ from ..arrays import operations, tables, writes
 from ..arrays.arrays import Array, Scalar, Staged, suggest_name, wrap
 from ..arrays.outside import Outside, name_of_container, reference
 from ..control.branches import branch, choose
-from ..control.collecting import CollectedList
+from ..control.collecting import StagedList, as_arrays
+from ..control.growth import methods
+from ..control.growth.lists import GrownList
 from ..control.loops import SHORT
 from ..control.sequences import Range, ranges_as_arrays
-from ..state.failures import NO_LABELS, advised
+from ..state.failures import NO_LABELS, advised, better_peeled
 from ..state.known import UNKNOWN, find
 from ..state.libraries import is_numeric
 from ..state.slots import UNBOUND, Slot, force
@@ -46,8 +48,10 @@ def get_item(x: Any, key: Any) -> Any:
         key = position()
     if isinstance(x, Array) and isinstance(key, str) and not x.dtype.names:
         raise advised(IndexError(f"{x.describe()} is an array, and has no item {key!r}"), NO_LABELS)
-    if isinstance(x, (Staged, CollectedList, Range, tables.Labelled, tables.Positions)):
-        return x[ranges_as_arrays(key)]
+    if isinstance(x, (Staged, StagedList, Range, tables.Labelled, tables.Positions)):
+        return x[as_arrays(ranges_as_arrays(key))]
+    if type(x) is list and type(key) is slice and any(map(_varies, (key.start, key.stop))):
+        return methods.sliced(GrownList.of(x), key)
     if method := objects.special(x, "__getitem__"):
         return method(key)
     getter = objects.class_member(type(x), "__getitem__")
@@ -96,7 +100,8 @@ def pick(items: Any, index: Any) -> Any:
     if len(kinds) == 1 and None not in kinds:
         picked = operations.apply(np.array, (items,))[index]
         return wrap(ops.weaken(value(picked))) if value(items[0]).type.weak else picked
-    count = len(items)
+    if not (count := len(items)):
+        raise better_peeled(IndexError(f"this {type(items).__name__} is empty"))
     position = _position(index, count)
 
     def among(low: int, high: int) -> Any:
@@ -107,7 +112,7 @@ def pick(items: Any, index: Any) -> Any:
         return choose(objects.truth(position < middle), *sides)
 
     try:
-        if 0 < count <= SHORT:
+        if count <= SHORT:
             return among(0, count)
     except UnsupportedError:
         pass
@@ -121,13 +126,15 @@ def pick(items: Any, index: Any) -> Any:
 def set_item(x: Any, key: Any, new: Any) -> None:
     """`x[key] = new`, or `del x[key]` for UNBOUND."""
     if isinstance(x, Staged) and new is not UNBOUND:
-        return writes.set_item(x, ranges_as_arrays(key), force(new))
+        return writes.set_item(x, *as_arrays((ranges_as_arrays(key), force(new))))
     name, args = ("__delitem__", (key,)) if new is UNBOUND else ("__setitem__", (key, new))
     if method := objects.special(x, name):
         return method(*args)
     if isinstance(x, (tables.Labelled, tables.Positions)) or is_pandas(x):
         raise tables.cannot_change()
-    if isinstance(x, CollectedList):
+    if isinstance(x, GrownList):
+        return methods.set_item(x, key, new)
+    if isinstance(x, StagedList):
         raise x.refusal("an assignment")
     if (owner := capture_state().outer.attribute_dicts.get(id(x))) is not None:
         attributes.store_attribute(owner[0], key, new)
@@ -148,8 +155,10 @@ def set_item(x: Any, key: Any, new: Any) -> None:
             raise advised(IndexError(f"this list of {len(x)} items has no place {key}"), advice)
         key = operator.index(key) % len(x)
     exists = key in x if isinstance(x, dict) else isinstance(x, list) and type(key) is int
-    if exists and new is not UNBOUND:
+    if exists and new is not UNBOUND and not state.is_whole(x):
         state.will_change(x, what)
+        if state.birth(x) < state.regions[-1].start:
+            state.by_item.add(id(x))
         state.store(Slot(x, key, state.birth(x), key if isinstance(key, str) else "item"), new)
     else:
         state.check_resizable(x, what)

@@ -26,11 +26,12 @@ from compiler.ir.value import Value
 from compiler.ops.externals.arguments import Applied, function_named
 
 from ..arrays.arrays import Staged, is_known, map_staged, needs_no_walk, staged_in, wrap
-from ..control.collecting import CollectedList
+from ..control.collecting import StagedList
+from ..control.growth.exports import exported
 from ..control.joins import OptionalValue
 from ..control.sequences import Indexable, Range
 from ..state.known import find
-from ..state.slots import Kept, force
+from ..state.slots import Kept, Unlisted, force
 from ..state.state import capture_state
 from . import objects
 from .oversight import is_inert, overseen
@@ -92,8 +93,8 @@ def snapshot(x: Any) -> Any:
         return value(x) if x.dtype in DTYPE_NAMES else find(x)
     if isinstance(x, Range):
         return Applied("range", snapshot((x.start, x.stop, x.step)))
-    if isinstance(x, CollectedList) and not split(x.like):
-        return Applied("tolist" if x.like.weak else "list", (value(x.as_array()),))
+    if isinstance(x, StagedList):
+        return Applied("as_list", snapshot(tuple(exported(x))))
     if isinstance(x, Indexable):
         advice = "Make an array of it, with `np.array(...)`."
         raise UnsupportedError("this sequence cannot be handed to Python at run time", advice)
@@ -125,7 +126,7 @@ def varies(tree: Any) -> bool:
 def _varies(x: Any) -> bool:
     if isinstance(x, (Staged, deque)):
         return not is_known(x) if isinstance(x, Staged) else varies(list(x))
-    return isinstance(x, (Kept, Indexable, Value))
+    return isinstance(x, (Kept, Indexable, Unlisted, Value))
 
 
 def _apply(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:

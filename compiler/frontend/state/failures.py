@@ -89,6 +89,12 @@ def advised(error: Exception, advice: str) -> Exception:
     return error
 
 
+def better_peeled(error: Exception) -> Exception:
+    """An error that may be a loop's first iteration's alone. Such a loop runs that one apart."""
+    vars(error)["peels"] = True
+    return error
+
+
 def nearest(name: str, known: Iterable[str]) -> str:
     matches = difflib.get_close_matches(name, [x for x in known if not x.startswith("_")], 1, 0.7)
     return f"Did you mean `{matches[0]}`?" if matches else ""

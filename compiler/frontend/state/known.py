@@ -20,7 +20,7 @@ from compiler.ir.module import Module, interface_of
 from compiler.ir.nodes import Atom, Binding, Block, Function, Var, leaves_in
 from compiler.ir.op import constant
 from compiler.ir.value import Value
-from compiler.ops.externals import is_ordered
+from compiler.ops.externals import has_ordered, is_ordered
 
 from .state import capture_state
 
@@ -54,7 +54,15 @@ def is_computable(x: Any) -> bool:
     return not isinstance(held, Value) or _bindings_for(held.atom) is not None
 
 
-def _bindings_for(atom: Atom) -> tuple[Binding, ...] | None:
+def is_constant(block: Block, operands: Sequence[Atom]) -> bool:
+    """Whether a block on these operands depends on no argument, no captured array and no draw."""
+    outer = _bindings_for((*block.reads, *operands))
+    if outer is None or has_ordered(block, current().functions):
+        return False
+    return not any(b.op is constant and b.attrs["data"].external for b in outer)
+
+
+def _bindings_for(atom: Any) -> tuple[Binding, ...] | None:
     definitions = current().definitions
     needed: dict[int, Binding] = {}
     pending = list(leaves_in(atom))

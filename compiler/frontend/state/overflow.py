@@ -31,12 +31,9 @@ def try_integers(count: int, start: Sequence[Atom], body: Block) -> None:
     while True:
         known, bindings = {index, *(param for param, _, _ in columns)}, []
         for binding in body.bindings:
-            is_pythons = all(v.type.weak for v in binding.results)
-            if (
-                known.issuperset(binding.reads)
-                and is_pythons
-                and not is_ordered(binding, functions)
-            ):
+            is_pythons = all(getattr(var.type, "weak", False) for var in binding.results)
+            is_known = is_pythons and known.issuperset(binding.reads)
+            if is_known and not is_ordered(binding, functions):
                 bindings.append(binding)
                 known.update(binding.results)
         closed = [column for column in columns if known.issuperset(leaves_in(column[2]))]

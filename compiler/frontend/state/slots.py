@@ -24,6 +24,7 @@ class Absent(Enum):
 
 UNBOUND, UNSET, UNTOUCHED = Absent.UNBOUND, Absent.UNSET, Absent.UNTOUCHED
 CELL = object()  # the key of a slot whose holder has `cell_contents`
+WHOLE = object()  # and of one that is all the items of a list, however many
 
 
 class Deferred:
@@ -39,8 +40,48 @@ class Kept(Deferred):
     __slots__ = ()
 
 
+class Items(tuple):
+    """What a `WHOLE` slot holds."""
+
+
+class Unlisted:
+    """The only item of a list whose own items Python does not hold: see `control/growth`."""
+
+    def stand_in(self, real: list[Any]) -> StandIn:
+        raise NotImplementedError
+
+
+class StandIn:
+    """What the user's code gets for such a list."""
+
+    real: list[Any]
+
+    def as_array(self) -> Any:
+        raise NotImplementedError
+
+    def as_list(self, use: str) -> list[Any]:
+        raise NotImplementedError
+
+
+class Lost(Unlisted):
+    def __init__(self, why: Deferred) -> None:
+        self.why = why
+
+    def stand_in(self, real: list[Any]) -> StandIn:
+        return self.why.force()
+
+
+def is_unlisted(x: Any) -> bool:
+    return type(x) in (list, Items) and len(x) == 1 and isinstance(x[0], Unlisted)
+
+
+def real(x: Any) -> Any:
+    return x.real if isinstance(x, StandIn) else x
+
+
 def force(x: Any) -> Any:
-    return x.force() if isinstance(x, Deferred) else x
+    x = x.force() if isinstance(x, Deferred) else x
+    return x[0].stand_in(x) if type(x) is list and is_unlisted(x) else x
 
 
 class Slot:
@@ -58,6 +99,8 @@ class Slot:
         return isinstance(other, Slot) and self.holder is other.holder and self.key == other.key
 
     def read(self) -> Any:
+        if self.key is WHOLE:
+            return Items(self.holder)
         if type(self.key) is MemberDescriptorType:
             return getattr(self.holder, self.key.__name__, UNBOUND)
         if self.key is not CELL:
@@ -74,6 +117,8 @@ class Slot:
             self.holder.cell_contents = value
             if value is UNBOUND:
                 del self.holder.cell_contents
+        elif self.key is WHOLE:
+            self.holder[:] = value if type(value) is Items else [Lost(value)]
         elif type(self.key) is MemberDescriptorType:
             self.key.__set__(self.holder, value)
             if value is UNBOUND:

@@ -25,10 +25,12 @@ from compiler.ir.nodes import Binding, Origin
 
 from .limits import MAX_NESTING, too_deep
 from .outer import Outer
-from .slots import Deferred, Memory, Slot, tick
+from .slots import WHOLE, Deferred, Memory, Slot, is_unlisted, tick
 
 if TYPE_CHECKING:
     from .guards import Guards
+
+WHOLE_LISTS = "a list has an item assigned, and then changes its length"  # a hint
 
 
 class Poison(Deferred):
@@ -104,6 +106,11 @@ class State:
         self.finished: list[Any] = []  # the copies of each `@function` that still stand
         self.symbols = Namer()  # the names of the symbolic sizes
         self.collected: dict[int, Any] = {}  # the arrays behind the lists of long comprehensions
+        self.by_item: set[int] = set()  # the ids of the lists whose items the journal has as slots
+        self.whole: dict[int, Slot] = {}  # and the one slot of each list that it has whole
+        self.stand_ins: dict[int, Any] = {}  # of the lists that have grown
+        self.list_names: dict[int, str] = {}
+        self.unrollable: set[Hashable] = set()  # the loops to unroll if a list of theirs fails
         self.made_up_names: dict[Any, Any] = {}  # the variables that are named after a position
         self.names: Any = None  # all that the variables are called, if `adjoints` has asked
         self.long_loops: set[Hashable] = set()  # the `while` loops that have outlasted a trial
@@ -199,26 +206,49 @@ class State:
         x = memory.container
         problem = f"this {type(x).__name__} may have been changed through another name, or may not"
         lost = Poison(problem, "Which one a name means depends on data here. Change a copy.")
+        if self.is_whole(x):
+            return self.store(self.slot_of(x), lost)
+        self.by_item.add(id(x))
         holder = x if isinstance(x, (dict, list)) else getattr(x, "__dict__", None)
         if holder is None:
             lost.force()
         for key in range(len(holder)) if isinstance(holder, list) else list(holder):
             self.store(Slot(holder, key, memory.born, None), lost)
 
+    def is_whole(self, x: Any) -> bool:
+        """Whether `x` is a list that the journal has as one slot, so that its length may change."""
+        is_known = id(x) in self.whole or WHOLE_LISTS in self.hints or is_unlisted(x)
+        return type(x) is list and is_known
+
+    def slot_of(self, items: list[Any]) -> Slot:
+        slot = Slot(items, WHOLE, self.birth(items), self.list_names.get(id(items), "items"))
+        return self.whole.setdefault(id(items), slot)
+
+    def _take_whole(self, x: Any) -> bool:
+        if type(x) is list and id(x) in self.by_item:
+            self.wanted_hints.add(WHOLE_LISTS)
+        return type(x) is list and id(x) not in self.by_item and bool(self.slot_of(x))
+
     def check_resizable(self, thing: Any, name: str) -> None:
         """Refuses a change that the journal cannot follow, unless it happens unconditionally."""
+        others = self.memory_of(thing).aliases if id(thing) in self.memories else ()
+        are_lists = all([self._take_whole(other.container) for other in others])
         self.will_change(thing, name)
-        if id(thing) in self.memories and self.memory_of(thing).aliases:
+        if not are_lists:
             problem = f"cannot resize {name}: which one it is depends on data"
             raise UnsupportedError(problem, "Change a copy.")
+        kinds = {region.kind for region in self.regions if self.birth(thing) < region.start}
+        is_followed = self.is_whole(thing) or kinds & {Kind.DATA, Kind.TRIAL}
+        if is_followed and Kind.SEALED not in kinds and self._take_whole(thing):
+            slot = self.slot_of(thing)
+            return self.store(slot, slot.read()) if slot not in self.regions[-1].saved else None
         for region in self.regions:
             if self.birth(thing) < region.start:
                 if region.kind not in (Kind.TRIAL, Kind.DIFFERENTIATED):
                     raise (sealed if region.kind is Kind.SEALED else UnsupportedError)(
                         f"cannot change {name} inside {region.kind.value}",
-                        "A Python container has one length and one set of keys, fixed when "
-                        "compiling. Make an array first, with `out = np.zeros(...)`, and fill it "
-                        "with `out[i] = ...`, or keep a running total.",
+                        "Only a list can change its length there. Append to a list, or make an "
+                        "array first, with `out = np.zeros(...)`, and fill it with `out[i] = ...`.",
                     )
                 region.resized.append(thing)
 

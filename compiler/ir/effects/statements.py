@@ -21,6 +21,7 @@ import numpy as np
 from compiler.errors import ParseError
 
 from ..module import Effect
+from ..pytrees.columns import as_list
 from ..pytrees.trees import base_of, blank
 
 SYNTAX = (
@@ -62,8 +63,8 @@ HELPERS: dict[str, Callable[..., Any]] = {
     "_blank": blank,
     "_delete": object.__delattr__,
     "_fill": _fill,
+    "_list": as_list,
     "_one_of": _one_of,
-    "_rows": lambda rows, are_pythons: rows.tolist() if are_pythons else list(rows),
     "_set": object.__setattr__,
     "_span": _span,
     "_tuple": tuple.__new__,

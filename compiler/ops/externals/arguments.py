@@ -23,6 +23,7 @@ from compiler.errors import UnsupportedError
 from compiler.ir.cached import cached
 from compiler.ir.op import value
 from compiler.ir.polynomials import Poly
+from compiler.ir.pytrees.columns import as_list
 from compiler.ir.pytrees.trees import TUPLE, Container, Leaf, split
 from compiler.ir.structured import make_tuple
 from compiler.ir.types import DTYPE_NAMES
@@ -36,9 +37,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (str, repr, ascii, format, range, list, deque)},
     "%": operator.mod,
     "*": operator.mul,
+    "as_list": as_list,
     "choose": lambda test, then, otherwise: then if test else otherwise,
     "shown": lambda text: _Shown(text),
-    "tolist": lambda array: array.tolist(),
     "sys.stdout": lambda: sys.stdout,  # a notebook or a test may have replaced it
     "sys.stderr": lambda: sys.stderr,
 }

@@ -31,7 +31,8 @@ export function bothGraphs({ rows }, titles, costs) {
     if (!own) return null;
     const looks = [row.quiet && "quiet", !other && ["removed", "added"][side]].filter(Boolean);
     const isTerse = detail === 0 && own.head === other?.head; // It gives way to its operations.
-    const type = detail === 0 && own.type === other?.type ? "" : own.type;
+    const isBrief = detail < Infinity;
+    const type = isBrief && own.type === other?.type ? "" : own.type;
     const el = box({ ...own, type, more: 0, looks });
     el.classList.toggle("ae-one-line", Boolean(own.lead) || isTerse);
     el.classList.toggle("ae-terse", isTerse && !own.lead);
@@ -41,7 +42,6 @@ export function bothGraphs({ rows }, titles, costs) {
     }
     if (other && other.type !== own.type) el.querySelector(".ae-type")?.classList.add("ae-other");
     const cost = detail > 0 && costs?.[row.index][side];
-    const isBrief = detail < Infinity;
     const isShown = (own.groups.length > 0 || cost) && !(row.quiet && isBrief);
     const ops = own.groups.map((x) => group(x, side, isBrief));
     const more = own.more > 0 && h("small", {}, `and ${own.more} more`);
@@ -53,6 +53,7 @@ export function bothGraphs({ rows }, titles, costs) {
   return {
     rows,
     titles,
+    whole: !first,
     cells: (row, detail) => [0, 1].map((side) => cell(row, side, detail)),
     legend: [
       first ? "Pale statements are the same. An operation in colour is on one side only." : "The graphs are the same.",

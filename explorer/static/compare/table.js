@@ -14,8 +14,10 @@ const ABOUT = {
 
 export const sideName = (side, label) => [h(`span.ae-side-name.ae-side-${side}`, {}, "AB"[side]), label];
 
+const unmeasured = (title) => ({ title, cells: ["…", "…"], values: null, change: "", kind: "" });
+
 /** Without `columns`, it is the same table while the figures are being measured. */
-export function figuresTable(labels, columns = TITLES.map((title) => ({ title, cells: ["…", "…"] }))) {
+export function figuresTable(labels, columns = TITLES.map(unmeasured)) {
   const cell = ({ cells, values }, side) => {
     const most = Math.max(...(values ?? [0]));
     const meter = most > 0 && values[side] !== null && bar(values[side] / most);

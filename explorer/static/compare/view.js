@@ -32,6 +32,7 @@ export function mount(el, /** @type {App} */ app, banner) {
   const status = h("div.ae-remarks", { "aria-live": "polite" });
   const arrange = passStrip(app, () => {});
   const actions = [
+    button("Measure again", () => app.attempt(() => measure({ again: true }))),
     button("Edit B", () => app.edit("")),
     arrange.opener,
     button("Swap", send("swap"), { title: "Change sides, to work on the other program" }),
@@ -101,11 +102,15 @@ export function mount(el, /** @type {App} */ app, banner) {
     measured = null;
     sides = await app.request("compare.sides", {});
     put(table, figuresTable(sides.labels));
-    put(status, note("Measuring both sides…"));
     await draw();
     if (app.live) arrange.show(await app.request("passes.strip", { wait: true }), 0);
-    if (state !== app.host.state) return;
-    const found = await app.request("compare.table", {}).catch((error) => ({ error }));
+    if (state === app.host.state) await measure({});
+  }
+
+  async function measure(params) {
+    const { state } = app.host;
+    put(status, note("Measuring both sides…"));
+    const found = await app.request("compare.table", params, { fresh: params.again }).catch((error) => ({ error }));
     if (state !== app.host.state) return;
     if (found.error) return put(status, failure(found.error, refresh));
     measured = found;

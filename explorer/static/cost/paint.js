@@ -19,8 +19,8 @@ function ofSubjects(costs, el) {
 /** Each kernel that runs goes to the smallest box that holds most of its subjects. */
 function ofKernels(costs, kernels, boxes) {
   const sets = boxes.map((el) => new Set(subjectsOf(el)));
-  const home = ({ subjects }) => {
-    const scores = sets.map((set) => subjects.filter((id) => set.has(id)).length + 1 / (set.size + 2));
+  const home = (kernel) => {
+    const scores = sets.map((set) => kernel.subjects.filter((id) => set.has(id)).length + 1 / (set.size + 2));
     return scores.indexOf(Math.max(...scores));
   };
   const homes = Map.groupBy(kernels, home);

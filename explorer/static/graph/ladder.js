@@ -85,7 +85,8 @@ export class Ladder {
 
   /**
    * `rows` and `titles` are the kernel's. `focus` lists the rows that must be open and in sight;
-   * with `only`, the others are mere context. `cells(row, detail, isOpen)` draws a row, and
+   * with `only`, the others are mere context; with `whole`, unchanged rows stay too.
+   * `cells(row, detail, isOpen)` draws a row, and
    * `paint(el, picture)` adds to all of them before they are fitted.
    */
   show(picture) {
@@ -177,7 +178,7 @@ export class Ladder {
     const { fold, most = Infinity } = this.fit;
     const mayFold = (row) =>
       row && fold && !this.focus.has(row.index) && !this.chosen.has(row.index) &&
-      (this.picture.only || row.quiet || this.drawn >= most);
+      (this.picture.only || (row.quiet && !this.picture.whole) || this.drawn >= most);
     const rows = this.children.get(parent) ?? [];
     const made = [];
     for (let start = 0, end = 1; start < rows.length; start = end++) {

@@ -85,7 +85,7 @@ def statements(program: Program) -> list[Statement]:
         else:
             near = (paths[b.id] for b in reversed(place.row.whole) if b.id in paths)
             is_backward = place.backward or origin.adjoint_of is not None
-            _enter(id_, next(near, None) or [of_row(place.row)], is_backward)
+            _enter(id_, next(near, []) or [of_row(place.row)], is_backward)
     first = [statement for statement in found.values() if statement.own[True]][:1]
     for id_ in seeds if first else ():
         _enter(id_, first, True)

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 from compiler import passes
 from compiler.ir.nodes import Binding
-from compiler.ir.structured import call
 from compiler.kernels.ops import is_kernel
 from explorer.graph.changes import by_id
 from explorer.graph.fusion import swallowed
@@ -30,6 +29,7 @@ from .alignment import Pair, Statement, pairs, shared, statement_of
 Data = dict[str, Any]
 Place = tuple[Statement, bool]  # and whether it is the backward sweep
 MOST_GROUPS = 24  # in one box
+NO_WORK = ("constant", "tuple", "field", "alias", "barrier", "check", "check_python")
 
 
 class Group(NamedTuple):
@@ -58,14 +58,15 @@ def graph_of(program: Program) -> Graph:
     )
     before = by_id(stage.before if is_fused else stage.after)
     members = swallowed(stage, before) if is_fused else {}
-    places = {id_: statement_of(program).get(known.author(b)) for id_, b in before.items()}
+    written: dict[Any, Place] = statement_of(program)
+    places = {id_: written.get(known.author(b)) for id_, b in before.items()}
 
     numbers = iter(range(1, len(before) + 1))
     for binding in by_id(stage.after).values():
         parts: dict[Place, list[str]] = defaultdict(list)
         for old in (before[id_] for id_ in members.get(binding.id, [binding.id]) if id_ in before):
             if (place := places[old.id]) and _is_shown(old):
-                parts[place].append(names.brief(old).strip() or "copy")
+                parts[place].append(_callee(old, "name") or names.brief(old))
         number = next(numbers) if len(parts) > 1 else 0
         for place, ops in parts.items():
             found.groups[place].append(Group(tuple(ops), is_kernel(binding), number))
@@ -80,9 +81,12 @@ def graph_of(program: Program) -> Graph:
 
 
 def _is_shown(binding: Binding) -> bool:
-    """Tuples, checks and the like are no work."""
-    is_tape = binding.op.name in ("pack", "unpack")
-    return bool(binding.blocks or binding.op.dtypes or binding.op is call or is_tape)
+    return binding.op.name not in NO_WORK and _callee(binding, "kind") != "marker"
+
+
+def _callee(binding: Binding, attribute: str) -> str:
+    """Of the Python function that an external op calls."""
+    return getattr(binding.attrs.get("callee"), attribute, "")
 
 
 @memoized
@@ -102,7 +106,7 @@ def graph(session: Session) -> Data:
     positions = {(x, way): i for i, (pair, way) in enumerate(rungs(session)) for x in pair}
     rows = []
     for index, (pair, is_backward) in enumerate(rungs(session)):
-        places = [x and (x, is_backward) for x in pair]
+        places: list[Any] = [x and (x, is_backward) for x in pair]
         groups = [graph.groups.get(place, []) for graph, place in zip(graphs, places)]
         cells = [
             _cell(session, side, place, graphs[side], groups) if place else None

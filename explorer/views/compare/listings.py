@@ -30,7 +30,7 @@ Group = list[list[Data]]  # the headings of each side's kernels
 NUMBERED = re.compile(r"(?<=\b[a-z])\d+(_\d+)*\b|(?<=\btotal)_?\d+| #\d+")  # i1, t12, total_2
 REGISTERS = re.compile(r"(?<=%[xyz]mm)\d+|%[re]?[a-z\d]{1,4}\b|\b[xwvqds]\d+\b|\.?L\w+")
 
-WHOLE = {"id": None, "name": "The whole program", "subjects": [], "adjoint": False}
+WHOLE: Data = {"id": None, "name": "The whole program", "subjects": [], "adjoint": False}
 
 
 def _shared(session: Session, side: int, lines: list[Line]) -> list[Line]:
@@ -109,9 +109,10 @@ def code(session: Session, group: int, form: str) -> Data:
             count += sum(line["text"].startswith(" ") for line in body)
         listings.append(_shared(session, side, lines))
         counts.append(count)
+    left, right = listings
     if form == "loops":
-        return diff(*listings, "python", lambda text: NUMBERED.sub("", text))
-    found = diff(*listings, "assembly", lambda text: REGISTERS.sub("", text.partition("# ")[0]))
+        return diff(left, right, "python", lambda text: NUMBERED.sub("", text))
+    found = diff(left, right, "assembly", lambda text: REGISTERS.sub("", text.partition("# ")[0]))
     return found | {"instructions": counts}
 
 
@@ -120,7 +121,8 @@ def _flat(nodes: list[Node], indent: str) -> Iterator[Line]:
     for node in nodes:
         if tiles := node.get("tiles"):
             sizes = " × ".join(map(str, tiles["tile"][:2]))
-            text, note = "{2} = {0} @ {1}".format(*tiles["arrays"]), f"in tiles of {sizes}"
+            a, b, out = tiles["arrays"]  # A temporary's name would only repeat the product.
+            text, note = f"{out} = " * (" @ " not in out) + f"{a} @ {b}", f"in tiles of {sizes}"
         else:
             text, note = node["text"], ", ".join(label for _, label, _ in node.get("marks", []))
         yield {"text": indent + text + f"  # {note}" * bool(note), "subjects": node["subjects"]}

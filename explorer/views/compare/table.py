@@ -9,20 +9,20 @@ import numpy as np
 
 from compiler.backend.inspection import together
 from compiler.errors import CompilerError
-from explorer.model.program import describe, memoized
+from explorer.model.program import describe
 from explorer.model.session import Session
 from explorer.model.sides import both
 
 from ..comparison import compare, result_at
 from ..native import general
-from ..run.costs import by_subject, measured
+from ..run.costs import Measured, by_subject, measured
 from ..run.results import MOST_RESULTS, gap, leaves, shape_of, summary
 from ..run.timing import comparison, heat
 from .graph import rungs
 from .labels import same_numbers
 
 Data = dict[str, Any]
-UNITS = {  # each with the size of the first
+UNITS: dict[str, Any] = {  # each with the size of the first
     "Time": (1e-9, "ns", "µs", "ms", "s"),
     "Memory": (1, "B", "kB", "MB", "GB"),
     "Operations": (1, "FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"),
@@ -30,11 +30,19 @@ UNITS = {  # each with the size of the first
     "Kernels": (1, ""),
 }
 COUNTS = ("Operations", "Bytes moved", "Kernels")
-AS_FAST = 1.1  # Times closer than this cannot be told apart.
+AS_FAST = 1.2  # Times closer than this cannot be told apart.
 
 
-@memoized
-def table(session: Session) -> Data:
+def table(session: Session, again: bool = False) -> Data:
+    if again:
+        for side in both(session):
+            side.memo.pop(Measured, None)
+    if again or table not in session.memo:
+        session.memo[table] = _table(session)
+    return session.memo[table]
+
+
+def _table(session: Session) -> Data:
     sides = both(session)
     runs = list(map(_run, sides))
     speedup = None
@@ -52,6 +60,11 @@ def table(session: Session) -> Data:
         cells = ["–" if x is None else "≈" * k + _shown(title, x) for x, k in zip(values, rough)]
         columns.append({"title": title, "cells": cells, "values": values, "change": change})
     remarks = [f"{name}: {run['remark']}" for name, run in zip("AB", runs) if "remark" in run]
+    remarks += [
+        f"{name}'s passes stop at {side.history[-1].name}. It is measured after the default ones."
+        for name, side, run in zip("AB", sides, runs)
+        if "Time" in run and side.history[-1].after.level == "graph"
+    ]
     remarks += ["The two sides have different inputs."] * (not same_numbers(*sides))
     return {
         "columns": columns,
@@ -104,7 +117,7 @@ def _faster(speedup: list[float] | None) -> str:
     if speedup is None:
         return ""
     if speedup[0] < AS_FAST and speedup[-1] > 1 / AS_FAST:
-        return "about the same"
+        return "about the same" if speedup[-1] < AS_FAST**2 * speedup[0] else "too noisy to say"
     ends = sorted(speedup, key=lambda ratio: abs(np.log(ratio)))
     return f"{'–'.join(map(_times, ends))}× {'faster' if speedup[0] > 1 else 'slower'}"
 
@@ -184,6 +197,6 @@ def _by_rung(session: Session, runs: list[Data]) -> list[list[Data | None]]:
         return dict(zip(("flops", "bytes", "seconds"), np.sum(found, axis=0))) if found else None
 
     return [
-        [x and total(side, x.own[is_backward]) for side, x in enumerate(pair)]
+        [total(side, x.own[is_backward]) if x else None for side, x in enumerate(pair)]
         for pair, is_backward in rungs(session)
     ]

@@ -180,7 +180,7 @@ def _exp(logarithm: Callable[..., Value]) -> Callable[..., Value]:
     return functools.wraps(logarithm)(lambda *args, **kwargs: np.exp(logarithm(*args, **kwargs)))
 
 
-METHODS: dict[str, dict[str, Callable[..., Any]]] = {
+METHODS: dict[str, dict[str, Any]] = {
     "multivariate_normal": {
         "logpdf": normal_logpdf,
         "pdf": _exp(normal_logpdf),

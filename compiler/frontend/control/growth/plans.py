@@ -1,0 +1,192 @@
+"""The room that a loop reserves for a list, which its passes over the body find out.
+
+    a counted loop adds the same number of items each time      arrays of the final length
+    any other, if it reads no more than the last few items      a tape, made into arrays afterwards
+    any other                                                   arrays that double when full
+
+An inner loop uses what the outer one has reserved.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from compiler.errors import UnsupportedError
+from compiler.ir.nodes import Var
+from compiler.ir.polynomials import Size, leaves_of, size_of
+from compiler.ir.sizes import at_most, maximum, substitute_size
+from compiler.ir.types import INT
+from compiler.ir.value import Value
+
+from ...arrays.resizing import STEPS
+from ..joins import VARIES, AbstractValue
+from .forms import Outline
+from .rows import Rows
+
+MAX_RECENT = 8  # items that a loop carries as variables of their own
+MAX_FORESEEN = 2**16  # iterations of a loop that may stop early; more count as no bound at all
+
+
+class Replan(BaseException):
+    """The body needs what its loop has not reserved, so this pass over it is given up."""
+
+
+@dataclass(eq=False)
+class Reservation:
+    longest: Size | None = None  # the length that there is room for; None on a tape
+    depth: int = 0  # how many of the last items are carried
+    is_read: bool = False
+
+    def room(self, head: int) -> Size | None:
+        return None if self.longest is None else self.longest - head
+
+    def will_read(self) -> None:
+        self.is_read = True
+        if self.longest is None:
+            raise Replan(self)
+
+    def will_look_back(self, depth: int) -> None:
+        if self.depth < depth <= MAX_RECENT:
+            self.depth = depth
+            raise Replan(self)
+
+
+class Mark(Var):
+    """Stands for a list's length as an iteration begins, in bounds that are never emitted."""
+
+    __slots__ = ()
+
+
+class Plan:
+    """How one list grows in one loop."""
+
+    def __init__(self, loop: Plans, outline: Outline, head: int, is_rebound: bool) -> None:
+        self.loop, self.head, self.is_rebound = loop, head, is_rebound
+        self.start, end = outline.sides or (None, outline)
+        inherited = self.start and self.start.reserved
+        self.reserved, self.is_owner = inherited or Reservation(), not inherited
+        self.mark, self.capacity = Mark(INT, low=0), Var(INT, "capacity")
+        self.end: Outline | None = None  # as the latest pass has left it
+        # The first pass saw the first iteration. That the others are like it is for now a guess.
+        self.step: Size | None = None  # what each iteration adds, if that is always the same
+        self.rise: Size | None = loop.bound(end.most)  # and a bound on that
+        if self.start and None not in (self.start.length, end.length):
+            self.step = loop.exact(end.length - self.start.length)
+        if self.start and None not in (self.start.most, end.most):
+            self.rise = loop.bound(end.most - self.start.most)
+        if self.step is not None and self.rise is None:
+            self.rise = self.step
+        self.entry: tuple[list[Value], Rows]  # the count and the rows, as an iteration begins
+
+    @property
+    def length(self) -> Size | None:
+        if self.step is None:
+            return None
+        assert self.start is not None
+        return self.start.length + self.step * self.loop.done
+
+    @property
+    def most(self) -> Size | None:
+        if not self.loop.is_over:
+            return size_of(self.mark)
+        start, iterations = self.start and self.start.most, self.loop.most_iterations()
+        if start is None or self.rise is None or (iterations is None and self.rise != 0):
+            return None
+        return start + self.rise * (iterations or 0)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.step is not None and self.rise is not None and at_most(self.rise, self.step)
+
+    @property
+    def doubles(self) -> bool:
+        is_open = self.is_owner and not self.is_exact
+        return is_open and self.reserved.is_read and self.rise is not None
+
+    def reserve(self) -> None:
+        if not self.is_owner:
+            return
+        self.reserved.longest = None
+        if self.is_exact:
+            assert self.start is not None
+            self.reserved.longest = self.start.length + self.step * self.loop.iterations
+        elif self.doubles:
+            self.reserved.longest = maximum(size_of(self.capacity), 0) + self.head
+        elif self.reserved.is_read and not self.is_rebound:
+            raise UnsupportedError(
+                "this loop reads a list to which one iteration may add any number of items",
+                f"It can read the length, and the last {MAX_RECENT} items, as in `items[-1]`. "
+                "For more, make an array beforehand, and fill it with `out[i] = ...`.",
+            )
+
+    def enter(self, counts: list[Value], rows: Rows) -> Reservation | None:
+        """What the list has reserved, as an iteration begins or after the last."""
+        if self.loop.is_over:
+            return None if self.is_owner else self.reserved
+        self.entry = counts, rows
+        is_copied = self.is_owner and self.reserved.is_read and self.reserved.longest is None
+        return None if is_copied else self.reserved
+
+    def review(self) -> bool:
+        """Learns from a pass, and says whether that still stands."""
+        before, length = (self.step, self.is_exact, self.doubles), self.length
+        end = self.end or Outline(None, length, self.most, None)  # type: ignore[arg-type]
+        if length is not None and (self.loop.may_stop or end.length != length + self.step):
+            self.step = None
+        self.rise = None if end.most is None else self.loop.bound(end.most - size_of(self.mark))
+        return before == (self.step, self.is_exact, self.doubles)
+
+
+class Plans:
+    """Those of one loop."""
+
+    def __init__(self, iterations: Size | None) -> None:
+        self.iterations = iterations  # of a `for`
+        self.may_stop, self.is_over = iterations is None, False
+        self.index: Var | None = None
+        self.local: Collection[Any] = ()
+
+    @property
+    def done(self) -> Any:
+        return self.iterations if self.is_over else size_of(self.index)
+
+    def most_iterations(self) -> Size | None:
+        is_vast = isinstance(self.iterations, int) and self.iterations > MAX_FORESEEN
+        return None if self.may_stop and is_vast else self.iterations
+
+    def within(self, forms: Iterable[AbstractValue]) -> Iterator[AbstractValue]:
+        """The forms of the lists that have a plan."""
+        for form in forms:
+            if form.value is VARIES:
+                yield from [form] * bool(form.kind == "grown" and form.detail.plan)
+                yield from self.within(form.parts)
+
+    def adopt(self, form: AbstractValue, is_rebound: bool) -> AbstractValue:
+        """`form`, with a plan for each list whose length varies."""
+        if form.value is not VARIES:
+            return form
+        parts, detail = tuple(self.adopt(part, is_rebound) for part in form.parts), form.detail
+        if form.kind == "grown" and not detail.plan:
+            plan = Plan(self, detail, len(parts), is_rebound)
+            plan.reserve()
+            detail = Outline(detail.item, None, None, None, plan.reserved, plan=plan)
+        is_same = detail is form.detail and all(a is b for a, b in zip(parts, form.parts))
+        return form if is_same else replace(form, detail=detail, parts=parts)
+
+    def is_outside(self, size: Size) -> bool:
+        return not any(isinstance(x, Mark) or x in self.local for x in leaves_of(size))
+
+    def exact(self, step: Size) -> Size | None:
+        return step if not self.may_stop and self.is_outside(step) and at_most(0, step) else None
+
+    def bound(self, size: Size | None) -> Size | None:
+        """One that holds in every iteration."""
+        if size is None:
+            return None
+        marks = {x: 0 for x in leaves_of(size) if isinstance(x, Mark)}
+        ends = (0, self.iterations - 1) if self.iterations is not None else (0,)
+        guesses = (substitute_size(size, marks | {self.index: end}) for end in ends)
+        fitting = (g for g in (*guesses, *STEPS) if self.is_outside(g) and at_most(size, g))
+        return next((maximum(guess, 0) for guess in fitting), None)
