@@ -16,6 +16,8 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 
+from compiler.ir.offered import Offered
+
 from . import suggestions
 from .arrays import (
     counting,
@@ -67,5 +69,6 @@ def register_optional() -> None:
     """Registers the parts of SciPy that have been imported. Nobody else pays for their import."""
     for name in _waiting.keys() & sys.modules.keys():
         if register := _waiting.get(name):
-            register(importlib.import_module(name))  # which waits if another thread is importing it
+            module = importlib.import_module(name)  # which waits if another thread is importing it
+            register(Offered(module))
             _waiting.pop(name, None)

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
+from compiler.ir.offered import np
 
 from ..errors import ShapeError, UnsupportedError
 from ..ir.op import value

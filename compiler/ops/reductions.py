@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
+from compiler.ir.offered import np
 
 from ..errors import DomainError, ShapeError
 from ..ir.op import Op, Trait, value

@@ -14,9 +14,8 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from compiler import ops
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ops.operators import OPERATORS
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-import numpy as np
+from compiler.ir.offered import np
 
 from ..arrays import operations, tables
 from ..arrays.arrays import wrap

@@ -23,10 +23,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
 from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import UnsupportedError
 from compiler.ir.builder import current
+from compiler.ir.offered import np
 from compiler.ir.value import CALLS_BACK, FUNCTIONS, name_of, unsupported
 from compiler.library import register_optional
 

@@ -10,9 +10,8 @@ import bisect
 import functools
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import UnsupportedError
+from compiler.ir.offered import np
 
 from ..arrays import operations
 from ..arrays.arrays import staged_in

@@ -16,9 +16,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import UnsupportedError
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.pytrees.trees import split, tree_leaves, tree_map
 from compiler.ir.types import DTYPE_NAMES

@@ -9,10 +9,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import UnsupportedError
 from compiler.ir import sizes
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.value import Value, implements
 from compiler.ops.algorithms.merge_sort import precedes

@@ -8,11 +8,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import ArgumentError, DTypeError
 from compiler.ir import sizes
 from compiler.ir.builder import Hooks
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.types import as_dtype
 from compiler.ir.value import Value, implements

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from compiler.ir import sizes
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.value import Value, implements
 from compiler.ops.checks import as_extent, as_items, as_shape, as_size, require

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import DTypeError, ShapeError
 from compiler.ir import sizes
+from compiler.ir.offered import np
 from compiler.ir.polynomials import Size
 from compiler.ir.value import Value, implements
 from compiler.ops.checks import as_axis, as_items, as_shape, require

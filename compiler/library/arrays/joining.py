@@ -9,10 +9,9 @@ import itertools
 import operator
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import DomainError, ShapeError, UnsupportedError
 from compiler.ir import sizes
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.value import Value, implements
 from compiler.ops.checks import as_axis

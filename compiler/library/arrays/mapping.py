@@ -7,11 +7,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import ShapeError, UnsupportedError
 from compiler.ir import sizes
 from compiler.ir.builder import Hooks
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.structured import repeat
 from compiler.ir.value import Value, implements

@@ -9,10 +9,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import ShapeError
 from compiler.ir import sizes
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.polynomials import Poly
 from compiler.ir.value import Value, implements

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import ShapeError
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.sizes import at_most
 from compiler.ir.structured import repeat_while
@@ -28,18 +27,27 @@ from .indexing import integers, take_along_axis
 KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
+def _turned(x: Value, descending: Any) -> Value:
+    """Values that ascend where these descend. It undoes itself, and NaNs stay last."""
+    return x if not descending else -x if x.dtype.kind == "f" else ~x
+
+
 @implements(np.argsort, method="argsort")
-def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Value:
+def argsort(
+    a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = None
+) -> Value:
     choose_from("kind", kind, KINDS)  # a stable order is a right answer for every kind
     x, axis = flat_if_none(a, axis)
-    return stable_order(x, axis=axis)
+    return stable_order(_turned(x, descending), axis=axis)
 
 
 @implements(np.sort)
-def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Value:
+def sort(
+    a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None, descending: Any = None
+) -> Value:
     x, axis = flat_if_none(a if axis is None else expect_ndim(asarray(a), 1), axis)
     choose_from("kind", kind, KINDS)
-    return sort_op(x, axis=axis)
+    return _turned(sort_op(_turned(x, descending), axis=axis), descending)
 
 
 def _partitioned(op: Any, sorting: Any, a: Any, kth: Any, axis: Any) -> Value:
@@ -51,13 +59,14 @@ def _partitioned(op: Any, sorting: Any, a: Any, kth: Any, axis: Any) -> Value:
 
 
 @implements(np.argpartition, method="argpartition")
-def argpartition(a: Any, kth: Any, axis: Any = -1) -> Value:
-    return _partitioned(argpartition_op, stable_order, a, kth, axis)
+def argpartition(a: Any, kth: Any, axis: Any = -1, *, descending: Any = None) -> Value:
+    return _partitioned(argpartition_op, stable_order, _turned(asarray(a), descending), kth, axis)
 
 
 @implements(np.partition)
-def partition(a: Any, kth: Any, axis: Any = -1) -> Value:
-    return _partitioned(partition_op, sort_op, a, kth, axis)
+def partition(a: Any, kth: Any, axis: Any = -1, *, descending: Any = None) -> Value:
+    x = _turned(asarray(a), descending)
+    return _turned(_partitioned(partition_op, sort_op, x, kth, axis), descending)
 
 
 @implements(np.lexsort)

@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from compiler.errors import ShapeError
 from compiler.ir import sizes
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.polynomials import Size
 from compiler.ir.value import Value, implements

@@ -15,10 +15,9 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from compiler.errors import ShapeError
 from compiler.ir import sizes
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.polynomials import Size
 from compiler.ir.value import Value, implements

@@ -11,9 +11,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import ShapeError
+from compiler.ir.offered import np
 from compiler.ir.value import Value, implements
 from compiler.ops.algorithms.decompositions import svdvals_op
 from compiler.ops.algorithms.matrices import length

@@ -8,9 +8,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import ShapeError
+from compiler.ir.offered import NUMPY, np
 from compiler.ir.op import value
 from compiler.ir.value import Value, implements
 from compiler.ops.casts import cast
@@ -68,17 +67,14 @@ def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Value:
     return cast(np.sum(a * conform(b, (*b.shape[:-1], a.shape[-1])), -1), a.dtype)
 
 
+@implements(np.matvec)
 def matvec(x1: Any, x2: Any, /) -> Value:
     return (expect_ndim(asarray(x1), 2) @ asarray(x2)[..., None])[..., 0]
 
 
+@implements(np.vecmat)
 def vecmat(x1: Any, x2: Any, /) -> Value:
     return (asarray(x1)[..., None, :] @ expect_ndim(asarray(x2), 2))[..., 0, :]
-
-
-if hasattr(np, "matvec"):  # since NumPy 2.2
-    implements(np.matvec)(matvec)
-    implements(np.vecmat)(vecmat)
 
 
 @implements(np.linalg.matmul)
@@ -124,7 +120,7 @@ def kron(a: Any, b: Any) -> Value:
 def _components(x: Value, axis: Any) -> list[Value]:
     x = np.moveaxis(x, axis, 0)
     n = x.shape[0]
-    if n != 2:
+    if n != 2 or NUMPY >= (2, 5):  # which dropped the plane
         require(value(n) == 3, "np.cross takes vectors of 3 items, not {}", n, error="shape")
     return [x[i] for i in range(2 if n == 2 else 3)]
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import LinAlgError
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.value import Value, implements
 from compiler.ops.algorithms.matrices import cholesky_op, det_op, slogdet_op, solve_op

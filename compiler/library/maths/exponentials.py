@@ -9,8 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
+from compiler.ir.offered import np
 from compiler.ops.casts import public_stop_gradient as stop_gradient
 
 

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from compiler.ir.offered import np
 from compiler.ir.value import Value
 from compiler.ops.algorithms.incomplete import DERIVATIVES, incomplete
 

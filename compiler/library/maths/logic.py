@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.structured import branch
 from compiler.ir.value import Value, implements

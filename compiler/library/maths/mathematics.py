@@ -8,9 +8,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import ArgumentError, DomainError, DTypeError
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.value import Value, implements
 from compiler.ops.casts import cast

@@ -11,9 +11,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import DTypeError
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.value import Value, implements
 from compiler.ops.casts import weaken

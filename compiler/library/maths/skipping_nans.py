@@ -9,8 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from compiler.ir.offered import np
 from compiler.ir.value import Value, implements
 from compiler.ops.checks import require
 

@@ -13,9 +13,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.polynomial import chebyshev
 
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.value import Value
 from compiler.ops.casts import stop_gradient

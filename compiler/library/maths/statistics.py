@@ -9,10 +9,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import ArgumentError, DTypeError, ShapeError
 from compiler.ir import sizes
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.types import INT
 from compiler.ir.value import Value, implements

@@ -10,9 +10,8 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import numpy as np
-
 from compiler.ir import sizes
+from compiler.ir.offered import NUMPY, np
 from compiler.ir.structured import branch, repeat
 from compiler.ir.value import FUNCTIONS, Value, implements
 from compiler.ops.casts import cast
@@ -143,7 +142,8 @@ def at(ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> Value:
 
     The front end makes the assignment, since only it knows which names share that array.
     """
-    a, b = asarray(a), asarray(b)
+    is_weak = NUMPY >= (2, 6) and value(b).type.weak
+    a, b = asarray(a), asarray(b, common_dtype(a, b) if is_weak else None)
     if ufunc in (np.add, np.subtract) and _adds_as_it_stores(a, b):
         b = cast(b, a.dtype)
         return accumulate_at(a, indices, b if ufunc is np.add else -b)

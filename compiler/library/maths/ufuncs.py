@@ -10,9 +10,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import DTypeError
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.structured import repeat_while
 from compiler.ir.types import as_dtype

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import DTypeError, ShapeError
 from compiler.ir import sizes
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.polynomials import Size
 from compiler.ir.types import Shape

@@ -9,8 +9,7 @@ import itertools
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.structured import repeat
 from compiler.ir.value import Value, implements

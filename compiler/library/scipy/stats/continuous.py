@@ -6,8 +6,7 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-
+from compiler.ir.offered import np
 from compiler.ir.value import Value
 from compiler.ops.transcendental import erf
 

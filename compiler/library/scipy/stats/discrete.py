@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import numpy as np
-
+from compiler.ir.offered import np
 from compiler.ir.value import Value
 
 from ...maths.incomplete import betainc, gammainc, gammaincc

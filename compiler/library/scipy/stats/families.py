@@ -15,8 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from compiler.ir.offered import np
 from compiler.ir.value import Value
 from compiler.ops.checks import require
 

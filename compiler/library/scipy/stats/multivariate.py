@@ -11,9 +11,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import ShapeError, UnsupportedError
+from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.structured import branch
 from compiler.ir.value import Value
