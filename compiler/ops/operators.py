@@ -16,6 +16,7 @@ import numpy as np
 from ..errors import DomainError, DTypeError, UnsupportedError
 from ..ir.builder import current
 from ..ir.nodes import Var, const, size_of_atom
+from ..ir.offered import NUMPY
 from ..ir.op import Op, value
 from ..ir.polynomials import Size, leaves_of, terms_of
 from ..ir.sizes import at_most, floordiv, mod
@@ -247,8 +248,8 @@ def _where(condition: Any, *choices: Any) -> Any:
 
 
 def _wrapped(x: Value, dtype: np.dtype) -> Value:
-    """Unlike a ufunc, `np.where` wraps a Python int that its result cannot hold."""
-    if x.type != INT or dtype.kind not in "iu" or dtype == INT.dtype:
+    """Unlike a ufunc, `np.where` wraps a Python int that its result cannot hold, before 2.5."""
+    if NUMPY >= (2, 5) or x.type != INT or dtype.kind not in "iu" or dtype == INT.dtype:
         return x
     fits = x.constant is not None and np.iinfo(dtype).min <= x.constant <= np.iinfo(dtype).max
     return x if fits else cast(x, dtype)

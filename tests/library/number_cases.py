@@ -9,6 +9,8 @@ from scipy import linalg, ndimage, signal, special, stats
 from scipy.spatial import distance
 from scipy.stats import norm
 
+from compiler.ir.offered import NUMPY
+
 UFUNCS = [
     lambda x: (np.square(x), np.square(x, dtype=float), np.conjugate(x)),
     lambda x: np.positive(x),
@@ -55,7 +57,10 @@ MATHEMATICS = [
     lambda x, v: (np.trapezoid(x, v, axis=0), np.trapezoid(x, x)),
     lambda x: (np.unwrap(x * 4.0), np.unwrap(x * 1.0, axis=0, period=1.3)),
     lambda x, v, w: np.interp(x, np.arange(v.size) / 2 - 1, w),
-    lambda x, v, p: np.interp(x, np.cumsum(np.nan_to_num(p, posinf=1) > -9) * 0.3, v, 7, 8),
+    unless(
+        lambda x, v, p: np.interp(x, np.cumsum(np.nan_to_num(p, posinf=1) > -9) * 0.3, v, 7, 8),
+        empty="newer NumPy takes an empty table if nothing is looked up in it",
+    ),
     lambda v, u: np.interp(v * 3.0, [0.2, 2.5, 1.4], [u.sum(), 1, 2], period=2),
     lambda v, x: (np.polyval(v, x), np.polyval([1, 0, 2], x), np.polyder(v, 2)),
     unless(
@@ -115,7 +120,7 @@ PRODUCTS = [
     lambda v, x, u: np.linalg.multi_dot([v, x, x.T, x, u]),
     lambda x, u: (np.kron(x, u), np.kron(u, 2)),
     lambda c: (np.cross(c, c[::-1]), np.cross(c.T, [1, 0, 2], axisa=0, axisc=0)),
-    lambda c: (np.linalg.cross(c, c * c), np.cross(c[:, :2], c[:, 1:])),
+    lambda c: (np.linalg.cross(c, c * c), np.cross(c[:, :2], c[:, 1:]) if NUMPY < (2, 5) else c),
     lambda t, x: (np.einsum("bij,kj->bik", t, x), np.einsum("...ij,ij", t, x)),
     lambda t: (np.einsum("bij,bkj->kbi", t, t), np.einsum("bij->j", t), np.einsum("cba", t)),
     lambda q, v: (np.einsum("ii", q), np.einsum("ii,i,...i", q, v, q), np.einsum("ii->i", q)),
@@ -288,8 +293,10 @@ lapack = {"special": "LAPACK spreads NaNs in its own way"}
 DECOMPOSITIONS = [
     unless(lambda q, b: (tuple(np.linalg.eigh(q)), np.linalg.eigh(b, "U").eigenvectors), **lapack),
     unless(lambda q, b: (np.linalg.eigvalsh(q), np.linalg.eigvalsh(b, UPLO="U")), **lapack),
-    unless(lambda q: tuple(np.linalg.eig(q / 9 + np.diag(np.arange(len(q)) * 3))), **lapack),
-    unless(lambda q: np.linalg.eigvals(q / 9 + np.diag(np.arange(len(q)) * 3)), **lapack),
+    unless(
+        lambda q: [x.real for x in np.linalg.eig(q / 9 + np.diag(np.arange(len(q)) * 3))], **lapack
+    ),
+    unless(lambda q: np.linalg.eigvals(q / 9 + np.diag(np.arange(len(q)) * 3)).real, **lapack),
     unless(lambda x, t: (np.linalg.svd(x.T, False), np.linalg.svd(t, False).U), **lapack),
     unless(lambda q, x: (np.linalg.svd(q[1:]), np.linalg.svd(x).Vh[:1]), **lapack),
     unless(lambda t, b: (np.linalg.svdvals(t), np.linalg.svd(b, compute_uv=False)), **lapack),

@@ -132,7 +132,7 @@ def scaled_rows(a):
         (as_loss(lambda a: linalg.polar(a)[0]), LOW),
         (lambda a: np.sum(np.linalg.svd(a)[0][:, -1] ** 4), G[:, :2]),
         (lambda a: np.sum(np.linalg.qr(a, "complete")[0] ** 4), G[:, :2]),
-        (lambda a: np.sum(np.linalg.eigvals(a) ** 2), np.array([[1.0, 1], [0, 1]])),
+        (lambda a: np.sum(np.linalg.eigvals(a).real ** 2), np.array([[1.0, 1], [0, 1]])),
     ],
 )
 def test_what_reads_an_undetermined_vector_gets_nan(loss, a):

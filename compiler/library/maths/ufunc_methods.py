@@ -12,6 +12,7 @@ from typing import Any
 
 from compiler.ir import sizes
 from compiler.ir.offered import NUMPY, np
+from compiler.ir.op import value
 from compiler.ir.structured import branch, repeat
 from compiler.ir.value import FUNCTIONS, Value, implements
 from compiler.ops.casts import cast

@@ -191,10 +191,10 @@ def _eye(like: Value) -> Value:
 
 def _plain_eig(a: np.ndarray) -> list[np.ndarray]:
     w, v = np.linalg.eig(a)
-    if w.dtype.kind == "c":
+    if np.any(w.imag):  # From NumPy 2.5 on, the dtype is complex in any case.
         advice = "There are no complex numbers. For a symmetric matrix, use np.linalg.eigh."
         raise LinAlgError("the matrix has eigenvalues that are not real", advice)
-    return [w, v]
+    return [w.real, v.real]
 
 
 eig_op = routine_op(
