@@ -103,7 +103,8 @@ def generate(chance):
             head = f"{chance.choice(HELPERS)}def {name}(a, b):"
             return f"{head}\n{block(depth + 1)}\n    return a * 1, b * 1\na, b = {name}(a, b)"
         if kind < 0.55:
-            return fill(chance.choice(STATEMENTS))
+            text = fill(chance.choice(STATEMENTS))
+            return "pass" if depth and "seed" in text else text  # a `while` might never end
         return fill(f"{{y}} = np.sin({chance.choice(VALUES)})")
 
     statements = tuple(statement(0) for _ in range(chance.randint(2, 4)))
