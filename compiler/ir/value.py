@@ -12,7 +12,7 @@ import functools
 import inspect
 import operator
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -72,7 +72,8 @@ def _unwrap(x: Any) -> Any:
 
 def name_of(function: Any) -> str:
     """A function as the user would write it."""
-    return _name_of(function if type(function).__hash__ else type(function))
+    key: Any = function if isinstance(function, Hashable) else type(function)
+    return _name_of(key)
 
 
 @functools.lru_cache(maxsize=1024)

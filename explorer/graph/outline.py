@@ -192,8 +192,8 @@ class _Grower:
                         holder.text = self.words.atoms(inner.results)
                         made.children.append(holder)
                 row.children.append(made)
-            elif inner := self.wrapped(binding):
-                row.children.append(Row("part", bindings=[inner, binding]))
+            elif only := self.wrapped(binding):
+                row.children.append(Row("part", bindings=[only, binding]))
             elif binding.op is call and (callee := binding.attrs["callee"]) not in self.entered:
                 row.children.append(_call_row(binding, self.words))
                 self.function(row.children[-1], callee)

@@ -86,7 +86,8 @@ _Node = _Static | _Branch | None  # None is a hole
 
 def _static(x: Any) -> _Static:
     key = repr(x) if isinstance(x, float) else x if isinstance(x, Hashable) else id(x)
-    return _Static((type(x), key), x)
+    whole: Any = type(x), key
+    return _Static(whole, x)
 
 
 def _key(node: _Node) -> Hashable:

@@ -21,16 +21,8 @@ from compiler.ir.pytrees.trees import Leaf
 from .arguments import Arguments
 from .runs import Run, named
 
-COUNTS = (
-    "bernoulli",
-    "binom",
-    "binomial",
-    "binomialvariate",
-    "geometric",
-    "logseries",
-    "multinomial",
-)
-COUNTS += ("negative_binomial", "poisson", "zipf")
+COUNTS = """bernoulli binom binomial binomialvariate geometric logseries multinomial
+    negative_binomial poisson zipf""".split()  # noqa: SIM905
 
 
 class Source(Leaf):

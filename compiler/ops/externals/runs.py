@@ -177,7 +177,7 @@ class Run:
         recordings, results = [], None
         for frame in reversed(self.frames):
             if not isinstance(frame, Recording):
-                results = frame and _replayed(frame, callee, expected)
+                results = None if frame is None else _replayed(frame, callee, expected)
                 break
             recordings.append(frame)
         if results is None:
@@ -212,8 +212,8 @@ def _forget_locals(error: BaseException | None) -> None:
 
 
 def _replayed(replay: _Replay, callee: Callee, expected: Any) -> list[Any] | None:
-    name, results = next(replay.calls, (None, None))
-    if results is None and replay.may_go_on:
+    name, results = next(replay.calls, (None, []))
+    if name is None and replay.may_go_on:
         return None
     if name != callee.name or [np.shape(x) for x in results] != [shape for shape, _ in expected]:
         raise UnsupportedError(

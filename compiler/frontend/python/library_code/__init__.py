@@ -9,7 +9,7 @@ belong to the call that the user wrote, as they do for a composite.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -30,7 +30,7 @@ OPEN = ("numpy", "scipy", "sklearn")  # a package that we know nothing of counts
 def cannot_just_run(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Whether a pure function may reach staged values, or write into what it is given."""
     state, given = capture_state(), [getattr(callee, "__self__", callee), *args, *kwargs.values()]
-    if not _function_of(callee) or (type(callee).__hash__ and callee in FUNCTIONS):
+    if not _function_of(callee) or (isinstance(callee, Hashable) and callee in FUNCTIONS):
         return False
     for x in filter(state.is_inside, given):
         is_closure = isinstance(x, FunctionType) and _function_of(x)

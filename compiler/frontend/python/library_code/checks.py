@@ -59,10 +59,15 @@ def _assert_all_finite(X: Any, *, allow_nan: bool = False, input_name: str = "",
         ops.require(~np.any(is_bad), problem, error="value")
 
 
+def _no_context(*_: Any, **__: Any) -> Any:
+    return calls.call(contextlib.nullcontext, (), {})
+
+
 _REPLACED: dict[tuple[str, str], Callable[..., Any]] = {
     ("sklearn.utils.validation", "_assert_all_finite"): _assert_all_finite,
     ("numpy", "may_share_memory"): lambda *_: True,  # so it makes a copy, to be safe
     ("sklearn.utils._unique", "_attach_unique"): lambda y: y,  # a cache of `np.unique(y)`
     # It only spares the functions inside from checking their parameters again.
-    ("sklearn._config", "config_context"): lambda **_: calls.call(contextlib.nullcontext, (), {}),
+    ("sklearn._config", "config_context"): _no_context,
+    ("sklearn.pipeline", "_raise_or_warn_if_not_fitted"): _no_context,  # each step checks too
 }

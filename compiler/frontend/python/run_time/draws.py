@@ -403,4 +403,4 @@ def gathered(items: Any, positions: Any, count: int) -> list[Any]:
         return [subscripts.get_item(items, positions[k]) for k in range(count)]
     picked = operations.apply(np.array, (items,))[positions]
     picked.buffer.owner = "an item of a list that is in a random order"  # and so only a copy
-    return picked.tolist() if types.pop().weak else list(picked)
+    return picked.tolist() if value(items[0]).type.weak else list(picked)
