@@ -79,7 +79,8 @@ def build(module: Module, target: str = "cpu", steps: Iterable[Any] | None = Non
     with recording(None), not_staging(), collector_paused():
         source = module
         for one in default_passes(module, target, steps):
-            module = one(module)
+            module = one.run(module)
+        verify(module)  # once is enough here, and `history` tells which pass is at fault
         if target == "cpu":
             return compile_module(module)
         on_the_cpu = [partial(build, with_effects_held(source))] if source.level != "grids" else []

@@ -18,5 +18,6 @@ class cached(Generic[T]):
         self.compute, self.__doc__ = compute, compute.__doc__
 
     def __get__(self, owner: Any, _: Any = None) -> T:
-        found = owner.__dict__[self.compute.__name__] = self.compute(owner)
+        found = self.compute(owner)
+        object.__setattr__(owner, self.compute.__name__, found)  # the owner may be frozen
         return found

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .nodes import Binding, Block, Data, Function, Var
+from .nodes import Binding, Block, Const, Data, Function, Var
 from .polynomials import Opaque, Poly
 from .types import Tensor, TupleType
 
@@ -50,6 +50,8 @@ def _define(variables: tuple[Var, ...], local: dict[Var, int]) -> Hashable:
 def _key(thing: Any, local: dict[Var, int]) -> Hashable:
     if isinstance(thing, Var):
         return ("local", local[thing]) if thing in local else thing
+    if thing is None or isinstance(thing, (int, str, Const)):
+        return thing
     if isinstance(thing, (tuple, list)):
         return tuple([_key(item, local) for item in thing])
     if isinstance(thing, Poly):

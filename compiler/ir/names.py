@@ -6,6 +6,7 @@ same value as `t3` in the next.
 
 from __future__ import annotations
 
+import functools
 import keyword
 import re
 import unicodedata
@@ -17,6 +18,7 @@ from .nodes import Binding, Block, Function, Var
 RESERVED = frozenset(["np", "abs", "bool", "float", "int", "max", "min", "range", "reversed"])
 
 
+@functools.lru_cache(maxsize=1024)
 def identifier(text: str) -> str:
     """The nearest Python name to any text."""
     letters = (c if f"_{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", text))
@@ -45,23 +47,27 @@ class Namer:
 
 
 def is_temporary(name: str | None) -> bool:
-    return name is None or re.fullmatch(r"t\d+", name) is not None
+    return name is None or (name[:1] == "t" and name[1:].isdecimal())
 
 
-def variables(block: Block) -> Iterator[Var]:
+def variables(block: Block) -> list[Var]:
     """Every variable that a block defines, at any depth, in the order of the text."""
-    yield from block.params
+    found = list(block.params)
     for binding in block.bindings:
         for inner in binding.blocks:
-            yield from variables(inner)
-        yield from binding.results
+            found += variables(inner)
+        found += binding.results
+    return found
 
 
-def _outermost_first(block: Block) -> Iterator[Var]:
-    blocks = [block]
+def _outermost_first(block: Block) -> list[Var]:
+    blocks, found = [block], []
     for inner in blocks:
-        yield from inner.defined()
-        blocks += [nested for binding in inner.bindings for nested in binding.blocks]
+        found += inner.params
+        for binding in inner.bindings:
+            found += binding.results
+            blocks += binding.blocks
+    return found
 
 
 def is_index(var: Var) -> bool:
@@ -81,19 +87,19 @@ def settle_names(function: Function) -> Function:
     new = [var for var in everything if not var.settled]
     if not new:
         return function
-    pairs = (pair for binding in function.body.walk() for pair in carried_pairs(binding))
+    pairs = [pair for each in function.body.walk() if each.blocks for pair in carried_pairs(each)]
     shared = {param: result for param, result in pairs if not param.settled}
     for param, result in shared.items():
         result.name = result.name or param.name
     for var in filter(is_index, new):
         var.name, var.settled = identifier(var.name or "i"), True
-    namer = Namer(str(var.name) for var in everything if var.settled and not is_index(var))
+    namer = Namer([str(var.name) for var in everything if var.settled and not is_index(var)])
     namer.taken.update(symbol.name for symbol in function.symbols)
     # Counting on from the last temporary keeps a removed one's name from coming back.
     numbers = [int(name[1:]) for name in namer.taken if is_temporary(name)]
     namer.counters[""] = max(numbers, default=-1) + 1
     # Of those that hint at one name, the outermost gets it. Temporaries count up through the text.
-    hinted = (var for var in _outermost_first(function.body) if var.name)
+    hinted = [var for var in _outermost_first(function.body) if var.name and not var.settled]
     for var in (*hinted, *new):
         if not var.settled and var not in shared:
             var.name, var.settled = namer.fresh(var.name), True

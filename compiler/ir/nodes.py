@@ -42,7 +42,8 @@ class Var(Variable):
         super().__init__(name, low, high)
         self.type: Any = type_
         self.settled = False
-        self.size_leaves = tuple(_collect((type_,), {}))
+        sizes = type_.shape if type(type_) is Tensor else (type_,)
+        self.size_leaves = tuple(_collect(sizes, {})) if sizes else ()
 
     def __repr__(self) -> str:
         return f"{self.name or '?'}: {self.type}"
@@ -67,7 +68,8 @@ class Const(Leaf):
         return isinstance(other, Const) and self._key() == other._key()
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        is_number = type(self.type) is Tensor and self.value == self.value
+        return hash(self.value if is_number else self.type)
 
 
 def const(value: Any) -> Const:
@@ -87,13 +89,13 @@ Atom = Var | Const | Poly  # an operand. A Poly is a Python int, computed where 
 
 
 def type_of(atom: Atom) -> Any:
-    return INT if isinstance(atom, Poly) else atom.type
+    return INT if type(atom) is Poly else atom.type  # type: ignore[union-attr]
 
 
 def atom_of_size(size: Size) -> Atom:
     if not isinstance(size, Poly):
         return Const(int(size), INT)
-    return size.factor if isinstance(size.factor, Var) else size
+    return factor if isinstance(factor := size.factor, Var) else size
 
 
 def size_of_atom(atom: Atom) -> Size:
@@ -141,7 +143,7 @@ def fresh_id() -> int:
     return next(_ids)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # never changed, but a frozen one takes three times as long to make
 class Binding(Leaf):
     """`results = op(*operands, **attrs)`. Attributes may hold sizes, but no operands."""
 
@@ -158,6 +160,12 @@ class Binding(Leaf):
         (only,) = self.results
         return only
 
+    def with_attrs(self, **attrs: Any) -> Binding:
+        attrs = {**self.attrs, **attrs}
+        return Binding(
+            self.results, self.op, self.operands, attrs, self.blocks, self.origin, self.id
+        )
+
     def with_blocks(self, blocks: tuple[Block, ...]) -> Binding:
         if blocks == self.blocks:
             return self
@@ -168,7 +176,7 @@ class Binding(Leaf):
     @cached
     def reads(self) -> dict[Var | Symbol, None]:
         """Every outer variable and symbol that it needs, in its sizes and blocks too, in order."""
-        found = _collect(self.attrs.values(), _collect(self.operands, {}))
+        found = _collect((*self.operands, *self.attrs.values()), {})
         for result in self.results:
             for leaf in result.size_leaves:
                 if leaf not in self.results:
@@ -187,14 +195,14 @@ class Binding(Leaf):
         """Whether it must run even if nothing uses its results, because it may raise an error."""
         if not self.blocks:
             return self.op.effect(self)
-        inner = (binding for block in self.blocks for binding in block.bindings)
-        return self.op.effect(self) or any(binding.has_effect for binding in inner)
+        inner = [binding.has_effect for block in self.blocks for binding in block.bindings]
+        return self.op.effect(self) or any(inner)
 
     def __repr__(self) -> str:
         return f"<{', '.join(map(repr, self.results))} = {self.op.name} #{self.id}>"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # never changed, like a binding
 class Block(Leaf):
     params: tuple[Var, ...]
     bindings: tuple[Binding, ...]
@@ -203,7 +211,7 @@ class Block(Leaf):
     @cached
     def reads(self) -> dict[Var | Symbol, None]:
         """The variables and symbols that it takes from outside, in order."""
-        found = dict.fromkeys(leaf for param in self.params for leaf in param.size_leaves)
+        found = {leaf: None for param in self.params for leaf in param.size_leaves}
         for binding in self.bindings:
             found.update(binding.reads)
         _collect(self.results, found)
@@ -211,18 +219,25 @@ class Block(Leaf):
             found.pop(var, None)
         return found
 
-    def defined(self) -> Iterator[Var]:
+    def defined(self) -> list[Var]:
         """Its parameters and the results of its own bindings."""
-        yield from self.params
+        found = list(self.params)
         for binding in self.bindings:
-            yield from binding.results
+            found += binding.results
+        return found
 
     def walk(self) -> Iterator[Binding]:
         """Every binding, each before those that are nested in it."""
+        return iter(self._at_any_depth)
+
+    @cached
+    def _at_any_depth(self) -> list[Binding]:
+        found = []
         for binding in self.bindings:
-            yield binding
+            found.append(binding)
             for block in binding.blocks:
-                yield from block.walk()
+                found += block._at_any_depth
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,6 +266,9 @@ def leaves_in(thing: Any) -> Iterable[Any]:
     return _collect((thing,), {})
 
 
+_WITHOUT_LEAVES = frozenset([int, bool, str, type(None), Const])
+
+
 def _collect(things: Iterable[Any], found: dict) -> dict:
     for thing in things:
         kind = type(thing)
@@ -258,7 +276,7 @@ def _collect(things: Iterable[Any], found: dict) -> dict:
             for leaf in thing.size_leaves:
                 found[leaf] = None
             found[thing] = None
-        elif kind is int or kind is Const:
+        elif kind in _WITHOUT_LEAVES:
             pass
         elif kind is Poly:
             for leaf in thing.leaves:

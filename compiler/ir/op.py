@@ -119,7 +119,7 @@ class Op:
 
     def __call__(self, *operands: Any, **attrs: Any) -> Any:
         assert self.infer is not None, f"{self.name} is emitted with its result types"
-        atoms = tuple([value(operand).atom for operand in operands])
+        atoms = tuple([(x if type(x) is Value else value(x)).atom for x in operands])
         builder = current()
         try:
             types = self.infer(*map(type_of, atoms), **attrs)

@@ -11,7 +11,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral
+from operator import attrgetter
 from typing import Any
 
 from .cached import cached
@@ -19,6 +21,7 @@ from .cached import cached
 MAX_SYMBOL = 1 << 48  # no array has a longer axis, unless it is empty
 
 _serials = itertools.count()
+_ORDER = attrgetter("order")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,10 @@ class Opaque:
     def order(self) -> tuple:
         return (2, self.kind, tuple(map(order_of, self.args)))
 
+    @cached
+    def leaves(self) -> dict[Symbol | Variable, None]:
+        return {leaf: None for arg in self.args for leaf in leaves_of(arg)}
+
 
 Factor = Symbol | Variable | Opaque
 Monomial = tuple[Factor, ...]  # sorted; a power repeats its factor
@@ -70,10 +77,10 @@ class Poly:
         leaves: dict[Symbol | Variable, None] = {}
         for monomial, _ in terms:
             for factor in monomial:
-                if isinstance(factor, Opaque):
-                    leaves.update((leaf, None) for arg in factor.args for leaf in leaves_of(arg))
+                if type(factor) is Opaque:
+                    leaves |= factor.leaves
                 else:
-                    leaves[factor] = None
+                    leaves[factor] = None  # type: ignore[index]
         self.leaves = tuple(leaves)
 
     def __hash__(self) -> int:
@@ -102,10 +109,10 @@ class Poly:
     def __mul__(self, other: Any) -> Size:
         if not _is_size(other):
             return NotImplemented
+        if not isinstance(other, Poly):  # the terms keep their order
+            return Poly(tuple([(a, c * int(other)) for a, c in self.terms])) if other else 0
         return from_terms(
-            (tuple(sorted(a + b, key=lambda factor: factor.order)), c * d)
-            for a, c in self.terms
-            for b, d in terms_of(other)
+            (tuple(sorted(a + b, key=_ORDER)), c * d) for a, c in self.terms for b, d in other.terms
         )
 
     __radd__, __rmul__ = __add__, __mul__
@@ -124,6 +131,7 @@ def _is_size(x: object) -> bool:
     return isinstance(x, (int, Poly, Integral))
 
 
+@lru_cache(maxsize=256)
 def size_of(factor: Factor) -> Poly:
     return Poly((((factor,), 1),))
 
@@ -150,9 +158,10 @@ def from_terms(terms: Iterable[tuple[Monomial, int]]) -> Size:
     for monomial, coefficient in terms:
         total[monomial] = total.get(monomial, 0) + coefficient
     kept = [term for term in total.items() if term[1]]
-    if not any(monomial for monomial, _ in kept):
-        return kept[0][1] if kept else 0
-    kept.sort(key=lambda term: (-len(term[0]), [factor.order for factor in term[0]]))
+    if len(kept) > 1:
+        kept.sort(key=lambda term: (-len(term[0]), *map(_ORDER, term[0])))
+    elif not kept or not kept[0][0]:
+        return total.get((), 0)
     return Poly(tuple(kept))
 
 
@@ -163,11 +172,12 @@ def linear_in(size: Size, factor: Factor) -> tuple[Size, Size] | None:
     """
     derivative, rest = [], []
     for monomial, coefficient in terms_of(size):
-        others = tuple(f for f in monomial if f != factor)
-        if len(others) == len(monomial):
+        power = monomial.count(factor)
+        if power == 0:
             rest.append((monomial, coefficient))
-        elif len(others) == len(monomial) - 1:
-            derivative.append((others, coefficient))
+        elif power == 1:
+            k = monomial.index(factor)
+            derivative.append((monomial[:k] + monomial[k + 1 :], coefficient))
         else:
             return None
     return from_terms(derivative), from_terms(rest)

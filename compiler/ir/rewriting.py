@@ -64,7 +64,8 @@ class Rewriter:
     def run(self, bindings: Iterable[Binding], chain: int) -> None:
         builder = self.builder
         for old in bindings:
-            binding = self.renaming.binding(old, tuple(self.block(b, chain) for b in old.blocks))
+            blocks = tuple([self.block(b, chain) for b in old.blocks]) if old.blocks else ()
+            binding = self.renaming.binding(old, blocks)
             outer = builder.bindings, builder.origin
             builder.bindings, builder.origin = [], binding.origin
             try:

@@ -42,17 +42,19 @@ class Substitution:
         return atom_of_size(self.size(atom)) if isinstance(atom, Poly) else atom
 
     def atoms(self, atoms: Iterable[Atom]) -> tuple[Atom, ...]:
-        return tuple([self.atom(atom) for atom in atoms])
+        return tuple([self.mapping.get(x, x) if type(x) is Var else self.atom(x) for x in atoms])
 
     def size(self, size: Size) -> Size:
         if not isinstance(size, Poly):
             return size
-        found = ((leaf, self.mapping[leaf]) for leaf in size.leaves if leaf in self.mapping)
+        found = [(leaf, self.mapping[leaf]) for leaf in size.leaves if leaf in self.mapping]
         values = {k: v if isinstance(k, Symbol) else size_of_atom(v) for k, v in found}
         return substitute_size(size, values)
 
     def inside(self, thing: Any) -> Any:
         """A type or an attribute, with its sizes replaced."""
+        if thing is None or type(thing) is int:
+            return thing
         if isinstance(thing, Poly):
             return self.size(thing)
         if isinstance(thing, Tensor):
@@ -68,9 +70,10 @@ class Substitution:
 
     def define(self, var: Var) -> Var:
         """The variable to define in place of `var`: itself, unless its type or bounds change."""
-        type_ = self.inside(var.type) if var.size_leaves else var.type
-        low, high = self.inside(var.low), self.inside(var.high)
-        if not self.fresh and (type_, low, high) == (var.type, var.low, var.high):
+        old = type_, low, high = var.type, var.low, var.high
+        if var.size_leaves or type(low) is Poly or type(high) is Poly:
+            type_, low, high = self.inside(old)
+        if not self.fresh and (type_, low, high) == old:
             return var
         new = Var(type_, None if self.fresh and is_temporary(var.name) else var.name, low, high)
         new.settled = var.settled and not self.fresh
@@ -84,7 +87,8 @@ class Substitution:
         """`old` with everything replaced, or with its blocks exchanged for `blocks`."""
         mapping = self.mapping
         same_blocks = blocks is None or blocks == old.blocks
-        if same_blocks and not self.fresh and mapping.keys().isdisjoint(old.reads.keys()):
+        is_untouched = not mapping or mapping.keys().isdisjoint(old.reads.keys())
+        if same_blocks and not self.fresh and is_untouched:
             return old
         operands = self.atoms(old.operands)
         attrs = {name: self.inside(item) for name, item in old.attrs.items()}

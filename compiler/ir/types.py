@@ -32,6 +32,7 @@ DTYPE_NAMES = {
     for kind, sizes in {"f": (4, 8), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8)}.items()
     for size in sizes
 } | {np.dtype(bool): "boolean"}
+_USUAL = {dtype: np.dtype(dtype.name) for dtype in DTYPE_NAMES}  # `longlong` equals `int64`
 
 
 def as_dtype(dtype: Any) -> np.dtype:
@@ -43,7 +44,7 @@ def as_dtype(dtype: Any) -> np.dtype:
     if found not in DTYPE_NAMES:
         advice = "The compiler has float32, float64, bool and the integers of every width."
         raise DTypeError(f"the dtype {found} is not supported", advice)
-    return np.dtype(found.name)
+    return _USUAL[found]
 
 
 _OPERATORS: dict[type, Callable[[Any, Any], Size]] = {
@@ -134,6 +135,7 @@ class TensorFamily(Leaf):
 
 
 FAMILIES = {name: TensorFamily(dtype) for dtype, name in DTYPE_NAMES.items()}
+SCALARS = {dtype: Tensor((), dtype) for dtype in DTYPE_NAMES}
 FLOAT, INT, BOOL = (Tensor((), dtype, weak=True) for dtype in ("float64", "int64", "bool"))
 
 

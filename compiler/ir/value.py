@@ -179,15 +179,15 @@ class Value:
 
     @property
     def shape(self) -> Shape:
-        return self.type.shape
+        return type_of(self.atom).shape
 
     @property
     def dtype(self) -> np.dtype:
-        return self.type.dtype
+        return type_of(self.atom).dtype
 
     @property
     def ndim(self) -> int:
-        return len(self.type.shape)
+        return len(type_of(self.atom).shape)
 
     @property
     def size(self) -> Size:

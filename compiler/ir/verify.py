@@ -1,4 +1,4 @@
-"""The laws of the IR, checked after every pass.
+"""The laws of the IR, checked after a pass that runs on its own, and at the end of a build.
 
 Each variable is defined once, before it is used, in a block that encloses the use. Each binding's
 results have the types that its op gives for its operands.
@@ -64,14 +64,15 @@ class _Verifier:
         for var in variables:
             if var in self.seen:
                 raise VerifyError(f"`{var.name}` is defined twice")
-            self.use(var.size_leaves, scope)
+            if var.size_leaves:
+                self.use(var.size_leaves, scope)
             self.seen.add(var)
             scope.add(var)
 
     def types(self, binding: Binding) -> None:
         op, operands = binding.op, _types(binding.operands)
         results = _types(binding.results)
-        for leaf in (leaf for x in binding.operands if isinstance(x, Poly) for leaf in x.leaves):
+        for leaf in [leaf for x in binding.operands if isinstance(x, Poly) for leaf in x.leaves]:
             _same("a size's variable", [getattr(leaf, "type", INT)], [INT])
         if op.verify:
             op.verify(binding)
@@ -112,7 +113,7 @@ def _loop(binding: Binding, operands: list[Type], results: list[Type]) -> None:
 
 
 def _types(atoms: Iterable[Atom]) -> list[Type]:
-    return [type_of(atom) for atom in atoms]
+    return list(map(type_of, atoms))
 
 
 def _test(type_: Type) -> None:

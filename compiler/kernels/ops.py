@@ -21,7 +21,7 @@ from ..errors import VerifyError
 from ..ir.nodes import Binding, size_of_atom, type_of
 from ..ir.op import Op
 from ..ir.sizes import in_range
-from ..ir.types import INT, Shape, Tensor
+from ..ir.types import INT, SCALARS, Shape, Tensor
 from .evaluate import identity_of, load_one, run_compute, run_scatter
 
 
@@ -104,13 +104,14 @@ def _verify_scatter(binding: Binding) -> None:
 def _infer_load(x: Tensor, *indices: Tensor, checked: bool) -> Tensor:
     if list(indices) != [INT] * x.ndim:
         raise VerifyError(f"a load from {x} has indices of types {indices}")
-    return Tensor((), x.dtype)
+    return SCALARS[x.dtype]
 
 
 def _may_miss(binding: Binding) -> bool:
+    if not binding.attrs["checked"]:
+        return False
     x, *indices = binding.operands
-    pairs = zip(map(size_of_atom, indices), type_of(x).shape)
-    return binding.attrs["checked"] and not all(in_range(i, extent) for i, extent in pairs)
+    return not all(map(in_range, map(size_of_atom, indices), type_of(x).shape))
 
 
 COMPUTE = Op("compute", write=_write_compute, run=run_compute, verify=_verify_compute)

@@ -8,10 +8,10 @@ takes vectors, and what is a matrix product.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache, wraps
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 from ..ir.nodes import Binding, size_of_atom, type_of
 from ..ir.polynomials import Opaque, Size, Variable, from_terms, leaves_of, linear_in, terms_of
@@ -25,13 +25,13 @@ T = TypeVar("T")
 
 
 def remembered(measure: Callable[[Binding], T]) -> Callable[[Binding], T]:
-    """Keeps each answer for as long as its binding lives."""
-    known: WeakKeyDictionary[Binding, T] = WeakKeyDictionary()
+    """Keeps each answer on its binding."""
+    name = sys.intern(f"{measure.__module__}.{measure.__name__}")
 
     @wraps(measure)
     def remembering(binding: Binding) -> T:
-        if (answer := known.get(binding)) is None:
-            answer = known[binding] = measure(binding)
+        if (answer := getattr(binding, name, None)) is None:
+            setattr(binding, name, answer := measure(binding))
         return answer
 
     return remembering
@@ -72,11 +72,12 @@ def stride_of(offset: Size, index: Variable) -> Size | None:
     return None if parts is None else parts[0]
 
 
-def walk(binding: Binding) -> Iterator[Binding]:
+def walk(binding: Binding) -> list[Binding]:
     """The binding, and all that are nested in it."""
-    yield binding
+    found = [binding]
     for block in binding.blocks:
-        yield from block.walk()
+        found += block.walk()
+    return found
 
 
 def is_harmless(binding: Binding) -> bool:

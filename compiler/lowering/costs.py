@@ -89,7 +89,7 @@ def work_of_iteration(loop: Binding) -> Size:
 
 
 def _work_of_block(block: Block) -> Size:
-    found = total([1, *map(work, block.bindings)])
+    found = total([1, *[work(each) if each.blocks else each.op.cost for each in block.bindings]])
     if isinstance(found, int):
         return found
     local = (var for binding in block.bindings for var in binding.results)
@@ -97,7 +97,7 @@ def _work_of_block(block: Block) -> Size:
 
 
 def total(sizes: Iterable[Size]) -> Size:
-    return from_terms(term for size in sizes for term in terms_of(size))
+    return from_terms([term for size in sizes for term in terms_of(size)])
 
 
 def iterations_of(loop: Binding) -> int:

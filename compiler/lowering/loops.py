@@ -13,7 +13,6 @@ meaning but the order of a sum.
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -215,14 +214,11 @@ def loop(
 
 def with_body(binding: Binding, bindings: Iterable[Binding], **attrs: Any) -> Binding:
     """The same binding around other bindings, or with other attributes."""
-    changed = with_bodies(binding, [bindings])
-    return dataclasses.replace(changed, attrs={**binding.attrs, **attrs})
+    return with_bodies(binding, [bindings]).with_attrs(**attrs)
 
 
 def with_bodies(binding: Binding, bodies: Iterable[Iterable[Binding]]) -> Binding:
     """The binding around other bindings, or the same object if they are the same."""
-    new = [tuple(body) for body in bodies]
-    if all(body == block.bindings for body, block in zip(new, binding.blocks)):
-        return binding
-    blocks = tuple(Block(b.params, body, b.results) for b, body in zip(binding.blocks, new))
-    return dataclasses.replace(binding, blocks=blocks)
+    pairs = zip(binding.blocks, map(tuple, bodies))
+    blocks = [b if body == b.bindings else Block(b.params, body, b.results) for b, body in pairs]
+    return binding.with_blocks(tuple(blocks))

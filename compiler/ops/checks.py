@@ -154,9 +154,9 @@ def broadcast_together(*operands: Any, verb: str = "broadcast", skip: int = 0) -
     for x in values:
         if not isinstance(x.type, Tensor):
             raise DTypeError(f"cannot {verb} {x.describe()}, which is not an array")
-    shapes = [list(x.shape) for x in values]
     if len({x.shape for x in values} - {()}) < 2:
         return values
+    shapes = [list(x.shape) for x in values]
     for axis in range(-1 - skip, -max(map(len, shapes)) - 1, -1):
         having = [i for i, shape in enumerate(shapes) if len(shape) >= -axis and shape[axis] != 1]
         # `x[:, :1]` has the size min(m, 1), which is 1 for every `x` but an empty one.

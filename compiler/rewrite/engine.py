@@ -107,8 +107,10 @@ def apply_rules(module: Module, rules: Iterable[Rule]) -> Module:
     rules_for = functools.cache(lambda op: [one for one in rules if one.is_for(op)])
 
     def visit(binding: Binding) -> Any:
+        if not (candidates := rules_for(binding.op)):
+            return None
         operands, emitted = list(map(Value.shared, binding.operands)), current().bindings
-        for one in rules_for(binding.op):
+        for one in candidates:
             if (found := one.apply(binding, operands)) is not None:
                 return one.code, found
             emitted.clear()

@@ -9,6 +9,7 @@ bits in every kernel.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -38,6 +39,7 @@ Rule = Callable[..., Register]
 _INT128 = Type("i128")
 
 
+@functools.cache
 def register_type(dtype: np.dtype) -> Type:
     if dtype.kind == "f":
         return F32 if dtype.itemsize == 4 else F64

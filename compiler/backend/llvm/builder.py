@@ -20,7 +20,7 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -28,8 +28,7 @@ from numpy.typing import DTypeLike
 _BITS = {"float": 32, "double": 64, "ptr": 64}
 
 
-@dataclass(frozen=True)
-class Type:
+class Type(NamedTuple):
     element: str  # "float", "i64", "ptr"
     lanes: int = 1
     pointee: Type | None = None  # LLVM's pointers are untyped; ours remember what they step over
@@ -46,7 +45,7 @@ class Type:
         return _BITS.get(self.element) or int(self.element[1:])
 
     def times(self, lanes: int) -> Type:
-        return Type(self.element, lanes, self.pointee)
+        return self if lanes == self.lanes else Type(self.element, lanes, self.pointee)
 
 
 VOID, I1, I8, I32, I64, F32, F64 = map(Type, ("void", "i1", "i8", "i32", "i64", "float", "double"))
@@ -60,7 +59,7 @@ PTR = pointer(I8)
 
 
 def float_type(dtype: DTypeLike) -> Type:
-    return {"float32": F32, "float64": F64}[np.dtype(dtype).name]
+    return {"f": F32, "d": F64}[np.dtype(dtype).char]
 
 
 Operand: TypeAlias = "Register | float"
@@ -84,7 +83,7 @@ class Register:
     name: str
 
     def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+        return f"{self.type!s} {self.name}"
 
     def __bool__(self) -> bool:
         raise TypeError(f"{self} is not known until the code runs: use `when` or `select`")
@@ -253,6 +252,13 @@ class Record:
             self[name] = value
 
 
+def _spelled(type: Type, number: float) -> str:
+    if not type.is_float:
+        return "null" if type.pointee else str(int(number))
+    rounded = float(np.float32(number)) if type.bits == 32 else number
+    return "0x" + struct.pack(">d", rounded).hex()  # either width as the bits of a double
+
+
 class LLVMFunction:
     """One LLVM function, being written from top to bottom."""
 
@@ -284,15 +290,11 @@ class LLVMFunction:
         return Register(self, type, name)
 
     def constant(self, type: Type, number: float) -> Register:
-        if type.is_float:  # LLVM spells either width as the bits of a double
-            rounded = float(np.float32(number)) if type.bits == 32 else number
-            text = "0x" + struct.pack(">d", rounded).hex()
-        else:
-            text = "null" if type.pointee else str(int(number))
+        text = _spelled(type, number)
         return Register(self, type, text if type.lanes == 1 else f"splat ({type.element} {text})")
 
     def vector(self, element: Type, numbers: Iterable[float]) -> Register:
-        lanes = [str(self.constant(element, each)) for each in numbers]
+        lanes = [f"{element.element} {_spelled(element, each)}" for each in numbers]
         return Register(self, element.times(len(lanes)), f"<{', '.join(lanes)}>")
 
     def symbol(self, name: str, pointee: Type = I8) -> Register:

@@ -5,7 +5,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from compiler.backend.machine import available_cores
@@ -14,6 +15,9 @@ T = TypeVar("T")
 
 PIECE_LINES = 3000
 WORTH_A_THREAD = 100  # lines
+FUNCTION_LINES = 20  # an empty function takes LLVM as long as so many lines
+
+_NAME = re.compile(r"@[\w.]+")
 
 
 @functools.cache
@@ -35,15 +39,29 @@ def cut(items: Iterable[T], length: Callable[[T], int], enough: int) -> list[lis
     return runs
 
 
-def in_pieces(definitions: Iterable[str]) -> list[list[str]]:
-    """Pieces of about one length: each function, the longest first, goes to the shortest so far."""
-    lines = {text: text.count("\n") for text in definitions}
-    total = sum(lines.values())
-    count = max(math.ceil(total / PIECE_LINES), min(at_once(), total // WORTH_A_THREAD))
-    pieces: list[list[str]] = [[] for _ in range(min(count, len(lines)))]
-    lengths = [0] * len(pieces)
-    for text in sorted(lines, key=lines.__getitem__, reverse=True):
-        shortest = lengths.index(min(lengths))
-        pieces[shortest].append(text)
-        lengths[shortest] += lines[text]
+def names_in(text: str) -> list[str]:
+    """Of functions and globals, as often as they occur."""
+    return _NAME.findall(text)
+
+
+def in_pieces(definitions: Iterable[str], inlined: Mapping[str, int] = {}) -> list[list[str]]:
+    """Pieces of about one cost: each function, the dearest first, goes to the cheapest so far.
+
+    `inlined` has the lines that a call will become, by the name of what is called.
+    """
+    costs = {text: _cost(text, inlined) for text in definitions}
+    short_enough = math.ceil(sum(text.count("\n") for text in costs) / PIECE_LINES)
+    count = max(short_enough, min(at_once(), sum(costs.values()) // WORTH_A_THREAD), 1)
+    pieces: list[list[str]] = [[] for _ in range(min(count, len(costs)))]
+    totals = [0] * len(pieces)
+    for text in sorted(costs, key=costs.__getitem__, reverse=True):
+        cheapest = totals.index(min(totals))
+        pieces[cheapest].append(text)
+        totals[cheapest] += costs[text]
     return pieces
+
+
+def _cost(text: str, inlined: Mapping[str, int]) -> int:
+    """About how long LLVM takes over a function, in lines."""
+    lines = text.count("\n") + sum(inlined.get(name, 0) for name in names_in(text))
+    return FUNCTION_LINES + (lines // 5 if " optnone {" in text else lines)

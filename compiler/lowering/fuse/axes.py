@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 
 from ... import ops
 from ...ir.builder import Builder
-from ...ir.nodes import Binding, Block, Var, atom_of_size
+from ...ir.nodes import Binding, Block, Var, atom_of_size, leaves_in
 from ...ir.substitute import Substitution
 from ...ir.types import Tensor
 from ...ir.value import Value
@@ -30,7 +30,7 @@ MAX_SPLIT_SIZE = 24  # bindings in a kernel that is to be copied for each compon
 def drop_unused_axes(kernel: Binding, is_stored: bool) -> list[Binding]:
     """y[i, j] = f(i)   →   s[i] = f(i);  y[i, j] = s[i], which is an index map"""
     block = kernel.blocks[0]
-    used = Block((), block.bindings, block.results).reads
+    used = set(leaves_in(block.results)).union(*[binding.reads for binding in block.bindings])
     kept = [axis for axis, index in enumerate(block.params) if index in used]
     dropped = [extent for index, extent in loops_of(kernel) if index not in used]
     if not kept or not dropped or (is_stored and all(n == 1 for n in dropped)):

@@ -32,7 +32,6 @@ from ...ir.nodes import (
     type_of,
 )
 from ...ir.op import Op
-from ...ir.polynomials import Poly
 from ...ir.structured import if_
 from ...ir.substitute import Substitution
 from ...ir.types import INT, Shape, Tensor
@@ -191,8 +190,7 @@ class Copier:
         if (known := self._find(key)) is not None:
             return known
         new = _rebuild(old, operands, (), renaming)
-        leaves = (y for x in operands for y in (x.leaves if isinstance(x, Poly) else (x,)))
-        self._place(new, key, (leaf for leaf in leaves if not isinstance(leaf, Const)))
+        self._place(new, key)
         return new.results
 
     def _copy_with_blocks(
@@ -206,7 +204,7 @@ class Copier:
         key = binding_key(new) if is_new else new
         if known := self._find(key):
             return known
-        self._place(new, key, new.reads)
+        self._place(new, key)
         return new.results
 
     def _copy_block(self, old: Block, shape: Shape | None, renaming: Substitution) -> Block:
@@ -225,13 +223,13 @@ class Copier:
                 return known
         return None
 
-    def _place(self, binding: Binding, key: Hashable, needs: Iterable[object]) -> None:
+    def _place(self, binding: Binding, key: Hashable) -> None:
         depth = len(self.scopes) - 1
-        if binding.op.effect(binding) or (binding.blocks and binding.has_effect):
+        if binding.has_effect:
             for scope in self.scopes:
                 scope.checks = True
         else:
-            lowest = max([self._depths.get(leaf, 0) for leaf in needs], default=0)
+            lowest = max([self._depths.get(leaf, 0) for leaf in binding.reads], default=0)
             while depth > lowest and self._may_leave(self.scopes[depth], binding):
                 depth -= 1
         self.scopes[depth].bindings.append(binding)

@@ -9,8 +9,6 @@ Work also stays below a `check` that guards it, and on its side of a `barrier`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from ...ir.nodes import Atom, Binding, Block, Var
 from ...ir.sizes import at_most
 from ...ir.structured import pack
@@ -19,17 +17,13 @@ from ..access import is_harmless, remembered, walk
 from ..loops import is_array
 
 
+@remembered
 def taken_whole(binding: Binding) -> frozenset[Var]:
     """The outer arrays that it needs in memory, because it uses them other than by a `load`."""
     if binding.op is LOAD:
         return frozenset()
-    operands = frozenset(_arrays(binding.operands))
-    return operands | _taken_inside(binding) if binding.blocks else operands
-
-
-@remembered
-def _taken_inside(binding: Binding) -> frozenset[Var]:
-    return frozenset(x for block in binding.blocks for x in taken_in(block) if x in binding.reads)
+    inside = [x for block in binding.blocks for x in taken_in(block) if x in binding.reads]
+    return frozenset(_arrays(binding.operands) + inside)
 
 
 def taken_in(block: Block) -> set[Var]:
@@ -42,8 +36,8 @@ def may_overwrite(binding: Binding) -> frozenset[Var]:
     return frozenset() if binding.op is pack else taken_whole(binding)
 
 
-def _arrays(atoms: tuple[Atom, ...]) -> Iterator[Var]:
-    return (x for x in atoms if isinstance(x, Var) and is_array(x))
+def _arrays(atoms: tuple[Atom, ...]) -> list[Var]:
+    return [x for x in atoms if isinstance(x, Var) and is_array(x)]
 
 
 def may_run_early(binding: Binding) -> bool:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ... import ops
 from ...ir.nodes import Atom, Binding, Var, type_of
@@ -24,7 +25,7 @@ LONG_PRODUCT = 16  # from this many terms on, a matrix product goes to the tiled
 Loop = tuple[Var, Size]  # an index and its extent
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Access:
     """One load, and the loops of its kernel around it, outermost first."""
 
@@ -35,11 +36,14 @@ class Access:
 
     @property
     def count(self) -> int:
-        return volume(extent for _, extent in self.loops)
+        return volume([extent for _, extent in self.loops])
 
     def axis_along(self, index: Var) -> int | None:
         """The axis of the array along which the load moves as `index` grows."""
-        return next((a for a, atom in enumerate(self.indices) if mentions(atom, index)), None)
+        for axis, atom in enumerate(self.indices):
+            if mentions(atom, index):
+                return axis
+        return None
 
 
 @dataclass(slots=True)
@@ -107,6 +111,7 @@ def _is_reused(a: Access, b: Access, loops: tuple[Loop, ...]) -> bool:
     return any(a.axis_along(index) is None for index in moving)
 
 
+@remembered
 def is_map(binding: Binding) -> bool:
     """Whether it makes arrays of numbers, each element from a run of its block."""
     return (
@@ -128,6 +133,7 @@ def volume(shape: Iterable[Size]) -> int:
     return math.prod([size if isinstance(size, int) else typical(size) for size in shape])
 
 
+@lru_cache(maxsize=256)
 def divisions_in(size: Size) -> int:
     """How many `//`, `%`, `min` and `max` of variables it takes. With none, it has strides."""
     return sum(

@@ -31,7 +31,7 @@ from ..grids import (
 from ..loops import EMPTY, STORE, with_bodies, written
 from ..steps.binding import threads_of
 from ..steps.nests import guarded, when
-from ..steps.step import extent_of, index_of, loops_in, with_attributes
+from ..steps.step import extent_of, index_of, loops_in
 from .barriers import add_barriers
 from .predicates import keep_threads_together
 
@@ -88,7 +88,7 @@ def fill_the_block(kernel: Binding) -> Binding:
         block = dataclasses.replace(loop.blocks[0], params=())
         block = Substitution({index_of(loop): index}).block(block)
         body = guarded((block.bindings, block.results), size_of(index), extent_of(loop), loop)
-        return with_attributes(loop.with_blocks((Block((index,), *body),)), shape=(count,))
+        return loop.with_blocks((Block((index,), *body),)).with_attrs(shape=(count,))
 
     return fill(within_axes(kernel, lambda each, _: [fill(each)]))
 

@@ -27,7 +27,7 @@ from ..access import flat_offset, indices_of, walk
 from ..loops import STORE, empty, store
 from ..schedule.nests import load
 from ..steps.nests import when
-from ..steps.step import extent_of, index_of, loops_in, rewritten, with_attributes
+from ..steps.step import extent_of, index_of, loops_in, rewritten
 
 
 def last_write_wins(kernel: Binding, named: Callable[[Binding], Binding]) -> list[Binding] | None:
@@ -46,7 +46,7 @@ def last_write_wins(kernel: Binding, named: Callable[[Binding], Binding]) -> lis
 
     def vote(how: str, value: Atom) -> Binding:
         update = store(winner, value, indices_of(write), origin, how, scattered=True)
-        update = with_attributes(update, collides=write.attrs["collides"])
+        update = update.with_attrs(collides=write.attrs["collides"])
         return named(Substitution(fresh=True).binding(instead(update)))
 
     last = load(winner, indices_of(write), origin)

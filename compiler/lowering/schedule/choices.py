@@ -99,20 +99,20 @@ def unroll_short_loops(kernel: Binding) -> list[Step]:
 
     Each copy knows its index, so a row of three stays in registers.
     """
-    steps = []
-
-    def length(binding: Binding) -> int:
-        """About how many instructions it will be written as."""
-        inside = sum(length(each) for block in binding.blocks for each in block.bindings)
-        if binding.op is LOOP and binding.attrs["interleave"]:
-            inside *= 1 + 2 * binding.attrs["interleave"]
-        elif binding.op is LOOP and _is_short(binding, binding.op.cost + inside):
-            steps.append(unroll(name_of(binding)))
-            inside *= iterations_of(binding)
-        return binding.op.cost + inside
-
-    length(kernel)
+    steps: list[Step] = []
+    _length(kernel, steps)
     return steps
+
+
+def _length(binding: Binding, steps: list[Step]) -> int:
+    """About how many instructions it will be written as, after the steps that this adds."""
+    inside = sum([_length(each, steps) for block in binding.blocks for each in block.bindings])
+    if binding.op is LOOP and binding.attrs["interleave"]:
+        inside *= 1 + 2 * binding.attrs["interleave"]
+    elif binding.op is LOOP and _is_short(binding, binding.op.cost + inside):
+        steps.append(unroll(name_of(binding)))
+        inside *= iterations_of(binding)
+    return binding.op.cost + inside
 
 
 def _is_short(loop: Binding, length: int) -> bool:

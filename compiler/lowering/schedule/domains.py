@@ -9,7 +9,6 @@ moves out. The attribute `position` then says where each element goes in the res
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
 
 from compiler.ir.nodes import Atom, Binding, Block, Var, atom_of_size, index_var
@@ -38,7 +37,7 @@ def tidy_domains(binding: Binding) -> list[Binding]:
 
 def _tidy_block(block: Block) -> Block:
     bindings = tuple([each for binding in block.bindings for each in tidy_domains(binding)])
-    return Block(block.params, bindings, block.results)
+    return block if bindings == block.bindings else Block(block.params, bindings, block.results)
 
 
 def sort_by_level(block: Block, shape: tuple[Size, ...]) -> list[list[Binding]]:
@@ -75,8 +74,7 @@ def _tidy_axes(binding: Binding) -> Binding:
                     flat_offset(tuple(factors), tuple(map(size_of, parts)))
                 )
         if not changed:
-            attrs = {**binding.attrs, "shape": shape, "position": position}
-            return dataclasses.replace(binding, attrs=attrs, blocks=(block,))
+            return binding.with_blocks((block,)).with_attrs(shape=shape, position=position)
         renaming, params = Substitution(changed), tuple(index for index, _ in axes)
         block = renaming.block(Block(params, block.bindings, block.results))
         shape, position = tuple(extent for _, extent in axes), renaming.inside(position)

@@ -46,12 +46,6 @@ def obstacles_to_vectors(loop: Binding, per_lane: Collection[Binding]) -> Iterat
     """The inner loops that are `per_lane` run for one lane at a time, and the others for all."""
     varying = Varying(loop)
 
-    def in_lanes(block: Block) -> Iterator[Binding]:
-        for binding in block.bindings:
-            if binding not in per_lane:
-                yield binding
-                yield from (each for inner in binding.blocks for each in in_lanes(inner))
-
     def is_allowed(binding: Binding) -> bool:
         if binding.op is EMPTY:  # each lane gets its own, so all must be of one size
             return varying.values.isdisjoint(binding.reads)
@@ -64,7 +58,8 @@ def obstacles_to_vectors(loop: Binding, per_lane: Collection[Binding]) -> Iterat
             return not per_lane and not ordered and varying.values.isdisjoint(bounds)
         return True
 
-    return (each for each in in_lanes(loop.blocks[0]) if not is_allowed(each))
+    apart = {each for inner in per_lane for each in walk(inner)}
+    return (each for each in loop.blocks[0].walk() if each not in apart and not is_allowed(each))
 
 
 def can_jam(inner: Binding, rows: Block) -> bool:

@@ -32,7 +32,7 @@ from compiler.ir.nodes import (
 )
 from compiler.ir.polynomials import Size, size_of
 from compiler.ir.structured import if_
-from compiler.ir.types import Shape, Tensor
+from compiler.ir.types import SCALARS, Shape
 from compiler.kernels.evaluate import COMBINE, identity_of
 from compiler.kernels.ops import COMPUTE, LOAD
 from compiler.ops.elementwise import UFUNCS
@@ -53,7 +53,7 @@ Places = dict[Atom, Place]  # for the tensors that are not kept in an array of t
 
 
 def load(array: Atom, indices: Iterable[Size], origin: Origin) -> Binding:
-    item = Var(Tensor((), type_of(array).dtype))
+    item = Var(SCALARS[type_of(array).dtype])
     operands = (array, *map(atom_of_size, indices))
     return Binding((item,), LOAD, operands, {"checked": False}, (), origin)
 

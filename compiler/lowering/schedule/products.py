@@ -10,7 +10,7 @@ library computes the sums into an array, and the rest of the kernel reads them f
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from compiler import ops
@@ -41,19 +41,18 @@ class Product(NamedTuple):
 
 def products_in(kernel: Binding) -> dict[Binding, Product | str]:
     """Each sum of products of two loads in a tidy kernel, or why the routine cannot take it."""
-    found: dict[Binding, Product | str] = {}
+    sums = _sums_in(kernel, [])
+    return {total: _product(total, loads, around, kernel) for total, loads, around in sums}
 
-    def search(binding: Binding, around: Domain) -> None:
-        if loads := factors_of(binding):
-            found[binding] = _product(binding, loads, around, kernel)
-        elif "shape" in binding.attrs:
-            (block,) = binding.blocks
-            inside = around + list(zip(block.params, binding.attrs["shape"]))
-            for each in (each for each in block.bindings if each.blocks):
-                search(each, inside)
 
-    search(kernel, [])
-    return found
+def _sums_in(binding: Binding, around: Domain) -> Iterator[tuple[Binding, list[Binding], Domain]]:
+    if loads := factors_of(binding):
+        yield binding, loads, around
+    elif "shape" in binding.attrs:
+        (block,) = binding.blocks
+        inside = around + list(zip(block.params, binding.attrs["shape"]))
+        for each in (each for each in block.bindings if each.blocks):
+            yield from _sums_in(each, inside)
 
 
 def called_for(found: Product) -> list[Binding]:

@@ -25,7 +25,7 @@ from compiler.ir.polynomials import leaves_of
 from compiler.ir.sizes import at_most, product
 from compiler.kernels.ops import LOAD
 
-from ..access import offset_of, walk
+from ..access import offset_of, remembered, walk
 from ..costs import TUNING, iterations_of, work
 from ..loops import EMPTY, LOOP, STORE, is_array, with_bodies, with_body
 from ..steps.marking import vectorize
@@ -113,11 +113,12 @@ def _iteration_cost(loop: Binding) -> int:
     return sum(binding.op.cost for binding in loop.blocks[0].walk())
 
 
+@remembered
 def lane_dtype(loop: Binding) -> np.dtype:
     """The dtype that fills a register: the widest float, or else the widest in memory."""
     scalars = [var.type for each in walk(loop) for var in each.results if not var.type.weak]
     arrays = [var.type for var in loop.uses if is_array(var)]
-    dtypes = [type_.dtype for type_ in scalars + arrays]
+    dtypes = {type_.dtype: None for type_ in scalars + arrays}
     widest = max(dtypes, key=lambda d: (d.kind == "f", d.itemsize), default=np.dtype("int64"))
     return widest if widest.itemsize >= 4 else np.dtype("int32")
 

@@ -25,7 +25,7 @@ from ..grids import (
 from ..loops import EMPTY, STORE
 from .dependence import collisions, refusal
 from .names import name_of
-from .step import Kernel, extent_of, loops_in, rewritten, step, with_attributes
+from .step import Kernel, extent_of, loops_in, rewritten, step
 
 
 @step
@@ -49,8 +49,8 @@ def bind(kernel: Kernel, loop: str, axis: str, check: bool = True) -> list[Bindi
         if not _can_be_atomic(store):
             advice = "Threads would race for it. Leave this loop unbound, or `rfactor` it."
             raise refusal(old, store, advice)
-    (new,) = rewritten(old, lambda x: [with_attributes(x, atomic=True)] if x in colliding else None)
-    return kernel.replace(old, [with_attributes(new, axis=axis, unchecked=not check)])
+    (new,) = rewritten(old, lambda x: [x.with_attrs(atomic=True)] if x in colliding else None)
+    return kernel.replace(old, [new.with_attrs(axis=axis, unchecked=not check)])
 
 
 @step

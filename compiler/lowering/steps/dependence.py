@@ -21,7 +21,7 @@ from ..access import indices_of, offset_of, walk
 from ..loops import EMPTY, LOOP, STORE, with_bodies
 from ..schedule.scatters import keeps_apart
 from .names import name_of
-from .step import index_of, rewritten, with_attributes
+from .step import index_of, rewritten
 
 
 def note_collisions(kernel: Binding) -> Binding:
@@ -34,7 +34,7 @@ def note_collisions(kernel: Binding) -> Binding:
         if binding.op is STORE:
             inside = indices[outer_loops.get(binding.operands[0], 0) :]
             shared = (i for i in inside if not _keeps_apart(i, binding, kernel))
-            return with_attributes(binding, collides=tuple(map(size_of, shared)))
+            return binding.with_attrs(collides=tuple(map(size_of, shared)))
         indices += (index_of(binding),) if binding.op is LOOP else ()
         return with_bodies(
             binding, [[visit(x, indices) for x in b.bindings] for b in binding.blocks]
@@ -49,7 +49,7 @@ def with_notes_on(index: Var, loop: Binding) -> Binding:
 
     def move(each: Binding) -> list[Binding] | None:
         notes = each.attrs.get("collides")
-        return [with_attributes(each, collides=renaming.inside(notes))] if notes else None
+        return [each.with_attrs(collides=renaming.inside(notes))] if notes else None
 
     return rewritten(loop, move)[0]
 

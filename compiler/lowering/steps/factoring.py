@@ -34,7 +34,7 @@ from .dependence import collisions, refusal
 from .fission import copied
 from .flattening import normalized
 from .names import name_of
-from .step import Kernel, extent_of, index_of, loops_in, rewritten, step, with_attributes
+from .step import Kernel, extent_of, index_of, loops_in, rewritten, step
 
 MAX_PARTS = 1024
 
@@ -137,7 +137,7 @@ def _totals(
     made = plain_loop(
         block, extent_of(loop), loop.origin, results, combine or loop.attrs["combine"]
     )
-    return with_attributes(made, second_stage=True)
+    return made.with_attrs(second_stage=True)
 
 
 # An array that the iterations add to, as in `total[j] += x[i, j]`, gets a row for each of them.

@@ -30,7 +30,7 @@ from ..loops import LOOP, STORE, empty, is_array, store, with_bodies, written
 from ..schedule.nests import load
 from .dependence import called
 from .names import name_of
-from .step import Kernel, extent_of, index_of, path_to, rewritten, with_attributes
+from .step import Kernel, extent_of, index_of, path_to, rewritten
 
 Phase = Literal["start", "main", "rest"]
 
@@ -75,16 +75,16 @@ def _with_totals_in_memory(nest: Kernel, loop: Binding) -> list[Binding]:
         if not target.attrs["combine"]:
             starts.append(_storing(target, const(identity_of(how, total.type.dtype))))
         collides = (*target.attrs.get("collides", ()), size_of(index_of(loop)))
-        updates.append(with_attributes(_storing(target, term), combine=how, collides=collides))
+        updates.append(_storing(target, term).with_attrs(combine=how, collides=collides))
     body = Block(block.params, (*block.bindings, *updates), ())
-    new = dataclasses.replace(with_attributes(loop, combine=()), results=(), blocks=(body,))
+    new = dataclasses.replace(loop.with_attrs(combine=()), results=(), blocks=(body,))
     changes = {loop: [*starts, new, *ends]} | {each: [] for each in gone}
     return [*arrays, *rewritten(nest.root, changes.get)]
 
 
 def _storing(like: Binding, item: Atom) -> Binding:
     new = store(like.operands[0], item, indices_of(like), like.origin)  # type: ignore[arg-type]
-    return with_attributes(new, **{"collides": (), **like.attrs})
+    return new.with_attrs(**{"collides": (), **like.attrs})
 
 
 def _only_store(nest: Kernel, parent: Binding, total: Var, how: str) -> Binding | None:
@@ -115,7 +115,7 @@ def _part(path: list[Binding], phase: Phase) -> list[Binding]:
         results = block.results if is_last else ()
         blocks.append(Block(block.params, needed_for(results, body), results))
     new = dataclasses.replace(parent, blocks=tuple(blocks), results=parent.results * is_last)
-    new = with_attributes(new, combine=()) if parent.op is LOOP and not is_last else new
+    new = new.with_attrs(combine=()) if parent.op is LOOP and not is_last else new
     return [new] if new.results or any(each.op is STORE for each in walk(new)) else []
 
 
@@ -144,7 +144,7 @@ def copied(kernel: Kernel, nest: Binding, names: Collection[str], suffix: str) -
             name = kernel.names.fresh(f"{name_of(binding)}_{suffix}")
             is_flat = "flat_name" in binding.attrs
             which = {"flat_name": name} if is_flat else {"index_names": (name,)}
-            binding = with_attributes(binding, **which)
+            binding = binding.with_attrs(**which)
         return with_bodies(binding, [map(visit, block.bindings) for block in binding.blocks])
 
     return visit(dataclasses.replace(Substitution(fresh=True).binding(nest), results=nest.results))

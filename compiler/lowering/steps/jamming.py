@@ -23,7 +23,7 @@ from compiler.lowering.access import walk
 from compiler.lowering.loops import LOOP, STORE, with_bodies
 from compiler.lowering.loops import loop as plain_loop
 from compiler.lowering.steps.nests import totals_for
-from compiler.lowering.steps.step import index_of, loops_in, with_attributes
+from compiler.lowering.steps.step import index_of, loops_in
 from compiler.ops import astype
 from compiler.ops.elementwise import UFUNCS
 
@@ -94,5 +94,5 @@ def _shared_loop(loop: Binding, copies: list[_Copy], varying: set) -> Binding:
     inside = _together(body.bindings, copies, varying)
     terms = tuple(term for copy in copies for term in copy.atoms(body.results))
     results = tuple(copy.define(result) for copy in copies for result in loop.results)
-    shared = with_attributes(loop, combine=loop.attrs["combine"] * len(copies))
+    shared = loop.with_attrs(combine=loop.attrs["combine"] * len(copies))
     return dataclasses.replace(shared, results=results, blocks=(Block(body.params, inside, terms),))

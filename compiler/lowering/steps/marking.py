@@ -11,7 +11,7 @@ from ...errors import ScheduleError
 from ...ir.nodes import Binding
 from ..costs import TUNING
 from ..schedule.prefetch import with_prefetches
-from .step import Kernel, step, with_attributes
+from .step import Kernel, step
 
 INTERLEAVE_COUNTS, ROW_COUNTS = (1, 2, 4, 8), (1, 2, 4)
 
@@ -30,7 +30,7 @@ def vectorize(
     old = kernel.find_plain(loop, unless="parallel")
     _require_one_of(INTERLEAVE_COUNTS, interleave, "interleave")
     _require_one_of(ROW_COUNTS, rows, "rows")
-    new = with_attributes(old, interleave=interleave, loops_per_lane=bool(per_lane), rows=rows)
+    new = old.with_attrs(interleave=interleave, loops_per_lane=bool(per_lane), rows=rows)
     return kernel.replace(old, [new])
 
 
@@ -44,7 +44,7 @@ def parallel(kernel: Kernel, loop: str) -> list[Binding]:
     old = kernel.find(loop)
     if old.attrs["threads"]:
         raise ScheduleError(f"`{loop}` is already parallel")
-    return kernel.replace(old, [with_attributes(old, threads=True)])
+    return kernel.replace(old, [old.with_attrs(threads=True)])
 
 
 @step

@@ -9,7 +9,6 @@ variable that the earlier stages still show.
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 
@@ -56,8 +55,7 @@ class LoopNames:
             hint = next((x for x in (hint, *"ijklpqrs") if x not in around), hint)
             if index not in self.of:
                 self.of[index] = self.fresh(identifier(prefix + hint))
-            attrs = {**binding.attrs, "index_names": (self.of[index],)}
-            binding, around = dataclasses.replace(binding, attrs=attrs), (*around, hint)
+            binding, around = binding.with_attrs(index_names=(self.of[index],)), (*around, hint)
         bodies = ([self.given(x, prefix, around) for x in b.bindings] for b in binding.blocks)
         return with_bodies(binding, bodies)
 

@@ -23,7 +23,7 @@ from .fission import set_apart
 from .flattening import flattened, normalized, only_loop_in, unravelled
 from .names import collapsed_name, name_of
 from .nests import Body, Nest, around, guarded, perfect_nest, totals_for
-from .step import Kernel, extent_of, index_of, loops_in, path_to, step, with_attributes, with_id
+from .step import Kernel, extent_of, index_of, loops_in, path_to, step, with_id
 
 
 def substituted(body: Body, values: dict[Binding, Size]) -> Body:
@@ -64,7 +64,7 @@ def collapse(kernel: Kernel, outer: str, *inner: str) -> list[Binding]:
     loops = [kernel.find_plain(name) for name in names]
     if not kernel.is_gpu and (flat := _flat(loops)):
         name = kernel.names.fresh(collapsed_name(names))
-        return kernel.replace(loops[0], [with_attributes(flat, flat_name=name)])
+        return kernel.replace(loops[0], [flat.with_attrs(flat_name=name)])
     kernel = normalized(kernel, names)
     loops = [kernel.find(name) for name in names]
     nest = _nest_through(loops)
@@ -142,7 +142,7 @@ def unroll(kernel: Kernel, loop: str, jam: bool = False) -> list[Binding]:
         raise ScheduleError(f"`{loop}` has no fixed number of iterations", "Split it first.")
     if jam:
         _refuse_after_staging(old)
-    return kernel.replace(old, [with_attributes(old, unrolled=True, jammed=bool(jam))])
+    return kernel.replace(old, [old.with_attrs(unrolled=True, jammed=bool(jam))])
 
 
 def _nest_through(loops: list[Binding]) -> Nest:

@@ -33,7 +33,7 @@ from ..loops import LOOP, store, with_body, written
 from ..loops import loop as plain_loop
 from ..schedule.nests import load
 from .nests import is_below, when
-from .step import Kernel, extent_of, index_of, rewritten, step, with_attributes
+from .step import Kernel, extent_of, index_of, rewritten, step
 
 # Shared memory has 32 banks, and a column of a tile with rows of 32 would lie in one of them.
 PADDING = 4
@@ -132,9 +132,7 @@ def _tile(kernel: Kernel, loop: Binding, access: Binding) -> Tile:
         zero = (const(dtype.type(0)),)
         body = [test, when(test.result, (tuple(body), body[-1].results), zero, origin)]
     body.append(store(array, body[-1].result, map(fetching.size, position), origin))
-    fill = with_attributes(
-        plain_loop(Block((index,), tuple(body), ()), count, origin), axis=ALL_THREADS
-    )
+    fill = plain_loop(Block((index,), tuple(body), ()), count, origin).with_attrs(axis=ALL_THREADS)
     read = dataclasses.replace(load(array, position, origin), results=access.results, id=access.id)
     return Tile([scratch(array, origin, "shared"), fill], read, guards)
 

@@ -29,6 +29,8 @@ from .names import LoopNames, name_of
 
 P = ParamSpec("P")
 
+_MARKS = {"interleave": "vectorized", "unrolled": "unrolled", "threads": "parallel"}
+
 
 def index_of(loop: Binding) -> Var:
     return loop.blocks[0].params[-1]
@@ -56,10 +58,6 @@ def path_to(target: Binding, binding: Binding) -> list[Binding]:
     return []
 
 
-def with_attributes(binding: Binding, **attrs: Any) -> Binding:
-    return dataclasses.replace(binding, attrs={**binding.attrs, **attrs})
-
-
 def rewritten(binding: Binding, change: Callable[[Binding], list[Binding] | None]) -> list[Binding]:
     """Replaces each binding for which `change` has an answer, and looks inside the others."""
     changed = change(binding)
@@ -71,13 +69,9 @@ def rewritten(binding: Binding, change: Callable[[Binding], list[Binding] | None
 
 def how_it_runs(loop: Binding) -> str:
     """What a step has marked it with, or "" for a plain loop."""
-    marks = {
-        f"bound to {axis_of(loop)}": axis_of(loop),
-        "vectorized": loop.attrs["interleave"],
-        "unrolled": loop.attrs["unrolled"],
-        "parallel": loop.attrs["threads"],
-    }
-    return next((words for words, holds in marks.items() if holds), "")
+    if axis := axis_of(loop):
+        return f"bound to {axis}"
+    return next((words for mark, words in _MARKS.items() if loop.attrs[mark]), "")
 
 
 class Producer(NamedTuple):

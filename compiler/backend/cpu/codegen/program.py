@@ -6,19 +6,16 @@ reader one kernel.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from compiler.backend.llvm.engine import prelude
-from compiler.backend.llvm.pieces import in_pieces
+from compiler.backend.llvm.pieces import in_pieces, names_in
 from compiler.ir.module import Module
 
 from .control import FunctionEmitter
 from .emitter import Unit
 from .launch import Kernels
 from .layout import CallLayout
-
-_NAME = re.compile(r"@[\w.]+")
 
 
 class Program:
@@ -37,16 +34,17 @@ class Program:
     def alone(self, definitions: Sequence[str]) -> str:
         """The text of some of the functions, with what they need to know of the rest."""
         text, defined = "\n".join(definitions), dict(map(_declaration, definitions))
-        used = dict.fromkeys(name for name in _NAME.findall(text) if name not in defined)
+        used = dict.fromkeys(name for name in names_in(text) if name not in defined)
         declared = [self._declarations[name] for name in used if name in self._declarations]
         routines = (each for each in self.unit.routines if each.name in used)
         return "\n".join([prelude(routines), *declared, text])
 
     def pieces(self) -> list[str]:
-        return list(map(self.alone, in_pieces(self._definitions)))
+        inlined = {each.name: prelude([each]).count("\n") for each in self.unit.routines}
+        return list(map(self.alone, in_pieces(self._definitions, inlined)))
 
 
 def _declaration(definition: str) -> tuple[str, str]:
     """A function's name, and the line that declares it."""
     head = definition[: definition.index(" {\n")]
-    return _NAME.findall(head)[0], head.replace("define", "declare", 1)
+    return names_in(head)[0], head.replace("define", "declare", 1)
