@@ -85,7 +85,8 @@ def _title(notebook: Any) -> str | None:
 def _run(notebook: Any, path: Path, pages: Path) -> None:
     """In this very Python, whichever kernel the notebook names."""
     first = f"__import__('importlib').import_module({__name__!r}).show_pages({str(pages)!r})"
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(first))
+    kept = [cell for cell in notebook.cells if "install" not in cell.metadata.get("tags", ())]
+    notebook.cells = [nbformat.v4.new_code_cell(first), *kept]
     with tempfile.TemporaryDirectory() as specs:
         command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         (spec := Path(specs, "own")).mkdir()

@@ -9,7 +9,7 @@ from scipy import linalg, ndimage, signal, special, stats
 from scipy.spatial import distance
 from scipy.stats import norm
 
-from compiler.ir.offered import NUMPY
+from compiler.ir import offered
 
 UFUNCS = [
     lambda x: (np.square(x), np.square(x, dtype=float), np.conjugate(x)),
@@ -120,7 +120,10 @@ PRODUCTS = [
     lambda v, x, u: np.linalg.multi_dot([v, x, x.T, x, u]),
     lambda x, u: (np.kron(x, u), np.kron(u, 2)),
     lambda c: (np.cross(c, c[::-1]), np.cross(c.T, [1, 0, 2], axisa=0, axisc=0)),
-    lambda c: (np.linalg.cross(c, c * c), np.cross(c[:, :2], c[:, 1:]) if NUMPY < (2, 5) else c),
+    lambda c: (
+        np.linalg.cross(c, c * c),
+        np.cross(c[:, :2], c[:, 1:]) if offered.NUMPY < (2, 5) else c,
+    ),
     lambda t, x: (np.einsum("bij,kj->bik", t, x), np.einsum("...ij,ij", t, x)),
     lambda t: (np.einsum("bij,bkj->kbi", t, t), np.einsum("bij->j", t), np.einsum("cba", t)),
     lambda q, v: (np.einsum("ii", q), np.einsum("ii,i,...i", q, v, q), np.einsum("ii->i", q)),
