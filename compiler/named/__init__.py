@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..autodiff.intermediates import Probe, Reading, pull_with_probes
 from ..autodiff.modules import unit_seed
@@ -19,7 +19,7 @@ from ..frontend.entry.differentiated import holds_floats
 from ..frontend.entry.parameters import Signature
 from ..frontend.state.state import capture_state
 from ..ir.nodes import Block
-from ..jit import Jitted
+from ..jit import Jitted, Transform
 from ..transforms import _transform
 from .found import Found, Pair, Rows
 from .keys import Entry, entries_of
@@ -52,10 +52,12 @@ def looking_inside(
             return finish(_inside(traced, labels, is_single(wrt)))
 
         with keeping_names():
-            return _transform(fn, wrt, has_aux, look)._transform.staged(*args, **kwargs)
+            return transform(look).staged(*args, **kwargs)
 
-    plain = _transform(fn, wrt, has_aux, finish)._transform
-    made = Jitted(fn, dataclasses.replace(plain, staged=staged))
+    def transform(look: Callable[[Traced], Any]) -> Transform:
+        return cast(Transform, _transform(fn, wrt, has_aux, look)._transform)
+
+    made = Jitted(fn, dataclasses.replace(transform(lambda traced: None), staged=staged))
     made.recipe = looking_inside, fn, wrt, has_aux, finish
     return made
 

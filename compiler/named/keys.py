@@ -107,7 +107,7 @@ def _labels(names: Iterable[Name]) -> dict[str, str]:
     depths: dict[str, dict[str, int]] = defaultdict(dict)
     for name in names:
         depths[name.text].setdefault(name.qualified, len(name.stack))
-    labels = {}
+    labels: dict[str, str] = {}
     for text, users in depths.items():
         least = min(users.values())
         is_clear = list(users.values()).count(least) == 1

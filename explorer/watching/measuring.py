@@ -10,7 +10,7 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -84,7 +84,7 @@ def measured(plans: dict[Plan, int], inside: Inside) -> tuple[Any, Any, Any, Mea
         if (axis := each.series.unit_axis) is not None:
             x = value(each.reading.value)
             alive.append(np.any(x != 0, axis=tuple(i for i in range(-x.ndim, 0) if i != axis)))
-            mortal.append((k, x.shape[axis]))
+            mortal.append((k, cast(int, x.shape[axis])))
             examples.append(value(x.size) // x.shape[axis])
     ends = (b for b in inside.block.walk() if set(b.results) & set(inside.block.results))
     returns_at = next((b.origin.stack[-1] for b in ends if b.origin.stack), None)

@@ -40,8 +40,7 @@ class Moment(Copier):
         if type(x) is not np.ndarray or x.dtype.hasobject:
             return super().copy(x)
         flat, old = x.ravel("A"), next(self._earlier, None)
-        is_alike = old is not None and _form(old) == _form(x)
-        if not (is_alike and old.base.startswith(flat.view(np.uint8))):
+        if old is None or _form(old) != _form(x) or not old.base.startswith(flat.view(np.uint8)):
             old = np.ndarray(x.shape, x.dtype, flat.tobytes(), order="F" if x.flags.fnc else "C")
         self.arrays.append(old)
         return old
