@@ -89,7 +89,7 @@ def roofline(builds: Mapping[str, Any], /, *args: Any) -> Chart:
     axes.lines[0].set(color="black", label=f"roof: {bandwidth:.3g} GB/s, {peak:.3g} GFLOP/s")
     looks = zip(itertools.cycle("osD^v"), itertools.cycle(STROKES))
     for (name, point), (marker, (colour, _)) in zip(points.items(), looks):
-        label = f"{name}: {point.rate / 1e9:.3g} GFLOP/s, {point.fraction:.0%} of the roof"
+        label = f"{name}: {point.rate / 1e9:.3g} GFLOP/s, {point.fraction:.1%} of the roof"
         axes.plot(point.intensity, point.rate / 1e9, marker, color=colour, label=label)
     for text in chart.legend(loc="outside lower center", frameon=False).get_texts():
         text.set(**AS_TEXT)

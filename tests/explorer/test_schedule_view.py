@@ -3,13 +3,17 @@
 import numpy as np
 import pytest
 from browser import examples
+from lowering.random_programs import random_program
+from lowering.random_schedules import random_schedule
 from lowering.test_steps import A, B, blur, matmul, recurrence
+from oracle import assert_same
 
 import compiler as C
 from compiler.errors import ArgumentError, ScheduleError
 from compiler.steps import bind, parallel, reorder, split, vectorize
 from explorer import explore
 from explorer.model.commands import set_steps, switch_pass
+from explorer.model.schedules import before_scheduling
 from explorer.model.session import open_session
 from explorer.views import answer, schedule
 from explorer.views.run.still import lines_of
@@ -145,3 +149,23 @@ def test_the_steps_of_an_explorer_follow_the_page():
     explorer._obey("set_steps", {"kernel": 0, "steps": ['vectorize("j")']})
     assert explorer.steps == [vectorize("j")]
     assert 'vectorize("j")' in schedule.still(explorer.session, {})
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.exhaustive) for n in range(2, 100))]
+)
+def test_a_random_schedule_is_shown_and_can_be_cut_at_any_step(seed, tmp_path):
+    source, args, _ = random_program(seed + 1000, length=5)
+    (tmp_path / "program.py").write_text(source)
+    exec(compile(source, tmp_path / "program.py", "exec"), scope := {"np": np, "C": C})
+    plain = open_session(scope["program"], args, wrt=())
+    steps, _ = random_schedule(before_scheduling(plain.program)[-1].after, seed, tries=24)
+    session = open_session(scope["program"], args, wrt=(), steps=steps)
+    assert ask(session, "kernels")["refusal"] is None
+    for kernel, texts in steps_of(session).items():
+        for count in range(len(texts) + 1):
+            assert ask(session, "memory", kernel=kernel, count=count)
+        changed = set_steps(session, kernel, texts[: len(texts) // 2])
+        assert steps_of(changed)[kernel] == texts[: len(texts) // 2]
+        session = set_steps(session, kernel, None) if seed % 2 else changed
+    assert_same(C.build(session.history[-1].after)(*args), scope["program"](*args), tol=1e-7)

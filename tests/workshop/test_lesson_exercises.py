@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import compiler as C
+from compiler.steps import parallel, reorder, split, tensorize, unroll, vectorize
 from explorer.workshop import Exercise, lessons
 
 EXERCISES = {
@@ -15,6 +16,7 @@ EXERCISES = {
     for name, found in vars(importlib.import_module(f"{lessons.__name__}.{module.name}")).items()
     if isinstance(found, Exercise)
 }
+JAM = unroll("i_inner", jam=True)
 each_exercise = pytest.mark.parametrize("exercise", EXERCISES.values(), ids=EXERCISES)
 
 
@@ -55,10 +57,27 @@ def test_nonsense_is_wrong_and_raises_nothing(exercise, answer):
         ("trouble.root", lambda x: np.sqrt(x) if x > 0 else 0.0, "entry by entry"),
         ("trouble.vanishing", 1e-3, "smaller still"),
         ("tensors.matmul", lambda g, a, b: (a.T @ g, g @ b.T), "swapped"),
+        ("products.rows", [tensorize("k")], "the loops are yours"),
+        ("products.vectors", [reorder("k", "j"), vectorize("i")], "not neighbours in `c`"),
+        ("products.tile", [split("i", 8), JAM, vectorize("j", 4)], "cannot hold so many"),
+        ("products.cores", [split("i", 4), parallel("i")], "The loops are i_outer, i_inner"),
     ],
 )
 def test_what_learners_write_is_diagnosed(name, answer, words):
     assert words in EXERCISES[name].check(answer).hint
+
+
+@pytest.mark.parametrize(
+    "name, steps",
+    [
+        ("rows", [reorder("k", "i", "j")]),
+        ("vectors", [reorder("k", "j"), split("j", 8), vectorize("j_inner")]),
+        ("tile", [split("i", 6), JAM, vectorize("j", 2)]),
+        ("tile", [split("i", 8), JAM, vectorize("j")]),
+    ],
+)
+def test_another_good_schedule_is_right_too(name, steps):
+    assert EXERCISES[f"products.{name}"].check(steps)
 
 
 def test_a_root_that_is_never_taken_is_safe_without_masks():

@@ -56,6 +56,10 @@ def test_the_mended_rule_passes_the_check():
     assert "The check's verdict: pass" in run_solved(5)
 
 
+def test_each_schedule_of_the_product_is_built_and_timed():
+    assert len(re.findall("times as fast", run_solved(12))) == 6
+
+
 def test_checkpoints_save_memory():
     taped, checkpointed = map(float, re.findall(r"([\d.]+) MB", run_solved(8)))
     assert checkpointed < taped / 4

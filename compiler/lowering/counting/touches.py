@@ -11,8 +11,9 @@ copies of a jammed loop share a moment. Threads are left out: this is the order 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,11 +54,20 @@ class Touches:
         pairs = turns * span + blocks
         return (np.diff(pairs, prepend=-1) != 0) & ~np.isin(pairs - span, pairs)
 
-    @property
+    @cached_property
+    def lines(self) -> int:
+        """How often it moves on to another cache line."""
+        return int(self.is_new(self.per_line).sum())
+
+    @cached_property
     def used_of_a_line(self) -> int:
         """How many elements it goes through for each cache line that it moves on to."""
-        lines = max(int(self.is_new(self.per_line).sum()), 1)
-        return min(round(int(self.is_new().sum()) / lines), self.per_line)
+        return min(round(int(self.is_new().sum()) / max(self.lines, 1)), self.per_line)
+
+    def is_wasteful(self, others: Iterable[Touches]) -> bool:
+        """Whether it uses at most half of each line, and takes enough lines for that to matter."""
+        most = max(each.lines for each in others)
+        return 0 < 2 * self.used_of_a_line <= self.per_line and 2 * self.lines > most
 
     @property
     def at_once(self) -> int:

@@ -4,7 +4,7 @@
 import { button, h, note, plural, put, s } from "../dom.js";
 
 const CELL = 6; // in the picture's own units
-const WIDEST = 32; // cells
+const LEAST_WIDTH = 16; // cells, so that a narrow array is not blown up
 const OPENING = 48; // the moment that is shown first: far enough to see a pattern
 const FADING = 48; // moments
 const FRAME_MS = 110;
@@ -21,8 +21,8 @@ function indexOf(elements, shape) {
   return axes.reverse().join(", ");
 }
 
-function corner(array) {
-  const { name, shape, width, origin, extent, moments, elements, per_line, used } = array;
+function corner(array, widest) {
+  const { name, shape, width, origin, extent, moments, elements, per_line, used, wasteful } = array;
   const [rows, columns] = extent;
   const placeOf = (element) => ({
     x: CELL * ((element % width) - origin[1]),
@@ -41,12 +41,11 @@ function corner(array) {
   const index = h("span");
   const picture = s(
     "svg",
-    { viewBox: `-1 0 ${CELL * WIDEST + 1} ${CELL * rows}`, preserveAspectRatio: "xMinYMin meet", "aria-hidden": true },
+    { viewBox: `-1 0 ${CELL * widest + 1} ${CELL * rows}`, preserveAspectRatio: "xMinYMin meet", "aria-hidden": true },
     s("path.ae-untouched", { d: grid }),
     cells,
     s("path.ae-line-ends", { d: bars }),
   );
-  const isWasteful = used !== null && 2 * used < per_line;
   const ways = [array.written ? "written" : "read", array.at_once > 1 && `${array.at_once} at once`];
   const el = h(
     "figure.ae-patch",
@@ -54,7 +53,7 @@ function corner(array) {
     h("figcaption", {}, h("code", { title: name }, h("b", {}, name), index)),
     picture,
     h("small", {}, ways.filter(Boolean).join(", ")),
-    used !== null && h(isWasteful ? "small.ae-wasteful" : "small", {}, `${isWasteful ? "! " : ""}uses ${used} of ${per_line} in a line`),
+    used !== null && h(wasteful ? "small.ae-wasteful" : "small", {}, `${wasteful ? "! " : ""}uses ${used} of ${per_line} in a line`),
   );
 
   function show(now) {
@@ -104,7 +103,9 @@ export function touchesPicture() {
     if (found === shown) return;
     shown = found;
     stop();
-    corners = (found.arrays ?? []).map(corner);
+    const arrays = found.arrays ?? [];
+    const widest = Math.max(LEAST_WIDTH, ...arrays.map(({ extent }) => extent[1]));
+    corners = arrays.map((array) => corner(array, widest));
     slider.disabled = player.disabled = !corners.length;
     if (!corners.length) return put(el, note(found.remark));
     slider.max = found.moments - 1;

@@ -54,6 +54,7 @@ export function mount(el, /** @type {App} */ app, banner) {
   const parts = choice({ memory: "Memory", roofline: "Roofline" }, at.lower, showLower, "Picture");
   const lower = pane("", memory.controls, parts);
   const refused = h("div.ae-refused");
+  const dismiss = button("Dismiss", () => put(refused));
   const status = h("div.ae-outcome", { "aria-live": "polite" });
   const right = h("div.ae-effects", {}, refused, loops.el, lower.el);
   const bench = h("div.ae-bench", {}, steps.el, right);
@@ -89,7 +90,7 @@ export function mount(el, /** @type {App} */ app, banner) {
         if (!error.answered || !app.host.alive) throw error;
         const isLater = shorter?.length < wanted?.length && wanted.slice(count).some((x) => error.message.includes(`${x} is refused`));
         const drop = isLater && button("Drop the later steps", () => change(shorter, count));
-        return put(refused, refusalCard(error.message, drop, button("Dismiss", () => put(refused))));
+        return put(refused, refusalCard(error.message, drop, dismiss));
       }
       if (!isUndo) undos.push(before);
       undo.disabled = !undos.length;
@@ -169,7 +170,7 @@ export function mount(el, /** @type {App} */ app, banner) {
     const hadFocus = kernels.contains(document.activeElement);
     put(kernels, menu(program.kernels.map(label), String(kernel), pick, "Kernel"));
     if (hadFocus) kernels.firstChild.focus({ preventScroll: true });
-    put(refused, program.refusal && refusalCard(program.refusal));
+    put(refused, program.refusal && refusalCard(program.refusal, dismiss));
     await draw();
     if (times.isOn || !app.live) await times.measure(kernel, texts(), at.count);
   }

@@ -8,13 +8,12 @@ from typing import Any
 from compiler.errors import ArgumentError
 from compiler.ir.nodes import Binding
 from compiler.ir.record import Rewrite
-from compiler.kernels.ops import LOAD
 from compiler.lowering.costs import typical, work
 from compiler.lowering.steps.names import name_of
 from compiler.lowering.steps.step import loops_in
 from explorer.model import schedules
 from explorer.model.program import Program, memoized
-from explorer.model.provenance import advance, lineage, outputs, within
+from explorer.model.provenance import advance, lineage, outputs
 from explorer.model.schedules import Course, Scheduled, accepted, before_scheduling
 from explorer.model.session import Session
 
@@ -89,12 +88,12 @@ def frames(session: Session, kernel: int) -> list[dict[str, Any]]:
     found = []
     for count, rewrite in enumerate([None, *course.stepped]):
         bindings = course.kernels(count)
-        read = (x.operands[0] for x in within(bindings[-1:]) if x.op is LOAD)
-        own = {var.name for each in within(bindings[-1:]) for var in each.results}
+        read = {var.name for var in bindings[-1].uses}
+        own = {var.name for var in outputs(bindings[-1])}
         frame = {
             "nest": nest(reader, bindings),
             "loops": [name_of(loop) for each in bindings for loop in loops_in(each)],
-            "arrays": sorted({getattr(x, "name", None) for x in read} & (made - own - {None})),
+            "arrays": sorted(name for name in made - own if name and name in read),
         }
         found.append(frame | (_step(rewrite, rules) if rewrite else {}))
     return found

@@ -9,6 +9,7 @@ a  ■■■■□□□□      b  ■□□□□□□□        After four m
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -48,7 +49,7 @@ def memory(session: Session, kernel: int, count: int) -> dict[str, Any]:
         "moments": len(kept),
         "loop": name_of(main) if len(course.kernels(count)) > 1 else None,
         "arrays": [
-            {"name": reader.name(array), **corner, **_touched(found[array], kept)}
+            {"name": reader.name(array), **corner, **_touched(found[array], found.values(), kept)}
             for array, (corner, _) in corners.items()
         ],
         "unknown": [reader.name(array) for array, own in found.items() if not own.is_whole],
@@ -67,13 +68,14 @@ def _corner(own: Touches) -> tuple[dict[str, Any], np.ndarray]:
     return {"shape": own.shape, "width": width, "origin": (top, left), "extent": extent}, inside
 
 
-def _touched(own: Touches, kept: np.ndarray) -> dict[str, Any]:
-    shown = np.isin(own.moments, kept)
+def _touched(own: Touches, every: Iterable[Touches], kept: np.ndarray) -> dict[str, Any]:
+    shown, is_large = np.isin(own.moments, kept), math.prod(own.shape) > 4 * own.per_line
     return {
         "moments": np.searchsorted(kept, own.moments[shown]),
         "elements": own.elements[shown],
         "written": own.is_written,
         "per_line": own.per_line,
-        "used": own.used_of_a_line if math.prod(own.shape) > 4 * own.per_line else None,
+        "used": own.used_of_a_line if is_large else None,
+        "wasteful": is_large and own.is_wasteful(every),
         "at_once": own.at_once,
     }

@@ -10,9 +10,9 @@ from compiler.backend.gpu import inspection
 from compiler.steps import barrier, bind, reorder, rfactor, split
 
 from .. import Exercise
+from .steps import RIGHT, schedule_exercise
 
 BLOCKS, THREADS = "blockIdx.x", "threadIdx.x"
-RIGHT = "right"
 
 
 def _emulated(fn, x, steps):
@@ -37,11 +37,6 @@ def _unless_coalesced(trace):
                 f"where {least} would do. Give neighbouring threads neighbouring elements."
             )
     return RIGHT
-
-
-def _schedule(title, solution, fault, **more):
-    """`fault(steps)` says what is wrong with a schedule, for those that no mistake covers."""
-    return Exercise(title, solution, run=fault, diagnose=lambda wanted, got: got, **more)
 
 
 idle = Exercise(
@@ -70,7 +65,7 @@ def _spread_fault(steps):
     return _unless_coalesced(trace)
 
 
-spread = _schedule(
+spread = schedule_exercise(
     "Give each number a thread",
     [split("i", 128), bind("i_outer", BLOCKS), bind("i_inner", THREADS)],
     _spread_fault,
@@ -124,7 +119,7 @@ def _coalesce_fault(steps):
     return _unless_coalesced(trace)
 
 
-coalesce = _schedule(
+coalesce = schedule_exercise(
     "Make the reads coalesce",
     [bind("i", BLOCKS), bind("j", THREADS)],
     _coalesce_fault,
@@ -162,7 +157,7 @@ def _race_fault(steps):
     return "No two threads meet. Bind the loop whose iterations add to the same count."
 
 
-race = _schedule(
+race = schedule_exercise(
     "Make a race",
     [bind("i2", THREADS, check=False)],
     _race_fault,
@@ -199,7 +194,7 @@ def _reduction_fault(steps):
 
 _DEALT = [split("k", 64), reorder("k_inner", "k_outer"), rfactor("k_inner", "shared")]
 
-reduction = _schedule(
+reduction = schedule_exercise(
     "Write a reduction in shared memory",
     [*_DEALT, bind("k_inner", THREADS, check=False), barrier("k_inner")],
     _reduction_fault,
