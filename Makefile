@@ -26,7 +26,7 @@ INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --no-compile
 # tests would leave the slowest, the browser's, until one worker is idle.
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile \
 	--no-loadscope-reorder
-BENCHMARKS := speed matmul_speed maths_error indexed_loop scaling batching \
+BENCHMARKS := speed matmul_speed maths_error library indexed_loop scaling batching \
 	explorer_latency watching pages lessons long_class
 
 .PHONY: lab test test-all lint bench notebooks chromium

@@ -73,7 +73,8 @@ def registered(namespace: Any) -> dict[str, Any]:
     return found
 
 
-def table() -> str:
+def entries() -> dict[str, list[str]]:
+    """The names in each row of the table."""
     register_optional()
     by_file = defaultdict(list)
     for name, staged in registered(np).items():
@@ -92,9 +93,13 @@ def table() -> str:
     rows["Attributes of arrays"] = [*ATTRIBUTES, "dtype", "flat", "ndim", "shape", "size"]
     keys = [key for key in FUNCTIONS if isinstance(key, tuple)]
     rows["Methods of binary ufuncs"] = list({method for _, method in keys})
+    return rows
+
+
+def table() -> str:
     lines = [
         f"| {where} | {' '.join(f'`{name}`' for name in sorted(names))} |\n"
-        for where, names in rows.items()
+        for where, names in entries().items()
     ]
     return "| Where | Names |\n|---|---|\n" + "".join(lines)
 
