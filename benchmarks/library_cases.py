@@ -1,4 +1,4 @@
-"""A typical use of each entry of the library's table, as a line of Python in which `f` is the entry.
+"""A typical use of each entry of the library's table, as a line in which `f` is the entry.
 
     "f(x, axis=0)": "sum mean"      stands for      np.sum(x, axis=0)  and  np.mean(x, axis=0)
 
@@ -53,10 +53,11 @@ _NUMPY = {
     "f(u, t)": "outer meshgrid",
     "f([x, y])": "block column_stack concat concatenate dstack hstack stack vstack",
     "f[x, y]": "c_ r_",
-    "f(x, 2)": "array_split hsplit split vsplit pad repeat tile roll rollaxis expand_dims full_like",
+    "f(x, 2)": "array_split hsplit split vsplit pad repeat tile roll expand_dims full_like",
     "f(x, 2, axis=0)": "delete repeat roll",
     "f(x, 2, mode='reflect')": "pad",
     "f(x, 0, 1)": "moveaxis swapaxes",
+    "f(x, 1)": "rollaxis",
     "f(x, 0.3)": "quantile percentile nanquantile nanpercentile",
     "f(x, 5)": "partition",
     "np.take_along_axis(x, f(x, 5), 1)": "argpartition",

@@ -44,11 +44,13 @@ from .frontend.state.limits import MAX_SUSPECTS
 from .ir.builder import is_staging
 from .ir.effects.statements import write_back
 from .ir.module import Interface, Module, rich_display
+from .ir.pytrees.strides import strided, strided_among
 from .ir.pytrees.trees import split, tree_leaves, tree_map, tree_refill
 from .ir.pytrees.unpacking import is_value
 from .ir.types import INT, StaticType, Tensor, TupleType, Type, leaf_types
+from .lowering.in_place import strided_constants
 from .ops.externals.runs import resumed
-from .pipeline import build
+from .pipeline import build_in_place
 
 MAX_BUILDS = 64  # for one function; the one that was used longest ago makes room
 MAX_FAST_PATHS = 8
@@ -179,8 +181,14 @@ class Jitted:
         form = len(args), *kwargs, signature
         if form not in made.fast_paths:
             parts = made.types, made.native, made.holds, made.finish, made.is_general
-            no_axes = _no_axes(parameters)
-            made.fast_paths[form] = fast_path(signature, len(args), list(kwargs), *parts, no_axes)
+            made.fast_paths[form] = fast_path(
+                signature,
+                len(args),
+                list(kwargs),
+                *parts,
+                _no_axes(parameters),
+                made.takes_any_order,
+            )
         first = made.fast_paths[form]
         self._fast_paths = (first, *(s for s in self._fast_paths if s is not first))[
             :MAX_FAST_PATHS
@@ -210,7 +218,7 @@ class Jitted:
         )
 
     def _call_on_copies(self, args: tuple, kwargs: dict[str, Any]) -> Any:
-        """Tries the fast paths again, with the arrays in C order."""
+        """Tries the fast paths again, with copies of the arrays that no build reads in place."""
         tidy = tree_map(_in_order, (args, kwargs))
         is_unordered = any(map(inputs.is_unordered, tree_leaves((args, kwargs))))
         fitting = (
@@ -232,7 +240,7 @@ class Jitted:
             made = next((b for b in usable if b.holds(*call.given)), None)
             if made is None:
                 module, types, guards = _capture(call, history or SeenValues(learns=False))
-                native, key = build_or_reuse(module, build), _key(parameters, types)
+                native, key = _build(module, parameters, guards), _key(parameters, types)
                 holds, is_general = guards.compile(), bool(guards.varying)
                 finish = _finisher(native.module.interface, guards)
                 made = _Build(key, types, native, holds, finish, is_general, guards.takes_any_order)
@@ -247,6 +255,14 @@ class _Call(NamedTuple):
     parameters: Sequence[Parameter]
     types: Sequence[Type]
     given: Sequence[Any]  # the caller's own arguments, which the guards and the effects get
+
+
+def _build(module: Module, parameters: Sequence[Parameter], guards: Guards) -> Any:
+    arguments = strided_among([p.value for p in parameters], module.interface.types)
+    any_order = not guards.asks_for_order
+    build = functools.partial(build_in_place, arguments=arguments, any_order=any_order)
+    layouts = tuple(arguments.items()), tuple(strided_constants(module).values()), any_order
+    return build_or_reuse(module, build, layouts)
 
 
 def _finisher(interface: Interface, guards: Guards) -> Callable[..., Any] | None:
@@ -300,7 +316,8 @@ def _key(parameters: Sequence[Parameter], types: Sequence[Type]) -> Hashable:
     statics = (t.value for type_ in types for t in leaf_types(type_) if isinstance(t, StaticType))
     ids = tuple(id(x) for x in statics if not is_value(x))
     names = tuple((p.name, p.by_keyword) for p in parameters)
-    return ids, names, tuple(types), _no_axes(parameters)
+    layouts = tuple(strided_among([p.value for p in parameters], types).items())
+    return ids, names, tuple(types), _no_axes(parameters), layouts
 
 
 def _no_axes(parameters: Sequence[Parameter]) -> tuple[int, ...]:
@@ -313,7 +330,8 @@ def _no_axes(parameters: Sequence[Parameter]) -> tuple[int, ...]:
 
 def _in_order(x: Any) -> Any:
     """An array as the fast paths take it."""
-    return np.require(x, requirements=["C", "A"]) if type(x) is np.ndarray else x
+    is_copied = type(x) is np.ndarray and not strided(x)
+    return np.require(x, requirements=["C", "A"]) if is_copied else x
 
 
 def _run(made: _Build, call: _Call) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,10 @@ from .errors import ArgumentError
 from .ir.builder import collector_paused, not_staging
 from .ir.effects import with_effects_held
 from .ir.module import Module
+from .ir.pytrees.strides import Strided
 from .ir.record import Log, Stage, record, recording
 from .ir.verify import verify
+from .lowering.in_place import read_in_place, strided_constants
 from .passes import Pass, default_passes
 
 AnyPass = Callable[[Module], Module]
@@ -71,6 +73,17 @@ def history(module: Module, passes: Iterable[AnyPass] | None = None) -> list[Sta
         stages.append(run_stage(one, module))
         module = stages[-1].after
     return stages
+
+
+def build_in_place(module: Module, arguments: Mapping[int, Strided], any_order: bool) -> Any:
+    """A build that reads these arguments, and the captured arrays, as they lie now."""
+    if arguments or strided_constants(module):
+        with recording(None), not_staging(), collector_paused():
+            passes = iter(default_passes(module))
+            while module.level == "graph":
+                module = next(passes)(module)
+            module = read_in_place(module, arguments, any_order)
+    return build(module)
 
 
 def build(module: Module, target: str = "cpu", steps: Iterable[Any] | None = None) -> Any:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from .cached import cached
 from .equality import function_key
 from .nodes import Function, type_of
+from .pytrees.strides import Strided
 from .pytrees.trees import Leaf
 from .types import Type
 
@@ -44,6 +45,10 @@ class Interface:
     result: Type
     defaults: Mapping[str, Any] = field(default_factory=dict)
     effects: tuple[Effect, ...] = ()  # from `Legalize` on; until then they are bindings
+    # By their places among those tensors: the arguments whose memory the entry takes in their
+    # place, and the results whose transposes it returns.
+    strided: Mapping[int, Strided] = field(default_factory=dict)
+    transposed: frozenset[int] = frozenset()
 
 
 def interface_of(

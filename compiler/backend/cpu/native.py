@@ -158,6 +158,8 @@ def call_converted(module: Module, call: Callable[..., Any], args: Any, kwargs: 
         np.asarray(x) if x.ndim else x.item() if param.type.weak else param.type.dtype.type(x)
         for x, param in zip(arrays, module.main.params)
     ]
+    for place, how in module.interface.strided.items():
+        leaves[place] = how.arranged(leaves[place])
     result = call(*leaves)
     if result is NotImplemented:
         raise MemoryError("an argument has an axis of more than 2**48 elements")

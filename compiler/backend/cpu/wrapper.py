@@ -10,8 +10,8 @@
         ...
         return (w.scalars["f"][3], r1)
 
-Straight code takes a tenth of the time of a loop over types. It accepts only what is exactly right,
-and leaves conversions and complaints to `otherwise`. Users' names and keys never enter its text.
+Straight code takes a tenth of the time of a loop over types. It copies a small array into C order,
+and leaves other conversions and complaints to `otherwise`. Users' names and keys never enter it.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from compiler.ir.module import Module
 from compiler.ir.nodes import Function, type_of
 from compiler.ir.polynomials import MAX_SYMBOL, Size, Symbol
 from compiler.ir.pytrees.arguments import captured_array
+from compiler.ir.pytrees.strides import Strided, is_large
 from compiler.ir.signatures import all_sizes, plan_symbols
 from compiler.ir.sizes import fold_size, maximum, product
 from compiler.ir.types import INT, Shape, StaticType, TupleType, Type
@@ -75,7 +76,7 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
     main = module.main
     source, leaves = _Source(main.symbols), ", ".join(f"a{k}" for k in range(len(main.params)))
     give_up = f"return otherwise({leaves})"
-    passed = _check_arguments(source, main, give_up)
+    passed = _check_arguments(source, main, module.interface.strided, give_up)
     body, results = _make_results(source, main, layout)
     passed += [f"r{k}" for k in layout.outputs]
     passed += [f"captured_array({source.name(x)}, {source.name(t)})" for x, t in layout.captured]
@@ -83,6 +84,7 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
         body.append("w.allow_recursion()")
     enter = "enter_with_callbacks(w" if "enter_with_callbacks" in names else "enter(w.state"
     face = module.interface
+    results = [f"{x}.T" if k in face.transposed else x for k, x in enumerate(results)]
     returned = _tree(source, paired_result(face) if face.effects else face.result, iter(results))
     returned = f"keep({returned})" if face.effects else returned
     source.lines += [
@@ -103,22 +105,30 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
         "keep": operator.itemgetter(0),
         "enter": runtime.entry_point(),
         "captured_array": captured_array,
+        "in_order": np.ascontiguousarray,
         "now": time.monotonic,
     }
     return source.function(leaves, {**ours, **names})
 
 
-def _check_arguments(source: _Source, main: Function, give_up: str) -> list[str]:
+def _check_arguments(
+    source: _Source, main: Function, strided: Mapping[int, Strided], give_up: str
+) -> list[str]:
     """Writes the checks and finds the sizes. Gives what to pass for the arguments and the sizes."""
     passed, kinds, shapes, axes = [], [], [], []
     for k, param in enumerate(main.params):
         leaf, type_ = f"a{k}", param.type
         if type_.shape:
+            how = strided.get(k)
             kinds += [f"type({leaf}) is not ndarray", f"{leaf}.dtype != {source.name(type_.dtype)}"]
             kinds += [f"{leaf}.ndim != {type_.ndim}"] * bool(param.size_leaves)
-            shapes.append(f"{leaf}.shape != {source.shape(type_.shape)}")
+            shapes.append(f"{leaf}.shape != {source.shape((how or type_).shape)}")
             axes += [f"{leaf}.shape[{axis}]" for axis in range(type_.ndim)]
-            passed.append(leaf)
+            if how:  # the entry takes only an address
+                shapes.append(f"{leaf}.strides != {how.strides(type_.dtype)}")
+                passed.append(f"{leaf}[{source.name(how.lowest)}]")
+            else:
+                passed.append(leaf if is_large(type_.shape) else f"({leaf} := in_order({leaf}))")
         else:
             python = {"f": float, "b": bool}.get(type_.dtype.kind, int)
             kind = source.name(python if type_.weak else type_.dtype.type)

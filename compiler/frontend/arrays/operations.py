@@ -58,6 +58,8 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
         args = [x.as_array() if isinstance(x, StandIn) else x for x in args]
     if tables.holds_a_table((*args, kwargs)):
         return table_maths.apply(operation, args, kwargs)
+    if operation == "copy" or name in ("ascontiguousarray", "require") or "order" in kwargs:
+        capture_state().guards.asks_for_order = True
     if writes.is_write(operation, name, args, kwargs):
         return writes.write(operation, name, args, kwargs)
     if not args and name in views.VIEWS:  # as in `np.flip(m=x)`

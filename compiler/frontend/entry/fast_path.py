@@ -15,6 +15,7 @@ from compiler.errors import CompilerError
 from compiler.ir.pytrees.unpacking import Name, Unpacker
 from compiler.ir.types import StaticType, Tensor, TupleType, Type
 
+from ..arrays.inputs import is_unordered
 from ..effects.arguments import Passed
 from .parameters import Signature
 
@@ -35,6 +36,7 @@ def fast_path(
     finish: Callable[..., Any] | None,
     is_general: bool,
     no_axes: Collection[int],
+    takes_any_order: bool,
 ) -> FastPath:
     """For calls with `count` positional arguments and these keywords.
 
@@ -64,6 +66,8 @@ def fast_path(
     for place, (x, type_) in enumerate(code.leaves):
         if isinstance(type_, Tensor) and not type_.shape and not type_.weak:
             expect(f"isinstance({x}, {constant(np.ndarray)}) is {place in no_axes}")
+        elif isinstance(type_, Tensor) and type_.ndim > 1 and not takes_any_order:
+            expect(f"not {constant(is_unordered)}({x})")
     expect(f"found := holds({', '.join(given)})")
     lines = ["try: result = attempt({})", "except CompilerError as e: raise Retry(e)"]
     lines = lines if is_general else ["result = attempt({})"]

@@ -38,9 +38,9 @@ def _shared_history(_: Hashable) -> SeenValues:
     return SeenValues()
 
 
-def build_or_reuse(module: Module, build: Callable[[Module], Any]) -> Any:
+def build_or_reuse(module: Module, build: Callable[[Module], Any], options: Hashable) -> Any:
     """A build is kept only once it has been made twice, since it holds on to the user's arrays."""
-    key = _key(module)
+    key = _key(module), options
     if (native := _kept.pop(key, None)) is None:
         native = build(module)
         if hash(key) not in _built_once:

@@ -22,6 +22,7 @@ import numpy as np
 
 from compiler.ir.names import identifier
 from compiler.ir.nodes import Data
+from compiler.ir.pytrees.strides import is_large, strided
 
 from .holders import objects_in
 from .limits import check_reads
@@ -109,6 +110,7 @@ class Guards:
         self.unpinned: dict[int, str] = {}  # the variable of each hidden input
         self.in_order: list[str] = []  # and of those that are in C order
         self.relies_on_order = False  # whether inputs in another order might give another result
+        self.asks_for_order = False  # whether it calls what NumPy documents to give C order
 
     def constant(self, thing: Any) -> str:
         name = f"k{id(thing):x}"
@@ -201,6 +203,10 @@ class Guards:
         if type(thing) is not np.ndarray:
             x = self.follow(path, "np.asarray({})", path.name).variable
         self.expect(f"{x}.shape == {array.shape} and {x}.dtype == {self.constant(array.dtype)}")
+        if strided(array):  # a build reads it where it lies
+            self.expect(f"{x}.strides == {array.strides}")
+        elif is_large(array.shape):
+            self.expect(f"{x}.flags.c_contiguous or not {self.constant(strided)}({x})")
         self.updates.append(f"{self.constant(data)}.array = {x}")
         self.unpinned[id(data)] = x
         self.in_order += [x] if array.ndim > 1 and array.flags.c_contiguous else []
