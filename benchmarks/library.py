@@ -23,7 +23,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-os.environ["OPENBLAS_NUM_THREADS"] = os.environ["ADJOINT_EXPLORER_THREADS"] = "1"
+if __name__ == "__main__":  # before NumPy starts its threads
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["ADJOINT_EXPLORER_THREADS"] = "1"
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def lines_for(table: dict[str, str], name: str) -> list[str]:
 def cases_of(where: str, name: str) -> list[Case]:
     if where in MEMBERS:
         return [
-            Case(name, line.replace(".f", f".{name}")) for line in lines_for(MEMBERS[where], name)
+            Case(name, re.sub(r"\bf\b", name, line)) for line in lines_for(MEMBERS[where], name)
         ]
     space = where.split("`")[1]
     f, lines = getattr(NAMESPACES.get(space, np), name), lines_for(CASES[space], name)

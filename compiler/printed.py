@@ -21,12 +21,14 @@ from .ir.pytrees.records import as_object, attributes_of
 from .ir.pytrees.trees import Container, Leaf, Record, split, tree_map
 from .ir.structured import fail_unless as check
 from .ir.types import FAMILIES, FLOAT, Tensor
+from .ops.algorithms.convolution import plain_fft_convolve as fft_convolve
 from .ops.algorithms.decompositions import plain_eigh as scipy_eigh
 from .ops.algorithms.decompositions import plain_undetermined as undetermined
 from .ops.algorithms.incomplete import plain_incomplete as incomplete
 from .ops.algorithms.least_squares import plain_lstsq as least_squares
 from .ops.algorithms.matrices import solve_triangular
 from .ops.algorithms.odes import ode_adjoint_of, ode_solution
+from .ops.algorithms.searching import plain_true_positions as true_positions
 from .ops.externals.calls import apply_printed as applied
 from .ops.externals.calls import run_printed as external
 from .ops.keys import Span
@@ -51,6 +53,7 @@ __all__ = [
     "external",
     "f32",
     "f64",
+    "fft_convolve",
     "i8",
     "i16",
     "i32",
@@ -70,6 +73,7 @@ __all__ = [
     "span",
     "static",
     "stop_gradient",
+    "true_positions",
     "u8",
     "u16",
     "u32",

@@ -18,12 +18,13 @@ from ..ir.sizes import maximum
 from ..ir.types import Shape, Tensor
 from ..ir.value import Value, implements
 from ..kernels.build import load
+from .algorithms.searching import true_positions
 from .casts import cast, weaken
 from .checks import as_size, broadcast_together, conform, require
 from .indexing import OUT_OF_BOUNDS, add_at, index, update
 from .keys import TAKE, Key, Span, layout, resolve_slice, taken_axes, whole
 from .operators import fit_python_int
-from .shapes import fit_to, iota, reshape, strong, zeros
+from .shapes import fit_to, reshape, strong
 
 
 def _entry(item: Any) -> Any:
@@ -163,10 +164,7 @@ def _flatnonzero(a: Any) -> Value:
         return value(np.flatnonzero(x.attrs["data"].array))
     mask = cast(x, bool).reshape(-1)
     count = maximum(as_size(weaken(mask.sum()).named("count")), 0)
-    # Each true element goes to its rank among them, and each false one to a spare last place.
-    places = np.where(mask, mask.cumsum() - 1, count)
-    positions = update(zeros((count + 1,), np.int64), iota(size=mask.size), places, key=(TAKE,))
-    found = index(positions, key=(whole(count),))
+    found = true_positions(mask, size=count)
     builder.cache[np.flatnonzero, x.atom] = builder.bindings, found
     return found
 

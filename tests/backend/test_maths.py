@@ -86,6 +86,20 @@ def test_the_bits_do_not_depend_on_the_number_of_lanes(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", ["fmod", "remainder", "floor_divide"])
+def test_a_remainder_is_exact_beside_a_multiple(name, dtype):
+    rng = np.random.default_rng(0)
+    y = (rng.normal(size=9600) * 10 ** rng.uniform(-20, 10, 9600)).astype(dtype)
+    multiples = (y * np.rint(2 ** np.linspace(0, 54, 9600))).astype(dtype)
+    for x in (
+        multiples,
+        np.nextafter(multiples, dtype(0)),
+        -np.nextafter(multiples, 2 * multiples),
+    ):
+        assert native(name, dtype, 4)(x, y).tobytes() == numpy_function(name)(x, y).tobytes()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_results_that_people_know_by_heart_are_exact(dtype):
     def ours(name, *inputs):
         return native(name, dtype, 1)(*(np.array(each, dtype) for each in inputs)).tolist()

@@ -43,7 +43,8 @@ def test_trees_go_in_and_come_out():
 
 def test_attempt_takes_only_what_needs_no_conversion():
     native = build(lambda x: x + 1, C.f64["n", 4])
-    for x in (GRID[::-1], GRID.astype(">f8"), GRID.tolist()):
+    assert_close(native.attempt(GRID[::-1]), GRID[::-1] + 1)  # which it copies itself
+    for x in (GRID.astype(">f8"), GRID.tolist()):
         assert native.attempt(x) is NotImplemented
         assert_close(native.flat(x), np.asarray(x, float) + 1)
     with pytest.raises(ShapeError, match="`x`"):

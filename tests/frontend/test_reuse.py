@@ -20,7 +20,9 @@ X = np.array([0.5, -1.0, 2.0])
 @pytest.fixture
 def builds(monkeypatch):
     made, jit = [], sys.modules["compiler.jit"]
-    monkeypatch.setattr(jit, "build", lambda module: made.append(1) or C.build(module))
+    monkeypatch.setattr(
+        jit, "build_in_place", lambda module, **_: made.append(1) or C.build(module)
+    )
     return made
 
 

@@ -21,6 +21,7 @@ SMOOTH = [case for case in CASES if any(map(is_float, case.values[2]))]
 # These are emitted by the compiler itself, or have tests of their own.
 WITHOUT_SAMPLES = {"incomplete", "ode", "ode_adjoint", "solve_triangular", "undetermined"}
 WITHOUT_SAMPLES |= {
+    "fft_convolve",
     "lstsq",
     "partition",
     "argpartition",

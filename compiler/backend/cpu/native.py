@@ -45,7 +45,7 @@ class Native:
     """A compiled module. It takes the same arguments as the function that it came from.
 
     `flat` takes the arrays and numbers of those arguments, in order. `attempt` does too, but
-    returns NotImplemented, having run nothing, if one of them would need converting. Neither
+    returns NotImplemented, having run nothing, if one needs more than a small copy. Neither
     applies the module's effects. `attempt_paired` gives their values beside the result.
     """
 

@@ -12,7 +12,7 @@ from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.value import Value, implements
 from compiler.ops.checks import as_extent, as_items, as_shape, as_size, require
-from compiler.ops.subscripts import assign
+from compiler.ops.subscripts import accumulate_at, assign
 
 from ..arguments import (
     along,
@@ -60,12 +60,17 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Value:
     fits = np.sum(counts, dtype=np.float64) < 2.0**63  # or their sum would wrap round
     require(fits, "the counts of np.repeat add up to more than any array holds", error="value")
     total = as_extent(np.sum(repeats if is_plain(repeats) else counts))
-    return along(x, axis, np.searchsorted(np.cumsum(counts), count_up(total), "right"))
+    # A place takes the item whose number is that of the runs which have ended by there.
+    ends = accumulate_at(zeros(total + 1, np.int64), integers(np.cumsum(counts)), 1)
+    return along(x, axis, np.cumsum(ends[:total]))
 
 
 @implements(np.resize)
 def resize(a: Any, new_shape: Any) -> Value:
     x, shape = ravel(a), as_shape(new_shape)
+    if isinstance(x.size, int) and x.size:
+        total = sizes.product(shape)
+        return np.reshape(tile(x, sizes.floordiv(total + x.size - 1, x.size))[:total], shape)
     with_zero = np.concatenate([x, zeros(1, x.dtype)])  # an empty array is resized to zeros
     return np.reshape(with_zero[count_up(sizes.product(shape)) % sizes.maximum(x.size, 1)], shape)
 

@@ -103,7 +103,8 @@ def _tail_series() -> list[float]:
 def _scaled_tail(x: Value) -> Value:
     """`exp(x * x) * erfc(x)` for `x >= FAR`."""
     u = 1 - 2 * (FAR + BEND) / (x + BEND)  # from -1 to 1
-    return _horner(_tail_series(), u) / x
+    series = _tail_series()  # its even and its odd terms need not wait for each other
+    return (_horner(series[::2], u * u) + u * _horner(series[1::2], u * u)) / x
 
 
 def erfcx(x: Value) -> Value:

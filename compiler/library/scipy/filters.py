@@ -5,6 +5,7 @@ convolve2d(x, k, "valid")   is   np.sum(sliding_window_view(x, k.shape) * np.fli
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,7 @@ from compiler.ir.op import value
 from compiler.ir.polynomials import Size
 from compiler.ir.types import Shape
 from compiler.ir.value import Value, implements
+from compiler.ops.algorithms.convolution import fft_convolve
 from compiler.ops.casts import cast, stop_gradient
 from compiler.ops.checks import as_axis, as_extent, as_items, require
 
@@ -32,6 +34,7 @@ MODES = {
     "mirror": "reflect",
     "nearest": "edge",
 }
+FFT_STEPS = 256  # terms of a direct sum that take as long as the FFT does for one element
 SPREAD_BY_FFT = (
     "there is a NaN or an infinity here, and how far SciPy spreads it depends on the sizes\n"
     'Replace it first, with `np.nan_to_num`, or use `method="direct"` at fixed sizes.'
@@ -75,11 +78,34 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Va
     if x.type.is_float and x.ndim == k.ndim and not _is_direct(x, k, mode, method):
         finite = np.all(np.isfinite(x)) & np.all(np.isfinite(k))
         require(finite, SPREAD_BY_FFT, error="value")
+        if _gains_by_fft(x.shape, k.shape, mode):
+            return fft_convolve(x, k)[tuple(_part(n, m, mode) for n, m in zip(x.shape, k.shape))]
     elif x.ndim == k.ndim == 1 and (mode != "same" or sizes.at_most(k.size, x.size)):
         return np.convolve(x, k, mode)  # as SciPy does: there the padding is no part of the sum
     elif mode == "full" and sizes.at_most(x.size + 1, k.size):
         x, k = k, x
     return _signal(x, k, mode, "fill", 0)
+
+
+def _gains_by_fft(a: Any, b: Any, mode: str) -> bool:
+    """Whether the direct sum would be the slower. SciPy turns to the FFT sooner than we need to."""
+    if not all(isinstance(n, int) and n > 0 for n in a + b):
+        return False
+    if mode == "valid" and len({n > m for n, m in zip(a, b) if n != m}) > 1:
+        return False  # neither fits in the other, which is an error
+    kept, full = (
+        math.prod(part.stop - part.start for part in map(_part, a, b, [how] * len(a)))
+        for how in (mode, "full")
+    )
+    terms = math.prod(b) if mode == "same" else min(math.prod(a), math.prod(b))
+    return kept * terms > FFT_STEPS * max(full, 1000)
+
+
+def _part(n: Any, m: Any, mode: str) -> slice:
+    """What a mode keeps of the full convolution, along one axis."""
+    count = {"full": n + m - 1, "same": n, "valid": abs(n - m) + 1}[mode]
+    start = (n + m - 1 - count) // 2
+    return slice(start, start + count)
 
 
 def _is_direct(x: Value, k: Value, mode: str, method: str) -> bool:

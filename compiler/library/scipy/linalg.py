@@ -6,6 +6,7 @@ cho_solve((low, True), b)   is   solve_triangular(low.T, solve_triangular(low, b
 from __future__ import annotations
 
 import itertools
+import math
 from types import ModuleType
 from typing import Any
 
@@ -17,13 +18,14 @@ from compiler.ops.algorithms.matrices import substitute
 from compiler.ops.casts import cast, stop_gradient
 from compiler.ops.checks import as_extent, conform, require
 
-from ..arguments import choose_from, expect_ndim, inexact, promoted
+from ..arguments import asarray, choose_from, expect_ndim, inexact, promoted
 from ..arrays.diagonals import eye, tri
 from ..linalg.systems import square
 from . import decompositions
 from .decompositions import matrix, operand
 
-TERMS = 16  # of the series for `expm`: 0.5 ** 17 / 17! is far below rounding
+# The series for `expm`, in rows of four terms: 0.5 ** 16 / 16! is far below rounding.
+TAYLOR = np.reshape([1 / math.factorial(k) for k in range(16)], (4, 4))
 
 
 def solve(a: Any, b: Any, *, check_finite: Any = True, assume_a: Any = None) -> Value:
@@ -90,7 +92,14 @@ def expm(A: Any) -> Value:
     norm = np.max(np.sum(abs(stop_gradient(a)), 0), initial=0.5)
     halvings = cast(np.ceil(np.log2(np.where(np.isfinite(norm), norm, 1))) + 1, int)
     small = a / 2.0**halvings
-    series = repeat(TERMS, [one], lambda k, e: [one + small @ e / (TERMS - k)])
+    second = small @ small
+    third, fourth, weights = second @ small, second @ second, asarray(TAYLOR)
+
+    def four_terms(k: Any) -> Value:
+        return value(sum(weights[k, r] * x for r, x in enumerate((one, small, second, third))))
+
+    # Horner's rule in the fourth power needs a third of the products.
+    series = repeat(3, [four_terms(3)], lambda k, e: [four_terms(k) + fourth @ e], reverse=True)
     return cast(repeat(as_extent(halvings), series, lambda _, e: [e @ e])[0], given.dtype)
 
 

@@ -45,8 +45,9 @@ def cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Value:
 def pdist(X: Any, metric: Any = "euclidean") -> Value:
     choose_from("metric", metric, METRICS)
     x = expect_ndim(asarray(X, float), 2, 2)
-    i, j = np.nonzero(count_up(x.shape[0], 1) < count_up(x.shape[0]))
-    return METRICS[metric](x[i], x[j])
+    # Both triangles on vectors take less time than one does by gathering its pairs.
+    is_above = count_up(x.shape[0], 1) < count_up(x.shape[0])
+    return np.ravel(METRICS[metric](x[:, None], x))[np.ravel(is_above)]
 
 
 def register(distance: ModuleType) -> None:

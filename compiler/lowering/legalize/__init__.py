@@ -26,6 +26,7 @@ from ...ir.op import Op
 from ...ir.value import Value
 from ...rewrite.inline import inline
 from .bounds import drop_proven_checks
+from .counts import narrow_counts
 from .flatten import flatten
 from .forwarding import forward_writes
 from .subnormals import flush_vanishing_adjoints
@@ -35,9 +36,8 @@ __all__ = ["legalize"]
 
 def legalize(module: Module) -> Module:
     flat = flush_vanishing_adjoints(flatten(effects_as_results(inline(module, everything=True))))
-    return rewrite_bindings(drop_proven_checks(forward_writes(flat)), _lower).replace(
-        level="kernels"
-    )
+    flat = drop_proven_checks(narrow_counts(forward_writes(flat)))
+    return rewrite_bindings(flat, _lower).replace(level="kernels")
 
 
 def drop_stop_gradient(x: Value) -> Value:

@@ -179,10 +179,10 @@ def _interleave_count(loop: Binding, lanes: int) -> int:
     ]
     if waiting:
         return 4 if max(len(each.results) for each in waiting) == 1 else 2
-    if (
-        _iteration_cost(loop) < TUNING.light_iteration
-    ):  # a short row is best done with no loop at all
-        return 4 if iterations_of(loop) <= 8 * lanes else 1
+    if _iteration_cost(loop) < TUNING.light_iteration:
+        # A short row is best done with no loop at all, and bytes would leave a register idle.
+        is_narrow = any(is_array(x) and x.type.dtype.itemsize <= 2 for x in loop.uses)
+        return 4 if is_narrow or iterations_of(loop) <= 8 * lanes else 1
     iterations = product(loop.attrs["shape"])
     return (
         2

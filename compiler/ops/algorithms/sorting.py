@@ -13,6 +13,7 @@ import numpy as np
 
 from compiler.ir.op import Op, Trait
 from compiler.ir.pytrees.trees import tree_leaves
+from compiler.ir.sizes import at_most
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
 
@@ -24,6 +25,7 @@ from .delegation import by_size, calling, routine_op
 from .merge_sort import merge_sort
 
 FEW = 512  # items, up to which our own loops are done before a call of NumPy would be
+SHORT = 64  # items in a row, up to which our loops order any number of rows as quickly
 
 
 def _positions(x: Tensor, *_: Any, axis: int) -> Tensor:
@@ -61,7 +63,7 @@ stable_order = Op(
     vjp=(None,),
     batch=one_axis_later,
     lower=by_size(
-        lambda x, axis: (x.shape[axis], 4 * FEW),
+        lambda x, axis: (x.shape[axis] if at_most(x.shape[axis], SHORT) else x.size, 4 * FEW),
         merge_sort,
         calling("argsort", _plain_order, _positions),
     ),

@@ -115,11 +115,19 @@ class LoopWriter:
         hows = self.loop.attrs["combine"]
         # An inner loop that only stores whole vectors is no longer than a row in memory.
         must_poll = self.polls_each_block and (hows or self.count == 1 or outermost)
-        if is_long and (must_poll or "sum" in hows):
+        if is_long and (must_poll or "sum" in hows or self.may_stop_early):
             values = self.in_blocks(start, stop)
             return values if outermost else list(map(Total.narrow, self.totals, values))
         values = self.iterations(start, stop)
         return list(map(Total.widen, self.totals, values)) if outermost else values
+
+    @property
+    def may_stop_early(self) -> bool:
+        """Whether it only takes the minimum of unsigned numbers, which is final once it is 0."""
+        if [(total.how, total.dtype.kind) for total in self.totals] != [("min", "u")]:
+            return False
+        does_more = self.loop.has_effect or any(x.op is STORE for x in self.loop.blocks[0].walk())
+        return self.width == self.count and not does_more
 
     def divide_early(self) -> None:
         """Computes the quotients that the loop does not change. LLVM would leave them in it."""
@@ -133,13 +141,15 @@ class LoopWriter:
     def in_blocks(self, start: Bound, stop: Bound) -> list[Register]:
         e, step = self.e, (BLOCK_ITERATIONS if self.totals else POLL_ITERATIONS) * self.count
         variables = [total.wide.start(self.f, self.width // self.count) for total in self.totals]
-        with self.f.loop(start, stop, step) as first, e.scope():
+        with self.f.section() as go_on_if, self.f.loop(start, stop, step) as first, e.scope():
             end = intrinsic("smin", first + step, stop)
             if self.polls_each_block:
                 e.use_fuel(e.size(work_of_iteration(self.loop)) * (end - first))
             parts = self.iterations(first, end)
             for total, variable, part in zip(self.totals, variables, parts):
                 total.wide.add(variable, total.widen(part))
+            if self.may_stop_early:
+                go_on_if(variables[0].load().ne(0))
         return [variable.load() for variable in variables]
 
     def iterations(self, start: Bound, stop: Bound) -> list[Register]:

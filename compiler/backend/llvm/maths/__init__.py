@@ -81,7 +81,7 @@ _RECIPES = {
     "hypot": _Recipe(roots.hypot, 2),
     "remainder": _Recipe(lanewise.remainder, 2, calls="fmod"),
     "floor_divide": _Recipe(lanewise.floor_divide, 2, calls="fmod"),
-    "fmod": _Recipe(functools.partial(lanewise.libm, "fmod"), 2, calls="fmod"),
+    "fmod": _Recipe(lanewise.fmod, 2, calls="fmod"),
     **{name: _Recipe(functools.partial(intrinsic, name), inline=True) for name in ROUNDINGS},
 }
 NAMES = frozenset(_RECIPES)
