@@ -196,6 +196,29 @@ def a_stack(x):
 
 
 @loops
+def breadth_first(x):
+    is_seen, queue, total = np.arange(len(x)) == 0, [0], 0.0
+    while queue:
+        u = queue.pop(0)
+        total = total / 2 + x[u]
+        for v in np.flatnonzero(abs(x - x[u]) < 0.5):
+            if not is_seen[v]:
+                is_seen[v] = True
+                queue.append(int(v))
+    return total
+
+
+@loops
+def reads_all_over_an_unbounded_iteration(x):
+    ys = [1.0]
+    for v in x:
+        while v < 1:
+            v = v + 1
+            ys.append(ys[len(ys) // 2] + v)
+    return ys[-1]
+
+
+@loops
 def a_window(x):
     window, means = [], []
     for v in x:
@@ -601,16 +624,6 @@ def a_short_list_grows_while_it_is_walked(x):
         if v > 1:
             todo.append(v - 1)
     return len(todo)
-
-
-@refused.saying("any number of items")
-def reads_all_over_an_unbounded_iteration(x):
-    ys = [1.0]
-    for v in x:
-        while v < 3:
-            v = v + 1
-            ys.append(ys[len(ys) // 2] + v)
-    return ys[-1]
 
 
 @refused.saying("cannot compare")

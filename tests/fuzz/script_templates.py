@@ -120,6 +120,30 @@ WRITES = split("""
 """)
 BLOCKS = ["{body}"] * 4 + ["if {test}: |     {body}", "for _ in range({count}): |     {body}"]
 
+# A list changes its length in one of `LOOPS`, which may be nested, and is then read.
+STARTS = split("{t} = [{a}]; {t} = [{a}, {b} * 2]; {t} = [{a} * 1] * 3; {t} = [W * 1, np.sin({a})]")
+LOOPS = split("""
+for _ in range(17):; for _ in range(3):; for _ in range(int(4 + 3 * x[0])):; for _ in range(len(x)):
+for _ in range(int(2 * abs(x[-1]))):; {i} = 0 | while ({i} := {i} + 1) < 5 + 40 * x[-1]:; if {test}:
+for {i} in range(20): |     if {i} > 4 + 3 * x[0]: break; if len({l}) % 2:; if {l}[-1][0] > 0:
+for {i} in range(18): |     if {i} % 3: continue
+""")
+GROWTHS = split("""
+{l}.append(np.sin({l}[-1]) + {a}); {l}.append(np.tanh({l}[len({l}) // 2] * {a})); {l}.append({a})
+{l}.append({a} * len({l}) / 9); {l} += [{a} * 2, np.cos({l}[0])]; {l}.append({l}[-1][::-1])
+{l}.append(np.sin({l}[-2] - {l}[-1])); {l}.insert(1, np.sin({l}[-1])); {l}.reverse()
+len({l}) > 2 and {l}.pop().sum(); len({l}) > 2 and {l}.pop(0).sum(); {l}[-1] = np.sin({l}[-1])
+{l}[0] = np.cos({l}[-1]); {l}[len({l}) // 2] = {a} / 2; {l} = {l} + [np.sin({l}[-1])]
+{l} = {l}[-3:]; {l} = [np.sin({l}[-1]), {a}]; {l}.append(np.mean({l}[-3:], axis=0))
+{l}.extend({l}[:2]); {l}.append(sum({l}) / len({l})); {l}[-1][0] = x[0]; {a} = np.sin({l}[-1])
+{l}.append({a}.copy()); {a} *= 0.9
+""")
+LIST_READS = split("""
+{t} = np.cos(np.arange(len({l}))) @ np.array({l}) / 9; {t} = {l}[len({l}) // 3]; {t} = {l}[1::2]
+{t} = sum(v * np.cos(k) for k, v in enumerate({l})); {t} = np.concatenate({l})[-N - 1 : -1]
+{t} = [np.sin(v) for v in {l} if v[0] > 0] + [{a}]; {t} = list(reversed({l})); {t} = {copy}({l})
+""")
+
 THRESHOLDS = split("""
 {t} = [{c} for _ in range({count})]; {t} = [{a} for _ in range({count})]; {t} = [{a}] * {count}
 {t} = [{a} * 1 for _ in range({count})]; {t} = [{a}[::-1] for _ in range({count})]

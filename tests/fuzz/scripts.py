@@ -24,7 +24,7 @@ from fuzz.templates import split
 
 import compiler as C
 
-KINDS = ("selections", "objects", "thresholds", "outside")
+KINDS = ("selections", "objects", "thresholds", "lists", "outside")
 TOLERANCE = 1e-9
 
 
@@ -149,6 +149,16 @@ def _selection(random, pick):
     return "\n".join([*start, *spreads, pick(pieces.SELECTIONS)])
 
 
+def _growth(random, pick, depth=2):
+    parts = [
+        _growth(random, pick, depth - 1)
+        if depth > 1 and random.random() < 0.3
+        else pick(pieces.GROWTHS)
+        for _ in range(random.randint(1, 3))
+    ]
+    return "\n".join([pick(pieces.LOOPS, i=f"i{depth}"), textwrap.indent("\n".join(parts), "    ")])
+
+
 @np.errstate(all="ignore")
 def generate(random, kind):
     size = random.choice([2, 3, 8, 17, 33] if kind == "selections" else [2, 3, 5])
@@ -161,6 +171,10 @@ def generate(random, kind):
     )
     if kind == "selections":
         plan = [steps.select] * random.randint(1, 2)
+    elif kind == "lists":
+        start, read = (lambda pick, x=x: pick(x) for x in (pieces.STARTS, pieces.LIST_READS))
+        grow = functools.partial(_growth, random)
+        plan = [start, grow, *random.choices([start, grow, read, steps.write], k=2), read]
     elif kind == "outside":
         plan = []
         for reads, ways in random.sample(list(pieces.OUTSIDE.items()), 2):

@@ -28,7 +28,7 @@ from ..arrays.weak_paths import NEVER
 from ..state.known import is_constant
 from ..state.limits import MAX_STEPS, step
 from ..state.overflow import try_integers
-from ..state.slots import UNBOUND, UNSET, WHOLE, Flag, Slot, tick
+from ..state.slots import UNBOUND, UNSET, Flag, Slot, tick
 from ..state.state import Kind, Poison, Region, capture_state
 from . import joins
 from .branches import Predicate, same_test
@@ -196,7 +196,7 @@ class Staging:
                     self.loop.retyped[slot] = _retyped(slot, old, end, new)
                     new = join_values(describe(UNBOUND, ""), end, label(slot))
                 stands = False
-            new = self.lists.adopt(new, is_rebound=slot.key is not WHOLE)
+            new = self.lists.adopt(new)
             if new is not old:
                 # The body cannot have read what had no value, unless it may leave it so.
                 unread = old.value is UNBOUND and end.kind != "maybe"

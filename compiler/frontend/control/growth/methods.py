@@ -17,7 +17,8 @@ import numpy as np
 
 from compiler import ops
 from compiler.ir.op import value
-from compiler.ir.sizes import maximum
+from compiler.ir.polynomials import Size
+from compiler.ir.sizes import is_static, maximum
 from compiler.ops.keys import resolve_slice
 
 from ...arrays.arrays import wrap
@@ -94,9 +95,19 @@ def sliced(items: GrownList, key: slice) -> Any:
     if step is not None and not (isinstance(step, int) and step):
         ops.require(value(step) > 0, "the step of this slice must be above zero", error="value")
     span = resolve_slice(start, stop, 1 if step is None else step, x.length)
+    first, count = span.start, span.size
+    if not isinstance(first, int):  # as sizes, these would nest deeper with each slice
+        first, count = _as_variable(first), _as_variable(count)
     made = GrownList.of(capture_state().register([]))
-    extend(made, Indexable(span.size, lambda i: items.item(span.start + span.step * i)))
+    extend(made, Indexable(count, lambda i: items.item(first + span.step * i)))
     return force(made.real)
+
+
+def _as_variable(size: Size) -> Size:
+    if is_static(size):
+        return size
+    with capture_state().scaffold():
+        return ops.as_size(ops.cast(value(size), np.int64))
 
 
 def _edit(items: GrownList, change: Callable[[Contents, Rows], Rows], *new: Any) -> None:

@@ -2,7 +2,8 @@
 
     a counted loop adds the same number of items each time      arrays of the final length
     any other, if it reads no more than the last few items      a tape, made into arrays afterwards
-    any other                                                   arrays that double when full
+    any other, if what an iteration adds has a bound            arrays that double when full
+    any other                                                   a tape, copied in each iteration
 
 An inner loop uses what the outer one has reserved.
 """
@@ -13,7 +14,6 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from compiler.errors import UnsupportedError
 from compiler.ir.nodes import Var
 from compiler.ir.polynomials import Size, leaves_of, size_of
 from compiler.ir.sizes import at_most, maximum, substitute_size
@@ -62,8 +62,8 @@ class Mark(Var):
 class Plan:
     """How one list grows in one loop."""
 
-    def __init__(self, loop: Plans, outline: Outline, head: int, is_rebound: bool) -> None:
-        self.loop, self.head, self.is_rebound = loop, head, is_rebound
+    def __init__(self, loop: Plans, outline: Outline, head: int) -> None:
+        self.loop, self.head = loop, head
         self.start, end = outline.sides or (None, outline)
         inherited = self.start and self.start.reserved
         self.reserved, self.is_owner = inherited or Reservation(), not inherited
@@ -114,12 +114,6 @@ class Plan:
             self.reserved.longest = self.start.length + self.step * self.loop.iterations
         elif self.doubles:
             self.reserved.longest = maximum(size_of(self.capacity), 0) + self.head
-        elif self.reserved.is_read and not self.is_rebound:
-            raise UnsupportedError(
-                "this loop reads a list to which one iteration may add any number of items",
-                f"It can read the length, and the last {MAX_RECENT} items, as in `items[-1]`. "
-                "For more, make an array beforehand, and fill it with `out[i] = ...`.",
-            )
 
     def enter(self, counts: list[Value], rows: Rows) -> Reservation | None:
         """What the list has reserved, as an iteration begins or after the last."""
@@ -163,13 +157,13 @@ class Plans:
                 yield from [form] * bool(form.kind == "grown" and form.detail.plan)
                 yield from self.within(form.parts)
 
-    def adopt(self, form: AbstractValue, is_rebound: bool) -> AbstractValue:
+    def adopt(self, form: AbstractValue) -> AbstractValue:
         """`form`, with a plan for each list whose length varies."""
         if form.value is not VARIES:
             return form
-        parts, detail = tuple(self.adopt(part, is_rebound) for part in form.parts), form.detail
+        parts, detail = tuple(self.adopt(part) for part in form.parts), form.detail
         if form.kind == "grown" and not detail.plan:
-            plan = Plan(self, detail, len(parts), is_rebound)
+            plan = Plan(self, detail, len(parts))
             plan.reserve()
             detail = Outline(detail.item, None, None, None, plan.reserved, plan=plan)
         is_same = detail is form.detail and all(a is b for a, b in zip(parts, form.parts))
@@ -186,7 +180,8 @@ class Plans:
         if size is None:
             return None
         marks = {x: 0 for x in leaves_of(size) if isinstance(x, Mark)}
-        ends = (0, self.iterations - 1) if self.iterations is not None else (0,)
-        guesses = (substitute_size(size, marks | {self.index: end}) for end in ends)
+        inner = [x for x in leaves_of(size) if x in self.local and x.high is not None]
+        ends = ({x: x.high for x in inner}, {x: x.low or 0 for x in inner})
+        guesses = (substitute_size(size, marks | end) for end in ends)
         fitting = (g for g in (*guesses, *STEPS) if self.is_outside(g) and at_most(size, g))
         return next((maximum(guess, 0) for guess in fitting), None)
