@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from ..ir.effects import effect
 from ..ir.nodes import Const, Var
 from ..ir.op import Op
 from ..ir.polynomials import Poly, is_tight, show_size
@@ -23,6 +24,7 @@ from ..ops.elementwise import SYMBOLS
 from ..ops.externals import external
 from ..ops.externals.spelling import as_python
 from ..ops.reductions import show_axes
+from .effects import as_written
 from .expressions import COPY, ELLIPSIS, SIZE, Expr, size_leaf
 from .idioms import FILLS
 from .spelling import Globals, Operand, Speller, show_number
@@ -209,6 +211,8 @@ class Infix:
             texts = [f"np.asarray({texts[0]})", *texts[1:]]
         if op is ops.transpose and attrs["axes"] == last_two_swapped(e.ndim) and e.ndim > 2:
             return f"{texts[0]}.mT"
+        if op is effect:
+            return as_written(attrs["statement"], texts)
         if op is external and self.writes_calls_out:
             return as_python(show, self.refer, texts, attrs["callee"], attrs["arguments"])
         if isinstance(op, Op) and op.show:

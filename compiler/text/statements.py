@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import Location, Stack
+from ..ir.effects import effect
 from ..ir.names import is_index, is_temporary
 from ..ir.nodes import Atom, Binding, Block, Function, Var
 from ..ir.structured import field as field_op
@@ -203,6 +204,7 @@ class Statements:
         for binding in reversed(block.bindings):
             others = [reader for var in binding.results for reader in readers[var]]
             is_result = not results.isdisjoint(binding.results)
+            is_result |= any(reader.op is effect for reader in others)
             root = (
                 None if is_result else self._joins(binding, others, roots, following)
             ) or binding
@@ -225,6 +227,8 @@ class Statements:
         following: Binding | None,
     ) -> Binding | None:
         """The root of the later statement that a binding is part of, if there is one."""
+        if binding.op is effect:
+            return None
         if not binding.results and not binding.blocks:  # a check goes with what it guards
             return None if binding.op is external else following
         is_adjoint = binding.origin.adjoint_of is not None

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from compiler.ir.effects import effect
 from compiler.ir.nodes import Binding, Var
 from compiler.kernels.ops import is_kernel
 from compiler.ops.externals import external
@@ -105,7 +106,13 @@ def _operation(binding: Binding, words: Words, lineage: Lineage, mark: str, open
     lines = [text] if columns(text) <= LONGEST else _wrapped(text)
     subjects = lineage.own(binding) if binding.op in CONTROL else lineage.whole(binding)
     side = "adjoint" if is_backward(binding) else "forward"
-    kind = "kernel" if is_kernel(binding) else "python" if binding.op is external else "operation"
+    kind = (
+        "kernel"
+        if is_kernel(binding)
+        else "python"
+        if binding.op in (external, effect)
+        else "operation"
+    )
     more = {"loops": [b.id for b in within([binding])]} if opens and is_kernel(binding) else {}
     type_ = shorten(show_type(binding.results), LONGEST)
     return Node(lines, type_, kind, side, mark, subjects, text, more)

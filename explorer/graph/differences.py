@@ -12,6 +12,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 
+from compiler.ir.effects import effect
 from compiler.ir.module import Module
 from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.structured import field, make_tuple
@@ -129,6 +130,7 @@ def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
             value = names.atoms(atoms)
             earlier = "the earlier " * (left["text"] == value)
             text = f"replaced by {earlier}{value}" if atoms != list(old.results) else "dropped"
+            text = "now a result, which the call stores" if old.op is effect else text
             right = {"text": text, "mark": "instead"}
         if lowers:  # A sum over an axis shows best what a kernel is.
             left["rank"] = right["rank"] = " in range(" not in right["text"]

@@ -36,6 +36,7 @@ HEADS = {
 }
 NO_GRADIENT = "no gradient is needed here"
 CONSTANT = "what was drawn counts as a constant"
+STORED = "no gradient comes back from what is stored"
 UNCHANGED = "the gradient passes through unchanged"
 MERGED = "no formula is left once it is tidied"
 MOST_INPUTS = 8
@@ -60,6 +61,8 @@ def gradient_picture(
         has_operations = Place(row, True) in subjects(program)
         if not row.whole:  # a side of a branch that only hands values on
             return "", own[row]
+        if row.kind == "effect":
+            return STORED, []
         if not has_operations and not whole[row]:
             if not active.isdisjoint(b.id for b in row.whole):
                 return UNCHANGED, []
@@ -85,7 +88,7 @@ def gradient_picture(
         asides = [*kept, *({"text": x, "mark": "aside-of"} for x in named)]
         cell: Data = heading(program, Place(row, True)) | {"lead": lead, "head": "", "tag": ""}
         cell["looks"] += ["quiet"] * (
-            lead in (NO_GRADIENT, CONSTANT) or not (row.whole or formulas)
+            lead in (NO_GRADIENT, CONSTANT, STORED) or not (row.whole or formulas)
         )
         return [forward | gathered(asides, forward.get("more", 0)), cell | gathered(adjoints)]
 

@@ -67,7 +67,7 @@ def homes(program: Program, index: int) -> Homes:
     if index >= len(program.first_stages):
         _follow(stage, found, words(program))
     for bindings in reached(stage.after).values():
-        _settle(bindings, found, Place(rows.root.children[-1], False))
+        _settle(bindings, found, Place(rows.end, False))
     # A source that is itself a gradient is still the forward sweep of this program.
     return found if index else {id_: Place(place.row, False) for id_, place in found.items()}
 

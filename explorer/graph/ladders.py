@@ -15,8 +15,9 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from compiler.errors import CompilerError
-from compiler.ir.nodes import Binding, Var
-from compiler.ir.structured import call
+from compiler.ir.effects import effects_of
+from compiler.ir.nodes import Var
+from compiler.ir.structured import call, field
 from compiler.ir.types import is_differentiable
 from compiler.ops.externals.calls import called_through, external
 
@@ -32,6 +33,7 @@ MOST_LINES = 20  # that a closed group takes over from the rows in it
 FEWEST_ROWS = 4  # Helpers open by themselves while a picture has fewer rows than this.
 NESTS = ("loop", "branch", "side", "call", "iteration")  # the rows that always start open
 CALLS_PYTHON = "A dotted box calls Python as the program runs."
+EFFECTS = "An effect is stored when the call ends. The explorer stores none."
 HELD = "Here the draws are the same in every run."
 
 
@@ -111,7 +113,8 @@ def bar_legend(program: Program) -> list[str]:
 
 def python_legend(program: Program) -> list[str]:
     kinds = python_calls(program, outline(program).root)
-    return [CALLS_PYTHON] * bool(kinds) + [HELD] * (DRAW in kinds)
+    has_effects = bool(effects_of(program.source))
+    return [CALLS_PYTHON] * bool(kinds) + [HELD] * (DRAW in kinds) + [EFFECTS] * has_effects
 
 
 def skeleton(program: Program, row: Row, index: int, parent: int) -> Data:
@@ -138,7 +141,8 @@ def reads(
     places = homes(program, stage)
     found: dict[Place, dict[int, None]] = defaultdict(dict)
     for source, reader in flows(program.stage(stage).after):
-        if isinstance(source, Binding) and places[source.id] != places[reader.id]:
+        is_input = isinstance(source, Var) or (source.op is field and not source.origin.stack)
+        if not is_input and places[source.id] != places[reader.id]:
             start, end = places[source.id], places[reader.id]
             if _is_wired(start, end) and (at := position(start)) is not None:
                 found[end][at] = None
@@ -163,6 +167,8 @@ def statement_cell(program: Program, row: Row) -> Data:
             cell["tag"] = f"{cell['tag']}, recursion".removeprefix(", ")
     if row.kind in ("statement", "part") and (kinds := python_calls(program, row)):
         cell["tag"] = ", ".join(filter(None, (cell["tag"], *kinds)))
+        cell["looks"] += ["python"]
+    if row.kind == "effect":
         cell["looks"] += ["python"]
     return cell
 

@@ -18,6 +18,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from compiler.errors import Location, Stack
+from compiler.ir.effects import effect, effects_of, places_changed
 from compiler.ir.module import Module
 from compiler.ir.names import is_temporary
 from compiler.ir.nodes import Binding, Block, Var
@@ -27,19 +28,20 @@ from compiler.ops.externals.calls import called_through, external
 from compiler.text import parser
 
 from . import syntax
-from .words import Words
+from .words import Words, few
 
 CONTROL = (if_, for_loop, while_loop)
 METHODS = ("__call__", "forward")
 MOST_NESTED = 3  # calls of one function inside each other; deeper ones stand side by side
 WIDEST = 14  # rows side by side; more are folded into runs
+FEW_EFFECTS = 3  # which have a row each
 RUN = 10  # rows in such a run
 
 
 @dataclass(eq=False)
 class Row:
     # "statement"; "part" of one, around its helpers; "helper"; "loop"; "iteration"; "branch";
-    # "side" of a branch; "call" of a `@function`; or a "run" of rows
+    # "side" of a branch; "call" of a `@function`; an "effect"; or a "run" of rows
     kind: str
     text: str = ""
     name: str = ""  # what it assigns to
@@ -86,6 +88,8 @@ class Outline:
         self.root = Row("run")
         _Grower(module, words).function(self.root, module.entry)
         self.root.children = _tidy(self.root, words) or [Row("statement", "return")]
+        self.end = self.root.children[-1]  # which gives the result
+        self.root.children += _effects(module, words)
         self.rows = list(self.root.walk())[1:]
         for index, row in enumerate(self.root.walk(), -1):
             row.index = index
@@ -173,6 +177,8 @@ class _Grower:
     def block(self, top: Row, block: Block, depth: int, outer: list[_Level]) -> None:
         previous = None
         for binding in _in_source_order(block):
+            if binding.op is effect:
+                continue
             if binding.op in (read_field, make_tuple) or _is_literal(binding):
                 continue  # They stand with whatever reads them.
             path = list(_path(binding.origin.stack[depth:]))
@@ -252,6 +258,17 @@ class _Grower:
             loop.children.append(Row("iteration"))
         else:
             (loop or row).seen.clear()
+
+
+def _effects(module: Module, words: Words) -> list[Row]:
+    """They come last, as they do in a call. Several are one row that opens."""
+    rows = [
+        Row("effect", words.operation(b), tag="effect", bindings=[b]) for b in effects_of(module)
+    ]
+    if len(rows) <= FEW_EFFECTS:
+        return rows
+    text = f"changes {', '.join(few(places_changed(module), FEW_EFFECTS))}"
+    return [Row("effect", text, "the effects", f"{len(rows)} effects", children=_fold_long(rows))]
 
 
 def _call_row(binding: Binding, words: Words) -> Row:

@@ -14,6 +14,7 @@ from typing import Any
 from compiler.ir.module import Module
 from compiler.ir.names import is_index
 from compiler.ir.nodes import Atom, Binding, Block, Var
+from compiler.ir.pytrees.trees import Record
 from compiler.ir.structured import call, for_loop, if_, while_loop
 from compiler.ir.types import StaticType, TupleType, Type
 from compiler.kernels.ops import COMPUTE, is_kernel
@@ -207,6 +208,8 @@ def show_type(variables: Sequence[Var]) -> str:
 
 
 def type_text(type_: Type) -> str:
+    if isinstance(type_, TupleType) and type_.container.kind is Record:
+        return type_.container.python_class.__name__
     if isinstance(type_, TupleType):
         return f"{type_.container.python_class.__name__} of {len(type_.fields)}"
     if isinstance(type_, StaticType):

@@ -12,6 +12,7 @@ import numpy as np
 
 from compiler.errors import Source
 from compiler.ir.polynomials import show_size
+from compiler.ir.pytrees.records import Same, links_in
 from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor
 from compiler.text.formulas import shorten
@@ -115,11 +116,14 @@ def _inputs(session: Session) -> Iterator[dict[str, Any]]:
     if session.program.failure:  # The variables of a loop that was open are no inputs.
         names = names[: len(session.example.given) or None]
     owners = [name for name, arg in zip(names, session.args) for _ in tree_leaves(arg)]
+    links = {k: x for arg, name in zip(session.args, names) for k, x in links_in(arg, name).items()}
     rows = zip(session.example.inputs(), tree_leaves(session.args), owners)
     for (path, type_, given), value, owner in rows:
         subject = parameters(session.program).get(owner)
         row: dict[str, Any] = {"path": path, "subjects": [] if subject is None else [subject]}
-        if isinstance(type_, StaticType):
+        if isinstance(value, Same):
+            yield {**row, "fixed": f"is {links[path]}"}
+        elif isinstance(type_, StaticType):
             yield {**row, "fixed": shorten(repr(type_.value), 40)}
         elif type_.ndim:
             axes = [

@@ -104,6 +104,9 @@ if x[0] > 0: self.count += 1; self.w += x
 if x[0] > 0: self.last = y
 if x[0] > 0: self.log.append(x[1])
 if x[0] > 0: self.table[2] = x
+if x[0] > 0: self.last = x; self.pair[0] = self.w
+if self.w @ x > 0: self.w = np.arange(3.0); total += x[0]; params["w"] = np.ones(3)
+for k in range(20): y = self.keep(y * 1) if x[0] * k < 3 else y * 1
 for k in range(40): self.w *= 0.99; self.count += 1
 while abs(self.w).max() > 0.3: self.w = self.w / 2; steps += 1
 self.extra = y; del self.extra

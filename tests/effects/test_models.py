@@ -93,6 +93,14 @@ def test_the_gradient_is_like_the_object_and_the_effects_happen_once(way):
         assert net.calls == calls and net.last.x is x
 
 
+def test_two_arrays_that_become_one_are_one_parameter():
+    net, native = Net(), C.grad(Net.loss, "self.last.w")
+    net.params["w"] = W.copy()
+    assert_same(native(net, X), slopes(X)[0] - 2 * W, tol=1e-6)
+    net.params["w"] = net.last.w
+    assert_same(native(net, X), slopes(X)[0], tol=1e-6)
+
+
 def test_forward_mode_moves_an_object():
     net, direction = Net(), C.grad(Net.loss)(Net(), X)
     value, tangent = C.jvp(Net.loss, (net, X), (direction, None))
@@ -194,3 +202,11 @@ def test_every_view_of_an_object_answers_and_changes_nothing():
 def test_a_wrong_path(tool, wrt, words):
     with pytest.raises(C.CompilerError, match=words):
         tool(Net.loss, Net(), X, wrt=wrt)
+
+
+def test_the_picture_ends_with_the_effects():
+    rows = views.passes.stage(open_session(Net.loss, (Net(), X), 0), 1)["picture"]["rows"]
+    shown = [(row["cells"][0]["tag"], row["cells"][0]["head"]) for row in rows[-2:]]
+    assert shown == [("effect", "self.calls = 1"), ("effect", "self.layers['first'].x = x")]
+    assert "stored" in rows[-1]["cells"][1]["lead"]
+    assert "also changes self.calls, self.layers['first'].x" in C.derive(Net.loss, Net(), X).python

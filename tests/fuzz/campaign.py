@@ -16,7 +16,7 @@ import traceback
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from fuzz import draws, scripts
+from fuzz import draws, effects, scripts
 from fuzz.compare import check
 from fuzz.faults import Fault
 from fuzz.generate import generate
@@ -28,8 +28,12 @@ from compiler.errors import UnsupportedError
 PATIENCE = 120  # CPU seconds for one program
 LIFETIME = 500  # programs for one child process
 RIGHT, REFUSED, INVALID = "right", "refused", "not a valid program"
-KINDS = ("arrays", "arrays", "arrays", *scripts.KINDS, "draws")
-CHECKS = {scripts.Script: scripts.check, draws.Drawing: draws.check}
+KINDS = ("arrays", "arrays", "arrays", *scripts.KINDS, "draws", "effects")
+CHECKS = {
+    scripts.Script: scripts.check,
+    draws.Drawing: draws.check,
+    effects.Changing: effects.check,
+}
 
 
 def verdict(program, check=check):
@@ -114,8 +118,8 @@ def describe(program, story):
 def program_for(seed, length=9, kind=None):
     """The kinds take turns, unless one is given."""
     kind, chance = kind or KINDS[seed % len(KINDS)], random.Random(seed)
-    if kind == "draws":
-        return kind, draws.generate(chance)
+    if kind in ("draws", "effects"):
+        return kind, (draws if kind == "draws" else effects).generate(chance)
     return kind, generate(chance, length) if kind == "arrays" else scripts.generate(chance, kind)
 
 

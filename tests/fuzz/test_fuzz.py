@@ -4,7 +4,7 @@ import random
 import sys
 
 import pytest
-from fuzz import campaign, draws, paths, planted, scripts
+from fuzz import campaign, draws, effects, paths, planted, scripts
 from fuzz.campaign import REFUSED, describe, program_for, shrink, verdict
 from fuzz.compare import check, ops_of
 from fuzz.generate import generate, programs
@@ -90,6 +90,12 @@ def test_ordinary_python_is_right_or_refused(kind):
 
 def test_draws_prints_and_calls_happen_as_in_python():
     assert sum(draws.check(program_for(seed, kind="draws")[1]) for seed in range(6)) >= 4
+
+
+def test_effects_happen_as_in_python():
+    outcomes = [verdict(program_for(seed, kind="effects")[1], effects.check) for seed in range(6)]
+    assert [found for found in outcomes if found and found[0] != REFUSED] == []
+    assert outcomes.count(None) >= 3
 
 
 def test_a_campaign_goes_on_from_its_log(tmp_path, monkeypatch, capsys):

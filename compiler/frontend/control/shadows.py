@@ -16,6 +16,7 @@ from compiler.errors import UnsupportedError
 from compiler.ir.builder import current
 
 from ..arrays.outside import Outside, reference
+from ..state.holders import Attribute
 from ..state.outer import Shadow
 from ..state.slots import UNBOUND, UNTOUCHED, Slot, force
 from ..state.state import Poison, capture_state
@@ -74,7 +75,7 @@ def write(x: Any, name: str, new: Any) -> None:
         shadow.before[name] = first
     shadow.origins[name] = current().origin
     state.writes += 1
-    state.store(slot, new)
+    state.assign(slot, new, shadow.holder, Attribute(name))
 
 
 def preset(holder: Any, name: str, x: Any) -> None:

@@ -41,6 +41,7 @@ from .targets import Variable
 
 Where = Callable[[], Path]
 SHARED = "it is reached in two ways, and changed"  # a hint, with the id of the real thing
+MOST_PARTS = 500  # of one container in a model
 
 
 class Passed(Enum):
@@ -92,7 +93,9 @@ def _attributes(x: Any, name: str) -> dict[str, Any]:
 
 
 def _is_long(x: Any, items: list[Any]) -> bool:
-    return is_holder(x) and len(items) > LONG and ATOMS.issuperset(map(type, items))
+    """Whether it is a log or a data set, and so no part of a module's type."""
+    is_plain = len(items) > LONG and ATOMS.issuperset(map(type, items))
+    return is_holder(x) and (is_plain or len(items) > MOST_PARTS)
 
 
 def _is_input(x: Any) -> bool:

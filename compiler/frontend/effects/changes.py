@@ -21,7 +21,7 @@ from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.pytrees.trees import split
 
 from ..arrays import patches
-from ..arrays.arrays import Array, staged_in
+from ..arrays.arrays import Array, Scalar, staged_in
 from ..arrays.logs import GROWS, IS_READ, Log, Run
 from ..control.collecting import StagedList
 from ..control.growth.contents import contents_of
@@ -145,6 +145,7 @@ class _Writer(Speller):
         for shadow in shadows:
             path = self.state.guards.root(shadow.holder)
             for name, x in _assigned(shadow).items():
+                x = self.if_assigned(shadow.holder, Attribute(name), x, shadow.before.get(name))
                 store = functools.partial(self.variable, shadow.holder, path, name, x)
                 self.at(shadow.origins[name], path, store)
         for (_, is_outside), (x, origin, targets) in self.targets.items():
@@ -239,11 +240,22 @@ class _Writer(Speller):
         else:
             self.items_in(x, place, source.before)
 
+    def if_assigned(self, holder: Any, key: Any, x: Any, before: Any) -> Any:
+        """What an entry holds, as something optional if only some paths assign it."""
+        outer = self.state.outer
+        flag = None if id(holder) in outer.rearranged else outer.assigned.get((id(holder), key))
+        if flag is None or not isinstance(flag.read(), Scalar) or _inner(x) is not x:
+            return x
+        self.replaced[id(x)] = before
+        return OptionalValue(flag.read(), x, UNTOUCHED, "")
+
     def condition(self, x: Any) -> str:
         return "" if _inner(x) is x else f"if {self.operand(x.present)}: "
 
     def items_in(self, x: Any, place: str, before: dict[Any, Any]) -> None:
         changes = _differences(before, entries_of(x))
+        for key in changes.keys() & before.keys():
+            changes[key] = self.if_assigned(x, key, changes[key], before[key])
         for key in [key for key in changes if isinstance(key, Attribute)]:
             self.attribute(x, place, key.name, changes.pop(key))
         old, now = [key for key in before if not isinstance(key, Attribute)], items_of(x)
@@ -257,7 +269,10 @@ class _Writer(Speller):
             if item is UNBOUND:
                 self.say(self.changing, f"del {place}[{self(key)}]")
             elif key in before or isinstance(x, dict):
-                self.say(self.changing, f"{place}[{self(key)}] = {self(item)}")
+                self.say(
+                    self.changing,
+                    f"{self.condition(item)}{place}[{self(key)}] = {self(_inner(item))}",
+                )
             else:
                 self.say(self.changing, f"{place}.append({self(item)})")
 

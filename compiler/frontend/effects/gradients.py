@@ -23,6 +23,7 @@ from ..arrays.outside import Outside, reference
 from ..control.joins import OptionalValue
 from ..state.holders import entries_of, is_holder, put
 from ..state.slots import Deferred, tick
+from ..state.state import capture_state
 from .twins import is_float
 from .variations import Place, Variation
 
@@ -46,7 +47,7 @@ class Gradients:
             return tuple.__new__(type(x), (self.of(y, (*place, k)) for k, y in enumerate(x)))
         key = self.variation.identity(x) if isinstance(x, Array) or is_holder(x) else place
         if isinstance(x, Array) and is_float(x):
-            self.keep_apart(x)
+            keep_apart(x)
         if key in self.found:
             return self.found[key]
         if key not in self.made and is_float(x):
@@ -54,12 +55,6 @@ class Gradients:
         elif key not in self.made and is_holder(x) and not isinstance(x, set):
             self.fill(x, key)
         return self.made.get(key)
-
-    def keep_apart(self, x: Array) -> None:
-        """Two arrays that later became one would be one parameter."""
-        source = self.state.outer.sources.get(id(self.state.outer.original(x)))
-        if source and not source.is_argument:
-            self.state.guards.apart[source.path().variable] = None
 
     def zeros(self, x: Any) -> Any:
         is_staged = isinstance(x, (Staged, np.generic))
@@ -99,7 +94,7 @@ class Gradients:
         places |= {key: x for key, x in self.variation.members.items() if is_holder(x)}
         for key, gradient in (self.made | self.found).items():
             if isinstance(key, int) and isinstance(x := places.get(key), Array):
-                self.keep_apart(x)
+                keep_apart(x)
                 arrays.append((x, gradient))
             elif isinstance(key, tuple) and key in self.found and key[0] in places:
                 holder = places[key[0]]
@@ -132,6 +127,14 @@ class Later(Deferred):
     def as_call(self) -> tuple[Any, ...]:
         own = self.gradients
         return gradient_like, self.outside, own.leading, *own.table(), own.memo
+
+
+def keep_apart(x: Array) -> None:
+    """Two arrays that later became one would be one parameter."""
+    state = capture_state()
+    source = state.outer.sources.get(id(state.outer.original(x)))
+    if source and not source.is_argument:
+        state.guards.apart[source.path().variable] = None
 
 
 def _empty_like(x: Any) -> Any:

@@ -50,6 +50,9 @@ class Speller:
         self.state, self.is_counting = capture_state(), True
         self.uses: Counter[int] = Counter()
         self.is_outside = False  # whether the statement at hand is one that no call applies
+        self.replaced: dict[int, Any] = {}  # by the id of a value, one that it is known not to be
+        twins = self.state.outer.twins.values()
+        self.originals = {id(x.buffer): y for x, y in twins if isinstance(x, Array)}
         self.restart()
 
     def restart(self) -> None:
@@ -142,8 +145,11 @@ class Speller:
         if x.dtype not in DTYPE_NAMES:
             return f"_array({self.constant(find(x))})"
         text = self.operand(x) if x.ndim else f"_array({self.operand(x)})"
-        sources = (self.state.outer.sources.get(id(other)) for other in x.buffer.aliases)
-        paths = [self.path_of(s.stand_in) for s in sources if s and s.stand_in.dtype == x.dtype]
+        outer = self.state.outer
+        aliases = (outer.original(self.originals.get(id(y), y)) for y in x.buffer.aliases)
+        known = [source.stand_in for y in aliases if (source := outer.sources.get(id(y)))]
+        alike = (y for y in known if y.dtype == x.dtype and y is not self.replaced.get(id(x)))
+        paths = list(map(self.path_of, alike))
         others = [self.place(path) for path in sorted(filter(None, paths), key=lambda p: p.text)]
         return f"_one_of({text}, {', '.join(others)})" if others else text
 
@@ -159,6 +165,8 @@ class Speller:
         parent, step = self(x.parent), x.step
         if step.operation == "T":
             return f"{parent}.T"
+        if step.kind == "index" and type(step.args[0]) is int:  # which must not read as a path
+            return f"{parent}[{step.args[0]}, ...]"
         if step.kind == "index":
             return f"{parent}[{self(step.args[0])}]"
         if step.operation == "reshape" and not step.kwargs:
@@ -211,8 +219,6 @@ class Speller:
             return self.call(Attribute, x.name)
         if type(x) is slice:
             return self.call(slice, x.start, x.stop, x.step)
-        if type(x) is Attribute:  # in the table of a gradient
-            return self.constant(x)
         if isinstance(x, MethodType):
             return self.call(MethodType, x.__func__, x.__self__)
         if isinstance(x, StagedList):

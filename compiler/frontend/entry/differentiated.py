@@ -30,7 +30,7 @@ from ..arrays.arrays import Array, unwrap, wrap
 from ..arrays.outside import Outside
 from ..control import shadows
 from ..control.collecting import StagedList
-from ..effects.gradients import Gradients, Later
+from ..effects.gradients import Gradients, Later, keep_apart
 from ..effects.paths import Paths
 from ..effects.tangents import follow, routes_in
 from ..effects.targets import Target, key_in, unknown, variable_of
@@ -87,6 +87,9 @@ class Differentiated:
         finally:
             state.variations[:] = [each for each in state.variations if each is not self.variation]
             self.restore(escapes)
+        for source in state.outer.all_sources() if self.held else ():
+            if isinstance(source.stand_in, Array) and is_float(source.stand_in):
+                keep_apart(source.stand_in)
         region, written = self.region, self.twins.written()
         for twin in written:
             escapes(twin.made.buffer.cell_contents)

@@ -26,7 +26,7 @@ from ..arrays.tables import Labelled, cannot_change, example
 from ..control import shadows
 from ..control.growth import methods
 from ..control.growth.lists import GrownList
-from ..state.holders import has_attributes_of_users, is_object
+from ..state.holders import Attribute, has_attributes_of_users, is_object
 from ..state.libraries import is_library, is_users
 from ..state.slots import UNBOUND, Slot, force
 from ..state.state import capture_state
@@ -213,9 +213,9 @@ def store_attribute(x: Any, name: str, new: Any) -> None:
         return shadows.write(x, name, new)
     state.will_change(x, what)
     if isinstance(member, MemberDescriptorType) and not is_library(type(x)):
-        return state.store(Slot(x, member, state.birth(x), name), new)
+        return state.assign(Slot(x, member, state.birth(x), name), new, x, Attribute(name))
     if isinstance(x, type) or hasattr(member, "__set__"):
         state.check_resizable(x, what)
         with overseen(member):
             return delattr(x, name) if new is UNBOUND else setattr(x, name, new)
-    state.store(Slot(vars(x), name, state.birth(x), name), new)
+    state.assign(Slot(vars(x), name, state.birth(x), name), new, x, Attribute(name))

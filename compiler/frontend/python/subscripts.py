@@ -159,7 +159,10 @@ def set_item(x: Any, key: Any, new: Any) -> None:
         state.will_change(x, what)
         if state.birth(x) < state.regions[-1].start:
             state.by_item.add(id(x))
-        state.store(Slot(x, key, state.birth(x), key if isinstance(key, str) else "item"), new)
+        slot = Slot(x, key, state.birth(x), key if isinstance(key, str) else "item")
+        if isinstance(x, dict):  # the items of a list may move
+            return state.assign(slot, new, x, key)
+        state.store(slot, new)
     else:
         state.check_resizable(x, what)
         getattr(x, name)(*args)

@@ -55,6 +55,9 @@ class Outer:
         self.shadows: dict[int, Shadow] = {}  # by the id of the holder
         self.altered: set[int] = set()  # the ids of the real containers that are changed
         self.appended: set[int] = set()  # and of the lists that were first met in an `append`
+        # By a holder's id and a key: whether that entry has been assigned, on the path so far.
+        self.assigned: dict[tuple[int, Any], Slot] = {}
+        self.rearranged: set[int] = set()  # the holders of which that does not tell everything
         self.wholes: dict[int, Any] = {}  # the object of each `__dict__`, by its id
         self.attribute_dicts: dict[int, tuple[Any, dict]] = {}  # see `attributes.as_dict`
         self.twins: dict[int, tuple[Any, Any]] = {}  # each with its original: see `effects/twins`

@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum
+from types import CellType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from compiler.errors import Location, Stack, UnsupportedError
@@ -23,9 +24,10 @@ from compiler.ir.builder import Builder, current
 from compiler.ir.names import Namer
 from compiler.ir.nodes import Binding, Origin
 
+from .holders import Attribute
 from .limits import MAX_NESTING, too_deep
 from .outer import Outer
-from .slots import WHOLE, Deferred, Memory, Slot, is_unlisted, tick
+from .slots import CELL, WHOLE, Deferred, Memory, Slot, is_unlisted, tick
 
 if TYPE_CHECKING:
     from .guards import Guards
@@ -162,6 +164,17 @@ class State:
                 regions[-1].saved[slot] = slot.read()
         slot.write(value)
 
+    def assign(self, slot: Slot, value: Any, holder: Any, key: Any) -> None:
+        """Stores an entry. On a path that does not, the real one stays the very thing it was."""
+        outer, is_same = self.outer, slot.read() is value  # as after `self.w *= 2`
+        self.store(slot, value)
+        if id(holder) in outer.wholes:
+            holder, key = outer.wholes[id(holder)], Attribute(key)
+        if not is_same and (id(holder) in outer.sources or id(holder) in outer.shadows):
+            flag = Slot(CellType(False), CELL, 0, "assigned")
+            if (flag := outer.assigned.setdefault((id(holder), key), flag)).read() is not True:
+                self.store(flag, True)
+
     def may_store(self, slot: Slot) -> bool:
         return not any(r.kind is Kind.SEALED and slot.born < r.start for r in self.regions)
 
@@ -233,6 +246,7 @@ class State:
         """Refuses a change that the journal cannot follow, unless it happens unconditionally."""
         others = self.memory_of(thing).aliases if id(thing) in self.memories else ()
         are_lists = all([self._take_whole(other.container) for other in others])
+        self.outer.rearranged.add(id(self.outer.wholes.get(id(thing), thing)))
         self.will_change(thing, name)
         if not are_lists:
             problem = f"cannot resize {name}: which one it is depends on data"

@@ -84,6 +84,22 @@ def has_links(type_: Type) -> bool:
     return any(isinstance(getattr(leaf, "value", None), Same) for leaf in leaf_types(type_))
 
 
+def links_in(tree: Any, name: str) -> dict[str, str]:
+    """By the path of each link, the path of what it stands for."""
+    paths, links = {}, {}
+
+    def visit(x: Any, place: tuple[int, ...], path: str) -> None:
+        paths[place] = path
+        if isinstance(x, Same):
+            links[path] = paths[x.place(place)]
+        elif parts := split(x):
+            for k, item in enumerate(parts[1]):
+                visit(item, (*place, k), path + parts[0].show_key(k))
+
+    visit(tree, (), name)
+    return links
+
+
 def is_tree_like(x: Any, type_: Type) -> bool:
     """Whether `x` has its records and links already."""
     if isinstance(type_, TupleType):
