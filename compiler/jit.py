@@ -27,6 +27,7 @@ from .frontend.arrays.arrays import unwrap, wrap
 from .frontend.effects.arguments import Passed
 from .frontend.entry.capture import capture_typed, types_of
 from .frontend.entry.fast_path import FastPath, Retry, fast_path
+from .frontend.entry.generalising import Lists, generalised, holds_short_lists, note_sizes
 from .frontend.entry.parameters import (
     EMPTY,
     Parameter,
@@ -40,14 +41,15 @@ from .frontend.entry.scopes import enter
 from .frontend.python import calls
 from .frontend.state.guards import Guards, Recapture, SeenValues
 from .frontend.state.holders import is_model
-from .frontend.state.limits import MAX_SUSPECTS
+from .frontend.state.limits import MAX_SUSPECTS, LimitError
 from .ir.builder import is_staging
 from .ir.effects.statements import write_back
 from .ir.module import Interface, Module, rich_display
 from .ir.pytrees.strides import strided, strided_among
 from .ir.pytrees.trees import split, tree_leaves, tree_map, tree_refill
 from .ir.pytrees.unpacking import is_value
-from .ir.types import INT, StaticType, Tensor, TupleType, Type, leaf_types
+from .ir.signatures import all_sizes
+from .ir.types import StaticType, Tensor, Type, leaf_types
 from .lowering.in_place import strided_constants
 from .ops.externals.runs import resumed
 from .pipeline import build_in_place
@@ -82,6 +84,10 @@ class _Build:
     is_general: bool  # whether a number that could be a constant is an input
     takes_any_order: bool  # whether it holds for arrays that are not in C order too
     fast_paths: dict[Hashable, FastPath] = field(default_factory=dict)  # by the form of the call
+
+    @property
+    def is_symbolic(self) -> bool:
+        return not all(isinstance(size, int) for size in all_sizes(self.types))
 
 
 @dataclass(frozen=True)
@@ -159,10 +165,11 @@ class Jitted:
             with contextlib.suppress(Recapture):
                 return self._call_slowly(signature, args, kwargs)
 
-    def _bind(self, signature: Signature, args: tuple, kwargs: dict[str, Any]) -> tuple:
+    def _bind(self, signature: Signature, args: tuple, kwargs: dict, lists: Lists) -> tuple:
         """The parameters as they are captured, the caller's own values, and the converted call."""
         given = [p.value for p in signature.bind(args, kwargs)]
         args, kwargs = signature.map(self._passed, args, kwargs)
+        args, kwargs = signature.map(lists, args, kwargs)
         signature.check_sizes(args, kwargs)
         if self._transform:
             args, kwargs = self._transform.convert(args, kwargs)
@@ -170,14 +177,20 @@ class Jitted:
         return parameters, given, (args, kwargs)
 
     def _call_slowly(self, signature: Signature, args: tuple, kwargs: dict[str, Any]) -> Any:
-        parameters, given, (args, kwargs) = self._bind(signature, args, kwargs)
+        parameters, given, converted = self._bind(
+            signature, args, kwargs, lists := Lists(history := self._history)
+        )
         may_copy = not any(p.value is Passed.BY_REFERENCE for p in parameters)
-        if may_copy and (result := self._call_on_copies(args, kwargs)) is not NotImplemented:
+        if may_copy and (result := self._call_on_copies(*converted)) is not NotImplemented:
             return result
         for name in (p.name for p in parameters if p.value is EMPTY):
             raise ArgumentError(f"the argument `{name}` is missing")
         call = _Call(signature, parameters, types_of(parameters), given)
-        made = self._find(call, self._history)
+        note_sizes(history, parameters, call.types, lists)
+        try:
+            made = self._find(call, history)
+        except CompilerError as error:
+            call, made = self._find_unpacked(signature, args, kwargs, lists, error)
         form = len(args), *kwargs, signature
         if form not in made.fast_paths:
             parts = made.types, made.native, made.holds, made.finish, made.is_general
@@ -186,25 +199,45 @@ class Jitted:
                 len(args),
                 list(kwargs),
                 *parts,
-                _no_axes(parameters),
+                _no_axes(call.parameters),
                 made.takes_any_order,
             )
         first = made.fast_paths[form]
-        self._fast_paths = (first, *(s for s in self._fast_paths if s is not first))[
-            :MAX_FAST_PATHS
-        ]
+        latest = (first, *(s for s in self._fast_paths if s is not first))[:MAX_FAST_PATHS]
+        # A build for one shape is faster, and so goes before any that serves it among others.
+        symbolic = {s for b in self._builds if b.is_symbolic for s in b.fast_paths.values()}
+        self._fast_paths = tuple(sorted(latest, key=symbolic.__contains__))
         try:
             return _run(made, call)
         except CompilerError as error:
             raise Retry(error) if made.is_general else error from None
 
+    def _find_unpacked(
+        self, signature: Signature, args: tuple, kwargs: dict, lists: Lists, failure: CompilerError
+    ) -> tuple[_Call, _Build]:
+        """Python may need the items of a list that has been taken for data."""
+        keys = lists.found
+        singles = [[key] for key in keys] if 1 < len(keys) <= MAX_SUSPECTS else []
+        for fixed in [*singles, keys] if keys else ():
+            try:
+                call = self._call_of(signature, args, kwargs, Lists(lists.history, fixed))
+                made = self._find(call, lists.history)
+            except CompilerError as error:
+                failure = failure if isinstance(error, LimitError) else error
+            else:
+                self._history.fixed.update(fixed)
+                return call, made
+        raise failure
+
+    def _call_of(self, signature: Signature, args: tuple, kwargs: dict, lists: Lists) -> _Call:
+        parameters, given, _ = self._bind(signature, args, kwargs, lists)
+        return _Call(signature, parameters, types_of(parameters), given)
+
     def _call_with_constants(self, args: Any, kwargs: Any, failure: CompilerError) -> Any:
         """Python's own numbers may succeed where the machine's do not, as in `2 ** -k`."""
         if not failure.may_retry:
             raise failure
-        signature = Signature(self)
-        parameters, given, _ = self._bind(signature, args, kwargs)
-        call = _Call(signature, parameters, types_of(parameters), given)
+        call = self._call_of(Signature(self), args, kwargs, Lists(None, self._history.fixed))
         made = self._find(call, None)
         with resumed(failure.recording):  # what has been drawn or printed is not done again
             return _run(made, call)
@@ -233,15 +266,21 @@ class Jitted:
         """A build for these arguments. With no history, every number that can be is a constant."""
         parameters = call.parameters
         with _compiling:
-            key = _key(parameters, _generalised(parameters, call.types, Guards(history)))
-            usable = (b for b in self._builds if b.key == key and (history or not b.is_general))
+            general = generalised(parameters, call.types, Guards(history))
+            keys = _key(parameters, general), _key(parameters, call.types)
+            builds = sorted(self._builds, key=lambda b: b.is_symbolic)
+            usable = (b for b in builds if b.key in keys and (history or not b.is_general))
             if any(map(inputs.is_unordered, tree_leaves([p.value for p in parameters]))):
                 usable = (b for b in usable if b.takes_any_order)
             made = next((b for b in usable if b.holds(*call.given)), None)
             if made is None:
                 module, types, guards = _capture(call, history or SeenValues(learns=False))
                 native, key = _build(module, parameters, guards), _key(parameters, types)
-                holds, is_general = guards.compile(), bool(guards.varying)
+                is_packed = any(holds_short_lists(p.value) for p in parameters)
+                holds, is_general = (
+                    guards.compile(),
+                    bool(guards.varying) or (bool(history) and is_packed),
+                )
                 finish = _finisher(native.module.interface, guards)
                 made = _Build(key, types, native, holds, finish, is_general, guards.takes_any_order)
             if len(self._builds) >= MAX_BUILDS and made not in self._builds:
@@ -275,7 +314,7 @@ def _capture(call: _Call, history: SeenValues) -> tuple[Module, list[Type], Guar
     signature, parameters, types, given = call
 
     def attempt(guards: Guards) -> tuple[Module, list[Type], Guards]:
-        general = _generalised(parameters, types, guards)
+        general = generalised(parameters, types, guards)
         return capture_typed(signature, parameters, general, guards, given), general, guards
 
     suspects: list[Hashable] = []
@@ -296,19 +335,6 @@ def _capture(call: _Call, history: SeenValues) -> tuple[Module, list[Type], Guar
             continue
     history.fixed.update(suspects)
     return found
-
-
-def _generalised(parameters: Sequence[Parameter], types: Sequence[Type], guards: Guards) -> list:
-    """The types, with `int` in place of each Python integer that changes from call to call."""
-
-    def general(type_: Type, path: tuple) -> Type:
-        if isinstance(type_, TupleType):
-            fields = (general(field, (*path, k)) for k, field in enumerate(type_.fields))
-            return TupleType(type_.container, tuple(fields))
-        is_int = isinstance(type_, StaticType) and type(type_.value) is int
-        return INT if is_int and guards.varies(path, type_.value) else type_  # type: ignore[union-attr]
-
-    return [general(type_, (p.name,)) for p, type_ in zip(parameters, types)]
 
 
 def _key(parameters: Sequence[Parameter], types: Sequence[Type]) -> Hashable:

@@ -278,8 +278,8 @@ def test_annotations_give_one_build_for_every_size():
 def test_the_number_of_builds_is_bounded(monkeypatch):
     monkeypatch.setattr(sys.modules["compiler.jit"], "MAX_BUILDS", 3)
     f = C.jit(lambda x: x + 1)
-    for n in [*range(6), 0]:
-        assert_same(f(np.zeros(n)), np.ones(n))
+    for rank in [*range(1, 7), 1]:
+        assert_same(f(np.zeros([2] * rank)), np.ones([2] * rank))
     assert len(f.builds) == 3
 
 
@@ -288,7 +288,7 @@ def test_threads_compile_and_call_at_once():
     inputs = [np.ones(k % 4) for k in range(40)]
     with ThreadPoolExecutor(4) as pool:
         assert_same(list(pool.map(f, inputs)), list(map(f.__wrapped__, inputs)))
-    assert len(f.builds) == 4
+    assert len(f.builds) <= 3
 
 
 def test_a_deep_capture_on_a_thread_with_a_small_stack(tmp_path):

@@ -151,7 +151,7 @@ for k in range(500):
     deep, shared = [deep], [shared, shared] if k < 60 else shared
 ways = [C.capture, C.vjp, C.check_gradient, C.derive, explore]
 ways += [lambda f, x: C.jit(f)(x), lambda f, x: C.grad(f)(x), lambda f, x: C.jvp(f, (x,), (x,))]
-trees = [[0.5] * 10**7, shared, ["a"] * 300_000, endless, deep]
+trees = [[0.5, np.float32(1)] * 10**6, shared, ["a"] * 300_000, endless, deep]
 for tree, words in zip(trees, ["10,000", "10,000", "200,000", "holds itself", "100 deep"]):
     for way in ways if len(tree) < 10 else ways[-4:]:
         with pytest.raises(C.CompilerError, match=words):

@@ -24,6 +24,7 @@ from compiler import ops
 from compiler.ir.builder import not_staging
 from compiler.ir.op import constant
 from compiler.ir.pytrees.arguments import reads_as_array, require_plain
+from compiler.ir.pytrees.packing import Packed, packed
 from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.pytrees.tables import Table, as_table, assemble, is_pandas
 from compiler.ir.pytrees.trees import Container, base_of, split
@@ -34,14 +35,17 @@ from ..state.guards import Path
 from ..state.holders import is_object
 from ..state.known import find
 from ..state.libraries import is_library
+from ..state.limits import MAX_UNROLLED
 from ..state.slots import Deferred
 from ..state.state import capture_state
 from . import logs
 from .arrays import Array, MemoryOrder, Scalar, Staged, fresh, read_only, staged_in
+from .callbacks import Callbacks
 
 PLAIN = (int, float, str, bool, bytes, type(None))
 LONG = 64  # a longer container of plain items, or of rows of them, is guarded as a whole
 MAX_TABLE_DEPTH = 4
+CONSTANTS = "Python needs the items of this long list"  # a hint, with its id
 
 
 class Outside(Deferred):
@@ -173,7 +177,7 @@ def _import(thing: Any, path: Path) -> Any:
     elif logs.is_log(thing):
         made = logs.Log(Outside(thing, path))
     else:
-        made = _import_container(thing, path)
+        made = _import_numbers(thing, path) or _import_container(thing, path)
     guards.imported[id(thing)] = path, made, thing
     guards.copies.add(id(made))
     if not is_pandas(thing):
@@ -207,6 +211,20 @@ def _import_array(thing: Any, path: Path) -> Any:
     made = fresh(contents, layout, name=path.name, owner=f"the captured array `{path.name}`")
     made.born = made.buffer.born = 0
     return made
+
+
+def _import_numbers(thing: Any, path: Path) -> list[Any] | None:
+    """A list that is too long to unroll is data, unless the capture fails for that."""
+    state, hint = capture_state(), (CONSTANTS, id(thing))
+    is_long = type(thing) is list and len(thing) > MAX_UNROLLED and hint not in state.hints
+    if not is_long or (columns := packed(thing)) is None:
+        return None
+    state.fallbacks.add(hint)
+    guards = state.guards
+    at = guards.follow(path, f"{guards.constant(packed)}({{}})", path.name)
+    guards.expect(f"{at.variable}.layout == {columns.layout!r}")
+    arrays = [_import_array(x, guards.item(at, k, path.name)) for k, x in columns.items()]
+    return Callbacks.unpacked(Packed.of(columns.layout, arrays), path.name)
 
 
 def _import_container(thing: Any, path: Path) -> Any:

@@ -208,7 +208,7 @@ class Staging:
                 self.forms[slot], self.params[slot] = new, _variables(new)
         stands &= all([plan.review() for plan in plans])
         if self.plans() and self.loop.is_countable:
-            self.state.unrollable.add((UNROLL, self.loop.key))
+            self.state.fallbacks.add((UNROLL, self.loop.key))
         grew = self.sharing.note(self.forms, {slot: self.first(slot) for slot in self.forms})
         with self.state.inside(region):
             grew |= self.sharing.note(self.forms, {slot: slot.read() for slot in self.forms})

@@ -20,7 +20,7 @@ from compiler.ir.sizes import minimum
 from compiler.ir.value import Value
 
 from ..arrays.arrays import Array, Scalar, Staged
-from ..state.slots import force, real
+from ..state.slots import force, is_unlisted, real
 from ..state.state import capture_state
 from .branches import Predicate, array_truth, negate
 from .growth.freezing import is_frozen
@@ -47,6 +47,8 @@ def identical(a: Any, b: Any) -> Predicate:
     are_arrays = isinstance(a, Array) and isinstance(b, Array)
     if are_arrays and (b.buffer in a.buffer.aliases or (is_frozen(a) and is_frozen(b))):
         raise UnsupportedError("whether these are the same array is known only at run time")
+    if all(is_unlisted(real(x)) and _is_input(real(x)) for x in (a, b)):
+        raise UnsupportedError("whether these are the same list is known only at run time")
     if _is_input(a) and _is_input(b):
         with capture_state().scaffold():
             ops.require(_differ(a, b), EQUAL_INPUTS, error="value")

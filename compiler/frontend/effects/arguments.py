@@ -17,6 +17,7 @@ import numpy as np
 from compiler.errors import ArgumentError
 from compiler.ir.names import identifier
 from compiler.ir.pytrees.arguments import reads_as_array
+from compiler.ir.pytrees.packing import Packed
 from compiler.ir.pytrees.records import Kept, as_object, attributes_of, has_objects, link
 from compiler.ir.pytrees.trees import Container, Record, split
 from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor, TupleType, Type
@@ -24,6 +25,7 @@ from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor, TupleType, Type
 from ..arrays.arrays import Array
 from ..arrays.outside import LONG, Outside, is_imported
 from ..control import shadows
+from ..control.growth.imports import unpacked
 from ..state.guards import Path
 from ..state.holders import (
     ATOMS,
@@ -138,7 +140,10 @@ def _tie(x: Any, real: Any, type_: Type, where: Where, in_model: bool) -> Any:
         return Outside(real, where()).force()
     if is_shared or (in_model and is_holder(real)):  # every other way to it leads here too
         guards.imported.setdefault(id(real), (where(), x, real))
-    if isinstance(type_, TupleType):
+    if type(x) is Packed:
+        x = state.register(unpacked(x, where().name))
+        state.arguments.add(id(x))
+    elif isinstance(type_, TupleType):
         x = _tie_items(x, real, type_, where, in_model)
     else:
         x.buffer.keeps_writes = isinstance(real, (np.ndarray, Tensor)) or real is None

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from types import CellType
 from typing import Any
 
-from compiler.errors import CompilerError
+from compiler.errors import CompilerError, UnsupportedError
 from compiler.ir.builder import current
 from compiler.ir.nodes import Origin
 from compiler.ir.pytrees.records import attributes_of
@@ -44,6 +44,8 @@ def conclude(result: Any) -> Any:
     state = capture_state()
     sources = [source for source in state.outer.all_sources() if _is_changed(source)]
     shadows = [shadow for shadow in state.outer.shadows.values() if _assigned(shadow)]
+    if any(is_holder(x.stand_in) and is_unlisted(list(x.before.values())) for x in sources):
+        raise UnsupportedError("a list that is passed as arrays cannot be changed")
     _foresee_later_calls(sources, shadows)
     keep_apart(sources)
     if state.is_void:
@@ -67,7 +69,7 @@ def _is_changed(source: Source) -> bool:
         return isinstance(x, Array) and x.buffer.cell_contents is not source.before
     if isinstance(x, Log):
         return bool(x.added())
-    now = _entries(x)
+    now = entries_of(x)
     return list(now) != list(source.before) or bool(_differences(source.before, now))
 
 

@@ -20,7 +20,7 @@ from ..arrays.outside import Outside
 from ..control import shadows
 from ..control.joins import OptionalValue
 from ..state.holders import Attribute, entries_of, is_holder, parts_of, put, reachable
-from ..state.slots import CELL, UNBOUND, Slot
+from ..state.slots import CELL, UNBOUND, Slot, force, is_unlisted
 from .arguments import number_name
 from .twins import Twin, Twins, is_float, is_int
 
@@ -101,6 +101,8 @@ class Variation:
             self.swap(id(thing), made)
 
     def swap(self, key: int, x: Any) -> None:
+        if is_unlisted(x):
+            raise force(x).refusal("the gradient of an object")
         self.before[key] = entries = entries_of(x)
         self.swapped.append(x)
         for step, item in entries.items() if not isinstance(x, set) else ():

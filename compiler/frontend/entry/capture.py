@@ -206,7 +206,7 @@ def _capture(
                     logs = (s for s in state.outer.all_sources() if isinstance(s.stand_in, Log))
                     state.start_again(*((IS_READ, id(log.thing)) for log in logs))
                 if state.wanted_hints <= hints:
-                    state.wanted_hints |= state.unrollable
+                    state.wanted_hints |= state.fallbacks
                 if state.wanted_hints <= hints:
                     emitted = vars(error).pop("emitted", [])
                     show_what_was_printed(emitted)

@@ -12,6 +12,8 @@ The forward pass keeps its variables, so what the call has stored is valid after
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from types import CellType
@@ -22,6 +24,7 @@ import numpy as np
 from compiler.errors import GradientError
 from compiler.ir.builder import current
 from compiler.ir.nodes import Block, Var, const
+from compiler.ir.pytrees.packing import Packed
 from compiler.ir.pytrees.trees import split, tree_leaves, tree_map
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
@@ -30,6 +33,8 @@ from ..arrays.arrays import Array, unwrap, wrap
 from ..arrays.outside import Outside
 from ..control import shadows
 from ..control.collecting import StagedList
+from ..control.growth.contents import Contents
+from ..control.growth.imports import packed_floats, unpacked
 from ..effects.gradients import Gradients, Later, keep_apart
 from ..effects.paths import Paths
 from ..effects.tangents import follow, routes_in
@@ -40,7 +45,7 @@ from ..python import attributes, calls, subscripts
 from ..python.frames import read_global
 from ..state.holders import Attribute, entries_of, is_model, is_object
 from ..state.prune import prune
-from ..state.slots import UNBOUND, Slot, force, is_unlisted, tick
+from ..state.slots import UNBOUND, Slot, force, is_unlisted, real, tick
 from ..state.state import Kind, capture_state
 from .parameters import Parameter, call_with
 from .scopes import atoms_in, handed_out, no_method, own_block
@@ -159,10 +164,16 @@ class Differentiated:
     def copy(self, x: Any, paths: list[tuple[Target, Any]], name: str) -> Any:
         """A tree with twins for the floats under these paths. None stands for all that is left."""
         x, ends = force(x), [target for target, steps in paths if steps == ()]
-        x = x.as_list("a gradient") if isinstance(x, StagedList) else x
         is_whole = any(not steps for _, steps in paths)
+        columns = packed_floats(x) if is_whole else None
+        x = x.as_list("a gradient") if isinstance(x, StagedList) and not columns else x
         container, items = split(x) or (None, [])
-        if container is None and is_whole:
+        if columns:
+            twins = (self.twins.of(column, name).made for column in columns.values())
+            made = self.state.register(unpacked(Packed.of(columns.layout, twins), name))
+            self.state.arguments.add(id(made))
+            self.twins.stands_for(made, real(x))
+        elif container is None and is_whole:
             made = self.twins.of(x, name).made if is_float(x) or (self.ints and is_int(x)) else x
         else:
             entries = dict(enumerate(items)) if container and container.is_table else entries_of(x)
@@ -180,7 +191,7 @@ class Differentiated:
             if not container.is_table:
                 self.state.births[id(made)] = self.born, made
                 self.copies.append((made, x, entries_of(made)))
-        self.trees.update(dict.fromkeys(ends, tree_map(lambda leaf: leaf, made)) if ends else {})
+        self.trees.update(dict.fromkeys(ends, _with_columns(made)) if ends else {})
         return made
 
     def restore(self, escapes: Escapes) -> None:
@@ -271,7 +282,19 @@ class Differentiated:
         return self.finished(result)
 
     def finished(self, result: Any) -> Any:
+        result = self.with_lists(result)
         return self.with_gradients(result) if self.held else wrap(result)
+
+    def with_lists(self, tree: Any) -> Any:
+        if type(tree) is Packed:
+            return self.state.register(unpacked(tree))
+        container, items = (None if self.state.is_inside(tree) else split(tree)) or (None, [])
+        new = list(map(self.with_lists, items))
+        return (
+            tree
+            if container is None or all(map(operator.is_, new, items))
+            else container.build(new)
+        )
 
     def write_back(self, made: Any, original: Any, before: dict[Any, Any]) -> None:
         """What the call has changed in the copy of a container."""
@@ -294,6 +317,12 @@ class Differentiated:
         return self.state.register(parts[0].build(map(self.with_gradients, parts[1])))
 
 
+def _with_columns(tree: Any) -> Any:
+    """A copy, with the twins of a list's columns in place of that list."""
+    parts = split(packed_floats(tree) or tree)
+    return tree if parts is None else parts[0].build(map(_with_columns, parts[1]))
+
+
 def _keys(container: Any, count: int) -> list[Any]:
     """As `entries_of` has them."""
     if container.keys is None or issubclass(container.kind, tuple) or container.is_table:
@@ -307,7 +336,8 @@ def _label(name: str, key: Any) -> str:
 
 
 def holds_floats(x: Any) -> bool:
-    return is_model(x, Array) or any(map(is_float, tree_leaves(x)))
+    leaves = (y.leaves() if isinstance(y, Contents) else [y] for y in tree_leaves(real(x)))
+    return is_model(x, Array) or any(map(is_float, itertools.chain(*leaves)))
 
 
 def require_arrays(output: Any) -> None:

@@ -24,7 +24,8 @@ from compiler.text.reader import SYNTAX_OPERATORS
 from ..arrays import operations, tables
 from ..arrays.arrays import Array, Staged, is_known, wrap
 from ..arrays.logs import Log
-from ..control.branches import as_python_bool
+from ..arrays.promotion import variant_of
+from ..control.branches import as_python_bool, negate
 from ..control.collecting import StagedList
 from ..control.joins import convert
 from ..control.sequences import Indexable, Range, as_walk
@@ -148,7 +149,15 @@ def like(x: Any) -> Any:
     return range(0) if isinstance(x, Range) else [] if isinstance(x, StagedList) else x
 
 
-replaces(isinstance)(lambda x, kinds: isinstance(like(x), kinds))
+@replaces(isinstance)
+def _isinstance(x: Any, kinds: Any) -> Any:
+    found, variant = isinstance(like(x), kinds), variant_of(x)
+    if variant and variant.type == INT and isinstance(0, kinds) != found:  # an int on some paths
+        is_int = objects.truth(variant.flag)
+        return as_python_bool(negate(is_int) if found else is_int)
+    return found
+
+
 replaces(type)(lambda x, *more: type(like(x), *more))
 
 

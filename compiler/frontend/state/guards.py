@@ -64,6 +64,7 @@ class SeenValues:
         self.learns = learns  # whether a later capture will see it
         self.inputs: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self.seen: dict[Hashable, set[str]] = {}
+        self.sizes: list[dict[Hashable, int]] = []  # of the axes of the arguments, call by call
         self.fixed: set[Hashable] = set()  # those that Python needs to know, such as an axis
         self.written: set[Hashable] = set()  # those that the function itself changes
         self.by_reference: set[str] = set()  # the parameters that hold a log
@@ -185,7 +186,11 @@ class Guards:
 
     def varies(self, key: Hashable, number: Any) -> bool:
         """Whether to make this number an input."""
-        if self.history is None or not self.history.varies(key, number) or key in self.fixed:
+        return self.history is not None and self.history.varies(key, number) and self.may_vary(key)
+
+    def may_vary(self, key: Hashable) -> bool:
+        """It does, unless a capture has failed for that."""
+        if self.history is None or key in self.history.fixed or key in self.fixed:
             return False
         self.varying[key] = None
         return True

@@ -112,7 +112,7 @@ class State:
         self.whole: dict[int, Slot] = {}  # and the one slot of each list that it has whole
         self.stand_ins: dict[int, Any] = {}  # of the lists that have grown
         self.list_names: dict[int, str] = {}
-        self.unrollable: set[Hashable] = set()  # the loops to unroll if a list of theirs fails
+        self.fallbacks: set[Hashable] = set()  # the hints to try if it fails, and wants no others
         self.made_up_names: dict[Any, Any] = {}  # the variables that are named after a position
         self.names: Any = None  # all that the variables are called, if `adjoints` has asked
         self.long_loops: set[Hashable] = set()  # the `while` loops that have outlasted a trial

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..types import StaticType, TupleType, Type
+from .packing import Packed, packed
 from .tables import Table
 from .trees import split
 
@@ -57,6 +58,9 @@ class Unpacker:
         if not isinstance(type_, TupleType):
             return self.leaves.append((x, type_))
         kind, keys, fields = type_.container.kind, type_.container.keys, type_.fields
+        if kind is Packed:  # the guards get the list itself
+            x, given = next(self.names), x
+            self.lines.append(f"{x} = {constant(packed)}({given})")
         if kind is not Table:
             expect(f"type({x}) is {constant(kind)}")
         if keys is None or issubclass(kind, tuple):

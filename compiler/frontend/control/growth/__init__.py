@@ -8,5 +8,6 @@ rows, contents     the items of such a list: in arrays, or on a tape while their
 forms              its abstract value where paths meet, which is where new items are stored
 plans, doubling    the room that a loop reserves for it
 freezing           a stored item is a copy, so nothing may change it
+imports, exports   a list that comes in as arrays, and one that goes back to Python
 lists, methods     what the user's code holds, and what it can do with that
 """

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 from compiler.ir.op import value
 from compiler.ir.polynomials import Size
-from compiler.ir.pytrees.trees import LIST, Leaf, split
+from compiler.ir.pytrees.packing import Packed
+from compiler.ir.pytrees.trees import LIST, Leaf, split, tree_leaves
 from compiler.ir.types import Shape, Tensor
 from compiler.ir.value import Value
 
@@ -41,6 +42,7 @@ class Contents(Unlisted, Leaf):
     recent: tuple[Any, ...] = ()  # the last items before the tail, which a loop also carries
     most: Size | None = None  # a bound on any length that it has had, without the tail
     reserved: Reservation | None = None  # by a loop that is being staged
+    packed: Packed | None = None  # what the rows came in as, if they are an input
 
     def stand_in(self, holder: list[Any]) -> Any:
         from .lists import GrownList
@@ -70,6 +72,11 @@ class Contents(Unlisted, Leaf):
 
     def row(self, position: Size) -> Any:
         return item_from(self.form, self.readable().get(position))
+
+    def leaves(self) -> list[Any]:
+        """With a zero for each column."""
+        zeros = [type_.dtype.type(0) for type_ in self.rows.leaves] if self.rows else []
+        return list(tree_leaves((self.head, zeros, self.tail)))
 
     def as_items(self) -> list[Any]:
         """What the real list holds."""

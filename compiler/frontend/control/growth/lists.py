@@ -28,7 +28,7 @@ from ...state.failures import better_peeled
 from ...state.slots import StandIn
 from ...state.state import capture_state
 from ..branches import array_truth, choose
-from ..collecting import StagedList
+from ..collecting import MAX_LISTED, StagedList
 from ..sequences import Indexable
 from .contents import Contents, contents_of
 from .rows import Rows
@@ -116,6 +116,8 @@ class GrownList(StagedList, StandIn):
                 yield self.item(position)
                 position += 1
 
+        if len(self) > MAX_LISTED:
+            raise self.refusal("Python to take them one by one")
         return limits.counted(items(), len(self))
 
     def as_array(self) -> Array:
