@@ -107,6 +107,7 @@ def gradient_picture(
         ],
         "ends": _ends(program),
         "legend": bar_legend(program) + glossary(program, shown, seeds) + python_legend(program),
+        "warnings": source["warnings"],
         "rows": [rung(row, old) for row, old in zip(rows, source["rows"])],
         "upward": True,
     }

@@ -16,20 +16,23 @@ from typing import Any, NamedTuple
 
 from compiler.errors import CompilerError
 from compiler.ir.effects import effects_of
-from compiler.ir.nodes import Var
+from compiler.ir.nodes import Var, type_of
 from compiler.ir.structured import call, field
 from compiler.ir.types import is_differentiable
 from compiler.ops.externals.calls import called_through, external
+from compiler.text.formulas import shorten
 
 from ..model.program import Program, memoized
 from ..model.provenance import roots
+from ..model.widening import Widening, widenings, written_as
 from .homes import Place, flows, homes, outline, words
 from .outline import Row
 from .syntax import text_at
-from .words import DRAW, show_type, tag_of
+from .words import DRAW, few, show_type, tag_of
 
 Data = dict[str, Any]
 MOST_LINES = 20  # that a closed group takes over from the rows in it
+MOST_NOTES = 3
 FEWEST_ROWS = 4  # Helpers open by themselves while a picture has fewer rows than this.
 NESTS = ("loop", "branch", "side", "call", "iteration")  # the rows that always start open
 CALLS_PYTHON = "A dotted box calls Python as the program runs."
@@ -117,6 +120,25 @@ def python_legend(program: Program) -> list[str]:
     return [CALLS_PYTHON] * bool(kinds) + [HELD] * (DRAW in kinds) + [EFFECTS] * has_effects
 
 
+def widening_notes(program: Program) -> list[str]:
+    """One for each line of the source, however often that runs."""
+    places = {x.binding.origin.stack[-1]: x for x in widenings(program).values()}
+    notes = list(dict.fromkeys(_widening_note(program, x) for x in places.values()))
+    return few(notes, MOST_NOTES)
+
+
+def _widening_note(program: Program, found: Widening) -> str:
+    at, cause = found.binding.origin.stack[-1], found.cause
+    start = f"Line {at.line}, in {at.source.function}, makes float32 into float64"
+    if cause is None:
+        return f"{start}: `{shorten(at.text, 40)}`."
+    name = shorten(written_as(found) or words(program).atoms([cause]), 40)
+    type_ = type_of(cause)
+    if type_.shape:
+        return f"{start}: `{name}` is {type_.dtype}. Make it float32."
+    return f"{start}: `{name}` is a NumPy {type_.dtype}. Put `float(...)` around it."
+
+
 def skeleton(program: Program, row: Row, index: int, parent: int) -> Data:
     return {
         "index": index,
@@ -170,6 +192,9 @@ def statement_cell(program: Program, row: Row) -> Data:
         cell["looks"] += ["python"]
     if row.kind == "effect":
         cell["looks"] += ["python"]
+    is_one_box = row.kind in ("statement", "part", "helper", "run")
+    if is_one_box and any(b.id in widenings(program) for b in row.whole):
+        cell["widens"] = True
     return cell
 
 
@@ -204,7 +229,12 @@ def source_picture(program: Program) -> Data:
         }
         for row in outline(program).rows
     ]
-    return {"titles": [("Your statements", "")], "rows": rows, "legend": python_legend(program)}
+    return {
+        "titles": [("Your statements", "")],
+        "rows": rows,
+        "legend": python_legend(program),
+        "warnings": widening_notes(program),
+    }
 
 
 def with_error(

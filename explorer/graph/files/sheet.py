@@ -56,7 +56,8 @@ def _wrapped(words: str, note: str = "", ink: str = BLACK, width: int = WIDTH) -
 
 def _paragraphs(cell: Data) -> Iterator[Paragraph]:
     if head := " ".join(filter(None, map(cell.get, ("tag", "lead", "head")))):
-        yield Paragraph(_wrapped(head, cell.get("count") or cell.get("type") or ""))
+        note = "becomes float64" if cell.get("widens") else cell.get("count") or cell.get("type")
+        yield Paragraph(_wrapped(head, note or ""))
     for line in cell.get("lines", ()):
         mark = line.get("mark")
         words, ink = SIGNS.get(mark, "") + line["text"], GREY if mark == "aside-of" else BLACK
@@ -123,5 +124,5 @@ def sheet_of(picture: Data, only: Container[int | None] | None = None) -> Sheet:
         for source in sources
     }
     drawn = [(c, a, b) for c, a, b in arrows if a != b and a and b and grid[a][c] and grid[b][c]]
-    legend = " ".join(picture.get("legend", ()))
+    legend = " ".join([*picture.get("warnings", ()), *picture.get("legend", ())])
     return Sheet(grid, sorted(drawn), _wrapped(legend, ink=GREY, width=96) if legend else [])

@@ -118,6 +118,7 @@ export function box(cell, detail = Infinity) {
       tag && h("span.ae-tag", {}, tag),
       lead && h("i.ae-lead", {}, barred(lead)),
       h("span.ae-text", { title: head }, equation(head ?? "")),
+      cell.widens && h("span.ae-widens", { title: "Here float32 becomes float64" }, "f32 → f64"),
       count ? h("span.ae-count", {}, count) : type && h("span.ae-type", {}, type),
     );
   return h(

@@ -5,7 +5,7 @@
 // goes to the first rows; and if nothing fits, the last rows are folded into one.
 
 import { barred, box } from "./boxes.js";
-import { h, plural, put, s, scrollWithin } from "../dom.js";
+import { h, note, plural, put, s, scrollWithin } from "../dom.js";
 import { Overview } from "./overview.js";
 import { wires } from "./wires.js";
 
@@ -63,7 +63,8 @@ export class Ladder {
     this.overview = new Overview(this.viewport);
     const main = h("div.ae-ladder-main", {}, this.viewport, this.overview.el);
     this.legend = h("div.ae-ladder-legend");
-    this.el = h("div.ae-ladder", {}, this.titles, main, this.legend);
+    this.warnings = h("div.ae-notes.ae-ladder-warnings");
+    this.el = h("div.ae-ladder", {}, this.titles, main, this.warnings, this.legend);
     this.viewport.addEventListener("keydown", (event) => this.key(event));
     for (const name of ["pointerover", "focusin"]) {
       this.viewport.addEventListener(name, ({ target }) => {
@@ -102,6 +103,7 @@ export class Ladder {
     this.el.classList.toggle("ae-upward", Boolean(picture.upward));
     this.el.classList.toggle("ae-lowering", Boolean(picture.lowers));
     put(this.legend, barred((picture.legend ?? []).join(" ")));
+    put(this.warnings, (picture.only ? [] : (picture.warnings ?? [])).map((text) => note(text, "warn")));
     const [left, right] = picture.titles.map((title) => {
       const [words, remark] = [title].flat();
       return h("div.ae-title", {}, words, remark && h("small", {}, barred(remark)));
