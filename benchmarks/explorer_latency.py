@@ -83,7 +83,7 @@ def measure(lab):
     yield "a step", 50, [step(lab, number) for number in range(1, 21)]
     lab.page.keyboard.press("Home")
     lab.page.locator(".ae-source-pane").get_by_role("button", name="Edit").click()
-    yield "an edit", 500, [edit(lab, number) for number in range(1, REPEATS + 1)]
+    yield "an edit", 200, [edit(lab, number) for number in range(1, REPEATS + 1)]
     large = "explore(chain(667), np.ones(16))"
     yield "2,000 bindings open", 5000, [first_paint(lab, large) for _ in range(3)]
 

@@ -3,8 +3,9 @@
     python benchmarks/scaling.py
 
 Each size runs in a process of its own, after one small compile to warm it. Time is CPU time of the
-first `value_and_grad` call, and memory is how far that call raises the peak. A timer signal asks
-for attention every millisecond, as Ctrl-C would; the longest wait for it is reported.
+first `value_and_grad` call, or of `check_gradient`, and memory is how far that call raises the
+peak. A timer signal asks for attention every millisecond, as Ctrl-C would; the longest wait for it
+is reported.
 """
 
 import itertools
@@ -58,18 +59,39 @@ def different_kernels(n):
     return f
 
 
-PROGRAMS = {f.__name__: f for f in (layers, branches, appends, different_kernels)}
+def network(params, x):
+    for w, b in params:
+        x = np.tanh(x @ w + b)
+    return np.mean(x**2)
+
+
+def first_result(program):
+    return lambda n: C.value_and_grad(program(n))(np.ones(8), np.eye(8))
+
+
+def checking_layers(n):
+    C.check_gradient(layers(n), np.ones(8), np.eye(8))
+
+
+def checking_a_network(n):
+    """It has two inputs for each layer. Those of the first layers have next to no gradient."""
+    rng = np.random.default_rng(0)
+    params = [(rng.normal(size=(16, 16)) / 4, rng.normal(size=16) / 4) for _ in range(n)]
+    C.check_gradient(network, params, rng.normal(size=(32, 16)))
+
+
+JOBS = {f.__name__: first_result(f) for f in (layers, branches, appends, different_kernels)}
+JOBS |= {f.__name__: f for f in (checking_layers, checking_a_network)}
 SIZES = (50, 500)
 
 
 def measure(name, n):
-    args = np.ones(8), np.eye(8)
-    C.value_and_grad(PROGRAMS[name](2))(*args)
+    JOBS[name](2)
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     moments = [time.process_time()]
     signal.signal(signal.SIGALRM, lambda *_: moments.append(time.process_time()))
     signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
-    C.value_and_grad(PROGRAMS[name](n))(*args)
+    JOBS[name](n)
     signal.setitimer(signal.ITIMER_REAL, 0)
     moments.append(time.process_time())
     megabytes = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3
@@ -87,7 +109,7 @@ if __name__ == "__main__":
         sys.exit()
     print(f"| Program, {SIZES[0]} → {SIZES[1]} | Seconds | Ratio | MB | Longest stretch, seconds |")
     print("|---|---|---|---|---|")
-    for name in PROGRAMS:
+    for name in JOBS:
         (a, m, p), (b, n, q) = (in_a_process(name, size) for size in SIZES)
         cells = f"{a:.2f} → {b:.2f} | {b / a:.1f} | {m:.0f} → {n:.0f} | {p:.2f} → {q:.2f}"
         print(f"| {name.replace('_', ' ')} | {cells} |", flush=True)

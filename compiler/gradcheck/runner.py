@@ -2,17 +2,20 @@
 
 The first run is watched, to count its bindings and the iterations of its loops. If most of its time
 would go to the interpreter itself, as in a long loop of small steps, later runs use native code.
+So do those of a long program, which then costs about the same whether its probes need few or many.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from .. import ops
+from ..errors import CompilerError
 from ..ir.interpreter import Interpreter, Observer, Path
 from ..ir.module import Module
 from ..ir.nodes import Binding
@@ -20,10 +23,12 @@ from ..ir.pytrees.arguments import pack_arguments
 from ..ir.record import recording
 from ..ir.structured import call, for_loop, if_, while_loop
 from ..pipeline import build
-from .variants import bounded
+from .variants import bindings_of, bounded
 
 # Rough seconds: to interpret a binding, to touch an entry of an array, and to compile a module.
 BINDING, ENTRY, BUILD = 5e-6, 2e-9, 0.03
+LONG = 300  # bindings
+RUNS_PER_BUILD = 100  # compiling a long program takes as long as interpreting it so many times
 
 
 class Runner:
@@ -32,6 +37,7 @@ class Runner:
     def __init__(self, module: Module, leaves: Sequence[np.ndarray]) -> None:
         self.module = module
         self.runs = self.bindings = self.iterations = 0
+        self.length = len(bindings_of(module))
         self.arithmetic = 0.0
         self.result = self.watch(leaves, self._count)
 
@@ -45,16 +51,16 @@ class Runner:
 
         It is an estimate from the program and not a measurement, so every machine decides alike.
         """
-        return (
-            3e-5 + self.arithmetic + self.bindings * BINDING / (100 if self._compiles(times) else 1)
-        )
+        speedup = 100 if self._is_looping(times) else 1
+        return 3e-5 + self.arithmetic + self.bindings * BINDING / speedup
 
     def prepare(self, variant: Module, times: int) -> Callable[..., Any]:
         """`variant` as a function of the tensors, and of any further arguments."""
         variant = self.bounded(variant)
         native = None
-        if self._compiles(times):
-            with recording(None):
+        is_long = self.length > LONG and times * self.bindings > RUNS_PER_BUILD * self.length
+        if is_long or self._is_looping(times):
+            with recording(None), suppress(CompilerError):  # `deliver` reports a failed build
                 native = build(variant)
 
         def run(leaves: Sequence[np.ndarray], *more: Any) -> Any:
@@ -69,11 +75,10 @@ class Runner:
         """A `while` loop that ends at x need not end at a point beside it, nor in float32."""
         return bounded(variant, 10 * self.iterations + 200)
 
-    def _compiles(self, times: int) -> bool:
-        size = sum(1 for function in self.module.functions.values() for _ in function.body.walk())
-        return (
-            times * self.bindings * BINDING > BUILD * (1 + size / 20) and self.bindings > 5 * size
-        )
+    def _is_looping(self, times: int) -> bool:
+        """Whether so many runs repeat its bindings often enough to repay a build."""
+        build_seconds = BUILD * (1 + self.length / 20)
+        return times * self.bindings * BINDING > build_seconds and self.bindings > 5 * self.length
 
     def _count(self, binding: Binding, env: dict, path: Path) -> None:
         sizes = [getattr(env.get(var), "size", 1) for var in (*binding.uses, *binding.results)]

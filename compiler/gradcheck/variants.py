@@ -26,6 +26,7 @@ from ..odes.systems import System
 from .differences import EPSILON
 
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+LAST_BITS = (-3, -2, -1, 1, 2, 3)  # by how many units a shaken result is off
 
 # Ops that never round. Programs rely on that, as in `x == np.maximum(x, y)`.
 EXACT = {
@@ -98,7 +99,7 @@ def shaken(module: Module, rng: np.random.Generator, sign: int) -> Module:
         if not binding.result.type.is_float:
             return [binding]
         exact = Var(binding.result.type)
-        factor = const(1 + sign * EPSILON * float(rng.choice([-3, -2, -1, 1, 2, 3])))
+        factor = const(1 + sign * EPSILON * LAST_BITS[rng.integers(len(LAST_BITS))])
         error = Binding(binding.results, ops.multiply, (exact, factor), {}, (), binding.origin)
         return [dataclasses.replace(binding, results=(exact,)), error]
 
@@ -149,7 +150,7 @@ def _with_bodies(module: Module, change: Callable[[Block], Block]) -> Module:
 
 def _with_bindings(module: Module, change: Callable[[Binding], Iterable[Binding]]) -> Module:
     def block(old: Block) -> Block:
-        inner = (dataclasses.replace(b, blocks=tuple(map(block, b.blocks))) for b in old.bindings)
+        inner = (b.with_blocks(tuple(map(block, b.blocks))) for b in old.bindings)
         return Block(old.params, tuple(new for b in inner for new in change(b)), old.results)
 
     return _with_bodies(module, block)

@@ -5,6 +5,7 @@ Each op's own `show` gives its text. This adds precedence, and the forms that ha
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable
 from enum import IntEnum
@@ -68,6 +69,7 @@ def symbol_of(e: Expr) -> str:
     return "" if symbol == "abs" else symbol
 
 
+@functools.lru_cache(maxsize=1024)
 def binding_of(name: str) -> int:
     """How tightly a name binds. It may be a number, or say what a temporary computes."""
     outside = name

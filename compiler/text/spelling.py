@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import printed
+from ..ir.cached import cached
 from ..ir.names import RESERVED, Namer
 from ..ir.nodes import Data
 from ..ir.polynomials import Poly, Size
@@ -57,7 +58,11 @@ class Globals:
         self.imported: set[str] = set()
         self.constants: dict[str, Any] = {}
         self._names: dict[int, str] = {}
-        self._namer = Namer([*self.reserved, *variables])
+        self._variables = tuple(variables)
+
+    @cached
+    def _namer(self) -> Namer:
+        return Namer([*self.reserved, *self._variables])
 
     @property
     def needed(self) -> frozenset[str]:

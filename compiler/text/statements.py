@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import Location, Stack
+from ..ir.cached import cached
 from ..ir.effects import effect
 from ..ir.names import is_index, is_temporary
 from ..ir.nodes import Atom, Binding, Block, Function, Var
@@ -84,7 +85,7 @@ class Statements:
 
     def __init__(self, code: Function | Block, outer: Statements | None = None) -> None:
         self.body = body = code.body if isinstance(code, Function) else code
-        self.outer, self.users = outer, UserNames(body)
+        self.outer = outer
         self.definitions = {var: binding for binding in body.walk() for var in binding.results}
         self._by_name = {var.name: var for var in self.definitions}
         taken = {str(var.name) for var in (*body.params, *self.definitions) if not is_index(var)}
@@ -96,6 +97,10 @@ class Statements:
         self._expressions: set[int] = set()  # kernels, and choices in them, that have a formula
         self._group(body)
         self._inline(body, in_kernel=False)
+
+    @cached
+    def users(self) -> UserNames:
+        return UserNames(self.body)
 
     def of(self, binding: Binding | int) -> Statement:
         return self._of[binding if isinstance(binding, int) else binding.id]

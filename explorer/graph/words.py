@@ -228,6 +228,7 @@ def few(texts: Sequence[str], most: int) -> list[str]:
     return [*texts[: most - 1], f"and {len(texts) - most + 1} more"]
 
 
+@functools.lru_cache(maxsize=4096)
 def unmarked(text: str) -> str:
     """For where no bar can be drawn."""
     return re.sub(r"⟦([^⟧]*)⟧_adjoint", r"adjoint(\1)", text).replace("⟦", "adjoint(")

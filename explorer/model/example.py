@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,7 @@ class Example:
             for (path, leaf), value in zip(paths, _leaves_like(type_, given)):
                 yield Input(path, leaf, value)
 
+    @cached_property
     def natural_sizes(self) -> dict[str, int]:
         """Each symbol's size before any slider moved."""
         shown = [x for x in self.inputs() if isinstance(x.type, Tensor) and x.given is not None]
@@ -60,7 +62,7 @@ class Example:
         return {s.name: int(found.get(s, FIRST_SIZE + i)) for i, s in enumerate(symbols)}  # type: ignore[arg-type]
 
     def current_sizes(self) -> dict[str, int]:
-        return {name: self.sizes.get(name, size) for name, size in self.natural_sizes().items()}
+        return {name: self.sizes.get(name, size) for name, size in self.natural_sizes.items()}
 
     def values(self, positive: bool = False) -> tuple[Any, ...]:
         """One argument for each parameter. With `positive`, floats are drawn between 0 and 1."""

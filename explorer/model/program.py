@@ -124,6 +124,9 @@ class Program:
             self._outcomes.setdefault(index, self._run(index))  # The first of two threads wins.
         return self._outcomes[index]
 
+    def has_run(self, index: int) -> bool:
+        return index < len(self.first_stages) or index in self._outcomes
+
     def _run(self, index: int) -> Stage | str:
         before, step = self.outcome(index - 1), self.step(index)
         try:

@@ -29,7 +29,7 @@ MOST_INPUTS = 40
 
 
 def state(session: Session) -> dict[str, Any]:
-    natural, current = session.example.natural_sizes(), session.example.current_sizes()
+    natural, current = session.example.natural_sizes, session.example.current_sizes()
     sizes = [
         {"name": name, "value": current[name], "most": max(4 * size, 64)}
         for name, size in natural.items()

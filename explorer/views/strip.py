@@ -28,14 +28,21 @@ def reaches_llvm(program: Program) -> bool:
 def strip(session: Session, wait: bool = True) -> dict[str, Any]:
     """Every pass in order, those that are off or did not run too.
 
-    Without `wait`, a large program gets only their names, so that it can be painted at once.
+    Without `wait`, the page is painted before the lowering passes run. Of a large program, it is
+    painted before any of them.
     """
     program = session.program
-    is_whole = wait or not is_large(program)
     indices = iter(range(len(program.names)))
+    quick = len(program.first_stages) + pipeline.movable(tuple(program.steps))
+    quick = 0 if is_large(program) else quick
+    has_failed = quick > 0 and isinstance(program.outcome(quick - 1), str)  # so the rest are quick
+
+    def outcome(index: int) -> Stage | str | None:
+        is_known = wait or index < quick or program.has_run(index) or has_failed
+        return program.outcome(index) if is_known else None
 
     def chip(index: int) -> dict[str, Any]:
-        stage = program.outcome(index) if is_whole else None
+        stage = outcome(index)
         if not isinstance(stage, Stage):
             return {"stage": index} if stage is None else {}
         idle = index > 0 and not stage.rewrites and stage.before == stage.after
@@ -45,11 +52,11 @@ def strip(session: Session, wait: bool = True) -> dict[str, Any]:
     for position, step in enumerate(() if program.failure else program.pipeline):
         setting = {"position": position, "on": step.on, "lock": step.lock}
         chips.append({"name": step.name, **setting, **(chip(next(indices)) if step.on else {})})
-    last = program.outcome(len(program.names) - 1) if is_whole else None
+    last = outcome(len(program.names) - 1)
     return {
         "chips": chips,
         "llvm": reaches_llvm(program) and not isinstance(last, str),
-        "whole": is_whole,
+        "whole": last is not None,
         "movable": pipeline.movable(program.pipeline),
         "failure": last if isinstance(last, str) else "",
     }

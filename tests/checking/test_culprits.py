@@ -7,6 +7,7 @@ import pytest
 
 import compiler as C
 from compiler import ops
+from compiler.gradcheck import runner
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=4)
@@ -26,6 +27,20 @@ def culprits(fn, *args, **kwargs):
     report = C.check_gradient(fn, *args, **kwargs)
     assert report.verdict == "fail", report
     return report.culprits
+
+
+@pytest.mark.parametrize(("last", "named"), [(right, ()), (slightly_off, ("slightly_off",))])
+def test_a_long_program_is_probed_in_native_code(last, named, monkeypatch):
+    def chain(x):
+        for k in list(range(10)):
+            x = np.tanh(x) + x / (k + 2)
+        return np.sum(last(x))
+
+    built = []
+    monkeypatch.setattr(runner, "LONG", 25)
+    monkeypatch.setattr(runner, "build", lambda module: built.append(module) or C.build(module))
+    report = C.check_gradient(chain, X)
+    assert (report.ok, report.culprits, len(built)) == (not named, named, 1)
 
 
 MISTAKES = {

@@ -98,8 +98,17 @@ def test_a_pass_that_fails_leaves_the_stages_before_it():
         raise ValueError("not today")
 
     session = open_session(examples.scalar, (2.0, 5.0), passes=[C.passes.CSE(), broken, ...])
+    assert passes.strip(session, wait=False)["failure"] == "broken failed. ValueError: not today"
     assert [stage.name for stage in session.history] == ["Source", "Gradient", "CSE"]
-    assert passes.strip(session)["failure"] == "broken failed. ValueError: not today"
+
+
+def test_a_program_is_painted_before_it_is_lowered():
+    session = open_session(examples.scalar, (2.0, 5.0))
+    early = passes.strip(session, wait=False)
+    known = [chip["name"] for chip in early["chips"] if "idle" in chip]
+    assert known[-1] == "DCE" and not early["whole"]
+    assert not session.program.has_run(session.program.names.index("Legalize"))
+    assert passes.strip(session) == passes.strip(session, wait=False) != early
 
 
 def test_a_large_program_is_painted_before_its_passes_run():

@@ -14,7 +14,7 @@ const MOST = 32; // lines in a box, or rows, that are tried one by one
 const TIGHT = { packed: true, fold: true };
 /** @type {Record<string, any>[]} */
 const FITS = [
-  { detail: ALL, roomy: true, grand: true }, // It differs only when the window is filled.
+  { detail: ALL, roomy: true, grand: true }, // only when the window is filled
   { detail: ALL, roomy: true },
   { detail: ALL },
   { detail: ALL, packed: true },
@@ -124,11 +124,14 @@ export class Ladder {
 
   settle() {
     const { viewport } = this;
+    let tried = null; // Each try costs a layout, so the one that is there already stays.
     const fits = (fit) => {
-      this.draw(fit);
+      if (fit.grand && !this.el.closest(":popover-open")) return false;
+      this.draw((tried = fit));
       return !viewport.clientHeight || this.body.offsetHeight <= viewport.clientHeight;
     };
-    this.draw(this.chosen.size && !this.picture.only ? this.wholeFit : this.bestFit(fits));
+    const best = this.chosen.size && !this.picture.only ? this.wholeFit : this.bestFit(fits);
+    if (best !== tried) this.draw(best);
     if (!this.picture.only) this.wholeFit = this.fit;
     this.room = `${viewport.parentElement.offsetWidth} ${viewport.parentElement.offsetHeight}`;
     this.finish();

@@ -51,6 +51,7 @@ export function passStrip(/** @type {App} */ app, choose) {
   const flip = () => opener.setAttribute("aria-pressed", !(settings.hidden = !settings.hidden));
   const opener = button("Arrange", flip, { title: "Switch passes off, or reorder them" });
   let shown = null;
+  let current = null;
 
   function draw({ chips, movable, failure, llvm }) {
     const { no_gradient } = app.host.state;
@@ -74,9 +75,10 @@ export function passStrip(/** @type {App} */ app, choose) {
     );
   }
 
-  function show(data, stage) {
+  function show(data, stage = current) {
+    if (data === shown && stage === current) return;
     if (data !== shown) draw(data);
-    shown = data;
+    [shown, current] = [data, stage];
     for (const el of row.querySelectorAll("[data-stage]")) {
       const isCurrent = el.dataset.stage === String(stage);
       el.setAttribute("aria-current", isCurrent);

@@ -161,7 +161,8 @@ export function mount(el, /** @type {App} */ app, banner) {
     await draw();
     if (!isPartial()) return;
     chips = await app.request("passes.strip", { wait: true });
-    await draw();
+    if (chips.failure) await draw();
+    else strip.show(chips);
   }
 
   return { refresh, show: draw, key };
