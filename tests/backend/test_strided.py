@@ -1,14 +1,17 @@
 """Large arrays that are not in C order are read where they lie."""
 
+import random
 import tracemalloc
 
 import numpy as np
 import pytest
+from lowering.random_programs import random_program
 from oracle import assert_same
 
 import compiler as C
+from compiler.backend.cpu import threads
 from compiler.backend.guard import fenced
-from compiler.ir.pytrees.strides import strided
+from compiler.ir.pytrees import strides
 
 rng = np.random.default_rng(0)
 N, M = 70, 90
@@ -111,5 +114,46 @@ def test_nothing_past_the_last_element_is_read(at_end):
         return np.pad(x, 1) * 2, np.sum(x * column[:, None], 0), np.maximum(column, 0)
 
     args = (table[:, 1:], table[:, 2]) if at_end else (table[::-1, :2], table[::-1, 0])
-    assert all(map(strided, args))
+    assert all(map(strides.strided, args))
     assert_same(C.jit(f)(*args), f(*args), 1e-3)
+
+
+def scattered(x, pick):
+    """A copy of `x` in a random layout, whose memory touches a page that may not be read."""
+    axes = pick.choice([range(x.ndim)[::-1]] * 3 + [pick.sample(range(x.ndim), x.ndim)])
+    steps = [pick.choice([1, 1, -1, 2, 3]) for _ in axes] if pick.random() < 0.4 else [1] * x.ndim
+    shape = [(x.shape[axis] - 1) * abs(step) + 1 for axis, step in zip(axes, steps)]
+    memory = fenced(tuple(shape), x.dtype, at_end=pick.random() < 0.5)
+    view = memory[tuple(slice(None, None, step) for step in steps)].transpose(np.argsort(axes))
+    view[...] = x
+    return view
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(k, marks=[pytest.mark.exhaustive] * (k >= 6)) for k in range(400)]
+)
+def test_random_programs_and_their_gradients(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(strides, "MIN_IN_PLACE", 2)
+    source, args, _ = random_program(seed, length=10)
+    (tmp_path / "program.py").write_text(source)
+    exec(compile(source, tmp_path / "program.py", "exec"), scope := {"np": np, "C": C})
+    program, pick = scope["program"], random.Random(seed)
+    given = [scattered(x, pick) for x in args]
+    assert_same(C.jit(program)(*given), program(*args), 1e-7)
+    if seed % 3 == 0:
+        loss, wrt = (lambda *xs: sum([np.sum(np.sin(y)) for y in program(*xs)])), (0, 1, 2, 5)
+        wanted = C.evaluate(C.passes.Gradient(wrt)(C.capture(loss, *args)), *args)[1]
+        assert_same(C.grad(loss, wrt)(*given), wanted, 1e-6)
+
+
+def test_threads_change_no_bit():
+    x = rng.normal(size=(900, 1100)).astype(np.float32).T
+    compiled = C.jit(lambda x, y: (x.sum(), np.tanh(x).sum(1), y.sum(0), np.any(x > 4.5)))
+    results = []
+    for count in (1, 3):
+        threads.set_num_threads(count)
+        try:
+            results.append(compiled(x, x[1:, ::2]))
+        finally:
+            threads.set_num_threads(None)
+    assert_same(*results, 0)

@@ -3,7 +3,7 @@
     table: f64[n, 4]      table[:, 1]  has the step 4, so its element i is  memory[4 * i]
 
 A build that knows the steps reads such an array in place. A small one is copied on each call
-instead, since no number of calls would repay another build.
+instead, which is not worth another build.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from numpy.lib.stride_tricks import as_strided
 from ..types import Shape, StaticType, Tensor, TupleType, Type
 from .trees import split
 
-MIN_IN_PLACE = 4096  # elements
+MIN_IN_PLACE = 512  # elements; to copy fewer takes less time than the call itself
 
 
 class Strided(NamedTuple):
