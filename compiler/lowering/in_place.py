@@ -29,7 +29,9 @@ from ..ir.types import Tensor
 from ..ir.value import Value
 from ..kernels.build import compute, emit_compute, load
 from ..kernels.ops import COMPUTE, LOAD, is_kernel
-from .access import walk
+from .access import indices_of, walk
+from .fuse.index_maps import inline_index_map
+from .fuse.summary import divisions_in
 
 MAX_READERS = 12  # kernels; for more, or for a loop, one copy in C order is the cheaper
 
@@ -70,6 +72,9 @@ def read_in_place(module: Module, arguments: Mapping[int, Strided], any_order: b
                 if each.op is constant and (data := each.attrs["data"]) in captured:
                     memory = constant(data=Memory(data, captured[data]))
                     reader.define(each.result, memory, captured[data])
+                elif reader.is_reshape(each):
+                    barrier(*emit_compute(each.attrs["shape"], [None], each.blocks[0]))
+                    _as(each.result)
                 elif reader.crosses_rows(each):
                     reader.reverse(each)
                 else:
@@ -92,7 +97,8 @@ def _as(var: Var) -> None:
 
 class _Reader:
     def __init__(self, body: Block) -> None:
-        self.by_columns: set[Atom] = set()  # the arrays whose first axis has the shorter step
+        self.strided: set[Atom] = set()  # the arrays that are index maps of other memory
+        self.by_columns: set[Atom] = set()  # those whose first axis has the shorter step
         self.transposes: dict[Atom, Atom] = {}  # and the array in C order that is `x.T`, if any
         self.readers: Counter[Var] = Counter()
         for each in body.bindings:
@@ -108,11 +114,23 @@ class _Reader:
         made = compute(how.shape, element)
         if self.readers[x] > MAX_READERS:
             barrier(made)
-        elif how.axes[0] > how.axes[-1]:
-            self.by_columns.add(x)
-            if how.is_transpose and how.axes == sorted(how.axes, reverse=True):
-                self.transposes[x] = memory.atom
+            return _as(x)
         _as(x)
+        self.strided.add(x)
+        if how.axes[0] > how.axes[-1]:
+            self.by_columns.add(x)
+        if how.is_transpose and how.axes == sorted(how.axes, reverse=True):
+            self.transposes[x] = memory.atom
+
+    def is_reshape(self, kernel: Binding) -> bool:
+        """Whether it merges a strided array's axes. Fused, it would divide for each element."""
+        if kernel.op is not COMPUTE or not inline_index_map(kernel):
+            return False
+        loads = (each for each in kernel.blocks[0].bindings if each.op is LOAD)
+        return any(
+            each.operands[0] in self.strided and sum(map(divisions_in, indices_of(each))) > 1
+            for each in loads
+        )
 
     def crosses_rows(self, kernel: Binding) -> bool:
         """Whether each load that moves along two of its axes would rather have them reversed."""
@@ -136,6 +154,7 @@ class _Reader:
         (made,) = emit_compute(shape[::-1], combines, body)
         if made.shape:
             compute(shape, lambda *at: load(made, *at[::-1]))
+            self.strided.add(kernel.result)
             self.by_columns.add(kernel.result)
             self.transposes[kernel.result] = made.atom
         _as(kernel.result)

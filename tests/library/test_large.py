@@ -41,6 +41,19 @@ def test_a_search_that_could_stop_still_checks_its_indices_and_stores():
     assert found and (doubled == 2).all()
 
 
+def test_membership_among_many():
+    def members(x, table):
+        return np.isin(x, table), np.isin(x.astype(int), table[:700], invert=True)
+
+    x, table = rng.integers(2000, size=(2, 60, 70)) / 2
+    table = np.append(table, np.nan)
+    module = C.capture(members, x, table)
+    assert C.parse(str(module)) == module
+    assert_same(C.build(module)(x, table), members(x, table), 0)
+    batch = np.stack([x, x + 1])
+    assert_same(C.vmap(np.isin, (0, None))(batch, table), np.isin(batch, table), 0)
+
+
 def test_repeat_with_runs_of_none():
     compiled = C.jit(lambda x, counts: np.repeat(x, counts, axis=1))
     x = rng.normal(size=(2, 6))

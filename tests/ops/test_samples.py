@@ -22,6 +22,7 @@ SMOOTH = [case for case in CASES if any(map(is_float, case.values[2]))]
 WITHOUT_SAMPLES = {"incomplete", "ode", "ode_adjoint", "solve_triangular", "undetermined"}
 WITHOUT_SAMPLES |= {
     "fft_convolve",
+    "isin",
     "lstsq",
     "partition",
     "argpartition",

@@ -15,6 +15,8 @@ from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.value import Value, implements
 from compiler.ops.algorithms.merge_sort import precedes
+from compiler.ops.algorithms.searching import isin_op
+from compiler.ops.algorithms.sorting import FEW
 from compiler.ops.checks import as_extent, as_size, conform, require
 from compiler.ops.subscripts import accumulate_at, assign
 
@@ -122,8 +124,11 @@ def isin(
     element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False
 ) -> Value:
     x, table = promoted(element, ravel(test_elements))
-    table = np.sort(table)
-    found = (searchsorted(table, x, "right") > searchsorted(table, x)) & ~np.isnan(x)
+    if sizes.at_most(8 * FEW, x.size + table.size):
+        found = isin_op(x, table)
+    else:
+        table = np.sort(table)
+        found = (searchsorted(table, x, "right") > searchsorted(table, x)) & ~np.isnan(x)
     return ~found if invert else found
 
 

@@ -13,6 +13,7 @@ from compiler.ir.value import Value, implements
 from compiler.ops.algorithms.merge_sort import precedes
 from compiler.ops.algorithms.sorting import (
     FEW,
+    SHORT,
     argpartition_op,
     partition_op,
     sort_op,
@@ -55,7 +56,8 @@ def _partitioned(op: Any, sorting: Any, a: Any, kth: Any, axis: Any) -> Value:
     n, kth = x.shape[axis], expect_ndim(integers(kth), 0, 1)
     ok = np.all((kth >= -n) & (kth < n)) | (value(n) == 0)
     require(ok, "`kth` is out of bounds for an axis of size {}", n, error="value")
-    return sorting(x, axis=axis) if at_most(n, FEW) else op(x, kth, axis=axis)
+    is_small = at_most(n, SHORT) or at_most(x.size, FEW)
+    return sorting(x, axis=axis) if is_small else op(x, kth, axis=axis)
 
 
 @implements(np.argpartition, method="argpartition")

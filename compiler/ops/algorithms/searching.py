@@ -1,4 +1,4 @@
-"""The primitive that finds where a mask is true.
+"""The primitives that look for items: where a mask is true, and whether a table holds a number.
 
     true_positions([False, True, True], size=2)   is   [1, 2]
 
@@ -21,7 +21,7 @@ from ..elementwise import SIGNED
 from ..indexing import index, update
 from ..keys import TAKE, whole
 from ..shapes import zeros
-from .delegation import by_size, calling
+from .delegation import by_size, calling, routine_op
 
 FEW = 16384  # items, up to which our own loop is done before a call of NumPy would be
 
@@ -62,4 +62,13 @@ true_positions: Op = Op(
         calling("true_positions", plain_true_positions, _infer),
     ),
     samples=[(lambda x: np.sum(x[x > 0] ** 2), SIGNED)],
+)
+
+isin_op: Op = routine_op(
+    "isin",
+    np.isin,
+    lambda x, table: Tensor(x.shape, bool),
+    read={"isin": lambda x, table: isin_op(x, table)},
+    vjp=(None, None),
+    traits=Trait.FINITE,
 )
