@@ -16,7 +16,6 @@ FORMS = {
     ("_add_at", 3): "add.at({0}, {1}, {2})",
     ("_blank", 1): "{0}()",
     ("_fill", 2): "{0}[:] = {1}",
-    ("_rows", 2): "list({0})",
     ("_span", 1): ":",
     ("_span", 3): "{0}:{0} + {1} * {2}:{2}",
     ("_tuple", 2): "{0}{1}",
@@ -44,6 +43,10 @@ class _Plain(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> Any:
         helper = getattr(node.func, "id", "")
+        if helper == "_list" and len(node.args) == 5:
+            head, _, _, columns, tail = (getattr(self.visit(x), "elts", []) for x in node.args)
+            rows = ast.Name(f"zip({ast.unparse(ast.Tuple(columns))[1:-1]})")
+            return ast.List([*head, ast.Starred(columns[0] if len(columns) == 1 else rows), *tail])
         args = [ast.unparse(self.visit(arg)) for arg in node.args]
         match helper, args:
             case "_one_of", [first, *_]:

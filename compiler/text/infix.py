@@ -182,6 +182,8 @@ class Infix:
         op, attrs, show = e.op, e.attrs, self.show
         if op == COPY:
             return f"{texts[0]}.copy()" if e.ndim else f"np.array({texts[0]})"
+        if getattr(op, "name", None) == "unpack":  # its types say nothing to a reader
+            return f"unpack({texts[0]})"
         if op == ELLIPSIS:
             return ELLIPSIS
         if op is COMPUTE:

@@ -18,6 +18,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from compiler.errors import Location, Stack
+from compiler.frontend.control.growth.rows import GATHERING, STORING
 from compiler.ir.effects import effect, effects_of, places_changed
 from compiler.ir.module import Module
 from compiler.ir.names import is_temporary
@@ -186,6 +187,11 @@ class _Grower:
             if not is_written or binding.origin.stack[-1].source.file == parser.FILE:
                 # With no source of the user's, a statement ends where a value gets a name.
                 path = [_Level(self.words.statement_of(binding), "statement", "")]
+            elif (chore := binding.origin.composite) in (STORING, GATHERING):
+                # It has the place of a loop or a branch, and stands inside that or after it.
+                level = _Level((chore, path[-1].key), "statement", chore)
+                around = path[: max(len(path) - 1, len(outer))]
+                path = outer if level in outer else [*around, level]
             shared = next((i for i, (a, b) in enumerate(zip(path, outer)) if a != b), len(outer))
             row = self.descend(top, path[shared:], binding, previous)
             previous = binding

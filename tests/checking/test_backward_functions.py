@@ -248,3 +248,44 @@ def test_keywords_reach_the_function_and_a_shared_name_is_never_guessed():
     text = "def f(x, scale=3.0, *, steps, masked=False):\n    return scale * np.sum(x**steps)"
     session = commands.edit(session, text)
     assert np.isclose(C.evaluate(session.source, *session.args), 3 * np.sum(X**2))
+
+
+class Affine:
+    def __init__(self, total):
+        self.W, self.b, self.total = np.cos(np.arange(6.0)).reshape(3, 2), np.ones(2), total
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.W + self.b
+
+    def backward(self, dout):
+        self.dW = self.x.T @ dout
+        self.db = self.total(dout, axis=0)
+        return dout @ self.W.T
+
+
+@pytest.mark.parametrize("wrt", [None, "self"])
+def test_a_layer_keeps_its_weights_gradients_and_returns_its_inputs(wrt):
+    x = np.sin(np.arange(12.0)).reshape(4, 3)
+    layers = Affine(np.sum), Affine(np.mean)
+    right, wrong = (
+        C.check_gradient(Affine.forward, layer, x, wrt=wrt, gradient=Affine.backward)
+        for layer in layers
+    )
+    assert right.ok and len(right.inputs) == 2 + (wrt is None)
+    assert not wrong.ok and "self.db = self.total" in str(wrong)
+    assert not any(hasattr(layer, "x") or hasattr(layer, "dW") for layer in layers)
+
+
+def test_a_wrong_sign_is_not_taken_for_the_adjoint_of_a_negation():
+    def cost(w, b):
+        return np.sum(1 / (1 + np.exp(-(2 * w + b))))
+
+    def backprop(w, b):
+        a = 1 / (1 + np.exp(-(2 * w + b)))
+        delta = a * (a - 1)
+        nabla_w = 2 * delta
+        return nabla_w, delta
+
+    report = C.check_gradient(cost, np.arange(3.0), np.ones(3), gradient=backprop)
+    assert "delta = a * (a - 1)" in str(report)

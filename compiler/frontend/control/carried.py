@@ -145,6 +145,8 @@ class Staging:
         self.index = [] if loop.walk is None else [index_var(loop.walk.count, loop.index_name)]
         if self.breaks:
             self.index = [Var(INT, loop.index_name)]
+        if self.index and self.index[0].name == "_" and self.plans():  # it is the place of a row
+            self.index[0].name = "i"
         self.lists.index = next(iter(self.index), None)
         writes, self.frozen = state.writes, count_frozen(self.start)
         with state.region(Kind.DATA, self.start) as region:

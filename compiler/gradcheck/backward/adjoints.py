@@ -32,7 +32,8 @@ MOST_ROWS = 64  # of an array whose rows are kept too, for a function that takes
 class Role(IntEnum):
     ADJOINT = 0
     CONTRIBUTION = 1  # one of several that add up to an adjoint
-    VALUE = 2  # of the forward pass, or a derivative on the way to an adjoint
+    VALUE = 2  # of the forward pass
+    STEP = 3  # a derivative on the way to an adjoint
 
 
 class Match(NamedTuple):
@@ -42,7 +43,7 @@ class Match(NamedTuple):
 
     @property
     def is_adjoint(self) -> bool:
-        return self.role is not Role.VALUE
+        return self.role < Role.VALUE
 
 
 class _Enough(Exception):
@@ -78,7 +79,7 @@ class TrueAdjoints:
             return
         if is_forward and not is_temporary(var.name):
             self.names[str(var.name)] = np.shape(x)
-        match = self.roles.get(var, Match(Role.VALUE, ""))
+        match = self.roles.get(var, Match(Role.VALUE if is_forward else Role.STEP, ""))
         self.add(match, x)
         for row in x if np.ndim(x) and 1 < len(x) <= MOST_ROWS else ():
             self.add(match, row)
@@ -87,8 +88,13 @@ class TrueAdjoints:
         self.count += 1
         self.known[np.size(x)].append((match, sketch(x)))
 
-    def find(self, shape: tuple[int, ...], sketches: Sequence[np.ndarray]) -> Match | None:
-        """The best match: an equal value, or else a multiple of an adjoint."""
+    def find(
+        self,
+        shape: tuple[int, ...],
+        sketches: Sequence[np.ndarray],
+        among: Sequence[float] | None = None,
+    ) -> Match | None:
+        """The best match: an equal value, or else a multiple of an adjoint, by one of `among`."""
         size, found = int(np.prod(shape)), []
         for own in sketches if size in self.tables else ():
             factors = fit(self.tables[size], own, self.tolerance)
@@ -99,6 +105,8 @@ class TrueAdjoints:
                 match = self.known[size][k][0]
                 if is_equal[k] or match.is_adjoint:
                     found.append(match._replace(factor=1.0 if is_equal[k] else float(factors[k])))
+        if among is not None:
+            found = [m for m in found if np.isclose(m.factor, among, 1e-3, 0).any()]
         # Of several multiples, the last is the nearest to what the line was meant to give.
         return min(reversed(found), key=lambda m: (m.factor != 1, m.role), default=None)
 

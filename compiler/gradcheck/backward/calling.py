@@ -5,6 +5,7 @@
     backward(dout, x, w)        and one more, the cotangent
 
 It may return the gradients, perhaps after the value, or leave them in the object: `self.dW`.
+A layer does both.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MethodType
 from typing import Any
 
@@ -46,9 +47,8 @@ class Backward:
             with tracer or contextlib.nullcontext():
                 result = self.function(*args, **kwargs)
             note = tracer.line_of if tracer else lambda _: None
-            if result is not None:
-                return node_of(result, note)
-            return Node(dict(self.holders(note)), is_left=True)
+            left = Node(dict(self.holders(note)), is_left=True)
+            return left if result is None else replace(node_of(result, note), beside=left)
 
     def holders(self, note: Callable[[Any], Any]) -> Iterator[tuple[str, Node]]:
         """The objects in which it may have left the gradients."""

@@ -93,16 +93,14 @@ class Judge:
 
     def best_reading(self, given: Node, after_forward: bool) -> Reading:
         matching, readings = Matching(self.wanted, self.agrees), []
-        for node in self.without_value(given):
-            for is_single in (len(self.whole.wrt) == 1, len(self.whole.wrt) > 1):
-                pairs = matching.of(node, is_single)
-                owners = {self.wanted[k].keys[0] for k, x in pairs.items() if x.kind != "None"}
-                owners = owners or {self.wanted[0].keys[0]}
-                judged = [
-                    k for k, x in enumerate(self.wanted) if self.is_chosen or x.keys[0] in owners
-                ]
-                right = [k for k in judged if k in pairs and self.agrees(k, pairs[k].array)]
-                readings.append(Reading(pairs, judged, right, after_forward, given.is_left))
+        ways = len(self.whole.wrt) == 1, len(self.whole.wrt) > 1
+        found = [matching.of(node, way) for node in self.without_value(given) for way in ways]
+        for pairs in [*found, *filter(None, [matching.of_layer(given)])]:
+            owners = {self.wanted[k].keys[0] for k, x in pairs.items() if x.kind != "None"}
+            owners = owners or {self.wanted[0].keys[0]}
+            judged = [k for k, x in enumerate(self.wanted) if self.is_chosen or x.keys[0] in owners]
+            right = [k for k in judged if k in pairs and self.agrees(k, pairs[k].array)]
+            readings.append(Reading(pairs, judged, right, after_forward, given.is_left))
 
         def fit(reading: Reading) -> tuple[int, ...]:
             arrays = {k: x.array for k, x in reading.pairs.items() if x.array is not None}
@@ -226,7 +224,10 @@ class Judge:
             return []
         truth = TrueAdjoints(self.whole, self.delivered.args, self.tolerance)
         right = [lines[k] for k in reading.right if k in lines and self.wanted[k].exact.any()]
-        found = first_astray([lines[k] for k in wrong if k in lines], right, truth)
+        pairs = ([(self.wanted[k].exact, reading.pairs[k].array)] for k in lines.keys() & wrong)
+        mistakes = (find_mistake(pair, self.close) for pair in pairs)
+        factors = [x.factor for x in mistakes if x and x.factor != 1]
+        found = first_astray([lines[k] for k in wrong if k in lines], right, truth, factors)
         return [Remark(found.text, line=found.location)] if found else []
 
 

@@ -15,6 +15,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from ...errors import Location
 from ..mistakes import steady
 from .adjoints import Match, Role, TrueAdjoints
@@ -27,8 +29,20 @@ class Astray(NamedTuple):
     location: Location | None
 
 
-def first_astray(wrong: list[Line], right: list[Line], truth: TrueAdjoints) -> Astray | None:
-    find = functools.cache(lambda line: truth.find(line.shape, line.sketches))
+def first_astray(
+    wrong: list[Line], right: list[Line], truth: TrueAdjoints, factors: list[float]
+) -> Astray | None:
+    """`factors` are those by which gradients are known to be off."""
+
+    @functools.cache
+    def find(line: Line) -> Match | None:
+        found = truth.find(line.shape, line.sketches)
+        is_wrong = any(np.array_equal(line.sketches[0], x.sketches[0]) for x in wrong)
+        # `2 * z` is a step on the way to an adjoint, and minus an adjoint may be that of `-z`.
+        if found and found.factor == 1 and (is_wrong or found.role is Role.STEP):
+            return truth.find(line.shape, line.sketches, factors) or found
+        return found
+
     suspects = _ancestors(wrong)
     sound = [x for x in suspects if (m := find(x)) and m.is_adjoint and m.factor == 1]
     excused = set(_ancestors([*right, *sound])) - set(wrong)

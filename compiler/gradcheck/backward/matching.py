@@ -44,6 +44,7 @@ class Node:
     kind: str = "None"
     is_ordered: bool = False  # a tuple or a list
     is_left: bool = False  # nothing was returned, and these are the arguments afterwards
+    beside: Node | None = None  # those, if this is what was returned
 
     def leaves(self, keys: Keys = ()) -> Iterator[tuple[Keys, Node]]:
         if self.array is not None:
@@ -99,6 +100,22 @@ class Matching:
             self.by_name(everything, 0, given, must_be_marked=True)
         else:
             self.match(first if is_single else everything, int(is_single), given)
+        return self.pairs
+
+    def of_layer(self, given: Node) -> dict[int, Node] | None:
+        """It leaves the gradients of its weights in the object, and returns those of its inputs."""
+        if given.beside is None or (given.array is None and not given.is_ordered):
+            return None
+        left, returned = dict(self.of(given.beside, False)), [x.array for _, x in given.leaves()]
+        if not left or any(np.array_equal(x, y.array) for x in returned for y in left.values()):  # type: ignore[arg-type]
+            return None
+        owners = {self.keys(k)[0] for k in left}
+        inputs = [k for k, x in enumerate(self.wanted) if x.keys[0] not in owners]
+        if not inputs:
+            shapes = {self.wanted[k].exact.shape for k in left}
+            return left if shapes.isdisjoint(map(np.shape, returned)) else None
+        first = [k for k in inputs if self.keys(k)[0] == self.keys(inputs[0])[0]]
+        self.match(*((inputs, 0) if given.is_ordered else (first, 1)), given)
         return self.pairs
 
     def match(self, places: list[int], depth: int, given: Node) -> None:

@@ -28,7 +28,7 @@ from ...state.slots import UNSET
 from ...state.state import Poison, capture_state
 from .. import joins
 from . import contents, freezing
-from .rows import Rows, storage_types
+from .rows import GATHERING, STORING, Rows, doing, storage_types
 
 if TYPE_CHECKING:
     from ..joins import AbstractValue
@@ -213,12 +213,16 @@ def stored(form: AbstractValue, x: Contents) -> Rows:
         rows = x.rows
     else:
         rows = Rows.empty(types_of(item), capacity)
-        for each in extra:
-            rows = rows.appended(contents.leaves_of_item(item, each))
+        rows = _with_items(rows, item, extra)
         if x.rows:
             rows = _with_old_rows(rows, x, item, is_alike, x.reserved is form.detail.reserved)
-    for each in x.tail:
-        rows = rows.appended(contents.leaves_of_item(item, each))
+    return _with_items(rows, item, x.tail)
+
+
+def _with_items(rows: Rows, form: AbstractValue, items: tuple[Any, ...]) -> Rows:
+    with doing(STORING):
+        for item in items:
+            rows = rows.appended(contents.leaves_of_item(form, item))
     return rows
 
 
@@ -277,7 +281,8 @@ def rebuild(form: AbstractValue, operands: Iterator[Value], name: str | None) ->
         recent.append(contents.item_from(last, found))
     reserved = outline.plan.enter(counts, rows) if outline.plan else outline.reserved
     if capacity is None and reserved is None:
-        rows = rows.in_arrays(count)
+        with doing(GATHERING):
+            rows = rows.in_arrays(count)
         for column in rows.storage:
             column.named(name)
     most = len(head) + count if now.most is None and reserved is None else now.most

@@ -8,13 +8,15 @@ All of it is scaffolding, so rows that nothing reads leave no trace in the progr
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from compiler import ops
+from compiler.ir.builder import current
 from compiler.ir.op import value
 from compiler.ir.polynomials import Size, size_of
 from compiler.ir.sizes import at_most
@@ -24,6 +26,15 @@ from compiler.ir.value import Value
 from compiler.ops.keys import TAKE, Span, whole
 
 from ...state.state import capture_state
+
+# What the bindings belong to, as those of `np.var` do to that. The explorer's rows say the same.
+STORING, GATHERING = "store the list's new items", "gather the list's items in an array"
+
+
+@contextmanager
+def doing(what: str) -> Iterator[None]:
+    with current().at(replace(current().origin, composite=what)):
+        yield
 
 
 def storage_types(leaves: Sequence[Tensor], capacity: Size | None) -> list[Any]:
