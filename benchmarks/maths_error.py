@@ -16,9 +16,18 @@ import mpmath
 import numpy as np
 import scipy.special
 
+import compiler as C
 from compiler.backend.llvm import engine, maths
 from compiler.backend.llvm.builder import I64, VOID, LLVMFunction, float_type, pointer
 from compiler.backend.target import Target, host
+
+# The library's formulas: the function in mpmath, or the one that it inverts, and a range for that.
+SPECIAL = {
+    "erfc": (mpmath.erfc, -6, 6),
+    "ndtr": (mpmath.ncdf, -8, 8),
+    "erfinv": (mpmath.erf, -5, 5),
+    "ndtri": (mpmath.ncdf, -30, 7),
+}
 
 
 def numpy_function(name: str) -> np.ufunc:
@@ -121,14 +130,32 @@ def measure(name: str, dtype: type, count: int) -> tuple[float, float]:
     return float(error), numpys / mine
 
 
+def special_error(name: str) -> float:
+    """The largest error in float64, over 2,000 arguments. That of an inverse is a Newton step."""
+    true, low, high = SPECIAL[name]
+    x, function = np.random.default_rng(0).uniform(low, high, 2000), getattr(scipy.special, name)
+    if is_inverse := name in ("erfinv", "ndtri"):
+        x = scipy.special.erf(x) if name == "erfinv" else scipy.special.ndtr(x)
+    with mpmath.workdps(40):
+        found = C.jit(lambda x: function(x))(x)
+        errors = [
+            (true(y) - at) / mpmath.diff(true, y) if is_inverse else true(at) - y
+            for at, y in zip(x.tolist(), found.tolist())
+        ]
+    return float(np.max(abs(np.array(errors, float) / np.spacing(found))))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the vector maths.")
-    parser.add_argument("names", nargs="*", default=sorted(maths.NAMES))
+    parser.add_argument("names", nargs="*", default=[*sorted(maths.NAMES), *SPECIAL])
     parser.add_argument("--samples", type=int, default=2_000_000)
     options = parser.parse_args()
     print("| Function | float32 ULP | float64 ULP | float32 speed | float64 speed |")
     print("|---|--:|--:|--:|--:|")
     for name in options.names:
+        if name in SPECIAL:
+            print(f"| `{name}` | | {special_error(name):.2f} | | |", flush=True)
+            continue
         single, double = (measure(name, t, options.samples) for t in (np.float32, np.float64))
         cells = f"{single[0]:.2f} | {double[0]:.2f} | {single[1]:.1f}× | {double[1]:.1f}×"
         print(f"| `{name}` | {cells} |", flush=True)

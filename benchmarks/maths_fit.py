@@ -82,7 +82,7 @@ FITS = [
         lambda z: (odd_ratio(mp.atan, z) - 1) / z,
         lambda z: z,
         both(0, 0.1716),
-        {64: 11},
+        {32: 5, 64: 11},
     ),
     Fit(
         "ERF",

@@ -44,7 +44,7 @@ class Memory(Data):
         self.axes = how.axes if how.is_transpose else None
 
     @property
-    def array(self) -> np.ndarray:  # type: ignore[override]
+    def array(self) -> np.ndarray:
         x = self.how.arranged(self.data.array)
         if self.axes:
             return x.transpose(self.axes)

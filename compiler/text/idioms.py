@@ -20,6 +20,7 @@ from ..ir.op import Op
 from ..ir.polynomials import Size
 from ..ir.sizes import product
 from ..ir.types import Tensor
+from ..ops.algorithms.searching import true_positions
 from ..ops.keys import TAKE, whole
 from .expressions import Expr, number, size_leaf
 
@@ -227,6 +228,16 @@ def counting(e: Expr) -> Expr | None:
     return None
 
 
+def masking(e: Expr) -> Expr | None:
+    """true_positions(mask, count)  →  flatnonzero(mask),   x[flatnonzero(mask)]  →  x[mask]"""
+    match e.definition:
+        case (op, mask) if op is true_positions:
+            return Expr("np.flatnonzero", (mask,), {}, e.type)
+        case (ops.index, x, at) if at.op == "np.flatnonzero" and e.attrs["key"][0] is TAKE:
+            return e.over((x, *at.operands)) if at.operands[0].shape == x.shape[:1] else None
+    return None
+
+
 def negated_mask(e: Expr) -> Expr | None:
     """logical_not(mask)  →  ~mask,   ~~mask  →  mask"""
     nots = (ops.logical_not, ops.invert)
@@ -251,6 +262,7 @@ IDIOMS: list[Callable[[Expr], Expr | None]] = [
     moved_twice,
     solving,
     counting,
+    masking,
     negated_mask,
 ]
 

@@ -193,6 +193,8 @@ class Infix:
             return f"{combine}({texts[0]}{over})" if combine else f"[{texts[0]}{over}]"
         if op in ("np.mean", "np.any"):
             return f"{op}({texts[0]}{show_axes(e.operands[0].type, **attrs)})"
+        if op == "np.flatnonzero":
+            return f"{op}({texts[0]})"
         if op in FILLS:
             shape, dtype = attrs["shape"], e.type.dtype
             rest = (

@@ -18,7 +18,7 @@ BOUNDS = {  # in ULP
     **dict.fromkeys(["erf", "log1p", "cbrt", "hypot"], 1.7),
     **dict.fromkeys(["expm1", "sin", "cos", "tanh", "sinh", "cosh"], 2.7),
     **dict.fromkeys(
-        ["arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh"], 2.9
+        ["arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh"], 3.2
     ),
     "tan": 4.5,
     **dict.fromkeys(["logaddexp", "logaddexp2"], 40),  # x - y is rounded first, as in NumPy

@@ -54,6 +54,14 @@ def test_membership_among_many():
     assert_same(C.vmap(np.isin, (0, None))(batch, table), np.isin(batch, table), 0)
 
 
+def test_a_derivation_shows_the_mask_and_not_its_positions():
+    def positive_part(x):
+        return np.sum(x[x > 0] ** 2)
+
+    assert "np.sum(x[mask] ** 2)" in str(C.derive(positive_part, np.arange(-2.0, 3)))
+    assert "np.flatnonzero(mask)" in str(C.derive(positive_part, np.eye(3)))
+
+
 def test_repeat_with_runs_of_none():
     compiled = C.jit(lambda x, counts: np.repeat(x, counts, axis=1))
     x = rng.normal(size=(2, 6))

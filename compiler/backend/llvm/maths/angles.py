@@ -9,10 +9,9 @@ import math
 from compiler.backend.llvm.builder import Register, intrinsic, multiply_add, select
 
 from . import coefficients
-from .floats import PI, copysign, in_float64, pieces, polynomial, to_bits
+from .floats import PI, copysign, limits, pieces, polynomial, to_bits
 
 
-@in_float64
 def arctan2(y: Register, x: Register) -> Register:
     steep = abs(y) > abs(x)
     low, high = select(steep, abs(x), abs(y)), select(steep, abs(y), abs(x))
@@ -27,7 +26,8 @@ def arctan2(y: Register, x: Register) -> Register:
     eighths = select(turned, t.like(1), 0)
     for mirrored, about in ((steep, 2), (to_bits(x) < 0, 4)):
         eighths, rest = select(mirrored, about - eighths, eighths), select(mirrored, -rest, rest)
-    head, tail = pieces(PI / 4, 50, 53)
+    digits = limits(x).nmant + 1
+    head, tail = pieces(PI / 4, digits - 3, digits)
     return copysign(eighths * head + multiply_add(eighths, tail, rest), y)
 
 
@@ -39,11 +39,9 @@ def _other_side(x: Register) -> Register:
     return intrinsic("sqrt", (1 - x) * (1 + x))
 
 
-@in_float64
 def arcsin(x: Register) -> Register:
     return arctan2(x, _other_side(x))
 
 
-@in_float64
 def arccos(x: Register) -> Register:
     return arctan2(_other_side(x), x)

@@ -9,23 +9,25 @@ import math
 from compiler.backend.llvm.builder import Register, intrinsic, select
 
 from .exponential import exp, expm1
-from .floats import copysign, in_float64
+from .floats import copysign, limits
 from .logarithm import log1p
 
-NEAR_OVERFLOW = 709  # beyond this exp(x) is infinite a little before half of it is
-HUGE = 1e100  # beside which 1 is nothing, and whose square is still finite
+HUGE = 1e15  # beside which 1 is nothing, and whose square is still finite
 
 
-@in_float64
+def _is_near_overflow(x: Register) -> Register:
+    """There exp(x) is infinite a little before half of it is."""
+    return abs(x) > math.floor(math.log(limits(x).max))
+
+
 def sinh(x: Register) -> Register:
-    large = abs(x) > NEAR_OVERFLOW
+    large = _is_near_overflow(x)
     e = expm1(select(large, abs(x) * 0.5, abs(x)))
     return copysign(select(large, 0.5 * e * e, 0.5 * (e + e / (e + 1))), x)
 
 
-@in_float64
 def cosh(x: Register) -> Register:
-    large = abs(x) > NEAR_OVERFLOW
+    large = _is_near_overflow(x)
     e = exp(select(large, abs(x) * 0.5, abs(x)))
     return select(large, 0.5 * e * e, 0.5 * e + 0.5 / e)
 
@@ -35,7 +37,6 @@ def _log1p_or_log_of_twice(x: Register, usual: Register) -> Register:
     return log1p(select(huge, x, usual)) + select(huge, x.like(math.log(2)), 0)
 
 
-@in_float64
 def arcsinh(x: Register) -> Register:
     size, square = abs(x), x * x
     return copysign(
@@ -43,13 +44,11 @@ def arcsinh(x: Register) -> Register:
     )
 
 
-@in_float64
 def arccosh(x: Register) -> Register:
     t = x - 1
     return select(t < 0, math.nan, _log1p_or_log_of_twice(x, t + intrinsic("sqrt", t * (x + 1))))
 
 
-@in_float64
 def arctanh(x: Register) -> Register:
     twice = 2 * abs(x)
     ratio = twice / (1 - abs(x))
