@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from ..errors import ArgumentError, GradientError
 from ..frontend.effects.targets import targets_of
 from ..frontend.entry.parameters import Signature
-from ..ir.pytrees.trees import tree_leaves, tree_map
+from ..ir.pytrees.trees import split, tree_leaves
 from ..ir.types import StaticType, Tensor, Type, is_differentiable, leaf_types
 
 
@@ -72,8 +73,12 @@ def is_float(leaf: Any) -> bool:
 
 
 def ints_as_floats(tree: Any) -> Any:
-    """A Python int that is differentiated is a float."""
-    return tree_map(lambda x: float(x) if type(x) is int else x, tree)
+    """A Python int that is differentiated is a float. One in a model may be a count, and waits."""
+    container, items = split(tree) or (None, [])
+    if container is None:
+        return float(tree) if type(tree) is int else tree
+    is_model = is_dataclass(tree) and any(getattr(x, "ndim", 0) for x in tree_leaves(tree))
+    return tree if is_model else container.build(map(ints_as_floats, items))
 
 
 def with_floats(args: Sequence[Any], names: Sequence[str], wrt: Any) -> list[Any]:

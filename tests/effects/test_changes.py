@@ -1,7 +1,9 @@
 """A call leaves everything as Python would, and soon stops compiling."""
 
+import dataclasses
 import textwrap
 import tracemalloc
+import types
 
 import numpy as np
 import pytest
@@ -95,6 +97,14 @@ params["log"].append(x[0])
 self.log.append(y.sum()); y = y * self.log[-1] / len(self.log)
 self.log += [x[0], {"x": x, "step": self.count}]
 losses.append(float(x.sum())); y = y * np.mean(losses[-3:])
+self.log.append(x[0]); y = y * np.mean(self.log) + min(self.log)
+y = y + sum(losses); losses.append(float(x[1]))
+self.log.append(y * 2); y = np.stack(self.log).T @ np.tanh(np.array(self.log) @ x)
+self.log.append(x * 2); y = sum(k * np.dot(k, x) for k in self.log)
+self.table = np.vstack([self.table, y]); y = np.exp(self.table @ x / 9) @ self.table
+c = self.cache; c["k"] = np.hstack([c.get("k", W[:, None]), x[:, None]]); y = c["k"].mean(1)
+y = y * sum(k for k in losses) + sum(losses); losses.append(x[0])
+self.w = np.append(self.w, x[0]); self.w *= 0.5; y = y * self.w[-2] * len(self.w)
 self.recent.append(x[0]); y = y * sum(self.recent)
 self.cache.setdefault("m", np.zeros(3)); self.cache["m"] += x
 self.cache[id(self.w) > 0] = self.cache.get(True, 0) + 1
@@ -145,6 +155,40 @@ def test_the_same_as_python(line, way):
         assert difference(*found) is None
         builds.append(len(native.builds))
     assert builds[SETTLED] == builds[-1]
+
+
+def test_a_log_may_hold_an_array_that_is_written():
+    def f(w, log):
+        w += 1
+        log.append(w)
+        return np.sum(log)
+
+    native, ours, theirs = C.jit(f), (np.zeros(2), []), (np.zeros(2), [])
+    assert [native(*ours) for _ in range(4)] == [f(*theirs) for _ in range(4)]
+
+
+def test_a_loop_over_a_log_sees_what_it_adds():
+    def f(x, log):
+        log.append(3)
+        for k in log:
+            x = x + k
+            if k == 3 and len(log) % 2:
+                log.append(1)
+        return x
+
+    native, ours, theirs = C.jit(f), [], []
+    assert [native(0.5, ours) for _ in range(3)] == [f(0.5, theirs) for _ in range(3)]
+    assert ours == theirs
+
+
+def test_a_cache_outgrows_its_room():
+    def f(cache, x):
+        cache.keys = np.concatenate([cache.keys, x])
+        return cache.keys.sum()
+
+    native, cache = C.jit(f), types.SimpleNamespace(keys=np.zeros(0))
+    assert [native(cache, np.ones(100)) for _ in range(12)] == list(range(100, 1300, 100))
+    assert len(native.builds) == 3
 
 
 def test_a_row_costs_a_row():
@@ -235,3 +279,26 @@ def test_a_recursive_function_cannot_change_what_is_outside_it():
 
     with pytest.raises(C.CompilerError, match=r"(?s)recurses.*seen\[0\] \+= 1"):
         C.jit(halve)(9.0)
+
+
+def test_a_counter_beside_the_weights_stays_an_int():
+    @dataclasses.dataclass
+    class Model:
+        w: np.ndarray
+        depth: int = 2
+
+    def loss(p, model):
+        p["step"] += 1
+        return np.sum(p["w"] * p["k"]) + sum(np.sum(model.w**2) for _ in range(model.depth))
+
+    p, native = {"w": np.ones(2), "k": 3, "step": 0}, C.grad(loss, (0, 1))
+    by_p, by_model = [native(p, Model(np.ones(2))) for _ in range(3)][-1]
+    assert repr(p["step"]) == "3" and (by_p["k"], by_p["step"]) == (2, None)
+    assert list(by_model.w) == [4, 4] and by_model.depth is None
+
+
+def test_a_function_with_no_source_leaves_no_trace_in_an_object():
+    box = types.SimpleNamespace(h=None)
+    with pytest.raises(C.CompilerError, match=r"assigns to `\.h`, and its source"):
+        C.jit(eval("lambda box, x: setattr(box, 'h', x)"))(box, 1.0)
+    assert vars(box) == {"h": None}

@@ -5,6 +5,7 @@ import pickle
 from collections import OrderedDict
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracle import assert_same, numeric_gradient
 
@@ -210,3 +211,43 @@ def test_the_picture_ends_with_the_effects():
     assert shown == [("effect", "self.calls = 1"), ("effect", "self.layers['first'].x = x")]
     assert "stored" in rows[-1]["cells"][1]["lead"]
     assert "also changes self.calls, self.layers['first'].x" in C.derive(Net.loss, Net(), X).python
+
+
+def test_the_last_items_of_a_log_have_gradients():
+    def loss(net):
+        net.states.append(np.sin(net.states[-1]))
+        net.rates.append(1.0)
+        return np.sum(net.states[-1]) + 3 * sum(net.rates[-3:])
+
+    net, native = Net(), C.grad(loss)
+    net.states, net.rates = [X[0], X[1]], [0.1, 0.2, 0.3]
+    for count in range(2, 6):
+        want, found = [0 * X[0]] * (count - 1) + [np.cos(net.states[-1])], native(net)
+        assert_same((found.states, found.rates), (want, [0.0] * (count - 1) + [3.0, 3.0]))
+    assert len(native.builds) <= 2
+
+
+def test_a_growing_cache_has_a_gradient():
+    def loss(net, x):
+        net.cache = np.vstack([net.cache, x])
+        return np.sum(net.cache**2)
+
+    net, native = Net(), C.grad(loss)
+    net.cache = X[:1]
+    for count in range(1, 5):
+        assert_same(native(net, X[count]).cache, 2 * X[:count])
+    assert len(native.builds) == 1
+
+
+def test_a_model_may_hold_long_logs_and_tables():
+    def loss(net, x):
+        net.log.append({"size": len(x)})
+        return net.loss(x) + net.table["a"].sum() * net.many[-1][0]
+
+    net = Net()
+    net.log, net.many = [{"size": 0.5}] * 1000, [np.full(1, 2.0) + k for k in range(101)]
+    net.table = pd.DataFrame({"a": [1.0, 2.0], "name": ["b", "c"]})
+    found = C.grad(loss)(net, X)
+    assert found.log is None and found.table is None and [x[0] for x in found.many[-2:]] == [0, 3]
+    assert C.check_gradient(loss, net, X, wrt="net.last").ok and len(net.log) == 1001
+    assert open_session(loss, (net, X), 0).gradient

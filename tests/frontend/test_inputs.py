@@ -100,9 +100,5 @@ def test_an_array_of_no_axes_is_no_scalar(way):
     adding, copying = WAYS[way](adds), WAYS[way](adds_to_a_copy)
     for _ in range(2):
         assert adding(np.float64(2)) == 44
-        if way == "function":
-            with pytest.raises(C.CompilerError, match="cannot write into the argument"):
-                adding(np.array(2.0))
-        else:
-            assert (adding(x := np.array(2.0)), x) == (484, 22)
+        assert (adding(x := np.array(2.0)), x) == (484, 22)
         assert (copying(np.float64(2)), copying(np.array(2.0))) == (3, 6)

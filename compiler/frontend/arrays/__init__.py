@@ -5,4 +5,5 @@ operations, promotion  a call of NumPy, and its dtype
 tables, table_maths    pandas
 inputs, outside        arguments, and external state such as globals
 logs, patches          additions to a list from outside, and writes into part of an array
+padding                an array from outside that keeps growing
 """

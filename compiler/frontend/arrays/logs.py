@@ -2,8 +2,8 @@
 
     self.losses.append(loss)        one build serves the list at every length
 
-It can tell its length and its last items. Any other use starts the capture again, with the whole
-list imported.
+It can tell its length and its last items, and `growth/histories` lets NumPy and loops read all of
+it. Any other use starts the capture again, with the whole list imported.
 """
 
 from __future__ import annotations
@@ -42,19 +42,22 @@ class Run(Leaf):
 
 
 class Log:
-    __slots__ = ("entries", "outside")
+    __slots__ = ("copies", "entries", "outside")
 
     def __init__(self, outside: Outside) -> None:
         guards = capture_state().guards
         guards.expect(f"type({outside.path.variable}) is {guards.constant(type(outside.thing))}")
         self.outside = outside
         self.entries: list[Slot] = []  # one for each `append`, UNTOUCHED on a path without it
+        self.copies: list[list[Any]] = []  # that something may still be walking
 
     def __example__(self) -> Any:
         return type(self.outside.thing)()
 
     def append(self, item: Any) -> None:
         state = capture_state()
+        for copy in self.copies:
+            Callbacks.call(copy.append, (item,), {})
         if state.is_in_a_loop():
             return Callbacks.call(self._run().append, (item,), {})
         state.outer.note_change(self, current().origin)
@@ -75,6 +78,8 @@ class Log:
         if isinstance(items := force(Callbacks.call(list, (items,), {})), list):
             for item in items:
                 self.append(item)
+        elif self.copies:
+            self.read_whole()
         else:
             Callbacks.call(self._run().extend, (items,), {})
 
@@ -89,50 +94,64 @@ class Log:
             found += x.items if isinstance(x, Run) and not is_unlisted(x.items) else [x]
         return [x for x in found if x is not UNTOUCHED]
 
-    def _surely_added(self) -> list[Any]:
+    def surely_added(self) -> list[Any]:
         is_bounded = getattr(self.outside.thing, "maxlen", None) is not None
         if is_bounded or any(isinstance(x, Deferred) for x in self.added()):
-            self._read_whole()
+            self.read_whole()
         return self.added()
 
     def _read(self, code: str, found: Any) -> Outside:
         path = self.outside.path
         return type(self.outside)(found, capture_state().guards.follow(path, code, path.name))
 
+    def variations(self) -> list[Any]:
+        """The derivatives that are being taken by what it holds."""
+        return [x for x in capture_state().variations if id(self.outside.thing) in x.members]
+
+    def _old_item(self, place: int) -> Any:
+        found = self._read(f"{{}}[{place}]", self.outside.thing[place])
+        for variation in self.variations():
+            if place >= 0:  # It may be the same as one that is counted from the end.
+                self.read_whole()
+            found = variation.vary(found, (id(self.outside.thing), place))
+        return found
+
     def length(self) -> Any:
-        added, old = self._surely_added(), self._read("len({})", len(self.outside.thing))
+        added, old = self.surely_added(), self._read("len({})", len(self.outside.thing))
         if history := capture_state().guards.history:
             history.written.add(old.path.key)
         runs = [Callbacks.call(len, (x.items,), {}) for x in added if isinstance(x, Run)]
         return old.force() + sum(runs, len(added) - len(runs))
 
     def __getitem__(self, key: Any) -> Any:
-        added, old = self._surely_added(), self.outside.thing
+        added, old = self.surely_added(), self.outside.thing
         if runs := [k for k, x in enumerate(added) if isinstance(x, Run)]:
             run, added = force(added[runs[-1]].items), added[runs[-1] + 1 :]
             if type(key) is not int or key >= 0 or not at_most(-key, run.count + len(added)):
-                self._read_whole()
+                self.read_whole()
             return added[key] if -key <= len(added) else run[key + len(added)]
         match key:
             case int() if -len(added) <= key < 0:
                 return added[key]
             case int() if -len(old) <= (place := key + len(added) * (key < 0)) < len(old):
-                return self._read(f"{{}}[{place}]", old[place])
+                return self._old_item(place)
             case slice(start=int(start), stop=None, step=None) if start < 0 and type(old) is list:
                 more = start + len(added)
                 before = force(self._read(f"{{}}[{more}:]", old[more:])) if more < 0 else []
+                if self.variations():
+                    before = [force(self._old_item(k)) for k in range(-len(before), 0)]
                 return capture_state().register([*before, *added[start:]])
-        self._read_whole()
+        self.read_whole()
 
-    def _read_whole(self, *_: Any) -> NoReturn:
+    def read_whole(self, *_: Any) -> NoReturn:
         capture_state().start_again((IS_READ, id(self.outside.thing)))
         raise UnsupportedError(f"all of `{self.outside.path.text}` is needed here")
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.outside.thing, name):
             raise AttributeError(name)
-        self._read_whole()
+        self.read_whole()
 
-    __iter__ = __len__ = __eq__ = __repr__ = __setitem__ = __delitem__ = _read_whole
-    __add__ = __radd__ = __mul__ = __reduce_ex__ = _read_whole
+    __iter__ = __len__ = __eq__ = __repr__ = __setitem__ = __delitem__ = read_whole
+    __add__ = __radd__ = __mul__ = __reduce_ex__ = read_whole
     __hash__ = None  # type: ignore[assignment]

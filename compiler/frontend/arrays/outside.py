@@ -38,7 +38,7 @@ from ..state.libraries import is_library
 from ..state.limits import MAX_UNROLLED
 from ..state.slots import Deferred
 from ..state.state import capture_state
-from . import logs
+from . import logs, padding
 from .arrays import Array, MemoryOrder, Scalar, Staged, fresh, read_only, staged_in
 from .callbacks import Callbacks
 
@@ -199,6 +199,8 @@ def is_imported(thing: Any) -> bool:
 def _import_array(thing: Any, path: Path) -> Any:
     require_plain(thing, f"`{path.name}`")
     guards = capture_state().guards
+    if type(thing) is np.ndarray and (axis := padding.growing_axis(thing, path)) is not None:
+        return _stand_in(padding.import_padded(thing, path, axis), thing, path)
     data = guards.hidden_input(path, thing)
     contents: Any = data
     if data.array.dtype.newbyteorder("=") not in DTYPE_NAMES:  # only NumPy itself can use it
@@ -207,6 +209,10 @@ def _import_array(thing: Any, path: Path) -> Any:
         for item in data.array.flat if data.array.dtype == object else ():
             for inner in () if isinstance(item, PLAIN) else staged_in(reference(item)):
                 find(inner)  # which pins it
+    return _stand_in(contents, thing, path)
+
+
+def _stand_in(contents: Any, thing: Any, path: Path) -> Array:
     layout = MemoryOrder.CONTIGUOUS if np.asarray(thing).flags.c_contiguous else MemoryOrder.UNKNOWN
     made = fresh(contents, layout, name=path.name, owner=f"the captured array `{path.name}`")
     made.born = made.buffer.born = 0

@@ -19,6 +19,7 @@ from compiler.ir.names import identifier
 from compiler.ir.pytrees.arguments import reads_as_array
 from compiler.ir.pytrees.packing import Packed
 from compiler.ir.pytrees.records import Kept, as_object, attributes_of, has_objects, link
+from compiler.ir.pytrees.tables import is_pandas
 from compiler.ir.pytrees.trees import Container, Record, split
 from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor, TupleType, Type
 
@@ -63,9 +64,10 @@ def as_tree(x: Any, name: str, fixed: Collection[str] = ()) -> Any:
         if len(place) > MAX_TREE_DEPTH:
             raise LimitError(f"`{name}` is nested more than {MAX_TREE_DEPTH} deep", "Flatten it.")
         parts = split(Record(type(x), _attributes(x, name).items()) if is_object(x) else x)
-        if parts is None or _is_long(x, parts[1]):
+        if parts is None or is_pandas(x) or _is_long(x, parts[1]):
             is_fixed = type(x) is float and number_name(key) in fixed
-            return Kept(x) if is_fixed or (is_imported(x) and not _is_input(x)) else x
+            is_data = is_pandas(x) or (is_imported(x) and not _is_input(x))
+            return Kept(x) if is_fixed or is_data else x
         container, items = parts
         keys = [key] * len(items) if isinstance(x, tuple) else container.keys or range(len(items))
         return container.build(convert(y, (*place, k), keys[k]) for k, y in enumerate(items))

@@ -14,15 +14,19 @@ from collections.abc import Callable
 from types import CellType
 from typing import Any
 
+import numpy as np
+
 from compiler.errors import CompilerError, UnsupportedError
 from compiler.ir.builder import current
 from compiler.ir.nodes import Origin
 from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.pytrees.trees import split
+from compiler.ir.sizes import at_most
 
 from ..arrays import patches
 from ..arrays.arrays import Array, Scalar, staged_in
 from ..arrays.logs import GROWS, IS_READ, Log, Run
+from ..arrays.padding import length_key
 from ..control.collecting import StagedList
 from ..control.growth.contents import contents_of
 from ..control.growth.exports import exported
@@ -37,6 +41,7 @@ from ..state.state import capture_state
 from .gradients import Later
 from .overlaps import keep_apart
 from .spelling import ORDINARY, Speller, attribute_target
+from .twins import is_float
 
 
 def conclude(result: Any) -> Any:
@@ -91,22 +96,26 @@ def _assigned(shadow: Shadow) -> dict[str, Any]:
 
 
 def _foresee_later_calls(sources: list[Source], shadows: list[Shadow]) -> None:
-    """A number that the call changes, or a list that it adds to, is different on the next call."""
+    """A number that the call changes, or a list or array that it adds to, differs next time."""
     state, numbers = capture_state(), set()
     guards, history = state.guards, state.guards.history
     if history is None or not history.learns:
         return
     for shadow in shadows:
-        constants = (name for name in _assigned(shadow) if _is_number(shadow.before.get(name)))
-        numbers.update(shadow.keys[name] for name in constants if name in shadow.keys)
+        for name, x in _assigned(shadow).items():
+            if name in shadow.keys:
+                numbers.update(_what_changes(shadow.keys[name], shadow.before.get(name), x))
     for source in (s for s in sources if is_holder(s.stand_in)):
-        changes, keys = (
-            _differences(source.before, _entries(source.stand_in)),
-            list(source.before),
-        )
-        numbers.update(
-            _key_of(source, keys, k) for k in changes if _is_number(source.before.get(k))
-        )
+        changes = _differences(source.before, _entries(source.stand_in))
+        keys = list(source.before)
+        for key, x in changes.items():
+            if _what_changes((), before := source.before.get(key), x):
+                numbers.update(_what_changes(_key_of(source, keys, key), before, x))
+        real_entries = entries_of(source.thing) if source.is_argument else {}
+        counts = (key for key in changes if type(real_entries.get(key)) is int)
+        if any(is_float(source.before[key]) for key in counts):  # `grad` has made it a float
+            history.by_reference.add(source.path().key[0])
+            raise Recapture
         only_grows = type(source.stand_in) in ORDINARY and not isinstance(source.stand_in, dict)
         if only_grows and changes.keys().isdisjoint(keys):
             if source.is_argument and source.path().key[0] not in history.by_reference:
@@ -119,8 +128,15 @@ def _foresee_later_calls(sources: list[Source], shadows: list[Shadow]) -> None:
         raise Recapture
 
 
-def _is_number(x: Any) -> bool:
-    return type(x) in (int, float) or getattr(type(x), "__module__", "") == "numpy"
+def _what_changes(key: tuple, before: Any, after: Any) -> list[tuple]:
+    """The keys of the numbers that will be others: an entry itself, or the length of an axis."""
+    if type(before) in (int, float) or isinstance(before, np.generic):
+        return [key]
+    if not (isinstance(before, Array) and isinstance(after, Array) and before.ndim == after.ndim):
+        return []
+    axes = [k for k, (a, b) in enumerate(zip(before.sizes, after.sizes)) if a != b]
+    grows = len(axes) == 1 and at_most(before.sizes[axes[0]] + 1, after.sizes[axes[0]])
+    return [length_key(key, axes[0])] if grows and isinstance(before.sizes[axes[0]], int) else []
 
 
 def _key_of(source: Source, keys: list[Any], key: Any) -> Any:

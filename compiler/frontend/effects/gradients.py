@@ -2,7 +2,8 @@
 
 A float that the call did not read gets zeros, and what is no float gets None. A part is made only
 when compiled code reads it. Whatever reaches the caller unread is made at the end of each call, by
-a walk of the real model, so its logs and caches may have any size.
+a walk of the real model, so its logs and caches may have any size. So that the walk stays short, a
+long container that the call did not read gets None.
 """
 
 from __future__ import annotations
@@ -26,6 +27,8 @@ from ..state.slots import Deferred, tick
 from ..state.state import capture_state
 from .twins import is_float
 from .variations import Place, Variation
+
+MOST_WALKED = 100  # items of a container that was not read
 
 
 class Gradients:
@@ -87,8 +90,9 @@ class Gradients:
                 found = self.of(item, (key, step))
             put(made, step, found)
 
-    def table(self) -> tuple[tuple, tuple]:
-        """The gradients of the real arrays, and those of the numbers in real holders."""
+    def table(self) -> tuple[tuple, tuple, tuple]:
+        """The gradients of the real arrays; those of the numbers in real holders; and the long
+        containers that were read."""
         outer, arrays, numbers = self.state.outer, [], []
         places = {id(s.thing): s.stand_in for s in outer.all_sources() if not s.is_argument}
         places |= {key: x for key, x in self.variation.members.items() if is_holder(x)}
@@ -101,7 +105,8 @@ class Gradients:
                 holder = self.variation.now(holder) if not self.state.is_inside(holder) else holder
                 if not self.state.birth(holder):
                     numbers.append((holder, key[1:], gradient))
-        return tuple(arrays), tuple(numbers)
+        read = (s.stand_in for s in outer.all_sources() if _is_long(s.thing) and not s.is_argument)
+        return tuple(arrays), tuple(numbers), tuple(x for x in read if not isinstance(x, Log))
 
 
 class Later(Deferred):
@@ -144,10 +149,19 @@ def _empty_like(x: Any) -> Any:
     return made
 
 
-def gradient_like(model: Any, leading: tuple, arrays: tuple, numbers: tuple, made: dict) -> Any:
+def _is_long(x: Any) -> bool:
+    return isinstance(x, (list, deque, dict)) and len(x) > MOST_WALKED
+
+
+def gradient_like(
+    model: Any, leading: tuple, arrays: tuple, numbers: tuple, read: tuple, made: dict
+) -> Any:
     """Runs at the end of a call, before its changes are stored."""
     made.update((id(x), gradient) for x, gradient in arrays)
-    known = {(id(holder), *steps): gradient for holder, steps, gradient in numbers}
+    known = {}
+    for holder, (step, *inner), gradient in numbers:  # An item of a log counts from its end.
+        is_from_the_end = isinstance(holder, (list, deque)) and type(step) is int and step < 0
+        known[id(holder), step + len(holder) if is_from_the_end else step, *inner] = gradient
     with_numbers, pending = {place[0] for place in known}, []
 
     def of(x: Any, place: Place) -> Any:
@@ -164,6 +178,8 @@ def gradient_like(model: Any, leading: tuple, arrays: tuple, numbers: tuple, mad
             return tuple.__new__(type(x), [of(y, (*place, k)) for k, y in enumerate(x)])
         if x is None or type(x) in (int, str, bool) or not is_holder(x) or isinstance(x, set):
             return known.get(place)
+        if _is_long(x) and not any(x is y for y in read):
+            return None
         pending.append(x)
         return made.setdefault(id(x), _empty_like(x))
 

@@ -15,6 +15,7 @@ import numpy as np
 from compiler.errors import ArgumentError
 from compiler.ir.effects.calls import APART, overlaps
 
+from ..arrays.logs import IS_READ
 from ..state.holders import is_holder
 from ..state.outer import Source
 from ..state.state import capture_state
@@ -25,6 +26,7 @@ def keep_apart(changed: Sequence[Source]) -> None:
     everything = dict.fromkeys([*changed, *capture_state().outer.all_sources()])
     if written := [s for s in changed if isinstance(s.thing, np.ndarray)]:
         _keep_arrays_apart([s for s in everything if isinstance(s.thing, np.ndarray)], len(written))
+        _keep_out_of_logs(written)
     if altered := [s for s in changed if is_holder(s.thing)]:
         _keep_containers_apart([s for s in everything if is_holder(s.thing)], len(altered))
 
@@ -35,6 +37,21 @@ def _keep_arrays_apart(sources: list[Source], count: int) -> None:
         _make_one(sources[j], sources[k])
     arrays = "".join(f"{source.path().variable}, " for source in sources)
     guards.expect(f"{guards.constant(_can_be_written)}(({arrays}), {count})")
+
+
+def _keep_out_of_logs(written: list[Source]) -> None:
+    """The items of a log that is read whole are copies."""
+    state, arrays = capture_state(), "".join(f"{source.path().variable}, " for source in written)
+    for log, _ in state.outer.histories.values():
+        items, path = log.outside.thing, log.outside.path
+        if _holds_any(items, [source.thing for source in written]):
+            state.start_again((IS_READ, id(items)))
+        state.guards.expect(f"not {state.guards.constant(_holds_any)}({path.variable}, ({arrays}))")
+
+
+def _holds_any(items: list, arrays: Sequence[np.ndarray]) -> bool:
+    are_arrays = type(items[0]) is np.ndarray
+    return are_arrays and any(np.may_share_memory(x, y) for x in items for y in arrays)
 
 
 def _can_be_written(arrays: tuple[np.ndarray, ...], count: int) -> bool:

@@ -40,7 +40,7 @@ from ..effects.paths import Paths
 from ..effects.tangents import follow, routes_in
 from ..effects.targets import Target, key_in, unknown, variable_of
 from ..effects.twins import Escapes, Twin, Twins, is_float, is_int
-from ..effects.variations import Place, Variation
+from ..effects.variations import FIXED, Place, Variation
 from ..python import attributes, calls, subscripts
 from ..python.frames import read_global
 from ..state.holders import Attribute, entries_of, is_model, is_object
@@ -174,7 +174,7 @@ class Differentiated:
             self.state.arguments.add(id(made))
             self.twins.stands_for(made, real(x))
         elif container is None and is_whole:
-            made = self.twins.of(x, name).made if is_float(x) or (self.ints and is_int(x)) else x
+            made = self.twins.of(x, name).made if is_float(x) or self.is_number(x, name) else x
         else:
             entries = dict(enumerate(items)) if container and container.is_table else entries_of(x)
             inner = defaultdict(list)
@@ -193,6 +193,14 @@ class Differentiated:
                 self.copies.append((made, x, entries_of(made)))
         self.trees.update(dict.fromkeys(ends, _with_columns(made)) if ends else {})
         return made
+
+    def is_number(self, x: Any, name: str) -> bool:
+        """Whether `x` is an int that is differentiated: one that Python needs or assigns is not."""
+        if not (self.ints and is_int(x)) or (FIXED, name) in self.state.hints:
+            return False
+        if name not in self.values:
+            self.state.outer.varied_numbers[name] = None
+        return True
 
     def restore(self, escapes: Escapes) -> None:
         """Puts the originals back in the model."""
@@ -303,6 +311,9 @@ class Differentiated:
             return subscripts.set_item(original, slice(None), list(made))
         for key in before | now:
             if (x := now.get(key, UNBOUND)) is not back(before.get(key, UNBOUND)):
+                twin, name = self.twins.all.get(id(before.get(key))), getattr(key, "name", key)
+                if twin and is_int(twin.original) and isinstance(name, str):
+                    self.state.start_again((FIXED, name))
                 if isinstance(key, Attribute):
                     attributes.store_attribute(original, key.name, x)
                 elif not isinstance(made, tuple):

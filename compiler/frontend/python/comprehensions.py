@@ -20,6 +20,7 @@ from compiler.errors import UnsupportedError
 from ..control import collecting, loops
 from ..control.branches import Exits, branch
 from ..control.growth import methods
+from ..control.growth.histories import to_read
 from ..control.growth.lists import GrownList
 from ..control.sequences import as_walk, is_walkable
 from ..state.failures import located
@@ -35,7 +36,7 @@ class Generator:
     def __init__(self, frame: Frame, node: Any) -> None:
         self._node = node
         frame.state.register(self)
-        self._first = expressions.evaluate(frame, node.generators[0].iter)
+        self._first = to_read(expressions.evaluate(frame, node.generators[0].iter))
         targets = [part for clause in node.generators for part in ast.walk(clause.target)]
         self._names = [part.id for part in targets if isinstance(part, ast.Name)]
         self._frame = frame.child(self._names)
@@ -54,7 +55,7 @@ class Generator:
 
     def _source(self, depth: int) -> Any:
         node = self._node.generators[depth].iter
-        source = expressions.evaluate(self._frame, node) if depth else self._first
+        source = to_read(expressions.evaluate(self._frame, node)) if depth else self._first
         self._frame.at(node)
         return source
 

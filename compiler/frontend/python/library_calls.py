@@ -31,9 +31,11 @@ from compiler.library import register_optional
 
 from ..arrays import distributions, inputs, operations, table_maths
 from ..arrays.arrays import Array, MemoryOrder, Staged, map_staged, staged_in, unwrap, wrap
+from ..arrays.logs import Log
 from ..arrays.outside import name_of_container, reference
 from ..control import collecting
 from ..control.growth import methods
+from ..control.growth.histories import to_read
 from ..control.growth.lists import GrownList
 from ..control.sequences import Indexable, ranges_as_arrays
 from ..state.failures import advised
@@ -48,6 +50,7 @@ from .oversight import overseen
 from .value_guards import pin, unwatched
 
 CALL_BACK = (np.fromfunction, np.apply_along_axis, np.piecewise, np.vectorize.__call__)
+WALKS = (enumerate, zip, reversed)
 CONTAINERS = (list, dict, set, deque, bytearray)
 CHANGES = frozenset(  # the methods by which those change
     """append appendleft extend extendleft insert pop popleft popitem remove clear sort reverse
@@ -58,6 +61,8 @@ CHANGES = frozenset(  # the methods by which those change
 
 
 def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if any(isinstance(x, Log) for x in args) and _only_reads(callee):
+        args = [to_read(x, not any(callee is walk for walk in WALKS)) for x in args]
     if staged := STAGED.get(id(callee)):
         with overseen(*(x for x in args if not is_library(type(x)))):
             return staged(*args, **kwargs)
@@ -98,6 +103,12 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if not error.missing or error.stack or current().origin is not origin:
             raise  # it is about something that the callee calls
         return library_code.walk(callee, args, kwargs, error)
+
+
+def _only_reads(callee: Any) -> bool:
+    readers = (sum, min, max, any, all, *WALKS)
+    is_numpys = module_of(callee).startswith("numpy")
+    return any(callee is x for x in readers) or (is_numpys and "random" not in module_of(callee))
 
 
 def _call_solver(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

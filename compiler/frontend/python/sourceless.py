@@ -7,18 +7,20 @@ read and hand calls back to the front end, so a changed helper or constant is st
 from __future__ import annotations
 
 import builtins
+import contextlib
 import dis
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from compiler.errors import UnsupportedError
+from compiler.ir.pytrees.records import attributes_of
 
 from ..arrays.arrays import Staged
 from ..control.shadows import read_cell
 from ..state.holders import is_object, parts_of, reachable
-from ..state.slots import force
+from ..state.slots import UNBOUND, force
 from ..state.source import all_codes
 from ..state.state import capture_state
 from . import attributes, calls, library_calls, subscripts
@@ -27,6 +29,7 @@ from .oversight import overseen
 from .value_guards import pin
 
 Watch = Callable[[Any], None]
+NO_SOURCE = "Define it in a file or a notebook cell, or import it again."
 STAGED_BUILTINS = (len, min, max, sum, abs, round, print, isinstance, any, all, next)
 
 
@@ -37,9 +40,13 @@ def call(
     outer = {n: c for n, c in zip(code.co_freevars, fn.__closure__ or ()) if not state.birth(c)}
     for name in _assigned(code) & {None, *outer}:
         problem = f"`{fn.__name__}` assigns to {f'`{name}`' if name else 'a global'}"
-        advice = "Define it in a file or a notebook cell, or import it again."
-        raise UnsupportedError(f"{problem}, and its source cannot be found", advice)
-    with library_calls.watching() as watch:
+        raise UnsupportedError(f"{problem}, and its source cannot be found", NO_SOURCE)
+    with library_calls.watching() as watch_changes, _objects_kept(fn) as keep:
+
+        def watch(x: Any) -> None:
+            watch_changes(x)
+            keep(x)
+
         cells = tuple(
             CellType(_watched(force(read_cell(cell, name)), watch)) if name in outer else cell
             for name, cell in zip(code.co_freevars, fn.__closure__ or ())
@@ -56,9 +63,38 @@ def call(
                 error.advice = (
                     f"The source of `{fn.__name__}` cannot be found, or has changed since it was "
                     "imported, and only source can be compiled with tests and loops on data. "
-                    "Define it in a file or a notebook cell, or import it again."
+                    + NO_SOURCE
                 )
             raise
+
+
+@contextlib.contextmanager
+def _objects_kept(fn: FunctionType) -> Iterator[Watch]:
+    """Python works on the user's real objects. What it assigns there is taken back, and refused."""
+    kept: dict[int, tuple[Any, dict[str, Any]]] = {}
+
+    def keep(x: Any) -> None:
+        if is_object(x) and not capture_state().is_inside(x):
+            kept.setdefault(id(x), (x, attributes_of(x)))
+
+    try:
+        yield keep
+    finally:
+        changed = [name for x, before in kept.values() for name in _restore(x, before)]
+    if changed:
+        problem = f"`{fn.__name__}` assigns to `.{changed[0]}`, and its source cannot be found"
+        raise UnsupportedError(problem, NO_SOURCE)
+
+
+def _restore(x: Any, before: dict[str, Any]) -> list[str]:
+    now = attributes_of(x)
+    changed = [k for k in before | now if before.get(k, UNBOUND) is not now.get(k, UNBOUND)]
+    for name in changed:
+        if name in before:
+            object.__setattr__(x, name, before[name])
+        else:
+            object.__delattr__(x, name)
+    return changed
 
 
 class _Globals(dict):

@@ -25,6 +25,7 @@ from ..arrays.outside import read_entry
 from ..arrays.writes import update_item
 from ..control import loops
 from ..control.branches import branch
+from ..control.growth.histories import to_read
 from ..control.joins import held
 from ..control.sequences import ranges_as_arrays
 from ..state.failures import advised
@@ -218,7 +219,7 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
     may_leave = any(isinstance(part, (ast.Break, ast.Return)) for part in own_nodes(node))
     loop = loops.Loop(body, exits, assigned, key=node, may_leave=may_leave)
     if isinstance(node, ast.For):
-        source = evaluate(frame, node.iter)
+        source = to_read(evaluate(frame, node.iter))
         loop.index_name = index_name(node.target, node.iter)
         frame.at(node.iter)
         loops.run_for(source, loop, objects.iterate)

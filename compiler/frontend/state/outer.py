@@ -58,6 +58,7 @@ class Outer:
         # By a holder's id and a key: whether that entry has been assigned, on the path so far.
         self.assigned: dict[tuple[int, Any], Slot] = {}
         self.rearranged: set[int] = set()  # the holders of which that does not tell everything
+        self.histories: dict[int, tuple[Any, Any]] = {}  # the logs that are read whole, with rows
         self.wholes: dict[int, Any] = {}  # the object of each `__dict__`, by its id
         self.attribute_dicts: dict[int, tuple[Any, dict]] = {}  # see `attributes.as_dict`
         self.twins: dict[int, tuple[Any, Any]] = {}  # each with its original: see `effects/twins`

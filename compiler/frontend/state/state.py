@@ -209,8 +209,8 @@ class State:
                 lives = "lives" if x is thing else "may be one that lives"
                 raise UnsupportedError(
                     f"cannot change {name}, which {lives} outside the compiled function",
-                    "The compiler cannot repeat this change on later calls. Return the new value, "
-                    "and store it after the call.",
+                    "A call can change arrays, lists, dicts and your own objects. Change this one "
+                    "outside, and pass in what it gives.",
                 )
         for other in sorted(others, key=lambda other: other.born):
             self._lose(other)

@@ -9,5 +9,6 @@ forms              its abstract value where paths meet, which is where new items
 plans, doubling    the room that a loop reserves for it
 freezing           a stored item is a copy, so nothing may change it
 imports, exports   a list that comes in as arrays, and one that goes back to Python
+histories          a log from outside that is read whole
 lists, methods     what the user's code holds, and what it can do with that
 """
