@@ -57,7 +57,7 @@ WORDS["p"] += split("m.b.x; spare.w; m.layers[0].x")
 VALUES = split("""
 np.sin({p} + {p}); np.sin({p} * {p}); {p}; {p}[::-1]; {p}.copy(); {o}({p}); {o}({p} * 0.5)
 np.cos({p} * {n}); np.sin(m.table[{i}] + {p}); np.sin(m.table[:4].sum(0) * {p}); m.table[{i}]
-np.sin({p} * len({l})); np.sin({p} + last({l})); np.sin({p} + sum(m.recent))
+np.sin({p} * len({l})); np.sin({p} + last({l}) / 4); np.sin({p} + sum(m.recent))
 C.grad(lambda v: np.sum({o}(v * {p})))({p} * 1); np.sin(C.grad(lambda o: np.sum(o({p} * 1)))({o}).w)
 """)
 STATEMENTS = split("""

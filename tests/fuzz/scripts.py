@@ -23,6 +23,7 @@ from fuzz.programs import run_source
 from fuzz.templates import split
 
 import compiler as C
+from compiler.gradcheck.undoing import undone
 
 KINDS = ("selections", "objects", "thresholds", "lists", "outside")
 TOLERANCE = 1e-9
@@ -216,12 +217,18 @@ def check(script):
     """Raises a `Fault` or `Refused`, or returns how many derivatives it has measured."""
     names, measured = script.load(), 0
     f, direction = names["f"], np.cos(np.arange(script.size) * 2.0)
-    native = C.value_and_grad(f)
+
+    def afresh(function, x):
+        """A write through a shallow copy reaches a global, and the next call must not see it."""
+        with undone(*[f] * (script.kind != "outside")):
+            return function(x)
+
+    plain, native = (functools.partial(afresh, each) for each in (f, C.value_and_grad(f)))
     for x, change in zip(script.points(), ("", *script.changes, "")):
         with warnings.catch_warnings(action="ignore"):
             try:
                 exec(change, names)
-                expected = f(x)
+                expected = plain(x)
             except Exception:
                 if not change:
                     raise
@@ -235,7 +242,7 @@ def check(script):
                     raise
             same("the value", np.float64(value), np.float64(expected), TOLERANCE)
             if np.isfinite(expected):
-                measured += _check_slopes("the gradient", f, x, gradient @ direction, direction)
+                measured += _check_slopes("the gradient", plain, x, gradient @ direction, direction)
             if script.kind == "selections":
                 _check_other_modes(f, x, direction, script.seed)
     return measured
