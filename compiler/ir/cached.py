@@ -15,9 +15,9 @@ class cached(Generic[T]):
     """
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
+        self.compute, self.name, self.__doc__ = compute, compute.__name__, compute.__doc__
 
     def __get__(self, owner: Any, _: Any = None) -> T:
         found = self.compute(owner)
-        object.__setattr__(owner, self.compute.__name__, found)  # the owner may be frozen
+        object.__setattr__(owner, self.name, found)  # the owner may be frozen
         return found

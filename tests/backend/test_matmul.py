@@ -193,5 +193,5 @@ def test_callers_on_several_threads_do_not_share_scratch():
     ("other", "instruction"), [(target.AARCH64, "fmla"), (target.AVX512, "zmm")]
 )
 def test_it_compiles_for_other_processors(other, instruction):
-    text = engine.prelude(gemm.NEEDS) + gemm.definitions(builder.F32, other)
-    assert instruction in engine.assembly(text, other)
+    texts = [engine.prelude(gemm.NEEDS) + x for x in gemm.definitions(builder.F32, other)]
+    assert instruction in "".join(engine.assembly(text, other) for text in texts)

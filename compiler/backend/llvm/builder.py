@@ -25,7 +25,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-_BITS = {"float": 32, "double": 64, "ptr": 64}
+_BITS = {"float": 32, "double": 64, "ptr": 64, "i64": 64}
 
 
 class Type(NamedTuple):
@@ -130,9 +130,9 @@ class Register:
 
     def shuffle(self, other: Register, lanes: Iterable[int]) -> Register:
         """Pick lanes from `self` followed by `other`."""
-        picks = self.function.vector(I32, lanes)
-        text = f"shufflevector {self}, {other}, {picks}"
-        return self.function.emit(self.type.times(picks.type.lanes), text)
+        picks = [f"i32 {lane}" for lane in lanes]
+        text = f"shufflevector {self}, {other}, <{len(picks)} x i32> <{', '.join(picks)}>"
+        return self.function.emit(self.type.times(len(picks)), text)
 
     # The rest is for pointers.
 

@@ -36,9 +36,13 @@ def store(key: bytes, image: bytes) -> None:
     if len(image) <= LARGEST:
         with contextlib.suppress(OSError):
             slot = _slot(key)
-            with tempfile.TemporaryDirectory(dir=slot.parent) as scratch:
-                (whole := Path(scratch, slot.name)).write_bytes(_seal(key, image) + image)
-                whole.replace(slot)
+            handle, scratch = tempfile.mkstemp(dir=slot.parent)
+            try:
+                with open(handle, "wb") as file:
+                    file.write(_seal(key, image) + image)
+                os.replace(scratch, slot)
+            finally:
+                Path(scratch).unlink(missing_ok=True)
 
 
 def _seal(key: bytes, image: bytes) -> bytes:

@@ -124,23 +124,35 @@ def load(
         library.export_symbol(name)
 
     target = host()
-    for image in _objects([text] if isinstance(text, str) else text, target, effort):
+    for image in _objects(_listed(text), target, effort):
         library.add_object_img(image)
     return _link(library, exports, target, effort)
 
 
 def shared(
-    name: str, declaration: str, write: Callable[[], str], routines: Iterable[Routine] = ()
+    name: str,
+    declaration: str,
+    write: Callable[[], str | list[str]],
+    routines: Iterable[Routine] = (),
 ) -> Routine:
     """A routine that is written and compiled when code first needs it, and then kept."""
     routines = tuple(routines)
-    code = once(lambda target: load(prelude(routines) + write(), [name[1:]], routines))
+
+    @once
+    def code(target: Target) -> Code:
+        texts = [prelude(routines) + text for text in _listed(write())]
+        return load(texts, [name[1:]], routines)
+
     return Routine(name, (declaration,), lambda: code(host())[name[1:]])
 
 
 def assembly(text: str, target: Target | None = None) -> str:
     """The assembly that `text` becomes, on any target."""
     return _assembly(text, target or host())
+
+
+def _listed(text: str | Sequence[str]) -> Sequence[str]:
+    return [text] if isinstance(text, str) else text
 
 
 def _objects(texts: Sequence[str], target: Target, effort: int) -> list[bytes]:

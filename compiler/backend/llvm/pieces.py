@@ -44,6 +44,11 @@ def names_in(text: str) -> list[str]:
     return _NAME.findall(text)
 
 
+def declaration(definition: str) -> str:
+    """What another piece needs to call that function."""
+    return definition[: definition.index(" {\n")].replace("define", "declare", 1)
+
+
 def in_pieces(definitions: Iterable[str], inlined: Mapping[str, int] = {}) -> list[list[str]]:
     """Pieces of about one cost: each function, the dearest first, goes to the cheapest so far.
 

@@ -22,7 +22,7 @@ from compiler.ir.substitute import Substitution
 from compiler.ir.types import Tensor
 from compiler.kernels.ops import COMPUTE, LOAD
 
-from ..access import flat_offset, is_harmless, offset_of, split_offset, stride_of, walk
+from ..access import flat_offset, is_harmless, offset_of, remembered, split_offset, stride_of, walk
 from ..costs import TUNING, typical
 from ..loops import PRODUCT, Axis, empty
 from .nests import Place, compute_loops, load
@@ -39,6 +39,7 @@ class Product(NamedTuple):
     attrs: dict[str, Any]  # of the call
 
 
+@remembered
 def products_in(kernel: Binding) -> dict[Binding, Product | str]:
     """Each sum of products of two loads in a tidy kernel, or why the routine cannot take it."""
     sums = _sums_in(kernel, [])

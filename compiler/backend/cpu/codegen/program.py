@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from compiler.backend.llvm.engine import prelude
-from compiler.backend.llvm.pieces import in_pieces, names_in
+from compiler.backend.llvm.pieces import declaration, in_pieces, names_in
 from compiler.ir.module import Module
 
 from .control import FunctionEmitter
@@ -46,5 +46,5 @@ class Program:
 
 def _declaration(definition: str) -> tuple[str, str]:
     """A function's name, and the line that declares it."""
-    head = definition[: definition.index(" {\n")]
-    return names_in(head)[0], head.replace("define", "declare", 1)
+    line = declaration(definition)
+    return names_in(line)[0], line

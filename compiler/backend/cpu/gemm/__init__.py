@@ -26,6 +26,7 @@ from numpy.typing import DTypeLike
 from compiler.backend.cpu import threads
 from compiler.backend.llvm.builder import Type, float_type
 from compiler.backend.llvm.engine import Routine, shared
+from compiler.backend.llvm.pieces import declaration
 from compiler.backend.target import Target, host
 
 from . import packing, plan, tasks, tiles
@@ -46,9 +47,11 @@ def _routine(element: Type) -> Routine:
     return shared(f.name, f.declaration(), lambda: definitions(element, host()), NEEDS)
 
 
-def definitions(element: Type, target: Target) -> str:
-    """The routine's LLVM text, which calls `NEEDS`."""
-    outer = [tiles.outer_kernel(t, element, target) for t in tiles.outer_tiles(element, target)]
-    dot = tiles.dot_kernel(tiles.dot_tile(element, target), element, target)
-    rest = [write(element, target) for write in (tiles.merge, packing.pack, tasks.task, plan.entry)]
-    return "\n".join([packing.SCRATCH_DECLARATIONS, *outer, dot, tasks.poll(element), *rest])
+def definitions(element: Type, target: Target) -> list[str]:
+    """The routine's LLVM text, which calls `NEEDS`, in two halves that are compiled at once."""
+    inner = [tiles.outer_kernel(t, element, target) for t in tiles.outer_tiles(element, target)]
+    inner.append(tiles.dot_kernel(tiles.dot_tile(element, target), element, target))
+    inner.append(tiles.merge(element, target))
+    rest = [packing.SCRATCH_DECLARATIONS, *map(declaration, inner), tasks.poll(element)]
+    rest += [write(element, target) for write in (packing.pack, tasks.task, plan.entry)]
+    return ["\n".join(inner), "\n".join(rest)]

@@ -149,7 +149,7 @@ def outer_kernel(tile: Tile, element: Type, target: Target) -> str:
         with f.when(~whole):
             cols = minimum(block["cols"] - j, tile.cols)
             _merge_tile(block, i, j, aside.at(j - start), tile, cols)
-    return f.text("internal")
+    return f.text()
 
 
 def dot_kernel(tile: Tile, element: Type, target: Target) -> str:
@@ -187,7 +187,7 @@ def dot_kernel(tile: Tile, element: Type, target: Target) -> str:
         select(whole, block["c"].at(i + j * block["c_col"]), aside).store(totals[0])
         with f.when(~whole):
             _merge_tile(block, i, j, aside, tile, j.like(1))
-    return f.text("internal")
+    return f.text()
 
 
 def merge(element: Type, target: Target) -> str:
@@ -219,4 +219,4 @@ def merge(element: Type, target: Target) -> str:
             move(
                 i, in_vectors, lambda at: at.load_where(rest), lambda at, x: at.store_where(rest, x)
             )
-    return f.text("internal")
+    return f.text()
