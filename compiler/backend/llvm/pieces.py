@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 PIECE_LINES = 3000
 WORTH_A_THREAD = 100  # lines
+BEFORE_THE_THREAD = 0.15  # the share of a piece's time that the next one must wait for
 FUNCTION_LINES = 20  # an empty function takes LLVM as long as so many lines
 
 _NAME = re.compile(r"@[\w.]+")
@@ -58,7 +59,8 @@ def in_pieces(definitions: Iterable[str], inlined: Mapping[str, int] = {}) -> li
     short_enough = math.ceil(sum(text.count("\n") for text in costs) / PIECE_LINES)
     count = max(short_enough, min(at_once(), sum(costs.values()) // WORTH_A_THREAD), 1)
     pieces: list[list[str]] = [[] for _ in range(min(count, len(costs)))]
-    totals = [0] * len(pieces)
+    late = sum(costs.values()) * BEFORE_THE_THREAD / max(len(pieces), 1)
+    totals = [late * (k % at_once()) for k in range(len(pieces))]
     for text in sorted(costs, key=costs.__getitem__, reverse=True):
         cheapest = totals.index(min(totals))
         pieces[cheapest].append(text)
