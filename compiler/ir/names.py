@@ -61,7 +61,7 @@ def variables(block: Block) -> list[Var]:
 
 
 def _outermost_first(block: Block) -> list[Var]:
-    blocks, found = [block], []
+    blocks, found = [block], list[Var]()
     for inner in blocks:
         found += inner.params
         for binding in inner.bindings:

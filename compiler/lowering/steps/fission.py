@@ -78,7 +78,7 @@ def _with_totals_in_memory(nest: Kernel, loop: Binding) -> list[Binding]:
         updates.append(_storing(target, term).with_attrs(combine=how, collides=collides))
     body = Block(block.params, (*block.bindings, *updates), ())
     new = dataclasses.replace(loop.with_attrs(combine=()), results=(), blocks=(body,))
-    changes = {loop: [*starts, new, *ends]} | {each: [] for each in gone}
+    changes = {loop: [*starts, new, *ends]} | {each: list[Binding]() for each in gone}
     return [*arrays, *rewritten(nest.root, changes.get)]
 
 
