@@ -42,7 +42,7 @@ def branches(n):
 def appends(n):
     def f(x, w):
         states = [x]
-        for _ in range(n):
+        for _ in [None] * n:  # a loop over a list is unrolled
             states.append(np.sin(states[-1]) * w[0])
         return np.sum(np.array(states))
 

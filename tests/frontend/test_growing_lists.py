@@ -1,5 +1,6 @@
 """Lists whose length changes in loops and branches on data."""
 
+import collections
 import copy
 import itertools
 
@@ -239,6 +240,17 @@ def assigned_and_appended(x):
             runs.append(v * v)
     runs.reverse()
     return np.array(runs)
+
+
+@loops
+def sorted_and_searched(x):
+    ys, pairs = [0], []
+    for k, v in enumerate(x):
+        ys.append(v * v)
+        pairs.append((k, v))
+    pairs.sort(key=lambda pair: -pair[1])
+    found = ys.index(max(ys)), ys.count(ys[1]), pairs[0][0]
+    return np.cumsum(sorted(ys, reverse=True)) * np.dot(found, [1, 2, 3]) + pairs[1][1]
 
 
 @loops
@@ -485,6 +497,7 @@ def test_the_jacobian_of_a_list_is_a_list():
             found.append(found[-1] * x)
         return found
 
+    assert len(C.capture(powers, 1.0).interface.result.fields) == 18
     assert_same(
         C.evaluate(C.capture(C.jacobian(powers), 1.0), 1.0), list(np.arange(1.0, 19)), dtype=False
     )
@@ -547,12 +560,36 @@ def test_a_constant_loop_is_unrolled_where_arrays_would_not_do(fn):
     assert not {"for", "while"} & set(ops_of(agree(fn, VECTORS)))
 
 
-def test_python_sorts_a_list_of_known_length():
+def test_the_first_iteration_makes_the_lists_of_a_dict():
+    def train(x):
+        history, other = collections.defaultdict(list), {}
+        for epoch in range(3000):
+            x = np.sin(x)
+            other.setdefault("x", []).append(x[0])
+            if epoch % 100 == 0:
+                history["loss"].append(x @ x)
+        return dict(history), other
+
+    assert_same(C.jit(train)(VECTORS[0]), train(VECTORS[0]))
+
+
+def test_a_mistake_after_a_long_loop_is_reported_as_itself():
+    def f(x):
+        t, xs = 0, []
+        while t < 5000:
+            xs.append(x := np.sin(x))
+            t += 1
+        return np.array(xs) @ np.ones(7)
+
+    assert "np.ones(7)" in refusal(f, VECTORS[0])
+
+
+def test_python_changes_a_list_of_known_length():
     def middle(x):
         squares = []
         for v in x:
             squares.append(v * v)
-        squares.sort()
+        squares[2:5] = [x[0]]
         return squares[10]
 
     agree(middle, VECTORS)

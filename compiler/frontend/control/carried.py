@@ -209,7 +209,7 @@ class Staging:
                 stands = stands and (unread or isinstance(slot, Flag))
                 self.forms[slot], self.params[slot] = new, _variables(new)
         stands &= all([plan.review() for plan in plans])
-        if self.plans() and self.loop.is_countable:
+        if self.plans() and self.loop.can_unroll:
             self.state.fallbacks.add((UNROLL, self.loop.key))
         grew = self.sharing.note(self.forms, {slot: self.first(slot) for slot in self.forms})
         with self.state.inside(region):

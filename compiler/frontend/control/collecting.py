@@ -53,9 +53,13 @@ class StagedList(Indexable):
     def as_array(self) -> Array:
         raise NotImplementedError
 
+    @property
+    def is_listable(self) -> bool:
+        return isinstance(self.count, int) and self.count <= MAX_LISTED
+
     def as_list(self, use: str) -> list[Any]:
         """A new real list of the same items."""
-        if not isinstance(self.count, int) or self.count > MAX_LISTED:
+        if not self.is_listable:
             raise self.refusal(use)
         return capture_state().register(list(self))
 
@@ -203,7 +207,7 @@ def _fold_inner(item: Any) -> Any:
 
 def listed(rows: CollectedList) -> Any:
     """A real list, where its length allows."""
-    if not isinstance(rows.count, int) or rows.count > MAX_LISTED:
+    if not isinstance(rows.count, int) or not rows.is_listable:
         return capture_state().register(rows)
     with capture_state().scaffold():
         items = capture_state().register(

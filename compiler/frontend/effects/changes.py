@@ -184,7 +184,9 @@ class _Writer(Speller):
 
     def result(self, x: Any, path: str) -> tuple[Any, Callable[[], str] | None]:
         """The part that the module returns, and the expression for all of it if that is more."""
-        if self.is_beyond_a_tree(x := real(x)):
+        if is_unlisted(x := real(x)) and self.state.guards.history is None and force(x).is_listable:
+            x[:] = force(x).as_list("a result")  # so the module's own result is that list
+        if self.is_beyond_a_tree(x):
             is_computed = isinstance(x, (Array, StagedList)) or (
                 split(x) and not isinstance(x, tuple)
             )

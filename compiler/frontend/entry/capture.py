@@ -188,6 +188,7 @@ def _capture(
         result = call_with(functools.partial(calls.call, fn), parameters[:count], values[:count])
         return pack_result(conclude(result))
 
+    first: CompilerError | None = None
     while True:
         guards.restart()
         with Builder() as builder, capturing(guards, hints) as state:
@@ -205,8 +206,11 @@ def _capture(
                 if state.wanted_hints <= hints:  # it may be for lack of a whole list
                     logs = (s for s in state.outer.all_sources() if isinstance(s.stand_in, Log))
                     state.start_again(*((IS_READ, id(log.thing)) for log in logs))
-                if state.wanted_hints <= hints:
+                if state.wanted_hints <= hints and not state.fallbacks <= hints:
                     state.wanted_hints |= state.fallbacks
+                    first = first or error
+                elif first and isinstance(error, LimitError):  # the fallback was no way out
+                    raise first from None
                 if state.wanted_hints <= hints:
                     emitted = vars(error).pop("emitted", [])
                     show_what_was_printed(emitted)

@@ -24,6 +24,8 @@ from ..arrays.arrays import Array, Scalar, needs_no_walk, wrap
 from ..arrays.weak_paths import NEVER, WeakPath, join_numbers, weak_path
 from ..control.branches import Exits, as_python_bool, branch, choose, negate
 from ..control.collecting import rows_of
+from ..control.growth import methods
+from ..control.growth.lists import GrownList
 from ..control.identity import identical
 from ..control.joins import common_type, convert, held
 from ..control.sequences import as_walk, is_walkable
@@ -170,6 +172,10 @@ _staged_twin(all, functools.partial(_search, False))
 
 @replaces(sorted)
 def _sorted(iterable: Any, *, key: Any = None, reverse: bool = False) -> Any:
+    if isinstance(iterable, GrownList):
+        keys = methods.added([], calls.call(map, (key, iterable), {})) if key else iterable
+        if methods.holds_numbers(keys):
+            return methods.in_order(iterable, _order(calls.call(np.array, (keys,), {}), reverse))
     items = list(objects.iterate(iterable))
     keys = list(map(calls.walked(key), items)) if key else list(items)
     try:
@@ -182,13 +188,17 @@ def _sorted(iterable: Any, *, key: Any = None, reverse: bool = False) -> Any:
             raise UnsupportedError(
                 problem, "Give `key=` one number, or use `np.argsort`."
             ) from None
+    order = _order(operations.apply(np.array, (keys,)), reverse)
+    return capture_state().register([subscripts.pick(items, position) for position in order])
+
+
+def _order(keys: Array, reverse: bool) -> Array:
     with capture_state().scaffold():
         has_nan = np.any(np.isnan(value(operations.apply(np.array, (keys, float)))))
         ops.require(~has_nan, NAN_IN_SORTED, error="value")
     # Sorting the reversed keys and reversing the result keeps ties in order, as Python does.
     order = operations.apply(np.argsort, (keys[::-1] if reverse else keys,), {"kind": "stable"})
-    order = (len(keys) - 1 - order)[::-1] if reverse else order
-    return capture_state().register([subscripts.pick(items, position) for position in order])
+    return (keys.shape[0] - 1 - order)[::-1] if reverse else order
 
 
 def index(items: Any, wanted: Any) -> Any:

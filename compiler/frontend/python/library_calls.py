@@ -38,7 +38,7 @@ from ..control.growth import methods
 from ..control.growth.histories import to_read
 from ..control.growth.lists import GrownList
 from ..control.sequences import Indexable, ranges_as_arrays
-from ..state.failures import advised
+from ..state.failures import advised, better_peeled
 from ..state.holders import entries_of, is_holder
 from ..state.known import is_computable, need
 from ..state.libraries import NUMERIC, STAGED, TAKE_ARRAYS, is_library, is_users, module_of
@@ -196,6 +196,13 @@ def call_python(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> 
     if type(owner) is list and (is_unlisted(owner) or _extends_by_a_loop(callee, args)):
         force(owner)  # it may be lost
         return methods.attribute(GrownList.of(owner), callee.__name__)(*args, **kwargs)
+    if type(owner) is dict and callee.__name__ == "setdefault" and args and type(args[0]) is str:
+        if args[0] in owner:
+            return owner[args[0]]
+        try:
+            state.check_resizable(owner, name_of_container(owner))
+        except UnsupportedError as error:  # in a loop, later iterations may find the key
+            raise better_peeled(error) from None
     if isinstance(owner, CONTAINERS) and callee.__name__ in CHANGES:
         state.check_resizable(owner, name_of_container(owner))
     is_fold = type(owner) in (list, tuple) and callee.__name__ in folds.METHODS

@@ -70,7 +70,10 @@ def get_item(x: Any, key: Any) -> Any:
         with overseen(key):
             key in x  # noqa: B015  (its `__hash__` and `__eq__` are guarded)
     if isinstance(x, defaultdict) and key not in x and x.default_factory:
-        set_item(x, key, calls.call(x.default_factory, (), {}))
+        try:
+            set_item(x, key, calls.call(x.default_factory, (), {}))
+        except UnsupportedError as error:  # in a loop, later iterations may find the key
+            raise better_peeled(error) from None
     if not isinstance(x, (list, tuple, str, dict, range, type)) and not capture_state().is_inside(
         x
     ):

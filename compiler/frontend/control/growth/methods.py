@@ -2,7 +2,7 @@
 
 ys.append(y)          emits nothing: `y` waits in the tail
 ys.extend(rows)       a loop of appends, and so is a slice
-ys.sort()             Python's own, once the items are in the real list again
+ys.remove(y)          Python's own, once the items are in the real list again
 """
 
 from __future__ import annotations
@@ -21,15 +21,17 @@ from compiler.ir.polynomials import Size
 from compiler.ir.sizes import is_static, maximum
 from compiler.ops.keys import resolve_slice
 
+from ...arrays import operations
 from ...arrays.arrays import wrap
 from ...arrays.callbacks import Callbacks
 from ...state.slots import UNBOUND, force, real
 from ...state.state import capture_state
 from ..branches import Exits
+from ..joins import describe
 from ..loops import Loop, run_for
 from ..sequences import Indexable, is_walkable
 from . import forms
-from .contents import Contents, leaves_of_item
+from .contents import Contents, contents_of, leaves_of_item
 from .lists import GrownList
 from .rows import Rows
 
@@ -165,6 +167,33 @@ def reverse(items: GrownList) -> None:
     _edit(items, lambda _, rows: rows.moved(lambda k: value(rows.count - 1) - k, rows.count))
 
 
+def _of_numbers(name: str, items: GrownList, /, *args: Any, **kwargs: Any) -> Any:
+    """`index` and `count`, as array operations where those can do it."""
+    if kwargs or len(args) != 1 or not holds_numbers(items):
+        return by_python(name, items, *args, **kwargs)
+    matches = value(operations.apply(operator.eq, (items.as_array(), *args)))
+    if name == "count":
+        return wrap(ops.weaken(matches.sum()))
+    ops.require(matches.any(), "the item is not in the list", error="value")
+    return wrap(ops.weaken(matches.argmax()))
+
+
+def holds_numbers(x: Any) -> bool:
+    if not isinstance(x, GrownList) or x.contents.rows is None:
+        return False
+    others = (describe(item, "") for item in (*x.contents.head, *x.contents.tail))
+    return all(form.kind == "number" for form in (x.contents.form, *others))
+
+
+def in_order(items: GrownList, order: Any) -> Any:
+    """A new list, of the items at these positions."""
+    return added([], Indexable(items.count, lambda i: items.item(ops.as_size(order[wrap(i)]))))
+
+
+def sort(items: GrownList, **options: Any) -> None:
+    _become(items, contents_of(real(Callbacks.call(sorted, (items,), options))))
+
+
 def _extend(items: GrownList, more: Any) -> None:
     extend(items, more)
 
@@ -173,6 +202,9 @@ METHODS: dict[str, Callable[..., Any]] = {
     "append": append,
     "clear": lambda items: _become(items, Contents(())),
     "copy": copy,
+    "count": functools.partial(_of_numbers, "count"),
+    "index": functools.partial(_of_numbers, "index"),
+    "sort": sort,
     "extend": _extend,
     "insert": insert,
     "pop": pop,
