@@ -50,6 +50,9 @@ JOINS: dict[Any, Any] = {
 class StagedList(Indexable):
     """A list whose items Python does not hold."""
 
+    def __getitem__(self, key: Any) -> Any:
+        raise NotImplementedError
+
     def as_array(self) -> Array:
         raise NotImplementedError
 

@@ -40,7 +40,7 @@ Key = tuple[Hashable, ...]
 class Lists:
     """Packs the lists of one call that are data."""
 
-    def __init__(self, history: SeenValues | None, fixed: Collection[Key] = ()) -> None:
+    def __init__(self, history: SeenValues | None, fixed: Collection[Hashable] = ()) -> None:
         self.history, self.fixed = history, fixed
         self.found: list[Key] = []
         self.shapes: dict[Key, tuple[int, ...]] = {}  # of all that could be packed
@@ -124,7 +124,7 @@ def note_sizes(
 def _symbolic(shapes: dict[Key, Any], guards: Guards, names: Namer) -> dict[Key, Size]:
     """Axes that have always been equal, or a constant apart, get one symbol."""
     samples, now = guards.history.sizes if guards.history else [], _sizes(shapes)
-    groups: dict[Hashable, list[Key]] = defaultdict(list)
+    groups: dict[tuple[int | None, ...], list[Key]] = defaultdict(list)
     for key, size in now.items():
         offsets = tuple(sample[key] - size if key in sample else None for sample in samples)
         is_large = np.prod(shapes[key[:-2]]) >= LARGE
@@ -144,7 +144,7 @@ def generalised(
     parameters: Sequence[Parameter], types: Sequence[Type], guards: Guards
 ) -> list[Type]:
     """The types, with `int` for each integer that changes, and a symbol for each such length."""
-    symbols = (leaf.name for size in all_sizes(types) for leaf in leaves_of(size))
+    symbols = (str(leaf.name) for size in all_sizes(types) for leaf in leaves_of(size))
     shapes = _shapes(parameters, types)
     sizes = _symbolic(shapes, guards, Namer([*symbols, *(p.name for p in parameters)]))
 

@@ -64,7 +64,7 @@ class SeenValues:
         self.learns = learns  # whether a later capture will see it
         self.inputs: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self.seen: dict[Hashable, set[str]] = {}
-        self.sizes: list[dict[Hashable, int]] = []  # of the axes of the arguments, call by call
+        self.sizes: list[dict[Any, int]] = []  # of the axes of the arguments, call by call
         self.fixed: set[Hashable] = set()  # those that Python needs to know, such as an axis
         self.written: set[Hashable] = set()  # those that the function itself changes
         self.by_reference: set[str] = set()  # the parameters that hold a log or a counter

@@ -107,7 +107,7 @@ class Matching:
         if given.beside is None or (given.array is None and not given.is_ordered):
             return None
         left, returned = dict(self.of(given.beside, False)), [x.array for _, x in given.leaves()]
-        if not left or any(np.array_equal(x, y.array) for x in returned for y in left.values()):  # type: ignore[arg-type]
+        if not left or any(np.array_equal(x, y.array) for x in returned for y in left.values()):
             return None
         owners = {self.keys(k)[0] for k in left}
         inputs = [k for k, x in enumerate(self.wanted) if x.keys[0] not in owners]
@@ -121,8 +121,7 @@ class Matching:
     def match(self, places: list[int], depth: int, given: Node) -> None:
         """`places` are the parameters beneath one container, which is `depth` keys down."""
         if len(places) == 1 and (given.array is not None or len(self.keys(places[0])) == depth):
-            found = given if given.array is not None else _as_array(given)
-            self.pairs[places[0]] = found
+            self.pairs[places[0]] = given if given.array is not None else _as_array(given)
             return
         if not given.is_ordered and given.array is None:
             return self.by_name(places, depth, given)
@@ -187,7 +186,7 @@ class Matching:
 
     def from_array(self, groups: list[list[int]], given: Node) -> None:
         """One flat vector for several parameters, as an optimiser takes it."""
-        places, flat = [k for group in groups for k in group], np.ravel(given.array)  # type: ignore[arg-type]
+        places, flat = [k for group in groups for k in group], np.ravel(given.array)
         ends = np.cumsum([self.wanted[k].exact.size for k in places])
         if ends[-1] == flat.size:
             for k, part in zip(places, np.split(flat, ends[:-1])):

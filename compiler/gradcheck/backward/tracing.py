@@ -50,7 +50,7 @@ class _Running:
     """A statement that has begun."""
 
     node: Any
-    reads: dict[ast.AST, list[Line]]  # by each name, attribute and subscript in it
+    reads: dict[ast.expr, list[Line]]  # by each name, attribute and subscript in it
     before: list[Any]  # what its targets held
     sketches: list[np.ndarray | None]  # of those
     called: list[Line] = field(default_factory=list)  # what its calls have returned
@@ -124,9 +124,9 @@ class Tracer:
 
     def finish(self, definition: Definition, frame: FrameType, run: _Running, result: Any) -> None:
         node = run.node
-        made = [(None, result, MISSING, None)] if isinstance(node, ast.Return) else []
+        made: list[Any] = [(None, result, MISSING, None)] if isinstance(node, ast.Return) else []
         for target, before, old in zip(_targets(node), run.before, run.sketches):
-            made.append((target, _look(target, frame), before, old))  # type: ignore[arg-type]
+            made.append((target, _look(target, frame), before, old))
         for target, whole, before, old in made:
             is_appended = _appends(node)
             whole = whole[-1] if is_appended and isinstance(whole, list) and whole else whole

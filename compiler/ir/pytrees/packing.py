@@ -48,7 +48,7 @@ def _columns(items: Sequence[Any], depth: int) -> tuple[Any, list[np.ndarray]] |
     if kinds == {int, float}:
         are_ints, numbers = np.array([type(x) is int for x in items]), _numbers(items, float)
         is_exact = numbers is not None and abs(numbers[are_ints]).max() < 2**53
-        return ("mixed", [are_ints, numbers]) if is_exact else None  # type: ignore[list-item]
+        return ("mixed", [are_ints, numbers]) if is_exact else None
     kind = kinds.pop() if len(kinds) == 1 else object
     if kind in (bool, int, float) or (
         issubclass(kind, np.generic) and np.dtype(kind) in DTYPE_NAMES
@@ -71,7 +71,7 @@ def _columns(items: Sequence[Any], depth: int) -> tuple[Any, list[np.ndarray]] |
     fields = [_columns([item[k] for item in items], depth - 1) for k in range(width)]
     if None in fields:
         return None
-    layouts, columns = zip(*fields)  # type: ignore[arg-type]
+    layouts, columns = zip(*fields)
     return ("tuple", *layouts), list(itertools.chain(*columns))
 
 

@@ -109,7 +109,7 @@ def _form_of(like: Any, shapes: Iterator[Shape]) -> AbstractValue:
     if isinstance(like, Tensor):
         weak = UNKNOWN if like.weak else NEVER
         return joins.AbstractValue("array" if shape else "number", like, weak=weak)
-    outline = forms.Outline(_form_of(like.like, iter([shape[1:]])), *[shape[0]] * 3)
+    outline = forms.Outline(_form_of(like.like, iter([shape[1:]])), shape[0], shape[0], shape[0])
     return joins.AbstractValue("node", LIST, (joins.AbstractValue("grown", outline),))
 
 

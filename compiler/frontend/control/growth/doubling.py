@@ -14,12 +14,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from compiler import ops
 from compiler.ir.builder import current
 from compiler.ir.nodes import Block, Var, type_of
 from compiler.ir.op import emit, value
-from compiler.ir.polynomials import Size
+from compiler.ir.polynomials import Size, size_of
 from compiler.ir.sizes import maximum
 from compiler.ir.structured import trace, while_loop
 from compiler.ir.types import TAPE
@@ -44,13 +45,13 @@ def with_doubling(body: Block, plans: Sequence[Plan]) -> Block:
         return maximum(ops.as_size(values[plan.entry[0][0].atom]), 0)
 
     def one_round(*carried: Value) -> list[Value]:
-        values = dict(zip(kept, carried))
+        values: dict[Any, Value] = dict(zip(kept, carried))
         with state.scaffold():
             for plan in plans:
                 rows, held = plan.entry[1], count(plan, values)
-                emit(ops.add, [plan.capacity], [2 * held + plan.rise, FIRST_CAPACITY])
+                emit(ops.add, [plan.capacity], [2 * held + plan.headroom, FIRST_CAPACITY])
                 on_tape = Rows(rows.leaves, held, None, (values[rows.storage[0].atom],))
-                arrays = on_tape.in_arrays(rows.capacity).storage
+                arrays = on_tape.in_arrays(maximum(size_of(plan.capacity), 0)).storage
                 values.update(zip((x.atom for x in rows.storage), arrays))
             go, values = inner_loop(values)
             for plan in plans:
@@ -59,14 +60,14 @@ def with_doubling(body: Block, plans: Sequence[Plan]) -> Block:
                 full = replace(rows, count=count(plan, values), storage=storage)
                 (tape,) = Rows.empty(rows.leaves, None).followed_by(full).storage
                 values[rows.storage[0].atom] = tape
-        return [go, *map(values.get, kept)]
+        return [go, *map(values.__getitem__, kept)]
 
     def inner_loop(start: dict) -> tuple[Value, dict]:
         go, *ends = map(Value, body.results)
         with current().block() as bindings, state.scaffold():
             again = go
             for plan in plans:
-                needed = count(plan, dict(zip(body.params, ends))) + plan.rise
+                needed = count(plan, dict(zip(body.params, ends))) + plan.headroom
                 again = again & (value(needed) <= value(plan.entry[1].capacity))
         params = (Var(type_of(go.atom), "go"), *body.params)
         block = Block(params, (*body.bindings, *bindings), (again.atom, *body.results))

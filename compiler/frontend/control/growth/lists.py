@@ -58,7 +58,7 @@ class GrownList(StagedList, StandIn):
         name = capture_state().list_names.get(id(self.real))
         return f"`{name}`" if name else "this list"
 
-    def item(self, position: Size) -> Any:  # type: ignore[override]
+    def item(self, position: Size) -> Any:
         """The position must be inside it."""
         x = self.contents
         if x.rows is None:
@@ -130,8 +130,8 @@ class GrownList(StagedList, StandIn):
 
 
 def _pick(items: tuple[Any, ...], position: Size) -> Any:
-    if len(items) == 1 or isinstance(position, int):
-        return items[0 if len(items) == 1 else position]
+    if isinstance(position := 0 if len(items) == 1 else position, int):
+        return items[position]
     return Callbacks.call(operator.getitem, (items, wrap(position)), {})
 
 

@@ -64,28 +64,26 @@ class Plan:
 
     def __init__(self, loop: Plans, outline: Outline, head: int) -> None:
         self.loop, self.head = loop, head
-        self.start, end = outline.sides or (None, outline)
-        inherited = self.start and self.start.reserved
+        start, end = (outline.sides[0], outline.sides[1]) if outline.sides else (None, outline)
+        self.start: Any = start  # the outline before the loop, if the list is there by then
+        inherited = start.reserved if start else None
         self.reserved, self.is_owner = inherited or Reservation(), not inherited
         self.mark, self.capacity = Mark(INT, low=0), Var(INT, "capacity")
         self.end: Outline | None = None  # as the latest pass has left it
         # The first pass saw the first iteration. That the others are like it is for now a guess.
         self.step: Size | None = None  # what each iteration adds, if that is always the same
         self.rise: Size | None = loop.bound(end.most)  # and a bound on that
-        if self.start and None not in (self.start.length, end.length):
-            self.step = loop.exact(end.length - self.start.length)
-        if self.start and None not in (self.start.most, end.most):
-            self.rise = loop.bound(end.most - self.start.most)
+        if start and start.length is not None and end.length is not None:
+            self.step = loop.exact(end.length - start.length)
+        if start and start.most is not None and end.most is not None:
+            self.rise = loop.bound(end.most - start.most)
         if self.step is not None and self.rise is None:
             self.rise = self.step
         self.entry: tuple[list[Value], Rows]  # the count and the rows, as an iteration begins
 
     @property
     def length(self) -> Size | None:
-        if self.step is None:
-            return None
-        assert self.start is not None
-        return self.start.length + self.step * self.loop.done
+        return None if self.step is None else self.start.length + self.step * self.loop.done
 
     @property
     def most(self) -> Size | None:
@@ -105,12 +103,18 @@ class Plan:
         is_open = self.is_owner and not self.is_exact
         return is_open and self.reserved.is_read and self.rise is not None
 
+    @property
+    def headroom(self) -> Size:
+        """What an iteration needs, of a list that doubles."""
+        assert self.rise is not None
+        return self.rise
+
     def reserve(self) -> None:
         if not self.is_owner:
             return
         self.reserved.longest = None
         if self.is_exact:
-            assert self.start is not None
+            assert self.step is not None and self.loop.iterations is not None
             self.reserved.longest = self.start.length + self.step * self.loop.iterations
         elif self.doubles:
             self.reserved.longest = maximum(size_of(self.capacity), 0) + self.head
@@ -127,7 +131,8 @@ class Plan:
         """Learns from a pass, and says whether that still stands."""
         before, length = (self.step, self.is_exact, self.doubles), self.length
         end = self.end or Outline(None, length, self.most, None)  # type: ignore[arg-type]
-        if length is not None and (self.loop.may_stop or end.length != length + self.step):
+        expected = None if length is None or self.step is None else length + self.step
+        if self.loop.may_stop or end.length != expected:
             self.step = None
         self.rise = None if end.most is None else self.loop.bound(end.most - size_of(self.mark))
         return before == (self.step, self.is_exact, self.doubles)
@@ -180,7 +185,8 @@ class Plans:
         if size is None:
             return None
         marks = {x: 0 for x in leaves_of(size) if isinstance(x, Mark)}
-        inner = [x for x in leaves_of(size) if x in self.local and x.high is not None]
+        local: list[Any] = [x for x in leaves_of(size) if x in self.local]
+        inner = [x for x in local if x.high is not None]
         ends = ({x: x.high for x in inner}, {x: x.low or 0 for x in inner})
         guesses = (substitute_size(size, marks | end) for end in ends)
         fitting = (g for g in (*guesses, *STEPS) if self.is_outside(g) and at_most(size, g))

@@ -89,6 +89,7 @@ class Rows:
 
     def followed_by(self, other: Rows) -> Rows:
         """With the rows of another, whose items have the same leaves."""
+        assert other.capacity is not None
         if self.capacity is None or not at_most(self.count + other.capacity, self.capacity):
             return self.extended(other.count, other.get)
         span = Span(self.count, other.capacity, 1)
@@ -116,6 +117,7 @@ class Rows:
 
     def moved(self, source: Callable[[Value], Value], count: Size) -> Rows:
         """Each position gets the row from `source(position)`."""
+        assert self.capacity is not None
         with capture_state().scaffold():
             positions = np.clip(source(ops.iota(size=self.capacity)), 0, value(self.capacity - 1))
             return replace(self, count=count, storage=tuple(x[positions] for x in self.storage))
