@@ -127,8 +127,8 @@ def _unread(whole: Comparison, inputs: tuple[Input, ...]) -> set[str]:
         return set()
     with recording(None):
         main = DCE()(Simplify()(Inline()(whole.module))).main
-    read, known = Block((), main.body.bindings, main.body.results).reads, variables_of(main.body)
-    read = {*read, *(known[place] for place in known if len(place) > 1)}
+    used, known = Block((), main.body.bindings, main.body.results).reads, variables_of(main.body)
+    read = {*used, *(known[place] for place in known if len(place) > 1)}
     unread = (part for part in whole.parts if read.isdisjoint(map(known.get, part.inputs)))
     return {name for part in unread for name, _, _ in tensors(part.type, None, part.text)}
 

@@ -110,7 +110,7 @@ class Snapshot:
             self.steps.append(functools.partial(_reset_array, x, np.array(x)))
 
     def keep_items(self, x: Any) -> None:
-        base = set if isinstance(x, set) else base_of(type(x))
+        base: Any = set if isinstance(x, set) else base_of(type(x))
         items = list(base.items(x) if isinstance(x, dict) else base.__iter__(x))
         self.steps.append(functools.partial(_refill, base, x, items))
         self.pending += base.values(x) if isinstance(x, dict) else items
