@@ -63,8 +63,9 @@ def _jvp(fn: Function, primals: tuple, tangents: tuple) -> Any:
     pairs = enumerate(zip(primals, tangents))
     moving = [k for k, (x, t) in pairs if t is not None and (holds_floats(x) or _has_ints(x))]
     call = _call_on(fn, primals, moving, ints=True)
-    routes, traced = call.routes(), trace_of(call)
-    given = ints_as_floats(call.tangents([tangents[k] for k in moving], routes))
+    call.has_tangents = True
+    traced = trace_of(call)
+    given = ints_as_floats(call.tangents([tangents[k] for k in moving]))
     given, inputs = (_in_places(trees, moving, len(primals)) for trees in (given, traced.inputs))
     return call.leave(push(traced, matching(given, inputs, "tangent")))
 

@@ -178,7 +178,7 @@ def with_effects(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(function).bind(*args, **kwargs)
         given.apply_defaults()
-        token = _effects.set(found := [])
+        token = _effects.set(found := list[tuple[str, tuple]]())
         try:
             result = function(*args, **kwargs)
         finally:

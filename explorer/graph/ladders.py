@@ -163,8 +163,9 @@ def reads(
     places = homes(program, stage)
     found: dict[Place, dict[int, None]] = defaultdict(dict)
     for source, reader in flows(program.stage(stage).after):
-        is_input = isinstance(source, Var) or (source.op is field and not source.origin.stack)
-        if not is_input and places[source.id] != places[reader.id]:
+        if isinstance(source, Var) or (source.op is field and not source.origin.stack):
+            continue  # an input
+        if places[source.id] != places[reader.id]:
             start, end = places[source.id], places[reader.id]
             if _is_wired(start, end) and (at := position(start)) is not None:
                 found[end][at] = None

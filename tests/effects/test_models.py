@@ -1,8 +1,9 @@
 """Derivatives by objects, paths and variables, in every transform and tool."""
 
 import copy
+import functools
 import pickle
-from collections import OrderedDict
+from collections import OrderedDict, UserDict
 
 import numpy as np
 import pandas as pd
@@ -237,6 +238,43 @@ def test_a_growing_cache_has_a_gradient():
     for count in range(1, 5):
         assert_same(native(net, X[count]).cache, 2 * X[:count])
     assert len(native.builds) == 1
+
+
+class Table(UserDict):
+    pass
+
+
+HOLDINGS = {
+    "closure": lambda w: lambda x: w * x,
+    "default": lambda w: lambda x, w=w: w * x,
+    "partial": lambda w: functools.partial(np.multiply, w),
+    "keyword": lambda w: functools.partial(lambda x, by: by * x, by=w),
+}
+
+
+@pytest.mark.parametrize("name", HOLDINGS)
+def test_a_function_in_a_model_reads_the_models_weights(name):
+    def loss(net):
+        return np.sum(net.apply(X[:3, :2]))
+
+    net = Net()
+    net.apply = HOLDINGS[name](net.last.w)
+    assert_same(C.grad(loss)(net).last.w, X[:3, :2])
+    assert_same(C.evaluate(C.passes.Gradient()(C.capture(loss, net)), net)[1][0].last.w, X[:3, :2])
+
+
+@pytest.mark.parametrize("kind", [tuple, list, type("Layers", (list,), {})])
+def test_arrays_and_numbers_beside_an_object(kind):
+    def loss(p):
+        return p[0].loss(X) + np.sum(p[1] * p[0].table["v"]) + p[2] ** 2
+
+    net = Net()
+    net.table = Table(v=X[1])
+    found = C.grad(loss)(kind([net, X[0], 2.0]))
+    require_gradient(found[0], slopes(X))
+    assert_same((found[0].table["v"], found[1], found[2]), (X[0], X[1], 4.0))
+    tangent = C.jvp(loss, (kind([net, X[0], 2.0]),), (kind([None, X[2], 1.0]),))[1]
+    assert_same(tangent, X[1] @ X[2] + 4)
 
 
 def test_a_model_may_hold_long_logs_and_tables():

@@ -38,6 +38,7 @@ class Model:
         self.a, self.b = Layer(np.cos(np.arange(3.0))), Layer(np.sin(np.arange(3.0)))
         self.layers, self.params = [self.a, self.b], {"w": self.a.w, "v": np.full(3, 0.3)}
         self.table, self.log, self.recent = np.zeros((ROWS, 3)), [], collections.deque(maxlen=2)
+        self.seen = np.ones(1)
         self.last, self.space = None, types.SimpleNamespace(u=np.full(3, -0.2))
 
 def last(log):
@@ -56,6 +57,7 @@ WORDS = {
 WORDS["p"] += split("m.b.x; spare.w; m.layers[0].x")
 VALUES = split("""
 np.sin({p} + {p}); np.sin({p} * {p}); {p}; {p}[::-1]; {p}.copy(); {o}({p}); {o}({p} * 0.5)
+np.sin({p} * np.mean(m.seen)); np.sin({p} + np.sum({l})); np.sin({p} + sum({l}))
 np.cos({p} * {n}); np.sin(m.table[{i}] + {p}); np.sin(m.table[:4].sum(0) * {p}); m.table[{i}]
 np.sin({p} * len({l})); np.sin({p} + last({l}) / 4); np.sin({p} + sum(m.recent))
 C.grad(lambda v: np.sum({o}(v * {p})))({p} * 1); np.sin(C.grad(lambda o: np.sum(o({p} * 1)))({o}).w)
@@ -66,7 +68,8 @@ STATEMENTS = split("""
 {n} += 1; m.b.rate *= 0.9; total += {v}[0]; {l}.append({v}[1]); {l}.append({v}.sum())
 m.last = {v}; m.last = ({v}, [{p}, {o}]); m.last = None; s["new"] = {v}; m.last = Layer({v})
 m.a, m.b = m.b, m.a; m.layers[0] = {o}; m.last = copy.deepcopy({o}); {o}.w = {v}; {o}({v})
-m.space = types.SimpleNamespace(u={v}); m.layers.reverse(); np.sin({v}, out={p})
+m.seen = np.append(m.seen, {v}[:2]); m.space = types.SimpleNamespace(u={v}); m.layers.reverse()
+np.sin({v}, out={p})
 """)
 BLOCKS = (
     "if x0 > 0:\n{a}",

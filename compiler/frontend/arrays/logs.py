@@ -83,7 +83,7 @@ class Log:
         else:
             Callbacks.call(self._run().extend, (items,), {})
 
-    def __iadd__(self, items: Any) -> Log:
+    def __iadd__(self, items: Any) -> Log:  # type: ignore[misc]
         self.extend(items)
         return self
 

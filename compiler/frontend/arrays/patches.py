@@ -53,7 +53,7 @@ def _write_that_gives(new: Any, old: Any) -> Binding | None:
 
 def _patch(write: Binding, x: arrays.Array) -> tuple[Any, ...]:
     """A statement, in which `@` stands for the array, and then its values."""
-    indices, items, values = iter(write.operands[2:]), [], []
+    indices, items, values = iter(write.operands[2:]), [], list[Any]()
     extents = iter(x.sizes)
     for entry in write.attrs["key"]:
         if entry is None or entry == whole(next(extents)):

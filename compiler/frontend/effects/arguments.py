@@ -31,6 +31,7 @@ from ..state.guards import Path
 from ..state.holders import (
     ATOMS,
     Attribute,
+    enclosed_by,
     entries_of,
     is_holder,
     is_model,
@@ -39,6 +40,7 @@ from ..state.holders import (
     reachable,
 )
 from ..state.limits import MAX_INPUTS, MAX_TREE_DEPTH, LimitError, too_many_items
+from ..state.outer import Source
 from ..state.state import capture_state
 from .targets import Variable
 
@@ -116,7 +118,18 @@ def tie(tree: Any, real: Any, type_: Type, where: Where) -> Any:
         if made is not part and split(part):
             state.arguments.add(id(state.register(made)))
 
-    return _tie(as_object(tree, adopt), real, type_, where, True)
+    known = len(state.outer.all_sources())
+    made = _tie(as_object(tree, adopt), real, type_, where, True)
+    enclosed = {id(y) for x in reachable(real) for y in enclosed_by(x)}  # by the model's functions
+    _lead_to(source for source in state.outer.all_sources()[known:] if id(source.thing) in enclosed)
+    return made
+
+
+def _lead_to(sources: Iterable[Source]) -> None:
+    """From now on, every other way to these things gives their stand-ins."""
+    for source in sources:
+        found = source.path(), source.stand_in, source.thing
+        capture_state().guards.imported[id(source.thing)] = found
 
 
 def tie_variable(tree: Any, variable: Variable, name: str, type_: Type) -> None:
@@ -124,8 +137,7 @@ def tie_variable(tree: Any, variable: Variable, name: str, type_: Type) -> None:
     state, real = capture_state(), variable.value(name)
     known = len(state.outer.all_sources())
     made = tie(tree, real, type_, lambda: Path(name, (name,), name, name, True))
-    for source in state.outer.all_sources()[known:]:
-        state.guards.imported[id(source.thing)] = source.path(), source.stand_in, source.thing
+    _lead_to(state.outer.all_sources()[known:])
     if not variable.is_bound:
         shadows.preset(variable.holder, name, made)
 
@@ -178,7 +190,7 @@ def _entries(x: Any, like: Container) -> dict[Any, Any]:
 
 def _step(where: Where, container: Container, position: int) -> Path:
     guards, path = capture_state().guards, where()
-    key = container.keys[position] if container.keys else position
+    key: Any = container.keys[position] if container.keys else position
     if container.has_attributes:
         made = guards.attribute(path, key)
     else:

@@ -66,7 +66,7 @@ class Gradients:
         made.born = made.buffer.born = self.born
         return made if made.ndim else made.dtype.type(0)
 
-    def fill(self, x: Any, key: int) -> None:
+    def fill(self, x: Any, key: Any) -> None:
         made = self.made[key] = _empty_like(x)
         self.state.births[id(made)] = self.born, made
         source = self.state.outer.sources.get(id(x))
@@ -143,7 +143,7 @@ def keep_apart(x: Array) -> None:
 
 
 def _empty_like(x: Any) -> Any:
-    made = deque((), x.maxlen) if type(x) is deque else blank(type(x))
+    made: Any = deque((), x.maxlen) if type(x) is deque else blank(type(x))
     if isinstance(x, defaultdict):
         made.default_factory = x.default_factory
     return made

@@ -31,17 +31,22 @@ class Paths:
                 pending += ((y, (way, k)) for k, y in entries.items() if type(y) not in ATOMS)
 
     def of(self, key: int | Place) -> str | None:
-        """Of an array, by its identity, or of a number, by its place."""
+        found = self.steps_to(key)
+        return found and found[0] + "".join(map(spelled, found[1]))
+
+    def steps_to(self, key: int | Place) -> tuple[str, list[Any]] | None:
+        """To an array, by its identity, or to a number, by its place: a target and its keys."""
         way, steps = self.ways.get(key), list[Any]()
-        if way is None and isinstance(key, tuple):
-            way, steps = self.ways.get(key[0]), list(key[:0:-1])
+        if way is None and isinstance(key, tuple):  # from its holder, or from a tuple's place
+            known = 1 if key[0] in self.ways else 2
+            way, steps = self.ways.get(key[0] if known == 1 else key[:2]), list(key[known:][::-1])
         if way is None:
             return None
         while way[0] is not None:
             way, step = way
             steps.append(step)
-        return way[1] + "".join(map(_spelled, reversed(steps)))
+        return way[1], steps[::-1]
 
 
-def _spelled(step: Any) -> str:
+def spelled(step: Any) -> str:
     return f".{step.name}" if isinstance(step, Attribute) else f"[{step!r}]"

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from types import CellType, FunctionType
+from types import CellType
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..arrays.arrays import Array
 from ..arrays.outside import Outside
 from ..control import shadows
 from ..control.joins import OptionalValue
-from ..state.holders import Attribute, entries_of, is_holder, parts_of, put, reachable
+from ..state.holders import Attribute, bound_in, entries_of, is_holder, parts_of, put, reachable
 from ..state.slots import CELL, UNBOUND, Slot, force, is_unlisted
 from .arguments import number_name
 from .twins import Twin, Twins, is_float, is_int
@@ -60,8 +60,9 @@ class Variation:
     def add(self, root: Any, target: Any, place: Place | None, by_any_name: bool) -> bool:
         """Varies `target`, wherever `root` holds its arrays. Says whether it holds a float."""
         for x in self.reach(root):
-            cells = x.__closure__ or () if isinstance(x, FunctionType) else ()
-            self.members.update((self.identity(y), y) for y in (x, *cells) if _has_entries(y))
+            self.members.update(
+                (self.identity(y), y) for y in ([x] if is_holder(x) else bound_in(x))
+            )
         self.places.update([place] if place else [])
         has_floats = is_float(target) or is_int(target)
         for x in self.reach(target):
@@ -165,7 +166,3 @@ class Variation:
 
     def own_twins(self) -> dict[int | Place, Twin]:
         return {key: twin for key, twin in self.found.items() if twin}
-
-
-def _has_entries(x: Any) -> bool:
-    return is_holder(x) or type(x) is CellType

@@ -70,7 +70,8 @@ def capture_with(
 ) -> Module:
     """`capture`, with a last parameter for each of these variables, by its example or its type."""
     signature = Signature(fn)
-    names, given = ([x[k] for x in signature.bind(args, kwargs)] for k in (0, 1))
+    own = signature.bind(args, kwargs)
+    names, given = [p.name for p in own], [p.value for p in own]
     found = {name: variable_of(fn, Target(name, name), names) for name in variables}
     given += found.values()
 
@@ -152,7 +153,7 @@ def capture_typed(
     varied: dict[str, None] = {}
 
     def attempt(fixed: Collection[str]) -> Module:
-        hints = {(FIXED, name) for name in fixed}
+        hints: set[Hashable] = {(FIXED, name) for name in fixed}
         return _capture(signature, parameters, types, guards, given, hints, varied)
 
     return _with_few_fixed(attempt, lambda: list(varied))

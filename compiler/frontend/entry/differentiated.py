@@ -37,13 +37,13 @@ from ..control.growth.contents import Contents
 from ..control.growth.imports import packed_floats, unpacked
 from ..effects.gradients import Gradients, Later, keep_apart
 from ..effects.paths import Paths
-from ..effects.tangents import follow, routes_in
+from ..effects.tangents import follow
 from ..effects.targets import Target, key_in, unknown, variable_of
 from ..effects.twins import Escapes, Twin, Twins, is_float, is_int
 from ..effects.variations import FIXED, Place, Variation
 from ..python import attributes, calls, subscripts
 from ..python.frames import read_global
-from ..state.holders import Attribute, entries_of, is_model, is_object
+from ..state.holders import Attribute, entries_of, is_holder, is_model, is_object
 from ..state.prune import prune
 from ..state.slots import UNBOUND, Slot, force, is_unlisted, real, tick
 from ..state.state import Kind, capture_state
@@ -74,7 +74,7 @@ class Differentiated:
         self.unmentioned: list[Target] = []
         self.born, self.twins = tick(), Twins()
         self.variation = Variation(self.twins)
-        self.paths = Paths(self.variation)
+        self.paths, self.has_tangents = Paths(self.variation), False
 
     def run(self) -> Any:
         """Emits the call, and gives its result as Values."""
@@ -118,12 +118,17 @@ class Differentiated:
         for name, paths in in_trees.items():
             self.values[name] = self.copy(self.values[name], paths, name)
         self.variation.begin(variables)
+        for name in {x.root for x in self.held if isinstance(self.values.get(x.root), tuple)}:
+            place = id(self.values), Attribute(name)
+            self.values[name] = self.variation.vary(self.values[name], place)
 
     def hold(self, target: Target, variables: list[tuple[Any, str]]) -> None:
         """Finds a target that is varied where it is."""
         place: Any = None
         if target.root in self.values:
             root = self.values[target.root]
+            if isinstance(root, tuple):  # which cannot have its items swapped, and so is replaced
+                place = id(self.values), Attribute(target.root)
         else:
             variable = variable_of(self.fn, target, list(self.values))
             root = self.read(variable.holder, target.root, variable.is_bound)
@@ -149,7 +154,7 @@ class Differentiated:
                 f"`{target.text}` holds no floats, so it has no gradient", NO_FLOATS
             )
         self.held[target] = x, place or ()
-        if self.state.names:
+        if self.state.names or self.has_tangents:
             self.paths.add(x, place or (), target.text)
 
     def read(self, holder: Any, name: str, is_bound: bool) -> Any:
@@ -231,25 +236,19 @@ class Differentiated:
                 ]
                 self.actuals[Var(Tensor((), np.float64))] = items[-1]
                 factory = functools.partial(self.gradient, target, items[-1].atom)
-                keys = (path or k for k, path in enumerate([*map(self.paths.of, twins), None]))
+                paths = [self.state.names and self.paths.of(key) for key in twins]
+                keys = (path or k for k, path in enumerate([*paths, None]))
                 trees.append(Inputs(factory, zip(keys, items)))
                 twins = {}
         self.first = next(iter(self.held), None)
         return tuple(self.actuals), trees
 
-    def routes(self) -> dict[Target, dict]:
-        """For `tangents`. They are those from before the call."""
-        models = (x for x in self.targets if is_model(self.values[x.root], Array))
-        return {x: routes_in(self.values[x.root], self.variation) for x in models}
-
-    def tangents(self, given: Sequence[Any], routes: dict[Target, dict]) -> list[Any]:
+    def tangents(self, given: Sequence[Any]) -> list[Any]:
         """A tangent for each target, in the shape of its tree of inputs."""
-        own, found = self.variation.own_twins(), dict[int, Any]()
-        for target, tangent in zip(self.targets, given):
-            for k, key in enumerate(own):
-                if key in routes.get(target, ()) and found.get(k) is None:
-                    found[k] = unwrap(follow(tangent, routes[target][key], target.text))
-        first = {k: found.get(k) for k in range(len(own) + 1)}
+        by_text = {target.text: tangent for target, tangent in zip(self.targets, given)}
+        ways = map(self.paths.steps_to, self.variation.own_twins())
+        found = [way and unwrap(follow(by_text[way[0]], *way)) for way in ways]
+        first = dict(enumerate([*found, None]))
         return [
             unwrap(tangent) if target in self.trees else first if target == self.first else None
             for target, tangent in zip(self.targets, given)
@@ -274,7 +273,7 @@ class Differentiated:
             self.gradients = Gradients(self.variation, wrap(values), wrap(axes.shape))
         source = self.state.outer.sources.get(id(x))
         path = source.path() if source else self.state.guards.located.get(id(x))
-        if self.is_outermost and is_model(x, Array) and not self.state.birth(x):
+        if self.is_outermost and is_holder(x) and is_model(x, Array) and not self.state.birth(x):
             path = path or self.state.guards.root(x)
             return Later(self.gradients, Outside(source.thing if source else x, path), place)
         return self.gradients.of(x, place)

@@ -107,6 +107,8 @@ def call_function(fn: FunctionType, args: Sequence[Any], kwargs: Mapping[str, An
         outside = reference(fn)
         outside.attribute("__code__").force()
         defaults = defaults and _defaults(fn, outside.attribute("__defaults__"))
+        for variation in state.variations:
+            defaults = variation.vary_entry(fn, "__defaults__", defaults)
         keywords = keywords and outside.attribute("__kwdefaults__").force()
     definition = state.definitions.get(id(fn.__code__))
     definition = definition or definition_of(fn.__code__, fn.__globals__.get("__file__"))

@@ -7,8 +7,9 @@ layers[k]              for a `k` that depends on data, a choice among the items
 from __future__ import annotations
 
 import functools
+import gc
 import operator
-from collections import defaultdict
+from collections import ChainMap, UserDict, UserList, defaultdict
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from compiler.ir.value import FUNCTIONS
 from ..arrays import operations, tables, writes
 from ..arrays.arrays import Array, Scalar, Staged, suggest_name, wrap
 from ..arrays.outside import Outside, name_of_container, reference
+from ..control import shadows
 from ..control.branches import branch, choose
 from ..control.collecting import StagedList, as_arrays
 from ..control.growth import methods
@@ -60,6 +62,10 @@ def get_item(x: Any, key: Any) -> Any:
         what = f"`{x.__name__}` is a function" if hasattr(x, "__name__") else f"this is {x!r:.40}"
         advice = "Call it with `(...)`." if callable(x) else ""
         raise advised(TypeError(f"{what}, which cannot be indexed"), advice)
+    if isinstance(x, (UserDict, UserList)) and type(key) is not slice:
+        data = force(attributes.get_attribute(x, "data"))
+        if isinstance(x, UserList) or key in data:
+            return get_item(data, key)
     if is_numeric(type(x)) and not isinstance(x, tuple):  # np.r_[...]
         return operations.apply(
             getter if getter in FUNCTIONS else operator.getitem, (unwatched(x), key)
@@ -77,6 +83,11 @@ def get_item(x: Any, key: Any) -> Any:
     if not isinstance(x, (list, tuple, str, dict, range, type)) and not capture_state().is_inside(
         x
     ):
+        shadows.require_untouched(x)
+        beneath = x.maps if isinstance(x, ChainMap) else gc.get_referents(x)
+        if not capture_state().outer.altered.isdisjoint(map(id, beneath)):
+            problem = f"this {type(x).__name__} shows a container that the call has changed"
+            raise UnsupportedError(problem, "Read that container itself.")
         return Outside(x[key], capture_state().guards.item(reference(x).path, key, str(key)))
     if isinstance(x, dict) and key not in x and (missing := objects.special(x, "__missing__")):
         return missing(key)

@@ -67,7 +67,7 @@ class SeenValues:
         self.sizes: list[dict[Any, int]] = []  # of the axes of the arguments, call by call
         self.fixed: set[Hashable] = set()  # those that Python needs to know, such as an axis
         self.written: set[Hashable] = set()  # those that the function itself changes
-        self.by_reference: set[str] = set()  # the parameters that hold a log or a counter
+        self.by_reference: set[Hashable] = set()  # the parameters that hold a log or a counter
 
     def varies(self, key: Hashable, number: Any) -> bool:
         """An integer gets one more chance than a float, since it may be a size."""

@@ -22,6 +22,7 @@ from compiler.ir.pytrees.tables import is_pandas
 from compiler.ir.pytrees.trees import Leaf, base_of, split
 
 from .libraries import is_library
+from .slots import CELL, Slot
 
 RECORDS = (SimpleNamespace, argparse.Namespace)
 CONTAINERS = (list, dict, set, deque)
@@ -49,7 +50,8 @@ def _is_plain_class(kind: type) -> bool:
 
 def is_object(x: Any) -> bool:
     """Whether `x` is an instance that keeps its state in attributes, and is no tree or array."""
-    if type(x) in ATOMS or not _is_plain_class(type(x)):
+    kind: Any = type(x)
+    if kind in ATOMS or not _is_plain_class(kind):
         return False
     return not (dataclasses.is_dataclass(x) or reads_as_array(x) or is_pandas(x))
 
@@ -109,13 +111,31 @@ def is_model(x: Any, array: type | tuple[type, ...] = np.ndarray) -> bool:
     something twice. Anything else is a tree, in which each place counts for itself."""
     seen, has_dataclass, has_twice = set(), False, False
     for part in reachable(x, lambda x: parts_of(x) if split(x) else []):
-        if is_object(part):
+        if is_object(part) or (is_holder(part) and not split(part) and not is_library(type(part))):
             return True
         has_dataclass |= _is_dataclass(part)
         if isinstance(part, array) or is_holder(part):
             has_twice |= id(part) in seen
             seen.add(id(part))
     return has_dataclass and has_twice
+
+
+def bound_in(x: Any) -> list[Any]:
+    """What a function that a model holds has been given: a cell for each variable, and itself for
+    its defaults or a partial's arguments."""
+    if type(x) is functools.partial:
+        return [x, x.keywords]
+    return [x, *(x.__closure__ or ())] if isinstance(x, FunctionType) else []
+
+
+def enclosed_by(x: Any) -> list[Any]:
+    """The values of those."""
+    if type(x) is functools.partial:
+        return [*x.args, *x.keywords.values()]
+    if not isinstance(x, FunctionType):
+        return []
+    cells = (Slot(cell, CELL, 0, None).read() for cell in x.__closure__ or ())
+    return [*cells, *(x.__defaults__ or ())]
 
 
 def objects_in(x: Any) -> Iterator[Any]:

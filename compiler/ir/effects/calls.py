@@ -22,7 +22,7 @@ MAX_WORK = 10_000  # to tell whether two strided arrays share an element
 
 def share_memory(a: np.ndarray, b: np.ndarray) -> bool:
     try:
-        return np.shares_memory(a, b, max_work=MAX_WORK)  # type: ignore[call-overload]
+        return np.shares_memory(a, b, max_work=MAX_WORK)
     except np.exceptions.TooHardError:
         return True
 

@@ -35,7 +35,7 @@ OWN = re.compile(r"_(result|v?\d+)")  # the names that are no arguments
 
 def _fill(container: Any, items: Any) -> None:
     """Replaces all its items, past the methods of a subclass."""
-    base = set if isinstance(container, set) else base_of(type(container))
+    base: Any = set if isinstance(container, set) else base_of(type(container))
     base.clear(container)
     if isinstance(container, dict):
         for key, item in items.items():
