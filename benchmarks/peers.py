@@ -16,6 +16,7 @@ import numpy as np
 import compiler
 from benchmarks import workloads
 from benchmarks.workloads import Case
+from compiler.frontend.entry import reuse
 
 Run = Callable[[], tuple[Any, Any]]
 
@@ -43,6 +44,7 @@ def with_numpy(case: Case, numpy: object) -> Callable:
 
 
 def ours(case: Case) -> Run:
+    reuse._shared_history.cache_clear()  # or a third size of one function would be symbolic
     return functools.partial(compiler.value_and_grad(with_numpy(case, np)), *case.arguments)
 
 

@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from .widget import Explorer, compare, explore
 
 __all__ = ["Explorer", "compare", "explore", "watch"]
-_HOMES = dict.fromkeys(__all__, ".widget") | {"watch": ".watching.widget"}
+_MODULES = dict.fromkeys(__all__, ".widget") | {"watch": ".watching.widget"}
 
 
 # On first use, so that `adjoint-explorer check` still starts when a dependency is broken.
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'explorer' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name], __name__), name)
+    return getattr(importlib.import_module(_MODULES[name], __name__), name)
 
 
 if "IPython" in sys.modules:

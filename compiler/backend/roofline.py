@@ -85,13 +85,13 @@ def forget_peaks() -> None:
 def _peak_flops(dtype: np.dtype, target: Target, count: int) -> float:
     lanes, data = target.lanes(dtype), pointer(float_type(dtype))
     f = LLVMFunction("body", I32, target.has_fma, data=data, chunk=I64, thread=I64)
-    homes = [f.parameters[0].at(i * lanes) for i in range(CHAINS)]
-    sums = [f.variable(home.load(lanes)) for home in homes]
+    slots = [f.parameters[0].at(i * lanes) for i in range(CHAINS)]
+    sums = [f.variable(slot.load(lanes)) for slot in slots]
     with f.loop(0, ITERATIONS):
         for total in sums:
             total.store(multiply_add(total.load(), 0.75, 0.75))
-    for home, total in zip(homes, sums):
-        home.store(total.load())
+    for slot, total in zip(slots, sums):
+        slot.store(total.load())
     f.ret(0)
     seconds = _best_time(engine.load(f.text(), ["body"]), np.ones(CHAINS * lanes, dtype), count)
     return 2 * CHAINS * lanes * ITERATIONS * count / seconds

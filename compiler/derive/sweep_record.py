@@ -37,7 +37,7 @@ class SweepRecord:
     def __init__(self, stage: Stage) -> None:
         self.sources = [Statements(function) for function in stage.before.functions.values()]
         self.source_of = {b.id: each for each in self.sources for b in each.body.walk()}
-        self._home = {x: each for each in self.sources for x in variables(each.body)}
+        self._owner = {x: each for each in self.sources for x in variables(each.body)}
         self.words = {word for each in self.sources for word in each.users.written}
         self.lambdas = _names_of_lambdas(stage.before)
         self.masks: dict[int, AdjointStep] = {}  # by the id of the binding that applies it
@@ -61,8 +61,8 @@ class SweepRecord:
         """The user's statement that a binding computes, or differentiates."""
         while binding is not None and binding.id not in self.source_of:
             for var in binding.results:
-                if (home := self._home.get(var)) and var in home.definitions:  # it was made anew
-                    return home.of(home.definitions[var])
+                if (owner := self._owner.get(var)) and var in owner.definitions:  # it was made anew
+                    return owner.of(owner.definitions[var])
             binding = self.forward_of.get(binding.id) or binding.origin.adjoint_of
         return None if binding is None else self.source_of[binding.id].of(binding)
 
@@ -72,30 +72,30 @@ class SweepRecord:
         return is_new or binding.id in self.produced
 
     def is_named(self, var: Var) -> bool:
-        home = self._home.get(var, self.sources[0])
-        return home.is_named(var) or home.is_returned(var)
+        owner = self._owner.get(var, self.sources[0])
+        return owner.is_named(var) or owner.is_returned(var)
 
     def is_users(self, var: Var) -> bool:
         """Whether the user wrote its name. A helper's result is only named after the helper."""
-        return self._home.get(var, self.sources[0]).is_named(var)
+        return self._owner.get(var, self.sources[0]).is_named(var)
 
     def path(self, var: Any) -> str | None:
         """`ws[29]`, for an item of an argument that the user has not named."""
-        home = self._home.get(var)
-        if home is None or getattr(home.definitions.get(var), "op", None) is not ops.field:
+        owner = self._owner.get(var)
+        if owner is None or getattr(owner.definitions.get(var), "op", None) is not ops.field:
             return None
-        name = home.name(var)
+        name = owner.name(var)
         return name if self.is_users(var) and not name.isidentifier() else None
 
     def hint(self, var: Var) -> str | None:
         """A Python name for a value that the user named, or that a helper returned."""
-        home = self._home.get(var, self.sources[0])
-        if home.is_returned(var):
-            called = re.match(r"(?:\w+\.)*_*([^\W\d_]\w*)(\[[^]]*\])?\(", home.call_of(var).text)
+        owner = self._owner.get(var, self.sources[0])
+        if owner.is_returned(var):
+            called = re.match(r"(?:\w+\.)*_*([^\W\d_]\w*)(\[[^]]*\])?\(", owner.call_of(var).text)
             return called[1] if called else "result"
         if self.path(var):
             return str(var.name)
-        return home.users(str(var.name)) if home.is_named(var) else None
+        return owner.users(str(var.name)) if owner.is_named(var) else None
 
     def _read_steps(self, steps: list[Rewrite]) -> None:
         totals: dict[tuple[Var, Any], Var] = {}  # after each statement

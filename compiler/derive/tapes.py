@@ -71,19 +71,19 @@ def _save_sides(forward: Nest, backward: Nest, tape: Var) -> None:
 
 
 def add_tapes(unit: Unit) -> None:
-    homes = {line: body for body in unit.bodies() for line in body}
+    bodies = {line: body for body in unit.bodies() for line in body}
 
     def visit(body: list[Line], is_lost: bool) -> None:
         for nest in [line for line in body if isinstance(line, Nest)]:
             for inner in nest.bodies:
                 visit(inner, is_lost or nest.kind != "if")
-            if nest.resumes in homes and (is_lost or nest.kind != "if"):
+            if nest.resumes in bodies and (is_lost or nest.kind != "if"):
                 assert nest.resumes is not None
                 unit.hints[tape := Var(TAPE)] = "saved" if nest.kind == "if" else "tape"
                 if nest.kind == "if":
                     _save_sides(nest.resumes, nest, tape)
                 else:
-                    _save_iterations(nest.resumes, nest, homes[nest.resumes], tape)
+                    _save_iterations(nest.resumes, nest, bodies[nest.resumes], tape)
 
     visit(unit.routines[-1].body, unit.tape is not None)
     if unit.tape:

@@ -99,8 +99,8 @@ def _home_of(thing: Any, module: str) -> str:
     thing = getattr(sys.modules.get(module), name, thing) if member else thing  # a method's class
     top = ".".join(module.split(".")[:2])
     near = (x for x in list(sys.modules) if x.startswith(top) and "._" not in x)
-    homes = (x for x in near if vars(sys.modules[x]).get(name) is thing)
-    return min(homes, key=len, default=module)
+    exporters = (x for x in near if vars(sys.modules[x]).get(name) is thing)
+    return min(exporters, key=len, default=module)
 
 
 def _qualified(thing: Any) -> str:

@@ -1,7 +1,7 @@
 """From a program to its pictures.
 
 syntax, outline   the user's statements, as a tree of rows
-homes             the row of each operation of each stage
+places            the row of each operation of each stage
 words             what things are called
 ladders           the picture of the source; then gradient, comparing and fusion
 changes           what a pass removed and added; differences pairs them up

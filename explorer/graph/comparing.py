@@ -19,9 +19,9 @@ from compiler.kernels.ops import is_kernel
 
 from ..model.program import Program
 from .differences import TUPLES, Pair, changes, differences
-from .homes import Place, homes, outline
 from .ladders import Data, Drawn, bar_legend, gathered, heading, reads, skeleton
 from .outline import Row
+from .places import Place, outline, places_at
 from .words import plural
 
 LOWERED = "A kernel is a formula for one element; [… for i, j] is the array."
@@ -68,7 +68,11 @@ def _batched_loops(program: Program, index: int) -> set[int]:
 
 
 def comparison(program: Program, index: int) -> Drawn:
-    stage, changed, places = program.stage(index), changes(program, index), homes(program, index)
+    stage, changed, places = (
+        program.stage(index),
+        changes(program, index),
+        places_at(program, index),
+    )
     rungs = _in_running_order(program, {places[id_] for id_ in changed.before | changed.after})
     pairs = differences(program, index)
     has_kernels = any(map(is_kernel, changed.after.values()))

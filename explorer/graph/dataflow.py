@@ -15,8 +15,8 @@ from compiler.ops.externals import external
 from compiler.text.formulas import shorten
 
 from ..model.provenance import NONE, Lineage, is_backward, outputs, within
-from .homes import variables
 from .outline import CONTROL
+from .places import variables
 from .placing import Size, place
 from .words import Words, columns, few, show_type, unmarked
 

@@ -20,8 +20,8 @@ from compiler.text.expressions import Expr, leaf
 
 from ..model.program import Program, memoized
 from .changes import Changes, changes_of, copies, operations
-from .homes import Homes, Place, homes, words
 from .ladders import Data
+from .places import Place, Places, places_at, words
 from .words import Words, show_type
 
 Pair = tuple[Data, Data]  # a line of each side
@@ -38,7 +38,7 @@ class _Lines:
     """The changed operations of one side. One with a single reader among them joins its line."""
 
     def __init__(
-        self, side: Mapping[int, Binding], changed: Collection[int], places: Homes, names: Words
+        self, side: Mapping[int, Binding], changed: Collection[int], places: Places, names: Words
     ) -> None:
         self.names, self.places = names, places
         self.changed = [b for id_, b in side.items() if id_ in changed]
@@ -91,7 +91,7 @@ class _Lines:
 
 def differences(program: Program, index: int) -> dict[Place, list[Pair]]:
     stage, changed = program.stage(index), changes(program, index)
-    names, places = words(program), homes(program, index)
+    names, places = words(program), places_at(program, index)
     rules = {b.id: rewrite.rule for rewrite in stage.rewrites for b in rewrite.consumed}
     replaced = {var: atom for rewrite in stage.rewrites for var, atom in rewrite.replaced}
     moved = {old: (new, x.rule) for x in stage.rewrites for old, new in copies(x).items()}

@@ -24,9 +24,9 @@ from ..model.program import Program
 from ..model.provenance import is_backward, lineage, within
 from .changes import operations, reached
 from .differences import changes
-from .homes import Place, flows, homes, words
 from .ladders import Data, Drawn, bar_legend, heading, opened, short_name
 from .outline import CONTROL
+from .places import Place, flows, places_at, words
 from .words import few, plural, tag_of
 
 MOST_PARTS = 10  # statements that a kernel names
@@ -70,7 +70,7 @@ def show_bytes(count: Size) -> str:
 class _Fusion:
     def __init__(self, program: Program, index: int) -> None:
         self.program, self.stage = program, program.stage(index)
-        self.before, self.places = changes(program, index).before, homes(program, index)
+        self.before, self.places = changes(program, index).before, places_at(program, index)
         self.names, self.known = words(program), lineage(program, index)
         self.members = swallowed(self.stage, self.before)
         self.rows: list[Data] = []

@@ -14,7 +14,7 @@ from compiler.text.formulas import Formula
 from compiler.text.statements import WIDTH, Statements
 
 from ..model.program import Program
-from .homes import outline, words
+from .places import outline, words
 from .words import few, type_text, written_out
 
 TERMS = {
@@ -53,14 +53,14 @@ def _variables(formula: Formula) -> list[Any]:
     return [*formula.targets, *formula.expr.reads()]
 
 
-def _is_assigned_by_the_user(var: Var, home: Statements) -> bool:
+def _is_assigned_by_the_user(var: Var, owner: Statements) -> bool:
     """What a conditional expression gives may have its name from a helper's parameter alone."""
-    binding = home.definitions[var]
+    binding = owner.definitions[var]
     ends = [
         side.results[binding.results.index(var)] for side in binding.blocks if binding.op is if_
     ]
-    is_chosen = bool(ends) and not any(isinstance(x, Var) and home.is_named(x) for x in ends)
-    return home.is_named(var) and home.name(var) in home.users.written and not is_chosen
+    is_chosen = bool(ends) and not any(isinstance(x, Var) and owner.is_named(x) for x in ends)
+    return owner.is_named(var) and owner.name(var) in owner.users.written and not is_chosen
 
 
 def _meanings(program: Program, formulas: Sequence[Formula]) -> Iterator[str]:
@@ -74,18 +74,18 @@ def _meanings(program: Program, formulas: Sequence[Formula]) -> Iterator[str]:
     looped = {word for heading in headings for word in re.findall(r"\w+", heading)}
     for formula in formulas:
         for var in _variables(formula):
-            home, name = known.get(var), formula.names(var)
-            binding = home and home.definitions.get(var)
-            if not (home and binding and var in forward) or var in assigned:
+            owner, name = known.get(var), formula.names(var)
+            binding = owner and owner.definitions.get(var)
+            if not (owner and binding and var in forward) or var in assigned:
                 continue
             if binding.op is field:
-                item = home.expression(binding).cut(2 * WIDTH)
+                item = owner.expression(binding).cut(2 * WIDTH)
                 yield from [f"{name} is {item}"] * (name.isidentifier() and name not in looped)
-            elif _is_assigned_by_the_user(var, home):
+            elif _is_assigned_by_the_user(var, owner):
                 continue
             elif var in results:
                 yield f"{name} is the result"
             elif binding.op is ops.constant:
                 yield f"{name} is a constant {type_text(var.type)}"
-            elif binding.op is if_ or home.formula(binding):
-                yield f"{name} is {home.value_of(var).cut(3 * WIDTH)}"
+            elif binding.op is if_ or owner.formula(binding):
+                yield f"{name} is {owner.value_of(var).cut(3 * WIDTH)}"

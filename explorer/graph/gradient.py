@@ -12,7 +12,6 @@ from compiler.text.formulas import Formula
 
 from ..model.program import Program, memoized
 from .glossary import glossary
-from .homes import Place, derivation, outline, words
 from .ladders import (
     Data,
     bar_legend,
@@ -26,6 +25,7 @@ from .ladders import (
     subjects,
 )
 from .outline import Row
+from .places import Place, derivation, outline, words
 from .steps import subject_of
 from .words import DRAW, few, type_text, written_out
 

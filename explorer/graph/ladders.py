@@ -25,8 +25,8 @@ from compiler.text.formulas import shorten
 from ..model.program import Program, memoized
 from ..model.provenance import roots
 from ..model.widening import Widening, widenings, written_as
-from .homes import Place, flows, homes, outline, words
 from .outline import Row
+from .places import Place, flows, outline, places_at, words
 from .syntax import text_at
 from .words import DRAW, few, show_type, tag_of
 
@@ -49,7 +49,7 @@ class Drawn(NamedTuple):
 @memoized
 def subjects(program: Program) -> dict[Place, list[int]]:
     """Those of each place, and of all the places inside it."""
-    places = homes(program, len(program.first_stages) - 1)
+    places = places_at(program, len(program.first_stages) - 1)
     found: dict[Place, list[int]] = defaultdict(list)
     for id_ in sorted(roots(program).keys() & places.keys()):
         for row in places[id_].row.ancestry():
@@ -160,7 +160,7 @@ def reads(
     program: Program, stage: int, position: Callable[[Place], int | None]
 ) -> dict[Place, list[int]]:
     """For each place, the positions of those whose values it reads in its own sweep."""
-    places = homes(program, stage)
+    places = places_at(program, stage)
     found: dict[Place, dict[int, None]] = defaultdict(dict)
     for source, reader in flows(program.stage(stage).after):
         if isinstance(source, Var) or (source.op is field and not source.origin.stack):

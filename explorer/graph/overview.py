@@ -11,9 +11,9 @@ from ..model.program import Program, memoized
 from ..model.provenance import NONE, lineage
 from .changes import by_id
 from .dataflow import Node, drawn, fits, graph_of
-from .homes import Place, flows, homes, outline, words
 from .ladders import Data, opened, subjects
 from .outline import Row
+from .places import Place, flows, outline, places_at, words
 from .words import few, show_type
 
 ROOM = 460, 480  # pixels, at a size at which the text is 11 px or more when it is shown
@@ -34,7 +34,7 @@ def overview(program: Program) -> Data | None:
 
 
 def _statements(program: Program) -> Data | None:
-    names, places, known = words(program), homes(program, 0), lineage(program, 0)
+    names, places, known = words(program), places_at(program, 0), lineage(program, 0)
 
     def shown(binding: Binding) -> Row:
         """A function that is called is one node: its own statements would lead nowhere."""

@@ -19,8 +19,8 @@ from .dataflow import WIDEST, fits, graph_of
 from .differences import changes
 from .fusion import fusion
 from .gradient import gradient_picture
-from .homes import homes, words
 from .ladders import Data, Drawn, source_picture
+from .places import places_at, words
 from .steps import replay, subject_of
 
 MOST_IN_A_STEP = 7  # operations on each side
@@ -45,7 +45,7 @@ def picture(program: Program, index: int, example: Sequence[Any] = ()) -> Data:
 
 def row_of(program: Program, index: int, binding: Binding) -> int | None:
     if index < len(program.first_stages):
-        place = homes(program, index).get(binding.id)
+        place = places_at(program, index).get(binding.id)
         return place.row.index if place else None
     return _of_pass(program, index).rows.get(binding.id)
 
@@ -53,7 +53,7 @@ def row_of(program: Program, index: int, binding: Binding) -> int | None:
 @memoized
 def _by_row(program: Program, index: int) -> list[dict[int | None, list[Binding]]]:
     """The operations of each column, by row."""
-    stage, places = program.stage(index), homes(program, index)
+    stage, places = program.stage(index), places_at(program, index)
     sides = [list(by_id(module).values()) for module in (stage.before, stage.after)]
     repeats: Collection[int] = ()
     if index < len(program.first_stages):

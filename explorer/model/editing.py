@@ -70,8 +70,8 @@ def _python_text(session: Session) -> str | None:
     """The function, after those of its helpers and gradient rules that share its namespace."""
     plain, program = session.fn and inspect.unwrap(session.fn), session.program
     failing = program.failure.stack if program.failure else ()
-    homes = sources_of(*(stage.after for stage in program.first_stages), also=failing)
-    sources = list(dict.fromkeys(homes.values()))
+    outermost = sources_of(*(stage.after for stage in program.first_stages), also=failing)
+    sources = list(dict.fromkeys(outermost.values()))
     if not inspect.isfunction(plain) or not sources or not (own := _definition(sources[0])):
         return None
     if plain is not session.fn and not own.startswith("@"):

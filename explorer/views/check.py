@@ -26,8 +26,8 @@ from compiler.ir.nodes import Binding
 from compiler.ir.pytrees.records import as_object
 from compiler.ir.record import Rewrite
 
-from ..graph.homes import outline, words
 from ..graph.ladders import source_picture
+from ..graph.places import outline, words
 from ..model.editing import editable_text
 from ..model.freezing import frozen
 from ..model.program import Program, memoized

@@ -18,11 +18,11 @@ from ..graph.changes import operations as operations_of
 from ..graph.differences import changes
 from ..graph.files import graph_file, listing_file
 from ..graph.gradient import gradient_picture
-from ..graph.homes import words
 from ..graph.ladders import Data, with_error
 from ..graph.outline import CONTROL
 from ..graph.overview import overview
 from ..graph.pictures import operations_in, picture, row_of, step_picture
+from ..graph.places import words
 from ..graph.steps import subject_of
 from ..model.program import Program
 from ..model.provenance import lineage, outputs, within

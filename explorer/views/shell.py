@@ -17,7 +17,7 @@ from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor
 from compiler.text.formulas import shorten
 
-from ..graph.homes import words
+from ..graph.places import words
 from ..model.editing import editable_text, sources_of
 from ..model.program import Program, memoized
 from ..model.provenance import lineage, parameters, roots
@@ -63,14 +63,14 @@ def _subjects(session: Session) -> dict[int, Any]:
 def source(program: Program) -> dict[str, Any]:
     """The user's functions line by line, and each subject's name and place among those lines."""
     failing = program.failure.stack if program.failure else ()
-    homes, names = (
+    outermost, names = (
         sources_of(*(x.after for x in program.first_stages), also=failing),
         words(program),
     )
     on_line: dict[tuple[Source, int], list[int]] = defaultdict(list)
     subjects: dict[int, Any] = {id_: {"name": name} for name, id_ in parameters(program).items()}
-    shown = list(dict.fromkeys(homes.values()))
-    indents = {home: _indent(home) for home in shown}
+    shown = list(dict.fromkeys(outermost.values()))
+    indents = {outer: _indent(outer) for outer in shown}
     for id_, binding in roots(program).items():
         stack, forward = binding.origin.stack, binding.origin.adjoint_of
         written = stack[-1].text if stack else ""
@@ -79,11 +79,11 @@ def source(program: Program) -> dict[str, Any]:
         if forward:
             subjects[id_]["forward"] = forward.id
         for at in stack:
-            on_line[homes[at.source], at.line].append(id_)
+            on_line[outermost[at.source], at.line].append(id_)
         if stack:
-            at, home = stack[-1], homes[stack[-1].source]
-            end = at.end_column - indents[home] if at.end_line == at.line else None
-            subjects[id_]["span"] = shown.index(home), at.line, at.column - indents[home], end
+            at, outer = stack[-1], outermost[stack[-1].source]
+            end = at.end_column - indents[outer] if at.end_line == at.line else None
+            subjects[id_]["span"] = shown.index(outer), at.line, at.column - indents[outer], end
     if not shown:  # A module or a function with no source stands for itself, as it prints.
         lines = lines_of(program.source, lineage(program, 0))
         numbered = [{**line, "number": i} for i, line in enumerate(lines, 1)]
@@ -94,13 +94,13 @@ def source(program: Program) -> dict[str, Any]:
     on_line[shown[0], shown[0].first_line + heading] += own
     sources = [
         {
-            "file": home.file,
+            "file": outer.file,
             "lines": [
-                {"number": n, "text": text[indents[home] :], "subjects": on_line[home, n]}
-                for n, text in enumerate(home.lines, home.first_line)
+                {"number": n, "text": text[indents[outer] :], "subjects": on_line[outer, n]}
+                for n, text in enumerate(outer.lines, outer.first_line)
             ],
         }
-        for home in shown
+        for outer in shown
     ]
     return {"sources": sources, "subjects": subjects}
 

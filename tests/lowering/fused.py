@@ -33,8 +33,10 @@ def fuse(fn, *args, wrt=None, types=None):
 
 
 def assert_replays(stage):
-    """The record, applied to the bindings before, gives the bindings after."""
-    for name, function in stage.after.functions.items():
+    """The record, applied to the bindings before, gives the bindings after. A function that a
+    rule has added had none before."""
+    for name in stage.after.functions.keys() & stage.before.functions.keys():
+        function = stage.after.functions[name]
         ids = {binding.id for binding in stage.before.functions[name].body.walk()}
         for rewrite in (r for r in stage.rewrites if r.function == name):
             assert {binding.id for binding in rewrite.consumed} <= ids, rewrite.rule

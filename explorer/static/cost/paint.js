@@ -19,12 +19,12 @@ function ofSubjects(costs, el) {
 /** Each kernel that runs goes to the smallest box that holds most of its subjects. */
 function ofKernels(costs, kernels, boxes) {
   const sets = boxes.map((el) => new Set(subjectsOf(el)));
-  const home = (kernel) => {
+  const boxOf = (kernel) => {
     const scores = sets.map((set) => kernel.subjects.filter((id) => set.has(id)).length + 1 / (set.size + 2));
     return scores.indexOf(Math.max(...scores));
   };
-  const homes = Map.groupBy(kernels, home);
-  return boxes.map((_, i) => sum((homes.get(i) ?? []).map(({ id }) => costs.kernels[id])));
+  const byBox = Map.groupBy(kernels, boxOf);
+  return boxes.map((_, i) => sum((byBox.get(i) ?? []).map(({ id }) => costs.kernels[id])));
 }
 
 const isOpenGroup = (el) => el.matches(".ae-group > .ae-rung:first-child > .ae-cell > *");

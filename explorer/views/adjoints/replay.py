@@ -16,7 +16,7 @@ from compiler.ir.pytrees.trees import tree_leaves
 from explorer.model.program import memoized
 from explorer.model.session import Session
 
-from ...graph.homes import derivation, outline
+from ...graph.places import derivation, outline
 from .frames import Place, place_of, trace
 from .ladder import Ladder
 from .sweep import Sweep, arguments, sweep_of

@@ -18,7 +18,7 @@ from compiler.ir.types import Tensor
 
 from .frames import Frame
 from .sweep import Sweep
-from .walker import Move, home, like_the_value, same
+from .walker import Move, definition_of, like_the_value, same
 
 
 @dataclass(eq=False)
@@ -54,7 +54,9 @@ class Slots:
         self._of[frame, binding.result] = self.of(frame, whole)[sum(counts[:-1]) : sum(counts)]
 
     def of(self, frame: Frame, *atoms: Atom) -> list[Slot]:
-        return list(dict.fromkeys(x for atom in atoms for x in self._of.get(home(frame, atom), ())))
+        return list(
+            dict.fromkeys(x for atom in atoms for x in self._of.get(definition_of(frame, atom), ()))
+        )
 
     def set_by(self, move: Move) -> Iterator[Slot]:
         """Makes the move, and gives the slots whose derivatives it changed."""

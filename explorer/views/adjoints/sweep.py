@@ -30,8 +30,8 @@ from explorer.model.program import memoized
 from explorer.model.provenance import bindings_of
 from explorer.model.session import Session
 
-from ...graph.homes import words
 from ...graph.outline import CONTROL
+from ...graph.places import words
 from ...graph.words import Words
 from .names import Names
 
@@ -92,23 +92,25 @@ class Sweep:
         forward = binding.origin.adjoint_of if self.is_derived(binding) else None
         return self._originals.get((forward or binding).id, binding)
 
-    def _homes(self, block: Block, home: Block | None) -> Iterator[tuple[int, Block | None]]:
+    def _enclosing(self, block: Block, around: Block | None) -> Iterator[tuple[int, Block | None]]:
         """Each binding's id, and the forward block that it stands in. None is a function's body."""
         for binding in block.bindings:
-            yield binding.id, home
+            yield binding.id, around
             twins = self.forward_of(binding).blocks
             for inner, twin in zip(binding.blocks, twins) if binding.op in CONTROL else ():
-                yield from self._homes(inner, twin)
+                yield from self._enclosing(inner, twin)
 
     @cached_property
     def _steps(self) -> dict[tuple[str, Block | None], list[Rewrite]]:
         # A step lives where its bindings ended up, if it has any: the adjoint of a loop
         # accumulates both inside its body and after it.
-        home = dict(x for f in self.source.functions.values() for x in self._homes(f.body, None))
+        around = dict(
+            x for f in self.source.functions.values() for x in self._enclosing(f.body, None)
+        )
         derived = {
             (name, id_): block
             for name, function in self.stage.after.functions.items()
-            for id_, block in self._homes(function.body, None)
+            for id_, block in self._enclosing(function.body, None)
         }
         found = defaultdict(list)
         for rewrite in self.stage.rewrites:
@@ -117,8 +119,8 @@ class Sweep:
                 continue
             if first and first[0] in derived:
                 found[rewrite.function, derived[first[0]]].append(rewrite)
-            elif step.binding is None or step.binding.id in home:
-                found[rewrite.function, step.binding and home[step.binding.id]].append(rewrite)
+            elif step.binding is None or step.binding.id in around:
+                found[rewrite.function, step.binding and around[step.binding.id]].append(rewrite)
         for own in found.values():  # The record has a product first, and then its factor's mask.
             for k in [k for k, rewrite in enumerate(own) if k and masks_a_factor(rewrite.detail)]:
                 own[k - 1], own[k] = own[k], own[k - 1]

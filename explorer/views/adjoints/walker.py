@@ -26,7 +26,7 @@ from compiler.ir.types import TupleType, derivative_types
 from .frames import Frame
 from .sweep import Sweep, carried, masks_a_factor
 
-Home = tuple[Frame, Var]  # a variable, in the frame that defines it
+Definition = tuple[Frame, Var]  # a variable, in the frame that defines it
 FOLLOWERS = ("mask", "unbroadcast", "cast", "accumulate")
 
 
@@ -43,11 +43,11 @@ class Move:
     pending: bool = False  # the contribution is not yet added to the target
     adds: bool = False  # the target has had a contribution before
     skipped: range = range(0)
-    sets: dict[Home, Any] = field(default_factory=dict)
+    sets: dict[Definition, Any] = field(default_factory=dict)
     masked: dict[Var, Any] = field(default_factory=dict)  # a factor, as the rule gets it
 
 
-def home(frame: Frame, var: Atom | None) -> Home | None:
+def definition_of(frame: Frame, var: Atom | None) -> Definition | None:
     while var not in frame.defines and frame.parent and not frame.is_call:
         frame = frame.parent
     return (frame, var) if isinstance(var, Var) and var in frame.defines else None
@@ -58,7 +58,7 @@ class Walker:
         self.sweep, self.root = sweep, root
         self.reverse = sweep.mode == "reverse"
         self.moves: list[Move] = []
-        self.totals: dict[Home, Any] = {}
+        self.totals: dict[Definition, Any] = {}
         self.visit(root)
         ends = sweep.by_input(result[1]) if self.reverse else zip(root.block.results, result[1:])
         self.move("done", root, outcome=result[1])
@@ -71,12 +71,12 @@ class Walker:
 
     def get(self, frame: Frame, var: Atom | None) -> Any:
         """The derivative so far: an array, or for a tuple a list of them."""
-        slot = home(frame, var)
+        slot = definition_of(frame, var)
         return slot and self.totals.get(slot)
 
     def set(self, frame: Frame, var: Atom | None, total: Any, only_first: bool = False) -> None:
         """Lets the last move set a derivative, unless that would be no news."""
-        slot = home(frame, var)
+        slot = definition_of(frame, var)
         if slot is None or total is None:
             return
         is_tuple = isinstance(slot[1].type, TupleType)
@@ -128,7 +128,7 @@ class Walker:
             self.arrive(move)
 
     def arrive(self, move: Move) -> None:
-        slot, old = home(move.frame, move.target), self.get(move.frame, move.target)
+        slot, old = definition_of(move.frame, move.target), self.get(move.frame, move.target)
         move.adds = old is not None
         if move.kind in ("seed", "zero"):
             self.set(move.frame, move.target, move.outcome)

@@ -21,8 +21,8 @@ from compiler.ir.nodes import Binding
 from compiler.kernels.ops import is_kernel
 from compiler.text import parser
 from explorer.graph import syntax
-from explorer.graph.homes import homes, outline
 from explorer.graph.outline import Row
+from explorer.graph.places import outline, places_at
 from explorer.model.program import Program, memoized
 from explorer.model.provenance import parameters, roots, within
 from explorer.model.session import Session
@@ -69,7 +69,7 @@ def statements(program: Program) -> list[Statement]:
             for statement in paths[binding.id]:
                 statement.ops[binding.op.name] += 1
 
-    places = homes(program, len(program.first_stages) - 1)
+    places = places_at(program, len(program.first_stages) - 1)
     written = {roots(program)[id_].origin.stack: path for id_, path in paths.items()}
     seeds = []  # Forward mode's unit vectors, which stand with the first tangent.
     for id_, binding in _with_owners(program):

@@ -17,7 +17,7 @@ from compiler.ir.nodes import Binding
 from compiler.kernels.ops import is_kernel
 from explorer.graph.changes import by_id
 from explorer.graph.fusion import swallowed
-from explorer.graph.homes import flows, homes, words
+from explorer.graph.places import flows, places_at, words
 from explorer.graph.words import show_type
 from explorer.model.program import Program, memoized
 from explorer.model.provenance import lineage
@@ -52,7 +52,7 @@ def graph_of(program: Program) -> Graph:
     stages = [i for i, stage in enumerate(program.history) if stage.after.level == "kernels"]
     index = stages[-1] if stages else len(program.history) - 1
     stage, known, names = program.stage(index), lineage(program, index), words(program)
-    homes(program, index)  # It teaches `names` what each kernel was made of.
+    places_at(program, index)  # It teaches `names` what each kernel was made of.
     is_fused = index >= len(program.first_stages) and isinstance(
         program.step(index).run, passes.Fuse
     )

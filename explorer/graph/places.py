@@ -33,7 +33,7 @@ class Place(NamedTuple):
         return "adjoint" if self.backward else "forward"
 
 
-Homes = Mapping[int, Place]  # by a binding's id
+Places = Mapping[int, Place]  # by a binding's id
 
 
 @memoized
@@ -57,13 +57,13 @@ def outline(program: Program) -> Outline:
 
 
 @memoized
-def homes(program: Program, index: int) -> Homes:
+def places_at(program: Program, index: int) -> Places:
     """Of the operations of that stage, and of all that came and went before it."""
     stage, rows = program.stage(index), outline(program)
     if index == 0:
         found = {id_: Place(row, False) for id_, row in rows.by_id.items()}
     else:
-        found = dict(homes(program, index - 1))
+        found = dict(places_at(program, index - 1))
     if index >= len(program.first_stages):
         _follow(stage, found, words(program))
     for bindings in reached(stage.after).values():
