@@ -365,7 +365,7 @@ def _run(made: _Build, call: _Call) -> Any:
     args = tuple(p.value if a == b else _as_shown(p.value, b) for p, a, b in pairs)
     if made.finish is None:
         return made.native(*args)
-    found = made.holds(*call.given)
+    found = made.holds(*call.given, is_new=True)
     assert found, "the guards of a new build hold"
     return made.finish(found, *made.native.paired(args, {}))
 

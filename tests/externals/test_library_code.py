@@ -131,3 +131,28 @@ def test_a_function_is_named_as_it_is_imported():
         _base.log_loss: "sklearn.neural_network._base.log_loss",
     }
     assert list(map(name_of, names)) == list(names.values())
+
+
+def test_a_library_does_not_read_an_array_that_the_call_changes_or_differentiates():
+    line = scipy.interpolate.interp1d([0.0, 1.0], heights := np.array([1.0, 3.0]), copy=False)
+    curve = scipy.interpolate.CubicSpline([0, 1, 2, 3], [1, 3, 2, 5.0])
+    line.y = heights
+
+    def writes(x):
+        curve.c[:] = x
+        return curve(0.5)
+
+    for fn in (C.jit(writes), C.grad(lambda x: x * line(0.5) + heights[0], wrt="heights")):
+        with pytest.raises(C.CompilerError, match="is changed or differentiated"):
+            fn(2.0)
+
+
+def test_a_distribution_that_is_frozen_in_the_call_compiles_once():
+    def log_prior(x):
+        seen.append(x)
+        return scipy.stats.gamma(a=2, scale=1).logpdf(x)
+
+    seen, native = [], C.jit(log_prior)
+    for x in (1.0, 2.0, 3.0):
+        assert np.isclose(native(x), np.log(x) - x)
+    assert seen == [1.0, 2.0, 3.0] and len(native.builds) == 1

@@ -126,8 +126,11 @@ def is_untouched(x: Any, name: str | None = None) -> bool:
 def require_untouched(x: Any, name: str | None = None) -> None:
     """For code that Python runs itself, and that sees only the real thing."""
     if not is_untouched(x, name):
-        what = f"`{name}`" if name else f"this {type(x).__name__}"
-        raise UnsupportedError(
-            f"{what} is changed or differentiated, and here code that is not compiled may read it",
-            "Pass that code the values that it needs, or define it in a file or a cell.",
-        )
+        raise unseen_change(f"`{name}`" if name else f"this {type(x).__name__}")
+
+
+def unseen_change(what: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{what} is changed or differentiated, and here code that is not compiled may read it",
+        "Pass that code the values that it needs, or define it in a file or a cell.",
+    )

@@ -91,6 +91,8 @@ class _Hook:
 
     def enter(self, frame: FrameType) -> None:
         code, module = frame.f_code, frame.f_globals.get("__name__") or ""
+        if code.co_name == "<module>" and frame.f_back and not _is_users(frame.f_back):
+            return  # a library's own `exec`, by which SciPy writes a distribution's methods
         if _is_users(frame):
             if id(code) not in self.seen and not hasattr(frame.f_globals, "original"):
                 self.seen[id(code)] = code

@@ -64,13 +64,25 @@ def unwatched(x: Any) -> Any:
 
 def pin(thing: Any) -> Iterable[Any]:
     """Guards all that can be reached from `thing`, and gives it."""
-    seen, pending = {}, [thing]
+    seen, pending = {}, [(thing, "")]  # each with the name of what leads to it outside, if any
     while pending:
-        x = pending.pop()
+        x, name = pending.pop()
+        if name:
+            _require_as_it_is_outside(x, name)
         if not isinstance(x, PLAIN) and id(x) not in seen:
             seen[id(x)] = x
-            pending.extend(map(force, _reachable(x)))
+            for part in _reachable(x):
+                pending.append((force(part), part.path.name if isinstance(part, Outside) else name))
     return seen.values()
+
+
+def _require_as_it_is_outside(stand_in: Any, name: str) -> None:
+    """Python will read the real array or container, which changes only at the end of the call."""
+    state = capture_state()
+    key = state.outer.identity(stand_in)
+    is_differentiated = any(key in each.arrays or key in each.found for each in state.variations)
+    if is_differentiated or key in state.outer.altered:
+        raise shadows.unseen_change(f"`{name}`")
 
 
 def _reachable(x: Any) -> Iterator[Any]:

@@ -174,7 +174,7 @@ class Guards:
         return self.follow(path, f"{{}}.{name}" if is_name else f"getattr({{}}, {quoted})", name)
 
     def expect(self, condition: str) -> None:
-        self.lines[f"if not ({condition}): return False"] = None
+        self.lines[f"if not ({condition}) and not is_new: return False"] = None
 
     def expect_same(self, path: Path, thing: Any) -> None:
         x, k = path.variable, self.constant(thing)
@@ -240,7 +240,8 @@ class Guards:
     def compile(self) -> Callable[..., Any]:
         """The guard function, of the arguments. It gives False, or what the effects need.
 
-        It also points the hidden inputs, as this does for the first call.
+        It also points the hidden inputs, as this does for the first call. That call says `is_new`:
+        Python that ran during the capture may have changed what it read.
         """
         for data, array in self.inputs.items():
             data.array = array
@@ -254,6 +255,6 @@ class Guards:
         end = f"return ({', '.join(self.wanted)},)" if self.wanted else "return (None,)"
         body = "".join(f"        {line}\n" for line in [*self.lines, *self.updates, end])
         namespace = dict(self.namespace)
-        text = f"def holds(*given):\n    try:\n{body}    except Exception:\n        return False"
-        exec(text, namespace)
+        text = f"    try:\n{body}    except Exception:\n        return False"
+        exec(f"def holds(*given, is_new=False):\n{text}", namespace)
         return namespace["holds"]
