@@ -33,7 +33,7 @@ _ADVICE = {
     "np.polyadd np.polysub": "Pad the shorter polynomial with np.pad, then add.",
     "np.unique_all np.unique_counts np.unique_inverse np.unique_values": "Use np.unique.",
     "np.nextafter np.spacing np.frexp": "Use np.finfo(x.dtype).eps, or np.log2 and np.floor.",
-    "math.fsum": "Use np.sum, which adds accurately, though not exactly.",
+    "np.matrix np.asmatrix": "Use np.atleast_2d, and write `@` for each product of matrices.",
     "math.comb math.perm": "Use math.lgamma.",
     "ndarray.view ndarray.tobytes ndarray.byteswap": "To change the dtype, use `.astype`.",
     "np.save np.savez np.savetxt ndarray.tofile": "Return the array, and save it outside.",

@@ -1,6 +1,7 @@
 """A call leaves everything as Python would, and soon stops compiling."""
 
 import dataclasses
+import statistics
 import textwrap
 import tracemalloc
 import types
@@ -302,3 +303,40 @@ def test_a_function_with_no_source_leaves_no_trace_in_an_object():
     with pytest.raises(C.CompilerError, match=r"assigns to `\.h`, and its source"):
         C.jit(eval("lambda box, x: setattr(box, 'h', x)"))(box, 1.0)
     assert vars(box) == {"h": None}
+
+
+@pytest.mark.parametrize("iterations", [3, 30])
+def test_a_log_whose_last_two_entries_are_compared_stops_compiling(iterations):
+    def fit(x, log):
+        for _ in range(iterations):
+            x = 0.5 * x
+            log.entries.append(np.sum(x))
+            if len(log.entries) > 1 and abs(log.entries[-1] - log.entries[-2]) < 0.1:
+                break
+        return x
+
+    class Log:
+        def __init__(self):
+            self.entries = []
+
+    native, ours, theirs = C.jit(fit), Log(), Log()
+    for start in (9.0, 0.1, 0.1, 0.3, 5.0, 0.6, 2.0, 0.0, 0.0, 7.0):
+        assert_same(native(np.full(2, start), ours), fit(np.full(2, start), theirs))
+        assert_same(ours.entries, theirs.entries)
+    assert len(native.builds) <= 3
+
+
+def test_python_may_change_what_it_has_read_while_a_call_with_effects_compiles():
+    class Data:
+        passes = 0
+
+        def __iter__(self):
+            self.passes += 1
+            return iter([1.0, 2.0])
+
+    def step(x):
+        log.append(x)
+        return x * statistics.mean(data)
+
+    data, log = Data(), []
+    assert C.jit(step)(2.0) == 3.0 and log == [2.0]

@@ -307,3 +307,18 @@ def test_trying_a_loops_integers_draws_and_prints_nothing(capsys):
 
     agree(f, random.Random, M, calls=1)
     assert capsys.readouterr().out.split() == [str(2 * i) for i in range(17)] * 2
+
+
+@pytest.mark.parametrize("make", [*KINDS, random.Random])
+@pytest.mark.parametrize("least", [-1.0, 0.4, 1.0])
+def test_shuffling_a_list_whose_length_depends_on_data(make, least):
+    def shuffled(rng, x, least):
+        kept = [(i, v) for i, v in enumerate(x) if v > least]
+        rng.shuffle(kept)
+        return kept
+
+    agree(shuffled, make, M, least)
+
+
+def test_sampling_a_list_whose_length_depends_on_data():
+    agree(lambda rng, x: rng.sample([v for v in x if v > 0], 2), random.Random, M)

@@ -198,7 +198,7 @@ def test_what_is_not_supported_is_named_with_the_way_out(fn, name):
     [
         (lambda x: scipy.special.airy(x), "scipy.special.airy"),
         (lambda x: SPLINE.solve(x[0]), "SPLINE.solve"),
-        (lambda x: x * time.time(), "time.time"),
+        (lambda x: x * time.thread_time(), "time.thread_time"),
         (lambda x: list(map(scipy.special.airy, [x])), "fn"),
         (lambda x: np.fft.fft(x), "fn"),  # whose result is complex
         (lambda x: x.view(np.int64), "fn"),

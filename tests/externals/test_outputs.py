@@ -5,6 +5,7 @@ import io
 import logging
 import pprint
 import sys
+import time
 import warnings
 
 import numpy as np
@@ -153,3 +154,30 @@ def test_numpys_assertions():
 def test_a_kernel_cannot_print():
     with pytest.raises(C.CompilerError, match="`print` cannot be called inside a kernel"):
         C.capture(lambda x: C.compute(3, lambda i: [print(i), x[i]][1]), X)
+
+
+def test_a_clock_is_read_on_each_call_and_in_its_turn():
+    def timed(x):
+        start = time.perf_counter()
+        ticks = [time.monotonic_ns() for _ in range(20)]
+        return np.sum(x * x), (start, time.perf_counter(), ticks)
+
+    native = C.grad(timed, has_aux=True)
+    for _ in range(2):
+        before = time.perf_counter()
+        gradient, (start, end, ticks) = native(X)
+        assert before <= start <= end <= time.perf_counter()
+        assert ticks == sorted(ticks) and type(ticks[0]) is int
+        assert_same(gradient, 2 * X)
+    assert len(native.builds) == 1
+
+
+def test_a_module_that_reads_a_clock_is_stored_and_derived():
+    def timed(x):
+        start = time.time()
+        print(f"{time.time() - start:.0f} s")
+        return np.sum(x * x)
+
+    module = C.capture(timed, X)
+    assert C.evaluate(C.parse(str(module)), X) == np.sum(X * X)
+    assert "2 * x" in C.derive(timed, X).python and C.check_gradient(timed, X)

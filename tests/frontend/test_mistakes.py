@@ -188,9 +188,9 @@ def forgets_to_start_a_total(x, w):
     return total
 
 
-@mistakes.saying("time.time()", "once")
-def times_itself(x, w):
-    return x.sum() * time.time()
+@mistakes.saying("time.localtime()", "once")
+def reads_the_date(x, w):
+    return x.sum() * time.localtime().tm_year
 
 
 @mistakes.saying("is known only at run time", "printed")

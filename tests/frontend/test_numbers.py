@@ -227,3 +227,12 @@ def test_a_number_that_is_stored_in_a_librarys_module_is_read_on_each_call(monke
     for rate in (1.0, 2.0, 3.0):
         monkeypatch.setattr(math, "rate", rate, raising=False)
         assert native(2.0) == 2 * rate
+
+
+def test_fsum_is_exact_and_has_the_derivative_of_a_sum():
+    x = np.array([1e100, 0.1, -1e100, 0.2])
+    for fn in (math.fsum, lambda x: math.fsum(v for v in x), lambda x: math.fsum([*x, 0])):
+        total, gradient = C.value_and_grad(lambda x: fn(x))(x)
+        assert total == math.fsum(x) and np.array_equal(gradient, np.ones(4))
+    rows = np.array([x, [np.inf, 1, 2, 3]])
+    assert list(C.vmap(lambda x: math.fsum(x))(rows)) == [math.fsum(x), np.inf]

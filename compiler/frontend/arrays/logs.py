@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from .outside import Outside
 
 GROWS, IS_READ = "the list only grows", "the list is read"  # hints, each with the list's id
+IN_RUNS = "the list is read after an append that only some paths make"
+MAX_BACK = 4  # items from the end, of which it is known only at run time whether they are new
 
 
 def is_log(thing: Any) -> bool:
@@ -58,7 +60,7 @@ class Log:
         state = capture_state()
         for copy in self.copies:
             Callbacks.call(copy.append, (item,), {})
-        if state.is_in_a_loop():
+        if state.is_in_a_loop() or (IN_RUNS, id(self.outside.thing)) in state.hints:
             return Callbacks.call(self._run().append, (item,), {})
         state.outer.note_change(self, current().origin)
         self.entries.append(Slot(CellType(UNTOUCHED), CELL, 0, self.outside.path.name))
@@ -95,9 +97,12 @@ class Log:
         return [x for x in found if x is not UNTOUCHED]
 
     def surely_added(self) -> list[Any]:
-        is_bounded = getattr(self.outside.thing, "maxlen", None) is not None
-        if is_bounded or any(isinstance(x, Deferred) for x in self.added()):
+        if getattr(self.outside.thing, "maxlen", None) is not None:
             self.read_whole()
+        if any(isinstance(x, Deferred) for x in self.added()):
+            if (hint := (IN_RUNS, id(self.outside.thing))) in capture_state().hints:
+                self.read_whole()
+            self._start_again(hint)
         return self.added()
 
     def _read(self, code: str, found: Any) -> Outside:
@@ -126,10 +131,15 @@ class Log:
     def __getitem__(self, key: Any) -> Any:
         added, old = self.surely_added(), self.outside.thing
         if runs := [k for k, x in enumerate(added) if isinstance(x, Run)]:
-            run, added = force(added[runs[-1]].items), added[runs[-1] + 1 :]
-            if type(key) is not int or key >= 0 or not at_most(-key, run.count + len(added)):
+            before, run = added[: runs[-1]], force(added[runs[-1]].items)
+            added = added[runs[-1] + 1 :]
+            if type(key) is not int or key >= 0:
                 self.read_whole()
-            return added[key] if -key <= len(added) else run[key + len(added)]
+            if at_most(-key, run.count + len(added)):
+                return added[key] if -key <= len(added) else run[key + len(added)]
+            if runs[1:] or -key > MAX_BACK:
+                self.read_whole()
+            return self._from_the_end(before, run, -key - len(added))
         match key:
             case int() if -len(added) <= key < 0:
                 return added[key]
@@ -143,8 +153,25 @@ class Log:
                 return capture_state().register([*before, *added[start:]])
         self.read_whole()
 
+    def _from_the_end(self, before: list[Any], run: Any, back: int) -> Any:
+        """`[*old, *before, *run][-back]`, where the run may be too short to hold it."""
+        old, guards = self.outside.thing, capture_state().guards
+        wanted = max(back - len(before), 0)
+        count = self._read(f"min(len({{}}), {wanted})", min(len(old), wanted))
+        guards.expect(f"{count.path.variable} == {count.thing}")
+        last = [self._old_item(k) for k in range(-count.thing, 0)]
+        if guards.history:
+            guards.history.written.update(x.path.key for x in last if isinstance(x, type(count)))
+        try:
+            return run.preceded_by([*map(force, last), *before[-back:]])[-back]
+        except UnsupportedError:
+            self.read_whole()
+
     def read_whole(self, *_: Any) -> NoReturn:
-        capture_state().start_again((IS_READ, id(self.outside.thing)))
+        self._start_again((IS_READ, id(self.outside.thing)))
+
+    def _start_again(self, hint: tuple[str, int]) -> NoReturn:
+        capture_state().start_again(hint)
         raise UnsupportedError(f"all of `{self.outside.path.text}` is needed here")
 
     def __getattr__(self, name: str) -> Any:

@@ -34,7 +34,7 @@ from ..state import known, traps
 from ..state.failures import WHY_NONE, advised
 from ..state.slots import StandIn
 from ..state.state import capture_state
-from . import arrays, promotion, table_maths, tables, views, weak_paths, writes
+from . import arrays, promotion, sparse, table_maths, tables, views, weak_paths, writes
 from .callbacks import Callbacks
 
 # Their results' axes may lie in memory in any order, even if their operands' do not.
@@ -245,8 +245,8 @@ def check_operand(x: Any) -> None:
     if isinstance(x, (Iterator, ValuesView)):
         advice = "Make a list of it first, with `list(...)` or square brackets."
         raise advised(TypeError("expected an array or a list, not an iterator"), advice)
-    if type(x).__module__.startswith("scipy.sparse"):
-        raise UnsupportedError("sparse matrices are not supported", "Use `.toarray()`.")
+    if sparse.is_sparse(x):
+        raise sparse.unsupported()
     if isinstance(x, Method):
         advice = f"Call it, with brackets: `.{x.__name__}()`."
         raise advised(TypeError(f"expected an array or a number, not {x}"), advice)

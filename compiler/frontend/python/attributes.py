@@ -9,7 +9,8 @@ A property or a `__getattr__` of the user's is walked like any helper.
 from __future__ import annotations
 
 import functools
-from types import MemberDescriptorType, ModuleType
+from dataclasses import replace
+from types import FunctionType, MemberDescriptorType, MethodDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,19 +23,22 @@ from compiler.ir.pytrees.trees import split
 from ..arrays import operations, writes
 from ..arrays.arrays import Array, Staged, staged_in, suggest_name, wrap
 from ..arrays.outside import PLAIN, Outside, is_frame, reference
+from ..arrays.sparse import is_sparse
 from ..arrays.tables import Labelled, cannot_change, example
 from ..control import shadows
 from ..control.growth import methods
 from ..control.growth.lists import GrownList
+from ..control.picks import Picked
 from ..state.holders import Attribute, has_attributes_of_users, is_object
 from ..state.libraries import is_library, is_users
-from ..state.slots import UNBOUND, Slot, force
+from ..state.slots import UNBOUND, Deferred, Slot, force
 from ..state.state import capture_state
 from . import calls, objects, texts
 from .oversight import overseen
 from .value_guards import unwatched
 
 RAW = ("__setattr__", "__delattr__")
+METHODS = (FunctionType, MethodDescriptorType)
 
 
 def get_attribute(x: Any, name: str) -> Any:
@@ -44,6 +48,8 @@ def get_attribute(x: Any, name: str) -> Any:
         guards.expect(f"type({x.path.variable}) is {guards.constant(type(x.thing))}")
         guards.passed[x.path.variable] = id(x.thing)
         return x.attribute(name)
+    if isinstance(x, Picked) and all(_is_at_hand(item, name) for item in x.items):
+        return replace(x, items=tuple(get_attribute(item, name) for item in x.items))
     if isinstance(x, texts.Text) and name in texts.METHODS:
         return texts.Inlined(texts.call_method, x, name)
     if isinstance(x, Outside) and name in ("append", "extend"):
@@ -55,6 +61,8 @@ def get_attribute(x: Any, name: str) -> Any:
         raise UnsupportedError("reading the state of a random generator is not supported")
     if isinstance(x, super) and name in RAW and not is_users(found := getattr(x, name)):
         return lambda key, new=UNBOUND: store_attribute(found.__self__, key, new)
+    if name == "T" and is_sparse(x):  # a new object each time, which no guard could hold to
+        return capture_state().register(unwatched(x).T)
     if isinstance(x, Labelled):
         return type(example(x)) if name == "__class__" else getattr(x, name)
     if is_pandas(x) and not is_users(getattr(objects.class_member(type(x), name), "fget", None)):
@@ -92,6 +100,14 @@ def get_attribute(x: Any, name: str) -> Any:
         _expect_unset(x, name)
         return method(name)
     return _read_attribute(x, name, owner, stored or isinstance(member, MemberDescriptorType))
+
+
+def _is_at_hand(x: Any, name: str) -> bool:
+    """Whether an attribute is stored or is a method, so that reading it runs nothing."""
+    if isinstance(x, (Staged, Deferred)) or objects.special(x, "__getattribute__"):
+        return False
+    member = objects.class_member(type(x), name)
+    return isinstance(member, METHODS) or (member is UNBOUND and name in getattr(x, "__dict__", ()))
 
 
 def _expect_unset(x: Any, name: str) -> None:

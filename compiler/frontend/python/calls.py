@@ -45,7 +45,7 @@ from . import (  # noqa: F401  (they fill STAGED)
 from .frames import Frame
 from .library_code import checks
 from .oversight import overseen
-from .run_time import distributions, draws, outputs
+from .run_time import clocks, distributions, draws, outputs  # noqa: F401
 
 
 def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -18,6 +18,7 @@ from compiler.text.reader import SYNTAX_OPERATORS
 from ..control.branches import Predicate, as_python_bool, choose, choose_test, negate
 from ..control.identity import identical
 from ..control.joins import held
+from ..control.picks import Picked
 from ..state.failures import advised
 from ..state.slots import force
 from ..state.state import capture_state
@@ -59,7 +60,7 @@ def evaluate_lazily(frame: Frame, node: ast.expr) -> Any:
         case ast.Subscript(owner, key):
             x, index = evaluate_lazily(frame, owner), evaluate(frame, key)
             frame.at(node)
-            return subscripts.get_item(x, index)
+            return subscripts.get_lazily(x, index)
         case ast.Slice(lower, upper, step):
             return slice(*[part and evaluate(frame, part) for part in (lower, upper, step)])
         case ast.Tuple(items):
@@ -193,11 +194,16 @@ def displaying(on: bool = True) -> Iterator[None]:
 
 
 def _call(frame: Frame, node: ast.Call) -> Any:
-    callee = evaluate(frame, node.func)
-    if not callable(callee):
+    if isinstance(callee := evaluate_lazily(frame, node.func), Picked):
+        args, kwargs = _arguments(frame, node)
+        return callee.each(lambda each: calls.call(force(each), args, kwargs))
+    if not callable(callee := force(callee)):
         frame.at(node)
         raise _not_callable(node, callee)
-    return _call_with(frame, node, callee)
+    args, kwargs = _arguments(frame, node)
+    if callee is super and not args:
+        args = [force(frame.load(n)) for n in ("__class__", frame.definition.code.co_varnames[0])]
+    return calls.call(callee, args, kwargs)
 
 
 def _not_callable(node: ast.Call, callee: Any) -> Exception:
@@ -210,7 +216,7 @@ def _not_callable(node: ast.Call, callee: Any) -> Exception:
     return advised(TypeError(f"`{name}` is of type {kind}, and cannot be called"), advice)
 
 
-def _call_with(frame: Frame, node: ast.Call, callee: Any) -> Any:
+def _arguments(frame: Frame, node: ast.Call) -> tuple[list[Any], dict[str, Any]]:
     args = _items(frame, node.args)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
@@ -220,9 +226,7 @@ def _call_with(frame: Frame, node: ast.Call, callee: Any) -> Any:
             raise TypeError(f"the keyword argument `{name}` is given twice")
         kwargs.update(more)
     frame.at(node)
-    if callee is super and not args:
-        args = [force(frame.load(n)) for n in ("__class__", frame.definition.code.co_varnames[0])]
-    return calls.call(callee, args, kwargs)
+    return args, kwargs
 
 
 def make_function(frame: Frame, node: ast.FunctionDef | ast.Lambda) -> Any:

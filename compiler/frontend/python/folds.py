@@ -7,6 +7,7 @@ sum(items)    is a loop with a running total, so its length may be symbolic
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +24,7 @@ from ..arrays import operations, promotion
 from ..arrays.arrays import Array, Scalar, needs_no_walk, wrap
 from ..arrays.weak_paths import NEVER, WeakPath, join_numbers, weak_path
 from ..control.branches import Exits, as_python_bool, branch, choose, negate
-from ..control.collecting import rows_of
+from ..control.collecting import as_arrays, rows_of
 from ..control.growth import methods
 from ..control.growth.lists import GrownList
 from ..control.identity import identical
@@ -84,6 +85,12 @@ def _sum(iterable: Any, start: Any = 0) -> Any:
 
 def _may_have_rows(x: Array) -> bool:
     return x.ndim > 0 and x.sizes[0] != 0
+
+
+@replaces(math.fsum)
+def _fsum(iterable: Any, /) -> Any:
+    items = iterable if isinstance(iterable, Array) else force(calls.call(list, (iterable,), {}))
+    return operations.apply(math.fsum, (as_arrays(items),))
 
 
 @replaces(functools.reduce)

@@ -29,7 +29,7 @@ from compiler.ir.offered import np
 from compiler.ir.value import CALLS_BACK, FUNCTIONS, name_of, unsupported
 from compiler.library import register_optional
 
-from ..arrays import distributions, inputs, operations, table_maths
+from ..arrays import distributions, inputs, operations, sparse, table_maths
 from ..arrays.arrays import Array, MemoryOrder, Staged, map_staged, staged_in, unwrap, wrap
 from ..arrays.logs import Log
 from ..arrays.outside import name_of_container, reference
@@ -76,6 +76,8 @@ def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         layout = inputs.note_arguments((args, kwargs))
         args, kwargs = unwrap((args, kwargs))
         return wrap(callee(*args, **kwargs), layout)
+    if sparse.is_sparse(owner) and callee.__name__ == "dot" and len(args) == 1 and staged_in(args):
+        return objects.binary(operator.matmul, owner, *args)
     if type(callee) is weakref.ref and not args:
         return reference(callee).result((), "referent")
     if not is_pure(callee, args, kwargs):

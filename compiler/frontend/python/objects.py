@@ -20,7 +20,7 @@ from compiler.errors import UnsupportedError
 from compiler.ir.op import value
 from compiler.ir.pytrees.trees import tree_leaves
 
-from ..arrays import operations, table_maths, writes
+from ..arrays import operations, sparse, table_maths, writes
 from ..arrays.arrays import Array, Scalar, Staged, staged_in, wrap
 from ..arrays.logs import Log
 from ..arrays.promotion import is_subclassed
@@ -115,6 +115,9 @@ def binary(function: Any, a: Any, b: Any) -> Any:
             a, b = (need(x, "the length of a list") if is_integer(x) else x for x in (a, b))
     if name == "mod" and isinstance(a, str):
         return force(texts.percent(a, b))
+    if sparse.is_sparse(a) or sparse.is_sparse(b):
+        a, b = unwatched(a), unwatched(b)
+        return sparse.combine(name, a, b) if staged_in((a, b)) else calls.adopt(function(a, b))
     if name in ("eq", "ne"):
         for x, other in ((a, b), (b, a)):
             if isinstance(x, Staged) and (other is None or isinstance(other, str)):
@@ -157,6 +160,10 @@ def compare(function: Any, a: Any, b: Any) -> Any:
     for x, other in ((a, b), (b, a)) if function in (operator.eq, operator.ne) else ():
         if isinstance(x, OptionalValue):
             return either_way(x, functools.partial(compare, function, b=other))
+        if isinstance(x, texts.Text) and type(other) is str and (choice := x.as_choice()):
+            words, position = choice
+            answers = value(np.array([function(word, other) for word in words]))
+            return wrap(ops.weaken(answers[position]))
     return binary(function, force(a), force(b))
 
 

@@ -12,9 +12,10 @@ in a branch on the flag that the exit has set.
 from __future__ import annotations
 
 import ast
+import functools
 import importlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from compiler.errors import UnsupportedError
@@ -27,6 +28,7 @@ from ..control import loops
 from ..control.branches import branch
 from ..control.growth.histories import to_read
 from ..control.joins import held
+from ..control.picks import Picked
 from ..control.sequences import ranges_as_arrays
 from ..state.failures import advised
 from ..state.slots import UNBOUND, Slot, force
@@ -138,14 +140,22 @@ def assign(frame: Frame, target: ast.expr, x: Any) -> None:
             for part, item in zip(parts, items):
                 assign(frame, part.value if isinstance(part, ast.Starred) else part, item)
         case ast.Attribute(owner, name):
-            holder = evaluate(frame, owner)
+            on_holder = _holder(frame, owner)
             frame.at(target)
-            attributes.set_attribute(holder, name, x)
+            on_holder(lambda holder: attributes.set_attribute(holder, name, x))
             frame.note(target, x)
         case ast.Subscript(owner, key):
-            holder, index = evaluate(frame, owner), evaluate(frame, key)
+            on_holder, index = _holder(frame, owner), evaluate(frame, key)
             frame.at(target)
-            subscripts.set_item(holder, index, x)
+            on_holder(lambda holder: subscripts.set_item(holder, index, x))
+
+
+def _holder(frame: Frame, owner: ast.expr) -> Callable[[Callable[[Any], None]], None]:
+    """A function that makes a change to the owner, which may be picked by data."""
+    if isinstance(x := evaluate_lazily(frame, owner), Picked):
+        return lambda change: x.each(lambda each: change(force(each)))
+    holder = force(x)
+    return lambda change: change(holder)
 
 
 def _unpack(frame: Frame, x: Any, parts: list[ast.expr]) -> list[Any]:
@@ -173,26 +183,30 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
         frame.at(node)
         return objects.in_place(function, old, other)
 
+    def change_attribute(name: str, holder: Any) -> None:
+        frame.at(node.target)
+        x = updated(attributes.get_attribute(holder, name))
+        attributes.set_attribute(holder, name, x)
+        frame.note(node.target, x, in_place=True)
+
+    def change_item(index: Any, holder: Any) -> None:
+        frame.at(node.target)
+        old = subscripts.get_item(holder, index)
+        if isinstance(holder, Array):
+            other = evaluate(frame, node.value)
+            frame.at(node)
+            update_item(function, holder, ranges_as_arrays(index), old, other)
+        else:
+            subscripts.set_item(holder, index, updated(old))
+
     match node.target:
         case ast.Name(name):
             frame.store(name, x := updated(evaluate_lazily(frame, node.target)))
             frame.note(node.target, x, in_place=True)
         case ast.Attribute(owner, name):
-            holder = evaluate(frame, owner)
-            frame.at(node.target)
-            x = updated(attributes.get_attribute(holder, name))
-            attributes.set_attribute(holder, name, x)
-            frame.note(node.target, x, in_place=True)
+            _holder(frame, owner)(functools.partial(change_attribute, name))
         case ast.Subscript(owner, key):
-            holder, index = evaluate(frame, owner), evaluate(frame, key)
-            frame.at(node.target)
-            old = subscripts.get_item(holder, index)
-            if isinstance(holder, Array):
-                other = evaluate(frame, node.value)
-                frame.at(node)
-                update_item(function, holder, ranges_as_arrays(index), old, other)
-            else:
-                subscripts.set_item(holder, index, updated(old))
+            _holder(frame, owner)(functools.partial(change_item, evaluate(frame, key)))
 
 
 def index_name(target: ast.expr, source: ast.expr) -> str:

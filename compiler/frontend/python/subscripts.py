@@ -25,18 +25,19 @@ from ..arrays import operations, tables, writes
 from ..arrays.arrays import Array, Scalar, Staged, suggest_name, wrap
 from ..arrays.outside import Outside, name_of_container, reference
 from ..control import shadows
-from ..control.branches import branch, choose
+from ..control.branches import branch
 from ..control.collecting import StagedList, as_arrays
 from ..control.growth import methods
 from ..control.growth.lists import GrownList
 from ..control.loops import SHORT
+from ..control.picks import Picked
 from ..control.sequences import Range, ranges_as_arrays
 from ..state.failures import NO_LABELS, advised, better_peeled
-from ..state.known import UNKNOWN, find
+from ..state.known import UNKNOWN, find, follows_from_integers
 from ..state.libraries import is_numeric
 from ..state.slots import UNBOUND, Slot, force
 from ..state.state import capture_state
-from . import attributes, calls, objects
+from . import attributes, calls, objects, texts
 from .oversight import is_inert, overseen
 from .value_guards import unwatched
 
@@ -114,27 +115,51 @@ def pick(items: Any, index: Any) -> Any:
     if len(kinds) == 1 and None not in kinds:
         picked = operations.apply(np.array, (items,))[index]
         return wrap(ops.weaken(value(picked))) if value(items[0]).type.weak else picked
-    if not (count := len(items)):
+    return _among(items, index).force()
+
+
+def _among(items: Any, index: Any) -> Picked:
+    if not items:
         raise better_peeled(IndexError(f"this {type(items).__name__} is empty"))
-    position = _position(index, count)
-
-    def among(low: int, high: int) -> Any:
-        if high - low == 1:
-            return items[low]
-        middle = (low + high) // 2
-        sides = functools.partial(among, low, middle), functools.partial(among, middle, high)
-        return choose(objects.truth(position < middle), *sides)
-
-    try:
-        if count <= SHORT:
-            return among(0, count)
-    except UnsupportedError:
-        pass
-    raise UnsupportedError(
+    refusal = UnsupportedError(
         f"{index.describe()} is known only at run time, but picks from a {type(items).__name__}",
         "Make one array of the items, with `np.stack` or `np.array`, and index that, or choose "
         "with `if`.",
     )
+    if len(items) > SHORT:
+        raise refusal
+    return Picked(tuple(items), _position(index, len(items)), refusal)
+
+
+def get_lazily(x: Any, key: Any) -> Any:
+    """As `get_item`. By an integer from data, it can also give a word, or a `Picked` object."""
+    is_table = objects.is_integer(key) and type(x := force(x)) in (list, tuple, str, dict)
+    if not (is_table and x and _varies(key)) or _only_counts(key):
+        return get_item(x, key)
+    items = list(x.values()) if type(x) is dict else x
+    are_words = all(type(item) is str for item in items)
+    if type(x) is dict:
+        is_caught = any(issubclass(KeyError, kind) for kind in capture_state().handlers)
+        if is_caught or any(type(name) is not int for name in x):
+            return get_item(x, key)
+        key = _position_of_key(list(x), key)
+    index = calls.call(int, (key,), {})
+    if are_words:
+        return texts.Text("item", tuple(items), _position(index, len(items)))
+    if all(objects.is_number(item) or isinstance(item, Array) for item in items):
+        return pick(items, index)
+    return _among(items, index)
+
+
+def _only_counts(key: Any) -> bool:
+    """Whether it may follow from a loop's counters, so that unrolling would make it a constant."""
+    return capture_state().is_in_a_loop() and follows_from_integers(value(key).atom)
+
+
+def _position_of_key(keys: list[int], key: Any) -> Any:
+    matches = value(np.array(keys)) == value(key)
+    ops.require(np.any(matches), "the key {} is not in this dict", key, error="index")
+    return wrap(np.argmax(matches))
 
 
 def set_item(x: Any, key: Any, new: Any) -> None:

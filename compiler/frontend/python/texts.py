@@ -29,7 +29,7 @@ from ..control.collecting import StagedList
 from ..control.growth.exports import exported
 from ..control.joins import OptionalValue
 from ..control.sequences import Indexable, Range
-from ..state.known import find
+from ..state.known import find, need
 from ..state.slots import Kept, Unlisted, force
 from ..state.state import capture_state
 from . import objects
@@ -55,7 +55,18 @@ class Text(Kept):
         self.applied = Applied(function, snapshot(args), snapshot(kwargs))
 
     def force(self) -> str:
+        if self.applied.function == "item":
+            need(wrap(self.applied.args[1]), "text")
         return made_now(self.applied, wrap)
+
+    def as_choice(self) -> tuple[Sequence[str], Value] | None:
+        """If it is one of some words: those, and its position among them."""
+        match self.applied:
+            case Applied("item", (words, position)):
+                return words, position
+            case Applied("choose", (test, str(then), str(otherwise))):
+                return (otherwise, then), test * 1
+        return None
 
     def __eq__(self, other: object) -> bool:
         return self.force() == force(other)

@@ -19,6 +19,7 @@ from compiler.ir.interpreter import evaluate
 from compiler.ir.module import Module, interface_of
 from compiler.ir.nodes import Atom, Binding, Block, Function, Var, leaves_in
 from compiler.ir.op import constant
+from compiler.ir.types import Tensor
 from compiler.ir.value import Value
 from compiler.ops.externals import has_ordered, is_ordered
 
@@ -60,6 +61,27 @@ def is_constant(block: Block, operands: Sequence[Atom]) -> bool:
     if outer is None or has_ordered(block, current().functions):
         return False
     return not any(b.op is constant and b.attrs["data"].external for b in outer)
+
+
+def follows_from_integers(atom: Atom) -> bool:
+    """Whether it depends on no draw, and on no parameters but integers, such as a loop's index."""
+    definitions, seen, pending = current().definitions, set(), list(leaves_in(atom))
+    while pending:
+        leaf = pending.pop()
+        binding = definitions.get(leaf) if isinstance(leaf, Var) else None
+        if binding is None:
+            if isinstance(leaf, Var) and not _is_integer(leaf.type):
+                return False
+        elif is_ordered(binding, current().functions):
+            return False
+        elif binding.id not in seen:
+            seen.add(binding.id)
+            pending.extend(binding.reads)
+    return True
+
+
+def _is_integer(type_: Any) -> bool:
+    return isinstance(type_, Tensor) and not type_.shape and not type_.is_float
 
 
 def _bindings_for(atom: Any) -> tuple[Binding, ...] | None:

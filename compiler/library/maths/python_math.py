@@ -14,9 +14,11 @@ from typing import Any
 from compiler.errors import DTypeError
 from compiler.ir.offered import np
 from compiler.ir.op import value
+from compiler.ir.types import Tensor
 from compiler.ir.value import Value, implements
-from compiler.ops.casts import weaken
+from compiler.ops.casts import stop_gradient, weaken
 from compiler.ops.checks import as_size, conform, require
+from compiler.ops.externals import call_external, named
 from compiler.ops.transcendental import erf
 
 from ..arguments import asarray, expect_ndim
@@ -100,6 +102,17 @@ def prod(iterable: Any, /, *, start: Any = 1) -> Any:
     if isinstance(iterable, Value):
         return start * np.prod(expect_ndim(iterable, 1), 0, iterable.dtype)
     return functools.reduce(operator.mul, iterable, start)
+
+
+_exact_sum = named("fsum")(lambda x: math.fsum(x))
+
+
+@implements(math.fsum)
+def fsum(iterable: Any, /) -> Value:
+    """Python's own value, and the derivative of any sum."""
+    x = _reals(iterable)
+    (exact,) = call_external(_exact_sum, [Tensor((), np.float64)], stop_gradient(x))
+    return weaken(exact + np.sum(np.where(np.isfinite(x), x - stop_gradient(x), 0)))
 
 
 @implements(math.gcd)

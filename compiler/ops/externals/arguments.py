@@ -39,6 +39,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "*": operator.mul,
     "as_list": as_list,
     "choose": lambda test, then, otherwise: then if test else otherwise,
+    "item": lambda items, position: items[position],
     "shown": lambda text: _Shown(text),
     "sys.stdout": lambda: sys.stdout,  # a notebook or a test may have replaced it
     "sys.stderr": lambda: sys.stderr,

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,11 @@ class GrownList(StagedList, StandIn):
         from . import methods
 
         return methods.sliced(self, key) if type(key) is slice else self.item(self.position(key))
+
+    def preceded_by(self, items: list[Any]) -> GrownList:
+        """`items + self`, only to be read. No row is copied."""
+        x = self.contents
+        return GrownList(replace(x, head=(*items, *x.head), recent=()).as_items())
 
     def walk(self) -> Indexable:
         """Python's loop would see what is added to the list on the way."""

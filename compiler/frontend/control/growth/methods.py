@@ -194,6 +194,10 @@ def sort(items: GrownList, **options: Any) -> None:
     _become(items, contents_of(real(Callbacks.call(sorted, (items,), options))))
 
 
+def reorder(items: GrownList, order: Any) -> None:
+    _become(items, contents_of(real(in_order(items, order))))
+
+
 def _extend(items: GrownList, more: Any) -> None:
     extend(items, more)
 

@@ -26,6 +26,9 @@ from compiler.ops.externals.arguments import Applied
 
 from ...arrays import operations
 from ...arrays.arrays import Array, Staged, is_known, map_staged, staged_in, wrap
+from ...control.collecting import StagedList
+from ...control.growth import methods
+from ...control.growth.lists import GrownList
 from ...control.sequences import Range, ranges_as_arrays
 from ...state.known import find, need
 from ...state.libraries import module_of
@@ -156,6 +159,8 @@ class _Drawer:
         return wrap(self.emit("permutation", Tensor((count,), dtype), count))
 
     def shuffle_items(self, items: Any) -> None:
+        if isinstance(items, GrownList):
+            return methods.reorder(items, self.order(wrap(items.count)))
         if not isinstance(items, list):
             raise UnsupportedError(f"shuffling a {type(items).__name__} is not supported")
         for position, item in enumerate(gathered(items, self.order(len(items)), len(items))):
@@ -393,6 +398,8 @@ def gathered(items: Any, positions: Any, count: int) -> list[Any]:
         return (items.start + positions * items.step).tolist()
     if isinstance(items, Array) or not count:
         return list(items[positions]) if count else []
+    if isinstance(items, StagedList):
+        return [subscripts.get_item(items, positions[k]) for k in range(count)]
     items = list(map(force, items))
     if all(type(x) is tuple and len(x) == len(items[0]) > 0 for x in items):
         return list(zip(*(gathered(column, positions, count) for column in zip(*items))))
