@@ -129,6 +129,7 @@ self.last = rng.normal(size=3); self.w += self.last
 y = reads(x); other.w += x; total = 2.0; y = y + reads(x)
 y = C.checkpoint(self.keep)(y) + C.function(other.keep)(y)
 self.w -= 0.1 * C.grad(lambda m: np.sum(m.keep(x) ** 2))(self).w
+for s in (x, -x): s[0] > 0 and self.log.append(C.grad(lambda m: m.keep(s * 2)[0])(other).w[0])
 W -= C.grad(lambda: np.sum(np.sin(W * x)), wrt="W")()
 """.strip().split("\n")
 WAYS = {
@@ -180,6 +181,24 @@ def test_a_loop_over_a_log_sees_what_it_adds():
     native, ours, theirs = C.jit(f), [], []
     assert [native(0.5, ours) for _ in range(3)] == [f(0.5, theirs) for _ in range(3)]
     assert ours == theirs
+
+
+def test_a_namespace_crosses_joins():
+    def f(box, x):
+        s = box.state
+        for _ in range(30):
+            s = types.SimpleNamespace(u=np.sin(s.u + x), t=s.t + 1)
+            if s.u[0] > 0.5:
+                s = types.SimpleNamespace(u=s.u / 2, t=s.t)
+        if x[0] > 0:
+            box.state = s
+        return s.u
+
+    start = types.SimpleNamespace(u=np.zeros(2), t=0)
+    native, ours, theirs = C.jit(f), *(types.SimpleNamespace(state=start) for _ in range(2))
+    for x in np.array([[-1.0, 2], [1, 2], [-1, 3], [2, 1]]):
+        assert_same((native(ours, x), vars(ours.state)), (f(theirs, x), vars(theirs.state)))
+        assert (ours.state is start) == (theirs.state is start)
 
 
 def test_a_cache_outgrows_its_room():

@@ -16,7 +16,7 @@ from compiler.errors import UnsupportedError
 from compiler.ir.builder import current
 
 from ..arrays.outside import Outside, reference
-from ..state.holders import Attribute
+from ..state.holders import Attribute, is_object
 from ..state.outer import Shadow
 from ..state.slots import UNBOUND, UNTOUCHED, Slot, force
 from ..state.state import Poison, capture_state
@@ -70,8 +70,9 @@ def write(x: Any, name: str, new: Any) -> None:
     slot = Slot(shadow.values, name, 0, name)
     if name not in shadow.origins:
         slot.write(UNTOUCHED)
-    if slot.read() is UNTOUCHED and name in shadow.read:  # so that a join is a plain choice
-        slot.write(first := force(shadow.read[name]))
+    is_first = slot.read() is UNTOUCHED and name in shadow.read
+    if is_first and not is_object(first := force(shadow.read[name])):  # which no join could choose
+        slot.write(first)  # so that a join is a plain choice
         shadow.before[name] = first
     shadow.origins[name] = current().origin
     state.writes += 1

@@ -89,11 +89,11 @@ class Variation:
         for holder, name in variables:
             if self.state.birth(holder):
                 slot = Slot(holder, CELL, 0, name)
-                self.swapped.append(slot)
             elif name in shadows.assigned(holder):
                 slot = Slot(outer.shadows[id(holder)].values, name, 0, name)
             else:
                 continue
+            self.swapped.append(slot)
             slot.write(self.vary_entry(holder, name, slot.read()))
 
     def take_in(self, thing: Any, made: Any) -> None:
