@@ -65,7 +65,7 @@ def pull_with_probes(
     both, found = pull_back(
         Block(block.params, bindings, (*ends, *block.results)),
         inputs,
-        lambda: [*([Masked(pack())] for _ in ends), *([g] for g in seeds())],
+        lambda: [[g] for g in (*(Masked(pack()) for _ in ends), *seeds())],
     )
     outside = traced.emit(both)
     adjoints = iter(outside([Value(g) for (g,) in found]))
@@ -123,13 +123,16 @@ def _carrying(old: Binding, logs: dict[Probe, Log]) -> Binding:
 def _read(probe: Probe, is_uniform: bool, log: Log, adjoints: Value) -> Reading:
     """The forward pass leaves its last value on top, and the backward pass its first."""
     (tape, count, total), type_ = log, type_of(probe.variables[0])
-    sides = (tape, type_, True), (adjoints, derivative_types(type_)[0], False)
+    sides: list[tuple[Value, Any, bool]] = [
+        (tape, type_, True),
+        (adjoints, derivative_types(type_)[0], False),
+    ]
     if not is_uniform:
-        x, g = (_joined(*side, count, total) for side in sides)
+        x, g = (_joined(log, kind, reverse, count, total) for log, kind, reverse in sides)
     elif probe.repeats:
-        x, g = (_stacked(*side, count) for side in sides)
+        x, g = (_stacked(log, kind, reverse, count) for log, kind, reverse in sides)
     else:  # An empty tape gives zeros.
-        x, g = (_pop(*side[:2])[1] for side in sides)
+        x, g = (_pop(log, kind)[1] for log, kind, _ in sides)
         x = np.where(count > 0, x, type_.dtype.type(np.nan))
     return Reading(x, g, count)
 
@@ -151,7 +154,7 @@ def _stacked(tape: Value, type_: Tensor, reverse: bool, count: Value) -> Value:
 def _joined(tape: Value, type_: Tensor, reverse: bool, count: Value, total: Value) -> Value:
     """Values whose shape depends on data have no rows in common: their entries go end to end."""
 
-    def run(_: Value, rest: Value, done: Value, entries: Value) -> list[Value]:
+    def run(i: Value, rest: Value, done: Value, entries: Value) -> list[Value]:
         sizes = [Var(INT, low=0) for _ in type_.shape]
         shape = tuple(map(size_of, sizes))
         rest, *_, x = unpack_as(rest, [TAPE, *sizes, Tensor(shape, type_.dtype)])

@@ -126,6 +126,7 @@ def _reader(target: Target) -> engine.Code:
 
 def _best_time(code: engine.Code, context: np.ndarray, count: int) -> float:
     """Of running its `body` once on each thread."""
+    assert threads.PARALLEL_FOR.address
     signature = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 4)
     loop: Callable[..., int] = signature(threads.PARALLEL_FOR.address())
     arguments = code["body"], context.ctypes.data, count, 0

@@ -73,9 +73,12 @@ class Callback:
             operands.append(x.item() if weak else x)
         expected = [(tuple(words[word + 1 : end]), dtype) for word, end, dtype, _ in self.outputs]
         try:
-            results = run.call(self.callee, *self.arguments.fill(operands), expected, self.stack)
+            args, keywords = self.arguments.fill(operands)
+            results = run.call(self.callee, args, keywords, expected, self.stack)
         except BaseException:
-            operands = x = None  # a debugger must not find views of memory that is gone
+            operands = x = args = keywords = (
+                None  # a debugger must not find views of memory that is gone
+            )
             raise
         for (word, _, dtype, _), (shape, _), y in zip(self.outputs, expected, results):
             if shape:

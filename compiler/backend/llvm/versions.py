@@ -69,6 +69,7 @@ def create_context() -> llvm.ContextRef:
 
 
 def run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, names: Iterable[str]) -> None:
+    builder: tuple[object, ...]
     with ExitStack() as owned:
         if LLVM < 20:
             passes, builder = owned.enter_context(llvm.create_module_pass_manager()), ()

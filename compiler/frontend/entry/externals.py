@@ -152,9 +152,8 @@ class _Flattened:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = self.fn(*args, **kwargs)
-        leaves = (
-            [] if result is None and not self.outline.fields else self.leaves(result, self.outline)
-        )  # type: ignore[union-attr]
+        is_empty = isinstance(self.outline, TupleType) and not self.outline.fields
+        leaves = [] if result is None and is_empty else self.leaves(result, self.outline)
         return leaves[0] if len(leaves) == 1 else leaves
 
     def leaves(self, x: Any, like: Type) -> list[Any]:

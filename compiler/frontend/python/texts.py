@@ -42,8 +42,13 @@ METHODS = frozenset(
     """capitalize center expandtabs format format_map join ljust lower lstrip replace rjust rstrip
     strip title upper zfill""".split()  # noqa: SIM905
 )
-OF_NUMPY = ("array2string", "array_str", "array_repr")
-OF_NUMPY += ("format_float_positional", "format_float_scientific")
+OF_NUMPY = (
+    "array2string",
+    "array_str",
+    "array_repr",
+    "format_float_positional",
+    "format_float_scientific",
+)
 
 
 class Text(Kept):

@@ -40,7 +40,7 @@ def guard(operation: Any, args: Sequence[Any], when: Value | None = None) -> Non
     if not all(isinstance(x, (int, float, np.number)) or hasattr(x, "__staged__") for x in args):
         return
     operands = [value(x) for x in args]
-    if not name.isalnum() and not _may_fail(name, *operands, is_pythons=when is not None):
+    if not name.isalnum() and not _may_fail(name, operands[0], operands[1], when is not None):
         return
     is_known = all(x.constant is not None for x in operands)
     if capture_state().handlers or is_known or when is not None:

@@ -35,8 +35,8 @@ class Stretch(NamedTuple):
     """The part of an axis that one iteration needs."""
 
     first: Size
-    count: Size
-    room: Size  # the most that `count` can be, which is often a plain number
+    length: Size
+    room: Size  # the most that `length` can be, which is often a plain number
 
 
 @step
@@ -129,10 +129,10 @@ def _span(loop: Binding, read: Binding, index: Size) -> tuple[Size, Size] | None
 def _narrowed(binding: Binding, stretches: dict[Size, Stretch]) -> Binding:
     """The producer's loops, each over its stretch only."""
     if binding.op is LOOP and (stretch := stretches.get(size_of(index_of(binding)))):
-        (block,), index = binding.blocks, index_var(stretch.count, name_of(binding))
+        (block,), index = binding.blocks, index_var(stretch.length, name_of(binding))
         renaming = Substitution({index_of(binding): atom_of_size(stretch.first + size_of(index))})
         block = renaming.block(Block((index,), block.bindings, block.results))
-        attrs = {**binding.attrs, "shape": (stretch.count,)}
+        attrs = {**binding.attrs, "shape": (stretch.length,)}
         binding = dataclasses.replace(binding, attrs=attrs, blocks=(block,))
     bodies = ([_narrowed(x, stretches) for x in block.bindings] for block in binding.blocks)
     return with_bodies(binding, bodies)

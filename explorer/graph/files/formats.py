@@ -55,7 +55,10 @@ def to_figure(sheet: Sheet, kind: str) -> bytes:
     for shape in drawing.shapes:
         match shape:
             case Rectangle(x, y, across, down, wash, outline):
-                paints = {"facecolor": wash or "none", "edgecolor": outline or "none"}
+                paints: dict[str, Any] = {
+                    "facecolor": wash or "none",
+                    "edgecolor": outline or "none",
+                }
                 axes.add_artist(
                     FancyBboxPatch((x, y), across, down, "round,pad=0,rounding_size=4", **paints)
                 )
@@ -63,7 +66,11 @@ def to_figure(sheet: Sheet, kind: str) -> bytes:
                 pen = {"color": ink, "linestyle": ":" if style == "dotted" else "-"}
                 axes.add_artist(Polygon(points, closed=False, fill=style == "filled", **pen))
             case Text(x, y, text, ink, is_bold):
-                font = {"family": "monospace", "size": FONT, "weight": 700 if is_bold else 400}
+                font: dict[str, Any] = {
+                    "family": "monospace",
+                    "size": FONT,
+                    "weight": 700 if is_bold else 400,
+                }
                 axes.text(x, y, text, color=ink, parse_math=False, **font)
     figure.savefig(file := io.BytesIO(), format=kind, dpi=min(DPI, MOST_PIXELS / max(inches)))
     return file.getvalue()

@@ -44,10 +44,11 @@ def version_of(callee: Any) -> Callable[..., Any] | None:
     if name := name_of_output(callee):
         return functools.partial(_output, name, *[owner] * name.startswith("logging.Logger"))
     if owner is not None and _stream(owner) is not owner:
-        return {
+        methods: dict[str, Callable[..., Any]] = {
             "write": lambda text: _output("print", text, end="", file=owner),
             "flush": lambda: _output("print", end="", file=owner, flush=True),
-        }.get(callee.__name__)
+        }
+        return methods.get(callee.__name__)
     return None
 
 
