@@ -202,3 +202,8 @@ def test_names_that_are_private_to_a_marimo_cell(monkeypatch):
     monkeypatch.setitem(linecache.cache, file, (len(cell), None, cell.splitlines(True), file))
     exec(compile(tree, file, "exec"), names)
     assert [C.grad(names["_cell_vblA_f"])(x) for x in (2.0, -2.0)] == [3.0, 1.0]
+
+
+def test_a_function_with_no_source_may_sum_a_generator():
+    f = eval("lambda x: sum(np.sum(part) for part in (x, 2 * x))")
+    assert list(C.grad(f)(np.ones(2))) == [3, 3]

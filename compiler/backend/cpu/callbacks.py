@@ -76,9 +76,8 @@ class Callback:
             args, keywords = self.arguments.fill(operands)
             results = run.call(self.callee, args, keywords, expected, self.stack)
         except BaseException:
-            operands = x = args = keywords = (
-                None  # a debugger must not find views of memory that is gone
-            )
+            # A debugger must not find views of memory that is gone.
+            operands = x = args = keywords = None
             raise
         for (word, _, dtype, _), (shape, _), y in zip(self.outputs, expected, results):
             if shape:

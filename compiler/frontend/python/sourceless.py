@@ -11,7 +11,7 @@ import contextlib
 import dis
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 from compiler.errors import UnsupportedError
@@ -124,6 +124,9 @@ class _Watched:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         args = tuple(x.__wrapped__ if isinstance(x, _Watched) else x for x in args)
+        for x in args:  # A generator that runs on our globals was made by this call.
+            if type(x) is GeneratorType and x.gi_frame and type(x.gi_frame.f_globals) is _Globals:
+                capture_state().register(x)
         return force(calls.call(self.__wrapped__, args, kwargs))
 
     __inline__ = __call__
