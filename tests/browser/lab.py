@@ -180,7 +180,8 @@ def guarded_page(browser, home, size=(1400, 1000), hosts_own=(), **options):
 @contextmanager
 def open_lab(browser, server, path, size=(1400, 1000)):
     """Opens a notebook under the server's root, in a workspace of its own."""
-    with guarded_page(browser, server.url, size) as page:
+    # JupyterLab 4.4 raises this when it shuts down a kernel that has just died.
+    with guarded_page(browser, server.url, size, ["create_subshell_request"]) as page:
         name = quote(Path(path).relative_to(server.root).as_posix())
         workspace = secrets.token_hex(4)
         page.goto(f"{server.url}lab/workspaces/{workspace}/tree/{name}?token={server.token}")
