@@ -185,7 +185,7 @@ PROGRAMS = {
     fills_rows: 1,
     own_while: 1,
     own_count: 1,
-    own_size: 2,
+    own_size: 1,
     shared_size: 0,
     checked_side: 1,
     guarded_index: 1,

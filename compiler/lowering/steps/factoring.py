@@ -108,6 +108,7 @@ def _in_place(kernel: Kernel, loop: Binding) -> list[Binding]:
     keep = [store(array, term, at, origin) for array, term in zip(partials, block.results)]
     body = (*(x for start in starts for x in start), *block.bindings, *keep)
     first = plain_loop(Block(block.params, body, ()), extent_of(loop), origin)
+    first = first.with_attrs(index_names=(name_of(loop),))
     second = [_totals(kernel, loop, partials, (), loop.results)] if partials else []
     for array, (row, how) in rows.items():
         second += _for_each(
@@ -206,6 +207,7 @@ def _in_a_kernel_before(kernel: Kernel, loop: Binding) -> list[Binding]:
     for parent, child in zip(path[::-1], [loop, *path[:0:-1]]):
         body = (_only(parent, child, body),)
     first = plain_loop(Block(block.params, body, ()), extent_of(loop), origin)
+    first = first.with_attrs(index_names=(name_of(loop),))
     if not {*variables(kernel.root.blocks[0]), *written(kernel.root)}.isdisjoint(first.uses):
         advice = 'Keep the parts in shared memory, with `memory="shared"`.'
         raise ScheduleError(f"`{name}` uses an array that this kernel writes", advice)
