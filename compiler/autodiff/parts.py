@@ -12,12 +12,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..frontend.effects import overlaps
 from ..frontend.effects.targets import Target, key_in, targets_of, unknown
 from ..frontend.state.holders import Attribute
 from ..ir.builder import current
-from ..ir.module import Interface
+from ..ir.module import Interface, Module
 from ..ir.nodes import Binding, Block, Var
-from ..ir.pytrees.records import Same, link
+from ..ir.pytrees.records import Same, as_tree_like, has_objects, link
+from ..ir.pytrees.trees import split
 from ..ir.structured import field, from_tree, to_tree
 from ..ir.substitute import Substitution
 from ..ir.types import StaticType, Tensor, TupleType, Type, is_differentiable
@@ -57,6 +61,37 @@ def choose_parts(wrt: Any, face: Interface) -> list[Part]:
     for part in parts:
         choose(0, [part.text], [part.type])
     return parts
+
+
+def require_untied(wrt: Any, module: Module, given: Sequence[Any]) -> None:
+    """A module's inputs are apart, so it cannot tell that a model holds `w` and a view of it."""
+    face, body = module.interface, module.main.body
+    varied = {place for part in choose_parts(wrt, face) for place in part.floats}
+    users = [b for b in body.bindings if b.op is not field]
+    used = {x for binding in users for x in binding.uses}
+    variables = variables_of(body)
+    for k in {place[0] for place in varied if has_objects(face.types[place[0]])}:
+        tree = as_tree_like(given[k], face.types[k])
+        places = (place for place in variables if place[0] == k and variables[place] in used)
+        found = {place: _part_at(place[1:], tree, face.names[k]) for place in places}
+        found = {place: x for place, x in found.items() if isinstance(x[1], np.ndarray)}
+        names = {id(x): name for name, x in found.values()}
+        last = [b for b in users if any(variables[place] in b.uses for place in found)][-1:]
+        overlaps.require_untied(
+            [x for _, x in found.values()],
+            [],
+            {id(x) for place, (_, x) in found.items() if place in varied},
+            lambda x: names[id(x)],  # noqa: B023
+            last[0].origin.stack if last else (),
+        )
+
+
+def _part_at(positions: Place, tree: Any, name: str) -> tuple[str, Any]:
+    for position in positions:
+        if (parts := split(tree)) is None:
+            return name, None
+        name, tree = name + parts[0].show_key(position), parts[1][position]
+    return name, tree
 
 
 def _type_at(place: Place, face: Interface) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..autodiff.parts import require_untied
 from ..autodiff.wrt import call_with_floats
 from ..errors import ArgumentError
 from ..frontend.entry.capture import capture_with, copy_arrays, variables_in
@@ -275,6 +276,7 @@ def derive(
         variables = variables_in(wrt, fn, args, kwargs)
         module = capture_with(fn, args, kwargs, variables)
         given = [*(p.value for p in Signature(fn).bind(args, kwargs)), *variables.values()]
+        require_untied(wrt, module, given)
         given = list(map(as_tree_like, given, module.interface.types))
         copies = map(copy_arrays, given[len(given) - len(variables) :])
         variables = dict(zip(variables, map(as_object, copies)))

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import ops
 from ..autodiff.masks import Masks
-from ..autodiff.parts import choose_parts, variables_of
+from ..autodiff.parts import choose_parts, require_untied, variables_of
 from ..autodiff.wrt import call_with_floats
 from ..errors import ArgumentError, CompilerError, GradientError
 from ..frontend.entry.capture import capture_with, variables_in
@@ -205,7 +205,7 @@ def _prepare(
         advice = "Pass the function itself, and then its arguments: `check_gradient(f, x)`."
         raise ArgumentError(f"cannot check the gradient of a {type(fn).__name__}", advice)
     face = module.interface
-    choose_parts(wrt, face)
+    require_untied(wrt, module, in_order(face, args, kwargs | variables))
     if not is_differentiable(face.result):
         raise GradientError(f"the result is {face.result}, which holds no floats to differentiate")
     return held(without_effects(module)), args, kwargs, variables

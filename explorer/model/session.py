@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from compiler import capture
-from compiler.autodiff.parts import choose_parts
+from compiler.autodiff.parts import choose_parts, require_untied
 from compiler.autodiff.registry import Rules, registered
 from compiler.autodiff.wrt import call_with_floats, ints_as_floats
 from compiler.errors import ArgumentError, CompilerError
@@ -195,6 +195,8 @@ def open_session(
         raise ArgumentError(f"cannot explore a {type(target).__name__}", advice)
     if wrt not in (None, ()):
         wrt = tuple(dict.fromkeys(part.text for part in choose_parts(wrt, module.interface)))
+    if wrt != () and fn and not failure and any(map(is_differentiable, module.interface.types)):
+        require_untied(wrt, module, in_place(module, args, {**kwargs, **variables}))
     program = Program(module, wrt, plan(module, passes, rules), rules_of(module), masked, failure)
     if (chosen := choose_target(module, program.pipeline, machine, steps)) != Target():
         program = program.for_target(chosen)

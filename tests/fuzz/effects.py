@@ -109,8 +109,7 @@ class Changing:
 
 
 def generate(chance):
-    """After a test of data, a stored view is a copy. So only one with no blocks makes aliases."""
-    has_blocks = chance.random() < 0.6
+    has_blocks, has_aliases = chance.random() < 0.7, chance.random() < 0.6
 
     def fill(template):
         head, brace, rest = template.partition("{")
@@ -118,7 +117,8 @@ def generate(chance):
             return head
         field, _, rest = rest.partition("}")
         word = fill(chance.choice(VALUES)) if field == "v" else chance.choice(WORDS[field])
-        is_copied = has_blocks and (field == "v" or (field == "p" and head.endswith(("(", "["))))
+        is_held = field == "v" or (field == "p" and head.endswith(("(", "[")))
+        is_copied = is_held and has_blocks and not has_aliases  # which is refused less often
         return head + (f"({word} * 1)" if is_copied else word) + fill(rest)
 
     def block(depth):

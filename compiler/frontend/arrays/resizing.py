@@ -10,6 +10,7 @@ time. This costs a copy, so it is used only for a variable that is read and fits
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -42,6 +43,15 @@ def cover(shapes: Sequence[Shape], local: Collection[Any]) -> tuple[Shape, tuple
         capacity.append(maximum(*outer))
         axes += [axis] if len(set(sizes)) > 1 else []
     return tuple(capacity), tuple(axes)
+
+
+def bounded(shapes: Sequence[Shape], local: Collection[Any]) -> list[Shape]:
+    """With a bound that is known outside for those that a test inside a branch has decided."""
+    if (found := cover(shapes, local)) is None:
+        return list(shapes)
+    inner = (shape for shape in shapes if any(x in local for n in shape for x in leaves_of(n)))
+    steps = (map(growth, found[0], shape) for shape in inner)
+    return [*shapes, *(tuple(map(operator.add, found[0], step)) for step in steps)]
 
 
 def growth(before: Size, after: Size) -> int:

@@ -26,6 +26,7 @@ from compiler.ops.keys import resolve_slice
 
 from ..state.state import capture_state
 from . import arrays, operations
+from .callbacks import Callbacks
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +197,8 @@ def _reshape(operation: Any, x: arrays.Array, args: tuple, kwargs: dict) -> Any:
     if isinstance(made, arrays.Array) and (orders or _may_be_view(operation, x, made)):
         made.layout = arrays.MemoryOrder.UNKNOWN
         made.buffer.may_alias({x.buffer, *x.buffer.aliases})
+        step = ViewStep("reshape", operation, *_snapshot((args, kwargs)))
+        made.buffer.address = Callbacks.address_of(view(x, step, made.layout, made.contents()))
     elif isinstance(made, arrays.Array):
         made.buffer.is_reshaped = True  # in another order it might have been a view
     return made

@@ -189,7 +189,8 @@ def _join(test: Scalar, sides: list[Region], start: int) -> None:
         if form.kind == "lost" and resizing.differ_only_in_size(a, b):
             hint = current().origin.stack, slot.name
             lost = AbstractValue("lost", Poison(form.detail.problem, form.detail.advice, hint))
-            wide = hint in state.hints and dynamically_sized(a.dtype, [a.sizes, b.sizes], local)
+            shapes = hint in state.hints and resizing.bounded([a.sizes, b.sizes], local)
+            wide = shapes and dynamically_sized(a.dtype, shapes, local)
             forms[slot] = wide or lost
     sharing, results = Sharing(start), []
     for side, at_end in zip(sides, values):

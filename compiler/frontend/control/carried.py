@@ -30,7 +30,7 @@ from ..state.limits import MAX_STEPS, step
 from ..state.overflow import try_integers
 from ..state.slots import UNBOUND, UNSET, Flag, Slot, tick
 from ..state.state import Kind, Poison, Region, capture_state
-from . import joins
+from . import addresses, joins
 from .branches import Predicate, same_test
 from .growth import forms as grown
 from .growth.doubling import with_doubling
@@ -46,7 +46,7 @@ from .joins import (
     leaves,
     rebuild,
 )
-from .sharing import Sharing
+from .sharing import Sharing, changeable
 
 if TYPE_CHECKING:
     from .loops import Loop
@@ -151,6 +151,8 @@ class Staging:
         writes, self.frozen = state.writes, count_frozen(self.start)
         with state.region(Kind.DATA, self.start) as region:
             self.entry = self.rebuild(self.params, self.sharing)
+            if addresses.WANTED in state.hints:
+                addresses.grow_older(changeable(self.forms, self.entry).values(), self.start)
             for slot, x in (self.entry | loop.retyped).items():
                 state.store(slot, x)
             loop.exits.resume()

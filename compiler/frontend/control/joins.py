@@ -34,7 +34,7 @@ from ..arrays.weak_paths import NEVER, WeakPath, join_numbers, weak_path
 from ..state.holders import is_object
 from ..state.slots import UNBOUND, UNSET, UNTOUCHED, Items, Kept, Lost, Slot, force, real
 from ..state.state import Poison, capture_state
-from . import collecting
+from . import addresses, collecting
 from .growth import contents, forms
 
 VARIES: Any = object()
@@ -84,6 +84,7 @@ class AbstractValue:
     axes: tuple[int, ...] = ()  # of an array, those on which its type gives only a capacity
     variant: Tensor | None = None  # of a number, the integer type that it has on some paths
     weak: Any = NEVER  # of a number, what it is on the paths where it is Python's own
+    address: int = 0  # of an array, how many integers say which one it is
 
     @property
     def has_weak_path(self) -> bool:
@@ -143,9 +144,8 @@ def _array_form(x: Any, name: str, local: Collection[Any], horizon: int) -> Abst
         return AbstractValue("lost", Poison(problem, "Keep its size fixed, and use a mask."))
     if not isinstance(x, Array):
         return AbstractValue("contents", type_, value=x)
-    return AbstractValue(
-        "array", type_, value=x, is_old=x.parent is None and x.buffer.born < horizon
-    )
+    is_old = x.parent is None and x.buffer.born < horizon
+    return AbstractValue("array", type_, value=x, is_old=is_old, address=addresses.length_for(x))
 
 
 def split_object(x: Any) -> tuple[Container, list[Any]] | None:
@@ -172,14 +172,17 @@ def _updated(
     parts: list[AbstractValue],
     variant: Tensor | None = None,
     weak: Any = NEVER,
+    address: int = 0,
 ) -> AbstractValue:
     """The same object if nothing is new, which is how a loop sees that it has settled."""
     same = form.value is VARIES and (form.detail, form.variant) == (detail, variant)
+    address = max(address, form.address) if form.kind == "array" else 0
+    same = same and address == form.address
     if same and all(map(operator.is_, parts, form.parts)) and (weak is form.weak or detail.weak):
         return form
     if parts:
         return _node(form.kind, detail, parts)
-    return AbstractValue(form.kind, detail, variant=variant, weak=weak)
+    return AbstractValue(form.kind, detail, variant=variant, weak=weak, address=address)
 
 
 def loosen(form: AbstractValue) -> AbstractValue:
@@ -220,7 +223,7 @@ def join_values(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
             variant = promotion.variant_type(type_, types, (*known, a.variant, b.variant))
             if (a.kind, b.kind) == ("array", "number"):
                 return AbstractValue("number", type_)
-            return _updated(a, type_, [], variant, join_numbers(a.weak, b.weak))
+            return _updated(a, type_, [], variant, join_numbers(a.weak, b.weak), b.address)
     problem = f"{name} is {show(a)} on one path and {show(b)} on another"
     plain = "Only arrays and numbers may depend on data: pick with `if` where it is used."
     return AbstractValue(
@@ -271,7 +274,9 @@ def show(form: AbstractValue) -> str:
     return str(form.detail)
 
 
-def leaves(form: AbstractValue, x: Any = UNSET) -> Iterator[tuple[Tensor | None, Any]]:
+def leaves(
+    form: AbstractValue, x: Any = UNSET, is_row: bool = False
+) -> Iterator[tuple[Tensor | None, Any]]:
     """The type of each leaf that varies, and what `x` has there. A flag's type is None."""
     if form.value is not VARIES or form.kind == "lost":
         return
@@ -282,13 +287,14 @@ def leaves(form: AbstractValue, x: Any = UNSET) -> Iterator[tuple[Tensor | None,
             present = x is not form.detail and x is not UNSET  # type: ignore[assignment]
             x = x if present else UNSET
         yield None, present
-        yield from leaves(form.parts[0], x)
+        yield from leaves(form.parts[0], x, is_row)
     elif form.kind == "node":
         for part, item in zip(form.parts, parts_of(form, x)):
-            yield from leaves(part, item)
+            yield from leaves(part, item, is_row)
     elif form.kind == "grown":
-        yield from forms.leaves(form, x)
+        yield from forms.leaves(form, x, is_row)
     else:
+        yield from ((INT, number) for number in addresses.fitted(x, form.address, is_row))
         yield from ((INT, x if x is UNSET else wrap(x.sizes[axis])) for axis in form.axes)
         if form.variant:
             yield None, x is not UNSET and promotion.has_type(x, form.variant)
@@ -343,6 +349,7 @@ def rebuild(form: AbstractValue, operands: Iterator[Value], name: str | None) ->
         names = (key if isinstance(key, str) else name and f"{name}_{key}" for key in keys)
         made = form.detail.build([rebuild(p, operands, n) for p, n in zip(form.parts, names)])
         return capture_state().register(made)
+    address = [wrap(next(operands).named(name and f"{name}_at")) for _ in range(form.address)]
     sizes = {axis: next(operands).named(name and f"{name}_size") for axis in form.axes}
     flag = form.variant and Scalar(next(operands).named(name and f"{name}_is_int"))
     is_weak = form.has_weak_path and Scalar(next(operands).named(name and f"{name}_is_python"))
@@ -354,6 +361,8 @@ def rebuild(form: AbstractValue, operands: Iterator[Value], name: str | None) ->
     if form.kind == "contents":
         return operand
     made = fresh(operand, name=name) if form.kind == "array" else wrap(operand)
+    if form.kind == "array":
+        made.buffer.address = tuple(address)
     if form.variant and isinstance(made, Scalar):
         made.variant = promotion.Variant(form.variant, flag)
     if form.has_weak_path and isinstance(made, Scalar):
@@ -376,4 +385,4 @@ def vary_like(form: AbstractValue, other: AbstractValue) -> AbstractValue:
     if other.value is not VARIES or not is_alike or forms.is_grown(form) or forms.is_grown(other):
         return form
     parts = tuple(map(vary_like, form.parts, other.parts))
-    return AbstractValue(form.kind, form.detail, parts, variant=form.variant, weak=form.weak)
+    return replace(form, parts=parts, value=VARIES, is_old=False, axes=())

@@ -32,7 +32,7 @@ class Sharing:
     def note(self, forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> bool:
         """Takes in the values on one path, and says whether that added anything."""
         before = len(self.outer), len(self.pairs), len(self.layouts)
-        found = _changeable(forms, values)
+        found = changeable(forms, values)
         holders: dict[Memory, list[Place]] = {}
         for place, x in found.items():
             holders.setdefault(memory_of(x), []).append(place)
@@ -47,7 +47,7 @@ class Sharing:
 
     def link(self, forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> None:
         """Marks what `rebuild` has made."""
-        found = _changeable(forms, values)
+        found = changeable(forms, values)
         pairs = ((a, memory_of(found[b])) for a, b in self.pairs if b in found)
         for place, other in (*self.outer, *pairs):
             if place in found and type(other) is type(memory := memory_of(found[place])):
@@ -61,7 +61,7 @@ def memory_of(x: Any) -> Memory:
     return x.buffer if isinstance(x, Array) else capture_state().memory_of(real(x))
 
 
-def _changeable(forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> dict[Place, Any]:
+def changeable(forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> dict[Place, Any]:
     """The arrays and the containers that vary."""
     return dict(
         part for slot, form in forms.items() for part in _parts(form, values[slot], (slot,))

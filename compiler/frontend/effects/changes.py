@@ -60,6 +60,10 @@ def conclude(result: Any) -> Any:
         writer.restart()
         writer.is_counting = is_counting
         kept = writer.write(result, shadows)
+        if is_counting and state.guards.stores:
+            writer.find_kin()
+        if state.is_void:
+            return None
     writer.emit([*writer.writing, *writer.making, *writer.changing])
     return kept
 
@@ -199,6 +203,8 @@ class _Writer(Speller):
             parts = lambda: (text() if text else at for (_, text), at in zip(found, paths))  # noqa: E731
             return container.build(kept for kept, _ in found), lambda: self.tree(container, parts())
         is_new = id(x) not in self.state.outer.sources
+        if is_new and isinstance(x, Array) and x.parent is None and _is_literal(path):
+            self.returned[x.buffer] = x
         if is_new and (isinstance(x, Array) or is_holder(x)) and _is_literal(path):
             self.names.setdefault((id(x), False), (x, path))
         return x, None
@@ -226,6 +232,8 @@ class _Writer(Speller):
         source = self.state.outer.sources.get(id(x.buffer if isinstance(x, Array) else x))
         if source in self.changed:
             return self.can_reach(source.path())
+        if id(x) in self.kin and x.buffer.address:
+            return True
         return (
             isinstance(x, (Later, Log, StagedList))
             or is_unlisted(x)

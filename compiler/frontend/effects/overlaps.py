@@ -8,11 +8,12 @@ What was apart when compiling is guarded to stay so.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
-from compiler.errors import ArgumentError
+from compiler.errors import ArgumentError, GradientError, Stack
 from compiler.ir.effects.calls import APART, overlaps
 
 from ..arrays.logs import IS_READ
@@ -29,6 +30,50 @@ def keep_apart(changed: Sequence[Source]) -> None:
         _keep_out_of_logs(written)
     if altered := [s for s in changed if is_holder(s.thing)]:
         _keep_containers_apart([s for s in everything if is_holder(s.thing)], len(altered))
+
+
+def keep_untied(held: Sequence[np.ndarray], lasting: Collection[int], varied: set[int]) -> None:
+    """For the arrays that a model holds. It still holds the `lasting` ones after the call."""
+    state, ids = capture_state(), set(map(id, held))
+    read = {id(s.thing): s for s in state.outer.all_sources() if id(s.thing) in ids}
+    unread = [x for x in held if id(x) not in read and id(x) in lasting]
+    arrays = [source.thing for source in read.values()]
+    require_untied(arrays, unread, varied, lambda x: read[id(x)].path().text, state.returned_at)
+    if arrays[1:]:
+        count, ties = len(list(_ties(arrays, len(arrays)))), state.guards.constant(_ties)
+        names = "".join(f"{source.path().variable}, " for source in read.values())
+        state.guards.expect(f"len(list({ties}(({names}), {len(arrays)}))) == {count}")
+
+
+def require_untied(
+    read: Sequence[np.ndarray],
+    unread: Sequence[np.ndarray],
+    varied: set[int],
+    name: Callable[[np.ndarray], str],
+    stack: Stack,
+) -> None:
+    """An array that is all a part of another would take its share of that one's gradient."""
+    ids = set(map(id, read))
+    for part, whole in _ties([*read, *unread], len(read)):
+        is_missed = id(part) in ids and (id(whole) in ids or part.base is not None)
+        if is_missed and {id(part), id(whole)} & varied:
+            other = f"`{name(whole)}`" if id(whole) in ids else "another array of the model"
+            raise GradientError(
+                f"`{name(part)}` shares memory with {other}, so each would get only a part of "
+                "the gradient",
+                "Hold one array, and take the view where it is used, as in `h @ self.w.T`. "
+                "If they are data, name the weights in `wrt`, or hold a `.copy()`.",
+                stack,
+            )
+
+
+def _ties(arrays: Sequence[np.ndarray], count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each array that lies within another, with that. One of them is among the first `count`."""
+    for j, k in overlaps(arrays, count):
+        for part, whole in ((arrays[j], arrays[k]), (arrays[k], arrays[j])):
+            (low, high), (start, end) = byte_bounds(part), byte_bounds(whole)
+            if part is not whole and start <= low and high <= end:
+                yield part, whole
 
 
 def _keep_arrays_apart(sources: list[Source], count: int) -> None:

@@ -11,24 +11,31 @@ from __future__ import annotations
 import keyword
 import re
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
+from compiler import ops
 from compiler.errors import UnsupportedError
 from compiler.ir.builder import current
 from compiler.ir.effects import effect
 from compiler.ir.nodes import Origin, static
+from compiler.ir.op import value
 from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.structured import from_tree
 from compiler.ir.types import DTYPE_NAMES, FLOAT
 from compiler.ir.value import Value
 
 from ..arrays import operations
-from ..arrays.arrays import Array, Scalar, staged_in, unwrap
+from ..arrays.arrays import Array, Buffer, Scalar, staged_in, unwrap
 from ..arrays.outside import Outside
 from ..arrays.promotion import forbid_variant, variant_of
 from ..arrays.tables import Labelled
-from ..control.collecting import StagedList
+from ..control.addresses import LOST, Steps, address_of
+from ..control.collecting import CollectedList, StagedList
 from ..control.growth.exports import exported
 from ..control.joins import OptionalValue
 from ..state.guards import Path
@@ -38,9 +45,21 @@ from ..state.libraries import module_of
 from ..state.slots import UNBOUND, Deferred, force, is_unlisted, real
 from ..state.state import capture_state
 from .gradients import Later
+from .kin import families, in_rows
 
 ORDINARY = (list, dict, OrderedDict, defaultdict, deque)  # whose methods are no one's own
 SETTERS = {kind.__setattr__ for kind in (object, type, *RECORDS)}
+LOST_VIEW = (
+    "cannot store this view: a test or a loop on data decides which part of an array it is\n"
+    "Store a `.copy()`, or take the view from the whole array in one step."
+)
+
+
+@dataclass(frozen=True)
+class Code:
+    """An expression that is spelled already."""
+
+    text: str
 
 
 class Speller:
@@ -53,7 +72,17 @@ class Speller:
         self.replaced: dict[int, Any] = {}  # by the id of a value, one that it is known not to be
         twins = self.state.outer.twins.values()
         self.originals = {id(x.buffer): y for x, y in twins if isinstance(x, Array)}
+        self.stored: dict[Buffer, Array] = {}  # the whole arrays that the statements name
+        self.returned: dict[Buffer, Array] = {}
+        self.kin: dict[int, list[Array]] = {}  # by the id of each, all that may share its memory
+        self.has_rows, self.in_rows = False, list[Array]()
         self.restart()
+
+    def find_kin(self) -> None:
+        self.in_rows = in_rows() if self.has_rows else []
+        for family in families(self.stored, self.returned):
+            self.kin.update((id(x), family) for x in family)
+            self.uses.update(2 * list(map(id, family)))  # so that each gets a name
 
     def restart(self) -> None:
         self.names: dict[tuple[int, bool], tuple[Any, str]] = {}
@@ -102,6 +131,10 @@ class Speller:
     def __call__(self, x: Any) -> str:
         if x is None or type(x) in (bool, str) or (type(x) is int and abs(x) < 2**63):
             return repr(x)
+        if isinstance(x, Code):
+            return x.text
+        if isinstance(x, Array) and x.parent is None and not self.is_outside:
+            self.stored[x.buffer] = x
         if path := self.path_of(x := real(x)):
             return self.place(path)
         if isinstance(x, OptionalValue) and x.otherwise is None:
@@ -144,14 +177,47 @@ class Speller:
     def array(self, x: Array) -> str:
         if x.dtype not in DTYPE_NAMES:
             return f"_array({self.constant(find(x))})"
-        text = self.operand(x) if x.ndim else f"_array({self.operand(x)})"
-        outer = self.state.outer
+        text, outer = self.contents(x), self.state.outer
+        if id(x) in self.kin and x.buffer.address and not self.is_outside:
+            return self.found(x, text)
+        if x.buffer.address:  # and so it is known to be none of the others
+            return text
         aliases = (outer.original(self.originals.get(id(y), y)) for y in x.buffer.aliases)
         known = [source.stand_in for y in aliases if (source := outer.sources.get(id(y)))]
         alike = (y for y in known if y.dtype == x.dtype and y is not self.replaced.get(id(x)))
         paths = list(map(self.path_of, alike))
         others = [self.place(path) for path in sorted(filter(None, paths), key=lambda p: p.text)]
         return f"_one_of({text}, {', '.join(others)})" if others else text
+
+    def contents(self, x: Array) -> str:
+        return self.operand(x) if x.ndim else f"_array({self.operand(x)})"
+
+    def found(self, x: Array, contents: str) -> str:
+        """The array that is at the address of `x`."""
+        address, known = address_of(x), self.wholes(self.kin[id(x)])
+        return f"_found({contents}, {known}, {self(address)}{self.steps(address)})"
+
+    def finder(self, address: list[Value]) -> Code:
+        """The same for each row of a list."""
+        return Code(f"_finder({self.wholes(self.in_rows)}{self.steps(address)})")
+
+    def wholes(self, family: list[Array]) -> str:
+        def make() -> str:
+            plain = (y for y in family if not y.buffer.address)
+            sources = self.state.outer.sources
+            pairs = [(y, self(y)) for y in plain if id(y) not in sources or self.path_of(y)]
+            if any(address_of(y)[2:] for y in family):
+                pairs += [(y, self.contents(y)) for y in family if y.buffer.address]
+            return f"_wholes({', '.join(f'({self(address_of(y))}, {z})' for y, z in pairs)})"
+
+        return self.shared(family, make, always=True)
+
+    def steps(self, address: Sequence[Any]) -> str:
+        if not address[2:]:
+            return ""
+        if self.state.outer.has_lost_steps:
+            ops.require(np.all(value(address[2]) != LOST), LOST_VIEW, error="value")
+        return f", {self.constant(Steps(self.state.outer.steps))}"
 
     def view(self, x: Array) -> str:
         """It stays a view if anything else can see the array that it is of."""
@@ -177,7 +243,12 @@ class Speller:
         return text if step.part is None else f"{text}[{step.part}]"
 
     def staged_list(self, x: StagedList, skipped: int = 0) -> str:
-        head, *others = exported(x)
+        is_found = bool(self.in_rows) and not self.is_outside
+        head, *others = rows = exported(x, self.finder if is_found else None)
+        if not self.is_outside:
+            self.has_rows |= any(column.ndim > 1 for column in rows.columns)
+            columns = x.columns if isinstance(x, CollectedList) else ()
+            self.stored.update((y.buffer, y) for y in columns if y.parent is None)
         return f"_list({', '.join(map(self, (head[skipped:], *others)))})"
 
     def items(self, x: Any) -> str:

@@ -180,7 +180,7 @@ class Escapes:
                 x.buffer = x.parent.buffer
                 self((x.step.args, tuple(x.step.kwargs.values())))
             elif x.buffer.born > self.twins.start:
-                self(x.buffer.cell_contents)
+                self((x.buffer.cell_contents, x.buffer.address))
         elif isinstance(x, CollectedList):
             self((*x.columns, wrap(x.count)))
         elif isinstance(x, StandIn):

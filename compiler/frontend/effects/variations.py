@@ -21,6 +21,7 @@ from ..control import shadows
 from ..control.joins import OptionalValue
 from ..state.holders import Attribute, bound_in, entries_of, is_holder, parts_of, put, reachable
 from ..state.slots import CELL, UNBOUND, Slot, force, is_unlisted
+from . import overlaps
 from .arguments import number_name
 from .twins import Twin, Twins, is_float, is_int
 
@@ -33,6 +34,8 @@ class Variation:
         self.twins, self.state, self.identity = twins, twins.state, twins.state.outer.identity
         self.members: dict[int, Any] = {}  # the holders whose arrays may vary
         self.arrays: set[int] = set()  # the arrays that do
+        self.roots: list[Any] = []
+        self.real: dict[int, np.ndarray] = {}  # by its identity, each float array from outside
         self.whole: set[int] = set()  # the holders whose numbers do
         self.places: set[Place] = set()  # and what `wrt` names itself
         self.found: dict[int | Place, Twin | None] = {}  # None for a number that is fixed
@@ -59,7 +62,9 @@ class Variation:
 
     def add(self, root: Any, target: Any, place: Place | None, by_any_name: bool) -> bool:
         """Varies `target`, wherever `root` holds its arrays. Says whether it holds a float."""
+        self.roots.append(root)
         for x in self.reach(root):
+            self.note_array(x)
             self.members.update(
                 (self.identity(y), y) for y in ([x] if is_holder(x) else bound_in(x))
             )
@@ -75,6 +80,27 @@ class Variation:
             is_flat = not has_floats and (is_holder(x) or isinstance(x, tuple))
             has_floats |= is_float(x) or (is_flat and any(map(is_float, entries_of(x).values())))
         return has_floats
+
+    def note_array(self, x: Any) -> None:
+        source = self.state.outer.sources.get(id(self.state.outer.original(x)))
+        if isinstance(thing := source.thing if source else x, np.ndarray) and is_float(thing):
+            self.real[self.identity(x)] = thing
+
+    def keep_untied(self) -> None:
+        """At the end of the call, when it is known what that has read and what it has replaced.
+
+        An array that it has read, but not through the model, is only an input that a layer keeps.
+        """
+        if len(self.real) < 2:
+            return
+        varied = {id(x) for key, x in self.real.items() if key in self.arrays or key in self.found}
+        idle = {id(self.real[key]) for key in (self.arrays & self.real.keys()) - self.found.keys()}
+        idle -= {id(self.real[key]) for key in self.found if key in self.real}
+        inputs = idle & {id(source.thing) for source in self.state.outer.all_sources()}
+        held = list({id(x): x for x in self.real.values() if id(x) not in inputs}.values())
+        now = (self.identity(x) for root in self.roots for x in self.reach(root))
+        lasting = {id(self.real[key]) for key in now if key in self.real}
+        overlaps.keep_untied(held, lasting, varied)
 
     def begin(self, variables: list[tuple[Any, str]]) -> None:
         """Swaps in the twins of all that the capture has in hand already."""

@@ -54,7 +54,7 @@ def capture(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Module:
 
     The module is a snapshot: it holds a copy of whatever `fn` read from outside.
     """
-    return capture_with(fn, args, kwargs, {})
+    return capture_with(fn, args, kwargs, {}, stores=True)
 
 
 def variables_in(wrt: Any, fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict:
@@ -66,9 +66,16 @@ def variables_in(wrt: Any, fn: Any, args: Sequence[Any], kwargs: Mapping[str, An
 
 
 def capture_with(
-    fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], variables: Mapping[str, Any]
+    fn: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    variables: Mapping[str, Any],
+    stores: bool = False,
 ) -> Module:
-    """`capture`, with a last parameter for each of these variables, by its example or its type."""
+    """`capture`, with a last parameter for each of these variables, by its example or its type.
+
+    Unless it `stores`, its effects are only for showing, and so it keeps no addresses.
+    """
     signature = Signature(fn)
     own = signature.bind(args, kwargs)
     names, given = [p.name for p in own], [p.value for p in own]
@@ -84,7 +91,9 @@ def capture_with(
         transform = getattr(fn, "_transform", None)
         parameters = signature.bind(*transform.convert(*trees) if transform else trees)
         parameters += [Parameter(k, as_tree(x, k, fixed), None, True) for k, x in variables.items()]
-        return capture_typed(signature, parameters, types_of(parameters), Guards(), given)
+        guards = Guards()
+        guards.stores = stores
+        return capture_typed(signature, parameters, types_of(parameters), guards, given)
 
     module = _with_few_fixed(attempt, lambda: float_names([*given, *variables.values()]))
     body = Block((), module.main.body.bindings, module.main.body.results)

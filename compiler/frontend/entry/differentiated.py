@@ -89,6 +89,7 @@ class Differentiated:
                     no_method,
                     opens_lists=False,
                 )
+                self.variation.keep_untied()
         finally:
             state.variations[:] = [each for each in state.variations if each is not self.variation]
             self.restore(escapes)

@@ -26,12 +26,14 @@ from ..arrays.outside import PLAIN, Outside, is_frame, reference
 from ..arrays.sparse import is_sparse
 from ..arrays.tables import Labelled, cannot_change, example
 from ..control import shadows
+from ..control.branches import array_truth, choose
 from ..control.growth import methods
 from ..control.growth.lists import GrownList
+from ..control.joins import OptionalValue, held
 from ..control.picks import Picked
 from ..state.holders import Attribute, has_attributes_of_users, is_object
 from ..state.libraries import is_library, is_users
-from ..state.slots import UNBOUND, Deferred, Slot, force
+from ..state.slots import UNBOUND, UNTOUCHED, Deferred, Slot, force
 from ..state.state import capture_state
 from . import calls, objects, texts
 from .oversight import overseen
@@ -86,20 +88,42 @@ def get_attribute(x: Any, name: str) -> Any:
     is_hidden = hasattr(type(member), "__inline__") or (stored and not hasattr(member, "__set__"))
     if getter and not is_hidden:
         return getter(x, type(x))
+    if isinstance(member, functools.cached_property):
+        return _read_cached(x, name)
     if not isinstance(member, property) and shadows.holds(x, name):
         return _read_attribute(x, name, owner, True)
     if isinstance(member, property) and is_users(member.fget):
         return calls.call(objects.watched_member(x, name).fget, (x,), {})
-    if isinstance(member, functools.cached_property) and not stored:
-        _expect_unset(x, name)
-        found = calls.call(objects.watched_member(x, name).func, (x,), {})
-        if capture_state().is_free_to_change(x):
-            store_attribute(x, name, found)
-        return found
     if member is UNBOUND and not stored and (method := objects.special(x, "__getattr__")):
         _expect_unset(x, name)
         return method(name)
     return _read_attribute(x, name, owner, stored or isinstance(member, MemberDescriptorType))
+
+
+def _read_cached(x: Any, name: str) -> Any:
+    """A `cached_property` is computed and stored on the paths that have no such attribute yet."""
+
+    def compute() -> Any:
+        found = held(calls.call(objects.watched_member(x, name).func, (x,), {}))
+        store_attribute(x, name, found)
+        return found
+
+    def read(now: Any) -> Any:
+        if isinstance(now, OptionalValue) and now.otherwise is not None:
+            sides = (functools.partial(read, each) for each in (now.value, now.otherwise))
+            return choose(array_truth(now.present), *sides)
+        if now is UNTOUCHED and name in vars(x):
+            capture_state().guards.expect(
+                f"{name!r} in vars({capture_state().guards.root(x).variable})"
+            )
+            return held(shadows.read_attribute(x, name))
+        if now is UNTOUCHED:
+            _expect_unset(x, name)
+        return compute() if now is UNTOUCHED or now is UNBOUND else now
+
+    if capture_state().is_inside(x):
+        return read(vars(x).get(name, UNBOUND))
+    return read(shadows.assigned(x).get(name, UNTOUCHED))
 
 
 def _is_at_hand(x: Any, name: str) -> bool:

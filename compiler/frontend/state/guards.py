@@ -86,6 +86,7 @@ class Recapture(BaseException):
 
 class Guards:
     def __init__(self, history: SeenValues | None = None, fixed: frozenset = frozenset()) -> None:
+        self.stores = True  # whether a call may apply the effects
         self.history = history  # None for a snapshot, which needs no guards
         self.fixed = fixed
         self.varying: dict[Hashable, None] = {}  # the numbers that became inputs

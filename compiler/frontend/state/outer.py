@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from compiler.ir.nodes import Origin
 
 from .holders import entries_of, is_holder
-from .slots import Slot
+from .slots import Slot, tick
 
 if TYPE_CHECKING:
     from .guards import Path
@@ -63,6 +63,9 @@ class Outer:
         self.attribute_dicts: dict[int, tuple[Any, dict]] = {}  # see `attributes.as_dict`
         self.twins: dict[int, tuple[Any, Any]] = {}  # each with its original: see `effects/twins`
         self.varied_numbers: dict[str, None] = {}  # the attributes that are floats, under `grad`
+        self.start = tick()
+        self.steps: dict[Any, int] = {}  # of views, with their numbers: see `control/addresses`
+        self.has_lost_steps = False  # whether those of some view did not fit in its address
 
     def add(self, stand_in: Any, thing: Any, path: Callable[[], Path], **about: Any) -> None:
         buffer = None if is_holder(stand_in) else vars_of(stand_in).get("buffer")

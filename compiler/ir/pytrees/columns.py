@@ -33,6 +33,9 @@ def _items(layout: Any, count: int, columns: Iterator[Any]) -> list[Any]:
             return next(columns)[:count].tolist()
         case "either":
             return [x.item() if is_pythons else x for _, is_pythons, x in each("python", "numpy")]
+        case ("integer", dtype, inner):  # some of the numbers are, and None stands for Python's
+            kind = np.dtype(dtype).type if dtype else int
+            return [kind(x) if is_one else x for _, is_one, x in each("python", inner)]
         case ("same", x):
             return [x] * count
         case ("optional", inner):

@@ -119,4 +119,4 @@ def item_from(form: AbstractValue, leaves: list[Value], name: str | None = None)
 
 def leaves_of_item(form: AbstractValue, item: Any) -> list[Value]:
     with capture_state().scaffold():
-        return [joins.convert(x, type_) for type_, x in joins.leaves(form, item)]
+        return [joins.convert(x, type_) for type_, x in joins.leaves(form, item, True)]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from compiler.ir.op import value
@@ -15,6 +16,8 @@ from ..joins import AbstractValue, split_object
 from . import forms
 from .contents import contents_of
 
+Finder = Callable[[list[Value]], Any] | None
+
 
 class Exported(NamedTuple):
     """The arguments of `ir.pytrees.columns.as_list`."""
@@ -26,40 +29,49 @@ class Exported(NamedTuple):
     tail: tuple[Any, ...]
 
 
-def exported(items: StagedList) -> Exported:
+def exported(items: StagedList, finder: Finder = None) -> Exported:
+    """`finder` gives what makes an item of an address and contents, from the address's columns."""
     columns: list[Value] = []
     x = contents_of(split_object(items)[1])  # type: ignore[index]
     if x.rows is None:
         return Exported(x.head, ("same", None), value(0), (), ())
-    layout = _of_form(x.form, iter(x.readable().storage), columns)
+    layout = _of_form(x.form, iter(x.readable().storage), columns, finder)
     return Exported(x.head, layout, value(x.rows.count), tuple(columns), x.tail)
 
 
-def _of_form(form: AbstractValue, storage: Iterator[Value], columns: list[Value]) -> Any:
+def _of_form(
+    form: AbstractValue, storage: Iterator[Value], columns: list[Value], finder: Finder
+) -> Any:
     """It takes the storage in the order of `joins.leaves`."""
+    inner = functools.partial(_of_form, storage=storage, columns=columns, finder=finder)
     if form.kind == "static":
         return "same", form.value
     if form.kind == "maybe":
         columns.append(next(storage))
-        return "optional", _of_form(form.parts[0], storage, columns)
+        return "optional", inner(form.parts[0])
     if form.kind == "node" and forms.is_grown(form):
         (grown,) = form.parts
-        head, length = [_of_form(p, storage, columns) for p in grown.parts], grown.detail.length
+        head, length = list(map(inner, grown.parts)), grown.detail.length
         columns.append(next(storage) if length is None else value(length - len(head)))
         before = len(columns)
         return (
             "list",
-            _of_form(grown.detail.item, storage, columns),
+            inner(grown.detail.item),
             len(columns) - before,
             *head,
         )
     if form.kind == "node":
-        return _like(form.detail, len(form.parts)), *(
-            _of_form(part, storage, columns) for part in form.parts
-        )
+        return _like(form.detail, len(form.parts)), *map(inner, form.parts)
     own = [next(storage) for _ in forms.types_of(form)]
-    columns += own[-1 - form.has_weak_path :]
-    return "either" if form.has_weak_path else "python" if form.detail.weak else "numpy"
+    if form.address and finder:
+        columns += own
+        return finder(own[:-1]), *["python"] * form.address, "numpy"
+    is_mixed = form.variant is not None and form.variant.dtype.kind in "iu"
+    columns += own[-1 - form.has_weak_path - is_mixed :]
+    layout = "either" if form.has_weak_path else "python" if form.detail.weak else "numpy"
+    if form.variant and is_mixed:
+        return "integer", None if form.variant.weak else form.variant.dtype.name, layout
+    return layout
 
 
 def _like(container: Container, count: int) -> Any:

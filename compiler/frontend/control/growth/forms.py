@@ -182,10 +182,10 @@ def recent_form(form: AbstractValue, name: str = "this list") -> AbstractValue:
     return _cover([form.detail.item, *form.parts[-depth_of(form) :]], name)
 
 
-def leaves(form: AbstractValue, x: Any) -> Iterator[tuple[Any, Any]]:
+def leaves(form: AbstractValue, x: Any, is_row: bool = False) -> Iterator[tuple[Any, Any]]:
     outline, depth = form.detail, depth_of(form)
     for k, part in enumerate(form.parts):
-        yield from joins.leaves(part, x if x is UNSET else x.head[k])
+        yield from joins.leaves(part, x if x is UNSET else x.head[k], is_row)
     counts = [INT] * ((outline.plan or outline).length is None)
     types = [*counts, *storage_types(types_of(outline.item), capacity_of(form))]
     types += types_of(recent_form(form)) * depth if depth else ()

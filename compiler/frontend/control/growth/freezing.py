@@ -55,6 +55,11 @@ def freeze(x: Any, depth: int = 0) -> Any:
     return x
 
 
+def rows_buffer() -> Buffer:
+    """It stands for the rows of all lists."""
+    return _read_only().array
+
+
 def is_frozen(x: Array) -> bool:
     return _read_only in current().cache and _read_only().array in x.buffer.aliases
 
