@@ -47,6 +47,12 @@ STORES = {
     "one that some paths cache": "if xs[0, 0] < 0: y = y * b.scale\nb.w += 1\ny = y + b.scale",
     "one that a loop caches": "for x in xs: y, b.w = y + b.scale, b.w + x",
     "a state": "y = y + a.x\na.out = xs * y\na.x = a.out[-1]",
+    "nested appends in a loop": """for x in xs:
+    if x[0] > 0:
+        if x[1] > 0.5: a.seen = np.append(a.seen, x[2])""",
+    "and in one on data": """for t in range(int(xs[0, 0] * 9)):
+    if xs[t, 0] > 0:
+        if xs[t, 1] > 0.5: a.seen = np.append(a.seen, xs[t, 2])""",
     "nested appends": """if xs[0, 0] > 0:
     if xs[1, 0] > 0: a.seen = np.append(a.seen, y[:2])""",
 }
@@ -102,6 +108,14 @@ def test_a_view_that_is_held_beside_its_array_gets_no_partial_gradient(wrt):
         for ask in (native, *others):
             with pytest.raises(C.CompilerError, match=r"(?s)shares memory.*x @ self.w @ self.v"):
                 ask(Tied(view), x)
+
+
+def test_a_part_of_a_flat_array_has_a_gradient_only_by_itself():
+    model, x = Tied(np.copy), np.ones(2)
+    model.flat = model.w.base
+    assert C.grad(Tied.loss, "self.w")(model, x).tolist() == [[1, 5], [1, 5]]
+    with pytest.raises(C.CompilerError, match="shares memory with another array"):
+        C.grad(Tied.loss)(model, x)
 
 
 def test_a_module_stores_the_view_too():

@@ -84,6 +84,19 @@ GLOBALS = "global G, total, steps"
 CALLS = 5
 
 
+class MemoryWatcher(Watcher):
+    """Two iterations that take the same view give one object, where NumPy makes two."""
+
+    def __init__(self, names):
+        super().__init__(names)
+        self.first = {}
+
+    def visit(self, x, path):
+        if isinstance(x, np.ndarray):
+            x = self.first.setdefault((x.ctypes.data, x.shape, x.strides), x)
+        return super().visit(x, path)
+
+
 @dataclasses.dataclass(frozen=True)
 class Changing:
     seed: int
@@ -97,7 +110,7 @@ class Changing:
 
     def world(self):
         rows = 400 if self.seed % 2 else 5
-        return Watcher(run_source.__wrapped__(f"ROWS = {rows}\n{PRELUDE}{self.function}"))
+        return MemoryWatcher(run_source.__wrapped__(f"ROWS = {rows}\n{PRELUDE}{self.function}"))
 
     def smaller(self):
         for k in reversed(range(len(self.statements))):

@@ -16,12 +16,13 @@ from typing import Any
 
 from compiler import ops
 from compiler.ir.op import value
-from compiler.ir.polynomials import Size, leaves_of
-from compiler.ir.sizes import at_most, maximum, minimum
+from compiler.ir.polynomials import Opaque, Size, leaves_of, size_of, terms_of
+from compiler.ir.sizes import at_most, is_static, maximum, minimum
 from compiler.ir.types import Shape, Tensor
 from compiler.ir.value import Value
 from compiler.ops.keys import Span
 
+from ..state.state import capture_state
 from .arrays import Array
 
 STEPS = (0, 1, 2, 3, 4, 8, 16, 64, 256, 1024)  # the bounds that are tried on an iteration's growth
@@ -47,11 +48,26 @@ def cover(shapes: Sequence[Shape], local: Collection[Any]) -> tuple[Shape, tuple
 
 def bounded(shapes: Sequence[Shape], local: Collection[Any]) -> list[Shape]:
     """With a bound that is known outside for those that a test inside a branch has decided."""
+    if not capture_state().is_in_a_loop():  # which must see how much one iteration adds
+        shapes = [*shapes, *(_raised(shape, shapes) for shape in shapes)]
     if (found := cover(shapes, local)) is None:
         return list(shapes)
     inner = (shape for shape in shapes if any(x in local for n in shape for x in leaves_of(n)))
     steps = (map(growth, found[0], shape) for shape in inner)
     return [*shapes, *(tuple(map(operator.add, found[0], step)) for step in steps)]
+
+
+def _raised(shape: Shape, shapes: Sequence[Shape]) -> Shape:
+    return tuple(_ceiling(n) if len(set(all_)) > 1 else n for n, all_ in zip(shape, zip(*shapes)))
+
+
+def _ceiling(size: Size) -> Size:
+    """With its capacity for each size that has passed a join, so that those form no chain."""
+    for monomial, count in terms_of(size):
+        match monomial:
+            case (Opaque("min", args) as least,) if count > 0 and any(map(is_static, args)):
+                size += count * (minimum(*filter(is_static, args)) - size_of(least))
+    return size
 
 
 def growth(before: Size, after: Size) -> int:

@@ -193,7 +193,7 @@ class Staging:
                 continue
             old = self.forms.get(slot) or describe(self.first(slot), label(slot))
             new = join_values(old, end, label(slot))
-            if new.kind == "lost" and _is_resized(slot.read(), region.changes[slot]):
+            if new.kind == "lost" and _is_resized(slot.read(), region.changes[slot], end):
                 self.resized[slot] = _retyped(slot, old, describe(region.changes[slot], ""), new)
             if new.kind == "lost" and "lost" not in (old.kind, end.kind):
                 if slot not in self.loop.retyped:  # the value from before may never be read
@@ -318,11 +318,11 @@ class Staging:
         return [value(self.again) & (following < self.loop.walk.count), following]
 
 
-def _is_resized(first: Any, end: Any) -> bool:
+def _is_resized(first: Any, end: Any, form: AbstractValue) -> bool:
     """An axis of size 1 that has been broadcast is better served by peeling the first iteration."""
     if not resizing.differ_only_in_size(first, end):
         return False
-    return not all(a in (1, b) for a, b in zip(first.sizes, end.sizes))
+    return form.kind == "lost" or not all(a in (1, b) for a, b in zip(first.sizes, end.sizes))
 
 
 def _variables(form: AbstractValue) -> list[Var]:

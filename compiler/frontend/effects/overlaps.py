@@ -55,8 +55,11 @@ def require_untied(
     """An array that is all a part of another would take its share of that one's gradient."""
     ids = set(map(id, read))
     for part, whole in _ties([*read, *unread], len(read)):
-        is_missed = id(part) in ids and (id(whole) in ids or part.base is not None)
-        if is_missed and {id(part), id(whole)} & varied:
+        if id(whole) in ids:
+            is_split = not varied.isdisjoint((id(part), id(whole)))
+        else:
+            is_split = id(whole) in varied and part.base is not None
+        if is_split and id(part) in ids:
             other = f"`{name(whole)}`" if id(whole) in ids else "another array of the model"
             raise GradientError(
                 f"`{name(part)}` shares memory with {other}, so each would get only a part of "

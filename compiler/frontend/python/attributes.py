@@ -110,8 +110,8 @@ def _read_cached(x: Any, name: str) -> Any:
 
     def read(now: Any) -> Any:
         if isinstance(now, OptionalValue) and now.otherwise is not None:
-            sides = (functools.partial(read, each) for each in (now.value, now.otherwise))
-            return choose(array_truth(now.present), *sides)
+            test = array_truth(now.present)
+            return choose(test, lambda: read(now.value), lambda: read(now.otherwise))
         if now is UNTOUCHED and name in vars(x):
             capture_state().guards.expect(
                 f"{name!r} in vars({capture_state().guards.root(x).variable})"
