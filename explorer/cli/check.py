@@ -62,13 +62,14 @@ PROBES = [
         """
         import anywidget, ipykernel, ipywidgets, jupyterlab
         from jupyter_core.paths import jupyter_path
+        from packaging.version import Version
         from pathlib import Path
         folders = jupyter_path("labextensions")
         for name in ("anywidget", "@jupyter-widgets/jupyterlab-manager"):
             if not any(Path(folder, name, "package.json").exists() for folder in folders):
                 raise RuntimeError(f"JupyterLab cannot find its extension {name}")
         print(f"JupyterLab {jupyterlab.__version__} has anywidget {anywidget.__version__}")
-        if ipykernel.version_info >= (7,) and jupyterlab.version_info < (4, 7):
+        if ipykernel.version_info >= (7,) and Version(jupyterlab.__version__) < Version("4.7"):
             print("Here Interrupt does not reach an explorer. Use the Stop that it shows.")
         """,
         "anywidget ipywidgets jupyterlab_widgets jupyterlab",
