@@ -167,7 +167,7 @@ CASES = {
         "sum(f(item) for item in q.ravel())": "factorial",
         "sum(f(item, 12) for item in r)": "gcd",
         "f(u, t)": "dist",
-        "f(u)": "prod",
+        "f(u)": "prod fsum",
     },
     "scipy.integrate": {
         "f(lambda state, time: -a @ state, b, t[:8])": "odeint",

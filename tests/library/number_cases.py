@@ -186,7 +186,7 @@ MATH = [
     lambda s: (math.acosh(2 + s * s), math.log(3, 2 + s * s), math.pow(2, s)),
     lambda s, k: (math.isclose(s, s * 1.01, rel_tol=0.1), math.exp(k) * np.float32(2)),
     unless(
-        lambda v, w: (math.dist(v, w), math.prod(v), math.prod([v, w], start=2)),
+        lambda v, w: (math.dist(v, w), math.fsum(v), math.prod(v), math.prod([v, w], start=2)),
         empty="Python's empty product is an int",
     ),
     lambda k: (math.gcd(k * 6, 8), math.factorial(k + 3)),
