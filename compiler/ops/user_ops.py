@@ -32,9 +32,14 @@ def primitive(
     **facts: Any,
 ) -> Callable[..., Any]:
     """Declares the op, and gives a function that applies it to staged values or plain ones."""
-    if not name.isidentifier() or (name in OPS and not OPS[name].expand) or not vjp:
-        problem = f"`primitive` takes a name that no op has, not {name!r}, and a rule per operand"
-        raise ArgumentError(problem)
+    if not name.isidentifier() or (name in OPS and not _is_declared(name)):
+        raise ArgumentError(f"`primitive` takes a name that no op has, not {name!r}")
+
+    def emit(*operands: Any) -> Value:
+        if len(operands) != len(vjp):
+            problem = f"`{name}` was declared with {len(vjp)} rule(s), for {len(operands)} operands"
+            raise ArgumentError(problem, "It takes one operand for each rule.")
+        return apply(op, *operands)
 
     def dtypes(*types: Tensor) -> tuple[np.dtype, ...]:
         single = np.result_type(1.0, *[t.dtype for t in types if not t.weak]) == np.float32
@@ -49,8 +54,8 @@ def primitive(
         return expand(*operands)
 
     plain.__name__, expanded.__doc__ = name, f"{name}  →  its formula"
-    function = overridable(plain)
-    op = declare(
+    function: Any = overridable(plain)
+    op = function.op = declare(
         name,
         expand,
         dtypes,
@@ -60,12 +65,17 @@ def primitive(
         samples=[(lambda *xs: function(*xs), *(sample or (SIGNED, *[POSITIVE] * len(vjp[1:]))))],
         **facts,
     )
-    implements(function)(lambda *operands: apply(op, *operands))
+    implements(function)(emit)
     return function
 
 
+def _is_declared(name: str) -> bool:
+    """A cell that runs again may replace such an op, but never one of ours."""
+    return name in OPS and getattr(OPS[name].expand, "__module__", None) == __name__
+
+
 def _find(name: str) -> Op:
-    if name not in OPS or not OPS[name].expand:
+    if not _is_declared(name):
         advice = "Run the code that declares it first."
         raise UnsupportedError(f"no primitive has been declared as {name!r:.60}", advice)
     return OPS[name]

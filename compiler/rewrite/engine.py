@@ -81,7 +81,7 @@ def rule(*ops: Any) -> Callable[[Callable[..., Any]], Rule]:
     A parameter named after an attribute, such as `axis`, receives it, and `binding` the binding.
     What the rule returns is cast and broadcast to the old value's type.
     """
-    chosen = tuple(UFUNCS.get(op, op) for op in ops)
+    chosen = tuple(UFUNCS.get(op) or getattr(op, "op", op) for op in ops)
     if not chosen or not all(isinstance(op, Op) for op in chosen):
         raise ArgumentError("`rule` takes ops, from `compiler.ops`", "Write `@rule(ops.sum)`.")
     return rule_where(chosen.__contains__)

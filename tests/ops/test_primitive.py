@@ -67,6 +67,24 @@ def test_a_text_that_needs_an_undeclared_op(softsign):
         C.parse(text)
 
 
-def test_it_cannot_replace_one_of_ours():
+@pytest.mark.parametrize("name", ["tanh", "undetermined"])
+def test_it_cannot_replace_one_of_ours(name):
     with pytest.raises(C.CompilerError, match="a name that no op has"):
-        primitive("tanh", lambda g, z, x: g, expand=lambda x: x)
+        primitive(name, lambda g, z, x: g, expand=lambda x: x)
+
+
+def test_it_takes_an_operand_for_each_rule(softsign):
+    with pytest.raises(C.CompilerError, match=r"1 rule\(s\), for 2 operands"):
+        C.grad(lambda x: softsign(1.0, x))(2.0)
+
+
+def test_a_rule_can_rewrite_it(softsign):
+    @C.rule(softsign)
+    def pull_out_the_sign(x):
+        """softsign(-a)  →  -softsign(a)"""
+        match x.definition:
+            case (C.ops.negative, a):
+                return -softsign(a)
+
+    module = C.passes.Simplify(rules=[pull_out_the_sign])(C.capture(lambda x: softsign(-x), X))
+    assert names(module)[-2:] == ["softsign", "negative"]

@@ -178,11 +178,6 @@ class State:
     def may_store(self, slot: Slot) -> bool:
         return not any(r.kind is Kind.SEALED and slot.born < r.start for r in self.regions)
 
-    def is_free_to_change(self, thing: Any) -> bool:
-        """Whether this capture made an object, and is under the same tests as it was then."""
-        is_ours = id(thing) not in self.arguments and id(thing) not in self.memories
-        return is_ours and self.birth(thing) > max(self.regions[-1].start, 0)
-
     def memory_of(self, container: Any) -> Memory:
         if id(container) not in self.memories:
             self.memories[id(container)] = Memory(self.birth(container), container)
