@@ -106,8 +106,10 @@ def test_a_restart_is_told_at_once_and_the_draft_stays(lab):
     page = show(lab, "explore(pendulum, 1.0, 0.0)")
     press(page, "Edit")
     editor_of(page).fill("def unsaved(): pass")
-    page.evaluate(f"() => {{ {PANEL}.sessionContext.restartKernel() }}")
+    page.evaluate(f"() => {{ window.restarted = {PANEL}.sessionContext.restartKernel() }}")
     expect(page.locator(".ae-gone")).to_contain_text("Run its cell again")
     expect(editor_of(page)).to_have_value("def unsaved(): pass")
     expect(node(page, "speed")).to_be_visible()
+    # The old kernel's last status is idle, and the server cannot shut down one that is restarting.
+    page.evaluate("async () => { await window.restarted }")
     lab.wait_for_kernel()
