@@ -98,8 +98,31 @@ def written_twice(x):
     return y[0]
 
 
+def beside_a_pole(change):
+    """Only the second row is used, which is x[1] * (x @ x) once changed."""
+
+    def fn(x):
+        rows = np.outer(change(x / np.array([0.0, 1])), x) @ x
+        return np.stack([rows, np.zeros(2)])[np.array([1, 0]), np.arange(2)].sum()
+
+    return fn
+
+
 # name: (function, point, gradient)
 CASES = {
+    "after_a_product": (beside_a_pole(lambda r: r), [1.0, 2], [4, 13]),
+    "nan_in_a_product": (beside_a_pole(np.sin), [1.0, 0], [0, 1]),
+    "loser_of_a_product": (
+        lambda w: np.sum(np.maximum(np.array([[-INF, 0], [1, 0]]) @ w, 0)),
+        [1.0, 2],
+        [1, 0],
+    ),
+    "overflow_in_a_product": (
+        lambda x: np.sum(1 / (1 + np.exp(x) @ x[1])),
+        [[800.0, 0], [1, 1]],
+        [[0, 0], [-2 * np.e / (1 + 2 * np.e) ** 2] * 2],
+    ),
+    "overflow_in_a_dot": (lambda x: np.tanh(np.exp(x) @ x), f32([95, 1]), [0, 0]),
     "clip": (lambda p: np.sum(np.clip(np.log(p), -5, 5)), [0.0, 2], [0, 0.5]),
     "max": (lambda p: np.max(np.log(p)), [0.0, 2], [0, 0.5]),
     "max_then_root": (lambda x: np.sqrt(np.max(x, initial=0)), [-1.0, -2], [0, 0]),
@@ -165,7 +188,13 @@ def test_an_overflow_is_hidden_at_the_second_order_too():
 
 
 @pytest.mark.parametrize(
-    "fn", [lambda x: np.exp(np.log(x)), lambda x: 1 / (1 + 1 / x), lambda x: np.exp(-np.log(1 / x))]
+    "fn",
+    [
+        lambda x: np.exp(np.log(x)),
+        lambda x: 1 / (1 + 1 / x),
+        lambda x: np.exp(-np.log(1 / x)),
+        lambda x: 1 / (1 / np.stack([x, x + 1]) @ np.stack([x + 1, x + 1])),
+    ],
 )
 def test_a_pole_that_makes_up_for_a_flat_op_gives_no_silent_zero(fn):
     assert np.isnan(in_both_modes(fn, np.float64(0)))

@@ -45,7 +45,10 @@ def by_kind(sweep: Forward, binding: Binding) -> None:
 
     def product_rule() -> list[Value]:
         """Each factor in turn gives way to its tangent, and the products are added."""
-        terms = (op(*operands[:k], t.value, *operands[k + 1 :], **attrs) for k, t in moving.items())
+        terms = []
+        for k, t in moving.items():
+            term = op(*operands[:k], t.value, *operands[k + 1 :], **attrs)
+            terms.append(sweep.masking.pass_on_product(binding, k, t.value, term))
         return [functools.reduce(operator.add, terms)]
 
     def contributions(g: list[Value]) -> list[list[Value | None]]:

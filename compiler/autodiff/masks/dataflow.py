@@ -32,6 +32,7 @@ class Dataflow:
         self.traits: dict[Binding, Trait] = {}
         self.ranges: dict[Var, Range] = {var: known[var] for var in block.reads if var in known}  # type: ignore[misc, index]
         self.onward: dict[Var, list[Var]] = defaultdict(list)
+        self.but_from_divisors: dict[Var, list[Var]] = defaultdict(list)  # since x / inf is 0
         self.back: dict[Var, list[Var]] = defaultdict(list)
         self._add(before)
         self._add(block.bindings)
@@ -58,6 +59,8 @@ class Dataflow:
             if isinstance(source, Var) and is_differentiable(source.type):
                 self.onward[source].append(result)
                 self.back[result].append(source)
+                if binding.op is not ops.divide or source is binding.operands[0]:
+                    self.but_from_divisors[source].append(result)
         op, operands = binding.op, [self.range_of(x) for x in binding.operands]
         if op.kind == "linear" or op.vjp is None:
             self.traits[binding] = Trait.FORWARDS
@@ -117,8 +120,13 @@ class Dataflow:
             return False
         return self.shifted_by_maximum(binding.operands[0])
 
-    def downstream(self, start: Iterable[Any], into: Callable[[Var], bool] | None = None) -> set:
-        return _reach(start, self.onward, into)
+    def downstream(
+        self,
+        start: Iterable[Any],
+        into: Callable[[Var], bool] | None = None,
+        past_divisors: bool = True,
+    ) -> set:
+        return _reach(start, self.onward if past_divisors else self.but_from_divisors, into)
 
     def upstream(self, start: Iterable[Any], into: Callable[[Var], bool] | None = None) -> set:
         return _reach(start, self.back, into)

@@ -77,10 +77,6 @@ class Hazards:
         for binding in self._with(traits):
             yield from (x for k, x in enumerate(binding.operands) if k not in binding.op.linear_in)
 
-    def _is_no_product(self, var: Var) -> bool:
-        """An infinity that goes into a matrix product comes out as NaN, which no op hides."""
-        return getattr(self.flow.definitions.get(var), "op", None) is not ops.matmul
-
     # What may be non-finite.
 
     @cached
@@ -143,9 +139,10 @@ class Hazards:
         start = [*made, *self._given(np.isinf), *self._scaled_infinities()]
 
         def may_be(var: Var) -> bool:
-            return self._is_no_product(var) and not self.flow.range_of(var).is_bounded
+            return not self.flow.range_of(var).is_bounded
 
-        return self.flow.downstream([*filter(may_be, start), *self._inherited("infinite")], may_be)
+        start = [*filter(may_be, start), *self._inherited("infinite")]
+        return self.flow.downstream(start, may_be, past_divisors=False)
 
     @cached
     def undefined(self) -> set[Var]:
@@ -161,8 +158,21 @@ class Hazards:
     @cached
     def doubtful(self) -> set[Var]:
         """What the program itself may make non-finite, in its value or its derivative."""
-        start = [*self.infinite, *self._inherited("doubtful")]
-        return self.undefined | self.flow.downstream(start, self._is_no_product)
+        flow, hides = self.flow, Trait.LEVELS_OFF | Trait.SATURATES | Trait.FORWARDS
+
+        def is_no_product(var: Var) -> bool:
+            return getattr(flow.definitions.get(var), "op", None) is not ops.matmul
+
+        # An infinity that has been hidden is left to rule 2, and not followed into later layers.
+        hidden = flow.downstream([*self.infinite, *self._inherited("doubtful")], is_no_product)
+        spoiled = (  # as sin(inf) is
+            z
+            for binding, traits in flow.traits.items()
+            if not traits & hides and not self.infinite.isdisjoint(binding.operands)
+            for z in binding.results
+            if z not in self.infinite
+        )
+        return self.undefined | hidden | flow.downstream(spoiled)
 
     # Rule 1.
 

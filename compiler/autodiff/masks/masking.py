@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
@@ -157,8 +158,11 @@ class Masking:
         if len(masks) > 1 and not pattern:  # any result may send it anywhere
             mask = union([anywhere(m, z.type.shape) for m, z in zip(masks, binding.results)])
         is_risky = mask != ALL and hazards.is_risky(binding, position, mask.strict)
-        if is_risky and pattern == "product":
-            return self._product(binding, position, mask, apply_rule)
+        if pattern == "product" and self._meets_infinity(binding, position):
+            finite = functools.partial(self._finite, binding, position, g == 0)
+            return self._product(infinite, binding, position, lambda: mask & finite(), apply_rule)
+        if pattern == "product" and is_risky:
+            return self._product(discarded, binding, position, lambda: mask, apply_rule)
         link = Link(binding, position, len(binding.results) - 1)
         if is_risky and binding.op.has_many_results and pattern == "matrices":
             # Its rule inverts the matrix, and a singular one would be an error.
@@ -175,13 +179,15 @@ class Masking:
             x = self._apply(infinite, step, lambda: self._finite(binding, position, g == 0), x)
         return x
 
-    def _product(self, binding: Binding, position: int, mask: Mask, apply_rule: Any) -> Value:
+    def _product(
+        self, why: Any, binding: Binding, position: int, mask: Callable[[], Mask], apply_rule: Any
+    ) -> Value:
         """A product sums before we could mask it, so the other factor's unused rows are zeroed."""
         operands, other = list(map(Value, binding.operands)), 1 - position
         factor = operands[other]
 
         def emit() -> Mask:
-            used = PATTERNS["product"].back(Link(binding, other), mask)
+            used = PATTERNS["product"].back(Link(binding, other), mask())
             if not self.hazards.is_suspect(factor.atom, used.strict):
                 return ALL
             operands[other] = factor if used == ALL else self._where(used, factor)
@@ -190,7 +196,7 @@ class Masking:
         used, made = watch(emit)
         x = apply_rule(*operands)
         if used != ALL:
-            self._note(discarded, (binding, binding.operands[position]), used, factor, x, made)
+            self._note(why, (binding, binding.operands[position]), used, factor, x, made)
         return x
 
     def pass_back_opaque(
@@ -219,6 +225,15 @@ class Masking:
                 infinite, step, lambda: self._finite(binding, position, np.isfinite(t)), x
             )
         return x
+
+    def pass_on_product(self, binding: Binding, position: int, t: Value, x: Value) -> Value:
+        """The same for the term `x` of a matrix product in which `t` stands for one factor."""
+        if binding.op.pattern != "product" or not self._meets_infinity(binding, position):
+            return x
+        from_pole = PATTERNS["product"].onward(
+            Link(binding, position), where(np.isfinite(t), False)
+        )
+        return self._where(self._finite(binding, position, ~from_pole.as_array()), x)
 
     def keep_still(self, binding: Binding, var: Var, mask: Mask, x: Value) -> Value:
         if mask == ALL or not self.is_singular(binding):
