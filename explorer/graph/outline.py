@@ -15,7 +15,6 @@ import ast
 from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 from compiler.errors import Location, Stack
 from compiler.frontend.control.growth.rows import GATHERING, STORING
@@ -54,6 +53,7 @@ class Row:
     index: int = 0
     parent: Row | None = None
     node: ast.AST | None = None
+    key: Hashable = None  # of its place in the source
     seen: dict[Hashable, Row | None] = field(default_factory=dict)  # while the tree grows
 
     def walk(self) -> Iterator[Row]:
@@ -113,17 +113,18 @@ class Outline:
         last, path = made[-1], list(_path(stack))
         stacks = [b.origin.stack for b in last.bindings]
         is_begun = [*_path(stacks[-1])] == path and stack not in stacks
-        nodes = {level.node for level in path if level.kind == "loop"}
-        return last if is_begun else None, [x for x in last.ancestry() if x.node in nodes]
+        loops = {level.key for level in path if level.kind == "loop"}
+        return last if is_begun else None, [x for x in last.ancestry() if x.key in loops]
 
 
-class _Level(NamedTuple):
+@dataclass(frozen=True)
+class _Level:
     """One step of the way from a function down to a binding."""
 
     key: Hashable
     kind: str
     text: str
-    node: ast.AST | None = None
+    node: ast.AST | None = field(default=None, compare=False)  # A source may be parsed again.
     tag: str = ""
 
 
@@ -149,7 +150,8 @@ def _path(stack: Sequence[Location]) -> Iterator[_Level]:
             yield _Level((at.source, depth), "statement", "", None, tag)
         for node in nodes:
             kind = "loop" if isinstance(node, syntax.LOOPS) else "statement"
-            yield _Level((node, depth), kind, syntax.text_of(node), node, tag)
+            key = at.source, node.lineno, node.col_offset, depth  # type: ignore[attr-defined]
+            yield _Level(key, kind, syntax.text_of(node), node, tag)
         if callee:
             yield _Level(at, "helper", _helper_name(at, callee))
 
@@ -249,7 +251,7 @@ class _Grower:
         for level in path:
             if level.key not in row.seen:
                 made = row.seen[level.key] = Row(
-                    level.kind, level.text, tag=level.tag, node=level.node
+                    level.kind, level.text, tag=level.tag, node=level.node, key=level.key
                 )
                 made.children = [Row("iteration")] * (level.kind == "loop")
                 row.children.append(made)

@@ -13,6 +13,7 @@ from compiler.errors import ShapeError
 from compiler.ir.structured import call, field, make_tuple
 from compiler.kernels.ops import is_kernel
 from explorer import explore
+from explorer.graph import syntax
 from explorer.model.session import open_session
 from explorer.views import passes
 
@@ -265,6 +266,17 @@ def test_a_program_that_fails_is_drawn_up_to_its_error(capsys):
     good, bad = (row["cells"][0] for row in picture_of(view.session, "Source")["rows"])
     assert (good["head"], bad["head"]) == ("h = tanh(x @ w1)", "out = h @ w2")
     assert texts(bad) == ["h: f64[5, 8]", "w2: f64[7, 2]"] and "ShapeError" in bad["error"]
+
+
+def test_a_statement_stays_one_row_when_its_source_is_parsed_again(monkeypatch):
+    def rows():
+        session = open_session(examples.stack, [[(np.ones((3, 3)), np.ones(3))] * 3, np.ones(3)])
+        return list(heads(picture_of(session, "Source")))
+
+    before = rows()
+    monkeypatch.setattr(syntax, "_parsed", syntax._parsed.__wrapped__)
+    syntax.enclosing.cache_clear()
+    assert rows() == before
 
 
 def test_an_error_in_a_loop_is_not_put_on_an_iteration_that_went_well():
