@@ -124,7 +124,7 @@ class _Level:
     key: Hashable
     kind: str
     text: str
-    node: ast.AST | None = field(default=None, compare=False)  # A source may be parsed again.
+    node: ast.AST | None = field(default=None, compare=False)
     tag: str = ""
 
 
@@ -150,8 +150,9 @@ def _path(stack: Sequence[Location]) -> Iterator[_Level]:
             yield _Level((at.source, depth), "statement", "", None, tag)
         for node in nodes:
             kind = "loop" if isinstance(node, syntax.LOOPS) else "statement"
-            key = at.source, node.lineno, node.col_offset, depth  # type: ignore[attr-defined]
-            yield _Level(key, kind, syntax.text_of(node), node, tag)
+            yield _Level(
+                (syntax.key_of(at.source, node), depth), kind, syntax.text_of(node), node, tag
+            )
         if callee:
             yield _Level(at, "helper", _helper_name(at, callee))
 

@@ -10,6 +10,7 @@ import ast
 import copy
 import functools
 import re
+from collections.abc import Hashable
 
 from compiler.errors import Location, Source
 
@@ -50,6 +51,11 @@ def enclosing(at: Location) -> tuple[ast.AST, ...]:
         found = [] if isinstance(node, ast.FunctionDef) else [*found, node]
         nodes = _inner(node)
     return (*(node for node in found[:-1] if isinstance(node, LOOPS)), *found[-1:])
+
+
+def key_of(source: Source, node: ast.AST) -> Hashable:
+    """What tells a statement from the others. The node cannot: a source may be parsed again."""
+    return source, node.lineno, node.col_offset  # type: ignore[attr-defined]
 
 
 def _inner(node: ast.AST) -> list[ast.AST]:

@@ -56,7 +56,8 @@ def statements(program: Program) -> list[Statement]:
         nodes, text = syntax.enclosing(at), syntax.text_at(at)
         name = (nodes and syntax.target_of(nodes[-1])) or text.partition(" ")[0]
         made = Statement(text, name, at.source.function * (depth > 0))
-        return found.setdefault(nodes[-1] if nodes else (at.source, at.line), made)
+        key = syntax.key_of(at.source, nodes[-1]) if nodes else (at.source, at.line)
+        return found.setdefault(key, made)
 
     def of_row(row: Row) -> Statement:
         return found.setdefault(row, Statement(row.text, row.name, ""))
