@@ -15,7 +15,7 @@ import numpy as np
 from .autodiff.leaves import as_tree, from_like, instantiate_zeros
 from .autodiff.modules import adjoint_module, with_result_like
 from .autodiff.replaying import recorded, replayed, resuming
-from .autodiff.staged import matching, pull, push, require_still
+from .autodiff.staged import matching, pull, push, require_zero_for_ints
 from .autodiff.wrt import ints_as_floats, with_floats
 from .errors import ArgumentError, GradientError
 from .frontend.arrays.arrays import unwrap, wrap
@@ -44,9 +44,9 @@ from .rewrite.linking import emit_module
 from .transforms import Function, trace_of
 
 
-def _call_on(fn: Function, primals: Sequence[Any], moving: Sequence[int], ints: bool) -> Any:
+def _call_on(fn: Function, primals: Sequence[Any], varied: Sequence[int], ints: bool) -> Any:
     parameters = Signature(fn).bind(primals, {})[: len(primals)]
-    targets = [Target(parameters[k].name, parameters[k].name) for k in moving]
+    targets = [Target(parameters[k].name, parameters[k].name) for k in varied]
     return Differentiated(fn, parameters, targets, ints)
 
 
@@ -59,14 +59,14 @@ def _has_ints(tree: Any) -> bool:
 
 
 def _jvp(fn: Function, primals: tuple, tangents: tuple) -> Any:
-    require_still(unwrap(tangents), unwrap(primals))
+    require_zero_for_ints(unwrap(tangents), unwrap(primals))
     pairs = enumerate(zip(primals, tangents))
-    moving = [k for k, (x, t) in pairs if t is not None and (holds_floats(x) or _has_ints(x))]
-    call = _call_on(fn, primals, moving, ints=True)
+    varied = [k for k, (x, t) in pairs if t is not None and (holds_floats(x) or _has_ints(x))]
+    call = _call_on(fn, primals, varied, ints=True)
     call.has_tangents = True
     traced = trace_of(call)
-    given = ints_as_floats(call.tangents([tangents[k] for k in moving]))
-    given, inputs = (_in_places(trees, moving, len(primals)) for trees in (given, traced.inputs))
+    given = ints_as_floats(call.tangents([tangents[k] for k in varied]))
+    given, inputs = (_in_places(trees, varied, len(primals)) for trees in (given, traced.inputs))
     return call.leave(push(traced, matching(given, inputs, "tangent")))
 
 
@@ -104,9 +104,9 @@ def _jitted(make: Callable[[Function], Jitted], fn: Function) -> Jitted:
 
 @takes_arrays
 def jvp(fn: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-    """Forward mode: `fn(*primals)`, and how it moves when they move by `tangents`.
+    """Forward mode: `fn(*primals)`, and its directional derivative along `tangents`.
 
-    A tangent of None holds its argument still, which is also how to pass an axis or a count.
+    A tangent of None holds its argument constant, which is also how to pass an axis or a count.
     """
     are_tuples = all(isinstance(x, (tuple, list)) for x in (primals, tangents))
     if not are_tuples or len(primals) != len(tangents):
@@ -139,9 +139,9 @@ def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
 
 
 def _staged_vjp(fn: Function, primals: tuple) -> tuple[Any, Function]:
-    moving = [k for k, x in enumerate(primals) if holds_floats(x)]
-    only_ints = [k for k, x in enumerate(primals) if _has_ints(x) and not moving]
-    call = _call_on(fn, primals, moving := moving or only_ints, ints=bool(only_ints))
+    varied = [k for k, x in enumerate(primals) if holds_floats(x)]
+    only_ints = [k for k, x in enumerate(primals) if _has_ints(x) and not varied]
+    call = _call_on(fn, primals, varied := varied or only_ints, ints=bool(only_ints))
     traced = trace_of(call)
     emitted, draws = recorded(lambda: traced.emit(traced.block))
 
@@ -150,7 +150,7 @@ def _staged_vjp(fn: Function, primals: tuple) -> tuple[Any, Function]:
         again = again._replace(block=replayed(again.block, draws))
         output = emitted(traced.output)
         found = pull(again, lambda: matching(ints_as_floats(cotangent), output, "cotangent"))[2]
-        return _in_places(call.finished(found), moving, len(primals))
+        return _in_places(call.finished(found), varied, len(primals))
 
     return call.leave(emitted(traced.output)), pullback
 
@@ -160,10 +160,10 @@ _built = functools.lru_cache(maxsize=8)(build)
 
 def _pullback(snapshot: Module, primals: tuple, draws: runs.Recording) -> Function:
     face = snapshot.interface
-    moving = [k for k, type_ in enumerate(face.types) if is_differentiable(type_)]
+    varied = [k for k, type_ in enumerate(face.types) if is_differentiable(type_)]
     types: Sequence[Any] = derivative_types(face.result)
     with recording(None):
-        adjoint = adjoint_module(snapshot, moving, seeded=True) if moving else None
+        adjoint = adjoint_module(snapshot, varied, seeded=True) if varied else None
 
     def emit(adjoint: Module, cotangent: Any) -> Any:
         zeros = as_tree([np.zeros(t.shape, t.dtype) for t in types], face.result)
@@ -191,6 +191,6 @@ def _pullback(snapshot: Module, primals: tuple, draws: runs.Recording) -> Functi
             found = with_objects(wrap(resuming(draws, lambda: emit(adjoint, cotangent))))
         else:
             found = as_object(run(adjoint, cotangent))
-        return _in_places(found, moving, len(primals))
+        return _in_places(found, varied, len(primals))
 
     return pullback

@@ -83,14 +83,14 @@ def _flows(block: Block) -> tuple[dict[Var, list[Var]], dict[Var, list[Var]]]:
 
 def active_variables(block: Block, inputs: Iterable[Var], outputs: Iterable[Atom]) -> set[Var]:
     onward, back = _flows(block)
-    moving, outputs = _reach(inputs, onward), tuple(outputs)
-    _refuse_moving_counts(block, moving, outputs)
-    return moving & _reach(outputs, back)
+    varied, outputs = _reach(inputs, onward), tuple(outputs)
+    _refuse_varied_counts(block, varied, outputs)
+    return varied & _reach(outputs, back)
 
 
-def _refuse_moving_counts(block: Block, moving: set[Var], outputs: tuple[Atom, ...]) -> None:
-    """A count is an integer, so no path leads through it. Yet its mean moves with its parameter."""
-    counts = {b.id for b in block.walk() if is_count(b) and not moving.isdisjoint(b.uses)}
+def _refuse_varied_counts(block: Block, varied: set[Var], outputs: tuple[Atom, ...]) -> None:
+    """A count is an integer, so no path leads through it. Yet its mean depends on its parameter."""
+    counts = {b.id for b in block.walk() if is_count(b) and not varied.isdisjoint(b.uses)}
     needed = remove_dead(Block((), block.bindings, outputs), lambda _: False) if counts else None
     for binding in needed.walk() if needed else ():
         if binding.id in counts:
@@ -103,21 +103,21 @@ def downstream(block: Block, start: Iterable[Atom]) -> set[Var]:
 
 def first_nonlinear(block: Block, inputs: Iterable[Var], inside: tuple = ()) -> Binding | None:
     """The first binding that plainly keeps the block from being linear in its inputs."""
-    moving = downstream(block, inputs)
+    varied = downstream(block, inputs)
     for binding in block.walk():
-        op, moves = binding.op, [x in moving for x in binding.operands]
-        if op is ops.call and any(moves) and binding.attrs["callee"] not in inside:
+        op, are_varied = binding.op, [x in varied for x in binding.operands]
+        if op is ops.call and any(are_varied) and binding.attrs["callee"] not in inside:
             f = current().functions[binding.attrs["callee"]]
-            if fault := first_nonlinear(f.body, compress(f.params, moves), (*inside, f.name)):
+            if fault := first_nonlinear(f.body, compress(f.params, are_varied), (*inside, f.name)):
                 return fault
-        if not any(moves) or (op.kind in ("linear", "") and op not in _CHOICES):
+        if not any(are_varied) or (op.kind in ("linear", "") and op not in _CHOICES):
             continue  # tuples, tapes, loads and loops only hand values on
         if op is ops.multiply or op.kind == "multilinear":
-            is_linear = sum(moves) == 1
+            is_linear = sum(are_varied) == 1
         elif op is ops.divide:
-            is_linear = not moves[1]
+            is_linear = not are_varied[1]
         elif op is ops.where:
-            is_linear = not moves[0]
+            is_linear = not are_varied[0]
         else:
             is_linear = op in _SUMS and is_differentiable(binding.results[0].type)
         if op in (ops.add, ops.subtract) and any(Value(x).constant for x in binding.operands):

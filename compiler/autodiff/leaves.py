@@ -74,7 +74,7 @@ def is_zero(leaves: Iterable[Masked | None]) -> bool:
     return all(leaf is None for leaf in leaves)
 
 
-def shared_out(leaves: Iterable[Any], types: Iterable[Type]) -> list[list[Any]]:
+def by_value(leaves: Iterable[Any], types: Iterable[Type]) -> list[list[Any]]:
     """One run of entries for each of several values."""
     remaining = iter(leaves)
     return [[next(remaining) for _ in derivative_types(type_)] for type_ in types]

@@ -23,7 +23,7 @@ from ..ir.types import StaticType, Tensor, Type, derivative_types, leaf_types, t
 from ..ir.value import Value
 from .forward.pushforward import push_forward
 from .functions import declare
-from .leaves import Derivatives, as_tree, from_like, shared_out, unmasked
+from .leaves import Derivatives, as_tree, by_value, from_like, unmasked
 from .masks import Masks
 from .parts import Part, choose_parts, taken_apart
 from .reverse.pullback import pull_back, seed
@@ -153,9 +153,9 @@ def tangent_module(module: Module, wrt: Any) -> Module:
         tangents = {}
         for part, own, param in zip(parts, variables, extra):
             given, made = watch(functools.partial(_leaves_of, param, part.type))
-            for x, share in zip(own, shared_out(given, (x.type for x in own))):
-                tangents[x] = share
-                journal.note("seed", seed, None, x, (), share, made if x is own[0] else ())
+            for x, dx in zip(own, by_value(given, (x.type for x in own))):
+                tangents[x] = dx
+                journal.note("seed", seed, None, x, (), dx, made if x is own[0] else ())
         head += builder.bindings
         body, (leaves,) = push_forward(body, tangents, journal)
         (result,) = body.results

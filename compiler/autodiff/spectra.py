@@ -68,8 +68,8 @@ def with_ties_handled(block: Block, inputs: Sequence[Var], are_independent: bool
 
 
 class _Ties:
-    def __init__(self, moving: set[Var], independent: set[Var]) -> None:
-        self.moving, self.independent = moving, independent
+    def __init__(self, varied: set[Var], independent: set[Var]) -> None:
+        self.varied, self.independent = varied, independent
         self.definitions: dict[Atom, Binding] = {}  # in the order in which they run
         self.vectors: dict[Atom, Vectors] = {}
 
@@ -80,7 +80,7 @@ class _Ties:
             for old in block.bindings:
                 binding = old.with_blocks(tuple(map(self.block, old.blocks)))
                 with builder.at(binding.origin):
-                    if binding.op in of.UNDETERMINED and binding.operands[0] in self.moving:
+                    if binding.op in of.UNDETERMINED and binding.operands[0] in self.varied:
                         self.guard(binding, read)
                     elif not (binding.op is ops.matmul and self.matrix_function(binding)):
                         builder.append(binding)
@@ -132,7 +132,7 @@ class _Ties:
         (a,), values, found, waiting = source.operands, [], set(), list(ends)
         while waiting:
             var = waiting.pop()
-            if not isinstance(var, Var) or var not in self.moving or var in found:
+            if not isinstance(var, Var) or var not in self.varied or var in found:
                 continue
             if var is a or var in self.independent:
                 continue
@@ -177,7 +177,7 @@ class _Ties:
                 total = total * factor._replace(entries=entries).vector()
             return total
 
-        _emit_product(binding.result, left, right, w, *_with_slopes(diagonal, code.params, w))
+        _emit_product(binding.result, left, right, w, *_with_tangent(diagonal, code.params, w))
         return True
 
 
@@ -200,7 +200,7 @@ def _ranks(w: Value) -> Value:
     return np.broadcast_to(ops.cast(ops.iota(size=w.shape[-1]) + 1, w.dtype), w.shape)
 
 
-def _with_slopes(diagonal: Any, values: Sequence[Var], w: Value) -> tuple[Value, Value]:
+def _with_tangent(diagonal: Any, values: Sequence[Var], w: Value) -> tuple[Value, Value]:
     """The diagonal, and its tangent as the values move apart at the rates 1, 2, 3 and so on."""
     from .staged import push, trace_call  # which prepare their blocks with this file
 
@@ -213,16 +213,16 @@ def _emit_product(out: Var, left: Vectors, right: Vectors, w: Value, g: Value, d
     source, ranks = left.source, _ranks(w)
     ties = of.are_equal(w) & (of.gaps(ranks) != 0)
     limits = of.over(of.gaps(dg), of.gaps(ranks), ~ties)
-    # The function is smooth if it takes equal values to equal ones, at a finite slope.
+    # The function is smooth if it takes equal values to equal ones, with a finite derivative.
     reach = np.max(abs(w), -1, keepdims=True, initial=0)
     slack = float(np.finfo(w.dtype).eps) ** 0.5 * (abs(g) + abs(dg / ranks) * reach)
     is_smooth = np.isfinite(limits) & (abs(of.gaps(g)) <= slack[..., None])
     is_rough = np.any(ties & ~is_smooth, -1)
-    limits, slopes = np.where(is_smooth, limits, 0), None
+    limits, at_zero = np.where(is_smooth, limits, 0), None
     if source.op is of.svd_op:  # a singular value of 0 is equal to its own negative
         is_odd = np.isfinite(dg) & (abs(g) <= slack) & (left.position != right.position)
         is_rough = is_rough | of.are_zero(w) & ~is_odd
-        slopes = np.where(of.are_zero(w) & is_odd, dg / ranks, 0)
+        at_zero = np.where(of.are_zero(w) & is_odd, dg / ranks, 0)
 
     def guarded(side: Vectors) -> Value:
         flags = is_rough[..., None] if side.position == 2 else is_rough[..., None, :]
@@ -230,22 +230,24 @@ def _emit_product(out: Var, left: Vectors, right: Vectors, w: Value, g: Value, d
         return side.oriented(of.undetermined(raw, side.is_open & flags))
 
     first, last = guarded(left), guarded(right)
-    is_needed = np.any(limits != 0) if slopes is None else np.any(limits != 0) | np.any(slopes != 0)
+    is_needed = (
+        np.any(limits != 0) if at_zero is None else np.any(limits != 0) | np.any(at_zero != 0)
+    )
     (term,) = branch(
         is_needed,
-        lambda: [ops.cast(_left_out(left, right, limits, slopes), out.type.dtype)],
+        lambda: [ops.cast(_left_out(left, right, limits, at_zero), out.type.dtype)],
         lambda: [ops.zeros(out.type.shape, out.type.dtype)],
     )
     emit(ops.add, [out], [first * g[..., None, :] @ last, term])
 
 
-def _left_out(left: Vectors, right: Vectors, limits: Value, slopes: Value | None) -> Value:
+def _left_out(left: Vectors, right: Vectors, limits: Value, at_zero: Value | None) -> Value:
     """Zero, with the derivative that the rules leave out."""
     source = left.source
     results, a = [ops.stop_gradient(Value(x)) for x in source.results], Value(source.operands[0])
     first, last = (side.oriented(results[side.position]) for side in (left, right))
     change = a - ops.stop_gradient(a)
-    if slopes is None:
+    if at_zero is None:
         half = lower_half(change if source.attrs["UPLO"] == "L" else change.mT)
         return first @ (limits * (last @ (half + half.mT) @ first)) @ last
     u, _, vh = results
@@ -253,8 +255,8 @@ def _left_out(left: Vectors, right: Vectors, limits: Value, slopes: Value | None
     within = first @ (limits * (seen + seen.mT) / 2) @ last
     if left.position == right.position:
         return within
-    # Among the vectors of zeros, and outside the range, the function is its slope times the matrix.
-    across, down = slopes[..., None, :], slopes[..., :, None]
+    # Among the vectors of zeros, and outside the range, it is its derivative times the matrix.
+    across, down = at_zero[..., None, :], at_zero[..., :, None]
     turning = u @ (np.where(down != 0, across, 0) * (seen - seen.mT) / 2) @ vh
     outside = (change @ vh.mT - u @ seen) * across @ vh + u @ (down * (u.mT @ change - seen @ vh))
     return within + left.oriented(turning + outside)

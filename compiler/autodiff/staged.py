@@ -94,12 +94,12 @@ def matching(derivatives: Any, tree: Any, what: str) -> Derivatives:
     return found
 
 
-def require_still(tangents: Any, primals: Any) -> None:
-    """An array of integers cannot move, so a tangent for it must be None or zeros."""
+def require_zero_for_ints(tangents: Any, primals: Any) -> None:
+    """The tangent of an array of integers must be None or zeros."""
     given = dict(tree_paths(tangents, "tangent"))
     for path, x in tree_paths(primals, "tangent"):
         if hasattr(x, "dtype") and not is_float(x) and given.get(path) is not None:
-            problem = f"`{path}` is not zero, but its value is {x.dtype}, which cannot move"
+            problem = f"`{path}` is not zero, but its value is {x.dtype}, which has no tangent"
             advice = "Convert the value with `.astype(float)`, or give None for its tangent."
             ops.require(np.all(value(given[path]) == 0), f"{problem}\n{advice}", error="value")
 

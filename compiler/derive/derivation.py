@@ -34,7 +34,7 @@ from ..text.spelling import Globals
 from .branches import assign_results_at_once
 from .equations import html_of, latex_of
 from .expand import expand
-from .masks import doubted_parameters, not_finite_among
+from .masks import not_finite_among, not_finite_parameters
 from .names import choose_names, name_the_unnamed
 from .program import Nest, Routine, Unit, remove_dead_lines
 from .rungs import Rungs
@@ -48,8 +48,8 @@ MOST_NAMED = 6
 COMMENT: dict[str, Any] = {"initial_indent": "# ", "subsequent_indent": "# "}
 
 
-def _simplified(stage: Stage, doubted: Collection[int], across_statements: bool) -> Translation:
-    translation = Translation(stage, doubted)
+def _simplified(stage: Stage, not_finite: Collection[int], across_statements: bool) -> Translation:
+    translation = Translation(stage, not_finite)
     for unit in translation.units:
         remove_dead_lines(unit)
         expand(unit, translation.context)
@@ -72,8 +72,8 @@ def _called(units: list[Unit]) -> list[Unit]:
 class _Program:
     """The routines as they are printed, and the names in each."""
 
-    def __init__(self, stage: Stage, doubted: Collection[int]) -> None:
-        translation = _simplified(stage, doubted, across_statements=True)
+    def __init__(self, stage: Stage, not_finite: Collection[int]) -> None:
+        translation = _simplified(stage, not_finite, across_statements=True)
         self.is_all_float64 = translation.context.is_all_float64
         self.rules = list(dict.fromkeys(translation.context.used))
         for unit in translation.units:
@@ -120,12 +120,12 @@ class Derivation:
     ) -> None:
         """The last parameters stand for `variables`. The function's effects are on `changed`."""
         self._stage, self._variables, self._changed = stage, dict(variables or {}), changed
-        self._doubted = doubted_parameters(stage.before, not_finite)
+        self._not_finite = not_finite_parameters(stage.before, not_finite)
 
     @cached
     def _program(self) -> _Program:
         with collector_paused():
-            return _Program(self._stage, self._doubted)
+            return _Program(self._stage, self._not_finite)
 
     @cached
     def _source(self) -> tuple[str, dict[str, Any]]:
@@ -192,7 +192,7 @@ class Derivation:
     @cached
     def _rungs(self) -> tuple[Translation, dict[int | None, Rungs]]:
         with collector_paused():
-            translation = _simplified(self._stage, self._doubted, across_statements=False)
+            translation = _simplified(self._stage, self._not_finite, across_statements=False)
             found: dict[int | None, Rungs] = {}
             for unit in translation.units:
                 nests = (x for x in unit.lines() if isinstance(x, Nest) and not x.is_backward)

@@ -47,7 +47,7 @@ def not_finite_among(examples: Sequence[Any]) -> frozenset[int]:
     return frozenset(k for k, own in enumerate(leaves) if not all(map(_is_finite, own)))
 
 
-def doubted_parameters(module: Module, not_finite: Collection[int]) -> set[int]:
+def not_finite_parameters(module: Module, not_finite: Collection[int]) -> set[int]:
     """The positions of the entry's parameters that may hold a NaN or an infinity."""
     bindings = [binding for f in module.functions.values() for binding in f.body.walk()]
     maxima = {var for binding in bindings if binding.op is ops.max for var in binding.results}
@@ -74,11 +74,11 @@ def _has_an_infinity(module: Module) -> bool:
 
 class Masks:
     def __init__(
-        self, stage: Stage, doubted: Collection[int], record: SweepRecord, originals: Mapping
+        self, stage: Stage, not_finite: Collection[int], record: SweepRecord, originals: Mapping
     ) -> None:
-        params: list[Var] = [stage.after.main.params[k] for k in doubted]
+        params: list[Var] = [stage.after.main.params[k] for k in not_finite]
         self.record, self.finiteness = record, Finiteness(stage.after, originals, params)
-        self.expects_infinities = bool(doubted) or _has_an_infinity(stage.before)
+        self.expects_infinities = bool(not_finite) or _has_an_infinity(stage.before)
 
     def needless(self, binding: Binding) -> Callable[[], None] | None:
         """If the binding applies a mask that can go, the reason."""

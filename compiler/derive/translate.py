@@ -43,7 +43,7 @@ _COMBINE = {"sum": ops.add, "prod": ops.multiply, "max": ops.maximum, "min": ops
 class Translation:
     """The units of one module, with the entry's last."""
 
-    def __init__(self, stage: Stage, doubted: Collection[int]) -> None:
+    def __init__(self, stage: Stage, not_finite: Collection[int]) -> None:
         self.module, self.record, self.pairing = stage.after, SweepRecord(stage), Pairing(stage)
         self.source, functions = stage.before, stage.after.functions
         floats = {
@@ -53,7 +53,7 @@ class Translation:
             for var in (*binding.results, *binding.uses)
             if isinstance(var.type, Tensor) and var.type.is_float
         }
-        self.masks = Masks(stage, doubted, self.record, self.pairing.originals)
+        self.masks = Masks(stage, not_finite, self.record, self.pairing.originals)
         self.context = Context(self.masks.finiteness, floats <= {8})
         self.arrays: dict[Var, Any] = {}  # those that the text takes from outside, by name
         maxima = [b for f in stage.before.functions.values() for b in idle_maxima(f.body)]

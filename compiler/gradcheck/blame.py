@@ -105,9 +105,9 @@ def _suspects(whole: Comparison, registered_only: bool) -> dict[int, _Suspect]:
                     )
             elif binding.op is call:
                 callee = module.functions[binding.attrs["callee"]]
-                moving = tuple(p for p, x in zip(callee.params, binding.operands) if x in active)
-                if moving not in seen:
-                    visit(callee, moving)
+                varied = tuple(p for p, x in zip(callee.params, binding.operands) if x in active)
+                if varied not in seen:
+                    visit(callee, varied)
 
     with Builder():
         _, body, variables = taken_apart(module.main.body, whole.parts)

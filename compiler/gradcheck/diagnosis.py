@@ -106,7 +106,7 @@ def _faults(whole: Comparison, inputs: tuple[Input, ...]) -> tuple[Fault, ...]:
     if _has(inputs, "wrong"):
         return find_faults(whole)
     # What the whole function hides, a rule may still show alone: a plain sum gives it only ones.
-    if any(map(_in_doubt, inputs)):
+    if any(map(_is_unsettled, inputs)):
         return find_faults(whole, registered_only=True)
     return find_faults(whole, registered_only=True, most_runs=2)
 
@@ -159,7 +159,7 @@ def _has(inputs: tuple[Input, ...], status: Status) -> bool:
     return any(found.counts[status] for found in inputs)
 
 
-def _in_doubt(found: Input) -> bool:
+def _is_unsettled(found: Input) -> bool:
     """Whether some probe was not judged, or the function never moved at all."""
     return found.counts["agrees"] < len(found.probes) or not any(p.numeric for p in found.probes)
 

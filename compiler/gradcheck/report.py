@@ -30,7 +30,7 @@ from .probes import Input, Probe, Verdict
 UNJUDGED: dict[Status, tuple[str, str]] = {
     "kink": (
         "at a kink",
-        "At a kink the slopes to the left and to the right differ, so there is no derivative to "
+        "At a kink the one-sided derivatives differ, so there is no derivative to "
         "check. Autodiff picks a value by convention.",
     ),
     "jump": (

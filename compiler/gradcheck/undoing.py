@@ -19,12 +19,12 @@ from typing import Any
 
 import numpy as np
 
+from ..frontend.state.holders import ATOMS
 from ..frontend.state.libraries import is_library
 from ..frontend.state.slots import CELL, UNBOUND, Slot
 from ..frontend.state.source import all_codes
+from ..ir.effects.statements import refill
 from ..ir.pytrees.trees import base_of
-
-ATOMS = {int, float, bool, str, bytes, type(None), np.float64, np.float32, np.int64}
 
 
 @contextlib.contextmanager
@@ -111,9 +111,9 @@ class Snapshot:
 
     def keep_items(self, x: Any) -> None:
         base: Any = set if isinstance(x, set) else base_of(type(x))
-        items = list(base.items(x) if isinstance(x, dict) else base.__iter__(x))
-        self.steps.append(functools.partial(_refill, base, x, items))
-        self.pending += base.values(x) if isinstance(x, dict) else items
+        items = dict(base.items(x)) if isinstance(x, dict) else list(base.__iter__(x))
+        self.steps.append(functools.partial(refill, x, items))
+        self.pending += items.values() if isinstance(x, dict) else items
 
     def keep_slots(self, slots: list[Slot]) -> None:
         for slot in slots:
@@ -126,15 +126,6 @@ def _reset_array(x: np.ndarray, before: np.ndarray) -> None:
         x.shape = before.shape
     if x.flags.writeable and x.shape == before.shape:
         np.copyto(x, before)
-
-
-def _refill(base: Any, x: Any, items: list[Any]) -> None:
-    base.clear(x)
-    if isinstance(x, dict):
-        for key, item in items:
-            base.__setitem__(x, key, item)
-    else:
-        (base.update if base is set else base.extend)(x, items)
 
 
 def _reset_slot(slot: Slot, before: Any) -> None:

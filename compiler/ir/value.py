@@ -86,14 +86,17 @@ def _name_of(function: Any) -> str:
         module = "nn" if module.endswith(".nn") else ""
     name = getattr(function, "__name__", function)
     if module.startswith(("numpy.polynomial", "scipy", "sklearn")):
-        module, name = _as_member(function) or (_home_of(function, module), _qualified(function))
+        module, name = _as_member(function) or (
+            _public_module(function, module),
+            _qualified(function),
+        )
     module = {"builtins": "", "_operator": ""}.get(module, module.replace("numpy", "np", 1))
     if not module.startswith(("scipy", "sklearn")):
         module = ".".join(part for part in module.split(".") if not part.startswith("_"))
     return f"{module}.{name}".lstrip(".")
 
 
-def _home_of(thing: Any, module: str) -> str:
+def _public_module(thing: Any, module: str) -> str:
     """The shortest public path from which it can be imported, or else where it is defined."""
     name, _, member = _qualified(thing).partition(".")
     thing = getattr(sys.modules.get(module), name, thing) if member else thing  # a method's class
@@ -121,7 +124,7 @@ def _as_member(function: Any) -> tuple[str, str] | None:
         names = {name: x is family for name, x in members if type(x) is type(family)}
         if names:
             return "scipy.stats", max(names, key=names.__getitem__) + method
-    return _home_of(kind, kind.__module__), kind.__name__ + method
+    return _public_module(kind, kind.__module__), kind.__name__ + method
 
 
 def unsupported(name: str) -> UnsupportedError:

@@ -53,11 +53,11 @@ def entries_of(
 
 
 def _places(whole: Block, names: Mapping[Var, Sequence[Name]]) -> list[_Place]:
-    moving = downstream(whole, whole.params)
+    varied = downstream(whole, whole.params)
     found: dict[Hashable, _Place] = {}
 
     def note(var: Var, is_new: bool, loops: tuple[Binding, ...], counts: Counter[str]) -> None:
-        if var in moving and isinstance(var.type, Tensor):
+        if var in varied and isinstance(var.type, Tensor):
             for name in _worth_keeping(names.get(var, ()), is_new):
                 counts[name.qualified] += 1
                 key = name.qualified, counts[name.qualified], var.type, loops

@@ -56,9 +56,9 @@ def _options(given: dict[str, Any], taken: Any) -> tuple[tuple[str, Any], ...]:
     return tuple(options)
 
 
-def _system(slope: Any, y0: Value, solver: Solver) -> tuple[System, list[Value]]:
+def _system(rhs: Any, y0: Value, solver: Solver) -> tuple[System, list[Value]]:
     def checked(t: Value, y: Value) -> Value:
-        out = slope(t, y)
+        out = rhs(t, y)
         if isinstance(out, (list, tuple)):  # of numbers, or of arrays of one
             out = stacked([np.reshape(x, ()) if x.size == 1 else x for x in map(asarray, out)])
         out = asarray(out, float)
@@ -81,15 +81,15 @@ def odeint(
     problem = "the times must rise or fall throughout"
     ops.require(np.all(steps >= 0) | np.all(steps <= 0), problem, error="value")
 
-    def slope(t: Value, y: Value) -> Any:
+    def rhs(t: Value, y: Value) -> Any:
         return Hooks.invoke(func, *((t, y) if tfirst else (y, t)), *args)
 
-    system, parameters = _system(slope, y0, Solver(None, _options(more, OF_ODEINT)))
+    system, parameters = _system(rhs, y0, Solver(None, _options(more, OF_ODEINT)))
     return ode(y0, t, *parameters, system=system)
 
 
 def _steps(y0: np.ndarray, span: np.ndarray, *parameters: Any, system: System) -> np.ndarray:
-    return system.solver.integrate(system.slope(parameters), span[0], span[1], y0).t
+    return system.solver.integrate(system.rhs(parameters), span[0], span[1], y0).t
 
 
 _step_times = named("ode_times")(_steps)
@@ -97,7 +97,7 @@ _step_count = named("ode_steps")(lambda *args, system: len(_steps(*args, system=
 
 
 def _own_times(y0: Value, span: Value, parameters: list[Value], system: System) -> Value:
-    """Where the solver steps. Only the two ends move, so each state is one at a fixed time."""
+    """Where the solver steps. Only the two ends vary, so each state is one at a fixed time."""
     operands = [ops.stop_gradient(x) if x.type.is_float else x for x in (y0, span, *parameters)]
     (count,) = call_external(_step_count, [INT], *operands, system=system)
     size = ops.as_extent(count)

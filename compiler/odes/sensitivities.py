@@ -1,10 +1,10 @@
-"""How a solution moves with its first state and its parameters, found at run time.
+"""The derivatives of a solution by its first state and its parameters, found at run time.
 
-    forward      dy' = df/dy @ dy + df/dp @ dp        one solve for each number that may move
+    forward      dy' = df/dy @ dy + df/dp @ dp        one solve for each varied number
     backward     -a' = a @ df/dy                      one for each interval, and  ∫ a @ df/dp
 
 Going backward, the state is read from a stored solution: solving it backward too would blow up for
-any system that forgets its start. Neither way sees a jump of the right-hand side that moves with
+any system that forgets its start. Neither way sees a jump of the right-hand side that depends on
 the state or a parameter. Where there may be one, differences are taken too, and a derivative that
 they contradict is NaN.
 """
@@ -26,14 +26,18 @@ STEP, DISAGREEMENT = 1e-4, 1e-3  # of the differences, both relative
 
 
 def tangent(
-    system: System, y0: np.ndarray, t: np.ndarray, parameters: Sequence[Any], moves: Sequence[Any]
+    system: System,
+    y0: np.ndarray,
+    t: np.ndarray,
+    parameters: Sequence[Any],
+    tangents: Sequence[Any],
 ) -> np.ndarray:
-    """The solution, and beside it its tangent as the state and the float parameters move so."""
-    slope = system.tangent.slope([*parameters, *moves[1:]])
+    """The solution, and its tangent, given those of the state and the float parameters."""
+    rhs = system.tangent.rhs([*parameters, *tangents[1:]])
     try:
-        both = system.solver.solve_precisely(slope, np.concatenate([y0, moves[0]]), t)
+        both = system.solver.solve_precisely(rhs, np.concatenate([y0, tangents[0]]), t)
         dy = both[:, len(y0) :]
-        if system.may_jump and not _agrees(system, y0, t, parameters, moves, dy):
+        if system.may_jump and not _agrees(system, y0, t, parameters, tangents, dy):
             dy[...] = np.nan
     except Unsolved:  # an infinite derivative, perhaps by a parameter that nobody asks about
         return np.full((len(t), 2 * len(y0)), np.nan)
@@ -41,18 +45,18 @@ def tangent(
 
 
 def _agrees(
-    system: System, y0: Any, t: Any, parameters: Sequence[Any], moves: Sequence[Any], dy: Any
+    system: System, y0: Any, t: Any, parameters: Sequence[Any], tangents: Sequence[Any], dy: Any
 ) -> bool:
     points = [y0, *itertools.compress(parameters, system.are_floats)]
-    x, dx = (np.concatenate([np.ravel(part) for part in parts]) for parts in (points, moves))
+    x, dx = (np.concatenate([np.ravel(part) for part in parts]) for parts in (points, tangents))
     if not dx.any():
         return True
     h = STEP * (np.max(abs(x[dx != 0])) or 1) / np.max(abs(dx))
 
     def solved(step: float) -> np.ndarray:
-        start, *floats = (x + step * dx for x, dx in zip(points, moves))
+        start, *floats = (x + step * dx for x, dx in zip(points, tangents))
         moved = [floats.pop(0) if f else x for x, f in zip(parameters, system.are_floats)]
-        return system.solver.solve_precisely(system.slope(moved), start, t)
+        return system.solver.solve_precisely(system.rhs(moved), start, t)
 
     after, before = solved(h), solved(-h)
     noise = 1e-8 * np.max(abs(after), initial=0) / h
@@ -67,9 +71,9 @@ def adjoint(
     gradients = [np.zeros_like(x) for x in points]
 
     def along(position: int, direction: np.ndarray) -> float:
-        moves = [np.zeros_like(x) for x in points]
-        moves[position][...] = direction.reshape(points[position].shape)
-        return np.sum(g * tangent(system, y0, t, parameters, moves)[:, len(y0) :])
+        tangents = [np.zeros_like(x) for x in points]
+        tangents[position][...] = direction.reshape(points[position].shape)
+        return np.sum(g * tangent(system, y0, t, parameters, tangents)[:, len(y0) :])
 
     if not g.any():
         return gradients
@@ -96,8 +100,8 @@ def _backward(
     solver, scale = system.solver.precise(len(y0)), np.max(abs(g))
     if not np.isfinite(scale):
         return np.full(len(y0) + count, np.nan)
-    y = solver.integrate(system.slope(parameters), t[0], t[-1], y0, dense_output=True).sol
-    products = system.transpose.slope(parameters)
+    y = solver.integrate(system.rhs(parameters), t[0], t[-1], y0, dense_output=True).sol
+    products = system.transpose.rhs(parameters)
 
     def at(time: float, a: np.ndarray) -> np.ndarray:
         return products(time, np.concatenate([y(time), a]))
@@ -106,8 +110,8 @@ def _backward(
     for i in range(len(t) - 1, 0, -1):
         a = a + g[i] / scale
         if t[i] != t[i - 1] and a.any():
-            slope = lambda time, a: -at(time, a)[: len(a)]  # noqa: E731
-            back = solver.integrate(slope, t[i], t[i - 1], a, dense_output=True)
+            rhs = lambda time, a: -at(time, a)[: len(a)]  # noqa: E731
+            back = solver.integrate(rhs, t[i], t[i - 1], a, dense_output=True)
             if count:
                 rate = lambda time, back=back: at(time, back.sol(time))[len(y0) :]  # noqa: E731
                 total += quad_vec(rate, t[i - 1], t[i], epsabs=1e-14, epsrel=1e-8, limit=500)[0]

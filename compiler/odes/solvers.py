@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import DomainError
 
-Slope = Callable[[float, np.ndarray], np.ndarray]
+RightHandSide = Callable[[float, np.ndarray], np.ndarray]
 RTOL, ATOL = 1e-10, 1e-12  # for a derivative, which a solver's usual tolerances would leave rough
 LARGE = 1000  # states, from which LSODA's dense Jacobian costs too much memory
 MAX_STEPS = 100_000  # between two times, for a derivative
@@ -36,7 +36,7 @@ class Solver(NamedTuple):
     options: tuple[tuple[str, Any], ...]
     times: str = "t_eval"
 
-    def solve(self, f: Slope, y0: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def solve(self, f: RightHandSide, y0: np.ndarray, t: np.ndarray) -> np.ndarray:
         if self.times == "precise":
             return self.solve_precisely(f, y0, t)
         if self.method is None:
@@ -50,7 +50,7 @@ class Solver(NamedTuple):
         rows = np.reshape(np.transpose(y), (len(t) - 2, len(y0)))
         return np.vstack([y0, rows, rows[-1] if len(rows) else y0])  # nothing reads the two ends
 
-    def _odeint(self, f: Slope, y0: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def _odeint(self, f: RightHandSide, y0: np.ndarray, t: np.ndarray) -> np.ndarray:
         from scipy.integrate import odeint
 
         if not y0.size or len(t) < 2 or (t == t[0]).all():
@@ -60,11 +60,13 @@ class Solver(NamedTuple):
             raise _unsolved(report["message"])
         return y
 
-    def integrate(self, f: Slope, start: float, end: float, y0: np.ndarray, **more: Any) -> Any:
+    def integrate(
+        self, f: RightHandSide, start: float, end: float, y0: np.ndarray, **more: Any
+    ) -> Any:
         from scipy.integrate import solve_ivp
 
         if not np.isfinite(f(start, y0)).all():  # on which `solve_ivp` may never return
-            raise _unsolved("its first slope is not finite")
+            raise _unsolved("its right-hand side is not finite at the start")
         found = solve_ivp(f, (start, end), y0.copy(), self.method, **dict(self.options), **more)
         if not found.success:
             raise _unsolved(found.message)
@@ -81,7 +83,7 @@ class Solver(NamedTuple):
         method = self.method if self.method and size > LARGE else "LSODA"
         return Solver(method, tuple(options.items()))
 
-    def solve_precisely(self, f: Slope, y0: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def solve_precisely(self, f: RightHandSide, y0: np.ndarray, t: np.ndarray) -> np.ndarray:
         solver = self.precise(y0.size)
         if solver.method != "LSODA":
             return solver.integrate(f, t[0], t[-1], y0, dense_output=True).sol(t).T

@@ -1,6 +1,6 @@
 """A right-hand side as a module of its own, and the derivatives of its solution.
 
-    def slope(rate, t, y): return -rate * y
+    def rhs(rate, t, y): return -rate * y
 
 All that the user's function reads from around it becomes a parameter. Every derivative is again a
 solution or an adjoint, of the system with its tangent beside it, so there is no highest order.
@@ -35,7 +35,7 @@ from ..ops.algorithms.odes import ode, ode_adjoint
 from ..ops.externals import has_ordered
 from ..pipeline import build
 from . import sensitivities
-from .solvers import Slope, Solver
+from .solvers import RightHandSide, Solver
 
 
 def system_of(
@@ -65,7 +65,7 @@ def system_of(
 
 def _module(block: Block) -> Module:
     functions = current().functions
-    main = settle_names(Function(current().function_name("slope"), block))
+    main = settle_names(Function(current().function_name("rhs"), block))
     needed = {name: functions[name] for name in sorted(reachable(functions, callees(main)))}
     return Module(needed | {main.name: main}, main.name, interface_of(main))
 
@@ -92,7 +92,7 @@ class System:
     def native(self) -> Any:
         return build(self.module)
 
-    def slope(self, parameters: Sequence[Any]) -> Slope:
+    def rhs(self, parameters: Sequence[Any]) -> RightHandSide:
         arrays = (np.asarray(x, type_.dtype) for x, type_ in zip(parameters, self.types))
         given = [x.item() if type_.weak else x[()] for x, type_ in zip(arrays, self.types)]
         native = self.native
@@ -100,23 +100,23 @@ class System:
 
     def solve(self, y0: np.ndarray, t: np.ndarray, parameters: Sequence[Any]) -> np.ndarray:
         if self.base is None:
-            return self.solver.solve(self.slope(parameters), y0, t)
-        count, (start, move) = len(self.base.types), np.split(y0, 2)
-        moves = [move, *parameters[count:]]
-        return sensitivities.tangent(self.base, start, t, parameters[:count], moves)
+            return self.solver.solve(self.rhs(parameters), y0, t)
+        count, (start, dy0) = len(self.base.types), np.split(y0, 2)
+        tangents = [dy0, *parameters[count:]]
+        return sensitivities.tangent(self.base, start, t, parameters[:count], tangents)
 
     def solve_adjoint(self, g: Any, y0: Any, t: Any, parameters: Sequence[Any]) -> list[Any]:
         return sensitivities.adjoint(self, g, y0, t, parameters)
 
     @functools.cached_property
     def may_jump(self) -> bool:
-        """Whether something that has no derivative, such as a comparison, reads what moves."""
+        """Whether something that has no derivative, such as a comparison, reads a varied value."""
         for function in self.module.functions.values():
             time = function.params[-2:-1] if function is self.module.main else ()
-            moving = downstream(function.body, [x for x in function.params if x not in time])
+            varied = downstream(function.body, [x for x in function.params if x not in time])
             for binding in function.body.walk():
-                reads = not binding.blocks and not moving.isdisjoint(binding.operands)
-                if reads and not moving.issuperset(binding.results):
+                reads = not binding.blocks and not varied.isdisjoint(binding.operands)
+                if reads and not varied.issuperset(binding.results):
                     return True
         return False
 
@@ -130,24 +130,26 @@ class System:
         expected, given = (all_sizes(x.type for x in side) for side in (body.params, args))
         return splice(body, args, solve_symbols(expected, given, {}))[0]
 
-    def _doubled(self, body: Callable[..., list[Value]], with_moves: bool) -> Module:
+    def _doubled(self, body: Callable[..., list[Value]], with_tangents: bool) -> Module:
         """`body` gets the traced call, by the state and the float parameters, and their seeds."""
         *params, t, y = map(Substitution(fresh=True).define, self.module.main.params)
         floats, (size,) = list(itertools.compress(params, self.are_floats)), y.type.shape
-        moves = [Var(Tensor(x.type.shape, x.type.dtype)) for x in floats if with_moves]
+        tangents = [Var(Tensor(x.type.shape, x.type.dtype)) for x in floats if with_tangents]
 
-        def slope(point: list[Value]) -> Value:
+        def rhs(point: list[Value]) -> Value:
             moved = dict(zip(floats, point[1:]))
             return self._emit([moved.get(x, Value(x)) for x in params], Value(t), point[0])
 
         def both(*given: Value) -> list[Value]:
             first, second = _halves(given[-1], size)
-            traced = trace_call(slope, [first, *map(Value, floats)])
-            parts = body(traced, [Masked(x) for x in (second, *map(Value, moves))])
+            traced = trace_call(rhs, [first, *map(Value, floats)])
+            parts = body(traced, [Masked(x) for x in (second, *map(Value, tangents))])
             return [np.concatenate([np.ravel(x) for x in parts], dtype=float)]
 
         with Builder(), recording(None):
-            return _module(trace([*params, *moves, t, Var(Tensor((2 * size,), float), "y")], both))
+            return _module(
+                trace([*params, *tangents, t, Var(Tensor((2 * size,), float), "y")], both)
+            )
 
     @functools.cached_property
     def tangent(self) -> System:
@@ -155,7 +157,7 @@ class System:
 
     @functools.cached_property
     def transpose(self) -> System:
-        """The second state times the derivatives of the slope. It is never solved itself."""
+        """The second state times the Jacobian of the right-hand side. It is never solved."""
         module = self._doubled(lambda traced, seeds: pull(traced, lambda: seeds)[2], False)
         return System(module, self.solver)
 
@@ -176,10 +178,16 @@ class System:
         return repeat(t.shape[0], [ops.zeros(t.shape, t.dtype)], at_time)[0]
 
     def contribution_of_adjoint(
-        self, position: int, moves: list[Value], g: Value, y0: Value, t: Value, *parameters: Value
+        self,
+        position: int,
+        tangents: list[Value],
+        g: Value,
+        y0: Value,
+        t: Value,
+        *parameters: Value,
     ) -> Value:
-        """The adjoint's results times `moves` are `g` times the solution's tangent."""
-        operands = np.concatenate([y0, moves[0]]), t, *parameters, *moves[1:]
+        """The adjoint's results times `tangents` are `g` times the solution's tangent."""
+        operands = np.concatenate([y0, tangents[0]]), t, *parameters, *tangents[1:]
         both = ode(*operands, system=self.tangent)
         if position == 0:
             return _halves(both, y0.shape[0])[1]

@@ -44,12 +44,16 @@ MOST_INPUTS = 8
 
 @memoized
 def gradient_picture(
-    program: Program, doubted: frozenset[int] = frozenset(), derived: bool = True
+    program: Program, not_finite: frozenset[int] = frozenset(), derived: bool = True
 ) -> Data:
     """Unless `derived`, the formulas are still to come: those of a large program take seconds."""
     rows, source = outline(program).rows, source_picture(program)
     wires = reads(program, 1, lambda place: place.row.index)
-    own = _formulas(program, derivation(program, doubted)) if derived else {row: [] for row in rows}
+    own = (
+        _formulas(program, derivation(program, not_finite))
+        if derived
+        else {row: [] for row in rows}
+    )
     whole: dict[Row, list[Formula]] = {}
     for row in reversed(rows):
         whole[row] = [x for child in reversed(row.children) for x in whole[child]] + own[row]
@@ -99,7 +103,7 @@ def gradient_picture(
         return {**old, **both, "reads": [*old["reads"], wires.get(Place(row, True), [])]}
 
     shown = [x for formulas in own.values() for x in formulas]
-    seeds = _seeds(program, derivation(program, doubted)) if derived else []
+    seeds = _seeds(program, derivation(program, not_finite)) if derived else []
     return {
         "titles": [
             ("Forward", "your statements, top to bottom"),

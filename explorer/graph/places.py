@@ -41,14 +41,14 @@ def words(program: Program) -> Words:
     return Words(*(stage.after for stage in program.first_stages))
 
 
-def derivation(program: Program, doubted: frozenset[int] = frozenset()) -> Derivation:
-    """`doubted` are the positions of the arguments that may hold a NaN or an infinity."""
-    return _derivation(program, doubted)
+def derivation(program: Program, not_finite: frozenset[int] = frozenset()) -> Derivation:
+    """`not_finite` are the positions of the arguments that may hold a NaN or an infinity."""
+    return _derivation(program, not_finite)
 
 
 @memoized
-def _derivation(program: Program, doubted: frozenset[int]) -> Derivation:
-    return Derivation(program.stage(1), doubted)
+def _derivation(program: Program, not_finite: frozenset[int]) -> Derivation:
+    return Derivation(program.stage(1), not_finite)
 
 
 @memoized

@@ -137,7 +137,7 @@ class _Flow:
     def series(self, key: str, var: Var, entries: Sequence[Entry], *more: str) -> Series:
         keys = [key, *more, *(entry.key for entry in entries)]
         readers = self.readers[var]
-        risky = (
+        singular = (
             b for b in readers if not isinstance(b.op.traits, Trait) or b.op.traits & Trait.SINGULAR
         )
         first = next(iter(readers), None)
@@ -146,7 +146,7 @@ class _Flow:
             key,
             names=tuple(dict.fromkeys([*keys, *(unnumbered(key)[0] for key in keys)])),
             made_at=_place(self.makers.get(var) or first) or assigned,
-            read_at=_place(next(risky, first)),
+            read_at=_place(next(singular, first)),
             entries=var.type.size if isinstance(var.type.size, int) else 1,
         )
 

@@ -56,7 +56,7 @@ def test_a_nonlinear_rule_is_found_inside_a_call():
 
 
 def test_integers_cannot_move():
-    with pytest.raises(C.CompilerError, match="cannot move"):
+    with pytest.raises(C.CompilerError, match="has no tangent"):
         C.jvp(lambda a: a * 2.0, (np.arange(3),), (np.array([1, 0, 0]),))
     assert_same(C.jvp(lambda x, i: x[i], (X, np.arange(2)), (X, np.zeros(2, int)))[1], X[:2])
 

@@ -2,7 +2,7 @@
 
     f_tangent(*params, *tangents)     → (result, *tangents)
 
-A float that stands still is given no zero tangent, which an infinite derivative would turn to NaN.
+A zero tangent is never passed as an array of zeros, which an infinite derivative would turn to NaN.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from ...ir.nodes import Binding, Block, Function, type_of
 from ...ir.structured import call, call_function, field, make_tuple
 from ...ir.types import TupleType, derivative_types
 from ..functions import callee_of, declare, define, prepared_callee, writing, written_once
-from ..leaves import Derivatives, Masked, is_zero, mask_of, shared_out
+from ..leaves import Derivatives, Masked, by_value, is_zero, mask_of
 from ..masks.patterns import anywhere, union
 from ..passing import Passing
 from ..registry import apply_rule, find_rule
@@ -42,7 +42,7 @@ def _write(f: Function, takes: Passing, gives: Passing, caller: Forward, key: An
     returns = TupleType(TUPLE, (type_of(result), *gives.types(types)))
     name = declare(f"{f.name}_tangent", params, returns, f)
     builder.cache[key] = name, gives
-    runs = shared_out(takes.receive(given), [p.type for p in f.params])
+    runs = by_value(takes.receive(given), [p.type for p in f.params])
     with writing(caller.journal, name), builder.block() as emitted:
         body, masking = prepared_callee(f, caller.masking, invertible=False)
         tangents = {p: leaves for p, leaves in zip(f.params, runs) if not is_zero(leaves)}

@@ -11,7 +11,7 @@ from ...ir.structured import carried_through, if_
 from ...ir.types import TAPE, derivative_types
 from ...ir.value import Value
 from ..carried import Carried
-from ..leaves import Derivatives, Masked, mask_of, shared_out, zero
+from ..leaves import Derivatives, Masked, by_value, mask_of, zero
 from ..masks import ALL
 from ..masks.slots import Slot, after_branch, defined_by
 from .sweep import Forward
@@ -26,15 +26,15 @@ class _Carrying(NamedTuple):
 
 
 def _through_branch(sweep: Forward, old: Binding) -> _Carrying:
-    moving = [k for k, var in enumerate(old.results) if var in sweep.active]
-    owners = [old.results[k] for k in moving]
+    varied = [k for k, var in enumerate(old.results) if var in sweep.active]
+    owners = [old.results[k] for k in varied]
     each = [(var, type_) for var in owners for type_ in derivative_types(var.type)]
     sides, ends = [], []
     for block in old.blocks:
         with current().block() as emitted:
             sweep.sweep(block.bindings)
         sides.append(emitted)
-        ends.append([t for k in moving for t in sweep.of(block.results[k])])
+        ends.append([t for k in varied for t in sweep.of(block.results[k])])
     masks = [
         after_branch(old.operands[0], [*map(mask_of, both)], defined_by(*sides))
         if type_ != TAPE and sweep.masking.wants_onward(var)
@@ -60,19 +60,19 @@ def _through_branch(sweep: Forward, old: Binding) -> _Carrying:
 
 def _through_loop(sweep: Forward, old: Binding) -> _Carrying:
     (body,), (params, ends) = old.blocks, carried_through(old)
-    moving = [k for k, var in enumerate(params) if var in sweep.active]
-    owners, given = [params[k] for k in moving], [sweep.of(old.operands[1 + k]) for k in moving]
+    varied = [k for k, var in enumerate(params) if var in sweep.active]
+    owners, given = [params[k] for k in varied], [sweep.of(old.operands[1 + k]) for k in varied]
     masking = sweep.masking
     carried = Carried(old, owners, given, masking, lambda var, _: masking.wants_onward(var))
     for running in carried.attempts():
-        for var, leaves in zip(owners, shared_out(running, [var.type for var in owners])):
+        for var, leaves in zip(owners, by_value(running, [var.type for var in owners])):
             sweep.set(var, leaves)
         with current().block() as emitted:
             sweep.sweep(body.bindings)
-            more = carried.end_with([sweep.of(ends[k]) for k in moving], emitted)
+            more = carried.end_with([sweep.of(ends[k]) for k in varied], emitted)
     block = Block((*body.params, *carried.params), tuple(emitted), (*body.results, *more))
     results = [Var(param.type) for param in carried.params]
-    owners = [old.results[k] for k in moving]
+    owners = [old.results[k] for k in varied]
     return _Carrying(owners, [block], carried.starts(), results, carried.after)
 
 
@@ -85,7 +85,7 @@ def alongside(sweep: Forward, old: Binding) -> None:
     new = Binding(*parts, old.attrs, tuple(blocks), old.origin, old.id)
     current().append(new)
     leaves = tangents(results)
-    for var, own in zip(owners, shared_out(leaves, [var.type for var in owners])):
+    for var, own in zip(owners, by_value(leaves, [var.type for var in owners])):
         sweep.set(var, own)
     step = old, None, starts[: len(leaves)], results[: len(leaves)], [new]
     kind = "branch" if old.op is if_ else "loop"

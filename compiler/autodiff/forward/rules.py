@@ -17,7 +17,7 @@ from ...ir.value import Value
 from ...kernels.ops import LOAD
 from ...ops.shapes import expand
 from ..activity import rule_for
-from ..leaves import Derivatives, Masked, field_range, no_derivative, shared_out, zero
+from ..leaves import Derivatives, Masked, by_value, field_range, no_derivative, zero
 from ..masks import ALL, Mask
 from ..masks.places import loaded
 from ..passing import packed, unpacked
@@ -31,11 +31,11 @@ def by_kind(sweep: Forward, binding: Binding) -> None:
     op, attrs = binding.op, binding.attrs
     operands = list(map(Value, binding.operands))
     tangents = [next(iter(sweep.of(x)), None) for x in binding.operands]
-    moving = {k: t for k, t in enumerate(tangents) if t is not None and rule_for(binding, k)}
+    varied = {k: t for k, t in enumerate(tangents) if t is not None and rule_for(binding, k)}
 
     def follow(rule: Any, emit: Callable[[], Sequence[Value]]) -> None:
         def with_masks() -> Derivatives:
-            masks = {k: t.mask for k, t in moving.items()}
+            masks = {k: t.mask for k, t in varied.items()}
             floats = (k for k, var in enumerate(binding.results) if is_differentiable(var.type))
             return [
                 Masked(x, sweep.masking.onward(binding, masks, k)) for k, x in zip(floats, emit())
@@ -46,23 +46,23 @@ def by_kind(sweep: Forward, binding: Binding) -> None:
     def product_rule() -> list[Value]:
         """Each factor in turn gives way to its tangent, and the products are added."""
         terms = []
-        for k, t in moving.items():
+        for k, t in varied.items():
             term = op(*operands[:k], t.value, *operands[k + 1 :], **attrs)
             terms.append(sweep.masking.pass_on_product(binding, k, t.value, term))
         return [functools.reduce(operator.add, terms)]
 
     def contributions(g: list[Value]) -> list[list[Value | None]]:
         results: Any = list(map(Value, binding.results))
-        given = [next(iter(x), None) for x in shared_out(g, [z.type for z in results])]
+        given = [next(iter(x), None) for x in by_value(g, [z.type for z in results])]
         both = (given, results) if op.has_many_results else (given[0], results[0])
-        rules = [rule_for(binding, k) if k in moving else None for k in range(len(operands))]
+        rules = [rule_for(binding, k) if k in varied else None for k in range(len(operands))]
         found = [rule and rule(*both, *operands, **attrs) for rule in rules]
         return [no_derivative(x.type) if s is None else [value(s)] for s, x in zip(found, operands)]
 
-    if not moving:
+    if not varied:
         current().append(binding)
     elif op.kind == "elementwise":
-        _sum_of_contributions(sweep, binding, moving)
+        _sum_of_contributions(sweep, binding, varied)
     elif op.kind == "linear":
         values = [None if t is None else t.value for t in tangents]
         follow(its_own_derivative, lambda: its_own_derivative(binding, values))
@@ -73,11 +73,11 @@ def by_kind(sweep: Forward, binding: Binding) -> None:
 
 
 def add_the_shares(a: Value, b: Value) -> Value:
-    """A result moves by the sum of what each operand moves it by."""
+    """A result's tangent is the sum of a contribution from each operand."""
     return a + b
 
 
-def _sum_of_contributions(sweep: Forward, binding: Binding, moving: dict[int, Masked]) -> None:
+def _sum_of_contributions(sweep: Forward, binding: Binding, varied: dict[int, Masked]) -> None:
     current().append(binding)
     masking, var, total = sweep.masking, binding.result, None
     z, operands = Value(var), list(map(Value, binding.operands))
@@ -86,7 +86,7 @@ def _sum_of_contributions(sweep: Forward, binding: Binding, moving: dict[int, Ma
         x = rule(ops.cast(t, z.dtype), z, *operands, **binding.attrs)
         return None if x is None else expand(ops.cast(x, z.dtype), z.shape)
 
-    for k, t in moving.items():
+    for k, t in varied.items():
         rule: Any = masking.rule_for(binding, k)
         x, made = watch(functools.partial(apply_rule, rule, t.value))
         sweep.journal.note("rule", rule, binding, var, [t], x, made, name=binding.op.name)
@@ -98,7 +98,7 @@ def _sum_of_contributions(sweep: Forward, binding: Binding, moving: dict[int, Ma
             x, made = watch(functools.partial(add_the_shares, *inputs))
             sweep.journal.note("accumulate", add_the_shares, binding, var, inputs, x, made)
         total = x
-    masks = {k: t.mask for k, t in moving.items()}
+    masks = {k: t.mask for k, t in varied.items()}
     sweep.set(var, [None if total is None else Masked(total, masking.onward(binding, masks))])
 
 

@@ -20,7 +20,7 @@ from ...ir.nodes import Atom, Binding, Block, Origin, Var, type_of
 from ...ir.op import Op
 from ...ir.types import TAPE, derivative_types
 from ..activity import active_variables
-from ..leaves import Derivatives, Masked, is_zero, no_derivative, shared_out
+from ..leaves import Derivatives, Masked, by_value, is_zero, no_derivative
 from ..masks import Masking
 from ..steps import watch
 from .rules import by_kind
@@ -47,8 +47,10 @@ class Forward:
         """Emits the bindings, each followed by its tangent."""
         builder = current()
         for binding in bindings:
-            moves = not all(is_zero(self.of(var)) for var in binding.uses if var in self.tangents)
-            if self.active.isdisjoint(binding.results) or not (moves or binding.op is ops.if_):
+            is_varied = not all(
+                is_zero(self.of(var)) for var in binding.uses if var in self.tangents
+            )
+            if self.active.isdisjoint(binding.results) or not (is_varied or binding.op is ops.if_):
                 builder.append(binding)
                 continue
             origin = Origin(binding.origin.stack, binding.origin.composite, self.part_of or binding)
@@ -77,10 +79,10 @@ class Forward:
         current().append(binding)
         inputs = [self.of(var) for var in binding.uses if var in self.tangents]
         leaves, made = watch(emit)
-        for var, own in zip(binding.results, shared_out(leaves, [v.type for v in binding.results])):
+        for var, own in zip(binding.results, by_value(leaves, [v.type for v in binding.results])):
             self.journal.note("rule", rule, binding, var, inputs, own, made, name=name)
-            self.set(var, [t and self._kept_still(binding, var, t) for t in own])
+            self.set(var, [t and self._kept_zero(binding, var, t) for t in own])
             made = []
 
-    def _kept_still(self, binding: Binding, var: Var, t: Masked) -> Masked:
-        return Masked(self.masking.keep_still(binding, var, t.mask, t.value), t.mask)
+    def _kept_zero(self, binding: Binding, var: Var, t: Masked) -> Masked:
+        return Masked(self.masking.keep_zero(binding, var, t.mask, t.value), t.mask)

@@ -27,7 +27,7 @@ from .dataflow import Dataflow, leading_up_to
 _ORDER = (ops.less, ops.less_equal, ops.greater, ops.greater_equal)
 _POLES = Trait.POLE | Trait.LOG_POLE
 # The sets of variables that a nested block takes over from the code around it.
-_FROM_BEFORE = ("moving", "data", "infinite", "undefined", "doubtful", "fragile")
+_FROM_BEFORE = ("varied", "data", "infinite", "undefined", "maybe_not_finite", "fragile")
 _FROM_AFTER = ("levelled", "slowly_levelled", "before_vertical", "before_singular")
 
 
@@ -80,8 +80,8 @@ class Hazards:
     # What may be non-finite.
 
     @cached
-    def moving(self) -> set[Var]:
-        return self.flow.downstream([*self.inputs, *self._inherited("moving")])
+    def varied(self) -> set[Var]:
+        return self.flow.downstream([*self.inputs, *self._inherited("varied")])
 
     @cached
     def data(self) -> set[Var]:
@@ -150,13 +150,13 @@ class Hazards:
         start = [*self._given(np.isnan), *self._inherited("undefined")]
         for binding in self._with(Trait.VERTICAL | Trait.LOG_POLE):
             negative = any(self.flow.range_of(x).low < 0 for x in binding.operands)
-            if not self.moving.isdisjoint(binding.results) or (negative and binding.op.kind):
+            if not self.varied.isdisjoint(binding.results) or (negative and binding.op.kind):
                 start += binding.results
         start += (binding.result for binding in self.flow.traits if "rule" in binding.attrs)
         return self.flow.downstream(start)
 
     @cached
-    def doubtful(self) -> set[Var]:
+    def maybe_not_finite(self) -> set[Var]:
         """What the program itself may make non-finite, in its value or its derivative."""
         flow, hides = self.flow, Trait.LEVELS_OFF | Trait.SATURATES | Trait.FORWARDS
 
@@ -164,7 +164,9 @@ class Hazards:
             return getattr(flow.definitions.get(var), "op", None) is not ops.matmul
 
         # An infinity that has been hidden is left to rule 2, and not followed into later layers.
-        hidden = flow.downstream([*self.infinite, *self._inherited("doubtful")], is_no_product)
+        hidden = flow.downstream(
+            [*self.infinite, *self._inherited("maybe_not_finite")], is_no_product
+        )
         spoiled = (  # as sin(inf) is
             z
             for binding, traits in flow.traits.items()
@@ -179,9 +181,9 @@ class Hazards:
     def is_suspect(self, atom: Atom, strict: bool) -> bool:
         if isinstance(atom, Const):
             return is_differentiable(atom.type) and not math.isfinite(atom.value)
-        return atom in self.doubtful or (strict and atom in self.data)
+        return atom in self.maybe_not_finite or (strict and atom in self.data)
 
-    def is_risky(self, binding: Binding, position: int, strict: bool) -> bool:
+    def may_give_nan(self, binding: Binding, position: int, strict: bool) -> bool:
         """Whether the rule for this operand might turn a zero into NaN."""
         traits = self.flow.traits.get(binding, Trait.FINITE)
         if Trait.FORWARDS in traits and binding.op.vjp is not None:
@@ -193,20 +195,20 @@ class Hazards:
 
     @cached
     def fragile(self) -> set[Var]:
-        """The variables whose adjoints may come to a rule that is risky under a strict mask."""
+        """The variables whose adjoints may come to a rule that may give NaN under a strict mask."""
         start = self._inherited("fragile")
         for binding in self.flow.traits:
             if binding.op.vjp or "rule" in binding.attrs:
-                moving = (k for k, x in enumerate(binding.operands) if x in self.moving)
-                if any(self.is_risky(binding, k, strict=True) for k in moving):
+                varied = (k for k, x in enumerate(binding.operands) if x in self.varied)
+                if any(self.may_give_nan(binding, k, strict=True) for k in varied):
                     start += binding.results
         return self.flow.downstream(start)
 
     def adjoint_needs_mask(self, var: Atom, strict: bool) -> bool:
-        return (strict or var in self.doubtful) and var in self.fragile
+        return (strict or var in self.maybe_not_finite) and var in self.fragile
 
     def _before(self, traits: Trait, name: str) -> set[Var]:
-        start = [x for x in self._nonlinear_operands(traits) if x in self.moving]
+        start = [x for x in self._nonlinear_operands(traits) if x in self.varied]
         start += (x for b in self.flow.traits if "rule" in b.attrs for x in b.operands)
         return self.flow.upstream([*start, *self._inherited(name)])
 

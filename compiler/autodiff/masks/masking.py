@@ -110,7 +110,7 @@ class Masking:
         return union(found)
 
     def onward(self, binding: Binding, masks: dict[int, Mask], result: int = 0) -> Mask:
-        """The mask of a result's tangent, from those of the operands that move, by position."""
+        """The mask of a result's tangent, from those of the varied operands, by position."""
         if not (self.wants_onward(binding.results[result]) or self.is_singular(binding)):
             return ALL
         found = NONE
@@ -157,21 +157,21 @@ class Masking:
         mask = masks[-1]
         if len(masks) > 1 and not pattern:  # any result may send it anywhere
             mask = union([anywhere(m, z.type.shape) for m, z in zip(masks, binding.results)])
-        is_risky = mask != ALL and hazards.is_risky(binding, position, mask.strict)
+        may_give_nan = mask != ALL and hazards.may_give_nan(binding, position, mask.strict)
         if pattern == "product" and self._meets_infinity(binding, position):
             finite = functools.partial(self._finite, binding, position, g == 0)
             return self._product(infinite, binding, position, lambda: mask & finite(), apply_rule)
-        if pattern == "product" and is_risky:
+        if pattern == "product" and may_give_nan:
             return self._product(discarded, binding, position, lambda: mask, apply_rule)
         link = Link(binding, position, len(binding.results) - 1)
-        if is_risky and binding.op.has_many_results and pattern == "matrices":
+        if may_give_nan and binding.op.has_many_results and pattern == "matrices":
             # Its rule inverts the matrix, and a singular one would be an error.
             unit = np.eye(operands[0].shape[-1], dtype=operands[0].dtype)
             operands[0] = self._where(each_matrix(link, mask), operands[0], unit)
         x = apply_rule(*operands)
         if x is None:
             return None
-        if is_risky:
+        if may_give_nan:
             x = self._apply(discarded, step, lambda: of_contribution(link, mask), x)
         if self._scales_by_choice(binding) and binding.result in hazards.before_vertical:
             x = self._apply(discarded, step, lambda: selected(binding, position), x)
@@ -219,7 +219,7 @@ class Masking:
         An infinite value gets no tangent, since what hides it later would multiply that by 0. One
         that is infinite already stays so: it comes from a pole, which may make up for the 0.
         """
-        step, x = (binding, binding.result), self.keep_still(binding, binding.result, mask, x)
+        step, x = (binding, binding.result), self.keep_zero(binding, binding.result, mask, x)
         if self._meets_infinity(binding, position):
             x = self._apply(
                 infinite, step, lambda: self._finite(binding, position, np.isfinite(t)), x
@@ -235,7 +235,7 @@ class Masking:
         )
         return self._where(self._finite(binding, position, ~from_pole.as_array()), x)
 
-    def keep_still(self, binding: Binding, var: Var, mask: Mask, x: Value) -> Value:
+    def keep_zero(self, binding: Binding, var: Var, mask: Mask, x: Value) -> Value:
         if mask == ALL or not self.is_singular(binding):
             return x
         return self._apply(unmoved, (binding, var), lambda: mask, x)
@@ -246,7 +246,7 @@ class Masking:
 
     def only_chosen(self, binding: Binding, t: Value) -> Value:
         """The tangent that goes into `np.max`, without the losers', which its rule scales by 0."""
-        if self._scales_by_choice(binding) and binding.operands[0] in self.hazards.doubtful:
+        if self._scales_by_choice(binding) and binding.operands[0] in self.hazards.maybe_not_finite:
             return self._where(selected(binding, 0), t)
         return t
 

@@ -32,11 +32,11 @@ from ..functions import callee_of, declare, define, prepared_callee, writing, wr
 from ..leaves import (
     Derivatives,
     Masked,
+    by_value,
     instantiate_zeros,
     is_zero,
     mask_at_exit,
     mask_of,
-    shared_out,
 )
 from ..passing import Passing
 from ..registry import apply_rule, find_rule
@@ -45,7 +45,7 @@ from ..steps import watch
 from .residuals import packing, pruned, reading_tape, save_on_tape, split_residuals
 from .sweep import Reverse
 
-Moving = tuple[bool, ...]  # for each parameter, whether its adjoint is wanted
+Varied = tuple[bool, ...]  # for each parameter, whether its adjoint is wanted
 
 
 class Differentiated(NamedTuple):
@@ -64,7 +64,7 @@ def _seeded_items(body: Block, seeds: Derivatives) -> list[tuple[Atom, Derivativ
 
     def items(atom: Any, leaves: Derivatives) -> Iterator[tuple[Atom, Derivatives]]:
         if atom in tuples:
-            for item, own in zip(tuples[atom], shared_out(leaves, map(type_of, tuples[atom]))):
+            for item, own in zip(tuples[atom], by_value(leaves, map(type_of, tuples[atom]))):
                 yield from items(item, own)
         elif not is_zero(leaves):
             yield atom, leaves
@@ -80,24 +80,24 @@ def _sizes_to_pass(f: Function, used: Sequence[bool]) -> list[Any]:
     return [x for x in dict.fromkeys(leaves) if isinstance(x, Var) or size_of(x) not in shown]
 
 
-def _moving(f: Function, site: Binding, caller: Reverse) -> Moving:
+def _varied(f: Function, site: Binding, caller: Reverse) -> Varied:
     """One version serves all calls, unless it would ask an external call for a derivative."""
     is_shared = not has_ordered(f.body, current().functions)
     return tuple(is_shared or x in caller.active for x in site.operands)
 
 
-def differentiate(f: Function, takes: Passing, moving: Moving, caller: Reverse) -> Differentiated:
+def differentiate(f: Function, takes: Passing, varied: Varied, caller: Reverse) -> Differentiated:
     """`f_forward` and `f_backward`, which are written on first use."""
     masking = caller.masking
-    key = differentiate, masking.signature(f), takes, moving
+    key = differentiate, masking.signature(f), takes, varied
     count = sum(len(derivative_types(param.type)) for param in f.params)
     return written_once(
-        key, count, masking, lambda gives: _write(f, takes, gives, moving, caller, key)
+        key, count, masking, lambda gives: _write(f, takes, gives, varied, caller, key)
     )
 
 
 def _write(
-    f: Function, takes: Passing, gives: Passing, moving: Moving, caller: Reverse, key: Any
+    f: Function, takes: Passing, gives: Passing, varied: Varied, caller: Reverse, key: Any
 ) -> Passing:
     """Writes both functions. Returns what `f_backward` must give, which may be more."""
     builder, journal, (result,) = current(), caller.journal, f.body.results
@@ -119,7 +119,7 @@ def _write(
         place = len(journal.entries)
         body, masking = prepared_callee(f, caller.masking, invertible=True)
         items = _seeded_items(body, takes.receive(seeds))
-        active = active_variables(body, compress(f.params, moving), [x for x, _ in items])
+        active = active_variables(body, compress(f.params, varied), [x for x, _ in items])
         sweep = Reverse(active, masking, caller.handlers)
         sweep.taped = set(body.defined())
         with builder.block() as emitted:
@@ -159,7 +159,7 @@ def through_the_callee(sweep: Reverse, old: Binding, incoming: list[Derivatives]
     if not sweep.masking.wants_back(old.result):  # zeros are harmless, and save a second version
         takes = Passing.plain(len(incoming[0]))
     g = takes.send(incoming[0], derivative_types(old.result.type))
-    made = differentiate(f, takes, _moving(f, old, sweep), sweep)
+    made = differentiate(f, takes, _varied(f, old, sweep), sweep)
     start, replacement = len(builder.bindings), None
     if old.attrs.get("checkpoint"):
         # Nothing is saved. The barrier makes the second run wait until its gradient has arrived.
@@ -190,7 +190,7 @@ def through_the_callee(sweep: Reverse, old: Binding, incoming: list[Derivatives]
     leaves = made.gives.receive([x.atom for x in values])
     step = old, None, incoming, leaves, builder.bindings[start:]
     sweep.journal.note("call", through_the_callee, *step, at=place)
-    for operand, own in zip(old.operands, shared_out(leaves, map(type_of, old.operands))):
+    for operand, own in zip(old.operands, by_value(leaves, map(type_of, old.operands))):
         sweep.hand(old, operand, through_the_callee, incoming, own, f.name)
     return replacement
 

@@ -21,7 +21,7 @@ from ...ir.structured import carried_through, for_loop, while_loop
 from ...ir.substitute import Substitution
 from ...ir.types import INT, TAPE
 from ..carried import Carried
-from ..leaves import Derivatives, shared_out
+from ..leaves import Derivatives, by_value
 from .residuals import (
     inside,
     packing,
@@ -48,7 +48,7 @@ def the_iterations_in_reverse(
     carried = Carried(old, owners, given, sweep.masking, sweep.masking.wants_back, totals=outer)
 
     def hand_over(totals: Derivatives, targets: Sequence[Atom]) -> None:
-        runs = shared_out(totals, [var.type for var in owners])
+        runs = by_value(totals, [var.type for var in owners])
         sweep.adjoints.update(zip(outer, runs[len(positions) :]))
         for k, leaves in zip(positions, runs):
             sweep.give(old, targets[k], leaves)
@@ -72,7 +72,7 @@ def the_iterations_in_reverse(
     step = old, None, incoming, results[: len(running)], current().bindings[-1:]
     journal.note("loop", the_iterations_in_reverse, *step, at=place, owners=owners)
 
-    for var, leaves in zip(owners, shared_out(results, [var.type for var in owners])):
+    for var, leaves in zip(owners, by_value(results, [var.type for var in owners])):
         if len(leaves) == 1 and var.name and leaves[0].type != TAPE:
             leaves[0].named(f"{var.name}_adjoint{'_so_far' * (var in outer)}")
     hand_over(carried.after([x.atom for x in results]), old.operands[1:])

@@ -9,10 +9,10 @@ from ...ir.types import derivative_types
 from ..leaves import (
     Derivatives,
     Masked,
+    by_value,
     field_range,
     is_zero,
     no_derivative,
-    shared_out,
 )
 from ..passing import packed, unpacked
 from .sweep import Reverse
@@ -21,7 +21,7 @@ from .sweep import Reverse
 def _hand_on(
     sweep: Reverse, binding: Binding, rule: Any, incoming: Any, leaves: Derivatives
 ) -> None:
-    for operand, own in zip(binding.operands, shared_out(leaves, map(type_of, binding.operands))):
+    for operand, own in zip(binding.operands, by_value(leaves, map(type_of, binding.operands))):
         if not is_zero(own):
             sweep.hand(binding, operand, rule, incoming, own)
 

@@ -107,14 +107,14 @@ class Finiteness:
     """A fixed point over the whole module. A fact starts at its first value, and only weakens."""
 
     def __init__(
-        self, module: Module, originals: Mapping[Any, Any], doubted: Collection[Var]
+        self, module: Module, originals: Mapping[Any, Any], not_finite: Collection[Var]
     ) -> None:
         self.module, self.originals = module, originals
         self.definitions = {
             var: b for f in module.functions.values() for b in f.body.walk() for var in b.results
         }
         self.facts = {
-            x: _result(x.type, NO_FACT) if x in doubted else Fact() for x in module.main.params
+            x: _result(x.type, NO_FACT) if x in not_finite else Fact() for x in module.main.params
         }
         self._changed = True
         while self._changed:
@@ -145,7 +145,7 @@ class Finiteness:
         return self._of_expression(e).finite == FINITE
 
     def learn(self, var: Var, e: Expr) -> None:
-        """`var = e`, where a doubtful factor may have cancelled."""
+        """`var = e`, where a factor that may be non-finite may have cancelled."""
         self.facts[var] = max(self.of(var), self._of_expression(e))
 
     def after(self, binding: Binding, facts: list[Fact]) -> Fact:

@@ -52,7 +52,7 @@ def require_untied(
     name: Callable[[np.ndarray], str],
     stack: Stack,
 ) -> None:
-    """An array that is all a part of another would take its share of that one's gradient."""
+    """An array that is all a part of another would take its part of that one's gradient."""
     ids = set(map(id, read))
     for part, whole in _ties([*read, *unread], len(read)):
         if id(whole) in ids:

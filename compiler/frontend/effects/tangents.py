@@ -28,6 +28,6 @@ def follow(tangent: Any, name: str, steps: list[Any]) -> Any:
         try:
             tangent = read(tangent, step.name if is_attribute else step)
         except (AttributeError, LookupError, TypeError):
-            advice = "The tangent of an object has its shape, with None for what is held still."
+            advice = "The tangent of an object has its shape, with None for what is held constant."
             raise GradientError(f"the tangent has nothing for `{name}`", advice) from None
     return force(tangent)

@@ -54,11 +54,11 @@ def _deep(x: Any, memo: dict[int, Any] | None = None) -> Any:
         method, part = objects.special(x, "__deepcopy__"), functools.partial(_deep, memo=memo)
         memo[id(x)] = method(memo) if method else _copy(x, part, memo, copy.deepcopy)
         memo.setdefault(id(memo), []).append(x)  # so that no other object gets its id
-        _copy_doubts(x, memo[id(x)], memo)
+        _copy_aliases(x, memo[id(x)], memo)
     return memo[id(x)]
 
 
-def _copy_doubts(x: Any, made: Any, memo: dict[Any, Any]) -> None:
+def _copy_aliases(x: Any, made: Any, memo: dict[Any, Any]) -> None:
     """If two objects may be one, depending on the data, then so may their copies."""
     if made is not x and type(made) is type(x) and not isinstance(x, tuple):
         old, new = memory_of(x), memory_of(made)

@@ -32,7 +32,7 @@ MAX_ITEMS = 200_000  # of any kind, at all depths of one argument or result
 MAX_TREE_DEPTH = 100
 MAX_READS = 30_000  # values from outside that are guarded one by one
 MAX_SUSPECTS = 8  # numbers that are tried one by one, to see which may stay inputs
-FORECAST_AFTER = 0.05  # the share of a limit that a loop may use before its end is foreseen
+FORECAST_AFTER = 0.05  # the fraction of a limit that a loop may use before its end is foreseen
 GROWTH_LEVELS, MIN_GROWTH = 5, 1.4  # what shows a recursion's cost to be exponential
 
 
@@ -140,9 +140,9 @@ class Budget:
             min(self.cheapest[0], now[0] - values),
             min(self.cheapest[1], now[1] - steps),
         )
-        share = max((now[0] - self.first[0]) / MAX_VALUES, (now[1] - self.first[1]) / MAX_STEPS)
+        fraction = max((now[0] - self.first[0]) / MAX_VALUES, (now[1] - self.first[1]) / MAX_STEPS)
         if (
-            share > FORECAST_AFTER and self.iterations > 2
+            fraction > FORECAST_AFTER and self.iterations > 2
         ):  # the first iteration is often unlike the rest
             _check(now[0] + left * self.cheapest[0], now[1] + left * self.cheapest[1])
         return now[0] > values

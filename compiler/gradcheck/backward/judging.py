@@ -1,6 +1,6 @@
 """A hand-written gradient beside the true one: which arrays are wrong, how, and from which line.
 
-The compiler's gradient says which entries to doubt, and finite differences have the last word on
+The compiler's gradient says which entries differ, and finite differences have the last word on
 those, since at a kink another convention is as good as ours.
 """
 
@@ -29,7 +29,7 @@ from .tracing import Tracer
 
 # Wide enough for the 1e-7 in a textbook's `np.log(p + 1e-7)`, which its backward pass leaves out.
 TOLERANCE, IN_FLOAT32 = 1e-4, 5e-4
-MOST_DOUBTS = 12  # entries of one array that are put to finite differences
+MOST_PROBED = 12  # entries of one array that are put to finite differences
 MOST_TOLD = 6
 
 
@@ -157,10 +157,10 @@ class Judge:
         got, x = node.array.astype(float), self.whole.leaves[slot]
         with np.errstate(all="ignore"):
             miss = np.where(self.close(exact, got), 0, np.nan_to_num(abs(got - exact), nan=np.inf))
-        doubted = np.argsort(-miss.ravel(), kind="stable")[: np.count_nonzero(miss)]
+        differing = np.argsort(-miss.ravel(), kind="stable")[: np.count_nonzero(miss)]
         # The worst may all be kinks, so some are taken from all down the list.
-        spread = doubted[:: max(len(doubted) // MOST_DOUBTS, 1)]
-        entries = np.array([*dict.fromkeys([*doubted[:3], *spread, doubted[-1]])])
+        spread = differing[:: max(len(differing) // MOST_PROBED, 1)]
+        entries = np.array([*dict.fromkeys([*differing[:3], *spread, differing[-1]])])
         self.whole.gradients[slot] = got
         probes = [p for p in found.probes if p.status == "agrees" and p.index is not None]
         probes = [p for p in probes if not miss[p.index]]

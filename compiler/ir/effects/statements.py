@@ -33,7 +33,7 @@ METHODS = {"append", "extend", "reshape"}
 OWN = re.compile(r"_(result|v?\d+)")  # the names that are no arguments
 
 
-def _fill(container: Any, items: Any) -> None:
+def refill(container: Any, items: Any) -> None:
     """Replaces all its items, past the methods of a subclass."""
     base: Any = set if isinstance(container, set) else base_of(type(container))
     base.clear(container)
@@ -84,7 +84,7 @@ HELPERS: dict[str, Callable[..., Any]] = {
     "_array": np.array,
     "_blank": blank,
     "_delete": object.__delattr__,
-    "_fill": _fill,
+    "_fill": refill,
     "_finder": _finder,
     "_found": _found,
     "_list": as_list,

@@ -40,7 +40,7 @@ from ...kernels.ops import COMPUTE, LOAD
 from ...ops.elementwise import UFUNCS
 from .blocks import needed_for
 from .hazards import may_run_early
-from .scalars import shortcut
+from .scalars import simplified
 from .summary import volume
 
 SHORT_AXIS = 4  # elements, such as the three coordinates of a point
@@ -112,7 +112,7 @@ class Copier:
         elif old.op is if_ and isinstance(operands[0], Const):
             return self.splice(old.blocks[0 if operands[0].value else 1], renaming)
         elif old.op.kind == "elementwise":
-            element = shortcut(old, operands, self._definitions)
+            element = simplified(old, operands, self._definitions)
             element = element and self._as(old.result.type, element, old.origin)
         return None if element is None else [element]
 

@@ -21,7 +21,7 @@ from ...ir.types import INT, Tensor
 from ..legalize.bounds import margin_of
 
 
-def shortcut(
+def simplified(
     binding: Binding, operands: tuple[Atom, ...], definitions: Mapping[Atom, Binding]
 ) -> Atom | None:
     """What `binding` gives for these operands, if that is at hand, though perhaps still weak."""

@@ -174,7 +174,7 @@ class _Planner:
             return self.carry_in_buffers
         if old.op is pack and not all(map(self.outlasts_the_tape, old.operands)):
             return self.copy_to_the_tape
-        return {if_: self.join_branches, call: self.lend_buffers}.get(old.op)
+        return {if_: self.join_branches, call: self.pass_out_parameters}.get(old.op)
 
     def outlasts_the_tape(self, atom: Atom) -> bool:
         root = self.live.root(atom)
@@ -230,7 +230,7 @@ class _Planner:
         made = [each for x, new in copies.items() for each in copy_to(TAPE_TOP, x, new, old.origin)]
         return [*made, dataclasses.replace(old, operands=tuple(copies.get(x, x) for x in fields))]
 
-    def lend_buffers(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
+    def pass_out_parameters(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """y = f(x)  →  f leaves y in a buffer of the caller's"""
         slots = {result: self.take(result) for result in old.results if is_array(result)}
         owned.update(slots.items())

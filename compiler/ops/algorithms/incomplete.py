@@ -35,7 +35,7 @@ def by_the_point(position: int, g: Value, z: Value, *operands: Value, name: str)
     if position < len(operands) - 1:
         raise GradientError(
             f"this needs the derivative of scipy.special.{name} by a shape parameter",
-            "It has no closed form. Hold that parameter still with `stop_gradient`, or give the "
+            "It has no closed form. Hold it constant with `stop_gradient`, or give the "
             "call a rule of your own through `external`.",
         )
     return g * DERIVATIVES[name](z, *operands)

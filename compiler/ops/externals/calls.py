@@ -129,13 +129,13 @@ def no_derivative(callee: Callee, arguments: Arguments, returns: Any) -> Gradien
             advice += " Write `mean + z @ np.linalg.cholesky(cov).T`, for a standard normal `z`."
         return GradientError(
             f"a draw by `{method}` has no derivative by this parameter",
-            f"{advice} To hold the parameter still, put `stop_gradient` around it.",
+            f"{advice} To hold the parameter constant, put `stop_gradient` around it.",
         )
     return GradientError(
         f"the external function `{callee.name}` has no derivative",
         'Register a rule with `@register_gradient("name")`, and call '
-        f'`{callee.name}.with_gradient("name")`. To hold its arguments still, put `stop_gradient` '
-        "around them.",
+        f'`{callee.name}.with_gradient("name")`. To hold its arguments constant, put '
+        "`stop_gradient` around them.",
     )
 
 

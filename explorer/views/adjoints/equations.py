@@ -21,7 +21,7 @@ from compiler.text.formulas import Formula
 from .frames import Frame
 from .ladder import Row
 from .replay import Replay
-from .rules import moving_operands, rule_of
+from .rules import rule_of, varied_operands
 from .sweep import Sweep
 from .walker import Move
 
@@ -88,15 +88,15 @@ def _tangents(sweep: Sweep, moves: list[Move]) -> Iterator[Formula]:
 
     for move in moves:
         assert move.binding is not None and move.target is not None
-        rule, moving = rule_of(sweep, move), moving_operands(move)
+        rule, varied = rule_of(sweep, move), varied_operands(move)
         if rule and rule.expression:
             counts = Counter(x for binding in rule.block.bindings for x in binding.operands)
-            given = {leaf(p): tangent_of(x, counts[p]) for p, x in zip(rule.block.params, moving)}
+            given = {leaf(p): tangent_of(x, counts[p]) for p, x in zip(rule.block.params, varied)}
             term = rule.expression.replaced(given.get)
         else:
-            moving = moving or [x for x in move.binding.uses if is_differentiable(x.type)]
+            varied = varied or [x for x in move.binding.uses if is_differentiable(x.type)]
             attrs = {"callee": f"tangent_of_{_name_of(move.binding)}"}
-            term = Expr(call, tuple(map(tangent_of, moving)), attrs, move.target.type)
+            term = Expr(call, tuple(map(tangent_of, varied)), attrs, move.target.type)
         before = found.get(move.target)
         found[move.target] = _plus(before, term) if before else term
     for var, expression in found.items():

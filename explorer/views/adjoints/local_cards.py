@@ -69,8 +69,8 @@ def rule(sweep: Sweep, move: Move) -> Card:
         start = ", ".join(f"`{name(var)}`" for var in binding.results[:4])
         title = f"From {start} back to {target}"
     else:
-        moving = [binding.operands[k] for k in move.operands] or binding.uses
-        start = ", ".join(dict.fromkeys(f"`{name(x)}`" for x in moving[:4]))
+        varied = [binding.operands[k] for k in move.operands] or binding.uses
+        start = ", ".join(dict.fromkeys(f"`{name(x)}`" for x in varied[:4]))
         title = f"From {start} on to {target}"
     card = Card(title, _reason(sweep, move, binding, start), source=sweep.source_of(rewrite))
     work_out(sweep, move, card, left)

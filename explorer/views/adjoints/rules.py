@@ -49,7 +49,7 @@ def rule_of(sweep: Sweep, move: Move) -> Rule | None:
     return sweep.memo[key]
 
 
-def moving_operands(move: Move) -> list[Atom]:
+def varied_operands(move: Move) -> list[Atom]:
     """In forward mode, those whose tangents go in. One that is an operand twice has one tangent."""
     assert move.binding is not None
     return list(dict.fromkeys(move.binding.operands[k] for k in move.operands))
@@ -116,15 +116,15 @@ def _backwards(sweep: Sweep, move: Move) -> Recipe | None:
 
 
 def _forwards(sweep: Sweep, move: Move) -> Recipe | None:
-    binding, moving = move.binding, moving_operands(move)
+    binding, varied = move.binding, varied_operands(move)
     assert binding is not None
     op, operands = binding.op, binding.operands
-    is_plain = all(isinstance(type_of(x), Tensor) for x in moving)
-    if len(moving) != len(move.inputs) or not is_plain or not op.kind or op.has_many_results:
+    is_plain = all(isinstance(type_of(x), Tensor) for x in varied)
+    if len(varied) != len(move.inputs) or not is_plain or not op.kind or op.has_many_results:
         return None
 
     def rule(*given: Value) -> Any:
-        tangents = [dict(zip(moving, given)).get(x) for x in operands]
+        tangents = [dict(zip(varied, given)).get(x) for x in operands]
         if op.kind == "elementwise":
             return _by_rule(move, given[0])
         if op.kind == "linear":
@@ -135,4 +135,4 @@ def _forwards(sweep: Sweep, move: Move) -> Recipe | None:
         )
         return functools.reduce(operator.add, terms)
 
-    return [_derivative(sweep.names(binding), x) for x in moving], rule
+    return [_derivative(sweep.names(binding), x) for x in varied], rule

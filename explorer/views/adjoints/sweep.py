@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from compiler import history, passes
-from compiler.autodiff.leaves import as_tree, from_like, shared_out
+from compiler.autodiff.leaves import as_tree, by_value, from_like
 from compiler.autodiff.parts import Part, choose_parts, variables_of
 from compiler.autodiff.steps import AdjointStep
 from compiler.gradcheck.compare import tensors
@@ -171,7 +171,7 @@ def carried(rewrite: Rewrite) -> dict[Var, list[int | None]]:
     step, (derived, *_) = rewrite.detail, rewrite.produced
     totals = step.outcome if isinstance(step.outcome, list) else [step.outcome]
     places = [None if var is None else derived.results.index(var) for var in totals]
-    return dict(zip(step.owners, shared_out(places, [var.type for var in step.owners])))
+    return dict(zip(step.owners, by_value(places, [var.type for var in step.owners])))
 
 
 def _nested(block: Block) -> Iterator[Block]:

@@ -112,14 +112,18 @@ def by_subject(session: Session) -> Mapping[int, np.ndarray]:
     lineage = general(session.program).lineages[-1]
     found: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(3))
     for cost in (*kernels, between._replace(seconds=seconds)):
-        for binding, share in _shares(cost):
+        for binding, fraction in _fractions(cost):
             if (subject := lineage.author(binding)) is not None:
                 parts = cost.parts
-                found[subject] += parts.flops[binding], parts.bytes[binding], share * cost.seconds
+                found[subject] += (
+                    parts.flops[binding],
+                    parts.bytes[binding],
+                    fraction * cost.seconds,
+                )
     return found
 
 
-def _shares(cost: Cost) -> Iterator[tuple[Binding, float]]:
+def _fractions(cost: Cost) -> Iterator[tuple[Binding, float]]:
     weighted, bytes_ = cost.parts.weighted, cost.parts.bytes
     point = roofline.place(cost) if cost.bytes else None
     ridge = point.peak / point.bandwidth if point else 0  # operations in the time of one byte

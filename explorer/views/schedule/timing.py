@@ -81,7 +81,7 @@ def _cost(native: Any, ids: Sequence[int], args: Sequence[Any], job: Job) -> Cos
     """On a busy machine the kernels' times add up to more than the best call, and are cut to it."""
     call = heat({"call": partial(native, *args)}, job.check)["call"]
     costs = inspection.costs(native, *args)
-    share = call / max(call, sum(cost.seconds for cost in costs.values()))
+    fraction = call / max(call, sum(cost.seconds for cost in costs.values()))
     own = [costs[id_] for id_ in ids if id_ in costs]
     whole, calls = inspection.together(own), max((cost.calls for cost in own), default=0)
-    return Cost(whole.parts, share * whole.seconds, calls)
+    return Cost(whole.parts, fraction * whole.seconds, calls)

@@ -63,7 +63,7 @@ def _rvs(family: Any, /, *args: Any, random_state: Any = None, **kwargs: Any) ->
         moved = {} if is_discrete else {n: given.pop(n) for n in ("loc", "scale") if n in given}
         fixed = {name: draws.operand(x) for name, x in given.items()}
         source = generators.source_of(generator)
-        if not draws.moves(moved):
+        if not draws.is_varied(moved):
             fixed |= {name: draws.operand(x) for name, x in moved.items()}
             moved = {}
         elif "scale" in moved:

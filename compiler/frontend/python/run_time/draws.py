@@ -104,7 +104,7 @@ def operand(x: Any) -> Any:
     return x if x is None or isinstance(x, (int, float, np.generic)) else value(x)
 
 
-def moves(x: Any) -> bool:
+def is_varied(x: Any) -> bool:
     """Whether a derivative may be asked for it."""
     return any(y.dtype.kind == "f" and not is_known(y) for y in staged_in(x))
 
@@ -216,7 +216,7 @@ class NumPy(_Drawer):
         is_family = type_.is_float and method != "wald"
         moved = (
             {n: parameters.pop(n) for n in names}
-            if is_family and moves([parameters[n] for n in names])
+            if is_family and is_varied([parameters[n] for n in names])
             else {}
         )
         sizes = {} if trial is None or (size is None and not moved) else {"size": shape}
@@ -273,9 +273,9 @@ class NumPy(_Drawer):
             Tensor((*shape, *centre.shape[-1:]), np.float64),
             None if size is None else shape,
         )
-        start = ops.zeros(centre.shape, np.float64) if moves(mean) else centre
+        start = ops.zeros(centre.shape, np.float64) if is_varied(mean) else centre
         z = self.emit(self.method, type_, start, operand(cov), sizes, *rest, **options)
-        return wrap(stretched(z, centre, None) if moves(mean) else z)
+        return wrap(stretched(z, centre, None) if is_varied(mean) else z)
 
     def draw_choice(
         self,
