@@ -197,6 +197,37 @@ def test_a_number_that_is_pythons_on_one_path_raises_on_that_path(f):
         assert outcome(native, x) == outcome(f, x)
 
 
+at_least_zero = C.function(lambda v: max(v, 0))
+
+
+@C.function
+def sum_up_to(x, n):
+    return 0.0 if n <= 0 else x[n - 1] + sum_up_to(x, n - 1)
+
+
+def caught(x):
+    try:
+        return 1 / at_least_zero(x[0])
+    except ZeroDivisionError:
+        return 0.0
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: 1 / at_least_zero(x[0]),
+        lambda x: C.function(lambda m: 1 / m)(max(x[0], 0)),
+        lambda x: 1 / sum_up_to(x, int(x[0])),
+        caught,
+    ],
+)
+def test_a_call_does_not_turn_pythons_zero_into_numpys(f):
+    native = C.jit(f)
+    assert native(np.array([2.0, 1.0])) == f(np.array([2.0, 1.0]))
+    with pytest.raises(ValueError, match="ZeroDivisionError here"):
+        native(-np.ones(2))
+
+
 @pytest.mark.parametrize("text", ["~found", "found + found"])
 def test_a_bool_that_is_pythons_on_one_path_is_not_taken_for_numpys(text):
     f = run_source(f"def f(x):\n    found = x[0] > 0 if x[1] > 0 else True\n    return {text}")["f"]

@@ -2,6 +2,7 @@
 
 arrays, views, writes  their memory, and who shares it
 operations, promotion  a call of NumPy, and its dtype
+weak_paths, mixed      a number whose type depends on the path
 tables, table_maths    pandas
 inputs, outside        arguments, and external state such as globals
 logs, patches          additions to a list from outside, and writes into part of an array

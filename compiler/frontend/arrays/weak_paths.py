@@ -28,6 +28,7 @@ from . import arrays
 
 NEVER: Any = object()  # it is NumPy's on every path
 UNKNOWN: Any = object()  # where it is Python's, its value depends on data
+EITHER: Any = object()  # the same, and where the flag is set it may still be NumPy's
 BOOLS_DIFFER = (
     "this is Python's own bool on this path and NumPy's on another, and `{}` treats them "
     "differently\nConvert it with `int(...)`, or use `not`, `and` and `or`."
@@ -36,7 +37,7 @@ BOOLS_DIFFER = (
 
 class WeakPath(NamedTuple):
     flag: Any  # a staged bool, or a plain one
-    number: Any  # what it is on those paths: a constant, UNKNOWN or NEVER
+    number: Any  # what it is on those paths: a constant, UNKNOWN, EITHER or NEVER
 
 
 def weak_path(x: Any) -> WeakPath:
@@ -50,7 +51,7 @@ def weak_path(x: Any) -> WeakPath:
 def join_numbers(a: Any, b: Any) -> Any:
     if a is NEVER or b is NEVER:
         return b if a is NEVER else a
-    return a if repr(a) == repr(b) else UNKNOWN
+    return a if repr(a) == repr(b) else EITHER if EITHER in (a, b) else UNKNOWN
 
 
 def follow(operation: Any, args: Sequence[Any], made: Any) -> None:
@@ -65,9 +66,9 @@ def follow(operation: Any, args: Sequence[Any], made: Any) -> None:
         symbol = SYMBOLS.get(OPERATORS[operation], "abs")
         if made.dtype == bool and symbol not in (*COMPARISONS, "&", "|", "^"):
             ops.require(np.logical_not(flag), BOOLS_DIFFER.format(symbol), error="value")
-        elif any(number is UNKNOWN for number in numbers):
-            traps.guard(operation, args, when=flag)
-            made.weak_path = WeakPath(arrays.Scalar(flag), UNKNOWN)
+        elif EITHER in numbers or UNKNOWN in numbers:
+            traps.guard(operation, args, when=flag, is_sure=EITHER not in numbers)
+            made.weak_path = WeakPath(arrays.Scalar(flag), EITHER if EITHER in numbers else UNKNOWN)
         else:
             try:
                 if isinstance(number := operation(*numbers), complex):

@@ -33,7 +33,7 @@ from compiler.ir.types import INT, Tensor, Type, leaf_types
 from compiler.ir.value import Value
 
 from ..arrays.arrays import Array, Buffer, MemoryOrder, Scalar, Staged, map_staged, staged_in, wrap
-from ..arrays.promotion import Variant, narrow_variant
+from ..arrays.mixed import Mixed, mixed
 from ..control.branches import Pending
 from ..control.joins import OptionalValue, common_type, convert
 from ..python import calls
@@ -149,7 +149,7 @@ class _Copy:
     shared: set[int] = field(default_factory=set)
     outer: set[Buffer] = field(default_factory=set)
     layout: MemoryOrder = MemoryOrder.CONTIGUOUS
-    variants: dict[int, Variant] = field(default_factory=dict)  # of the numbers of its result
+    numbers: dict[int, Mixed] = field(default_factory=dict)  # of its result, by position
 
     def call(self, arguments: Arguments, attrs: Mapping[str, Any]) -> Any:
         if "rule" in attrs and (self.before or self.after):
@@ -166,16 +166,15 @@ class _Copy:
         given = [x.buffer for x in staged_in(arguments.values) if isinstance(x, Array)]
         others = {alias for b in (*given, *self.outer) for alias in (b, *b.aliases)}
         for position, x in enumerate(tree_leaves(made)):
-            if position in self.variants and isinstance(x, Scalar):
-                x.variant = self.variants[position]
+            if position in self.numbers:
+                self.numbers[position].assume_of(x)
             if position in self.shared and isinstance(x, Array):
                 x.buffer.may_alias(others)
                 others.add(x.buffer)
         return made
 
     def note_aliases(self, result: Any, start: int) -> None:
-        types = enumerate(map(narrow_variant, tree_leaves(result)))
-        self.variants |= {position: Variant(type_, True) for position, type_ in types if type_}
+        self.numbers |= {k: x for k, x in enumerate(map(mixed, tree_leaves(result))) if x}
         arrays = {k: x for k, x in enumerate(tree_leaves(result)) if isinstance(x, Array)}
         for position, x in arrays.items():
             reach = {x.buffer, *x.buffer.aliases}
@@ -260,7 +259,7 @@ class _Copies:
         try:
             for _ in range(MAX_PASSES):
                 made = self.trace(copy, arguments)
-                found = _outline(made), copy.before, copy.after, set(copy.shared)
+                found = _outline(made), copy.before, copy.after, {*copy.shared, *copy.numbers}
                 if made.body.bindings is not UNTRACED and (not copy.recurses or found == assumed):
                     functions[copy.name] = made
                     return

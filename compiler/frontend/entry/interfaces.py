@@ -22,13 +22,23 @@ from compiler.ir.pytrees.trees import tree_leaves, tree_map, tree_refill
 from compiler.ir.signatures import all_sizes, solve_symbols
 from compiler.ir.structured import bind_call, from_tree
 from compiler.ir.substitute import Substitution
-from compiler.ir.types import INT, StaticType, Tensor, Type, leaf_types, tree_of_type, type_of_tree
+from compiler.ir.types import (
+    FLOAT,
+    INT,
+    StaticType,
+    Tensor,
+    Type,
+    leaf_types,
+    tree_of_type,
+    type_of_tree,
+)
 from compiler.ir.value import Value
 
 from ..arrays import inputs
 from ..arrays.arrays import Staged
+from ..arrays.mixed import mixed
 from ..arrays.outside import reference
-from ..arrays.promotion import narrow_variant
+from ..arrays.promotion import forbid_variant, variant_of
 from ..control.joins import convert
 from ..state.slots import force
 from ..state.state import capture_state
@@ -113,7 +123,7 @@ class Arguments:
         types = tuple(map(Substitution(made).inside, self.types))
         names = tuple(parameter.name for parameter in self.parameters)
         no_axes = inputs.which_have_no_axes(self.values)
-        variants = tuple(map(narrow_variant, tree_leaves(self.values)))
+        variants = tuple(map(mixed, tree_leaves(self.values)))
         return names, types, tuple(map(id, self.objects)), tuple(self.passed), no_axes, variants
 
     def params(self) -> tuple[Var, ...]:
@@ -125,6 +135,9 @@ class Arguments:
         for position, param in zip(self.passed, params):
             given = values[position]
             values[position] = unpack_argument(param, tree_leaves(given), given)
+            for outer, inner in zip(tree_leaves(given), tree_leaves(values[position])):
+                if known := mixed(outer):
+                    known.assume_of(inner)
         return values
 
     def operands(
@@ -150,6 +163,8 @@ def _operand(x: Any, type_: Type) -> Value:
     if isinstance(type_, StaticType):
         return Value(static(type_.value))
     assert isinstance(type_, Tensor)
+    if (variant := variant_of(x)) and variant.type == FLOAT:
+        forbid_variant(x)
     return value(x) if type_.shape else convert(x, type_)
 
 

@@ -26,12 +26,19 @@ from .libraries import replaces
 from .state import capture_state
 
 NAMES = {id(function): name for name, function in FUNCTIONS.items()}
+UNSURE = (
+    "Python's own number raises a {} here and NumPy's does not, and past the call of a "
+    "`@function` this one may be either\nConvert it first, with `float(...)` or `np.float64(...)`."
+)
 
 
-def guard(operation: Any, args: Sequence[Any], when: Value | None = None) -> None:
+def guard(
+    operation: Any, args: Sequence[Any], when: Value | None = None, is_sure: bool = True
+) -> None:
     """Emits the check of an operation, if it is Python's and may fail.
 
-    `when` is the flag of the paths on which NumPy scalars among `args` are Python's numbers.
+    `when` is the flag of the paths on which NumPy scalars among `args` are Python's numbers, or
+    may be, unless it `is_sure`.
     """
     name = NAMES.get(id(operation))
     staged = [x for x in args if hasattr(type(x), "__staged__")]
@@ -46,7 +53,11 @@ def guard(operation: Any, args: Sequence[Any], when: Value | None = None) -> Non
     if capture_state().handlers or is_known or when is not None:
         with capture_state().scaffold():
             for fails, error in failures(name, *operands):
-                trap(value(np.logical_not(fails if when is None else when & fails)), error)
+                ok = value(np.logical_not(fails if when is None else when & fails))
+                if is_sure:
+                    trap(ok, error)
+                else:
+                    ops.require(ok, UNSURE.format(type(error).__name__), error="value")
     else:
         check_python(*operands, function=name)
 
