@@ -88,12 +88,14 @@ def odeint(
     return ode(y0, t, *parameters, system=system)
 
 
-def _steps(y0: np.ndarray, span: np.ndarray, *parameters: Any, system: System) -> np.ndarray:
-    return system.solver.integrate(system.rhs(parameters), span[0], span[1], y0).t
+@named("ode_steps")
+def _step_count(y0: np.ndarray, span: np.ndarray, *parameters: Any, system: System) -> int:
+    return len(system.take_steps(y0, span, parameters).t)
 
 
-_step_times = named("ode_times")(_steps)
-_step_count = named("ode_steps")(lambda *args, system: len(_steps(*args, system=system)))
+@named("ode_times")
+def _step_times(y0: np.ndarray, span: np.ndarray, *parameters: Any, system: System) -> np.ndarray:
+    return system.steps_taken(y0, span, parameters).t
 
 
 def _own_times(y0: Value, span: Value, parameters: list[Value], system: System) -> Value:

@@ -24,6 +24,12 @@ def _unsolved(message: str) -> Unsolved:
     return Unsolved(f"the differential equation could not be solved: {message}", advice)
 
 
+def with_ends(y0: np.ndarray, t: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """A row for each time, from the columns that `solve_ivp` gives. Nothing reads the two ends."""
+    rows = np.reshape(np.transpose(y), (len(t) - 2, len(y0)))
+    return np.vstack([y0, rows, rows[-1] if len(rows) else y0])
+
+
 class Solver(NamedTuple):
     """`solve_ivp` with a method, or else `odeint`.
 
@@ -47,8 +53,7 @@ class Solver(NamedTuple):
             y = self.integrate(f, t[0], t[-1], y0, dense_output=True).sol(t)[:, 1:-1]
         else:
             y = self.integrate(f, t[0], t[-1], y0).y
-        rows = np.reshape(np.transpose(y), (len(t) - 2, len(y0)))
-        return np.vstack([y0, rows, rows[-1] if len(rows) else y0])  # nothing reads the two ends
+        return with_ends(y0, t, y)
 
     def _odeint(self, f: RightHandSide, y0: np.ndarray, t: np.ndarray) -> np.ndarray:
         from scipy.integrate import odeint

@@ -35,7 +35,7 @@ from ..ops.algorithms.odes import ode, ode_adjoint
 from ..ops.externals import has_ordered
 from ..pipeline import build
 from . import sensitivities
-from .solvers import RightHandSide, Solver
+from .solvers import RightHandSide, Solver, with_ends
 
 
 def system_of(
@@ -74,8 +74,14 @@ def _halves(x: Value, size: Size) -> list[Value]:
     return [ops.conform(part, (*x.shape[:-1], size)) for part in (x[..., :size], x[..., size:])]
 
 
+def _contents(*operands: Any) -> list[Any]:
+    return [(x.shape, x.tobytes()) for x in map(np.asarray, operands)]
+
+
 class System:
     """Its module takes the parameters, the time and the state. A tangent system has a `base`."""
+
+    latest: tuple[list[Any], Any] | None = None  # a problem, and SciPy's steps through it
 
     def __init__(self, module: Module, solver: Solver, base: System | None = None) -> None:
         self.module, self.solver, self.base = module, solver, base
@@ -84,7 +90,7 @@ class System:
         self.are_floats = [x.is_float for x in self.types]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name != "native"}
+        return {name: x for name, x in vars(self).items() if name not in ("native", "latest")}
 
     # At run time.
 
@@ -99,11 +105,27 @@ class System:
         return lambda t, y: native(*given, float(t), y)
 
     def solve(self, y0: np.ndarray, t: np.ndarray, parameters: Sequence[Any]) -> np.ndarray:
+        if self.base is None and self.solver.times == "steps":
+            found, self.latest = self.steps_taken(y0, t[[0, -1]], parameters), None
+            return with_ends(y0, t, found.y)
         if self.base is None:
             return self.solver.solve(self.rhs(parameters), y0, t)
         count, (start, dy0) = len(self.base.types), np.split(y0, 2)
         tangents = [dy0, *parameters[count:]]
         return sensitivities.tangent(self.base, start, t, parameters[:count], tangents)
+
+    def take_steps(self, y0: np.ndarray, span: np.ndarray, parameters: Sequence[Any]) -> Any:
+        """A program asks for the number of steps, then for their times, then for the states. The
+        first question solves the equation, and the solution is kept until the last."""
+        found = self.solver.integrate(self.rhs(parameters), span[0], span[1], y0)
+        self.latest = _contents(y0, span, *parameters), found
+        return found
+
+    def steps_taken(self, y0: np.ndarray, span: np.ndarray, parameters: Sequence[Any]) -> Any:
+        latest = self.latest  # another thread, or another example of a batch, may have replaced it
+        if latest and latest[0] == _contents(y0, span, *parameters):
+            return latest[1]
+        return self.take_steps(y0, span, parameters)
 
     def solve_adjoint(self, g: Any, y0: Any, t: Any, parameters: Sequence[Any]) -> list[Any]:
         return sensitivities.adjoint(self, g, y0, t, parameters)

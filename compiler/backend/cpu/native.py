@@ -29,7 +29,7 @@ from compiler.ir.pytrees.unpacking import Unpacker
 from compiler.ir.types import StaticType, TupleType, Type, as_dtype
 from compiler.ops.externals.runs import rehearsal
 
-from .callbacks import Callback, entry_with_callbacks
+from .callbacks import Callbacks
 from .codegen.control import ENTRY
 from .codegen.emitter import Unit
 from .codegen.layout import lay_out
@@ -55,12 +55,12 @@ class Native:
         self.unit, self._text, self.probes = unit, program.text, program.kernels.probes
         code, layout = engine.load(program.pieces(), [ENTRY], unit.routines), self.layout
         constants = [_in_order(data) for data in layout.own]
-        callbacks = [Callback(binding, layout.words) for binding in unit.externals]
-        words = max([layout.words, *(each.end for each in callbacks)])
+        callbacks = Callbacks(unit.externals, layout.words)
 
         # None of these refers to `self`, so that dropping a Native frees its memory at once.
         def new_workspace() -> Workspace:
-            workspace = Workspace(code[ENTRY], unit.frame_size, words)
+            workspace = Workspace(code[ENTRY], unit.frame_size, callbacks.end)
+            callbacks.serve(workspace)
             for data, array in zip(layout.own, constants):
                 workspace.words[layout.constants[id(data)]] = array.ctypes.data
             return workspace
@@ -69,8 +69,8 @@ class Native:
         sites = {status: site for site, status in unit.sites.items()}
         sites[OUT_OF_MEMORY] = Site(NO_MEMORY)  # in the GEMM routine
         names = {"idle": Idle(), "new_workspace": new_workspace, "sites": sites}
-        if callbacks:
-            names["enter_with_callbacks"] = entry_with_callbacks(callbacks, sites)
+        if callbacks.has_ordered:
+            names["enter_with_a_run"] = callbacks.entry(sites)
         self.attempt = write_call(module, layout, names | {"otherwise": _not_implemented})
         self.attempt_paired = with_globals(self.attempt, keep=tuple)
         self._has_effects = applies_effects(module.interface)

@@ -30,6 +30,10 @@ RECYCLED_BYTES = 1 << 16  # from here up, malloc may hand out pages that must ea
 LIMIT_SECONDS = 0.1  # for which a reading of the free memory is trusted; one takes 0.1 ms
 STACK_MARGIN = 24 << 10  # at least: for kernels, malloc and signal handlers, below the deepest call
 
+# All of memory as one buffer, since an array at an offset is the quickest kind to make. It
+# starts at 1, because NumPy takes a null pointer for a request to allocate.
+MEMORY = memoryview((ctypes.c_char * (sys.maxsize - 1)).from_address(1)).cast("B")
+
 
 class Workspace:
     def __init__(self, program: int, frame_size: int, words: int) -> None:
@@ -92,15 +96,15 @@ class Workspace:
             memory = np.empty(size + ALIGNMENT, np.uint8)
             spares[:] = [*spares[-1:], memory]  # two: `y = f(x)` holds the last as the next is made
         else:
-            return _new_array(shape, dtype, size)
+            _require_room(shape, dtype, size)
+            return np.empty(shape, dtype)
         return np.ndarray(shape, dtype, memory, -_address(memory) % ALIGNMENT)
 
     def reported(self, position: int, ndim: int, dtype: np.dtype) -> np.ndarray:
         """A copy of a result whose shape only the call could tell."""
         address, *shape = self.words[position : position + 1 + ndim].tolist()
-        array = _new_array(shape, dtype, math.prod(shape) * dtype.itemsize)
-        ctypes.memmove(_address(array), address, array.nbytes)
-        return array
+        _require_room(shape, dtype, math.prod(shape) * dtype.itemsize)
+        return np.ndarray(shape, dtype, MEMORY, address and address - 1).copy()
 
     def fail(self, status: int, sites: Mapping[int, Site]) -> NoReturn:
         if status == FAILED:
@@ -137,11 +141,10 @@ def _is_modest(size: int) -> bool:
     return size < machine.total_memory() // 80
 
 
-def _new_array(shape: Sequence[int], dtype: np.dtype, size: int) -> np.ndarray:
+def _require_room(shape: Sequence[int], dtype: np.dtype, size: int) -> None:
     """The system would grant more than it has, and kill the process as the pages are written."""
-    if not _is_modest(size) and size > memory_limit():
+    if size >= RECYCLED_BYTES and not _is_modest(size) and size > memory_limit():
         raise MemoryError(f"cannot allocate a result of shape {tuple(shape)} and dtype {dtype}")
-    return np.empty(shape, dtype)
 
 
 def _address(array: np.ndarray) -> int:

@@ -32,6 +32,7 @@ from compiler.ir.pytrees.strides import Strided, is_large
 from compiler.ir.signatures import all_sizes, plan_symbols
 from compiler.ir.sizes import fold_size, maximum, product
 from compiler.ir.types import INT, Shape, StaticType, TupleType, Type
+from compiler.ops.externals.scripts import Script, as_tuple
 
 from . import runtime
 from .codegen.layout import CallLayout
@@ -46,15 +47,10 @@ _OPAQUE: dict[str, Callable[..., str]] = {
 }
 
 
-class _Source:
+class _Source(Script):
     def __init__(self, symbols: Iterable[Symbol]) -> None:
+        super().__init__(ndarray=np.ndarray, empty=np.empty)
         self.symbols = {symbol: f"s{k}" for k, symbol in enumerate(symbols)}
-        self.lines: list[str] = []
-        self.names: dict[str, Any] = {"ndarray": np.ndarray, "empty": np.empty}
-
-    def name(self, thing: Any) -> str:
-        self.names[name := f"k{len(self.names)}"] = thing
-        return name
 
     def size(self, size: Size) -> str:
         # A sum of products needs no brackets, and Python allows only so many.
@@ -62,13 +58,7 @@ class _Source:
         return str(fold_size(size, self.symbols.__getitem__, _OPAQUE, add, multiply))
 
     def shape(self, shape: Shape) -> str:
-        return f"({''.join(f'{self.size(extent)}, ' for extent in shape)})"
-
-    def function(self, parameters: str, names: Mapping[str, Any]) -> Callable[..., Any]:
-        text = "\n    ".join([f"def call({parameters}):", *self.lines])
-        namespace = {**self.names, **names}
-        exec(compile(text, "<compiled function>", "exec"), namespace)
-        return namespace.pop("call")
+        return as_tuple(map(self.size, shape))
 
 
 def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> Callable[..., Any]:
@@ -82,7 +72,7 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
     passed += [f"captured_array({source.name(x)}, {source.name(t)})" for x, t in layout.captured]
     if len(module.functions) > 1:
         body.append("w.allow_recursion()")
-    enter = "enter_with_callbacks(w" if "enter_with_callbacks" in names else "enter(w.state"
+    enter = "enter_with_a_run(w" if "enter_with_a_run" in names else "enter(w.state"
     face = module.interface
     results = [f"{x}.T" if k in face.transposed else x for k, x in enumerate(results)]
     returned = _tree(source, paired_result(face) if face.effects else face.result, iter(results))
@@ -108,7 +98,7 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
         "in_order": np.ascontiguousarray,
         "now": time.monotonic,
     }
-    return source.function(leaves, {**ours, **names})
+    return source.function(leaves, **ours, **names)
 
 
 def _check_arguments(

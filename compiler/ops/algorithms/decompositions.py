@@ -191,7 +191,7 @@ def _eye(like: Value) -> Value:
 
 def _plain_eig(a: np.ndarray) -> list[np.ndarray]:
     w, v = np.linalg.eig(a)
-    if np.any(w.imag):  # From NumPy 2.5 on, the dtype is complex in any case.
+    if np.count_nonzero(w.imag):  # From NumPy 2.5 on, the dtype is complex in any case.
         advice = "There are no complex numbers. For a symmetric matrix, use np.linalg.eigh."
         raise LinAlgError("the matrix has eigenvalues that are not real", advice)
     return [w.real, v.real]
@@ -241,7 +241,7 @@ def svdvals_adjoint(g: Value, s: Value, a: Value) -> Value:
 
 def finite(a: np.ndarray) -> np.ndarray:
     """On an infinity, LAPACK's SVD may never return."""
-    if not np.isfinite(a).all():
+    if np.count_nonzero(np.isfinite(a)) < a.size:
         raise np.linalg.LinAlgError
     return a
 

@@ -42,14 +42,12 @@ def failing_with(message: str, routine: Callable[..., Any]) -> Callable[..., Any
     return call
 
 
-def calling(name: str, routine: Callable[..., Any], infer: Callable[..., Any]) -> Any:
-    """A lowering that calls `routine` at run time."""
-
-    def quietly(*args: Any, **options: Any) -> Any:
-        with np.errstate(all="ignore"):  # compiled code gives no warnings
-            return routine(*args, **options)
-
-    callee = named(name)(quietly)
+def calling(
+    name: str, routine: Callable[..., Any], infer: Callable[..., Any], may_warn: bool = True
+) -> Any:
+    """A lowering that calls `routine` at run time. Compiled code gives no warnings, and to silence
+    a routine that `may_warn` takes a microsecond."""
+    callee = named(name)(np.errstate(all="ignore")(routine) if may_warn else routine)
 
     def lower(*operands: Value, **attrs: Any) -> Any:
         types = infer(*[x.type for x in operands], **attrs)

@@ -6,6 +6,7 @@ ordinary ops. That by a shape parameter has no closed form, and is an error.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -23,12 +24,17 @@ from .delegation import routine_op
 DERIVATIVES: dict[str, Callable[..., Value]] = {}
 
 
-def plain_incomplete(*operands: Any, name: str) -> Any:
+@functools.cache
+def _in_scipy(name: str) -> np.ufunc:
     from scipy import special
 
     if name not in DERIVATIVES:
         raise UnsupportedError(f"there is no incomplete function {name!r:.60}")
-    return getattr(special, name)(*operands)
+    return getattr(special, name)
+
+
+def plain_incomplete(*operands: Any, name: str) -> Any:
+    return _in_scipy(name)(*operands)
 
 
 def by_the_point(position: int, g: Value, z: Value, *operands: Value, name: str) -> Value:

@@ -59,7 +59,7 @@ true_positions: Op = Op(
     lower=by_size(
         lambda mask, size: (mask.size, FEW),
         _one_by_one,
-        calling("true_positions", plain_true_positions, _infer),
+        calling("true_positions", plain_true_positions, _infer, may_warn=False),
     ),
     samples=[(lambda x: np.sum(x[x > 0] ** 2), SIGNED)],
 )

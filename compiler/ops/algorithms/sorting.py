@@ -50,6 +50,17 @@ def _plain_order(x: np.ndarray, axis: int) -> np.ndarray:
     return np.moveaxis(keys & ((1 << bits) - 1), -1, axis)
 
 
+def _sorted(x: np.ndarray, axis: int) -> np.ndarray:
+    """`np.sort`, without the time that it takes to look at its arguments."""
+    (y := x.copy()).sort(axis)
+    return y
+
+
+def _partitioned(x: np.ndarray, kth: Any, axis: int) -> np.ndarray:
+    (y := x.copy()).partition(kth, axis)
+    return y
+
+
 def _sort_by_merging(x: Value, axis: int) -> Value:
     (order,) = tree_leaves(merge_sort(x, axis=axis))
     return np.take_along_axis(x, order, axis)
@@ -97,7 +108,9 @@ sort_op = Op(
     pattern="sort",
     batch=one_axis_later,
     lower=by_size(
-        lambda x, axis: (x.size, FEW), _sort_by_merging, calling("sort", np.sort, lambda x, axis: x)
+        lambda x, axis: (x.size, FEW),
+        _sort_by_merging,
+        calling("sort", _sorted, lambda x, axis: x, may_warn=False),
     ),
     samples=[(lambda x: np.sort(x, 0), SIGNED)],
 )
@@ -109,10 +122,11 @@ def at_the_same_places(op: Op, x: Mapped, kth: Mapped, axis: int) -> Value:
     return op(x.value, kth.value, axis=axis + 1)
 
 
-partition_op: Op = routine_op(
+partition_op: Op = Op(
     "partition",
-    np.partition,
-    lambda x, kth, axis: x,
+    infer=lambda x, kth, axis: x,
+    evaluate=np.partition,
+    lower=calling("partition", _partitioned, lambda x, kth, axis: x, may_warn=False),
     show=lambda show, types, x, kth, axis: f"np.partition({x}, {kth}, axis={axis})",
     read={"partition": lambda x, kth, axis: partition_op(x, kth, axis=axis)},
     vjp=(lambda g, z, x, kth, axis: rearranged(g, x, z, axis), None),

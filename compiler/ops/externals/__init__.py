@@ -2,7 +2,7 @@
 
 calls.py has the op, arguments.py what it passes, and runs.py what happens when it runs. draws.py,
 outputs.py and clocks.py are the callees that the compiler brings. spelling.py writes a call as
-plain Python.
+plain Python, and scripts.py writes the straight code that makes a call quick.
 """
 
 from . import clocks  # noqa: F401  (it names its callees)

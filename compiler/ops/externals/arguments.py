@@ -8,12 +8,13 @@ A call fills the holes in order. What is `Applied` is computed then, by Python.
 
 from __future__ import annotations
 
+import itertools
 import operator
 import pkgutil
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -28,6 +29,8 @@ from compiler.ir.pytrees.trees import TUPLE, Container, Leaf, split
 from compiler.ir.structured import make_tuple
 from compiler.ir.types import DTYPE_NAMES
 from compiler.ir.value import Value
+
+from .scripts import Script, as_tuple
 
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 _IN_NUMPY = "|".join(
@@ -97,17 +100,19 @@ def _key(node: _Node) -> Hashable:
     return node and node.key
 
 
-def _filler(node: _Node) -> Callable[[Iterator[Any]], Any]:
+def _written(node: _Node, script: Script, operands: Iterator[str]) -> str:
+    """Writes the lines that make it, a container at a time, and gives its name."""
     if node is None:
-        return next
+        return next(operands)
     if isinstance(node, _Static):
-        return lambda _: node.value
-    parts = list(map(_filler, node.items))
-    if isinstance(node.maker, Container):
-        build = node.maker.build
-        return lambda operands: build([part(operands) for part in parts])
-    function, (args, keywords) = function_named(node.maker), parts
-    return lambda operands: function(*args(operands), **keywords(operands))
+        return script.name(node.value)
+    maker, items = node.maker, [_written(each, script, operands) for each in node.items]
+    if isinstance(maker, str):
+        return script.define(f"{script.name(function_named(maker))}(*{items[0]}, **{items[1]})")
+    if maker.kind is dict:
+        pairs = (f"{script.name(key)}: {item}" for key, item in zip(maker.keys or (), items))
+        return script.define(f"{{{', '.join(pairs)}}}")
+    return script.define(f"{script.name(maker.build) * (maker != TUPLE)}({as_tuple(items)})")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,14 +148,17 @@ class Arguments(Leaf):
     def __hash__(self) -> int:
         return hash(self._key)
 
+    def write(self, script: Script, operands: Iterable[str]) -> tuple[str, str]:
+        """Writes the lines that fill the holes. Gives the names of the arguments and keywords."""
+        remaining = iter(operands)
+        return _written(self.args, script, remaining), _written(self.keywords, script, remaining)
+
     @cached
     def fill(self) -> Callable[[Sequence[Any]], tuple[Sequence[Any], dict[str, Any]]]:
         """From the operands to the arguments and the keywords."""
-        args, keywords = _filler(self.args), _filler(self.keywords)
-        if not any(self.args.items) and all(isinstance(x, _Static) for x in self.keywords.items):
-            fixed = keywords(iter(()))
-            return lambda operands: (operands, fixed)
-        return lambda operands: (args(remaining := iter(operands)), keywords(remaining))
+        script, operands = Script(), (f"operands[{k}]" for k in itertools.count())
+        script.lines.append(f"return {as_tuple(self.write(script, operands))}")
+        return script.function("operands")
 
     def static_at(self, position: int) -> Any:
         """That argument, or None if it is not static."""

@@ -28,7 +28,7 @@ from compiler.ir.value import Value
 
 from . import draws, outputs
 from .arguments import Applied, Arguments, function_named
-from .runs import NAMED, Callee, Run, rehearsal
+from .runs import NAMED, Callee, CallSite, Run, rehearsal
 
 
 def call_external(
@@ -73,8 +73,8 @@ def call_with(run: Run, binding: Binding, operands: Sequence[Any], shapes: Itera
     lend = np.array if attrs["callee"].is_ordered else _read_only
     operands = [lend(x) if isinstance(x, np.ndarray) else x for x in operands]
     expected = [(shape, type_.dtype) for shape, type_ in zip(shapes, attrs["returns"])]
-    args, keywords = attrs["arguments"].fill(operands)
-    return run.call(attrs["callee"], args, keywords, expected, binding.origin.stack)
+    site = CallSite(attrs["callee"], binding.origin.stack)
+    return run.call(site, *attrs["arguments"].fill(operands), expected)
 
 
 def _read_only(x: np.ndarray) -> np.ndarray:
@@ -208,8 +208,9 @@ def run_printed(callee: Any, returns: Any, /, *args: Any, **keywords: Any) -> An
     if not hasattr(_printed, "run"):
         _printed.run = Run()
     args, keywords = tree_map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, keywords))
+    expected = [(type_.shape, type_.dtype) for type_ in types]
     try:
-        results = _printed.run.call(callee, args, keywords, [(t.shape, t.dtype) for t in types], ())
+        results = _printed.run.call(CallSite(callee, ()), args, keywords, expected)
     except BaseException:
         del _printed.run.frames[1:]  # it may be in the middle of a replay
         raise

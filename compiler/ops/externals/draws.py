@@ -92,13 +92,15 @@ def set_state(generator: Any, state: Any) -> None:
 def generator_for(run: Run, source: Source | str | int) -> Any:
     if type(source) is int:
         return run.recording.made[source]
-    if source not in run.generators:
+    if (generator := run.generators.get(source)) is None:
         found = source.generator if isinstance(source, Source) else shared_generator(str(source))
         is_copied = run.is_rehearsal or getattr(source, "original", None) is not None
-        run.generators[source] = copy.deepcopy(found, run.copies) if is_copied else found
+        generator = run.generators[source] = (
+            copy.deepcopy(found, run.copies) if is_copied else found
+        )
         if run.states is not None:
             run.states.setdefault(found, state_of(found))
-    return run.generators[source]
+    return generator
 
 
 @named("draw", "draw")

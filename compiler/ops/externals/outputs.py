@@ -11,12 +11,9 @@ import functools
 import pkgutil
 import re
 import warnings
-from contextlib import nullcontext
 from typing import Any
 
-from compiler.errors import Stack
-
-from .runs import Callee, caller_at
+from .runs import Callee, CallSite, caller_at
 
 NAMES = re.compile(
     r"print|pprint\.pp(rint)?|warnings\.warn"
@@ -37,14 +34,18 @@ def function_of(name: str) -> Any:
     return print if name == "print" else pkgutil.resolve_name(re.sub(r"^np\.", "numpy.", name))
 
 
-def _show(name: str, stack: Stack, /, *args: Any, **keywords: Any) -> None:
+def _show(name: str, site: CallSite, /, *args: Any, **keywords: Any) -> None:
     """`filters` are those that the compiled function has set up for its own warnings."""
     level, filters = keywords.pop("stacklevel", 1), keywords.pop("filters", ())
-    place = stack[-min(max(level, 1), len(stack))] if stack else None
-    with warnings.catch_warnings() if filters else nullcontext():
+    outer = site.stack[-level:] if level > 1 else ()
+    caller = caller_at(outer[0]) if outer else site.caller
+    if not filters:
+        caller(function_of(name), args, keywords)
+        return
+    with warnings.catch_warnings():
         for each in reversed(filters):
             warnings.filterwarnings(*each)
-        caller_at(place)(function_of(name), args, keywords)
+        caller(function_of(name), args, keywords)
 
 
 def say_nothing(*args: Any, **keywords: Any) -> None:

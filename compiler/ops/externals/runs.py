@@ -13,7 +13,6 @@ import ast
 import copy
 import functools
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,8 +22,11 @@ from typing import Any, Literal
 import numpy as np
 
 from compiler.errors import CompilerError, DTypeError, Location, ShapeError, Stack, UnsupportedError
+from compiler.ir.cached import cached
 from compiler.ir.pytrees.trees import Leaf, tree_map
 from compiler.ir.types import DTYPE_NAMES, Tensor
+
+Expected = Sequence[tuple[tuple[int, ...], np.dtype]]  # the shape and the dtype of each result
 
 RETRY_BYTES = 1 << 20  # of results that every run keeps, in case it has to start again
 
@@ -36,7 +38,7 @@ class Callee(Leaf):
     "pure"     its results follow from its arguments, which it sees in place and must not keep
     "user"     anything at all; it gets copies
     "draw"     uses a random generator; it gets the run first
-    "output"   shows something to a person, or asserts; a rehearsal leaves it out
+    "output"   shows something to a person, or asserts; it gets the site, and a rehearsal skips it
     "marker"   tells the run to record or to replay; it gets the run first
     """
 
@@ -72,6 +74,20 @@ def named(name: str, kind: Any = "pure") -> Callable[[Callable[..., Any]], Calle
     return register
 
 
+class CallSite:
+    """A callee, and the line that calls it."""
+
+    def __init__(self, callee: Callee, stack: Stack) -> None:
+        self.callee, self.stack = callee, stack
+
+    @cached
+    def caller(self) -> Callable[..., Any]:
+        return caller_at(self.stack[-1] if self.stack else None)
+
+    def blame(self, error: CompilerError) -> None:
+        error.at(self.stack).may_retry = False
+
+
 class Recording:
     """The results of the ordered calls in a stretch of a run, unless they pass `room` bytes."""
 
@@ -81,10 +97,13 @@ class Recording:
         self.made: list[Any] = []  # the generators that the program has made
 
     def add(self, callee: Callee, results: list[Any]) -> None:
-        if self.room >= 0:
-            self.room -= 100 + sum([getattr(x, "nbytes", 8) for x in results])
-            is_theirs = callee.kind == "user"  # and may be written later
-            self.calls.append((callee.name, list(map(_copied, results)) if is_theirs else results))
+        if self.room < 0:
+            return
+        self.room -= 100
+        for x in results:
+            self.room -= getattr(x, "nbytes", 8)
+        is_theirs = callee.kind == "user"  # and may be written later
+        self.calls.append((callee.name, list(map(_copied, results)) if is_theirs else results))
         if self.room < 0:
             self.calls.clear()
 
@@ -148,67 +167,41 @@ class Run:
         self.generators: dict[Any, Any] = {}  # by their sources
         self.copies: dict[int, Any] = {}  # the memo of those that are copied
 
-    def call(
-        self,
-        callee: Callee,
-        args: Sequence[Any],
-        keywords: dict[str, Any],
-        expected: Sequence[tuple[tuple[int, ...], np.dtype]],
-        stack: Stack,
-    ) -> list[Any]:
+    def call(self, site: CallSite, args: Any, keywords: Any, expected: Expected) -> list[Any]:
         """The results, which have the shapes and the dtypes that are expected."""
+        callee, recordings, results = site.callee, [], None
         try:
-            if callee.kind == "pure":
-                return _checked(callee, callee.fn(*args, **keywords), expected)
-            if callee.kind == "marker":
-                return _checked(callee, callee.fn(self, *args, **keywords), expected)
-            return self.call_in_turn(callee, args, keywords, expected, stack)
-        except BaseException as error:
-            if isinstance(error, CompilerError):
-                error.at(stack).may_retry = False
-            if callee.kind == "pure":  # a debugger must not find views of memory that is gone
-                del args, keywords
-                _forget_locals(error)
+            if callee.kind in ("pure", "marker"):
+                args = (self, *args) if callee.kind == "marker" else args
+                return checked(callee, callee.fn(*args, **keywords), expected)
+            for frame in self.frames[::-1]:
+                if type(frame) is not Recording:
+                    results = _replayed(frame, callee, expected) if type(frame) is _Replay else None
+                    break
+                recordings.append(frame)
+            if results is None:
+                results = checked(callee, self.perform(site, args, keywords), expected)
+        except CompilerError as error:
+            site.blame(error)
             raise
-
-    def call_in_turn(
-        self, callee: Callee, args: Any, keywords: dict[str, Any], expected: Any, stack: Stack
-    ) -> list[Any]:
-        recordings, results = [], None
-        for frame in reversed(self.frames):
-            if not isinstance(frame, Recording):
-                results = None if frame is None else _replayed(frame, callee, expected)
-                break
-            recordings.append(frame)
-        if results is None:
-            results = _checked(callee, self.perform(callee, args, keywords, stack), expected)
         for recording in recordings:
             recording.add(callee, results)
         return results
 
-    def perform(self, callee: Callee, args: Any, keywords: dict[str, Any], stack: Stack) -> Any:
+    def perform(self, site: CallSite, args: Any, keywords: dict[str, Any]) -> Any:
+        callee = site.callee
         if callee.kind == "output":
-            return None if self.is_rehearsal else callee.fn(stack, *args, **keywords)
-        caller = caller_at(stack[-1] if stack else None)
+            return None if self.is_rehearsal else callee.fn(site, *args, **keywords)
         if callee.kind == "draw":
-            return caller(callee.fn, (self, *args), keywords)
-        token = _start.set(None)  # it is not meant for a run that the callee starts
-        try:
-            return caller(callee.fn, args, keywords)
-        finally:
-            _start.reset(token)
+            return site.caller(callee.fn, (self, *args), keywords)
+        if _start.get() is None:
+            return site.caller(callee.fn, args, keywords)
+        with _with(_start, None):  # it is not meant for a run that the callee starts
+            return site.caller(callee.fn, args, keywords)
 
 
 def _copied(x: Any) -> Any:
     return x.copy() if isinstance(x, np.ndarray) else x
-
-
-def _forget_locals(error: BaseException | None) -> None:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        traceback.clear_frames(error.__traceback__)
-        error = error.__cause__ or error.__context__
 
 
 def _replayed(replay: _Replay, callee: Callee, expected: Any) -> list[Any] | None:
@@ -223,14 +216,23 @@ def _replayed(replay: _Replay, callee: Callee, expected: Any) -> list[Any] | Non
     return results
 
 
-def _checked(callee: Callee, given: Any, expected: Sequence[Any]) -> list[Any]:
-    results = [given] if len(expected) == 1 else list(given) if expected else []
-    if len(results) != len(expected):
-        raise ShapeError(f"`{callee.name}` returned {len(results)} results, not {len(expected)}")
-    for x, (shape, dtype) in zip(results, expected):
-        if not (type(x) is np.ndarray and x.shape == shape and x.dtype == dtype):
-            _check_result(callee, x, shape, dtype)
-    return results
+def checked(callee: Callee, given: Any, expected: Expected) -> list[Any]:
+    if len(expected) != 1:
+        results = list(given) if expected else []
+        if len(results) != len(expected):
+            problem = f"`{callee.name}` returned {len(results)} results, not {len(expected)}"
+            raise ShapeError(problem)
+        for x, wanted in zip(results, expected):
+            checked(callee, x, (wanted,))
+        return results
+    (shape, dtype), kind = expected[0], type(given)
+    if kind is np.ndarray:
+        is_right = given.shape == shape and given.dtype == dtype
+    else:
+        is_right = not shape and (kind is dtype.type or (kind is float and dtype.kind == "f"))
+    if not is_right:
+        _check_result(callee, given, shape, dtype)
+    return [given]
 
 
 def _check_result(callee: Callee, x: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
@@ -241,8 +243,8 @@ def _check_result(callee: Callee, x: Any, shape: tuple[int, ...], dtype: np.dtyp
             return
         got = Tensor(x.shape, found) if found in DTYPE_NAMES else f"an array of {found}"
         kind = ShapeError if x.shape != shape else DTypeError
-    elif type(x) in (bool, int, float) and not shape and np.result_type(x, dtype) == dtype:
-        if dtype.kind not in "iu" or np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:
+    elif type(x) in (bool, int, float) and not shape and _takes(dtype, type(x)):
+        if dtype.kind not in "iu" or x in _range_of(dtype):
             return
         got, kind = "an int that does not fit", DTypeError
     else:
@@ -251,6 +253,16 @@ def _check_result(callee: Callee, x: Any, shape: tuple[int, ...], dtype: np.dtyp
         f"`{callee.name}` returned {got}, but the compiled code expects {Tensor(shape, dtype)}",
         "Say what it returns, with `external(fn, returns=...)`." * (callee.kind == "user"),
     )
+
+
+@functools.cache
+def _takes(dtype: np.dtype, number: type) -> bool:
+    return np.result_type(number(), dtype) == dtype
+
+
+@functools.cache
+def _range_of(dtype: np.dtype) -> range:
+    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -36,7 +36,8 @@ declare i32 @PyThread_get_thread_ident()
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
-declare ptr @PyObject_CallOneArg(ptr, ptr)
+declare ptr @PyTuple_GetItem(ptr, i64)
+declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare void @Py_DecRef(ptr)
 """
 
@@ -100,10 +101,10 @@ def _call_python() -> LLVMFunction:
     with f.when(state["interpreter"].ne(0)):
         f.call(VOID, "@PyEval_RestoreThread", state["interpreter"])
         state["interpreter"] = 0
-    number = f.call(PTR, "@PyLong_FromLongLong", f.parameters[1])
-    result = f.call(PTR, "@PyObject_CallOneArg", state["call_back"], number)
-    for each in (number, result):
-        f.call(VOID, "@Py_DecRef", each)
+    callback = f.call(PTR, "@PyTuple_GetItem", state["callbacks"], f.parameters[1])
+    arguments, no_keywords = state.field("workspace"), f.constant(PTR, 0)
+    result = f.call(PTR, "@PyObject_Vectorcall", callback, arguments, 2, no_keywords)
+    f.call(VOID, "@Py_DecRef", result)
     with f.when(result.eq(0)):
         state["stop"] = INTERRUPTED
         f.ret(INTERRUPTED)

@@ -27,7 +27,9 @@ STATE = {
     "depth_limit": I64,
     "clock": PTR,  # for timing: the ticks and the calls of each kernel
     "interpreter": PTR,  # what CPython gave us in exchange for the GIL
-    "call_back": PTR,  # the Python function that makes the program's external calls
+    "callbacks": PTR,  # a tuple of Python functions, one for each external call of the program
+    "workspace": PTR,  # this and the next are their two arguments
+    "run": PTR,
     "work": I64,  # since the last poll
     "looked": I64,  # when it last looked for signals
     "stop": I64,
