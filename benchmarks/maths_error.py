@@ -36,7 +36,8 @@ def numpy_function(name: str) -> np.ufunc:
 
 def loop_text(name: str, dtype: type, lanes: int, target: Target) -> tuple[str, engine.Routine]:
     """A module whose function `apply` maps a routine over arrays."""
-    routine, array = maths.routine(name, dtype, lanes, target), pointer(float_type(dtype))
+    routine = maths.routine(getattr(C.ops, name), dtype, lanes, target)
+    array = pointer(float_type(dtype))
     f = LLVMFunction("apply", VOID, count=I64, out=array, x=array, y=array)
     count, out, *inputs = f.parameters
     with f.loop(0, count, lanes) as i:
@@ -147,7 +148,8 @@ def special_error(name: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the vector maths.")
-    parser.add_argument("names", nargs="*", default=[*sorted(maths.NAMES), *SPECIAL])
+    names = sorted(op.name for op in maths.RECIPES)
+    parser.add_argument("names", nargs="*", default=[*names, *SPECIAL])
     parser.add_argument("--samples", type=int, default=2_000_000)
     options = parser.parse_args()
     print("| Function | float32 ULP | float64 ULP | float32 speed | float64 speed |")

@@ -140,7 +140,7 @@ class SweepRecord:
                 if isinstance(outcome, Var):
                     totals[target, about] = outcome
             for binding in rewrite.produced:
-                if binding.op.name == "alias":
+                if binding.op is ops.alias:
                     self.owners[binding.result] = target
                     self.kept.add(binding.result)
         self._choose_owners(totals)

@@ -20,12 +20,14 @@ from ..ir.nodes import Atom, Binding, Block, Function, Var, const
 from ..ir.pytrees.trees import TUPLE
 from ..ir.record import Stage
 from ..ir.signatures import all_sizes, plan_symbols
-from ..ir.structured import barrier, call, carried_through, check, field, for_loop, if_, while_loop
+from ..ir.structured import call, carried_through, field, for_loop, if_, unpack, while_loop
 from ..ir.types import TAPE, Tensor, TupleType
 from ..kernels.evaluate import identity_of
 from ..kernels.ops import SCATTER, is_kernel
+from ..ops.algorithms.matrices import length
 from ..ops.externals.calls import called_through, external, is_ordered
 from ..ops.keys import TAKE, whole
+from ..ops.reductions import COMBINERS
 from ..text.expressions import Expr, apply, leaf, number, size_along, size_leaf
 from ..text.spelling import MAX_INLINE
 from .identities.engine import Context
@@ -36,8 +38,6 @@ from .masks import Masks, direction_of_a_norm
 from .pairing import Pairing, last_pack
 from .program import ASSERT, EMPTY, RETURN, WRITES, Assign, Line, Nest, Routine, Unit
 from .sweep_record import SweepRecord
-
-_COMBINE = {"sum": ops.add, "prod": ops.multiply, "max": ops.maximum, "min": ops.minimum}
 
 
 class Translation:
@@ -200,7 +200,7 @@ class _Translator:
             attrs = {"callee": attrs["callee"]}
             if attrs["callee"] in self.pairing.halves:  # its sizes will be on its tape
                 atoms = atoms[[leaf(x).type for x in atoms].index(TAPE) :]
-        if binding.op.name == "unpack":
+        if binding.op is unpack:
             attrs = {"types": tuple(var.type for var in binding.results)}
         is_single = len(binding.results) == 1 and not _gives_a_list(binding)
         type_ = binding.result.type if is_single else None
@@ -215,9 +215,9 @@ class _Translator:
             self.loop(binding)
         elif is_kernel(binding):
             self.kernel(binding)
-        elif op is check:
+        elif op is ops.check:
             self.check(binding)
-        elif op is barrier:
+        elif op is ops.barrier:
             for var, atom in zip(binding.results, binding.operands):
                 self.assign([var], [leaf(atom)], is_equation=True, binding=binding)
         elif op is ops.constant and _is_outside(data := binding.attrs["data"]):
@@ -255,7 +255,7 @@ class _Translator:
         elif rule := self.whole.masks.needless(binding):
             context.used.append(rule)
             e = e.operands[1 if self.record.masks[binding.id].keeps else 2]
-        elif binding.op is ops.sqrt and forward and forward.op.name == "norm":
+        elif binding.op is ops.sqrt and forward and forward.op is length:
             context.used.append(direction_of_a_norm)
             e = apply(ops.broadcast_to, number(var.type.dtype.type(1)), shape=e.shape)
         elif forward and (column := gradient_of_a_column(e, forward)):
@@ -332,7 +332,7 @@ class _Translator:
             if var not in self.unit.owners:
                 self.unit.hints.setdefault(var, "total")
             self.assign([var], [start])
-            steps.append(apply(_COMBINE[how], leaf(var), end))
+            steps.append(apply(COMBINERS[how], leaf(var), end))
         body = self.inside(block, (), ())
         body += [
             Assign((y,), (e,), self.about, self.is_backward) for y, e in zip(binding.results, steps)
@@ -351,7 +351,7 @@ def _written(op: Any, var: Var, element: Expr, position: Sequence[Expr]) -> Expr
 
 def _gives_a_list(binding: Binding) -> bool:
     op = binding.op
-    return (op.has_many_results and op is not external) or op.name == "unpack"
+    return (op.has_many_results and op is not external) or op is unpack
 
 
 def _is_outside(data: Any) -> bool:

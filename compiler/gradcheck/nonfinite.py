@@ -29,24 +29,28 @@ from .inside_kernels import Culprit, find_culprit
 
 _OVERFLOW = "The true result is too large for its dtype."
 _LOGARITHM = "A logarithm is -inf at 0 and NaN below it. Keep its argument above 0."
+_UNIT = "Its argument must lie between -1 and 1."
 WHY_THE_VALUE = {
-    "exp": f"{_OVERFLOW} Subtract the maximum first, as `nn.softmax` and `nn.logsumexp` do.",
-    "sqrt": "A negative number has no real square root.",
-    "divide": "Dividing by 0 gives an infinity, and 0 / 0 gives NaN. Keep the divisor away from 0.",
-    "power": "A power is NaN for a negative base and a fractional exponent, and may overflow.",
-    **dict.fromkeys(("log", "log2", "log10"), _LOGARITHM),
-    **dict.fromkeys(("arcsin", "arccos", "arctanh"), "Its argument must lie between -1 and 1."),
-    **dict.fromkeys(("add", "multiply", "matmul", "sum", "prod", "sinh", "cosh"), _OVERFLOW),
+    ops.exp: f"{_OVERFLOW} Subtract the maximum first, as `nn.softmax` and `nn.logsumexp` do.",
+    ops.sqrt: "A negative number has no real square root.",
+    ops.divide: "Dividing by 0 gives an infinity, and 0 / 0 gives NaN. "
+    "Keep the divisor away from 0.",
+    ops.power: "A power is NaN for a negative base and a fractional exponent, and may overflow.",
+    **dict.fromkeys((ops.log, ops.log2, ops.log10), _LOGARITHM),
+    **dict.fromkeys((ops.arcsin, ops.arccos, ops.arctanh), _UNIT),
+    **dict.fromkeys((ops.add, ops.multiply, ops.matmul, ops.sum, ops.prod), _OVERFLOW),
+    **dict.fromkeys((ops.sinh, ops.cosh), _OVERFLOW),
 }
 WHY_THE_DERIVATIVE = {
-    "sqrt": "The square root is vertical at 0. Add a small number under it.",
-    "arctan2": "An angle has no derivative at the origin.",
-    "cbrt": "The cube root is vertical at 0.",
-    "power": "A power below 1 is vertical at 0. A negative base has no derivative in its exponent.",
-    "divide": "The derivative of a quotient has the divisor squared below it, which is nearly 0.",
-    **dict.fromkeys(("log", "log2", "log10"), "The derivative of a logarithm is 1 / x."),
-    **dict.fromkeys(("arcsin", "arccos"), "It is vertical at -1 and at 1."),
-    **dict.fromkeys(("multiply", "matmul"), "The adjoint has grown too large for its dtype."),
+    ops.sqrt: "The square root is vertical at 0. Add a small number under it.",
+    ops.arctan2: "An angle has no derivative at the origin.",
+    ops.cbrt: "The cube root is vertical at 0.",
+    ops.power: "A power below 1 is vertical at 0. "
+    "A negative base has no derivative in its exponent.",
+    ops.divide: "The derivative of a quotient has the divisor squared below it, which is nearly 0.",
+    **dict.fromkeys((ops.log, ops.log2, ops.log10), "The derivative of a logarithm is 1 / x."),
+    **dict.fromkeys((ops.arcsin, ops.arccos), "It is vertical at -1 and at 1."),
+    **dict.fromkeys((ops.multiply, ops.matmul), "The adjoint has grown too large for its dtype."),
 }
 LEAK = (
     "`np.where` computes both of its sides, and sends an adjoint of 0 into the one that it did not "
@@ -193,7 +197,7 @@ class _Tracer:
         if binding.blocks and binding.op is not COMPUTE and self.latest:
             return self.latest
         infinite = any(map(_word, entries))
-        if binding.op.name == "constant" or (infinite and word != "a NaN"):
+        if binding.op is ops.constant or (infinite and word != "a NaN"):
             advice = "It is a constant of the program."
             return Trouble("input", f"{what} brings in {word}.", advice, *place)
         if infinite:
@@ -201,7 +205,7 @@ class _Tracer:
         elif "rule" in subject.attrs and forward is not None:
             why = f"It comes from the registered rule `{subject.attrs['rule']}`."
         else:
-            why = (WHY_THE_DERIVATIVE if forward else WHY_THE_VALUE).get(subject.op.name, "")
+            why = (WHY_THE_DERIVATIVE if forward else WHY_THE_VALUE).get(subject.op, "")
         why = why or "Its operands are finite, but it is not defined for them, or it overflows."
         if forward is None:
             found = Trouble("value", f"{what} makes {word}.", why, *place)

@@ -20,7 +20,7 @@ from ..kernels.evaluate import COMBINE, identity_of
 from .batching import one_axis_later
 from .casts import cast
 from .checks import as_axes, as_axis, refuse_keywords, require
-from .elementwise import SIGNED
+from .elementwise import SIGNED, UFUNCS
 from .indexing import along, index, update
 from .keys import TAKE, Span
 from .operators import fit_python_int
@@ -152,6 +152,9 @@ def _extreme(name: str, loses: np.ufunc) -> Op:
 sum_ = _reduction("sum", to_every_term, kind="linear", bounds=signs)
 prod = _reduction("prod", by_the_other_factors, traits=Trait.OVERFLOWS)
 max_, min_ = _extreme("max", np.less), _extreme("min", np.greater)
+# For each way in which a kernel combines its elements: the op on an array, and on two numbers.
+REDUCTIONS = {op.name: op for op in (sum_, prod, max_, min_)}
+COMBINERS = {how: UFUNCS[ufunc] for how, ufunc in COMBINE.items()}
 
 
 def _widened(x: Value, dtype: Any) -> Value:

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..ir.module import Module
-from ..ir.nodes import Binding, Block, Function, leaves_in
+from ..ir.nodes import Atom, Binding, Block, Function, leaves_in
+from ..ir.op import always
 from ..ir.record import record
 from ..ir.structured import call, carried_through, for_loop, if_, reachable, while_loop
 from ..kernels.ops import COMPUTE
@@ -40,26 +41,36 @@ def remove_dead(
     return _Pruner(keeps, report).block(block, range(len(block.results)))
 
 
+def needed_for(results: Iterable[Atom], bindings: Sequence[Binding]) -> tuple[Binding, ...]:
+    """The bindings that the results depend on, or that may raise an error, each left whole."""
+    return _Pruner(always).needed(results, bindings, prunes=False)
+
+
 class _Pruner:
-    def __init__(self, keeps: Keeps, report: Report) -> None:
+    def __init__(self, keeps: Keeps, report: Report = lambda *_: None) -> None:
         self.keeps, self.report = keeps, report
 
     def must_run(self, binding: Binding) -> bool:
         inner = (b for block in binding.blocks for b in block.bindings)
         return binding.has_effect and (self.keeps(binding) or any(map(self.must_run, inner)))
 
-    def block(self, block: Block, wanted: Iterable[int]) -> Block:
-        results = tuple(block.results[position] for position in wanted)
+    def needed(
+        self, results: Iterable[Atom], bindings: Sequence[Binding], prunes: bool = True
+    ) -> tuple[Binding, ...]:
         live, kept = set(leaves_in(results)), []
-        for binding in reversed(block.bindings):
+        for binding in reversed(bindings):
             if live.isdisjoint(binding.results) and not self.must_run(binding):
                 self.report(remove_unused_binding, binding, ())
                 continue
-            if binding.blocks:
+            if prunes and binding.blocks:
                 binding = self.prune(binding, live)
-            live.update(binding.uses)
+            live.update(binding.reads)
             kept.append(binding)
-        bindings = tuple(reversed(kept))
+        return tuple(reversed(kept))
+
+    def block(self, block: Block, wanted: Iterable[int]) -> Block:
+        results = tuple(block.results[position] for position in wanted)
+        bindings = self.needed(results, block.bindings)
         same = bindings == block.bindings and len(results) == len(block.results)
         return block if same else Block(block.params, bindings, results)
 
@@ -92,7 +103,7 @@ class _Pruner:
         def wanted() -> list[int]:
             return [*range(tests), *(tests + k for k in used)]
 
-        rehearsal = _Pruner(self.keeps, lambda *_: None)
+        rehearsal = _Pruner(self.keeps)
         while len(used) < len(carried):
             trial = rehearsal.block(body, wanted())
             reads = Block((), trial.bindings, trial.results).reads

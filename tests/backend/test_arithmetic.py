@@ -53,8 +53,8 @@ def expected(dtype, x, y):
 
 
 def test_every_op_has_an_instruction_or_a_routine():
-    known = set(maths.NAMES).union(*RULES.values())
-    assert all(op in known or op.name in known for op in UFUNCS.values())
+    known = set(maths.RECIPES).union(*RULES.values())
+    assert all(op in known for op in UFUNCS.values())
 
 
 @pytest.mark.parametrize("dtype", DTYPE_NAMES, ids=str)

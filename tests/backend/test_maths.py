@@ -9,7 +9,7 @@ from benchmarks.maths_error import loop_text, native, numpy_function, samples, u
 from compiler.backend import target
 from compiler.backend.llvm import engine, maths
 
-NAMES = sorted(maths.NAMES)
+NAMES = sorted(op.name for op in maths.RECIPES)
 FLOATS = [np.float32, np.float64]
 BOUNDS = {  # in ULP
     **dict.fromkeys(["floor", "ceil", "rint", "trunc", "fmod", "remainder", "floor_divide"], 0),
@@ -21,7 +21,7 @@ BOUNDS = {  # in ULP
         ["arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh"], 3.2
     ),
     "tan": 4.5,
-    **dict.fromkeys(["logaddexp", "logaddexp2"], 40),  # x - y is rounded first, as in NumPy
+    "logaddexp": 40,  # x - y is rounded first, as in NumPy
 }
 
 

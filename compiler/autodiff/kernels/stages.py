@@ -15,7 +15,6 @@ from compiler.ir.rewriting import inherit
 
 from ...ir.builder import current
 from ...ir.nodes import Atom, Binding, Block, Var
-from ...ir.op import OPS
 from ...ir.polynomials import leaves_of
 from ...ir.substitute import splice
 from ...ir.types import Shape
@@ -24,6 +23,7 @@ from ...kernels.build import compute, reduce
 from ...kernels.inverse import invert_read
 from ...kernels.ops import COMPUTE, LOAD
 from ...ops.kernel_loops import as_loops
+from ...ops.reductions import REDUCTIONS
 from ...rewrite.dead_code import remove_dead
 from ..activity import active_variables
 
@@ -110,7 +110,7 @@ def _stage(kernel: Binding, around: Block, extents: Shape) -> Value:
     whole = _copied_array(block, shape)
     whole = compute(shape, element) if whole is None else whole
     axes = tuple(range(len(extents), len(shape)))
-    return OPS[combine[0]](whole, axis=axes, keepdims=False) if combine[0] else whole
+    return REDUCTIONS[combine[0]](whole, axis=axes, keepdims=False) if combine[0] else whole
 
 
 def _copied_array(block: Block, shape: Shape) -> Value | None:

@@ -32,6 +32,7 @@ from compiler.backend.llvm.builder import I1, I64, PTR, LLVMFunction, Record, Re
 from compiler.backend.llvm.engine import Routine
 from compiler.backend.llvm.scalars import ScalarEmitter
 from compiler.ir.nodes import Binding, Block, Var, type_of
+from compiler.ir.op import Op
 from compiler.ir.polynomials import Size, Symbol
 from compiler.ir.structured import check, if_
 from compiler.ir.types import INT, Tensor
@@ -199,8 +200,8 @@ class KernelEmitter(ScalarEmitter):
             total, stride = total + self.position(axis) * stride, stride * self.along[axis]
         return total
 
-    def maths(self, name: str, values: Sequence[Register]) -> Register:
-        routine = maths.standalone(name, values[0].type)
+    def maths(self, op: Op, values: Sequence[Register]) -> Register:
+        routine = maths.standalone(op, values[0].type)
         self.unit.routines[routine] = None
         return self.f.call(values[0].type, routine.name, *values)
 

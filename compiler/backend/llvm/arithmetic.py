@@ -19,6 +19,7 @@ import numpy as np
 from compiler import ops
 from compiler.ir.op import Op
 from compiler.ir.types import TAPE
+from compiler.ops.reductions import COMBINERS
 
 from .builder import (
     F32,
@@ -226,7 +227,6 @@ _BOOL: dict[Op, Rule] = _UNSIGNED | {
     **dict.fromkeys((ops.multiply, ops.minimum), operator.and_),
 }
 RULES = {"f": _FLOAT, "i": _SIGNED, "u": _UNSIGNED, "b": _BOOL}
-COMBINERS = {"sum": ops.add, "prod": ops.multiply, "max": ops.maximum, "min": ops.minimum}
 
 
 def combine(how: str, total: Register, item: Register, dtype: np.dtype) -> Register:

@@ -16,6 +16,7 @@ from compiler import ops
 from compiler.backend.failures import TOO_LARGE, TOO_MANY_BITS, Problem
 from compiler.errors import Stack, UnsupportedError
 from compiler.ir.nodes import Atom, Binding, Const, type_of
+from compiler.ir.op import Op
 from compiler.ir.polynomials import Factor, Opaque, Poly, Size
 from compiler.ir.sizes import at_most
 
@@ -184,11 +185,11 @@ class ScalarEmitter(ABC):
             quick = small_power(values[0], atoms[1].value)
             if quick is not None:
                 return quick
-        if op.name not in maths.NAMES:
+        if op not in maths.RECIPES:
             problem = f"the back end has no code for `{op.name}` on {dtype}"
             raise UnsupportedError(problem, "Declare it with `expand=`.", binding.origin.stack)
-        return self.maths(op.name, values)
+        return self.maths(op, values)
 
     @abstractmethod
-    def maths(self, name: str, values: Sequence[Register]) -> Register:
+    def maths(self, op: Op, values: Sequence[Register]) -> Register:
         """Calls `exp` or one of its kind."""

@@ -19,6 +19,8 @@ from compiler import ops
 from compiler.ir.nodes import Var
 from compiler.ir.structured import field as field_op
 from compiler.ir.types import Tensor
+from compiler.ops.algorithms.matrices import cholesky_op, solve_op
+from compiler.ops.algorithms.sorting import sort_op, stable_order
 from compiler.text.expressions import SIZE, Expr, apply, leaf, number
 
 from .finiteness import Finiteness
@@ -28,6 +30,7 @@ Rule = Callable[[Expr, "Scope"], Expr | None]
 IDENTITIES: dict[Any, list[Rule]] = defaultdict(list)
 ELEMENTWISE = "elementwise"  # in place of an op: every op of that kind
 _WEIGHTS: dict[Any, float] = {
+    **dict.fromkeys((solve_op, cholesky_op, stable_order, sort_op), 4),
     ops.matmul: 4,
     ops.negative: 0.5,
     ops.transpose: 0.1,
@@ -49,8 +52,6 @@ def weight(e: Expr) -> float:
     """What one node costs a reader."""
     if e.op is ops.index and not any(i.ndim for i in e.operands[1:]):
         return 0.4
-    if getattr(e.op, "name", "") in ("solve", "cholesky", "argsort", "sort"):
-        return 4
     return 0 if e.op is None else _WEIGHTS.get(e.op, 1)
 
 

@@ -169,10 +169,10 @@ class Finiteness:
             facts = [self.of(x) for x in binding.operands]
             if binding.op is call:
                 self._call(binding, facts)
-            elif binding.op.name in ("for", "while"):
+            elif binding.op in (ops.for_loop, ops.while_loop):
                 params, ends = carried_through(binding)
                 self._learn(params, facts[1:])
-                self._learn(binding.blocks[0].params[: binding.op.name == "for"], [Fact()])
+                self._learn(binding.blocks[0].params[: binding.op is ops.for_loop], [Fact()])
                 self._block(binding.blocks[0])
                 self._learn(params, [self.of(x) for x in ends])
                 self._learn(binding.results, [self.of(x) for x in params])

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...ir.nodes import Atom, Binding, Block, Var, leaves_in
+from ...ir.nodes import Atom, Binding, Block, Var
 from ...ir.record import record
 from ...ir.substitute import Substitution
 from ...kernels.ops import is_kernel
+from ...rewrite.dead_code import needed_for
 
 Rule = Callable[..., Any]
 
@@ -46,16 +47,6 @@ def replacements(old: Binding, renaming: Substitution) -> list[tuple[Var, Atom]]
         if isinstance(atom, Var) and not atom.settled:
             atom.name = var.name
     return pairs
-
-
-def needed_for(results: tuple[Atom, ...], bindings: Sequence[Binding]) -> tuple[Binding, ...]:
-    """The bindings that the results depend on, or that may raise an error."""
-    needed, kept = set(leaves_in(results)), []
-    for binding in reversed(bindings):
-        if not needed.isdisjoint(binding.results) or binding.has_effect:
-            needed.update(binding.reads)
-            kept.append(binding)
-    return tuple(reversed(kept))
 
 
 def remove_unused(block: Block, notes: Notes) -> Block:

@@ -38,7 +38,7 @@ from ...ir.types import INT, Shape, Tensor
 from ...kernels.evaluate import COMBINE
 from ...kernels.ops import COMPUTE, LOAD
 from ...ops.elementwise import UFUNCS
-from .blocks import needed_for
+from ...rewrite.dead_code import needed_for
 from .hazards import may_run_early
 from .scalars import simplified
 from .summary import volume

@@ -17,9 +17,10 @@ from ...ir.nodes import Atom, Binding, Block, Var, size_of_atom
 from ...ir.record import record
 from ...ir.substitute import Substitution
 from ...kernels.ops import LOAD, is_kernel
+from ...rewrite.dead_code import needed_for
 from ..access import offset_of
 from .axes import drop_unused_axes, split_short_axis
-from .blocks import Notes, Rule, needed_for, remove_unused, replacements, with_bindings
+from .blocks import Notes, Rule, remove_unused, replacements, with_bindings
 from .copier import Copier
 from .hazards import may_overwrite, taken_in
 from .summary import divisions_in, is_map, summarise

@@ -21,8 +21,8 @@ from ...ir.structured import check, if_
 from ...ir.substitute import Substitution
 from ...ir.types import INT, Tensor
 from ...kernels.ops import LOAD
+from ...rewrite.dead_code import needed_for
 from ..access import walk
-from ..fuse.blocks import needed_for
 from ..grids import LAUNCH, on_host
 from ..loops import EMPTY, STORE, VIEW, is_array
 

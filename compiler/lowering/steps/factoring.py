@@ -23,8 +23,8 @@ from ...ir.substitute import Substitution
 from ...ir.types import INT, Tensor
 from ...kernels.evaluate import identity_of
 from ...kernels.ops import COMPUTE, LOAD
+from ...rewrite.dead_code import needed_for
 from ..access import indices_of, walk
-from ..fuse.blocks import needed_for
 from ..grids import axis_of
 from ..loops import LOOP, STORE, empty, is_array, store, written
 from ..loops import loop as plain_loop

@@ -24,8 +24,8 @@ from ...ir.sizes import maximum
 from ...ir.substitute import Substitution
 from ...ir.types import Tensor
 from ...kernels.evaluate import identity_of
+from ...rewrite.dead_code import needed_for
 from ..access import indices_of, walk
-from ..fuse.blocks import needed_for
 from ..loops import LOOP, STORE, empty, is_array, store, with_bodies, written
 from ..schedule.nests import load
 from .dependence import called

@@ -27,6 +27,7 @@ from compiler.backend.llvm.overflow import may_overflow
 from compiler.backend.llvm.scalars import AnnotatedFunction
 from compiler.backend.target import Target
 from compiler.ir.nodes import Atom, Binding
+from compiler.ir.op import Op
 from compiler.ir.polynomials import Poly
 
 from . import maths_calls
@@ -132,8 +133,8 @@ class Emitter(VectorEmitter):
             self.fuel.store(0)
             self.pass_on(self.call(I32, runtime.POLL, self.state.address, self.thread))
 
-    def maths(self, name: str, values: Sequence[Register]) -> Register:
+    def maths(self, op: Op, values: Sequence[Register]) -> Register:
         often = INLINE_REPEATS << self.unit.inlined // MANY_INLINED
         inline = self.repeats >= often and self.inlined < MAX_INLINED
         self.inlined += inline
-        return maths_calls.apply(name, values, self.unit.target, inline, self.call)
+        return maths_calls.apply(op, values, self.unit.target, inline, self.call)

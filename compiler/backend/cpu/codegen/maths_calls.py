@@ -19,12 +19,13 @@ from compiler.backend.llvm import maths
 from compiler.backend.llvm.builder import LLVMFunction, Register, float_type
 from compiler.backend.llvm.engine import Routine, shared
 from compiler.backend.target import Target
+from compiler.ir.op import Op
 
 from .vectors import join
 
 
 def apply(
-    name: str,
+    op: Op,
     operands: Sequence[Register],
     target: Target,
     inline: bool,
@@ -33,11 +34,11 @@ def apply(
     """`call(type, routine, *operands)` writes one call."""
     type_ = operands[0].type
     dtype, count = np.dtype(f"float{type_.bits}"), type_.lanes
-    routine = maths.routine(name, dtype, count, target)
-    if routine.address is None and (inline or name in maths.ROUNDINGS):
+    routine = maths.routine(op, dtype, count, target)
+    if routine.address is None and (inline or op in maths.ROUNDINGS):
         return call(type_, routine, *operands)
     width = 1 if count == 1 else target.lanes(dtype)
-    routine = _shared_copy(name, dtype, width, len(operands), target)
+    routine = _shared_copy(op, dtype, width, len(operands), target)
     if count == width:
         return call(type_, routine, *operands)
     parts = []
@@ -48,8 +49,8 @@ def apply(
 
 
 @functools.cache
-def _shared_copy(name: str, dtype: np.dtype, lanes: int, arity: int, target: Target) -> Routine:
-    routine, type_ = maths.routine(name, dtype, lanes, target), float_type(dtype).times(lanes)
+def _shared_copy(op: Op, dtype: np.dtype, lanes: int, arity: int, target: Target) -> Routine:
+    routine, type_ = maths.routine(op, dtype, lanes, target), float_type(dtype).times(lanes)
     if routine.address is not None:
         return routine
     f = LLVMFunction(f"{routine.name[1:]}.shared", type_, **dict.fromkeys("xy"[:arity], type_))

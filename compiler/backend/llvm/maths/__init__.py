@@ -3,7 +3,7 @@
 LLVM has `llvm.exp`, but it takes a vector apart and calls the C library for each lane. Ours are
 branch-free arithmetic on all lanes at once, and about ten times quicker:
 
-    exp = routine("exp", np.float32, 8, host())
+    exp = routine(ops.exp, np.float32, 8, host())
     prelude([exp]) + f"... %y = call <8 x float> {exp.name}(<8 x float> %x) ..."
 
 A lane's result never depends on its neighbours or on how many there are, so a value that is
@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 from numpy.typing import DTypeLike
 
+from compiler import ops
 from compiler.backend.llvm.builder import (
     LLVMFunction,
     Register,
@@ -26,6 +27,7 @@ from compiler.backend.llvm.builder import (
 )
 from compiler.backend.llvm.engine import Routine, shared
 from compiler.backend.target import Target
+from compiler.ir.op import Op
 
 from . import (
     angles,
@@ -38,9 +40,9 @@ from . import (
     trigonometric,
 )
 
-__all__ = ["NAMES", "ROUNDINGS", "routine", "standalone"]
+__all__ = ["RECIPES", "ROUNDINGS", "routine", "standalone"]
 
-ROUNDINGS = ("floor", "ceil", "rint", "trunc")  # one instruction each
+ROUNDINGS = (ops.floor, ops.ceil, ops.rint, ops.trunc)  # one instruction each
 
 
 @dataclass(frozen=True)
@@ -52,51 +54,49 @@ class _Recipe:
     reach: Callable[[Register], float] | None = None  # larger arguments go to the C library
 
 
-_RECIPES = {
-    "exp": _Recipe(exponential.exp, inline=True),
-    "exp2": _Recipe(exponential.exp2, inline=True),
-    "expm1": _Recipe(exponential.expm1, inline=True),
-    "tanh": _Recipe(exponential.tanh, inline=True),
-    "erf": _Recipe(exponential.erf),
-    "log": _Recipe(logarithm.log, inline=True),
-    "log1p": _Recipe(logarithm.log1p, inline=True),
-    "log2": _Recipe(logarithm.log2),
-    "log10": _Recipe(logarithm.log10),
-    "power": _Recipe(logarithm.power, 2),
-    "logaddexp": _Recipe(logarithm.logaddexp, 2),
-    "logaddexp2": _Recipe(logarithm.logaddexp2, 2),
-    "sin": _Recipe(trigonometric.sin, inline=True, calls="sin", reach=trigonometric.reach),
-    "cos": _Recipe(trigonometric.cos, inline=True, calls="cos", reach=trigonometric.reach),
-    "tan": _Recipe(trigonometric.tan, calls="tan", reach=trigonometric.reach),
-    "arcsin": _Recipe(angles.arcsin),
-    "arccos": _Recipe(angles.arccos),
-    "arctan": _Recipe(angles.arctan),
-    "arctan2": _Recipe(angles.arctan2, 2),
-    "sinh": _Recipe(hyperbolic.sinh),
-    "cosh": _Recipe(hyperbolic.cosh),
-    "arcsinh": _Recipe(hyperbolic.arcsinh),
-    "arccosh": _Recipe(hyperbolic.arccosh),
-    "arctanh": _Recipe(hyperbolic.arctanh),
-    "cbrt": _Recipe(roots.cbrt),
-    "hypot": _Recipe(roots.hypot, 2),
-    "remainder": _Recipe(lanewise.remainder, 2, calls="fmod"),
-    "floor_divide": _Recipe(lanewise.floor_divide, 2, calls="fmod"),
-    "fmod": _Recipe(lanewise.fmod, 2, calls="fmod"),
-    **{name: _Recipe(functools.partial(intrinsic, name), inline=True) for name in ROUNDINGS},
+RECIPES = {
+    ops.exp: _Recipe(exponential.exp, inline=True),
+    ops.exp2: _Recipe(exponential.exp2, inline=True),
+    ops.expm1: _Recipe(exponential.expm1, inline=True),
+    ops.tanh: _Recipe(exponential.tanh, inline=True),
+    ops.erf: _Recipe(exponential.erf),
+    ops.log: _Recipe(logarithm.log, inline=True),
+    ops.log1p: _Recipe(logarithm.log1p, inline=True),
+    ops.log2: _Recipe(logarithm.log2),
+    ops.log10: _Recipe(logarithm.log10),
+    ops.power: _Recipe(logarithm.power, 2),
+    ops.logaddexp: _Recipe(logarithm.logaddexp, 2),
+    ops.sin: _Recipe(trigonometric.sin, inline=True, calls="sin", reach=trigonometric.reach),
+    ops.cos: _Recipe(trigonometric.cos, inline=True, calls="cos", reach=trigonometric.reach),
+    ops.tan: _Recipe(trigonometric.tan, calls="tan", reach=trigonometric.reach),
+    ops.arcsin: _Recipe(angles.arcsin),
+    ops.arccos: _Recipe(angles.arccos),
+    ops.arctan: _Recipe(angles.arctan),
+    ops.arctan2: _Recipe(angles.arctan2, 2),
+    ops.sinh: _Recipe(hyperbolic.sinh),
+    ops.cosh: _Recipe(hyperbolic.cosh),
+    ops.arcsinh: _Recipe(hyperbolic.arcsinh),
+    ops.arccosh: _Recipe(hyperbolic.arccosh),
+    ops.arctanh: _Recipe(hyperbolic.arctanh),
+    ops.cbrt: _Recipe(roots.cbrt),
+    ops.hypot: _Recipe(roots.hypot, 2),
+    ops.remainder: _Recipe(lanewise.remainder, 2, calls="fmod"),
+    ops.floor_divide: _Recipe(lanewise.floor_divide, 2, calls="fmod"),
+    ops.fmod: _Recipe(lanewise.fmod, 2, calls="fmod"),
+    **{op: _Recipe(functools.partial(intrinsic, op.name), inline=True) for op in ROUNDINGS},
 }
-NAMES = frozenset(_RECIPES)
 
 
-def routine(name: str, dtype: DTypeLike, lanes: int, target: Target) -> Routine:
-    """The function that NumPy calls `name`, on vectors of float32 or float64."""
-    return _routine(name, _RECIPES[name], float_type(dtype).times(lanes), target)
+def routine(op: Op, dtype: DTypeLike, lanes: int, target: Target) -> Routine:
+    """The function that computes an op, on vectors of float32 or float64."""
+    return _routine(op.name, RECIPES[op], float_type(dtype).times(lanes), target)
 
 
 @functools.cache
-def standalone(name: str, type: Type) -> Routine:
+def standalone(op: Op, type: Type) -> Routine:
     """The same function for a GPU's thread, with the definition of all that it calls."""
-    recipe = _RECIPES[name]
-    f, needs = _write(name, recipe, type, True, f"_f{type.bits}")
+    recipe = RECIPES[op]
+    f, needs = _write(op.name, recipe, type, True, f"_f{type.bits}")
     if recipe.calls:
         needs += freestanding.definitions(recipe.calls)
     return Routine(f.name, (*needs, f.text("internal")))

@@ -6,7 +6,6 @@ and as |s| < 0.18, a few terms are enough.
 """
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
 
 from compiler.backend.llvm.builder import (
@@ -20,7 +19,7 @@ from compiler.backend.llvm.builder import (
 )
 
 from . import coefficients
-from .exponential import exp, exp2, ln2_pieces, long_exp
+from .exponential import exp, ln2_pieces, long_exp
 from .floats import (
     LN2,
     LN10,
@@ -140,16 +139,6 @@ def power(x: Register, y: Register) -> Register:
     return select(x.eq(1) | y.eq(0), 1, result)
 
 
-def _log_of_sum(
-    x: Register, y: Register, raised: Callable[[Register], Register], unit: float
-) -> Register:
-    result = multiply_add(log1p(raised(-abs(x - y))), unit, maximum(x, y))
-    return select(x.eq(y), x + math.log(2) * unit, result)  # inf - inf is NaN
-
-
 def logaddexp(x: Register, y: Register) -> Register:
-    return _log_of_sum(x, y, exp, 1)
-
-
-def logaddexp2(x: Register, y: Register) -> Register:
-    return _log_of_sum(x, y, exp2, 1 / math.log(2))
+    result = log1p(exp(-abs(x - y))) + maximum(x, y)
+    return select(x.eq(y), x + math.log(2), result)  # inf - inf is NaN
