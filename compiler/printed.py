@@ -1,6 +1,25 @@
 """What the text of a module imports, beside NumPy, so that it runs as plain Python.
 
 These names are part of the stored format: text printed by one release must run in every later one.
+
+    f32, f64, i8 to u64, boolean, Tape   types; `float`, `int` and `bool` are Python's weak numbers
+    static(value)                        a compile-time value
+    record, instance, dict_like          a dataclass, any other object, and a subclass of `dict`
+    same(up, down), linked(result)       a second place of an object's part, so many levels up and
+                                         then down by those positions; a result with such places
+    updated(x, key, v), added_at         a copy of `x` after `x[key] = v`, or after `np.add.at`
+    span(start, size, step)              a slice, given by its length
+    pack(...), unpack(tape, *types)      a tape
+    check(ok, *numbers), check_python    raise unless `ok`; raise where Python's numbers would
+    effect("self.h = {}", h)             a statement for the end of a call under `@with_effects`,
+                                         which may only assign, delete and append
+    external(callee, types, *args)       a call of Python, such as a draw or a `print`
+    applied(name, *args)                 an argument of one that Python computes, as by `format`
+    true_positions(mask, count)          `np.flatnonzero(mask)`, which has `count` items
+    declared                             an op that a user made with `primitive`
+
+`as_operand`, `kernel`, `with_gradient`, `checkpoint`, `barrier` and `stop_gradient` are marks that
+do nothing under NumPy. The rest, such as `erf` and `fft_convolve`, are ops that NumPy lacks.
 """
 
 from __future__ import annotations

@@ -61,7 +61,7 @@ def test_no_folder_is_a_heap():
     "package", [compiler, compiler.passes, compiler.steps, compiler.nn, explorer]
 )
 def test_every_public_name_is_in_the_manual(package):
-    page = "numpy.md" if package is compiler.nn else "api.md"
+    page = {compiler.nn: "numpy.md", compiler.steps: "schedules.md"}.get(package, "api.md")
     manual = (ROOT / "docs" / page).read_text(encoding="utf-8")
     assert [name for name in package.__all__ if f"`{name}" not in manual] == []
     assert all(hasattr(package, name) for name in package.__all__)

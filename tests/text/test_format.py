@@ -1,4 +1,8 @@
-"""The stored format: text that a release printed opens, whole, in every later one."""
+"""The stored format: text that a release printed opens, whole, in every later one.
+
+format_1.txt is never written again: a change that cannot read it needs a new format number and a
+migration.
+"""
 
 import copy
 import dataclasses
