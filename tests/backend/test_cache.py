@@ -18,7 +18,7 @@ def compiled(monkeypatch, tmp_path):
     """The texts that reach LLVM."""
     texts, real = [], engine._compile
     monkeypatch.setenv(cache.FOLDER_VARIABLE, str(tmp_path))
-    monkeypatch.setattr(engine, "_compile", lambda *x: texts.extend(x[2:]) or real(*x))
+    monkeypatch.setattr(engine, "_compile", lambda *x: texts.extend(x[3:]) or real(*x))
     return texts
 
 

@@ -54,6 +54,25 @@ def test_a_shared_routine_is_written_once_and_only_when_needed():
     assert [UNARY(code["f"])(1) for code in codes] == [6] * 8 and written == [1]
 
 
+def test_libraries_are_compiled_beside_the_first_program_that_calls_them(monkeypatch):
+    batches, real, ready = [], engine._objects, []
+    monkeypatch.setattr(engine, "_objects", lambda *x: batches.append(len(x[0])) or real(*x))
+    inner = engine.Library(lambda: adder(5, "h"), set_up=ready.append)
+    h = inner.routine("@h", "declare i64 @h(i64)")
+    g = engine.shared("@g", "declare i64 @g(i64)", lambda: caller("@h").replace("@f", "@g"), [h])
+    codes = [engine.load(engine.prelude([g]) + caller("@g"), ["f"], [g]) for _ in range(2)]
+    assert [UNARY(code["f"])(1) for code in codes] == [6, 6]
+    assert batches == [3, 1] and ready == [inner.code]
+
+
+def test_one_bad_text_among_several_raises():
+    texts = [adder(k, f"f{k}") for k in range(101, 105)]
+    with pytest.raises(RuntimeError, match="parsing error"):
+        engine.load([*texts, "define i64 @f("], ["f"])
+    code = engine.load(texts, ["f101", "f104"])
+    assert (UNARY(code["f101"])(0), UNARY(code["f104"])(0)) == (101, 104)
+
+
 def test_code_outlives_its_neighbours_even_in_cycles():
     kept = {}
     for amount in range(30):

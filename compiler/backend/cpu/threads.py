@@ -31,7 +31,7 @@ from compiler.backend.llvm.builder import (
     minimum,
     select,
 )
-from compiler.backend.llvm.engine import Code, Routine, load, once
+from compiler.backend.llvm.engine import Code, Library
 from compiler.backend.machine import available_cores
 from compiler.backend.target import host
 
@@ -233,26 +233,23 @@ define i64 @num_threads() nounwind {{
 """
 
 
-@once
-def _code() -> Code:
-    text = "\n".join([_DECLARATIONS, _drain(), _worker(), _parallel_for()])
-    code = load(text, ["parallel_for", "num_threads", "state", "count"])
+def _text() -> str:
+    return "\n".join([_DECLARATIONS, _drain(), _worker(), _parallel_for()])
+
+
+def _set_up(code: Code) -> None:
     _publish_count(code)
     _loaded.append(code)
     if hasattr(os, "register_at_fork"):  # a child has none of its parent's workers
         os.register_at_fork(after_in_child=lambda: ctypes.memset(code["state"], 0, _STATE_BYTES))
-    return code
 
 
 def _publish_count(code: Code) -> None:
     ctypes.c_int64.from_address(code["count"]).value = get_num_threads()
 
 
-PARALLEL_FOR = Routine(
-    "@parallel_for",
-    ("declare i32 @parallel_for(ptr, ptr, i64, ptr) nounwind",),
-    lambda: _code()["parallel_for"],
+_LIBRARY = Library(_text, set_up=_set_up)
+PARALLEL_FOR = _LIBRARY.routine(
+    "@parallel_for", "declare i32 @parallel_for(ptr, ptr, i64, ptr) nounwind"
 )
-NUM_THREADS = Routine(
-    "@num_threads", ("declare i64 @num_threads() nounwind",), lambda: _code()["num_threads"]
-)
+NUM_THREADS = _LIBRARY.routine("@num_threads", "declare i64 @num_threads() nounwind")

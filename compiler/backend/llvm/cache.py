@@ -20,8 +20,8 @@ SLOTS = 1024
 LARGEST = 128 << 10
 
 
-def key_of(*parts: object) -> bytes:
-    return hashlib.sha256(repr(parts).encode()).digest()
+def key_of(text: str, *settings: object) -> bytes:
+    return hashlib.sha256(f"{settings!r}{text}".encode()).digest()
 
 
 def fetch(key: bytes) -> bytes | None:

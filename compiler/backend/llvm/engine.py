@@ -32,14 +32,25 @@ from compiler.backend.target import Target, host
 from compiler.stacks import STACK_BYTES, RoomyThread
 
 from . import cache, versions
-from .pieces import at_once, cut
+from .pieces import at_once, exported, in_batches
 
-__all__ = ["Code", "Routine", "after_each_pass", "assembly", "load", "once", "prelude", "shared"]
+__all__ = [
+    "Code",
+    "Library",
+    "Routine",
+    "after_each_pass",
+    "assembly",
+    "load",
+    "once",
+    "prelude",
+    "shared",
+]
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 PASSES = ("AlwaysInliner", "SROA", "InstCombine", "SimplifyCFG")
+FULL_EFFORT = 2
 WORKING_BYTES = 48 << 20  # the first compile takes about 37 MB
 THREAD_BYTES = STACK_BYTES + (256 << 20)  # of address space: malloc reserves heaps for each thread
 
@@ -60,12 +71,13 @@ if hasattr(os, "register_at_fork"):
 class Routine:
     """A function that emitted code may call by `name`, once its `definitions` are included.
 
-    A routine that programs share is only declared there, and `address` compiles it on demand.
+    A routine that programs share is only declared there, and `address` loads its `library`.
     """
 
     name: str
     definitions: tuple[str, ...]
     address: Callable[[], int] | None = field(default=None, compare=False)
+    library: Callable[[], "Library"] | None = field(default=None, compare=False)
 
 
 def prelude(routines: Iterable[Routine]) -> str:
@@ -100,12 +112,46 @@ def once(build: Callable[P, T]) -> Callable[P, T]:
     return locked
 
 
+class Library:
+    """Code that programs share. It is compiled beside the first that needs it, and then kept.
+
+    `write` gives its text, which may call `routines`. `set_up` runs before anything calls it.
+    """
+
+    def __init__(
+        self,
+        write: Callable[[], str | list[str]],
+        routines: Iterable[Routine] = (),
+        set_up: Callable[[Code], None] = lambda code: None,
+    ) -> None:
+        self.routines, self.set_up = tuple(routines), set_up
+        self.texts = once(lambda: [prelude(self.routines) + text for text in _listed(write())])
+        self.code: Code | None = None
+
+    def __getitem__(self, name: str) -> int:
+        if self.code is None:
+            _objects_beside([*_not_loaded(self.routines), self], [])
+        assert self.code is not None
+        return self.code[name]
+
+    def link(self, images: Mapping[str, bytes]) -> None:
+        with _building:
+            if self.code is None:  # unless another thread was first
+                exports = [name for text in self.texts() for name in exported(text)]
+                code = _linked([images[text] for text in self.texts()], exports, self.routines)
+                self.set_up(code)
+                self.code = code
+
+    def routine(self, name: str, declaration: str) -> Routine:
+        return Routine(name, (declaration,), lambda: self[name[1:]], lambda: self)
+
+
 def load(
     text: str | Sequence[str],
     exports: Iterable[str],
     routines: Iterable[Routine] = (),
     *,
-    effort: int = 2,
+    effort: int = FULL_EFFORT,
 ) -> Code:
     """Compile `text` for this processor and link it into the process.
 
@@ -115,18 +161,9 @@ def load(
     libm and CPython. `effort` is the level of LLVM's code generator, from 0 to 2. At 0, as in a
     function marked `optnone`, it may read a whole vector where the text loads one float.
     """
-    exports = list(exports)
-    library = llvm.JITLibraryBuilder().add_current_process()
-    for routine in routines:
-        if routine.address:
-            library.import_symbol(routine.name[1:], routine.address())
-    for name in exports:
-        library.export_symbol(name)
-
-    target = host()
-    for image in _objects(_listed(text), target, effort):
-        library.add_object_img(image)
-    return _link(library, exports, target, effort)
+    routines = list(routines)
+    libraries = _not_loaded(routines) if effort == FULL_EFFORT else []
+    return _linked(_objects_beside(libraries, _listed(text), effort), exports, routines)
 
 
 def shared(
@@ -135,15 +172,10 @@ def shared(
     write: Callable[[], str | list[str]],
     routines: Iterable[Routine] = (),
 ) -> Routine:
-    """A routine that is written and compiled when code first needs it, and then kept."""
+    """A routine in a library of its own, one for each target."""
     routines = tuple(routines)
-
-    @once
-    def code(target: Target) -> Code:
-        texts = [prelude(routines) + text for text in _listed(write())]
-        return load(texts, [name[1:]], routines)
-
-    return Routine(name, (declaration,), lambda: code(host())[name[1:]])
+    library = once(lambda target: Library(write, routines))
+    return Routine(name, (declaration,), lambda: library(host())[name[1:]], lambda: library(host()))
 
 
 def assembly(text: str, target: Target | None = None) -> str:
@@ -155,17 +187,49 @@ def _listed(text: str | Sequence[str]) -> Sequence[str]:
     return [text] if isinstance(text, str) else text
 
 
-def _objects(texts: Sequence[str], target: Target, effort: int) -> list[bytes]:
+def _not_loaded(routines: Iterable[Routine]) -> list[Library]:
+    """The libraries that these routines still need, each after those that it calls."""
+    found: dict[Library, None] = {}
+    for library in (each.library() for each in routines if each.library):
+        if library.code is None:
+            found |= dict.fromkeys([*_not_loaded(library.routines), library])
+    return list(found)
+
+
+def _objects_beside(
+    libraries: Sequence[Library], texts: Sequence[str], effort: int = FULL_EFFORT
+) -> list[bytes]:
+    """An object for each text. The libraries are compiled at the same time, and loaded."""
+    theirs = [text for library in libraries for text in library.texts()]
+    images = _objects([*texts, *theirs], host(), effort)
+    for library in libraries:
+        library.link(images)
+    return [images[text] for text in texts]
+
+
+def _linked(images: Iterable[bytes], exports: Iterable[str], routines: Iterable[Routine]) -> Code:
+    exports, builder = list(exports), llvm.JITLibraryBuilder().add_current_process()
+    for routine in routines:
+        if routine.address:
+            builder.import_symbol(routine.name[1:], routine.address())
+    for name in exports:
+        builder.export_symbol(name)
+    for image in images:
+        builder.add_object_img(image)
+    return _link(builder, exports, host())
+
+
+def _objects(texts: Sequence[str], target: Target, effort: int) -> dict[str, bytes]:
     settings = llvmlite.__version__, versions.LLVM, PASSES, _MODEL, target, effort
     keys = {text: cache.key_of(text, *settings) for text in texts}
     images = {text: image for text in texts if (image := cache.fetch(keys[text]))}
     missing = [text for text in texts if text not in images]
     width = at_once() if _can_reserve(at_once() * (WORKING_BYTES + THREAD_BYTES)) else 1
-    for batch in cut(missing, lambda _: 1, width):
-        for text, image in zip(batch, _compile(target, effort, *batch)):
+    for batch in in_batches(missing, width):
+        for text, image in zip(batch, _compile(target, effort, width, *batch)):
             cache.store(keys[text], image)
             images[text] = image
-    return [images[text] for text in texts]
+    return images
 
 
 def _can_reserve(size: int) -> bool:
@@ -215,27 +279,37 @@ def _aside(work: Callable[P, T]) -> Callable[P, T]:
 
 
 @_aside
-def _compile(target: Target, effort: int, *texts: str) -> list[bytes]:
-    """An object for each text. The code generator takes most of the time, so each gets a thread."""
-    with ExitStack() as owned:
-        jobs = []
-        for lane, text in enumerate(texts):
+def _compile(target: Target, effort: int, width: int, *texts: str) -> list[bytes]:
+    """An object for each text. The code generator takes most of the time, so `width` threads share
+    that part. This one parses for them all, and then joins in."""
+    jobs: list[versions.Emission] = []
+    ready: SimpleQueue[versions.Emission | None] = SimpleQueue()
+
+    def generate(machine: llvm.TargetMachine) -> None:
+        while job := ready.get():
+            job.run(machine)
+        ready.put(None)  # for the next thread
+
+    with ExitStack() as owned, ExitStack() as threads:
+        for lane, text in enumerate(texts, start=1):
             module = owned.enter_context(_module(text, target))
-            job = owned.enter_context(versions.Emission(_machine(target, effort, lane), module))
-            jobs.append(job)
-            if lane < len(texts) - 1:
+            jobs.append(owned.enter_context(versions.Emission(module)))
+            ready.put(jobs[-1])
+            if lane < min(width, len(texts)):
+                machine = _machine(target, effort, lane)
                 with suppress(RuntimeError):  # if there is no room for another thread
-                    (thread := RoomyThread(target=job.run, name="LLVM")).start()
-                    owned.callback(thread.join)
-                    continue
-            job.run()
+                    (thread := RoomyThread(target=generate, args=[machine], name="LLVM")).start()
+                    threads.callback(thread.join)
+                    threads.callback(ready.put, None)
+        ready.put(None)
+        generate(_machine(target, effort, 0))
     return [job.image for job in jobs]
 
 
 @_aside
 def _assembly(text: str, target: Target) -> str:
     with _module(text, target) as module:
-        return str(_machine(target, 2).emit_assembly(module))
+        return str(_machine(target, FULL_EFFORT).emit_assembly(module))
 
 
 @_aside
@@ -244,16 +318,16 @@ def after_each_pass(text: str, target: Target) -> list[str]:
     with _module(text, target, ()) as module:
         texts = [str(module)]
         for name in PASSES:
-            versions.run_passes(module, _machine(target, 2), [name])
+            versions.run_passes(module, _machine(target, FULL_EFFORT), [name])
             texts.append(str(module))
         return texts
 
 
 @_aside
-def _link(library: llvm.JITLibraryBuilder, exports: list[str], target: Target, effort: int) -> Code:
+def _link(library: llvm.JITLibraryBuilder, exports: list[str], target: Target) -> Code:
     # A linker never forgets a library, so each piece of code has its own and takes it along.
     with ExitStack() as owned:
-        linker = llvm.create_lljit_compiler(_machine(target, effort), use_jit_link=_NEAR)
+        linker = llvm.create_lljit_compiler(_machine(target, FULL_EFFORT), use_jit_link=_NEAR)
         owned.enter_context(linker)
         tracker = owned.enter_context(library.link(linker, "code"))
         return Code({name: tracker[name] for name in exports}, owned.pop_all().close)
@@ -278,7 +352,7 @@ def _machine(target: Target, effort: int, lane: int | None = None) -> llvm.Targe
 @contextmanager
 def _module(text: str, target: Target, passes: Iterable[str] = PASSES) -> Iterator[llvm.ModuleRef]:
     """Parse, verify and tidy, in a context of its own: a context keeps every constant it saw."""
-    machine = _machine(target, 2)
+    machine = _machine(target, FULL_EFFORT)
     with versions.create_context() as context, machine.target_data as layout:
         header = f'target datalayout = "{layout}" target triple = "{machine.triple}" '
         with llvm.parse_assembly(header + versions.respell(text), context) as module:

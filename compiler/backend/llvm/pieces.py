@@ -19,6 +19,7 @@ BEFORE_THE_THREAD = 0.15  # the share of a piece's time that the next one must w
 FUNCTION_LINES = 20  # an empty function takes LLVM as long as so many lines
 
 _NAME = re.compile(r"@[\w.]+")
+_EXPORT = re.compile(r"^(?:define (?!internal)[^@]*)?@([\w.]+)(?:\(| = global)", re.MULTILINE)
 
 
 @functools.cache
@@ -45,6 +46,11 @@ def names_in(text: str) -> list[str]:
     return _NAME.findall(text)
 
 
+def exported(text: str) -> list[str]:
+    """The functions and globals that it defines for others to use."""
+    return _EXPORT.findall(text)
+
+
 def declaration(definition: str) -> str:
     """What another piece needs to call that function."""
     return definition[: definition.index(" {\n")].replace("define", "declare", 1)
@@ -66,6 +72,16 @@ def in_pieces(definitions: Iterable[str], inlined: Mapping[str, int] = {}) -> li
         pieces[cheapest].append(text)
         totals[cheapest] += costs[text]
     return pieces
+
+
+def in_batches(texts: Iterable[str], width: int) -> list[list[str]]:
+    """What so many threads are given together: a long text each, or several short ones.
+
+    The dearest come first, so that the threads end at about the same time.
+    """
+    costs = {text: sum(_cost(part, {}) for part in text.split("\ndefine ")) for text in texts}
+    long, in_order = PIECE_LINES // 2, sorted(costs, key=costs.__getitem__, reverse=True)
+    return cut(in_order, lambda text: min(text.count("\n"), long), width * long)
 
 
 def _cost(text: str, inlined: Mapping[str, int]) -> int:

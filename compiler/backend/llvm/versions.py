@@ -91,21 +91,22 @@ class Emission:
     """`machine.emit_object(module)`, where `run` does not take llvmlite's one lock. LLVM needs none
     if each thread has a context and a machine of its own. `image` is there after the `with`."""
 
-    def __init__(self, machine: llvm.TargetMachine, module: llvm.ModuleRef) -> None:
-        self._machine, self._module, self._error = machine, module, llvm.ffi.OutputString()
+    def __init__(self, module: llvm.ModuleRef) -> None:
+        self._module, self._error = module, llvm.ffi.OutputString()
 
-    def run(self) -> None:
-        self._buffer = _EMIT(self._machine, self._module, 1, self._error)
+    def run(self, machine: llvm.TargetMachine) -> None:
+        self._buffer = _EMIT(machine, self._module, 1, self._error)
 
     def __enter__(self) -> Self:
         self._buffer = None
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         library = llvm.ffi.lib
         with self._error:
-            if not self._buffer:
+            if not self._buffer and not failure:
                 raise RuntimeError(str(self._error))
-        start = library.LLVMPY_GetBufferStart(self._buffer)
-        self.image = ctypes.string_at(start, library.LLVMPY_GetBufferSize(self._buffer))
-        library.LLVMPY_DisposeMemoryBuffer(self._buffer)
+        if self._buffer:
+            start = library.LLVMPY_GetBufferStart(self._buffer)
+            self.image = ctypes.string_at(start, library.LLVMPY_GetBufferSize(self._buffer))
+            library.LLVMPY_DisposeMemoryBuffer(self._buffer)

@@ -13,18 +13,18 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from compiler.backend.llvm.engine import Code, Routine, load, once
+from compiler.backend.llvm.engine import Code, Library, Routine, once
 
 from . import entry, memory, signals
 
 
-@once
-def _code() -> Code:
+def _text() -> str:
     files = (memory, signals, entry)
-    functions = [write() for file in files for write in file.FUNCTIONS]
-    text = "\n".join([*(file.DECLARATIONS for file in files), *(f.text() for f in functions)])
-    code = load(text, ["main_thread", *(f.name[1:] for f in functions)])
+    functions = [write().text() for file in files for write in file.FUNCTIONS]
+    return "\n".join([*(file.DECLARATIONS for file in files), *functions])
 
+
+def _set_up(code: Code) -> None:
     def name_main_thread() -> None:
         main = threading.main_thread().ident
         is_real = main in sys._current_frames()  # with green threads it is not, and 0 means any
@@ -33,12 +33,13 @@ def _code() -> Code:
     name_main_thread()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=name_main_thread)
-    return code
+
+
+_LIBRARY = Library(_text, set_up=_set_up)
 
 
 def _routine(result: str, name: str, parameters: str) -> Routine:
-    declaration = f"declare {result} @{name}({parameters}) nounwind"
-    return Routine(f"@{name}", (declaration,), lambda: _code()[name])
+    return _LIBRARY.routine(f"@{name}", f"declare {result} @{name}({parameters}) nounwind")
 
 
 RESERVE = _routine("ptr", "reserve", "ptr, ptr, i64")
@@ -63,7 +64,7 @@ class _MethodDefinition(ctypes.Structure):
 @once
 def _definition() -> _MethodDefinition:
     fastcall = 0x80
-    return _MethodDefinition(b"enter", _code()["enter"], fastcall, None)
+    return _MethodDefinition(b"enter", _LIBRARY["enter"], fastcall, None)
 
 
 @once
@@ -77,4 +78,4 @@ def entry_point() -> Callable[..., int]:
 @once
 def clearer() -> Callable[[int], None]:
     """What frees every frame and buffer of the state at an address."""
-    return ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(_code()["clear"])
+    return ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(_LIBRARY["clear"])
