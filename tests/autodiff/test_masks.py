@@ -221,6 +221,13 @@ SMOOTH = {
     "callees": (lambda z: relu(z) + C.function(tail)(z), SOFTPLUS[:3]),
     "kernel": (lambda z: relu(z) + tail_kernel(z), SOFTPLUS[:3]),
     "two_operands": (lambda z: np.maximum(3 * z, 2 * z) + tail(z) - 2 * z, SOFTPLUS[:3]),
+    "max_of_a_list": (lambda z: np.max([z[0], 0]) + tail(z[0]), SOFTPLUS[:3]),
+    "max_of_a_stack": (lambda z: np.stack([z, [0.0]], axis=-1).max(-1) + tail(z), SOFTPLUS[:3]),
+    "times_zero": (lambda z: np.maximum(z, 0 * z) + tail(z), SOFTPLUS[:3]),
+    "max_and_min": (
+        lambda z: (p := z * [1, 0]).max() + np.log1p(np.exp(p.min() - p.max())),
+        SOFTPLUS[:3],
+    ),
     "cosine": (lambda z: np.cos(abs(z)), [1, 0, -1, 0, 1]),
     "log_cosh": (lambda z: abs(z) + tail(2 * z), [np.log(2), 0, 1]),
     "huber": (lambda z: 0.5 * np.minimum(abs(z), 1) ** 2, [0, 0, 1]),

@@ -25,6 +25,7 @@ from ...ir.structured import bind_call
 from ...ir.substitute import splice
 from ...ir.value import Value
 from ..activity import downstream
+from .pairs import as_pairwise, is_of_a_pair
 from .switches import ABOVE, SIGNS, Switch, bindings_reached, switches
 
 Sides = Mapping[Var, bool]  # by a kink's result: whether it takes its first operand to be above
@@ -66,6 +67,11 @@ def with_kinks_agreed(block: Block, keep_named: bool, wanted: Set[Any]) -> tuple
     With `keep_named`, a norm that the user has named stays, so that its adjoint can be shown. So
     does each variable whose adjoint is `wanted`.
     """
+
+    def may_go(var: Var) -> bool:
+        return var not in wanted and (not keep_named or is_temporary(var.name))
+
+    block = _with_pairs_as_kinks(block, may_go)
     if not any(binding.op.one_sided or binding.op.squared for binding in bindings_reached(block)):
         return block, {}
     negatives = {b.result: b.operands[0] for b in block.walk() if b.op is ops.negative}
@@ -96,10 +102,24 @@ def with_kinks_agreed(block: Block, keep_named: bool, wanted: Set[Any]) -> tuple
                 signs[s.binding.result] = Sign(
                     s.binding, above == s.rising, downstream(block, kinks)
                 )
-    cones = {b.result: b for b in block.walk() if b.op.squared and b.result not in wanted}
-    cones = {n: b for n, b in cones.items() if not keep_named or is_temporary(n.name)}
+    cones = {b.result: b for b in block.walk() if b.op.squared and may_go(b.result)}
     block = _rewritten(block, lambda binding: _squared_cone(binding, cones))
     return _rewritten(block, lambda binding: _times_a_sign(binding, signs)), sides
+
+
+def _with_pairs_as_kinks(block: Block, may_go: Callable[[Var], bool]) -> Block:
+    """Only those that turn out to have company, so a lone `np.max` keeps its own rule."""
+    pairs = {binding.result for binding in block.walk() if is_of_a_pair(binding)}
+    if not pairs:
+        return block
+    definitions = {var: b for b in block.walk() for var in b.results if may_go(var)}
+
+    def change(binding: Binding) -> Value | None:
+        return None if pairs.isdisjoint(binding.results) else as_pairwise(binding, definitions)
+
+    groups = [group for group in switches(_rewritten(block, change)) if _side(group) is not None]
+    pairs &= {switch.binding.result for group in groups for switch in group}
+    return _rewritten(block, change)
 
 
 def _inlined(calls: set[Binding], binding: Binding) -> Value | None:

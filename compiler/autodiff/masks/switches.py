@@ -12,6 +12,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ... import ops
 from ...ir.builder import current
 from ...ir.nodes import Atom, Binding, Block, Const, type_of
@@ -128,6 +130,12 @@ class _Numbering:
             return _combined((-1.0 if op is ops.negative else 1.0, parts[0]))
         if op in (ops.add, ops.subtract):
             return _combined((1.0, parts[0]), (1.0 if op is ops.add else -1.0, parts[1]))
+        if op is ops.constant and not (data := binding.attrs["data"]).external:
+            first = data.array.flat[:1]
+            is_one_number = np.isfinite(first).any() and (data.array == first).all()
+            return _combined((1.0, {0: float(first[0])})) if is_one_number else None
+        if op is ops.multiply and not all(parts):
+            return {}
         if op is ops.multiply and constants[0]:
             return _combined((constants[0], parts[1]))
         if op in (ops.multiply, ops.divide) and constants[1]:
