@@ -359,3 +359,13 @@ def test_python_may_change_what_it_has_read_while_a_call_with_effects_compiles()
 
     data, log = Data(), []
     assert C.jit(step)(2.0) == 3.0 and log == [2.0]
+
+
+def test_arguments_with_the_names_that_effects_use():
+    def f(_result, _values, _set):
+        _result[0], _values[0], _set[0] = 1, 2, 3
+        return _values + 1
+
+    args = np.zeros(2), np.zeros(2), np.zeros(2)
+    assert C.build(C.capture(f, *args))(*args).tolist() == [3, 1]
+    assert [x[0] for x in args] == [1, 2, 3]

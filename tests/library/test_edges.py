@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import scipy
 from oracle import assert_same
-from scipy import special
+from scipy import special, stats
 from scipy.linalg import expm
 
 import compiler as C
@@ -210,3 +210,8 @@ def test_the_exponential_of_a_large_matrix_and_its_derivative_at_zero():
 def test_counts_whose_sum_would_wrap_are_refused():
     with pytest.raises(C.CompilerError, match="more than any array holds"):
         C.jit(lambda x, counts: np.repeat(x, counts))(np.ones(4), np.full(4, 2**62))
+
+
+def test_a_constant_sample_has_no_standard_scores():
+    scores = C.jit(lambda x: (stats.zscore(x), stats.skew(x), stats.kurtosis(x)))(np.full(3, 0.1))
+    assert np.isnan(np.hstack(scores)).all()

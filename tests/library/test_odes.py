@@ -29,6 +29,11 @@ def test_by_parameters_first_state_and_times():
     assert_same(gradients, numeric_gradient(loss, args, (0, 1, 2, 3), h=1e-4), 1e-6)
 
 
+def test_by_the_first_state_of_a_system_with_no_parameters():
+    gradient = C.grad(lambda y0: odeint(lambda y, t: -y, y0, TIMES)[-1, 0])(np.ones(1))
+    assert_same(gradient, np.exp([TIMES[0] - TIMES[-1]]), 1e-6)
+
+
 def decay(p):
     return odeint(lambda y, t: -p[0] * y, p[1], [0, p[2]])[-1, 0]
 

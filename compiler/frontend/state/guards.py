@@ -20,7 +20,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from compiler.ir.names import identifier
+from compiler.ir.effects.statements import argument_name
 from compiler.ir.nodes import Data
 from compiler.ir.pytrees.strides import is_large, strided
 
@@ -140,7 +140,7 @@ class Guards:
         return self.roots[id(thing)]._replace(name=name)
 
     def argument(self, position: int, name: str) -> Path:
-        return Path(f"given[{position}]", (name,), name, identifier(name), True)
+        return Path(f"given[{position}]", (name,), name, argument_name(name), True)
 
     def locate(self, path: Path, thing: Any) -> None:
         """From now on, what is read from this object is read from whatever the path leads to."""

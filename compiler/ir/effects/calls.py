@@ -10,11 +10,10 @@ import numpy as np
 from compiler.errors import ArgumentError
 
 from ..module import Interface
-from ..names import identifier
 from ..pytrees.arguments import in_order
 from ..pytrees.records import as_object, as_tree_like, has_objects, is_tree_like
 from ..pytrees.trees import tree_paths
-from .statements import write_back
+from .statements import argument_name, write_back
 
 APART = "Compiled code takes its inputs to be apart. Pass a `.copy()` for one of them."
 MAX_WORK = 10_000  # to tell whether two strided arrays share an element
@@ -57,7 +56,7 @@ def finish_call(
         trees = list(map(as_tree_like, given, interface.types))
         _require_writable(interface, trees, [x for x in indexed if isinstance(x, np.ndarray)])
 
-    names = tuple(map(identifier, interface.names))
+    names = tuple(map(argument_name, interface.names))
     return write_back(interface.effects, names, True)(given, result, values, check)
 
 

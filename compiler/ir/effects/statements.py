@@ -21,6 +21,7 @@ import numpy as np
 from compiler.errors import ParseError
 
 from ..module import Effect
+from ..names import identifier
 from ..pytrees.columns import as_list
 from ..pytrees.trees import base_of, blank
 
@@ -94,6 +95,12 @@ HELPERS: dict[str, Callable[..., Any]] = {
     "_tuple": tuple.__new__,
     "_wholes": _wholes,
 }
+
+
+def argument_name(name: str) -> str:
+    """What a statement calls an argument, apart from the names that `write_back` uses itself."""
+    is_taken = name in HELPERS or re.fullmatch(r"_(result|roots|values|check|[pv]?\d+)", name)
+    return identifier(name) + "_" * bool(is_taken)
 
 
 def parse_statement(statement: str, count: int, first: int = 0) -> ast.Module:

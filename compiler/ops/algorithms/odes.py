@@ -15,7 +15,7 @@ import numpy as np
 from compiler.ir.op import Op, Trait
 from compiler.ir.types import Tensor
 
-from .delegation import routine_op
+from .delegation import calling
 
 
 def ode_solution(y0: np.ndarray, t: np.ndarray, *parameters: Any, system: Any) -> np.ndarray:
@@ -31,8 +31,16 @@ def _op(name: str, routine: Any, infer: Any, **parts: Any) -> Op:
     def show(show: Any, _: Any, *operands: str, system: Any) -> str:
         return f"{show.helper(routine.__name__)}({', '.join(operands)}, system={show(system)})"
 
+    def call(*operands: Any, system: Any) -> Any:
+        """An external call takes a single result bare, as from a system with no parameters."""
+        found = routine(*operands, system=system)
+        return found[0] if isinstance(found, list) and len(found) == 1 else found
+
     read = {routine.__name__: lambda *operands, system: op(*operands, system=system)}
-    op: Op = routine_op(name, routine, infer, show=show, read=read, traits=Trait.FINITE, **parts)
+    lower = calling(name, call, infer)
+    op: Op = Op(
+        name, infer, routine, show=show, read=read, lower=lower, traits=Trait.FINITE, **parts
+    )
     return op
 
 

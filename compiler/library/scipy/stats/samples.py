@@ -29,7 +29,9 @@ def entropy(pk: Any, qk: Any = None, base: Any = None, axis: Any = 0) -> Value:
 
 def zscore(a: Any, axis: Any = 0, ddof: Any = 0) -> Value:
     x = inexact(a)
-    return (x - np.mean(x, axis, keepdims=True)) / np.std(x, axis, ddof=ddof, keepdims=True)
+    mean, std = np.mean(x, axis, keepdims=True), np.std(x, axis, ddof=ddof, keepdims=True)
+    is_constant = std <= abs(np.finfo(x.dtype).eps * mean)  # but for the rounding of its mean
+    return np.where(is_constant, np.nan, (x - mean) / std)
 
 
 def _standard_moment(a: Any, order: int, axis: Any) -> Value:
