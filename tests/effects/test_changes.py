@@ -264,6 +264,50 @@ def test_what_overlaps_is_right_or_refused():
         native(w, np.ones(4))
 
 
+class Simulator:
+    rate = 1.0
+
+    def __init__(self):
+        self.w = np.ones(3)
+        self.first = self.w[:1]
+
+    def __getitem__(self, x):
+        return x * self.w
+
+
+def by_the_class(x):
+    return x * Simulator.rate
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        lambda model: lambda x: x * model.w,
+        lambda model: lambda x: x * model.first,
+        lambda model: lambda x: x * vars(model)["w"],
+        lambda model: lambda x: model[x],
+        lambda model: lambda x, *, own=model: x * own.w,
+        lambda model: by_the_class,
+    ],
+)
+def test_every_way_by_which_python_could_read_a_change(reader):
+    def step(model, x):
+        model.w += 1
+        Simulator.rate = 2.0
+        return C.external(reader(model))(x)
+
+    with pytest.raises(C.CompilerError, match="which this call has changed"):
+        C.jit(step)(Simulator(), np.ones(3))
+
+
+def test_a_lambda_in_the_function_may_not_hide_a_weight_from_the_gradient():
+    def loss(model, x):
+        return np.sum(C.external(lambda x: x * model.w)(x) * model.w)
+
+    with pytest.raises(C.CompilerError, match="may read `w`, which is differentiated"):
+        C.grad(loss)(Simulator(), np.ones(3))
+
+
 def test_python_that_runs_meanwhile_may_not_miss_a_change():
     class Model:
         def __init__(self):

@@ -23,9 +23,10 @@ from compiler.ir.nodes import leaves_in
 from compiler.ir.op import value
 from compiler.ir.polynomials import Symbol
 from compiler.ir.pytrees.trees import split, tree_leaves, tree_map, tree_refill
-from compiler.ir.types import BOOL, FLOAT, INT, Tensor, TupleType, Type, type_of_tree
+from compiler.ir.types import FLOAT, Tensor, TupleType, Type, type_of_tree
 from compiler.ir.value import Value, run_composite
 from compiler.ops.externals import Callee, call_external
+from compiler.ops.externals.calls import PYTHONS
 
 from ..arrays.arrays import map_staged, wrap
 from ..effects.unseen import require_unaffected
@@ -33,13 +34,12 @@ from ..python import texts
 from ..python.run_time.generators import Made
 from ..python.value_guards import pin
 from ..state.known import UNKNOWN, find
-from ..state.slots import UNBOUND, force
+from ..state.slots import CELL, UNBOUND, Slot, force
 from ..state.state import capture_state
 from .functions import Marked
 from .parameters import name_for, pickled, require_function
 from .scopes import enter
 
-PYTHONS = {float: FLOAT, int: INT, bool: BOOL}
 TYPES = "A type is written as `f64[3]`, `Tensor(x.shape, x.dtype)`, `float` or `int`; `()` is none."
 
 
@@ -87,10 +87,10 @@ class External:
         for x in tree_leaves((args, kwargs)):
             if isinstance(x, Made) or capture_state().birth(x):
                 _refuse_what_is_staged(name, x)
-        require_unaffected(name, [self.fn, *tree_leaves((args, kwargs))])
-        args, kwargs = tree_map(functools.partial(_detached, name), (args, kwargs))
-        returns = self.result_types(name, args, kwargs)
         fn = _detached(name, self.fn)
+        args, kwargs = tree_map(functools.partial(_detached, name), (args, kwargs))
+        require_unaffected(name, [fn, *tree_leaves((args, kwargs))])
+        returns = self.result_types(name, args, kwargs)
         if split(returns):
             fn = _Flattened(fn, name, type_of_tree(returns, lambda _: FLOAT))
         emit = functools.partial(call_external, Callee(name, fn, "user"), tree_leaves(returns))
@@ -191,16 +191,9 @@ def _detached(name: str, fn: Any, copies: dict[int, Any] | None = None) -> Any:
     twin = copies[id(fn)] = FunctionType(fn.__code__, fn.__globals__, closure=cells)
     twin.__defaults__, twin.__kwdefaults__ = plain((fn.__defaults__, fn.__kwdefaults__))
     for cell, new in zip(old, cells):
-        if new is not cell and (held := _contents(cell)) is not UNBOUND:
+        if new is not cell and (held := Slot(cell, CELL, 0, None).read()) is not UNBOUND:
             new.cell_contents = plain(held)
     return twin
-
-
-def _contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return UNBOUND
 
 
 def _refuse_what_is_staged(name: str, x: Any) -> None:

@@ -186,7 +186,7 @@ external: Op = Op(
     run=_interpret,
 )
 
-_PYTHONS = {float: FLOAT, int: INT, bool: BOOL}
+PYTHONS = {float: FLOAT, int: INT, bool: BOOL}
 _printed = threading.local()
 
 
@@ -204,7 +204,7 @@ def rehearsal_of_text() -> Iterator[None]:
 def run_printed(callee: Any, returns: Any, /, *args: Any, **keywords: Any) -> Any:
     """What `external` means when a module's text runs as Python."""
     callee, many = _callee(callee), isinstance(returns, tuple)
-    types = [_PYTHONS.get(type_, type_) for type_ in (returns if many else [returns])]
+    types = [PYTHONS.get(type_, type_) for type_ in (returns if many else [returns])]
     if not hasattr(_printed, "run"):
         _printed.run = Run()
     args, keywords = tree_map(lambda x: x.copy() if type(x) is np.ndarray else x, (args, keywords))
