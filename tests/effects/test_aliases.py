@@ -13,7 +13,9 @@ from explorer import explore
 
 WORLD = """
 import functools
+import copy
 import numpy as np
+import compiler as C
 
 class Layer:
     def __init__(self):
@@ -27,6 +29,26 @@ class Layer:
         return self.w * 2
 
 a, b, table = Layer(), Layer(), np.arange(12.0).reshape(4, 3)
+log, keys, options = [], [np.ones(3)], [{"k": 1.0}, {"k": 2.0}]
+
+@C.function
+def clipped(x):
+    return x if x[0] > 0 else x.copy()
+
+@C.function
+def halves(x):
+    z = x * 2
+    return z[:2], z[1:]
+
+@C.function
+def chosen(x, p, q):
+    return p if x[0] > 0 else q
+
+@C.register_gradient("flipped")
+def flipped(g, z, x):
+    return (-g,)
+
+flip = C.function(lambda x: x).with_gradient("flipped")
 
 def f(a, xs):
     y = xs[0] * a.w
@@ -47,6 +69,45 @@ STORES = {
     "one that some paths cache": "if xs[0, 0] < 0: y = y * b.scale\nb.w += 1\ny = y + b.scale",
     "one that a loop caches": "for x in xs: y, b.w = y + b.scale, b.w + x",
     "a state": "y = y + a.x\na.out = xs * y\na.x = a.out[-1]",
+    "a cache and a state": "for x in xs: y = np.tanh(y + x); log.append(y); a.x = y",
+    "each state twice": "for x in xs: z = np.tanh(y + x); log.append((y, z)); y = z",
+    "two lists": "a.out = []\nfor x in xs: z = x * y; a.out.append(z); log.append(z)",
+    "a list and its copy": "a.out = []\nfor x in xs: a.out.append(x * y)\nb.out = a.out[::-1]",
+    "one array again and again": "for x in xs: log.append(y)",
+    "an item by index": """zs = []
+for x in xs: zs.append(x * y)
+a.x, b.x = zs[int(xs[0, 0])], zs[1]""",
+    "nested loops": """for x in xs:
+    z = x * y
+    for t in range(int(x[0] * 3)): log.append(z); z = z + 1; b.x = z
+    a.x = z""",
+    "a while loop": "while y[0] < 30: y = y + 1; log.append(y); b.x = y",
+    "a branch in a loop": "for x in xs:\n    z = x * y\n    if x[0] > 0: log.append(z); b.x = z",
+    "a branch": "if xs[0, 0] > 0: z = y * 2; log.append(z); a.x = z",
+    "a dict in a loop": "for x in xs: a.out = {'z': x * y, 'more': [x]}; log.append(a.out)",
+    "one of two dicts": "a.out = options[0] if xs[0, 0] > 0 else options[1]",
+    "a new dict or a copy": "b.out = {'y': y}\na.out = b.out if xs[0, 0] > 0 else dict(b.out)",
+    "an array that shrinks": """z = b.seen = y
+while z.sum() > 1.5: z = b.seen = z[z > z.min()]
+a.out = z""",
+    "an item of a log": "keys.append(y)\nfor k in keys:\n    if k[0] > 0: a.x = k",
+    "a deep copy": "a.out = copy.deepcopy((y, y if xs[0, 0] > 0 else -y))",
+    "a deep copy of rows": "a.out = []\nfor x in xs: a.out.append(x)\nb.out = copy.deepcopy(a.out)",
+    "pairs in a comprehension": "a.out = [(z := xs[t % 20] * y, z[1:]) for t in range(34)]",
+    "a comprehension on data": "z = xs * y\na.out = [z[t % 2] for t in range(int(xs[0, 0] * 5))]",
+    "views of a new array": "for x in xs: z = x * y; a.seen, b.seen = z[:1], z[::-1][2:]",
+    "views in a branch": "if xs[0, 0] > 0: z = y * 2; a.x, b.x = z[::-1], z[:]",
+    "windows": "z = xs * y\nfor t in range(18): log.append(z[t : t + 2])",
+    "a view before its array": """for x in xs:
+    z = x * y; log.append((z[1:], np.diag(np.outer(z, z)), z))""",
+    "views that cannot be written": """for x in xs:
+    z = x * y; log.append((np.broadcast_to(z, (2, 3)), z[1:]))""",
+    "a view by einsum": "a.out, b.out = np.einsum('ij->ji', xs), np.einsum('ij->j', xs)",
+    "an array in order": "a.out = np.ascontiguousarray(xs.T.T), np.asfortranarray(xs)",
+    "a helper's argument or its copy": "a.out = clipped(xs[0]), clipped(-y), y",
+    "a helper's views": "a.out, b.out = halves(y)",
+    "a helper's choice": "a.out = chosen(xs[0], *options)",
+    "a helper with a rule": "a.x, b.x = flip(xs[3]), flip(y)\nb.out = y",
     "nested appends in a loop": """for x in xs:
     if x[0] > 0:
         if x[1] > 0.5: a.seen = np.append(a.seen, x[2])""",
@@ -69,10 +130,31 @@ def agree(body, transform):
         assert not difference(ours.look(xs, found), theirs.look(same, expected))
 
 
-@pytest.mark.parametrize("transform", [C.jit, C.value_and_grad])
 @pytest.mark.parametrize("name", STORES)
-def test_it_shares_the_memory_that_it_would_in_numpy(name, transform):
-    agree(STORES[name], transform)
+def test_it_shares_the_memory_that_it_would_in_numpy(name):
+    agree(STORES[name], C.jit)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=[pytest.mark.exhaustive] * bool(k % 5)) for k, x in enumerate(STORES)],
+)
+def test_it_does_under_grad_too(name):
+    agree(STORES[name], C.value_and_grad)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a.out = xs * y\nreturn a.out[-1], a.out, a.out",
+        "z = y * 2\na.out = z[:2]\nreturn z[1:]",
+        "for x in xs: y = y + x; log.append(y)\nreturn y",
+        "zs = []\nfor x in xs: a.x = x * y; zs.append(a.x)\nreturn zs",
+        "for x in xs: a.out = {'z': x * y}\nreturn a.out",
+    ],
+)
+def test_a_result_shares_memory_with_what_is_stored(body):
+    agree(body, C.jit)
 
 
 def test_ints_among_the_floats_of_a_long_list_stay_ints():

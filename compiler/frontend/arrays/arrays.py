@@ -65,9 +65,7 @@ class Buffer(Memory):
         self.hint: Hashable = None  # what would make its aliases certain, as for a `Poison`
         self.is_reshaped = False  # whether what shares its memory depends on an order in memory
         self.overlaps = False  # whether two of its rows may be the same memory
-        self.address: tuple[Any, ...] | None = None  # after a join: see `control/addresses`
         super().__init__(tick())
-        self.serial = self.born  # which stays its own
         self.origin = current().origin
 
     @property

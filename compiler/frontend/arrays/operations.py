@@ -83,7 +83,7 @@ def apply(operation: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None 
     is_array = keeps_kind or (name in NEVER_SCALAR and not isinstance(operation, str))
     if is_array and isinstance(result, Value):
         made = made if result.shape else arrays.fresh(_as_contents(result))
-    views.note_shared_memory(name, kwargs, made, given)
+    views.note_shared_memory(operation, args, kwargs, made, given)
     weak_paths.follow(operation, args, made)
     if any(map(promotion.variant_of, operands)):
         promotion.check_dtype(operation, args, kwargs, made)

@@ -8,6 +8,7 @@ arrays are marked as possible aliases: after a write into one, reading the other
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -196,12 +197,16 @@ def _reshape(operation: Any, x: arrays.Array, args: tuple, kwargs: dict) -> Any:
     made = arrays.wrap(operations.compute(operation, (x, *args), kwargs))
     if isinstance(made, arrays.Array) and (orders or _may_be_view(operation, x, made)):
         made.layout = arrays.MemoryOrder.UNKNOWN
-        made.buffer.may_alias({x.buffer, *x.buffer.aliases})
-        step = ViewStep("reshape", operation, *_snapshot((args, kwargs)))
-        made.buffer.address = Callbacks.address_of(view(x, step, made.layout, made.contents()))
+        _may_view(made, x, ViewStep("reshape", operation, *_snapshot((args, kwargs))))
     elif isinstance(made, arrays.Array):
         made.buffer.is_reshaped = True  # in another order it might have been a view
     return made
+
+
+def _may_view(made: arrays.Array, x: arrays.Array, step: ViewStep) -> None:
+    """If `made` is stored, NumPy takes the step again at the end of the call, and so decides."""
+    made.buffer.may_alias({x.buffer, *x.buffer.aliases})
+    made.buffer.address = Callbacks.address_of(view(x, step, made.layout, made.contents()))
 
 
 def _has_order(x: arrays.Array) -> bool:
@@ -250,7 +255,7 @@ def _unless_converted(operation: Any, x: arrays.Array, args: tuple, kwargs: dict
         if needs_order:
             made.layout = arrays.MemoryOrder.UNKNOWN
         if needs_order or _may_be_view(np.ravel, x, made):
-            made.buffer.may_alias({x.buffer, *x.buffer.aliases})
+            _may_view(made, x, ViewStep("move", operation, args, kwargs))
         made.buffer.is_reshaped = True
         return made
     return x if x.dtype.kind != "c" else None
@@ -271,13 +276,18 @@ def flat(x: arrays.Array) -> arrays.Array:
 
 
 def note_shared_memory(
-    name: str, kwargs: dict[str, Any], result: Any, operands: Sequence[arrays.Array]
+    operation: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    result: Any,
+    operands: Sequence[arrays.Array],
 ) -> None:
     """Other functions may give views too, or their very operand, which we do not follow."""
+    name = operations.short_name(operation)
     suspect = name in MAY_VIEW or (name, len(operands)) == ("einsum", 1)
     suspect = suspect or (name == "meshgrid" and not kwargs.get("copy", True))
     held = [x for x in operands if suspect or name in MAY_DO_NOTHING or arrays.is_known(x)]
-    for made in arrays.staged_in(result) if held else ():
+    for part, made in enumerate(arrays.staged_in(result) if held else ()):
         for x in held if isinstance(made, arrays.Array) else ():
             a, b = made.contents(), x.contents()
             if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
@@ -285,7 +295,16 @@ def note_shared_memory(
             else:
                 shares = suspect or (name in MAY_DO_NOTHING and value(made).atom is value(x).atom)
             if shares:
-                made.buffer.may_alias({x.buffer, *x.buffer.aliases})
+                place = next((k for k, arg in enumerate(args) if arg is x), len(args))
+                call = functools.partial(_with_operand, operation, place)
+                rest = (*args[:place], *args[place + 1 :])
+                _may_view(
+                    made, x, ViewStep("move", call, rest, kwargs, None if made is result else part)
+                )
+
+
+def _with_operand(operation: Any, place: int, x: Any, /, *rest: Any, **kwargs: Any) -> Any:
+    return operations.run(operation, (*rest[:place], x, *rest[place:]), kwargs)
 
 
 MAY_VIEW = {"broadcast_arrays", "as_strided", "ix_"}

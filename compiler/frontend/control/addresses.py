@@ -1,46 +1,165 @@
-"""Which array has come out of a join, as integers that pass the join beside its contents.
+"""Which array or container has come out of a join, as integers that pass it beside its contents.
 
-    for t in range(n):          the address of `self.x` is (the number of xs, 0, "[...]", t),
+    for t in range(n):          the address of `self.x` is (the number of xs, 0, "[...]", t + 1, t),
         self.x = xs[t]          so the effect can store that view of the caller's own array
 
-An address is the number of a buffer, its age in iterations, and then each step of a view with its
-indices. Zeros fill it up. Only a capture that stores such an array keeps them: see `effects/kin`.
+An address is the number of a memory and the iteration that made it, and then the same for each step
+of a view, with its indices. Zeros fill it up, and are all of one that is not known. Only a capture
+that stores such a thing keeps them: see `effects/kin`.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from compiler import ops
 from compiler.ir.op import value
 
 from ..arrays import operations
 from ..arrays.arrays import Array, map_staged, staged_in, wrap
 from ..arrays.callbacks import Callbacks
-from ..arrays.views import ViewStep, is_position
-from ..state.state import Kind, capture_state
+from ..arrays.views import is_position
+from ..state.holders import is_holder
+from ..state.slots import Memory, Slot, new_slot, real
+from ..state.state import Kind, Region, capture_state
 
-WANTED = "an array that has passed a join is stored outside"  # a hint
-MAX_LENGTH = 12
+WANTED = "what has passed a join is stored outside"  # a hint
+MAX_LENGTH = 20
 LOST = -1  # in place of the steps, if they do not fit
 INDEX = object()  # in a step, for what the address gives
+
+
+def are_wanted() -> bool:
+    """None leaves a function of the module but the entry."""
+    state = capture_state()
+    return WANTED in state.hints and all(r.kind is not Kind.SEALED for r in state.regions[1:])
+
+
+def memory_of(x: Any) -> Memory:
+    return x.buffer if isinstance(x, Array) else capture_state().memory_of(real(x))
+
+
+def has_identity(x: Any) -> bool:
+    return isinstance(x, Array) or is_holder(real(x))
+
+
+def number_of(x: Any) -> int:
+    return memory_of(x).serial - capture_state().outer.start
+
+
+def address_of(x: Any) -> tuple[Any, ...]:
+    state = capture_state()
+    outer, x = state.outer, state.outer.original(real(x))
+    if not isinstance(x, Array) or x.parent is None or x.step is None:
+        if (memory := memory_of(x)).address is not None:
+            return memory.address or (0, 0)
+        return number_of(x), _iteration_at(memory.born)
+    is_first = x.parent.parent is None and id(outer.original(x.parent)) not in outer.sources
+    with state.scaffold():
+        shape = x.parent.shape if is_first else None
+    before, indices = address_of(x.parent), staged_in((shape, x.step.args, x.step.kwargs))
+    if len(before) + 2 + len(indices) > MAX_LENGTH or not all(map(is_position, indices)):
+        return lost(before)
+    number, _ = outer.steps.setdefault(x.step, (len(outer.steps) + 1, shape))
+    return *before, number, _iteration_at(x.born), *indices
+
+
+def _iteration_at(time: int) -> Any:
+    """What was made in a loop that has ended has passed a join, so only the open ones count."""
+    loops = (r for r in reversed(capture_state().regions) if r.clock and r.start < time)
+    return next((loop.iteration for loop in loops), 0)
+
+
+def lost(address: tuple[Any, ...]) -> tuple[Any, ...]:
+    """That of some part of the same memory, which it is an error to store."""
+    capture_state().outer.has_lost_steps = True
+    return *address[:2], LOST
+
+
+def if_wanted(x: Any) -> tuple[Any, ...]:
+    return address_of(x) if are_wanted() and has_identity(x) else ()
+
+
+Callbacks.address_of = if_wanted
+
+
+def length_for(*things: Any) -> int:
+    return max(len(if_wanted(x)) for x in things)
+
+
+def fitted(x: Any, length: int) -> tuple[Any, ...]:
+    found = address_of(x) if length and has_identity(x) else ()
+    found = found if len(found) <= length else lost(found) if length > 2 else ()
+    return *found, *[0] * (length - len(found))
+
+
+def note_row(x: Any) -> None:
+    """`x` goes into the rows of a list. They are all apart while each is new, and goes in once."""
+    if has_identity(x):
+        state, memory = capture_state(), memory_of(x)
+        loops = (r.start for r in state.regions if r.kind is Kind.DATA and not r.assumes)
+        is_old = memory.born < max(loops, default=0) or memory in state.outer.in_rows
+        state.outer.rows_may_share |= is_old or memory.address is not None
+        state.outer.in_rows.add(memory)
+
+
+def new_clock() -> Slot | None:
+    """A count of iterations for a loop. Those of a nest share one, so no two get the same count."""
+    if not are_wanted():
+        return None
+    running = (region.clock for region in capture_state().regions if region.clock)
+    return next(running, None) or new_slot(0, "iteration")
+
+
+def begin_iteration(region: Region, clock: Slot) -> None:
+    state = capture_state()
+    with state.scaffold():
+        region.clock, region.iteration = clock, wrap(value(clock.read()) + 1)
+    state.store(clock, region.iteration)
+
+
+def copy_likewise(x: Any, made: Any, earlier: Iterable[tuple[Any, Any]]) -> None:
+    """In a deep copy, `made` is the copy of an earlier thing if `x` is that thing."""
+    address = if_wanted(made)
+    for other, copy in earlier if address else ():
+        pairs = itertools.zip_longest(address_of(x), address_of(other), fillvalue=0)
+        with capture_state().scaffold():
+            tests = [value(address_of(x)[0]) != 0, *(value(a) == value(b) for a, b in pairs)]
+            is_same = functools.reduce(operator.and_, tests)
+            choices = zip(map(value, address_of(copy)), map(value, address))
+            address = tuple(wrap(ops.weaken(np.where(is_same, a, b))) for a, b in choices)
+    memory_of(made).address = address
 
 
 class Steps:
     """The steps of views, by their numbers. At the end of a call it takes them again."""
 
-    def __init__(self, steps: Iterable[ViewStep]) -> None:
+    def __init__(self) -> None:
         blank = lambda tree: map_staged(lambda _: INDEX, tree)  # noqa: E731
-        self.steps = [replace(s, args=blank(s.args), kwargs=blank(s.kwargs)) for s in steps]
+        self.steps = [
+            (blank(shape), replace(step, args=blank(step.args), kwargs=blank(step.kwargs)))
+            for step, (_, shape) in capture_state().outer.steps.items()
+        ]
 
     def __call__(self, array: Any, numbers: Iterable[int]) -> Any:
         rest = iter(numbers)
-        for step in (self.steps[number - 1] for number in rest if number):
-            args, kwargs = _filled(step.args, rest), _filled(step.kwargs, rest)
+        for shape, step in (self.steps[number - 1] for number in rest if number):
+            *_, args, kwargs = _filled((INDEX, shape, step.args, step.kwargs), rest)
             array = operations.run(step.operation, (array, *args), kwargs)
             array = array if step.part is None else array[step.part]
         return array
+
+    def whole_shape(self, numbers: Iterable[int]) -> tuple[int, ...] | None:
+        """Of the array that they start from, unless that is from outside."""
+        rest = iter(numbers)
+        return _filled((INDEX, self.steps[next(filter(None, rest)) - 1][0]), rest)[1]
 
 
 def _filled(x: Any, indices: Iterator[int]) -> Any:
@@ -51,53 +170,3 @@ def _filled(x: Any, indices: Iterator[int]) -> Any:
     if type(x) in (list, tuple):
         return type(x)([_filled(item, indices) for item in x])
     return next(indices) if x is INDEX else x
-
-
-def address_of(x: Array) -> tuple[Any, ...]:
-    outer = capture_state().outer
-    x = outer.original(x)
-    if x.parent is None or x.step is None:
-        number = x.buffer.serial - outer.start  # One from outside is older than every loop.
-        return x.buffer.address or (-number if id(x) in outer.sources else number, 0)
-    before, indices = address_of(x.parent), staged_in((x.step.args, x.step.kwargs))
-    if len(before) + len(indices) >= MAX_LENGTH or not all(map(is_position, indices)):
-        return _lost(before)
-    return *before, outer.steps.setdefault(x.step, len(outer.steps) + 1), *indices
-
-
-def _lost(address: tuple[Any, ...]) -> tuple[Any, ...]:
-    capture_state().outer.has_lost_steps = True
-    return *address[:2], LOST
-
-
-def _if_wanted(x: Array) -> tuple[Any, ...]:
-    return address_of(x) if WANTED in capture_state().hints else ()
-
-
-Callbacks.address_of = _if_wanted
-
-
-def length_for(x: Array) -> int:
-    return len(_if_wanted(x))
-
-
-def fitted(x: Any, length: int, is_row: bool) -> tuple[Any, ...]:
-    """The rows of a list do not age, so they can name only what is from outside."""
-    found = address_of(x) if length and isinstance(x, Array) else ()
-    found = found if len(found) <= length else _lost(found) if length > 2 else ()
-    if found and is_row:
-        with capture_state().scaffold():
-            found = wrap(value(found[0]) * (value(found[0]) < 0)), *found[1:]
-    return *found, *[0] * (length - len(found))
-
-
-def grow_older(carried: Iterable[Any], start: int) -> None:
-    """As an iteration begins, what earlier ones have made parts from what this one will make."""
-    state = capture_state()
-    loops = sum(region.kind is Kind.DATA and not region.assumes for region in state.regions)
-    tick = 2 ** (14 * min(loops - 1, 3))  # so that the ages in nested loops stay apart
-    for buffer in (x.buffer for x in carried if isinstance(x, Array) and x.buffer.address):
-        number, age, *steps = buffer.address or ()
-        with state.scaffold():
-            older = value(age) + (value(number) > start - state.outer.start) * tick
-        buffer.address = number, wrap(older), *steps

@@ -190,7 +190,7 @@ def _join(test: Scalar, sides: list[Region], start: int) -> None:
             hint = current().origin.stack, slot.name
             lost = AbstractValue("lost", Poison(form.detail.problem, form.detail.advice, hint))
             shapes = hint in state.hints and resizing.bounded([a.sizes, b.sizes], local)
-            wide = shapes and dynamically_sized(a.dtype, shapes, local)
+            wide = shapes and dynamically_sized((a, b), shapes, local)
             forms[slot] = wide or lost
     sharing, results = Sharing(start), []
     for side, at_end in zip(sides, values):

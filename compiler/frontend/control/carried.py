@@ -8,6 +8,7 @@ for row in x:                    is known to change. That may show more changes,
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +47,7 @@ from .joins import (
     leaves,
     rebuild,
 )
-from .sharing import Sharing, changeable
+from .sharing import Sharing
 
 if TYPE_CHECKING:
     from .loops import Loop
@@ -59,6 +60,7 @@ class Staging:
     """The passes over one loop's body, and then the binding."""
 
     def __init__(self, loop: Loop, go: Predicate) -> None:
+        self.clock = addresses.new_clock()
         self.loop, self.go, self.state, self.start = loop, go, capture_state(), tick()
         self.sharing = Sharing(self.start)
         self.origin = current().origin
@@ -67,7 +69,8 @@ class Staging:
         self.lists = Plans(None if loop.walk is None else loop.walk.length)
         # A number that the body assigns is a variable from the first pass, so that a counter which
         # starts at zero is not taken for a constant.
-        seeds = {slot: describe(slot.read(), label(slot)) for slot in loop.assigned}
+        assigned = [*loop.assigned, *filter(None, [self.clock])]
+        seeds = {slot: describe(slot.read(), label(slot)) for slot in assigned}
         self.forms = {s: joins.vary(form) for s, form in seeds.items() if form.kind == "number"}
         self.forms |= self.recall()
         self.sharing.note(self.forms, {slot: self.first(slot) for slot in self.forms})
@@ -151,10 +154,10 @@ class Staging:
         writes, self.frozen = state.writes, count_frozen(self.start)
         with state.region(Kind.DATA, self.start) as region:
             self.entry = self.rebuild(self.params, self.sharing)
-            if addresses.WANTED in state.hints:
-                addresses.grow_older(changeable(self.forms, self.entry).values(), self.start)
             for slot, x in (self.entry | loop.retyped).items():
                 state.store(slot, x)
+            if self.clock:
+                addresses.begin_iteration(region, self.clock)
             loop.exits.resume()
             self.again = loop.iteration(
                 None if loop.walk is None else loop.walk.item(self.position)
@@ -188,7 +191,8 @@ class Staging:
         for slot, end in self.ends.items():
             if (wide := self.as_dynamically_sized(slot, region.changes[slot], local)) is not None:
                 old = self.forms.get(slot)
-                if old is None or (old.detail, old.axes) != (wide.detail, wide.axes):
+                outline = operator.attrgetter("detail", "axes", "address")
+                if old is None or outline(old) != outline(wide):
                     self.forms[slot], stands = wide, False
                 continue
             old = self.forms.get(slot) or describe(self.first(slot), label(slot))
@@ -232,7 +236,7 @@ class Staging:
         iterations = 0 if walk is None or slot not in self.entry else walk.length
         last = tuple(size + step * iterations for size, step in zip(first.sizes, steps))
         before = self.forms[slot].detail.shape if slot in self.forms else first.sizes
-        return joins.dynamically_sized(end.dtype, [first.sizes, end.sizes, last, before], local)
+        return joins.dynamically_sized((first, end), [first.sizes, end.sizes, last, before], local)
 
     def operands(self, read: Callable[[Slot], Any]) -> list[Value]:
         found = [leaf for slot, form in self.forms.items() for leaf in leaves(form, read(slot))]

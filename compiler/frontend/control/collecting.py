@@ -175,6 +175,7 @@ def collect(walk: Indexable, element: Callable[[Any], Any], name: str, key: Hash
         older = {buffer for buffer in reach if buffer.born < start}
         column.buffer.may_alias(older | {other.buffer for other, y in arrays if y.buffer in reach})
         column.buffer.hint, column.buffer.overlaps = key, bool(older) or x.buffer.overlaps
+        column.buffer.address = () if column.buffer.overlaps or column.buffer.aliases else None
         column.layout = x.layout
     like = (
         _Nested(x.like) if isinstance(x, CollectedList) else v.type for x, v in zip(leaves, values)
@@ -227,6 +228,12 @@ def rows_of(x: Any) -> StagedList | None:
     rows, before = capture_state().collected[id(x)]
     after = tuple(tree_leaves(x))
     return rows if len(before) == len(after) and all(map(operator.is_, before, after)) else None
+
+
+def holds_arrays(x: Any) -> bool:
+    """Of a list that `collect` has just made."""
+    rows = rows_of(x)
+    return isinstance(rows, CollectedList) and any(column.ndim > 1 for column in rows.columns)
 
 
 def for_numpy(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any]]:

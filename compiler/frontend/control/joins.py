@@ -31,7 +31,7 @@ from compiler.ops.operators import fit_python_int
 from ..arrays import promotion, resizing
 from ..arrays.arrays import Array, Scalar, fresh, stage, wrap
 from ..arrays.weak_paths import NEVER, WeakPath, join_numbers, weak_path
-from ..state.holders import is_object
+from ..state.holders import is_holder, is_object
 from ..state.slots import UNBOUND, UNSET, UNTOUCHED, Items, Kept, Lost, Slot, force, real
 from ..state.state import Poison, capture_state
 from . import addresses, collecting
@@ -84,7 +84,7 @@ class AbstractValue:
     axes: tuple[int, ...] = ()  # of an array, those on which its type gives only a capacity
     variant: Tensor | None = None  # of a number, the integer type that it has on some paths
     weak: Any = NEVER  # of a number, what it is on the paths where it is Python's own
-    address: int = 0  # of an array, how many integers say which one it is
+    address: int = 0  # of an array or a container, how many integers say which one it is
 
     @property
     def has_weak_path(self) -> bool:
@@ -129,7 +129,8 @@ def describe(x: Any, name: str, local: Collection[Any] = (), horizon: int = 0) -
         is_old = (
             state.is_inside(x) and state.birth(x) < horizon if horizon else id(x) in state.whole
         )
-        return replace(form, is_old=is_old and not isinstance(x, tuple))
+        address = addresses.length_for(x) if form.kind == "node" else 0
+        return replace(form, is_old=is_old and not isinstance(x, tuple), address=address)
 
     return form_of(x, 0)
 
@@ -161,9 +162,11 @@ def split_object(x: Any) -> tuple[Container, list[Any]] | None:
     return split(x)
 
 
-def _node(kind: str, detail: Any, parts: list[AbstractValue], x: Any = VARIES) -> AbstractValue:
+def _node(
+    kind: str, detail: Any, parts: list[AbstractValue], x: Any = VARIES, address: int = 0
+) -> AbstractValue:
     lost = [part for part in parts if part.kind == "lost"]
-    return lost[0] if lost else AbstractValue(kind, detail, tuple(parts), x)
+    return lost[0] if lost else AbstractValue(kind, detail, tuple(parts), x, address=address)
 
 
 def _updated(
@@ -176,12 +179,12 @@ def _updated(
 ) -> AbstractValue:
     """The same object if nothing is new, which is how a loop sees that it has settled."""
     same = form.value is VARIES and (form.detail, form.variant) == (detail, variant)
-    address = max(address, form.address) if form.kind == "array" else 0
+    address = max(address, form.address) if form.kind in ("array", "node") else 0
     same = same and address == form.address
     if same and all(map(operator.is_, parts, form.parts)) and (weak is form.weak or detail.weak):
         return form
     if parts:
-        return _node(form.kind, detail, parts)
+        return _node(form.kind, detail, parts, address=address)
     return AbstractValue(form.kind, detail, variant=variant, weak=weak, address=address)
 
 
@@ -211,11 +214,12 @@ def join_values(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
     if a.kind == b.kind == "node" and a.detail == b.detail:
         if len(a.parts) == len(b.parts) and forms.is_grown(a) == forms.is_grown(b):
             parts = [join_values(p, q, name) for p, q in zip(a.parts, b.parts)]
-            return _updated(a, a.detail, parts)
+            return _updated(a, a.detail, parts, address=b.address)
         if a.detail.kind in (list, Items):
             part = forms.join(forms.of_list(a), forms.of_list(b), name)
-            is_new = not forms.is_grown(a)
-            return _node("node", a.detail, [part]) if is_new else _updated(a, a.detail, [part])
+            if forms.is_grown(a):
+                return _updated(a, a.detail, [part], address=b.address)
+            return _node("node", a.detail, [part], address=max(a.address, b.address))
     if isinstance(a.detail, Tensor) and isinstance(b.detail, Tensor):
         type_ = common_type(a.detail, b.detail)
         if type_ is not None:  # a number and an array of no axes make a number
@@ -232,10 +236,11 @@ def join_values(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
 
 
 def dynamically_sized(
-    dtype: np.dtype, shapes: list[Shape], local: Collection[Any]
+    arrays: tuple[Array, Array], shapes: list[Shape], local: Collection[Any]
 ) -> AbstractValue | None:
     found = resizing.cover(shapes, local)
-    return found and AbstractValue("array", Tensor(found[0], dtype), axes=found[1])
+    dtype, address = arrays[0].dtype, addresses.length_for(*arrays)
+    return found and AbstractValue("array", Tensor(found[0], dtype), axes=found[1], address=address)
 
 
 def common_type(a: Tensor, b: Tensor) -> Tensor | None:
@@ -280,6 +285,9 @@ def leaves(
     """The type of each leaf that varies, and what `x` has there. A flag's type is None."""
     if form.value is not VARIES or form.kind == "lost":
         return
+    if is_row and form.kind in ("array", "node"):
+        addresses.note_row(x)
+    yield from ((INT, number) for number in addresses.fitted(x, form.address))
     if form.kind == "maybe":
         if isinstance(x, OptionalValue) and x.otherwise is form.detail:
             present, x = x.present, x.value
@@ -294,7 +302,6 @@ def leaves(
     elif form.kind == "grown":
         yield from forms.leaves(form, x, is_row)
     else:
-        yield from ((INT, number) for number in addresses.fitted(x, form.address, is_row))
         yield from ((INT, x if x is UNSET else wrap(x.sizes[axis])) for axis in form.axes)
         if form.variant:
             yield None, x is not UNSET and promotion.has_type(x, form.variant)
@@ -340,16 +347,12 @@ def rebuild(form: AbstractValue, operands: Iterator[Value], name: str | None) ->
         return OptionalValue(present, inner, form.detail, f"`{name}`" if name else "the value")
     if form.kind == "grown":
         return forms.rebuild(form, operands, name)
-    if form.kind == "node" and forms.is_grown(form):
-        made = form.detail.build([rebuild(form.parts[0], operands, name)])
-        capture_state().list_names.update({id(made): name} if name else {})
-        return capture_state().register(made)
+    address = tuple(wrap(next(operands).named(name and f"{name}_at")) for _ in range(form.address))
     if form.kind == "node":
-        keys = form.detail.keys or range(len(form.parts))
-        names = (key if isinstance(key, str) else name and f"{name}_{key}" for key in keys)
-        made = form.detail.build([rebuild(p, operands, n) for p, n in zip(form.parts, names)])
-        return capture_state().register(made)
-    address = [wrap(next(operands).named(name and f"{name}_at")) for _ in range(form.address)]
+        container = _rebuild_node(form, operands, name)
+        if is_holder(container):
+            addresses.memory_of(container).address = address
+        return container
     sizes = {axis: next(operands).named(name and f"{name}_size") for axis in form.axes}
     flag = form.variant and Scalar(next(operands).named(name and f"{name}_is_int"))
     is_weak = form.has_weak_path and Scalar(next(operands).named(name and f"{name}_is_python"))
@@ -362,12 +365,23 @@ def rebuild(form: AbstractValue, operands: Iterator[Value], name: str | None) ->
         return operand
     made = fresh(operand, name=name) if form.kind == "array" else wrap(operand)
     if form.kind == "array":
-        made.buffer.address = tuple(address)
+        made.buffer.address = address
     if form.variant and isinstance(made, Scalar):
         made.variant = promotion.Variant(form.variant, flag)
     if form.has_weak_path and isinstance(made, Scalar):
         made.weak_path = WeakPath(is_weak, form.weak)
     return made
+
+
+def _rebuild_node(form: AbstractValue, operands: Iterator[Value], name: str | None) -> Any:
+    if forms.is_grown(form):
+        made = form.detail.build([rebuild(form.parts[0], operands, name)])
+        capture_state().list_names.update({id(made): name} if name else {})
+    else:
+        keys = form.detail.keys or range(len(form.parts))
+        names = (key if isinstance(key, str) else name and f"{name}_{key}" for key in keys)
+        made = form.detail.build([rebuild(p, operands, n) for p, n in zip(form.parts, names)])
+    return capture_state().register(made)
 
 
 def label(slot: Slot) -> str:

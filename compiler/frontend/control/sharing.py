@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..arrays.arrays import Array, MemoryOrder
-from ..state.slots import Absent, Memory, Slot, real
-from ..state.state import capture_state
+from ..state.slots import Absent, Memory, Slot
+from .addresses import memory_of
 from .collecting import CollectedList
 from .growth import forms as grown
 from .growth.freezing import freeze
@@ -55,10 +55,6 @@ class Sharing:
         for place, layout in self.layouts:
             if isinstance(x := found.get(place), Array):
                 x.layout = min(x.layout, layout)
-
-
-def memory_of(x: Any) -> Memory:
-    return x.buffer if isinstance(x, Array) else capture_state().memory_of(real(x))
 
 
 def changeable(forms: dict[Slot, AbstractValue], values: dict[Slot, Any]) -> dict[Place, Any]:

@@ -27,6 +27,7 @@ from ..arrays import patches
 from ..arrays.arrays import Array, Scalar, staged_in
 from ..arrays.logs import GROWS, IS_READ, Log, Run
 from ..arrays.padding import length_key
+from ..control.addresses import has_identity
 from ..control.collecting import StagedList
 from ..control.growth.contents import contents_of
 from ..control.growth.exports import exported
@@ -40,7 +41,7 @@ from ..state.slots import CELL, UNBOUND, UNTOUCHED, Deferred, Slot, force, is_un
 from ..state.state import capture_state
 from .gradients import Later
 from .overlaps import keep_apart
-from .spelling import ORDINARY, Speller, attribute_target
+from .spelling import ORDINARY, Speller, attribute_target, whole_of
 from .twins import is_float
 
 
@@ -56,14 +57,17 @@ def conclude(result: Any) -> Any:
     if state.is_void:
         return None
     writer = _Writer(sources)
-    for is_counting in (True, False):
-        writer.restart()
-        writer.is_counting = is_counting
-        kept = writer.write(result, shadows)
-        if is_counting and state.guards.stores:
-            writer.find_kin()
-        if state.is_void:
-            return None
+    writer.write(result, shadows)
+    if state.guards.stores and not state.is_void:
+        writer.kin = writer.lasting.kin()
+    if state.is_void:
+        return None
+    if writer.returns_what_it_stores() or writer.kin:
+        writer.write(result, shadows)
+    writer.is_counting = False
+    kept = writer.write(result, shadows)
+    if state.is_void:
+        return None
     writer.emit([*writer.writing, *writer.making, *writer.changing])
     return kept
 
@@ -155,8 +159,21 @@ class _Writer(Speller):
     def __init__(self, changed: list[Source]) -> None:
         super().__init__()
         self.changed = dict.fromkeys(changed)
+        self.also_stored: set[int] = set()  # the ids of the results that statements have to make
+
+    def returns_what_it_stores(self) -> bool:
+        """A statement can name a part of the result, unless that is a view or a second place."""
+        named = set[int]()
+        for x, has_name in self.results:
+            is_stored = x.buffer in self.lasting.stored if type(x) is Array else self.uses[id(x)]
+            if is_stored and (id(x) in named or not has_name):
+                self.also_stored.add(id(x))
+            named.add(id(x))
+        return bool(self.also_stored)
 
     def write(self, result: Any, shadows: list[Shadow]) -> Any:
+        self.restart()
+        self.results: list[tuple[Any, bool]] = []  # the new things in it, and which have names
         self.writing: list[tuple[str, Origin, bool]] = []
         self.targets: dict[tuple[int, bool], tuple[Any, Origin, list[str]]] = {}
         returned = Origin(self.state.returned_at)
@@ -167,7 +184,7 @@ class _Writer(Speller):
         for shadow in shadows:
             path = self.state.guards.root(shadow.holder)
             for name, x in _assigned(shadow).items():
-                x = self.if_assigned(shadow.holder, Attribute(name), x, shadow.before.get(name))
+                x = self.if_assigned(shadow.holder, Attribute(name), x)
                 store = functools.partial(self.variable, shadow.holder, path, name, x)
                 self.at(shadow.origins[name], path, store)
         for (_, is_outside), (x, origin, targets) in self.targets.items():
@@ -195,19 +212,31 @@ class _Writer(Speller):
                 split(x) and not isinstance(x, tuple)
             )
             is_shown = is_computed and self.state.guards.history is None  # and differentiated
-            return self.plain_part(x) if is_shown else None, lambda: self(x)
+            return self.plain_part(x) if is_shown else None, lambda: self.returned(x)
         container, items = split(x) or (None, [])
         paths = [path + container.show_key(k) for k in range(len(items))] if container else []
         found = [] if container and container.is_table else list(map(self.result, items, paths))
-        if container and any(text for _, text in found):
+        is_made = bool(container) and any(text for _, text in found)
+        whole = x.buffer if isinstance(x, Array) else x
+        if has_identity(x) and id(whole) not in self.state.outer.sources:
+            is_view = isinstance(x, Array) and x.parent is not None
+            self.results.append((x, has_name := _is_literal(path) and not (is_made or is_view)))
+            if has_name:
+                self.names.setdefault((id(x), False), (x, path))
+            if memory := x.buffer if is_view else self.memory_of(x):
+                self.lasting.returned[memory] = whole_of(x)
+        if container and is_made:
             parts = lambda: (text() if text else at for (_, text), at in zip(found, paths))  # noqa: E731
             return container.build(kept for kept, _ in found), lambda: self.tree(container, parts())
-        is_new = id(x) not in self.state.outer.sources
-        if is_new and isinstance(x, Array) and x.parent is None and _is_literal(path):
-            self.returned[x.buffer] = x
-        if is_new and (isinstance(x, Array) or is_holder(x)) and _is_literal(path):
-            self.names.setdefault((id(x), False), (x, path))
         return x, None
+
+    def returned(self, x: Any) -> str:
+        """Results share no memory with each other, so the rows of this do not count as stored."""
+        is_stored = self.lasting.lists.get(id(x), False)
+        text = self(x)
+        if id(x) in self.lasting.lists:
+            self.lasting.lists[id(x)] = is_stored
+        return text
 
     def plain_part(self, x: Any) -> Any:
         if is_unlisted(x) or isinstance(x, StagedList):  # its rows stay arrays
@@ -232,7 +261,7 @@ class _Writer(Speller):
         source = self.state.outer.sources.get(id(x.buffer if isinstance(x, Array) else x))
         if source in self.changed:
             return self.can_reach(source.path())
-        if id(x) in self.kin and x.buffer.address:
+        if self.is_in_doubt(x) or id(x) in self.also_stored:
             return True
         return (
             isinstance(x, (Later, Log, StagedList))
@@ -268,13 +297,12 @@ class _Writer(Speller):
         else:
             self.items_in(x, place, source.before)
 
-    def if_assigned(self, holder: Any, key: Any, x: Any, before: Any) -> Any:
+    def if_assigned(self, holder: Any, key: Any, x: Any) -> Any:
         """What an entry holds, as something optional if only some paths assign it."""
         outer = self.state.outer
         flag = None if id(holder) in outer.rearranged else outer.assigned.get((id(holder), key))
         if flag is None or not isinstance(flag.read(), Scalar) or _inner(x) is not x:
             return x
-        self.replaced[id(x)] = before
         return OptionalValue(flag.read(), x, UNTOUCHED, "")
 
     def condition(self, x: Any) -> str:
@@ -283,7 +311,7 @@ class _Writer(Speller):
     def items_in(self, x: Any, place: str, before: dict[Any, Any]) -> None:
         changes = _differences(before, entries_of(x))
         for key in changes.keys() & before.keys():
-            changes[key] = self.if_assigned(x, key, changes[key], before[key])
+            changes[key] = self.if_assigned(x, key, changes[key])
         for key in [key for key in changes if isinstance(key, Attribute)]:
             self.attribute(x, place, key.name, changes.pop(key))
         old, now = [key for key in before if not isinstance(key, Attribute)], items_of(x)

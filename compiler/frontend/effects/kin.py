@@ -1,4 +1,4 @@
-"""The arrays that a call leaves behind, and of which only the run can tell what memory they are.
+"""What a call leaves behind, and of which only the run can tell what memory it is.
 
 if x[0] > 0:                 `self.last` is now a view of `x`, or what it was before.
     self.last = x[1:]        Its address says which: see `control/addresses`
@@ -7,67 +7,72 @@ if x[0] > 0:                 `self.last` is now a view of `x`, or what it was be
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-
-from compiler.errors import UnsupportedError
+from dataclasses import dataclass, field
+from typing import Any
 
 from ..arrays.arrays import Array, Buffer
 from ..control import addresses
-from ..control.growth.freezing import rows_buffer
+from ..control.growth.freezing import all_rows
+from ..state.holders import is_holder
+from ..state.slots import Memory
 from ..state.state import capture_state
 
 
-def families(stored: dict[Buffer, Array], returned: dict[Buffer, Array]) -> Iterator[list[Array]]:
-    """Those that outlive the call and may share memory, where one is stored and one is joined."""
-    state, seen = capture_state(), set[Buffer]()
-    lasting = {x.buffer: x for x in outside_arrays()} | returned | stored
-    twins = _twins()
-    for first in (buffer for buffer in stored if buffer not in seen):
-        family = [lasting[b] for b in _reach(first, twins, seen) if b in lasting]
-        for column in (x.buffer for x in family if x.buffer.hint and x.buffer in stored):
-            if any(x.buffer.hint != column.hint for x in family):
-                _unroll(column)
-        if family[1:] and any(x.buffer.address is not None for x in family):
-            state.start_again(addresses.WANTED)
-            yield family
+@dataclass
+class Lasting:
+    """The whole arrays and the containers that outlive the call, by their memories."""
+
+    stored: dict[Memory, Any] = field(default_factory=dict)
+    returned: dict[Memory, Any] = field(default_factory=dict)
+    lists: dict[int, bool] = field(default_factory=dict)  # whose rows do: whether each is stored
+
+    def kin(self) -> dict[Memory, Any]:
+        """Those that may share memory with another, where one is stored and one is in doubt."""
+        everything = _from_outside() | self.returned | self.stored
+        twins, seen, found = _twins(), set[Memory](), dict[Memory, Any]()
+        for first in [*self.stored, *all_rows() * any(self.lists.values())]:
+            family = [] if first in seen else _reach(first, twins, seen)
+            members = {memory: everything[memory] for memory in family if memory in everything}
+            rows = [memory for memory in all_rows() if memory in family]
+            if self.is_in_doubt(members, bool(rows)):
+                found |= members | dict.fromkeys(rows)
+        capture_state().start_again(*[addresses.WANTED] * bool(found))
+        return found
+
+    def is_in_doubt(self, members: dict[Memory, Any], has_rows: bool) -> bool:
+        outer = capture_state().outer
+        doubts = sum(memory.address is not None for memory in members)
+        others = sum(memory.address is None for memory in members)
+        others += any(isinstance(memory, Buffer) and memory.overlaps for memory in members)
+        if has_rows:
+            doubts += len(self.lists) * (1 + outer.rows_may_share)
+            others += any(contents.form.kind == "array" for _, contents in outer.histories.values())
+        return doubts > 0 and doubts + others > 1
 
 
-def in_rows() -> list[Array]:
-    """The arrays from outside that the rows of a list may be, or be views of."""
-    buffers = set(_reach(rows_buffer(), _twins(), set()))
-    found = [x for x in outside_arrays() if x.buffer in buffers]
-    capture_state().start_again(*[addresses.WANTED] * bool(found))
-    return found
+def _from_outside() -> dict[Memory, Any]:
+    state = capture_state()
+    given = (source.stand_in for source in state.outer.all_sources())
+    return {
+        addresses.memory_of(x): x
+        for x in given
+        if (x.buffer.keeps_writes if isinstance(x, Array) else id(x) in state.memories)
+    }
 
 
-def outside_arrays() -> list[Array]:
-    given = (source.stand_in for source in capture_state().outer.all_sources())
-    return [x for x in given if isinstance(x, Array) and x.buffer.keeps_writes]
-
-
-def _twins() -> dict[Buffer, list[Buffer]]:
+def _twins() -> dict[Memory, list[Memory]]:
     found = defaultdict(list)
-    for a, b in capture_state().outer.twins.values():
-        if isinstance(a, Array):
-            found[a.buffer].append(b.buffer)
-            found[b.buffer].append(a.buffer)
+    for pair in capture_state().outer.twins.values():
+        if isinstance(pair[0], Array) or is_holder(pair[0]):
+            a, b = map(addresses.memory_of, pair)
+            found[a].append(b)
+            found[b].append(a)
     return found
 
 
-def _reach(first: Buffer, twins: dict[Buffer, list[Buffer]], seen: set[Buffer]) -> list[Buffer]:
-    seen.update((first, rows_buffer()))  # Two rows need have nothing in common.
-    for buffer in (found := [first]):
-        found += (new := {*buffer.aliases, *twins[buffer]} - seen)
+def _reach(first: Memory, twins: dict[Memory, list[Memory]], seen: set[Memory]) -> list[Memory]:
+    seen.add(first)
+    for memory in (found := [first]):
+        found += (new := {*memory.aliases, *twins[memory]} - seen)
         seen |= new
-    return sorted(found, key=lambda buffer: buffer.serial)
-
-
-def _unroll(column: Buffer) -> None:
-    """The items of a long comprehension are the rows of one array, and have no addresses."""
-    if column.hint in capture_state().hints:
-        raise UnsupportedError(
-            "cannot store this list: its items share memory with an array that outlives the call",
-            "Take a `.copy()` of each item, or append them in a `for` statement.",
-            column.origin.stack,
-        )
-    capture_state().start_again(column.hint)
+    return sorted(found, key=lambda memory: memory.serial)

@@ -30,27 +30,28 @@ from compiler.ir.types import DTYPE_NAMES, FLOAT
 from compiler.ir.value import Value
 
 from ..arrays import operations
-from ..arrays.arrays import Array, Buffer, Scalar, staged_in, unwrap
+from ..arrays.arrays import Array, Scalar, staged_in, unwrap
 from ..arrays.outside import Outside
 from ..arrays.promotion import forbid_variant, variant_of
 from ..arrays.tables import Labelled
-from ..control.addresses import LOST, Steps, address_of
+from ..control.addresses import LOST, Steps, address_of, note_row, number_of
 from ..control.collecting import CollectedList, StagedList
-from ..control.growth.exports import exported
+from ..control.growth.exports import exported, holds_things
+from ..control.growth.freezing import all_rows, freeze
 from ..control.joins import OptionalValue
 from ..state.guards import Path
 from ..state.holders import RECORDS, Attribute, is_holder, items_of
 from ..state.known import find
 from ..state.libraries import module_of
-from ..state.slots import UNBOUND, Deferred, force, is_unlisted, real
+from ..state.slots import UNBOUND, Deferred, Memory, force, is_unlisted, real
 from ..state.state import capture_state
 from .gradients import Later
-from .kin import families, in_rows
+from .kin import Lasting
 
 ORDINARY = (list, dict, OrderedDict, defaultdict, deque)  # whose methods are no one's own
 SETTERS = {kind.__setattr__ for kind in (object, type, *RECORDS)}
 LOST_VIEW = (
-    "cannot store this view: a test or a loop on data decides which part of an array it is\n"
+    "cannot store this view: which part of an array it is has been lost in a loop or a call\n"
     "Store a `.copy()`, or take the view from the whole array in one step."
 )
 
@@ -63,30 +64,22 @@ class Code:
 
 
 class Speller:
-    """It goes through everything twice: the first time only counts the uses of each thing."""
+    """It goes through everything more than once: at first it only counts the uses of each thing."""
 
     def __init__(self) -> None:
         self.state, self.is_counting = capture_state(), True
         self.uses: Counter[int] = Counter()
         self.is_outside = False  # whether the statement at hand is one that no call applies
-        self.replaced: dict[int, Any] = {}  # by the id of a value, one that it is known not to be
-        twins = self.state.outer.twins.values()
-        self.originals = {id(x.buffer): y for x, y in twins if isinstance(x, Array)}
-        self.stored: dict[Buffer, Array] = {}  # the whole arrays that the statements name
-        self.returned: dict[Buffer, Array] = {}
-        self.kin: dict[int, list[Array]] = {}  # by the id of each, all that may share its memory
-        self.has_rows, self.in_rows = False, list[Array]()
+        self.lasting = Lasting()
+        self.kin: dict[Memory, Any] = {}  # all that may share its memory with another
         self.restart()
-
-    def find_kin(self) -> None:
-        self.in_rows = in_rows() if self.has_rows else []
-        for family in families(self.stored, self.returned):
-            self.kin.update((id(x), family) for x in family)
-            self.uses.update(2 * list(map(id, family)))  # so that each gets a name
 
     def restart(self) -> None:
         self.names: dict[tuple[int, bool], tuple[Any, str]] = {}
+        self.known: str | None = None  # the name of what is known by its address
         self.operands: list[Value] = []
+        if self.is_counting:
+            self.uses.clear()
         self.making: list[tuple[str, Origin, bool]] = []  # statements that change nothing old
         self.changing: list[tuple[str, Origin, bool]] = []
 
@@ -133,9 +126,9 @@ class Speller:
             return repr(x)
         if isinstance(x, Code):
             return x.text
-        if isinstance(x, Array) and x.parent is None and not self.is_outside:
-            self.stored[x.buffer] = x
-        if path := self.path_of(x := real(x)):
+        if (memory := self.memory_of(x := real(x))) and not self.is_outside:
+            self.lasting.stored[memory] = x
+        if path := self.path_of(x):
             return self.place(path)
         if isinstance(x, OptionalValue) and x.otherwise is None:
             return f"({self(x.value)} if {self.operand(x.present)} else None)"
@@ -154,6 +147,17 @@ class Speller:
             return self.holder(x)
         return self.other(x)
 
+    def memory_of(self, x: Any) -> Memory | None:
+        """Of a whole array, or of a container that has met another."""
+        if isinstance(x, Array):
+            return x.buffer if x.parent is None else None
+        return self.state.memories.get(id(x)) if is_holder(x) else None
+
+    def is_in_doubt(self, x: Any) -> bool:
+        """Whether it takes its address to tell which it is."""
+        memory = x.buffer if isinstance(x, Array) else self.memory_of(x)
+        return bool(memory and memory.address) and memory in self.kin and not self.is_outside
+
     def call(self, function: Any, *args: Any) -> str:
         return f"{self.constant(function)}({', '.join(map(self, args))})"
 
@@ -169,62 +173,56 @@ class Speller:
             return name
         if not (always or self.is_counting or self.uses[id(x)] > 1):
             return make()
-        text = make()
-        self.name(x, name := f"_{len(self.making)}")
-        self.say(self.making, f"{name} = {text}")
+        self.name(x, name := self.made(make()))
+        return name
+
+    def made(self, text: str) -> str:
+        """A name for what an expression gives."""
+        self.say(self.making, f"{(name := f'_{len(self.making)}')} = {text}")
         return name
 
     def array(self, x: Array) -> str:
         if x.dtype not in DTYPE_NAMES:
             return f"_array({self.constant(find(x))})"
-        text, outer = self.contents(x), self.state.outer
-        if id(x) in self.kin and x.buffer.address and not self.is_outside:
-            return self.found(x, text)
-        if x.buffer.address:  # and so it is known to be none of the others
-            return text
-        aliases = (outer.original(self.originals.get(id(y), y)) for y in x.buffer.aliases)
-        known = [source.stand_in for y in aliases if (source := outer.sources.get(id(y)))]
-        alike = (y for y in known if y.dtype == x.dtype and y is not self.replaced.get(id(x)))
-        paths = list(map(self.path_of, alike))
-        others = [self.place(path) for path in sorted(filter(None, paths), key=lambda p: p.text)]
-        return f"_one_of({text}, {', '.join(others)})" if others else text
+        text = self.operand(x) if x.ndim else f"_array({self.operand(x)})"
+        return self.found(x, text) if self.is_in_doubt(x) else text
 
-    def contents(self, x: Array) -> str:
-        return self.operand(x) if x.ndim else f"_array({self.operand(x)})"
-
-    def found(self, x: Array, contents: str) -> str:
-        """The array that is at the address of `x`."""
-        address, known = address_of(x), self.wholes(self.kin[id(x)])
-        return f"_found({contents}, {known}, {self(address)}{self.steps(address)})"
+    def found(self, x: Any, contents: str) -> str:
+        """The thing that is at the address of `x`."""
+        address = address_of(x)
+        return f"_found({contents}, {self.wholes()}, {self(address)}{self.steps(address)})"
 
     def finder(self, address: list[Value]) -> Code:
         """The same for each row of a list."""
-        return Code(f"_finder({self.wholes(self.in_rows)}{self.steps(address)})")
+        return Code(f"_finder({self.wholes()}{self.steps(address)})")
 
-    def wholes(self, family: list[Array]) -> str:
-        def make() -> str:
-            plain = (y for y in family if not y.buffer.address)
+    def wholes(self) -> str:
+        """Those of which there is no doubt. A container is known before it gets its contents."""
+        if self.known is None:
             sources = self.state.outer.sources
-            pairs = [(y, self(y)) for y in plain if id(y) not in sources or self.path_of(y)]
-            if any(address_of(y)[2:] for y in family):
-                pairs += [(y, self.contents(y)) for y in family if y.buffer.address]
-            return f"_wholes({', '.join(f'({self(address_of(y))}, {z})' for y, z in pairs)})"
-
-        return self.shared(family, make, always=True)
+            sure = [x for memory, x in self.kin.items() if x is not None and memory.address is None]
+            new = [x for x in sure if is_holder(x) and id(x) not in sources]
+            unmade = [(x, self.blank(x)) for x in new if not self.known_as(x)]
+            pairs = [(address_of(x), x) for x in sure if id(x) not in sources or self.path_of(x)]
+            logs = self.state.outer.histories.values()
+            pairs += [((number_of(log),), log) for log, rows in logs if rows.form.address]
+            self.known = self.made(f"_wholes({', '.join(map(self, pairs))})")
+            for x, name in unmade:
+                self.fill(x, name)
+        return self.known
 
     def steps(self, address: Sequence[Any]) -> str:
         if not address[2:]:
             return ""
         if self.state.outer.has_lost_steps:
             ops.require(np.all(value(address[2]) != LOST), LOST_VIEW, error="value")
-        return f", {self.constant(Steps(self.state.outer.steps))}"
+        return f", {self.constant(Steps())}"
 
     def view(self, x: Array) -> str:
         """It stays a view if anything else can see the array that it is of."""
-        whole = x
-        while whole.parent is not None:
-            whole = whole.parent
+        whole = whole_of(x)
         is_seen = self.uses[id(whole)] > 1 or (id(whole), self.is_outside) in self.names
+        is_seen |= self.is_in_doubt(whole)
         if not (self.is_counting or is_seen or self.path_of(whole)):
             return self.array(x)
         assert x.step is not None
@@ -243,12 +241,12 @@ class Speller:
         return text if step.part is None else f"{text}[{step.part}]"
 
     def staged_list(self, x: StagedList, skipped: int = 0) -> str:
-        is_found = bool(self.in_rows) and not self.is_outside
-        head, *others = rows = exported(x, self.finder if is_found else None)
-        if not self.is_outside:
-            self.has_rows |= any(column.ndim > 1 for column in rows.columns)
-            columns = x.columns if isinstance(x, CollectedList) else ()
-            self.stored.update((y.buffer, y) for y in columns if y.parent is None)
+        is_found = not (self.is_outside or self.kin.keys().isdisjoint(all_rows()))
+        head, *others = exported(x, self.finder if is_found else None)
+        if not self.is_outside and holds_things(x):
+            for column in x.columns if isinstance(x, CollectedList) else ():
+                note_row(freeze(column))
+            self.lasting.lists[id(real(x))] = True
         return f"_list({', '.join(map(self, (head[skipped:], *others)))})"
 
     def items(self, x: Any) -> str:
@@ -262,21 +260,34 @@ class Speller:
         """One that is shared exists before its contents, which may lead back to it."""
         if name := self.known_as(x):
             return name
-        if type(x) in (list, dict) and not self.is_counting and self.uses[id(x)] < 2:
+        is_single = self.uses[id(x)] < 2 and not self.is_in_doubt(x)
+        if type(x) in (list, dict) and not self.is_counting and is_single:
             return self.items(x)
+        if self.is_in_doubt(x):
+            self.wholes()  # which may lead here
+            if name := self.known_as(x):
+                return name
+        name = blank = self.blank(x)
+        if self.is_in_doubt(x):  # if it turns out to be another, what was made goes to waste
+            self.name(x, name := self.made(self.found(x, blank)))
+        self.fill(x, blank)
+        return name
+
+    def blank(self, x: Any) -> str:
         if type(x) is deque:
             empty = self.call(deque, (), x.maxlen)
         elif type(x) is defaultdict:
             empty = self.call(defaultdict, x.default_factory)
         else:
             empty = f"_blank({self.constant(type(x))})"
-        self.name(x, name := f"_{len(self.making)}")
-        self.say(self.making, f"{name} = {empty}")
+        self.name(x, name := self.made(empty))
+        return name
+
+    def fill(self, x: Any, name: str) -> None:
         if items_of(x):
             self.say(self.making, f"_fill({name}, {self.items(x)})")
         for key, item in attributes_of(x).items():
             self.say(self.making, self.assignment(x, name, key, item))
-        return name
 
     def assignment(self, holder: Any, place: str, name: str, x: Any) -> str:
         if target := attribute_target(holder, place, name):
@@ -305,6 +316,12 @@ class Speller:
                 "Arrays, numbers, containers and your own objects can. Make it outside.",
             )
         return self.constant(x)
+
+
+def whole_of(x: Any) -> Any:
+    while isinstance(x, Array) and x.parent is not None:
+        x = x.parent
+    return x
 
 
 def attribute_target(holder: Any, place: str, name: str) -> str | None:

@@ -207,6 +207,7 @@ class Escapes:
                 self((x.func, x.args, tuple(x.keywords.values())))
             elif is_holder(x) and not isinstance(x, set):
                 self(self.state.collected.get(id(x), (None,))[0])
+                self(getattr(self.state.memories.get(id(x)), "address", None))
                 for key, item in entries_of(x).items():
                     if (found := self(item)) is not item:
                         put(x, key, found)

@@ -8,7 +8,8 @@
 
 Integers and run-time sizes are parameters of the function where its body allows that, so that one
 copy serves all its calls. Otherwise there is a copy for each value. A helper that changes
-something outside itself is inlined after all, unless it recurses or has a registered gradient.
+something outside itself is inlined after all, unless it recurses or has a registered gradient. So
+is one that may return a view, if the call needs to know of what: see `results`.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ from compiler.ir.structured import call_function, to_tree
 from compiler.ir.types import INT, Tensor, Type, leaf_types
 from compiler.ir.value import Value
 
-from ..arrays.arrays import Array, Buffer, MemoryOrder, Scalar, Staged, map_staged, staged_in, wrap
+from ..arrays.arrays import Array, MemoryOrder, Scalar, Staged, map_staged, wrap
 from ..arrays.mixed import Mixed, mixed
 from ..control.branches import Pending
 from ..control.joins import OptionalValue, common_type, convert
@@ -41,10 +42,11 @@ from ..python.objects import either_way
 from ..state.known import need
 from ..state.limits import MAX_COPIES, LimitError
 from ..state.slots import tick
-from ..state.state import capture_state
+from ..state.state import capture_state, sealed
 from . import capture
 from .interfaces import Arguments, close
 from .parameters import Signature, call_with, pickled, require_function
+from .results import ResultSharing, parts_in
 from .scopes import enter, pack_result, run_sealed
 
 MAX_PASSES = 8
@@ -145,9 +147,7 @@ class _Copy:
     has_type: bool = False
     is_open: bool = True  # its body is being walked
     recurses: bool = False
-    # The arrays of its result that may be another array, and the outer ones among those others.
-    shared: set[int] = field(default_factory=set)
-    outer: set[Buffer] = field(default_factory=set)
+    sharing: ResultSharing = field(default_factory=ResultSharing)
     layout: MemoryOrder = MemoryOrder.CONTIGUOUS
     numbers: dict[int, Mixed] = field(default_factory=dict)  # of its result, by position
 
@@ -163,26 +163,16 @@ class _Copy:
         (result,) = call_function(self.name, operands, **attrs)
         with capture_state().scaffold():
             made = wrap(to_tree(result), self.layout)
-        given = [x.buffer for x in staged_in(arguments.values) if isinstance(x, Array)]
-        others = {alias for b in (*given, *self.outer) for alias in (b, *b.aliases)}
         for position, x in enumerate(tree_leaves(made)):
             if position in self.numbers:
                 self.numbers[position].assume_of(x)
-            if position in self.shared and isinstance(x, Array):
-                x.buffer.may_alias(others)
-                others.add(x.buffer)
+        self.sharing.link(made, arguments.given)
         return made
 
-    def note_aliases(self, result: Any, start: int) -> None:
+    def note_result(self, result: Any) -> None:
         self.numbers |= {k: x for k, x in enumerate(map(mixed, tree_leaves(result))) if x}
-        arrays = {k: x for k, x in enumerate(tree_leaves(result)) if isinstance(x, Array)}
-        for position, x in arrays.items():
-            reach = {x.buffer, *x.buffer.aliases}
-            self.outer |= {buffer for buffer in reach if buffer.born < start}
-            twice = any(y.buffer in reach for k, y in arrays.items() if k != position)
-            if twice or any(buffer.owner or buffer.born < start for buffer in reach):
-                self.shared.add(position)
-            self.layout = min(self.layout, x.layout)
+        layouts = (x.layout for x in tree_leaves(result) if isinstance(x, Array))
+        self.layout = min([self.layout, *layouts])
 
 
 class _Copies:
@@ -211,6 +201,9 @@ class _Copies:
                 raise
             self.needs_constants, current().origin = True, origin
             copy = self.find(arguments := Arguments(parameters, True, keep_all=False))
+        can_inline = not (self.is_kernel or "rule" in attrs or copy.recurses)
+        if can_inline and copy.sharing.needs_inlining():
+            raise sealed(f"`{self.name}` may return an array that is stored", "Return a `.copy()`.")
         return copy.call(arguments, attrs)
 
     def find(self, arguments: Arguments) -> _Copy:
@@ -259,7 +252,8 @@ class _Copies:
         try:
             for _ in range(MAX_PASSES):
                 made = self.trace(copy, arguments)
-                found = _outline(made), copy.before, copy.after, {*copy.shared, *copy.numbers}
+                varying = {*copy.sharing.shared}, {*copy.numbers}
+                found = _outline(made), copy.before, copy.after, varying
                 if made.body.bindings is not UNTRACED and (not copy.recurses or found == assumed):
                     functions[copy.name] = made
                     return
@@ -281,8 +275,10 @@ class _Copies:
 
         def body() -> Value:
             call = functools.partial(calls.call, self.signature.fn)
-            result = call_with(call, arguments.parameters, arguments.inside(params))
-            copy.note_aliases(result, start)
+            given = parts_in(values := arguments.inside(params))
+            result = call_with(call, arguments.parameters, values)
+            copy.note_result(result)
+            copy.sharing.note(result, given, start)
             assumed = current().functions[copy.name].body.results
             return pack_result(_as_wide_as(result, type_of(assumed[0])) if assumed else result)
 

@@ -54,7 +54,8 @@ class Arguments:
         self.parameters, self.exact = parameters, exact
         for missing in (p.name for p in parameters if p.value is EMPTY):
             raise ArgumentError(f"the argument `{missing}` is missing")
-        self.values = [tree_map(force, self._given(p)) for p in parameters]
+        self.given = list(map(self._given, parameters))
+        self.values = [tree_map(force, x) for x in self.given]
         capture_state().met_unordered |= any(map(inputs.is_unordered, tree_leaves(self.values)))
         self.is_general = False  # whether being exact would make a difference
         self.objects: list[Any] = []  # that are built in, and are None in the types

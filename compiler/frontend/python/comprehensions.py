@@ -17,7 +17,7 @@ from typing import Any
 
 from compiler.errors import UnsupportedError
 
-from ..control import collecting, loops
+from ..control import addresses, collecting, loops
 from ..control.branches import Exits, branch
 from ..control.growth import methods
 from ..control.growth.histories import to_read
@@ -29,7 +29,7 @@ from ..state.slots import force
 from . import expressions, objects, statements
 from .frames import Frame
 
-APPENDS = "the number of its items depends on data"  # a hint, with the comprehension
+APPENDS = "it is a loop of appends"  # a hint, with the comprehension
 
 
 class Generator:
@@ -98,23 +98,28 @@ class Generator:
     def as_list(self) -> Any:
         """All the items, from one loop if they are many and that is possible."""
         frame, (clause, *others) = self._frame, self._node.generators
+        appends = APPENDS, self._node
         if self._items is None and not others and not clause.ifs and is_walkable(self._first):
             frame.state.check_resizable(self, "a generator")
             walk = self._first = as_walk(self._first)
             is_constant = isinstance(walk.count, int)
             try:
                 is_long = not is_constant or walk.count > collecting.LONG  # type: ignore[operator]
-                is_long = is_long and self._node not in frame.state.hints
+                is_long = is_long and {self._node, appends}.isdisjoint(frame.state.hints)
                 name = statements.index_name(clause.target, clause.iter)
                 key = self._node if is_constant else None
                 rows = collecting.collect(walk, self._item, name, key) if is_long else None
                 if rows is not None:
+                    if addresses.are_wanted() and collecting.holds_arrays(
+                        rows
+                    ):  # whose rows have none
+                        frame.state.start_again(appends)
                     self._items = frame.state.register(iter(()))
                     return rows
             except Exception as error:
                 if not is_constant or isinstance(error, LimitError):
                     raise located(error) from None
-        if (APPENDS, self._node) in frame.state.hints:
+        if appends in frame.state.hints:
             made = GrownList.of(frame.state.register([]))
             self.push(functools.partial(methods.append, made), Exits())
             return force(made.real)

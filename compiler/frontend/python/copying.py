@@ -25,11 +25,13 @@ from ..arrays import operations
 from ..arrays.arrays import Array, Scalar
 from ..arrays.outside import PLAIN, as_stored
 from ..arrays.tables import Labelled
+from ..control import addresses
+from ..control.addresses import memory_of
 from ..control.collecting import CollectedList
 from ..control.growth import methods
 from ..control.growth.contents import contents_of
 from ..control.growth.lists import GrownList
-from ..control.sharing import memory_of
+from ..control.sequences import Indexable
 from ..state.libraries import is_library, replaces
 from ..state.slots import force, real
 from ..state.state import capture_state
@@ -63,10 +65,15 @@ def _copy_aliases(x: Any, made: Any, memo: dict[Any, Any]) -> None:
     if made is not x and type(made) is type(x) and not isinstance(x, tuple):
         old, new = memory_of(x), memory_of(made)
         others = [*old.aliases, *[old] * (isinstance(x, Array) and x.buffer.overlaps)]
-        new.may_alias({each for other in others for each in memo.get(other, ())})
+        earlier = [
+            pair for other in sorted(others, key=lambda m: m.serial) for pair in memo.get(other, ())
+        ]
+        new.may_alias({memory_of(copied) for _, copied in earlier})
+        if earlier:
+            addresses.copy_likewise(x, made, earlier)
         if isinstance(x, Array):
             made.buffer.hint = x.buffer.hint
-        memo.setdefault(old, []).append(new)
+        memo.setdefault(old, []).append((x, made))
 
 
 def _copy(x: Any, part: Part, memo: dict[int, Any], original: Any) -> Any:
@@ -77,6 +84,8 @@ def _copy(x: Any, part: Part, memo: dict[int, Any], original: Any) -> Any:
         for old, new in zip(x.columns, columns):
             new.buffer.overlaps = old.buffer.overlaps
         return CollectedList(x.count, x.like, columns)
+    if isinstance(x, GrownList) and original is copy.deepcopy and addresses.are_wanted():
+        return methods.added([], Indexable(x.count, lambda i: part(x.item(i))))
     if isinstance(x, GrownList):  # its rows never change
         made = methods.copy(x)
         head, tail = (tuple(map(part, items)) for items in (x.contents.head, x.contents.tail))

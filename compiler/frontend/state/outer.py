@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from compiler.ir.nodes import Origin
 
 from .holders import entries_of, is_holder
-from .slots import Slot, tick
+from .slots import Memory, Slot, tick
 
 if TYPE_CHECKING:
     from .guards import Path
@@ -64,8 +64,11 @@ class Outer:
         self.twins: dict[int, tuple[Any, Any]] = {}  # each with its original: see `effects/twins`
         self.varied_numbers: dict[str, None] = {}  # the attributes that are floats, under `grad`
         self.start = tick()
-        self.steps: dict[Any, int] = {}  # of views, with their numbers: see `control/addresses`
+        # Of views, each with its number and the shape that it starts from: see `control/addresses`.
+        self.steps: dict[Any, tuple[int, Any]] = {}
         self.has_lost_steps = False  # whether those of some view did not fit in its address
+        self.in_rows: set[Memory] = set()  # what the lists that grow have been given
+        self.rows_may_share = False  # whether two of their rows may be one memory
 
     def add(self, stand_in: Any, thing: Any, path: Callable[[], Path], **about: Any) -> None:
         buffer = None if is_holder(stand_in) else vars_of(stand_in).get("buffer")

@@ -144,6 +144,8 @@ class Memory:
 
     def __init__(self, born: int, container: Any = None) -> None:
         self.born, self.container = born, container
+        self.serial = tick()  # which stays its own
+        self.address: tuple[Any, ...] | None = None  # if it may be another: see `control/addresses`
         # Weakly, or a variable that passes many joins would collect every value that it ever had.
         self.aliases: WeakSet[Any] = WeakSet()
 

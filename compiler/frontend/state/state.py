@@ -74,6 +74,8 @@ class Region:
     assumes: tuple[Any, bool] | None = None  # a test, and its outcome in here
     before_changes: int | None = None  # how many bindings came before the first change
     resized: list[Any] = field(default_factory=list)  # so that it cannot be taken back
+    clock: Slot | None = None  # of a loop, if it counts iterations: see `control/addresses`
+    iteration: Any = 0  # and the count in here
 
 
 @dataclass(eq=False)

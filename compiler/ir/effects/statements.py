@@ -24,6 +24,7 @@ from ..module import Effect
 from ..names import identifier
 from ..pytrees.columns import as_list
 from ..pytrees.trees import base_of, blank
+from . import memories
 
 SYNTAX = (
     *(ast.Module, ast.Assign, ast.Delete, ast.Expr, ast.If, ast.Return, ast.IfExp, ast.Call),
@@ -45,34 +46,6 @@ def refill(container: Any, items: Any) -> None:
         (base.update if base is set else base.extend)(container, items)
 
 
-def _one_of(array: np.ndarray, *others: np.ndarray) -> np.ndarray:
-    """What a helper returns may be one from before the call. Its contents tell."""
-    alike = (x for x in others if x.shape == array.shape and x.flat[:1] == array.flat[:1])
-    return next((x for x in alike if np.array_equal(x, array)), array)
-
-
-def _wholes(*arrays: tuple[tuple[int, ...], np.ndarray]) -> dict[Any, np.ndarray]:
-    """Of those with an address, the first for each memory that is no view of it."""
-    return {at[:2]: x for at, x in reversed(arrays) if at[0] and not any(at[2:])}
-
-
-def _found(contents: np.ndarray, known: dict, address: tuple[int, ...], steps: Any = None) -> Any:
-    """After a test or a loop, an array may be another, or a view of one. Its address tells."""
-    if not address[0]:
-        return contents
-    key = address
-    while len(key) > 2 and not key[-1]:
-        key = key[:-1]
-    if key not in known:
-        known[key] = steps(known[key[:2]], address[2:]) if key[:2] in known else contents
-    return known[key]
-
-
-def _finder(known: dict, steps: Any = None) -> Callable[[list[Any]], Any]:
-    """The same for the rows of a list, each of which comes after its address."""
-    return lambda row: _found(row[-1], known, tuple(row[:-1]), steps)
-
-
 def _span(start: int | None, size: int = 0, step: int = 1) -> slice:
     if start is None:
         return slice(None)
@@ -86,14 +59,13 @@ HELPERS: dict[str, Callable[..., Any]] = {
     "_blank": blank,
     "_delete": object.__delattr__,
     "_fill": refill,
-    "_finder": _finder,
-    "_found": _found,
+    "_finder": memories.finder,
+    "_found": memories.found,
     "_list": as_list,
-    "_one_of": _one_of,
     "_set": object.__setattr__,
     "_span": _span,
     "_tuple": tuple.__new__,
-    "_wholes": _wholes,
+    "_wholes": memories.wholes,
 }
 
 

@@ -117,6 +117,6 @@ def item_from(form: AbstractValue, leaves: list[Value], name: str | None = None)
     return freezing.freeze(joins.rebuild(form, iter(leaves), name))
 
 
-def leaves_of_item(form: AbstractValue, item: Any) -> list[Value]:
+def leaves_of_item(form: AbstractValue, item: Any, is_row: bool = True) -> list[Value]:
     with capture_state().scaffold():
-        return [joins.convert(x, type_) for type_, x in joins.leaves(form, item, True)]
+        return [joins.convert(x, type_) for type_, x in joins.leaves(form, item, is_row)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from compiler.ir.op import value
@@ -43,6 +44,17 @@ def _of_form(
     form: AbstractValue, storage: Iterator[Value], columns: list[Value], finder: Finder
 ) -> Any:
     """It takes the storage in the order of `joins.leaves`."""
+    address = [next(storage) for _ in range(form.address)]
+    contents = functools.partial(_of_contents, replace(form, address=0), storage, columns, finder)
+    if not (address and finder and (form.kind == "node" or form.detail.shape)):
+        return contents()
+    columns += address
+    return finder(address), *["python"] * len(address), contents()
+
+
+def _of_contents(
+    form: AbstractValue, storage: Iterator[Value], columns: list[Value], finder: Finder
+) -> Any:
     inner = functools.partial(_of_form, storage=storage, columns=columns, finder=finder)
     if form.kind == "static":
         return "same", form.value
@@ -63,15 +75,23 @@ def _of_form(
     if form.kind == "node":
         return _like(form.detail, len(form.parts)), *map(inner, form.parts)
     own = [next(storage) for _ in forms.types_of(form)]
-    if form.address and finder:
-        columns += own
-        return finder(own[:-1]), *["python"] * form.address, "numpy"
     is_mixed = form.variant is not None and form.variant.dtype.kind in "iu"
     columns += own[-1 - form.has_weak_path - is_mixed :]
     layout = "either" if form.has_weak_path else "python" if form.detail.weak else "numpy"
     if form.variant and is_mixed:
         return "integer", None if form.variant.weak else form.variant.dtype.name, layout
     return layout
+
+
+def holds_things(items: StagedList) -> bool:
+    """Whether its rows hold what can be changed."""
+    x = contents_of(split_object(items)[1])  # type: ignore[index]
+    return x.rows is not None and _is_changeable(x.form)
+
+
+def _is_changeable(form: AbstractValue) -> bool:
+    is_container = form.kind == "node" and not issubclass(form.detail.kind, tuple)
+    return form.kind == "array" or is_container or any(map(_is_changeable, form.parts))
 
 
 def _like(container: Container, count: int) -> Any:

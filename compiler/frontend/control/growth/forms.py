@@ -241,7 +241,7 @@ def _with_old_rows(
 
 def _from_the_end(x: Contents, back: int, form: AbstractValue) -> list[Value]:
     """The leaves of `x[-back]`, or zeros if there is no such item."""
-    leaves_of = functools.partial(contents.leaves_of_item, form)
+    leaves_of = functools.partial(contents.leaves_of_item, form, is_row=False)
     at_hand = (*x.recent, *x.tail) if x.rows else x.head
     if back <= len(at_hand) or x.rows is None:
         return leaves_of(at_hand[-back] if back <= len(at_hand) else UNSET)

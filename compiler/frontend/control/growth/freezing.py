@@ -55,9 +55,9 @@ def freeze(x: Any, depth: int = 0) -> Any:
     return x
 
 
-def rows_buffer() -> Buffer:
-    """It stands for the rows of all lists."""
-    return _read_only().array
+def all_rows() -> list[Memory]:
+    """They stand for the arrays, and for the containers, in the rows of all lists."""
+    return list(current().cache.get(_read_only, ()))
 
 
 def is_frozen(x: Array) -> bool:

@@ -8,10 +8,12 @@ That takes items which are all alike, and which the call neither changes nor dif
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from compiler import ops
 from compiler.ir.types import DTYPE_NAMES, Tensor
 
 from ...arrays.logs import Log, Run
@@ -19,8 +21,10 @@ from ...arrays.padding import import_padded, length_key
 from ...arrays.weak_paths import NEVER, UNKNOWN
 from ...state.slots import force
 from ...state.state import capture_state
+from .. import addresses
 from ..joins import AbstractValue
 from .contents import Contents
+from .forms import types_of
 from .rows import Rows
 
 
@@ -68,4 +72,9 @@ def _imported(log: Log) -> Contents | None:
     form = AbstractValue(
         "array" if item.shape else "number", item, weak=UNKNOWN if item.weak else NEVER
     )
-    return Contents((), Rows((item,), count, count, (column,)), form, most=count)
+    storage = [column]
+    if item.shape and addresses.are_wanted():
+        with capture_state().scaffold():
+            number = ops.full((count,), addresses.number_of(log), np.int64)
+            form, storage = replace(form, address=2), [number, ops.iota(size=count), column]
+    return Contents((), Rows(types_of(form), count, count, tuple(storage)), form, most=count)
