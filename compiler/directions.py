@@ -91,13 +91,14 @@ def _value(fn: Function) -> Jitted:
 
 
 @functools.lru_cache(maxsize=32)
-def _remembered(make: Callable[[Function], Jitted], fn: Function) -> Jitted:
+def _remembered(make: Callable[[Function], Jitted], fn: Function, owner: int) -> Jitted:
+    """By identity too, since two models may be equal and yet compute different things."""
     return make(fn)
 
 
 def _jitted(make: Callable[[Function], Jitted], fn: Function) -> Jitted:
     try:
-        return make(fn) if is_staging() else _remembered(make, fn)
+        return make(fn) if is_staging() else _remembered(make, fn, id(getattr(fn, "__self__", fn)))
     except TypeError:  # it has no hash
         return make(fn)
 

@@ -138,3 +138,14 @@ def test_a_kernel_that_chooses_a_narrower_value_than_it_gives():
 
     gradient = C.grad(scaled)(np.ones(3, np.float32), np.float64(2))
     assert gradient.dtype == np.float32 and gradient.tolist() == [0, 2, 2]
+
+
+def test_jvp_tells_equal_models_apart():
+    @dataclasses.dataclass(frozen=True)
+    class Scale:
+        factor: float = dataclasses.field(compare=False)
+
+        def __call__(self, x):
+            return self.factor * x
+
+    assert [C.jvp(Scale(k), (1.0,), (1.0,))[1] for k in (2.0, 3.0)] == [2, 3]

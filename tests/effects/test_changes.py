@@ -274,6 +274,14 @@ class Simulator:
     def __getitem__(self, x):
         return x * self.w
 
+    def advance(self, x):
+        self.w = self.w + x
+        return x
+
+    def clear(self, x):
+        self.w[:] = 0
+        return x
+
 
 def by_the_class(x):
     return x * Simulator.rate
@@ -298,6 +306,35 @@ def test_every_way_by_which_python_could_read_a_change(reader):
 
     with pytest.raises(C.CompilerError, match="which this call has changed"):
         C.jit(step)(Simulator(), np.ones(3))
+
+
+@pytest.mark.parametrize("method", ["advance", "clear"])
+def test_compiled_code_may_not_miss_what_python_changes(method):
+    def after(model, x):
+        return C.external(getattr(model, method))(x) * model.w
+
+    def in_a_loop(model, x):
+        while x[0] < 9:
+            x = C.external(getattr(model, method))(x + model.w)
+        return x
+
+    for fn in (after, in_a_loop):
+        with pytest.raises(C.CompilerError, match=f"`{method}` may change `w`"):
+            C.jit(fn)(Simulator(), np.ones(3))
+    model = Simulator()
+    C.jit(lambda model, x: C.external(model.advance)(x))(model, np.ones(3))
+    assert list(model.w) == [2, 2, 2]
+
+
+def test_python_may_not_change_a_copy_of_a_local():
+    def count(x):
+        seen = []
+        C.external(lambda x: seen.append(x), ())(x)
+        return len(seen)
+
+    with pytest.raises(C.CompilerError, match="may change `seen`"):
+        C.jit(count)(1.0)
+    assert C.jit(lambda x: np.sum(C.external(lambda x: np.sort(x))(x)))(np.ones(2)) == 2
 
 
 def test_a_lambda_in_the_function_may_not_hide_a_weight_from_the_gradient():

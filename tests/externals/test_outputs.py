@@ -6,6 +6,7 @@ import logging
 import pprint
 import sys
 import time
+import types
 import warnings
 
 import numpy as np
@@ -181,3 +182,18 @@ def test_a_module_that_reads_a_clock_is_stored_and_derived():
     module = C.capture(timed, X)
     assert C.evaluate(C.parse(str(module)), X) == np.sum(X * X)
     assert "2 * x" in C.derive(timed, X).python and C.check_gradient(timed, X)
+
+
+def test_a_namespace_and_a_log_print_as_the_call_has_changed_them(capsys):
+    def step(state, x):
+        state.total = state.total + x
+        state.log.append(float(x[0]))
+        print(state.log, state)
+
+    def printed(fn):
+        state = types.SimpleNamespace(total=X, log=[])
+        for _ in range(4):
+            fn(state, X)
+        return capsys.readouterr().out
+
+    assert printed(C.jit(step)) == printed(step)

@@ -48,6 +48,8 @@ def read(holder: Any, name: str, outside: Callable[[], Any]) -> Any:
     """What is there now, or UNBOUND. `outside` reads what was there before the call."""
 
     def before() -> Any:
+        if writer := capture_state().outer.stale.get((id(holder), name)):
+            raise changed_by(writer, name)
         if (x := outside()) is not UNBOUND:
             if isinstance(x, Outside):
                 _shadow_of(holder).keys[name] = x.path.key
@@ -77,6 +79,19 @@ def write(x: Any, name: str, new: Any) -> None:
     shadow.origins[name] = current().origin
     state.writes += 1
     state.assign(slot, new, shadow.holder, Attribute(name))
+
+
+def forbid_reads(x: Any, name: str, writer: str) -> None:
+    """An external function may have changed it. In a loop, an earlier read comes again."""
+    state, shadow = capture_state(), capture_state().outer.shadows.get(id(_holder(x)))
+    if state.is_in_a_loop() and shadow and name in shadow.read:
+        raise changed_by(writer, name)
+    state.outer.stale[id(_holder(x)), name] = writer
+
+
+def changed_by(writer: str, name: str) -> UnsupportedError:
+    problem = f"`{writer}` may change `{name}`, and the compiled code would not see that"
+    return UnsupportedError(problem, "Let it return the new value.")
 
 
 def preset(holder: Any, name: str, x: Any) -> None:

@@ -3,13 +3,15 @@
     self.w -= step
     external(self.simulate)(x)        refused, if `simulate` may read `self.w`
 
-So is a read of what is being differentiated, whose gradient would miss it.
+So is a read of what is being differentiated, whose gradient would miss it. And what such
+code may change, the compiled code must not read afterwards: it took its inputs when the call began.
 """
 
 from __future__ import annotations
 
+import dis
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -19,17 +21,17 @@ from compiler.errors import UnsupportedError
 from compiler.ir.effects.calls import share_memory
 
 from ..control import shadows
-from ..state.holders import Attribute, entries_of, is_holder
+from ..state.holders import CHANGES, CONTAINERS, Attribute, entries_of, is_holder, parts_of
 from ..state.libraries import is_library
 from ..state.slots import CELL, Slot
 from ..state.source import all_codes
 from ..state.state import capture_state
 
 # The methods that code runs without naming them, as `x[i]` does, and the ways to any attribute.
-IMPLICIT = {"__call__", "__getattr__", *(x for x in dir(np.ndarray) if x[:2] == "__")} - {
-    *dir(object)
-}
+IMPLICIT = {x for x in ("__call__", "__getattr__", *dir(np.ndarray)) if x.startswith("__")}
+IMPLICIT -= set(dir(object))
 REFLECTION = {"getattr", "vars", "__dict__"}
+NAMED = ("ATTR", "METHOD", "GLOBAL", "DEREF")  # the instructions whose operand is a name
 WRAPPED = ("__func__", "__self__", "__wrapped__", "func", "args", "keywords", "fget", "fn")
 
 
@@ -37,12 +39,11 @@ def require_unaffected(name: str, roots: Iterable[Any]) -> None:
     """Refuses a call of `name`, which can reach these things, if it might miss a change."""
     state = capture_state()
     arrays = {key for each in state.variations for key in (*each.arrays, *each.found)}
-    if not (arrays or state.outer.has_changes() or any(each.places for each in state.variations)):
-        return
-    written = [
-        x.thing for x in state.outer.all_sources() if x.origin and type(x.thing) is np.ndarray
-    ]
-    for holder, key, x in _Reads(roots):
+    changed = (source.thing for source in state.outer.all_sources() if source.origin)
+    written, reads = [x for x in changed if type(x) is np.ndarray], _Reads(roots)
+    for holder, key, x in list(reads):
+        if isinstance(key, Attribute) and may_change(reads.stores, key.name, x):
+            shadows.forbid_reads(holder, key.name, name)
         is_written = isinstance(x, np.ndarray) and any(share_memory(x, y) for y in written)
         is_assigned = isinstance(key, Attribute) and shadows.holds(holder, key.name)
         is_varied = id(x) in arrays or (
@@ -56,12 +57,36 @@ def require_unaffected(name: str, roots: Iterable[Any]) -> None:
             raise UnsupportedError(problem, "Pass that to it as an argument.")
 
 
+def may_change(stores: Collection[tuple[str, bool]], name: str, x: Any) -> bool:
+    """`np.sort(...)` changes nothing, and `items.sort()` does."""
+    is_mutable = isinstance(x, (*CONTAINERS, np.ndarray))
+    return (name, False) in stores or (is_mutable and (name, True) in stores)
+
+
+def stores_of(fn: FunctionType) -> set[tuple[str, bool]]:
+    """Each attribute or outer variable that it seems to change, and whether it does so in place."""
+    found = set()
+    for code in all_codes(fn.__code__):
+        loaded = {}  # by where an expression begins, the name that it has come to
+        for step in dis.get_instructions(code):
+            action, _, kind = step.opname.partition("_")
+            start = step.positions and (step.positions.lineno, step.positions.col_offset)
+            is_store, is_named = action in ("STORE", "DELETE"), kind in NAMED
+            if is_store and is_named and (kind != "DEREF" or step.argval in code.co_freevars):
+                found.add((step.argval, False))
+            elif start in loaded and (is_store or (is_named and step.argval in CHANGES)):
+                found.add((loaded[start], True))
+            elif action == "LOAD" and is_named:
+                loaded[start] = step.argval
+    return found
+
+
 class _Reads:
     """Each holder, key and item that some code may read: of attributes, those that it names."""
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.pending: list[tuple[Any, Any, Any]] = [(None, None, x) for x in roots]
-        self.names = set(IMPLICIT)
+        self.names, self.stores = set(IMPLICIT), set[tuple[str, bool]]()
         self.unnamed: list[tuple[Any, Any, Any]] = []
         self.seen: dict[int, Any] = {}
 
@@ -84,24 +109,22 @@ class _Reads:
             return []
         if isinstance(x, FunctionType):
             return self.read_by(x)
+        if type(x) in (list, tuple) and not capture_state().variations and not parts_of(x):
+            return []
         if isinstance(x, (ModuleType, type)):
-            entries = {
-                Attribute(name): item for name, item in vars(x).items() if name != "__builtins__"
-            }
-            others = getattr(x, "__bases__", ())
+            entries = {Attribute(k): item for k, item in vars(x).items() if k != "__builtins__"}
         elif is_holder(x) or isinstance(x, tuple):
-            entries, others = entries_of(x), (type(x),)
+            entries = entries_of(x)
         else:
             return []
         entries = dict.fromkeys(map(Attribute, shadows.assigned(x))) | entries
-        return [
-            *((x, key, item) for key, item in entries.items()),
-            *((None, None, y) for y in others),
-        ]
+        kinds = x.__bases__ if isinstance(x, type) else [type(x)]
+        return [*((x, *entry) for entry in entries.items()), *((None, None, y) for y in kinds)]
 
     def read_by(self, fn: FunctionType) -> list[tuple[Any, Any, Any]]:
         own = {name for code in all_codes(fn.__code__) for name in code.co_names}
         self.names.update(own, fn.__code__.co_freevars)
+        self.stores |= stores_of(fn)
         found, self.unnamed = self.unnamed, []
         found += [(fn.__globals__, Attribute(name), fn.__globals__.get(name)) for name in own]
         for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or ()):

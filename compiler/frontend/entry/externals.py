@@ -29,7 +29,8 @@ from compiler.ops.externals import Callee, call_external
 from compiler.ops.externals.calls import PYTHONS
 
 from ..arrays.arrays import map_staged, wrap
-from ..effects.unseen import require_unaffected
+from ..control.shadows import changed_by
+from ..effects.unseen import may_change, require_unaffected, stores_of
 from ..python import texts
 from ..python.run_time.generators import Made
 from ..python.value_guards import pin
@@ -190,9 +191,11 @@ def _detached(name: str, fn: Any, copies: dict[int, Any] | None = None) -> Any:
     cells = tuple(CellType() if state.birth(cell) else cell for cell in old)
     twin = copies[id(fn)] = FunctionType(fn.__code__, fn.__globals__, closure=cells)
     twin.__defaults__, twin.__kwdefaults__ = plain((fn.__defaults__, fn.__kwdefaults__))
-    for cell, new in zip(old, cells):
+    for variable, cell, new in zip(fn.__code__.co_freevars, old, cells):
         if new is not cell and (held := Slot(cell, CELL, 0, None).read()) is not UNBOUND:
             new.cell_contents = plain(held)
+            if may_change(stores_of(fn), variable, new.cell_contents):
+                raise changed_by(name, variable)
     return twin
 
 

@@ -6,14 +6,13 @@ m.w[:] = x                      so this is a write like any other
 
 from __future__ import annotations
 
-import argparse
 import copy
 import functools
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import replace
 from enum import Enum
-from types import MethodType, SimpleNamespace
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -32,13 +31,13 @@ from ..control.growth import methods
 from ..control.growth.contents import contents_of
 from ..control.growth.lists import GrownList
 from ..control.sequences import Indexable
+from ..state.holders import RECORDS
 from ..state.libraries import is_library, replaces
 from ..state.slots import force, real
 from ..state.state import capture_state
 from . import attributes, calls, library_calls, objects
 from .run_time import generators
 
-RECORDS = (SimpleNamespace, argparse.Namespace)
 CONTAINERS = (list, tuple, dict, set, frozenset, deque)
 Part = Callable[[Any], Any]  # makes the copy of an item or an attribute
 

@@ -39,7 +39,7 @@ from ..control.growth.histories import to_read
 from ..control.growth.lists import GrownList
 from ..control.sequences import Indexable, ranges_as_arrays
 from ..state.failures import advised, better_peeled
-from ..state.holders import entries_of, is_holder
+from ..state.holders import CHANGES, entries_of, is_holder
 from ..state.known import is_computable, need
 from ..state.libraries import NUMERIC, STAGED, TAKE_ARRAYS, is_library, is_users, module_of
 from ..state.purity import draws_numbers, identify, impure, is_pure, refusal_of
@@ -52,12 +52,6 @@ from .value_guards import pin, unwatched
 CALL_BACK = (np.fromfunction, np.apply_along_axis, np.piecewise, np.vectorize.__call__)
 WALKS = (enumerate, zip, reversed)
 CONTAINERS = (list, dict, set, deque, bytearray)
-CHANGES = frozenset(  # the methods by which those change
-    """append appendleft extend extendleft insert pop popleft popitem remove clear sort reverse
-    rotate update setdefault add discard move_to_end subtract difference_update intersection_update
-    symmetric_difference_update __setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__
-    __ixor__""".split()  # noqa: SIM905
-)
 
 
 def call(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -27,12 +27,14 @@ from compiler.ops.externals.arguments import Applied, function_named
 from ..arrays.arrays import Staged, is_known, map_staged, needs_no_walk, staged_in, wrap
 from ..control.collecting import StagedList
 from ..control.growth.exports import exported
+from ..control.growth.histories import to_read
 from ..control.joins import OptionalValue
 from ..control.sequences import Indexable, Range
+from ..state.holders import RECORDS
 from ..state.known import find, need
 from ..state.slots import Kept, Unlisted, force
 from ..state.state import capture_state
-from . import objects
+from . import attributes, objects
 from .oversight import is_inert, overseen
 from .value_guards import pin
 
@@ -104,7 +106,7 @@ def snapshot(x: Any) -> Any:
         return x.applied
     if isinstance(x, OptionalValue) and x.otherwise is None:
         return Applied("choose", (value(x.present), snapshot(x.value), None))
-    if isinstance(x := force(x), Staged):
+    if isinstance(x := to_read(force(x), at_once=True), Staged):
         return value(x) if x.dtype in DTYPE_NAMES else find(x)
     if isinstance(x, Range):
         return Applied("range", snapshot((x.start, x.stop, x.step)))
@@ -127,6 +129,10 @@ def for_showing(x: Any, methods: Sequence[str] = ("__str__", "__repr__")) -> Any
         return x
     if method := next(filter(None, (objects.special(x, name) for name in methods)), None):
         return Text("shown", method())
+    if type(x) in RECORDS:
+        items = for_showing(list(attributes.stored(x).items()))
+        template = repr(type(x)()).replace("()", f"({', '.join(['{}={!r}'] * len(items))})")
+        return Text("shown", Text("str.format", template, *(y for pair in items for y in pair)))
     parts = split(x)
     if parts is None or needs_no_walk(parts[1]):
         return x

@@ -26,6 +26,12 @@ from .slots import CELL, Slot
 
 RECORDS = (SimpleNamespace, argparse.Namespace)
 CONTAINERS = (list, dict, set, deque)
+CHANGES = frozenset(  # the methods by which containers change
+    """append appendleft extend extendleft insert pop popleft popitem remove clear sort reverse
+    rotate update setdefault add discard move_to_end subtract difference_update intersection_update
+    symmetric_difference_update __setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__
+    __ixor__""".split()  # noqa: SIM905
+)
 ATOMS = frozenset({int, float, bool, str, bytes, type(None), np.float64, np.float32, np.int64})
 
 

@@ -63,6 +63,7 @@ class Outer:
         self.attribute_dicts: dict[int, tuple[Any, dict]] = {}  # see `attributes.as_dict`
         self.twins: dict[int, tuple[Any, Any]] = {}  # each with its original: see `effects/twins`
         self.varied_numbers: dict[str, None] = {}  # the attributes that are floats, under `grad`
+        self.stale: dict[tuple[int, str], str] = {}  # each with the external that may change it
         self.start = tick()
         # Of views, each with its number and the shape that it starts from: see `control/addresses`.
         self.steps: dict[Any, tuple[int, Any]] = {}
