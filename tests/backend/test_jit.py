@@ -1,7 +1,9 @@
 """Loading LLVM text: mistakes raise, and code lives as long as it is held."""
 
 import ctypes
+import functools
 import gc
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -82,6 +84,18 @@ def test_code_outlives_its_neighbours_even_in_cycles():
             kept[amount] = cycle[0]
     gc.collect()
     assert all(UNARY(code["f"])(0) == amount for amount, code in kept.items())
+
+
+def test_a_linker_goes_with_the_last_code_that_it_has_linked(monkeypatch):
+    monkeypatch.setattr(engine, "_links", itertools.count(engine.LINKS_PER_LINKER << 40))
+    monkeypatch.setattr(engine, "_linker", functools.lru_cache(1)(engine._linker.__wrapped__))
+    first, second = (engine.load(adder(amount), ["f"]) for amount in (1, 2))
+    jit = engine._linker(target.host(), 1 << 40).jit
+    engine._linker.cache_clear()
+    del first
+    assert not jit.closed and UNARY(second["f"])(0) == 2
+    del second
+    assert jit.closed
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 import platformdirs
@@ -25,7 +24,7 @@ def key_of(text: str, *settings: object) -> bytes:
 
 
 def fetch(key: bytes) -> bytes | None:
-    with contextlib.suppress(OSError), _slot(key).open("rb") as file:
+    with contextlib.suppress(OSError), open(_slot(_folder(), key), "rb") as file:
         seal, image = file.read(len(key)), file.read(LARGEST)
         return image if seal == _seal(key, image) else None
     return None
@@ -35,27 +34,37 @@ def store(key: bytes, image: bytes) -> None:
     """A full or read-only disk costs only time."""
     if len(image) <= LARGEST:
         with contextlib.suppress(OSError):
-            slot = _slot(key)
-            handle, scratch = tempfile.mkstemp(dir=slot.parent)
+            folder = _folder()
+            if not folder.is_dir():
+                folder.mkdir(0o700, parents=True, exist_ok=True)
+            slot = _slot(folder, key)
+            scratch = f"{slot}.{os.urandom(8).hex()}"
             try:
-                with open(handle, "wb") as file:
+                with open(scratch, "xb", opener=_private) as file:
                     file.write(_seal(key, image) + image)
                 os.replace(scratch, slot)
-            finally:
-                Path(scratch).unlink(missing_ok=True)
+            except BaseException:
+                os.unlink(scratch)
+                raise
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _seal(key: bytes, image: bytes) -> bytes:
     return hashlib.sha256(key + image).digest()
 
 
-def _slot(key: bytes) -> Path:
-    name = os.environ.get(FOLDER_VARIABLE, platformdirs.user_cache_dir("adjoint-explorer", False))
-    if not name:
+def _folder() -> Path:
+    name = os.environ.get(FOLDER_VARIABLE)
+    if name == "":
         raise FileNotFoundError("the cache is switched off")
-    folder = Path(name, "objects")
-    folder.mkdir(0o700, parents=True, exist_ok=True)
+    return Path(name or platformdirs.user_cache_dir("adjoint-explorer", False), "objects")
+
+
+def _slot(folder: Path, key: bytes) -> str:
     status = folder.stat()
     if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
         raise PermissionError("we would run code that another user could have written")
-    return folder / f"{int.from_bytes(key) % SLOTS}.o"
+    return os.path.join(folder, f"{int.from_bytes(key) % SLOTS}.o")

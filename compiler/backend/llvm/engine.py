@@ -13,6 +13,7 @@ their own, where no KeyboardInterrupt can come between two steps.
 """
 
 import functools
+import itertools
 import os
 import sys
 import threading
@@ -51,17 +52,18 @@ T = TypeVar("T")
 
 PASSES = ("AlwaysInliner", "SROA", "InstCombine", "SimplifyCFG")
 FULL_EFFORT = 2
+LINKS_PER_LINKER = 16
 WORKING_BYTES = 48 << 20  # the first compile takes about 37 MB
 THREAD_BYTES = STACK_BYTES + (256 << 20)  # of address space: malloc reserves heaps for each thread
 
-# llvmlite's own lock, which it takes around each call. With a second lock of ours, a finaliser
-# that runs during such a call could take the two in the opposite order.
-_lock: threading.RLock = llvm.ffi.lib._lock._lock
-_building = threading.RLock()  # for `once`. It may be held while waiting for the other, not after.
+# Each lock may be held while waiting for one below it, and never the other way round.
+_building = threading.RLock()  # for `once`
+_compiling = threading.RLock()  # over the target machines, and all work with LLVM
+_calling: threading.RLock = llvm.ffi.lib._lock._lock  # llvmlite's own, which a finaliser may take
 if hasattr(os, "register_at_fork"):
     # Fork only between compiles, or the child would inherit LLVM half-way through one. An RLock
     # knows its owner by thread id, which the forking thread keeps in the child.
-    for _each in (_lock, _building):  # the last to register is the first to be taken
+    for _each in (_calling, _compiling, _building):  # the last to register is the first to be taken
         os.register_at_fork(
             before=_each.acquire, after_in_parent=_each.release, after_in_child=_each.release
         )
@@ -220,16 +222,16 @@ def _linked(images: Iterable[bytes], exports: Iterable[str], routines: Iterable[
 
 
 def _objects(texts: Sequence[str], target: Target, effort: int) -> dict[str, bytes]:
-    settings = llvmlite.__version__, versions.LLVM, PASSES, _MODEL, target, effort
-    keys = {text: cache.key_of(text, *settings) for text in texts}
-    images = {text: image for text in texts if (image := cache.fetch(keys[text]))}
-    missing = [text for text in texts if text not in images]
-    width = at_once() if _can_reserve(at_once() * (WORKING_BYTES + THREAD_BYTES)) else 1
-    for batch in in_batches(missing, width):
-        for text, image in zip(batch, _compile(target, effort, width, *batch)):
-            cache.store(keys[text], image)
-            images[text] = image
+    images = {text: image for text in texts if (image := cache.fetch(_key(text, target, effort)))}
+    if missing := [text for text in texts if text not in images]:
+        width = at_once() if _can_reserve(at_once() * (WORKING_BYTES + THREAD_BYTES)) else 1
+        for batch in in_batches(missing, width):
+            images |= _compile(target, effort, width, *batch)
     return images
+
+
+def _key(text: str, target: Target, effort: int) -> bytes:
+    return cache.key_of(text, llvmlite.__version__, versions.LLVM, PASSES, _MODEL, target, effort)
 
 
 def _can_reserve(size: int) -> bool:
@@ -255,7 +257,7 @@ def _aside(work: Callable[P, T]) -> Callable[P, T]:
 
         def run() -> None:
             try:
-                with _lock:
+                with _compiling:
                     outcome.put(work(*args, **kwargs))
             except Exception as error:
                 outcome.put(error)
@@ -279,59 +281,72 @@ def _aside(work: Callable[P, T]) -> Callable[P, T]:
 
 
 @_aside
-def _compile(target: Target, effort: int, width: int, *texts: str) -> list[bytes]:
-    """An object for each text. The code generator takes most of the time, so `width` threads share
-    that part. This one parses for them all, and then joins in."""
-    jobs: list[versions.Emission] = []
-    ready: SimpleQueue[versions.Emission | None] = SimpleQueue()
+def _compile(target: Target, effort: int, width: int, *texts: str) -> dict[str, bytes]:
+    """The object of each text. Up to `width` threads take one text after another."""
+    waiting, images, errors = iter(texts), {}, []
 
-    def generate(machine: llvm.TargetMachine) -> None:
-        while job := ready.get():
-            job.run(machine)
-        ready.put(None)  # for the next thread
+    def work(machine: llvm.TargetMachine) -> None:
+        try:
+            for text in waiting:
+                with _module(text, machine) as module:
+                    images[text] = versions.emit_object(module, machine)
+                cache.store(_key(text, target, effort), images[text])
+        except Exception as error:
+            errors.append(error)
 
-    with ExitStack() as owned, ExitStack() as threads:
-        for lane, text in enumerate(texts, start=1):
-            module = owned.enter_context(_module(text, target))
-            jobs.append(owned.enter_context(versions.Emission(module)))
-            ready.put(jobs[-1])
-            if lane < min(width, len(texts)):
-                machine = _machine(target, effort, lane)
-                with suppress(RuntimeError):  # if there is no room for another thread
-                    (thread := RoomyThread(target=generate, args=[machine], name="LLVM")).start()
-                    threads.callback(thread.join)
-                    threads.callback(ready.put, None)
-        ready.put(None)
-        generate(_machine(target, effort, 0))
-    return [job.image for job in jobs]
+    mine, *others = [_machine(target, effort, lane) for lane in range(min(width, len(texts)))]
+    with ExitStack() as threads:
+        for machine in others:
+            with suppress(RuntimeError):  # if there is no room for another thread
+                (thread := RoomyThread(target=work, args=[machine], name="LLVM")).start()
+                threads.callback(thread.join)
+        work(mine)
+    if errors:
+        raise errors[0]
+    return images
 
 
 @_aside
 def _assembly(text: str, target: Target) -> str:
-    with _module(text, target) as module:
-        return str(_machine(target, FULL_EFFORT).emit_assembly(module))
+    machine = _machine(target, FULL_EFFORT, 0)
+    with _module(text, machine) as module:
+        return str(machine.emit_assembly(module))
 
 
 @_aside
 def after_each_pass(text: str, target: Target) -> list[str]:
     """The module as LLVM prints it: before `PASSES`, and after each of them."""
-    with _module(text, target, ()) as module:
+    machine = _machine(target, FULL_EFFORT, 0)
+    with _module(text, machine, ()) as module:
         texts = [str(module)]
         for name in PASSES:
-            versions.run_passes(module, _machine(target, FULL_EFFORT), [name])
+            versions.run_passes(module, machine, [name])
             texts.append(str(module))
         return texts
 
 
 @_aside
-def _link(library: llvm.JITLibraryBuilder, exports: list[str], target: Target) -> Code:
-    # A linker never forgets a library, so each piece of code has its own and takes it along.
-    with ExitStack() as owned:
-        linker = llvm.create_lljit_compiler(_machine(target, FULL_EFFORT), use_jit_link=_NEAR)
-        owned.enter_context(linker)
-        tracker = owned.enter_context(library.link(linker, "code"))
-        return Code({name: tracker[name] for name in exports}, owned.pop_all().close)
+def _link(builder: llvm.JITLibraryBuilder, exports: list[str], target: Target) -> Code:
+    number = next(_links)
+    linker = _linker(target, number // LINKS_PER_LINKER)
+    tracker = builder.link(linker.jit, f"code{number}")
+    return Code({name: tracker[name] for name in exports}, lambda: linker.unload(tracker))
 
+
+class _Linker:
+    """Making one takes longer than a link, and it never forgets the name of what it has linked. So
+    each serves a few pieces of code, and goes with the last of them."""
+
+    def __init__(self, target: Target) -> None:
+        self.jit = llvm.create_lljit_compiler(_machine(target, FULL_EFFORT, 0), use_jit_link=_NEAR)
+        weakref.finalize(self, self.jit.close).atexit = False
+
+    def unload(self, tracker: llvm.ResourceTracker) -> None:
+        tracker.close()
+
+
+_links = itertools.count()
+_linker = functools.lru_cache(maxsize=1)(lambda target, generation: _Linker(target))
 
 # LLVM's newer linker keeps code and constants together, so a constant is one short load away. On
 # Windows llvmlite supports only the older one, which needs full 64-bit addresses.
@@ -340,7 +355,7 @@ _MODEL = {"reloc": "pic", "codemodel": "small"} if _NEAR else {}
 
 
 @functools.cache
-def _machine(target: Target, effort: int, lane: int | None = None) -> llvm.TargetMachine:
+def _machine(target: Target, effort: int, lane: int) -> llvm.TargetMachine:
     """Threads that generate code at the same time take one each, by `lane`."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
@@ -350,12 +365,13 @@ def _machine(target: Target, effort: int, lane: int | None = None) -> llvm.Targe
 
 
 @contextmanager
-def _module(text: str, target: Target, passes: Iterable[str] = PASSES) -> Iterator[llvm.ModuleRef]:
+def _module(
+    text: str, machine: llvm.TargetMachine, passes: Iterable[str] = PASSES
+) -> Iterator[llvm.ModuleRef]:
     """Parse, verify and tidy, in a context of its own: a context keeps every constant it saw."""
-    machine = _machine(target, FULL_EFFORT)
     with versions.create_context() as context, machine.target_data as layout:
         header = f'target datalayout = "{layout}" target triple = "{machine.triple}" '
-        with llvm.parse_assembly(header + versions.respell(text), context) as module:
-            module.verify()  # the passes and the code generator crash on bad IR
+        with versions.parse(header + versions.respell(text), context) as module:
+            versions.verify(module)  # the passes and the code generator crash on bad IR
             versions.run_passes(module, machine, passes)
             yield module

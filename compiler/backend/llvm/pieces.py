@@ -15,8 +15,8 @@ T = TypeVar("T")
 
 PIECE_LINES = 3000
 WORTH_A_THREAD = 100  # lines
-BEFORE_THE_THREAD = 0.15  # the share of a piece's time that the next one must wait for
 FUNCTION_LINES = 20  # an empty function takes LLVM as long as so many lines
+INLINED_WEIGHT = 2  # a line of a polynomial on vectors, against the average line
 
 _NAME = re.compile(r"@[\w.]+")
 _EXPORT = re.compile(r"^(?:define (?!internal)[^@]*)?@([\w.]+)(?:\(| = global)", re.MULTILINE)
@@ -65,8 +65,7 @@ def in_pieces(definitions: Iterable[str], inlined: Mapping[str, int] = {}) -> li
     short_enough = math.ceil(sum(text.count("\n") for text in costs) / PIECE_LINES)
     count = max(short_enough, min(at_once(), sum(costs.values()) // WORTH_A_THREAD), 1)
     pieces: list[list[str]] = [[] for _ in range(min(count, len(costs)))]
-    late = sum(costs.values()) * BEFORE_THE_THREAD / max(len(pieces), 1)
-    totals = [late * (k % at_once()) for k in range(len(pieces))]
+    totals = [0] * len(pieces)
     for text in sorted(costs, key=costs.__getitem__, reverse=True):
         cheapest = totals.index(min(totals))
         pieces[cheapest].append(text)
@@ -86,5 +85,5 @@ def in_batches(texts: Iterable[str], width: int) -> list[list[str]]:
 
 def _cost(text: str, inlined: Mapping[str, int]) -> int:
     """About how long LLVM takes over a function, in lines."""
-    lines = text.count("\n") + sum(inlined.get(name, 0) for name in names_in(text))
+    lines = text.count("\n") + INLINED_WEIGHT * sum(inlined.get(name, 0) for name in names_in(text))
     return FUNCTION_LINES + (lines // 5 if " optnone {" in text else lines)

@@ -2,6 +2,9 @@
 
 Colab has 0.44 (LLVM 15), because numba needs it, and the last release for Intel Macs is 0.45
 (LLVM 20). The emitters write the text of LLVM 22, which is respelled here for those.
+
+llvmlite takes one lock around every call. LLVM needs none if each thread has a context and a
+machine of its own, so the four calls that take long are made here without it.
 """
 
 import ctypes
@@ -9,13 +12,12 @@ import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 from types import MethodType
-from typing import Self
+from typing import Any
 
 import llvmlite.binding as llvm
 
 LLVM = llvm.llvm_version_info[0]
 
-_EMIT = llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
 _TYPE = r"<\d+ x \w+>|\w+"
 _MASKED = re.compile(r"(@llvm\.masked\.\w+\(.*?)align (\d+) ([^,]+),")
 _INTRINSIC = re.compile(rf"call ({_TYPE}|\{{.*?\}}) (@llvm\.[\w.]+)\(([^()]*)\)")
@@ -68,6 +70,23 @@ def create_context() -> llvm.ContextRef:
     return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
 
 
+def _unlocked(name: str, *arguments: object) -> Any:
+    return getattr(llvm.ffi.lib, f"LLVMPY_{name}")._cfn(*arguments)
+
+
+def parse(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:
+    with llvm.ffi.OutputString() as error:
+        if module := _unlocked("ParseAssembly", context, text.encode(), error):
+            return llvm.ModuleRef(module, context)
+        raise RuntimeError(f"LLVM IR parsing error\n{error}")
+
+
+def verify(module: llvm.ModuleRef) -> None:
+    with llvm.ffi.OutputString() as error:
+        if _unlocked("VerifyModule", module, error):
+            raise RuntimeError(str(error))
+
+
 def run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, names: Iterable[str]) -> None:
     builder: tuple[object, ...]
     with ExitStack() as owned:
@@ -84,29 +103,17 @@ def run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, names: Itera
             passes._dispose = MethodType(llvm.newpassmanagers.NewPassManager._dispose, passes)
         for name in names:
             getattr(passes, f"add_{_PASSES[name]}_pass")()
-        passes.run(module, *builder)
+        _unlocked(
+            "RunNewModulePassManager" if builder else "RunPassManager", passes, module, *builder
+        )
 
 
-class Emission:
-    """`machine.emit_object(module)`, where `run` does not take llvmlite's one lock. LLVM needs none
-    if each thread has a context and a machine of its own. `image` is there after the `with`."""
-
-    def __init__(self, module: llvm.ModuleRef) -> None:
-        self._module, self._error = module, llvm.ffi.OutputString()
-
-    def run(self, machine: llvm.TargetMachine) -> None:
-        self._buffer = _EMIT(machine, self._module, 1, self._error)
-
-    def __enter__(self) -> Self:
-        self._buffer = None
-        return self
-
-    def __exit__(self, failure: object, *_: object) -> None:
-        library = llvm.ffi.lib
-        with self._error:
-            if not self._buffer and not failure:
-                raise RuntimeError(str(self._error))
-        if self._buffer:
-            start = library.LLVMPY_GetBufferStart(self._buffer)
-            self.image = ctypes.string_at(start, library.LLVMPY_GetBufferSize(self._buffer))
-            library.LLVMPY_DisposeMemoryBuffer(self._buffer)
+def emit_object(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> bytes:
+    library = llvm.ffi.lib
+    with llvm.ffi.OutputString() as error:
+        if not (buffer := _unlocked("TargetMachineEmitToMemory", machine, module, 1, error)):
+            raise RuntimeError(str(error))
+    start = library.LLVMPY_GetBufferStart(buffer)
+    image = ctypes.string_at(start, library.LLVMPY_GetBufferSize(buffer))
+    library.LLVMPY_DisposeMemoryBuffer(buffer)
+    return image
