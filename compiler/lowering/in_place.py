@@ -31,9 +31,10 @@ from ..kernels.build import compute, emit_compute, load
 from ..kernels.ops import COMPUTE, LOAD, is_kernel
 from .access import indices_of, walk
 from .fuse.index_maps import inline_index_map
-from .fuse.summary import divisions_in
+from .fuse.summary import divisions_in, volume
 
 MAX_READERS = 12  # kernels; for more, or for a loop, one copy in C order is the cheaper
+SLIGHT = 8  # an array so many times smaller than a kernel, as a border is, has no say in its order
 
 
 class Memory(Data):
@@ -141,11 +142,12 @@ class _Reader:
         return set(self._crossings(kernel)) == {True}
 
     def _crossings(self, kernel: Binding) -> Iterator[bool]:
-        own = kernel.blocks[0].params
+        own, points = kernel.blocks[0].params, volume(kernel.attrs["shape"])
         for array, *indices in (each.operands for each in walk(kernel) if each.op is LOAD):
             moving = [[own.index(i) for i in leaves_in(index) if i in own] for index in indices]
             axes = [max(found) for found in moving if found]
-            if len(set(axes)) > 1:
+            is_slight = array not in self.strided and volume(type_of(array).shape) < points / SLIGHT
+            if len(set(axes)) > 1 and not is_slight:
                 yield (axes[0] < axes[-1]) == (array in self.by_columns)
 
     def reverse(self, kernel: Binding) -> None:

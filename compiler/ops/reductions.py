@@ -11,14 +11,14 @@ from compiler.ir.offered import np
 from ..errors import DomainError, ShapeError
 from ..ir.op import Op, Trait, value
 from ..ir.ranges import signs
-from ..ir.sizes import product
+from ..ir.sizes import at_most, floordiv, minimum, product
 from ..ir.structured import repeat
 from ..ir.types import Shape, Tensor
 from ..ir.value import Value, implements
 from ..kernels.build import compute, load, reduce
 from ..kernels.evaluate import COMBINE, identity_of
 from .batching import one_axis_later
-from .casts import cast
+from .casts import cast, weaken
 from .checks import as_axes, as_axis, refuse_keywords, require
 from .elementwise import SIGNED, UFUNCS
 from .indexing import along, index, update
@@ -27,6 +27,7 @@ from .operators import fit_python_int
 from .shapes import expand, reshape, strong, zeros_like
 
 Axes = tuple[int, ...]
+STRETCH = 512  # items of a long row, in which `argmax` looks for a position
 
 
 def _reduced(shape: Shape, axis: Axes, keepdims: bool) -> Shape:
@@ -245,11 +246,35 @@ def _position_of(extreme: Op) -> Op:
     name = f"arg{extreme.name}"
     plain = getattr(np, name)
 
-    def lower(x: Value, axis: int) -> Value:
+    def in_two_passes(x: Value, axis: int) -> Value:
         found = x == extreme(x, axis=(axis,), keepdims=True)
         found = found | np.isnan(x) if x.type.is_float else found
         positions = compute(x.shape, lambda *i: np.where(load(found, *i), i[axis], x.shape[axis]))
         return min_(positions, axis=(axis,), keepdims=False)
+
+    def lower(x: Value, axis: int) -> Value:
+        """The extreme, then its first position. A long row is read once: the extreme of each
+        stretch tells which stretch to search."""
+        *rows, n = x.shape
+        is_long = at_most(4 * STRETCH, n) if rows else not at_most(n, 4 * STRETCH)
+        if axis < len(rows) or not is_long:
+            return in_two_passes(x, axis)
+        width = minimum(n, STRETCH)
+
+        def start_of(stretch: Value) -> Value:  # the last overlaps the one before
+            return np.minimum(weaken(stretch) * STRETCH, value(n - width))
+
+        def best_in(*at: Value) -> Value:
+            start = weaken(start_of(at[-1]))
+            return reduce(extreme.name, (width,), lambda k: load(x, *at[:-1], start + k))
+
+        best = compute((*rows, floordiv(n + STRETCH - 1, STRETCH)), best_in)
+        stretches = in_two_passes(best, axis)
+        starts = compute(tuple(rows), lambda *at: cast(start_of(load(stretches, *at)), np.int64))
+        items = compute(
+            (*rows, width), lambda *at: load(x, *at[:-1], weaken(load(starts, *at[:-1])) + at[-1])
+        )
+        return starts + in_two_passes(items, axis)
 
     op = Op(
         name,

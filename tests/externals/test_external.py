@@ -4,6 +4,7 @@ import math
 import pickle
 import threading
 import time
+import traceback
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import scipy.stats
 from oracle import assert_same
 
 import compiler as C
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.value import implements, overridable
 from compiler.ops.externals import call_external, named
 
@@ -234,3 +236,13 @@ def test_a_pure_call_is_merged_or_dropped_and_reads_in_place():
     assert C.parse(str(module)) == module
     assert_same(C.build(module)(X), 4 * X)
     assert seen == [False]
+
+
+def test_the_traceback_of_a_routine_holds_no_view_of_the_programs_memory():
+    with pytest.raises(np.linalg.LinAlgError, match=r"svdvals\(x / 0\)") as caught:
+        C.jit(lambda x: np.linalg.svdvals(x / 0))(np.ones((3, 3)))
+    errors = (caught.value, caught.value.__context__)
+    frames = [frame for x in errors for frame, _ in traceback.walk_tb(x.__traceback__)]
+    held = tree_leaves([list(frame.f_locals.values()) for frame in frames])
+    assert "finite" in [frame.f_code.co_name for frame in frames]
+    assert not any(isinstance(x, np.ndarray) and np.isinf(x).any() for x in held)

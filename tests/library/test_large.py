@@ -1,9 +1,14 @@
 """What takes another way at a large size than at the small ones of the other tests."""
 
+import math
+
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.signal
+import scipy.special
 from oracle import assert_same
+from scipy.spatial.distance import pdist
 
 import compiler as C
 from benchmarks.library import every_case
@@ -30,6 +35,95 @@ def test_one_true_element_is_found_wherever_it_is(type_):
         m = np.zeros((130, 4101), bool)
         m.ravel()[place] = True
         assert_same(native(m), questions(m), 0)
+
+
+def test_a_count_in_bytes_does_not_wrap():
+    def counts(m):
+        return np.sum(m), np.sum(m, 0), np.sum(m, 1), np.sum(m, dtype=np.float32), np.mean(m[0])
+
+    compiled = C.jit(counts)
+    for m in (np.ones((300, 9001), bool), rng.random((300, 9001)) < 0.9):
+        assert_same(compiled(m), counts(m), 1e-15)
+
+
+@pytest.mark.parametrize("type_", [C.f64[3, 2500], C.f64[3, "n"]], ids=str)
+def test_the_first_extreme_of_a_long_row_is_found_wherever_it_is(type_):
+    def positions(x):
+        return np.argmax(x, 1), np.argmin(-x[1]), np.argmin(x > 1)
+
+    native = C.build(C.capture(positions, type_))
+    for n in [2500] if type_.shape[1] == 2500 else [1, 511, 513, 2500]:
+        for places in ([0], [511, 512], [1990, 2047], [2048, 2499], [2499], slice(None)):
+            for peak in (2.0, np.nan, -np.inf):
+                x = rng.random((3, 2500))
+                x[1:, places], x[2, 700] = peak, np.inf
+                assert_same(native(x[:, :n]), positions(x[:, :n]), 0)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint32, np.int64, np.uint64])
+def test_gcd_is_exact_on_both_sides_of_what_floats_hold(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    compiled = C.jit(lambda i, j: (np.gcd(i, j), np.lcm(i, j)))
+    for limit in (100, 2**52 - 1, 2**53 + 9, high):
+        ends = max(low, -limit), min(high, limit)
+        i, j = rng.integers(*ends, (2, 200), dtype, endpoint=True)
+        i[:5], j[:5] = [0, 0, ends[0], ends[1], ends[1]], [0, 6, 0, ends[1] - 1, 3]
+        i[100:], j[100:] = i[100:] // 42 * 21, j[100:] // 42 * 14
+        assert_same(compiled(i, j), (np.gcd(i, j), np.lcm(i, j)), 0)
+
+
+def test_gamma_to_the_ends_of_its_range():
+    edges = [0, -0.0, -1, -200, 1e-300, -1e-300, 171.6, 172, 1e300, np.inf, np.nan, -200.5]
+    x = np.concatenate([edges, rng.uniform(-170, 171, 500), rng.uniform(-12, 12, 500)])
+    gamma = C.jit(lambda x: scipy.special.gamma(x))
+    np.testing.assert_allclose(gamma(x), scipy.special.gamma(x), rtol=5e-13)
+    assert math.isclose(gamma(1e-10 - 175), math.gamma(1e-10 - 175), rel_tol=1e-12)
+    x = np.append(x[len(edges) :].clip(-160, 160.5) + 0.01, [1, 2, 10, 20])
+    slope = C.grad(lambda x: np.sum(scipy.special.gamma(x)))(x)
+    np.testing.assert_allclose(slope, scipy.special.gamma(x) * scipy.special.digamma(x), rtol=1e-9)
+
+
+def test_each_pair_has_its_place_in_pdist():
+    native = C.build(C.capture(lambda x: pdist(x), C.f64["n", 2]))
+    for n in (0, 1, 2, 3, 700):
+        x = rng.random((n, 2))
+        assert_same(native(x), pdist(x))
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_a_large_triangular_system_goes_by_blocks(lower):
+    def solve(a, b):
+        return scipy.linalg.solve_triangular(a, b, lower=lower, check_finite=False)
+
+    native = C.build(C.capture(solve, C.f64["n", "n"], C.f64["n", "m"]))
+    for n, m in [(1, 1), (48, 3), (49, 0), (200, 70)]:
+        a, b = rng.random((n, n)) / n + np.eye(n), rng.random((n, m))
+        a[np.triu_indices(n, 1) if lower else np.tril_indices(n, -1)] = np.nan  # is never read
+        b[n // 2, :1] = np.nan
+        assert_same(native(a, b), solve(a, b))
+    a[100, 100] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        native(a, b)
+
+
+def test_all_of_lstsq_is_one_call(monkeypatch):
+    def fit(a, b):
+        return np.linalg.lstsq(a, b)
+
+    compiled = C.build(C.capture(fit, C.f64["m", "n"], C.f64["m"]))
+    monkeypatch.delattr(np.linalg, "svdvals")
+    for shape in [(9, 3), (3, 9), (0, 2), (2, 0)]:
+        a, b = rng.normal(size=shape), rng.normal(size=shape[0])
+        assert_same(compiled(a, b), fit(a, b))
+
+
+def test_strided_arrays_are_padded_and_sorted():
+    def both(x):
+        return np.pad(x, ((1, 2), (3, 0)), constant_values=((1, 2), (3, 4))), np.sort(x, 0)
+
+    x = rng.normal(size=(40, 50))
+    for layout in (x, np.asfortranarray(x), x[::-1, ::2]):
+        assert_same(C.jit(both)(layout), both(layout), 0)
 
 
 def test_a_search_that_could_stop_still_checks_its_indices_and_stores():

@@ -9,6 +9,7 @@ from scipy import linalg
 from scipy.integrate import odeint, solve_ivp
 
 import compiler as C
+from compiler.odes.solvers import Solver
 
 TIMES = np.array([0.1, 0.5, 0.6, 1.4])
 TIGHT = {"rtol": 1e-12, "atol": 1e-12}
@@ -135,3 +136,15 @@ def test_what_cannot_be_solved_quotes_the_line():
         C.jit(lambda y0: odeint(lambda y, t: y * y, y0, [0, 2]))(1.0)
     with pytest.raises(C.CompilerError, match=r"(?s)`events=`.*solve_ivp\(lambda"):
         C.jit(lambda y0: solve_ivp(lambda t, y: -y, (0, 1), y0, events=min).y)(np.ones(1))
+
+
+def test_solve_ivp_solves_once_for_its_steps_and_anew_in_each_call(monkeypatch):
+    def decay(rate):
+        found = solve_ivp(lambda t, y: -rate * y, (0, 3), [1.0, 2.0])
+        return found.t, found.y
+
+    compiled, solves, integrate = C.jit(decay), [], Solver.integrate
+    monkeypatch.setattr(Solver, "integrate", lambda *args: solves.append(1) or integrate(*args))
+    for rate in (0.5, 0.5, 4.0):
+        assert_same(compiled(rate), decay(rate))
+    assert len(solves) == 3

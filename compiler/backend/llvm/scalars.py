@@ -154,7 +154,7 @@ class ScalarEmitter(ABC):
 
     def accumulate(self, how: str, total: Register, item: Atom, dtype: np.dtype) -> Register:
         _, *factors = self.splat_all([total, *self.factors.get(item, ())])
-        total, term = self.splat_all([total, self.operand(item)])
+        total, term = self.splat_all([total, self.operand(item, dtype)])
         return self.add_to(how, total, term, factors, dtype)
 
     def add_to(

@@ -38,8 +38,9 @@ from .sorting import argsort, searchsorted
 @implements(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Value:
     bins = expect_ndim(integers(x), 1, 1)
-    require(np.all(bins >= 0), "an item of np.bincount is negative", error="value")
-    size = sizes.maximum(as_size(np.max(np.append(bins, -1))) + 1, as_extent(minlength))
+    least, largest = np.min(bins, initial=0), np.max(bins, initial=-1)
+    require(least >= 0, "an item of np.bincount is negative", error="value")
+    size = sizes.maximum(as_size(largest) + 1, as_extent(minlength))
     amounts = asarray(1) if weights is None else conform(asarray(weights, float), bins.shape)
     if bins.size == 0:  # NumPy then never looks at the weights' dtype
         return zeros(size, int)

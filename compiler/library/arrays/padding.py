@@ -1,6 +1,6 @@
-"""`np.pad`, one axis at a time. A border is either joined on, or read from inside the array.
+"""`np.pad`, one axis at a time. Each border is made, or read from inside the array, and joined on.
 
-np.pad(x, 2, "edge")   is   x[np.clip(np.arange(-2, n + 2), 0, n - 1)]
+np.pad(x, (0, 2), "wrap")   is   np.concatenate([x, x[np.arange(n, n + 2) % n]])
 """
 
 from __future__ import annotations
@@ -85,9 +85,6 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Va
         if mode not in ("constant", "empty"):
             ok = (value(n) > 0) | (value(before + after) == 0)
             require(ok, f"cannot extend the empty axis {axis} with mode={mode!r}", error="value")
-        if mode in SOURCES:
-            x = along(x, axis, SOURCES[mode](count_up(before + n + after) - before, n))
-            continue
         first = [_border(x, axis, before, mode, options[0], False)] if before != 0 else []
         last = [_border(x, axis, after, mode, options[1], True)] if after != 0 else []
         x = np.concatenate([*first, x, *last], axis)
@@ -98,6 +95,9 @@ def _border(x: Value, axis: int, width: Size, mode: str, option: Any, at_end: bo
     shape = replaced(x.shape, axis, width)
     if mode in ("constant", "empty"):
         return full(shape, option, x.dtype)
+    if mode in SOURCES:
+        n = x.shape[axis]
+        return along(x, axis, SOURCES[mode](count_up(width) + (n if at_end else -width), n))
     inwards = np.flip(x, axis) if at_end else x
     if mode == "linear_ramp":
         ramp = linspace(option, along(inwards, axis, 0), width, False, dtype=x.dtype, axis=axis)

@@ -159,11 +159,14 @@ def _stirling(z: Value) -> Value:
     return _horner(coefficients[::-1], 1 / (z * z)) / z
 
 
+def _log_gamma_of_large(z: Value) -> Value:
+    return (z - 0.5) * (np.log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + _stirling(z)
+
+
 def gammaln(x: Value) -> Value:
     y = np.where(x > 0, x, 1 - x)
     low = np.where(y < SHIFT, y, 1)
-    z = np.where(y < SHIFT, y + SHIFT, y)
-    out = (z - 0.5) * (np.log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + _stirling(z)
+    out = _log_gamma_of_large(np.where(y < SHIFT, y + SHIFT, y))
     out = out - np.where(y < SHIFT, np.log(math.prod(low + k for k in range(SHIFT))), 0)
     reflected = np.log(np.pi / abs(_sin_pi(np.where(x > 0, 0.5, x)))) - out
     return np.where(np.isinf(x), x, np.where(x > 0, out, reflected))
@@ -182,13 +185,23 @@ def betaln(a: Value, b: Value) -> Value:
 
 
 def gamma(x: Value) -> Value:
-    sign = np.where((x < 0) & (np.floor(x) % 2 == 1), -1, np.copysign(1, np.where(x == 0, x, 1)))
-    out, is_whole = sign * np.exp(gammaln(x)), x == np.floor(x)
+    """Stirling's formula, divided by the factors that took the argument to where it holds. Below 0,
+    `gamma(x) * gamma(1 - x)` is `pi / sin(pi * x)`."""
+    is_negative, whole = x < 0, np.floor(x)
+    y = np.where(is_negative, 1 - x, x)
+    low = np.where(y < SHIFT, y, 1)
+    factors = np.where(y < SHIFT, math.prod((low + k for k in range(1, SHIFT)), start=low), 1)
+    log = _log_gamma_of_large(np.where(y < SHIFT, y + SHIFT, y))
+    root = np.exp(log * np.where(is_negative, -0.5, 0.5))  # its square may not fit where ours does
+    sine = abs(_sin_pi(np.where(is_negative, x, 0.5)))
+    turn = np.where(whole == 2 * np.floor(x / 2), np.pi, -np.pi)
+    scale = np.where(is_negative, turn * factors, 1) / np.where(is_negative, sine, factors)
+    out = root * scale * root
     # Factorials should be exact. The correction is a rounding error, so it has no derivative.
-    in_table = is_whole & (x >= 1) & (x <= len(FACTORIALS))
-    exact = value(FACTORIALS)[np.where(in_table, x - 1, 0).astype(int)]
+    in_table = (x == whole) & (x >= 1) & (x <= len(FACTORIALS))
+    exact = value(FACTORIALS)[np.where(in_table, x - 1, 0).astype(np.uint8)]
     out = out + stop_gradient(np.where(in_table, exact - out, 0))
-    return np.where(is_whole & (x < 0), np.nan, out)
+    return np.where((x == whole) & is_negative, np.nan, out)
 
 
 def digamma(x: Value) -> Value:

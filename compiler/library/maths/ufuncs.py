@@ -13,7 +13,7 @@ from typing import Any
 from compiler.errors import DTypeError
 from compiler.ir.offered import np
 from compiler.ir.op import value
-from compiler.ir.structured import repeat_while
+from compiler.ir.structured import branch, repeat_while
 from compiler.ir.types import as_dtype
 from compiler.ir.value import Value, implements
 
@@ -136,13 +136,36 @@ def ldexp(x: Value, exponent: Value) -> Value:
     return x * scale * scale * rest
 
 
-@ufunc(np.gcd)
-def gcd(x: Value, y: Value) -> Value:
-    def euclid(a: Value, b: Value) -> tuple[Value, ...]:
-        a, b = np.where(b == 0, a, b), a % b
+def _euclid(x: Value, y: Value, remainder: Callable[[Value, Value], Value]) -> Value:
+    """A pair that has got to 0 stays, until all have."""
+
+    def step(a: Value, b: Value) -> tuple[Value, ...]:
+        a, b = np.where(b == 0, a, b), remainder(a, b)
         return np.any(b), a, b
 
-    return abs(repeat_while(True, np.broadcast_arrays(x, y), euclid)[0])
+    return abs(repeat_while(True, [x, y], step)[0])
+
+
+def _least_remainder(a: Value, b: Value) -> Value:
+    """Of either sign, which takes fewer steps. Whole floats below 2 ** 52 give it exactly."""
+    return np.where(b == 0, 0, a - b * np.rint(a / b))
+
+
+@ufunc(np.gcd)
+def gcd(x: Value, y: Value) -> Value:
+    """Processors divide integers one at a time, and floats by the vector."""
+    x, y = np.broadcast_arrays(x, y)
+    if not x.ndim:
+        return _euclid(x, y, np.remainder)
+    a, b = asarray(x, float), asarray(y, float)
+
+    def in_floats() -> list[Value]:
+        return [_euclid(a, b, _least_remainder).astype(np.int64).astype(x.dtype)]
+
+    if x.dtype.itemsize < 8:
+        return in_floats()[0]
+    fits = np.all((abs(a) < 2.0**52) & (abs(b) < 2.0**52))
+    return branch(fits, in_floats, lambda: [_euclid(x, y, np.remainder)])[0]
 
 
 @ufunc(np.lcm)

@@ -219,7 +219,7 @@ def _too_often(producer: Formula, readers: Readers) -> str | None:
         operands = [x for a, b, _ in summarise(reader.binding).products for x in (a, b)]
         if any(access in operands for access in accesses):
             return "a matrix product reads its operands from memory, many times over"
-        if any(access.count > elements for access in accesses):
+        if any(access.count > 1.5 * elements for access in accesses):  # a border adds a few
             return "it is read under a broadcast, so each element would be computed many times"
     return None
 

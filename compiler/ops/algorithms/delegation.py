@@ -98,6 +98,10 @@ def by_size(measure: Callable[..., Any], loops: Callable[..., Any], call: Any) -
 
 
 def routine_op(
-    name: str, routine: Callable[..., Any], infer: Callable[..., Any], **parts: Any
+    name: str,
+    routine: Callable[..., Any],
+    infer: Callable[..., Any],
+    may_warn: bool = True,
+    **parts: Any,
 ) -> Op:
-    return Op(name, infer, routine, lower=calling(name, routine, infer), **parts)
+    return Op(name, infer, routine, lower=calling(name, routine, infer, may_warn), **parts)

@@ -1,4 +1,4 @@
-"""The loops behind `np.linalg` for small matrices: Gaussian elimination and Cholesky's method.
+"""The loops behind `np.linalg` for small matrices, and for triangular ones of any size.
 
     for k in range(n):
         swap row k with the row below it whose item in column k is largest
@@ -27,6 +27,8 @@ from ..shapes import zeros
 from ..subscripts import assign
 from .routines import routine
 
+BLOCK = 48  # rows of a large triangular system that are solved one by one
+FEW_ROWS, FEW_SIDES = 160, 4  # up to either, blocks gain nothing
 SINGULAR = "the matrix is singular"
 NOT_POSITIVE = "the matrix is not positive definite\nA small multiple of np.eye(n) may mend it."
 
@@ -107,9 +109,37 @@ def _substitute(a: Value, b: Value, first: Size, lower: bool) -> list[Value]:
     return repeat(n, [zeros((n, columns))], find_row, reverse=not lower)
 
 
+def _substitute_by_blocks(a: Value, b: Value, lower: bool) -> list[Value]:
+    """For many right-hand sides. What the rows before take from a block is a matrix product."""
+    n, columns = b.shape
+
+    def find_block(block: Value, x: Value) -> list[Value]:
+        top = as_size(block) * BLOCK
+        height = sizes.minimum(BLOCK, n - top)
+        start, count = (0, top) if lower else (top + height, n - top - height)
+
+        def rest(k: Value, j: Value) -> Value:
+            def term(i: Value) -> Value:
+                return load(a, top + k, start + i) * load(x, start + i, j)
+
+            return load(b, top + k, j) - reduce("sum", (count,), term)
+
+        corner = compute((height, height), lambda k, i: load(a, top + k, top + i))
+        (rows,) = _substitute(corner, compute((height, columns), rest), 0, lower)
+        return [scatter(x, rows.shape, lambda k, j: (top + k, j, load(rows, k, j)), "set")]
+
+    blocks = sizes.floordiv(n + BLOCK - 1, BLOCK)
+    return repeat(blocks, [zeros((n, columns))], find_block, reverse=not lower)
+
+
 @routine
 def substitute(a: Value, b: Value, lower: bool) -> Value:
-    return _for_each(lambda a, b: _substitute(a, b, 0, lower), [a, b], b.shape[-2:])[0]
+    def substitute_one(a: Value, b: Value) -> list[Value]:
+        if sizes.at_most(b.shape[0], FEW_ROWS) or sizes.at_most(b.shape[1], FEW_SIDES):
+            return _substitute(a, b, 0, lower)
+        return _substitute_by_blocks(a, b, lower)
+
+    return _for_each(substitute_one, [a, b], b.shape[-2:])[0]
 
 
 @routine

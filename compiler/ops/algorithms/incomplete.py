@@ -52,6 +52,7 @@ incomplete: Op = routine_op(
     "incomplete",
     plain_incomplete,
     lambda *operands, name: Tensor(operands[-1].shape, np.float64),
+    may_warn=False,  # SciPy clears the processor's flags itself
     show=lambda show, types, *xs, name: (
         f"{show.helper('incomplete')}({', '.join(xs)}, name={name!r})"
     ),

@@ -17,7 +17,7 @@ from compiler.ir.value import Value
 
 from ..batching import Mapped
 from .decompositions import NOT_FINITE, TALL, finite, stack_of
-from .delegation import failing_with, routine_op
+from .delegation import calling, failing_with, routine_op
 
 
 def pinv_adjoint(g: Value, p: Value, a: Value, cutoff: Value) -> Value:
@@ -72,4 +72,13 @@ lstsq_op: Op = routine_op(
     vjp=lstsq_adjoint,
     traits=Trait.FINITE,
     batch=by_the_pseudoinverse,
+)
+
+lstsq_and_svdvals = calling(
+    "lstsq_and_svdvals",
+    failing_with(NOT_FINITE, lambda a, b, cutoff: np.linalg.lstsq(finite(a), b, cutoff)[::3]),
+    lambda a, b, cutoff: [
+        stack_of(a, a.shape[1], b.shape[1]),
+        stack_of(a, sizes.minimum(*a.shape)),
+    ],
 )

@@ -15,7 +15,6 @@ import numpy as np
 
 from compiler.ir.op import Op, Trait, always, value
 from compiler.ir.ranges import Range
-from compiler.ir.sizes import minimum
 from compiler.ir.structured import branch, repeat
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
@@ -135,9 +134,7 @@ def _substitute_in_place(a: np.ndarray, x: np.ndarray, lower: bool) -> None:
         _substitute_in_place(a[..., first, first], x[..., first, :], lower)
         x[..., second, :] -= a[..., second, first] @ x[..., first, :]
         _substitute_in_place(a[..., second, second], x[..., second, :], lower)
-    elif x.shape[-1] > n and np.isfinite(x).all():  # no rows of an upper triangle are ever swapped
-        x[...] = (np.linalg.inv(np.triu(a.mT)).mT if lower else np.linalg.inv(np.triu(a))) @ x
-    else:
+    else:  # no rows of an upper triangle are ever swapped
         rows = slice(None, None, -1 if lower else 1)
         x[..., rows, :] = np.linalg.solve(np.triu(a[..., rows, rows]), x[..., rows, :])
 
@@ -158,11 +155,7 @@ substitute: Op = Op(
     pattern="matrices",
     traits=Trait.FINITE,
     batch=as_more_columns,
-    lower=by_size(
-        lambda a, b, lower: (minimum(a.shape[-1], 40 * b.shape[-1]), 160),  # or few right sides
-        elimination.substitute,
-        calling_checked("solve_triangular", solve_triangular, elimination.SINGULAR),
-    ),
+    lower=elimination.substitute,
     effect=always,
 )
 

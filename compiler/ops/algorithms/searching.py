@@ -14,12 +14,13 @@ from compiler.ir.polynomials import Size
 from compiler.ir.structured import repeat
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
+from compiler.kernels.build import load, scatter
 
-from ..casts import cast
+from ..casts import cast, weaken
 from ..checks import as_size
 from ..elementwise import SIGNED
-from ..indexing import index, update
-from ..keys import TAKE, whole
+from ..indexing import index
+from ..keys import whole
 from ..shapes import zeros
 from .delegation import by_size, calling, routine_op
 
@@ -35,10 +36,8 @@ def _one_by_one(mask: Value, size: Size) -> Value:
     """Every position is written, and the next overwrites it if it was false: there is no branch."""
 
     def step(i: Value, count: Value, found: Value) -> list[Value]:
-        return [
-            count + cast(mask[i], np.int64),
-            update(found, cast(i, np.int64), count, key=(TAKE,)),
-        ]
+        written = scatter(found, (), lambda: (weaken(count), cast(i, np.int64)), "set")
+        return [count + cast(load(mask, i), np.int64), written]
 
     start = value(np.int64(0)), zeros((size + 1,), np.int64)
     return index(repeat(mask.size, start, step)[1], key=(whole(size),))

@@ -61,6 +61,14 @@ def _partitioned(x: np.ndarray, kth: Any, axis: int) -> np.ndarray:
     return y
 
 
+_call_sort = calling("sort", _sorted, lambda x, axis: x, may_warn=False)
+
+
+def _sort_rows(x: Value, axis: int) -> Value:
+    """Along another axis, NumPy would copy each column out and back by itself."""
+    return np.moveaxis(_call_sort(np.moveaxis(x, axis, -1), axis=x.ndim - 1), -1, axis)
+
+
 def _sort_by_merging(x: Value, axis: int) -> Value:
     (order,) = tree_leaves(merge_sort(x, axis=axis))
     return np.take_along_axis(x, order, axis)
@@ -110,7 +118,7 @@ sort_op = Op(
     lower=by_size(
         lambda x, axis: (x.size, FEW),
         _sort_by_merging,
-        calling("sort", _sorted, lambda x, axis: x, may_warn=False),
+        _sort_rows,
     ),
     samples=[(lambda x: np.sort(x, 0), SIGNED)],
 )

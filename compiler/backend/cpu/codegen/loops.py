@@ -22,7 +22,7 @@ import numpy as np
 from compiler.backend.llvm.arithmetic import combine, convert, number
 from compiler.backend.llvm.builder import I1, LLVMFunction, Register, first_lanes, intrinsic, select
 from compiler.backend.target import Target
-from compiler.ir.nodes import Binding, Block
+from compiler.ir.nodes import Binding, Block, type_of
 from compiler.ir.polynomials import Opaque, leaves_of, size_of, terms_of
 from compiler.ir.sizes import product
 from compiler.kernels.evaluate import identity_of
@@ -31,12 +31,14 @@ from compiler.lowering.access import offset_of
 from compiler.lowering.costs import work_of_iteration
 from compiler.lowering.loops import LOOP, STORE
 from compiler.lowering.schedule.vectors import lane_dtype
+from compiler.ops import astype
 
 from .emitter import INLINE_REPEATS, Emitter
 from .lanes import Lanes
 from .vectors import across_lanes, join
 
 BLOCK_ITERATIONS = 32
+BYTE_LANES = 32  # from which a count is quicker in bytes
 POLL_ITERATIONS = 1024  # in a block of a loop that has no totals
 
 Bound = Register | int
@@ -65,6 +67,9 @@ class Total(NamedTuple):
 
     def narrow(self, value: Register) -> Register:
         return convert(value, self.wide.dtype, self.dtype)
+
+
+COUNT = Total("sum", np.dtype("uint8"))
 
 
 def totals_of(loop: Binding) -> list[Total]:
@@ -100,6 +105,17 @@ class LoopWriter:
         has_loops = any(not each.attrs["unrolled"] for each in inner)
         self.polls_each_iteration = polls and has_loops and not loop.attrs["unrolled"]
         self.polls_each_block = polls and not has_loops
+        self.running, self.items = list(self.totals), list(loop.blocks[0].results)
+        if self.count >= BYTE_LANES:
+            self.count_in_bytes()
+
+    def count_in_bytes(self) -> None:
+        """A sum is taken in blocks, so a lane that counts booleans never passes 255."""
+        for each in self.loop.blocks[0].bindings:
+            if each.op is astype and type_of(each.operands[0]).dtype == bool:
+                for k, total in enumerate(self.totals):
+                    if total.how == "sum" and self.items[k] is each.result:
+                        self.running[k], self.items[k] = COUNT, each.operands[0]
 
     def write(
         self, chunk: tuple[Register, Register] | None = None, outermost: bool = False
@@ -155,7 +171,7 @@ class LoopWriter:
     def iterations(self, start: Bound, stop: Bound) -> list[Register]:
         """From `start` up to `stop`, which is a whole number of vectors or the end."""
         f, count, extent, (block,) = self.f, self.count, self.extent, self.loop.blocks
-        self.variables = [total.start(f, self.width) for total in self.totals]
+        self.variables = [total.start(f, self.width) for total in self.running]
         # In a merged loop the last index counts on past its end, and the others stay at 0.
         self.e.values.update(dict.fromkeys(block.params[:-1], self.value(0)))
         if count == 1 or self.loop.attrs["loops_per_lane"]:
@@ -174,7 +190,10 @@ class LoopWriter:
             self.main(start, stop - left, False)
             with f.when(left > 0):
                 self.iteration(stop - left, first_lanes(left, count))
-        values = [variable.load() for variable in self.variables]
+        values = [
+            convert(variable.load(), running.dtype, total.dtype)
+            for variable, running, total in zip(self.variables, self.running, self.totals)
+        ]
         if count == 1:
             return values
         steps = [partial(combine, total.how, dtype=total.dtype) for total in self.totals]
@@ -219,7 +238,7 @@ class LoopWriter:
                 e.use_fuel(e.size(work_of_iteration(self.loop) * self.width))
             self.write_block(block)
             e.at(self.loop)
-            for total, variable, item in zip(self.totals, self.variables, block.results):
+            for total, variable, item in zip(self.running, self.variables, self.items):
                 old = variable.load()
                 new = e.accumulate(total.how, old, item, total.dtype)
                 variable.store(new if mask is None else select(mask, new, old))
