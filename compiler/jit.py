@@ -272,7 +272,7 @@ class Jitted:
             usable = (b for b in builds if b.key in keys and (history or not b.is_general))
             if any(map(inputs.is_unordered, tree_leaves([p.value for p in parameters]))):
                 usable = (b for b in usable if b.takes_any_order)
-            made = next((b for b in usable if b.holds(*call.given)), None)
+            made = next((b for b in usable if b.holds(call.given)), None)
             if made is None:
                 module, types, guards = _capture(call, history or SeenValues(learns=False))
                 native, key = _build(module, parameters, guards), _key(parameters, types)
@@ -365,7 +365,7 @@ def _run(made: _Build, call: _Call) -> Any:
     args = tuple(p.value if a == b else _as_shown(p.value, b) for p, a, b in pairs)
     if made.finish is None:
         return made.native(*args)
-    found = made.holds(*call.given, is_new=True)
+    found = made.holds(call.given, is_new=True)
     assert found, "the guards of a new build hold"
     return made.finish(found, *made.native.paired(args, {}))
 

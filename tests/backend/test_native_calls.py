@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -49,6 +50,17 @@ def test_attempt_takes_only_what_needs_no_conversion():
         assert_close(native.flat(x), np.asarray(x, float) + 1)
     with pytest.raises(ShapeError, match="`x`"):
         native.flat(GRID.T)
+
+
+def test_a_fixed_signature_takes_only_its_own_types():
+    native = build(lambda x, y: x + y, GRID, GRID[0])
+    unpickled = pickle.loads(pickle.dumps(GRID))  # whose dtype is equal, but another object
+    for x in (GRID, unpickled, np.asfortranarray(GRID)):
+        assert_close(native.attempt(x, GRID[1]), GRID + GRID[1])
+    wrong = [GRID[:2], GRID.reshape(4, 3), GRID[..., None], GRID[0], GRID.view(np.int64), 1.0]
+    for x in (*wrong, np.ma.masked_array(GRID)):
+        assert native.attempt(x, GRID[1]) is NotImplemented
+    assert native.attempt(GRID, GRID[1, :3]) is NotImplemented
 
 
 def test_a_large_result_is_reused_only_when_nobody_holds_it():

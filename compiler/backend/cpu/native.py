@@ -29,6 +29,7 @@ from compiler.ir.pytrees.unpacking import Unpacker
 from compiler.ir.types import StaticType, TupleType, Type, as_dtype
 from compiler.ops.externals.runs import rehearsal
 
+from . import runtime
 from .callbacks import Callbacks
 from .codegen.control import ENTRY
 from .codegen.emitter import Unit
@@ -71,7 +72,9 @@ class Native:
         names = {"idle": Idle(), "new_workspace": new_workspace, "sites": sites}
         if callbacks.has_ordered:
             names["enter_with_a_run"] = callbacks.entry(sites)
-        self.attempt = write_call(module, layout, names | {"otherwise": _not_implemented})
+        allocates = runtime.RESERVE in unit.routines or runtime.PUSH in unit.routines
+        names["otherwise"] = _not_implemented
+        self.attempt = write_call(module, layout, names, allocates)
         self.attempt_paired = with_globals(self.attempt, keep=tuple)
         self._has_effects = applies_effects(module.interface)
         convert = functools.partial(call_converted, module, self.attempt)

@@ -10,8 +10,9 @@
         ...
         return (w.scalars["f"][3], r1)
 
-Straight code takes a tenth of the time of a loop over types. It copies a small array into C order,
-and leaves other conversions and complaints to `otherwise`. Users' names and keys never enter it.
+Straight code takes a tenth of the time of a loop over types, and native code checks the arrays of
+fixed shape. It copies a small array into C order, and leaves other conversions and complaints to
+`otherwise`. Users' names and keys never enter it.
 """
 
 from __future__ import annotations
@@ -31,11 +32,12 @@ from compiler.ir.pytrees.arguments import captured_array
 from compiler.ir.pytrees.strides import Strided, is_large
 from compiler.ir.signatures import all_sizes, plan_symbols
 from compiler.ir.sizes import fold_size, maximum, product
-from compiler.ir.types import INT, Shape, StaticType, TupleType, Type
+from compiler.ir.types import INT, Shape, StaticType, Tensor, TupleType, Type
 from compiler.ops.externals.scripts import Script, as_tuple
 
 from . import runtime
 from .codegen.layout import CallLayout
+from .runtime.entry import table_of
 from .runtime.state import FIELDS, WRONG_LAYOUT
 from .workspace import RECYCLED_BYTES
 
@@ -60,8 +62,13 @@ class _Source(Script):
     def shape(self, shape: Shape) -> str:
         return as_tuple(map(self.size, shape))
 
+    def is_not_array(self, leaf: str, type_: Tensor) -> str:
+        return f"type({leaf}) is not ndarray or {leaf}.dtype != {self.name(type_.dtype)}"
 
-def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> Callable[..., Any]:
+
+def write_call(
+    module: Module, layout: CallLayout, names: Mapping[str, Any], allocates: bool
+) -> Callable[..., Any]:
     """A function of the leaves. `names` has `otherwise`, `idle`, `new_workspace` and `sites`."""
     main = module.main
     source, leaves = _Source(main.symbols), ", ".join(f"a{k}" for k in range(len(main.params)))
@@ -81,19 +88,20 @@ def write_call(module: Module, layout: CallLayout, names: Mapping[str, Any]) -> 
         "try: w = idle.pop()",
         "except IndexError: w = new_workspace()",
         "try:",
-        "    if now() > w.limit_expires: w.renew_limit()",
+        *["    if now() > w.limit_expires: w.renew_limit()"] * allocates,
         *(f"    {line}" for line in body),
         f"    status = {enter}, {', '.join(passed)})",
         f"    if not status: return {returned}",
         f"    if status != {WRONG_LAYOUT}: w.fail(status, sites)",
         "finally:",
-        f"    if w.fields[{FIELDS['held']}] > w.keep: w.clear()",
+        *[f"    if w.fields[{FIELDS['held']}] > w.keep: w.clear()"] * allocates,
         "    idle.append(w)",
         give_up,
     ]
     ours = {
         "keep": operator.itemgetter(0),
         "enter": runtime.entry_point(),
+        "fit": runtime.entry_point("fit"),
         "captured_array": captured_array,
         "in_order": np.ascontiguousarray,
         "now": time.monotonic,
@@ -106,25 +114,29 @@ def _check_arguments(
 ) -> list[str]:
     """Writes the checks and finds the sizes. Gives what to pass for the arguments and the sizes."""
     passed, kinds, shapes, axes = [], [], [], []
+    fixed: dict[str, Tensor] = {}
     for k, param in enumerate(main.params):
-        leaf, type_ = f"a{k}", param.type
-        if type_.shape:
-            how = strided.get(k)
-            kinds += [f"type({leaf}) is not ndarray", f"{leaf}.dtype != {source.name(type_.dtype)}"]
-            kinds += [f"{leaf}.ndim != {type_.ndim}"] * bool(param.size_leaves)
+        leaf, type_, how = f"a{k}", param.type, strided.get(k)
+        axes += [f"{leaf}.shape[{axis}]" for axis in range(type_.ndim)]
+        if type_.shape and not how and not param.size_leaves:
+            fixed[leaf] = type_
+            passed.append(leaf)
+        elif type_.shape:
+            kinds += [source.is_not_array(leaf, type_), f"{leaf}.ndim != {type_.ndim}"]
             shapes.append(f"{leaf}.shape != {source.shape((how or type_).shape)}")
-            axes += [f"{leaf}.shape[{axis}]" for axis in range(type_.ndim)]
             if how:  # the entry takes only an address
                 shapes.append(f"{leaf}.strides != {how.strides(type_.dtype)}")
                 passed.append(f"{leaf}[{source.name(how.lowest)}]")
             else:
-                passed.append(leaf if is_large(type_.shape) else f"({leaf} := in_order({leaf}))")
+                passed.append(f"({leaf} := in_order({leaf}))")
         else:
             python = {"f": float, "b": bool}.get(type_.dtype.kind, int)
             kind = source.name(python if type_.weak else type_.dtype.type)
             kinds.append(f"type({leaf}) is not {kind}")
             kinds += [f"not -2**63 <= {leaf} < 2**63"] * (type_ == INT)
             passed.append(f"{'float' if python is float else 'int'}({leaf})")
+    if fixed:
+        _check_fixed_arrays(source, fixed, give_up)
     source.lines.append(f"if {' or '.join(kinds) or False}: {give_up}")
     for symbol, position, offset, scale in plan_symbols(all_sizes(p.type for p in main.params)):
         found = axes[position]
@@ -134,6 +146,19 @@ def _check_arguments(
         shapes.append(f"not 0 <= {source.symbols[symbol]} <= {MAX_SYMBOL}")
     source.lines.append(f"if {' or '.join(shapes) or False}: {give_up}")
     return [*passed, *source.symbols.values()]
+
+
+def _check_fixed_arrays(source: _Source, arrays: Mapping[str, Tensor], give_up: str) -> None:
+    """Python looks at them only if `fit` has doubts: an equal dtype may be another object."""
+    wrong = (
+        f"{source.is_not_array(leaf, type_)} or {leaf}.shape != {source.shape(type_.shape)}"
+        for leaf, type_ in arrays.items()
+    )
+    source.lines += [
+        f"if not fit({source.name(table_of(arrays.values()))}, {', '.join(arrays)}):",
+        f"    if {' or '.join(wrong)}: {give_up}",
+        *(f"    {x} = in_order({x})" for x, type_ in arrays.items() if not is_large(type_.shape)),
+    ]
 
 
 def _make_results(

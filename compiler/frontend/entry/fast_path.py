@@ -68,7 +68,7 @@ def fast_path(
             expect(f"isinstance({x}, {constant(np.ndarray)}) is {place in no_axes}")
         elif isinstance(type_, Tensor) and type_.ndim > 1 and not takes_any_order:
             expect(f"not {constant(is_unordered)}({x})")
-    expect(f"found := holds({', '.join(given)})")
+    expect(f"found := holds([{', '.join(given)}])")
     lines = ["try: result = attempt({})", "except CompilerError as e: raise Retry(e)"]
     lines = lines if is_general else ["result = attempt({})"]
     lines += ["if result is not NotImplemented: return finish(found, *result)"] * bool(finish)

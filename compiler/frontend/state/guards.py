@@ -257,5 +257,5 @@ class Guards:
         body = "".join(f"        {line}\n" for line in [*self.lines, *self.updates, end])
         namespace = dict(self.namespace)
         text = f"    try:\n{body}    except Exception:\n        return False"
-        exec(f"def holds(*given, is_new=False):\n{text}", namespace)
+        exec(f"def holds(given, is_new=False):\n{text}", namespace)
         return namespace["holds"]

@@ -62,17 +62,17 @@ class _MethodDefinition(ctypes.Structure):
 
 
 @once
-def _definition() -> _MethodDefinition:
+def _definition(name: str) -> _MethodDefinition:
     fastcall = 0x80
-    return _MethodDefinition(b"enter", _LIBRARY["enter"], fastcall, None)
+    return _MethodDefinition(name.encode(), _LIBRARY[name], fastcall, None)
 
 
 @once
-def entry_point() -> Callable[..., int]:
-    """`enter`, as a builtin: ctypes would take ten times as long to call it."""
+def entry_point(name: str = "enter") -> Callable[..., int]:
+    """`enter` or `fit`, as a builtin: ctypes would take ten times as long to call it."""
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
     new: Any = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
-    return new(ctypes.addressof(_definition()), None, None)
+    return new(ctypes.addressof(_definition(name)), None, None)
 
 
 @once

@@ -1,7 +1,12 @@
 """The way in from Python.
 
+fit(table, x, w)               whether the arrays are in C order, and of the table's types
 enter(state, x, w, n, out)     fills the state's words, runs the program, and gives its status
+
+Both are Python builtins. Arrays are read as NumPy's own macros read them, which its ABI fixes.
 """
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,39 +21,80 @@ from compiler.backend.llvm.builder import (
     Register,
     pointer,
 )
+from compiler.ir.types import Tensor, as_dtype
 
 from .state import FIRST_WORD, INTERRUPTED, STATE, WRONG_LAYOUT
 
 DECLARATIONS = """
 declare ptr @PyLong_FromLongLong(i64)
+declare ptr @PyBool_FromLong(i64)
 declare i64 @PyLong_AsUnsignedLongLongMask(ptr)
 declare double @PyFloat_AsDouble(ptr)
 """
+_ARRAY = {
+    "type": I64,  # the last word of every object's header
+    "data": PTR,
+    "ndim": I32,
+    "shape": pointer(I64),
+    "strides": pointer(I64),
+    "base": PTR,
+    "dtype": I64,
+    "flags": I32,
+}
+
+
+def _fields(thing: Register) -> Record:
+    return Record(_ARRAY, thing.at(object.__basicsize__ - 8))
+
+
+def _is_a(thing: Register, kind: type) -> Register:
+    return _fields(thing)["type"].eq(id(kind))
+
+
+def _is_in_order(array: Register) -> Register:
+    in_order_and_aligned = 0x101
+    return (_fields(array)["flags"] & in_order_and_aligned).eq(in_order_and_aligned)
+
+
+def table_of(types: Iterable[Tensor]) -> np.ndarray:
+    """For `fit`: each dtype by its address, the number of axes, and their fixed sizes."""
+    words = (word for x in types for word in (id(as_dtype(x.dtype)), x.ndim, *x.shape))
+    return np.array([min(word, 2**63) for word in words], np.uint64)
+
+
+def _fit() -> LLVMFunction:
+    """Python would take longer over these tests than a small program takes to run."""
+    f = LLVMFunction("fit", PTR, self=PTR, objects=pointer(PTR), count=I64)
+    _, objects, count = f.parameters
+    row = f.variable(_fields(objects[0])["data"].to(I64))
+    with f.section() as go_on_if:
+        with f.loop(1, count) as position:
+            thing, wanted = objects[position], row.load()
+            go_on_if(_is_a(thing, np.ndarray))
+            array = _fields(thing)
+            ndim = array["ndim"].cast("sext", I64)
+            go_on_if(array["dtype"].eq(wanted[0]) & ndim.eq(wanted[1]) & _is_in_order(thing))
+            with f.loop(0, ndim) as axis:
+                go_on_if(array["shape"][axis].eq(wanted[axis + 2]))
+            row.store(wanted.at(ndim + 2))
+        f.ret(f.call(PTR, "@PyBool_FromLong", 1))
+    f.ret(f.call(PTR, "@PyBool_FromLong", 0))
+    return f
 
 
 def _enter() -> LLVMFunction:
-    """A Python builtin. Arrays are read as NumPy's own macros read them, which its ABI fixes."""
     f = LLVMFunction("enter", PTR, self=PTR, objects=pointer(PTR), count=I64)
-    (_, objects, count), head = f.parameters, object.__basicsize__
-
-    def data_of(array: Register) -> Register:
-        return array.at(head).to(PTR).load()
-
-    def is_a(thing: Register, kind: type) -> Register:
-        return thing.at(head - 8).to(I64).load().eq(id(kind))
-
-    state = Record(STATE, data_of(objects[0]))
+    _, objects, count = f.parameters
+    state = Record(STATE, _fields(objects[0])["data"])
     with f.loop(1, count) as position:
         thing, word = objects[position], state.address.at(position + (FIRST_WORD - 1))
-        with f.when(is_a(thing, np.ndarray)):
-            in_order_and_aligned = 0x101
-            flags = thing.at(head + 48).to(I32).load() & in_order_and_aligned
-            with f.when(flags.ne(in_order_and_aligned)):
+        with f.when(_is_a(thing, np.ndarray)):
+            with f.when(~_is_in_order(thing)):
                 f.ret(f.call(PTR, "@PyLong_FromLongLong", WRONG_LAYOUT))
-            word.to(PTR).store(data_of(thing))
-        with f.when(is_a(thing, float)):
+            word.to(PTR).store(_fields(thing)["data"])
+        with f.when(_is_a(thing, float)):
             word.to(F64).store(f.call(F64, "@PyFloat_AsDouble", thing))
-        with f.when(is_a(thing, int)):
+        with f.when(_is_a(thing, int)):
             word.store(f.call(I64, "@PyLong_AsUnsignedLongLongMask", thing))
     state.update(work=0, stop=0, site=0, tape_piece=0, tape_top=0, tape_end=0, tape_origin=0)
     status = f.call(I32, state["program"], state.address)
@@ -61,4 +107,4 @@ def _enter() -> LLVMFunction:
     return f
 
 
-FUNCTIONS = (_enter,)
+FUNCTIONS = (_fit, _enter)
