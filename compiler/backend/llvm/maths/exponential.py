@@ -14,12 +14,21 @@ from .floats import (
     bias,
     copysign,
     exact_sum,
+    from_bits,
     limits,
     nearest_integer,
     pieces,
     polynomial,
     power_of_two,
+    sign_bit,
+    to_bits,
 )
+
+# (exp(2r) - 1) / 2 = r + r² P(r)
+_HALF_EXP = {
+    bits: [each * 2 ** (k + 1) for k, each in enumerate(row)]
+    for bits, row in coefficients.EXP.items()
+}
 
 
 def ln2_pieces(x: Register) -> list[float]:
@@ -92,10 +101,17 @@ def expm1(x: Register) -> Register:
 
 def tanh(x: Register) -> Register:
     # With e = exp(2x) - 1, tanh x = e / (e + 2), and nothing cancels. By 20 it has rounded to 1.
-    r, exponent = _reduce(minimum(abs(x), 20) * 2, bias(x))
-    scale = power_of_two(exponent)
-    e = multiply_add(scale, _small_expm1(r), scale - 1)
-    return copysign(e / (e + 2), x)
+    # r and e are kept at half their size, which saves doubling x.
+    size = minimum(abs(x), 20)
+    n, exponent = nearest_integer(size, 2 / math.log(2), bias(x))
+    high, low = ln2_pieces(x)
+    if x.function.has_fma and x.type.bits == 32:  # ln 2 happens to be very near a float32
+        r = multiply_add(n, -math.log(2) / 2, size)
+    else:
+        r = multiply_add(n, -low / 2, multiply_add(n, -high / 2, size))
+    scale, small = power_of_two(exponent), multiply_add(r * r, polynomial(r, _HALF_EXP), r)
+    e = multiply_add(scale, small, multiply_add(scale, 0.5, -0.5))
+    return from_bits(to_bits(e / (e + 1)) | sign_bit(x))
 
 
 def erf(x: Register) -> Register:

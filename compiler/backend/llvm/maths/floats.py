@@ -95,8 +95,10 @@ def pieces(number: Fraction, *widths: int) -> list[float]:
 
 def polynomial(x: Register, table: Mapping[int, Sequence[float]]) -> Register:
     coefficients = table[x.type.bits]
-    if len(coefficients) <= 4:
+    if len(coefficients) < 4:
         return _horner(x, coefficients)
+    if len(coefficients) == 4:  # Estrin's scheme: two steps in a row, where Horner's has three
+        return multiply_add(_horner(x, coefficients[2:]), x * x, _horner(x, coefficients[:2]))
     # The even and the odd terms do not wait for each other, which halves the delay.
     square = x * x
     return multiply_add(_horner(square, coefficients[1::2]), x, _horner(square, coefficients[::2]))

@@ -53,7 +53,7 @@ def _table() -> str:
     return f"@two_over_pi = internal constant [{len(words)} x i64] [{', '.join(words)}]"
 
 
-def _reduce(size: Register) -> tuple[Register, Register]:
+def _reduce(size: Register) -> tuple[Register, Register, Register]:
     f, wide, wider = size.function, Type(f"i{WINDOW_BITS}"), Type(f"i{WINDOW_BITS + 64}")
     mantissa = to_bits(size) & (2**52 - 1) | 2**52
     exponent = select(size < math.inf, (to_bits(size) >> 52) - 1075, 0)
@@ -66,4 +66,5 @@ def _reduce(size: Register) -> tuple[Register, Register]:
     for k in range(1, WINDOW_BITS // PIECE_BITS + 1):
         piece = (turns << 2 >> (WINDOW_BITS - k * PIECE_BITS)).cast("trunc", I64) % 2**PIECE_BITS
         rest += piece.cast("sitofp", F64) * 2.0 ** (-k * PIECE_BITS)
-    return select(size < math.inf, rest * (math.pi / 2), math.nan), nearest.cast("trunc", I64)
+    r = select(size < math.inf, rest * (math.pi / 2), math.nan)
+    return r, r * r, nearest.cast("trunc", I64)

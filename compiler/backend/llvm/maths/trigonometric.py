@@ -12,7 +12,7 @@ from compiler.backend.llvm.builder import Register, multiply_add, select
 from . import coefficients
 from .floats import PI, from_bits, limits, nearest_integer, pieces, polynomial, sign_bit, to_bits
 
-Reduction = Callable[[Register], tuple[Register, Register]]
+Reduction = Callable[[Register], tuple[Register, Register, Register]]
 
 
 def _turn_bits(x: Register) -> int:
@@ -25,22 +25,21 @@ def reach(x: Register) -> float:
     return 2.0 ** _turn_bits(x)
 
 
-def _reduce(x: Register) -> tuple[Register, Register]:
-    """r, and an integer that ends in the bits of n, for an x that is not negative."""
+def _reduce(x: Register) -> tuple[Register, Register, Register]:
+    """r, r², and an integer that ends in the bits of n, for an x that is not negative."""
     digits = limits(x).nmant + 1
     # Without a fused multiply-add, n times a piece of π is exact only if the piece is short.
     widths = [digits] * 2 if x.function.has_fma else [digits - _turn_bits(x)] * 3
     r = x
     n, turns = nearest_integer(r, 2 / math.pi)
     for piece in pieces(PI / 2, *widths, digits):
-        r = multiply_add(n, -piece, r)
-    return r, turns
+        nearly, r = r, multiply_add(n, -piece, r)
+    return r, nearly * nearly, turns  # the last piece is too small for the square to wait for it
 
 
 def _quarter_turns(x: Register, reduce: Reduction) -> tuple[Register, Register, Register]:
     """sin r, cos r, and the bits of n."""
-    r, turns = reduce(abs(x))
-    square = r * r
+    r, square, turns = reduce(abs(x))
     sine = multiply_add(r * square, polynomial(square, coefficients.SIN), r)
     return sine, multiply_add(square, polynomial(square, coefficients.COS), 1), turns
 
