@@ -14,18 +14,24 @@ from dataclasses import dataclass, field
 
 from ... import ops
 from ...ir.nodes import Atom, Binding, Block, Var, size_of_atom
+from ...ir.polynomials import Size
 from ...ir.record import record
 from ...ir.substitute import Substitution
 from ...kernels.ops import LOAD, is_kernel
 from ...rewrite.dead_code import needed_for
-from ..access import offset_of
+from ..access import divisions, offset_of
+from ..costs import TUNING, typical
+from ..schedule.domains import tidy_domains
 from .axes import drop_unused_axes, split_short_axis
 from .blocks import Notes, Rule, remove_unused, replacements, with_bindings
 from .copier import Copier
 from .hazards import may_overwrite, taken_in
-from .summary import divisions_in, is_map, summarise
+from .summary import divisions_in, is_map, loops_of, summarise, volume
 
 MAX_DIVISIONS = 12  # in the indices of one map; each reshape of a transpose doubles them
+THIN = 32  # multiply-adds for each element of an operand
+
+Products = defaultdict[Var, set[Binding]]
 
 
 def inline_index_map(kernel: Binding) -> bool:
@@ -61,7 +67,8 @@ class Progress:
     """What the walks over the blocks of one function have in common."""
 
     notes: Notes
-    strided: set[Var]  # arrays that a matrix product reads, directly or through index maps
+    strided: Products  # that read each array, directly or through index maps
+    cuts: dict[Binding, set[Size]] = field(default_factory=dict)  # of a product's axes, by `//`
     renaming: Substitution = field(default_factory=Substitution)
     # Recorded at the end, when it is known which step took the last reader from each map.
     steps: list[IndexStep] = field(default_factory=list)
@@ -69,23 +76,44 @@ class Progress:
 
 
 def read_through_index_maps(body: Block, notes: Notes) -> Block:
-    progress = Progress(notes, _operands_of_products(body, set()))
+    progress = Progress(notes, _operands_of_products(body, defaultdict(set)))
     body = _Sweep(progress, body, {}).run()
     for step in progress.steps:
         record(step.rule, notes.function, step.consumed, step.produced, step.replaced)
     return body
 
 
-def _operands_of_products(block: Block, found: set[Var]) -> set[Var]:
+def _operands_of_products(block: Block, found: Products) -> Products:
     for binding in reversed(block.bindings):
         if not is_kernel(binding):
             for inner in binding.blocks:
                 _operands_of_products(inner, found)
         elif inline_index_map(binding):
-            found.update(binding.uses if binding.result in found else ())
+            for array in binding.uses if binding.result in found else ():
+                found[array] |= found[binding.result]
         else:
-            found.update(x.array for a, b, _ in summarise(binding).products for x in (a, b))
+            for access in (x for a, b, _ in summarise(binding).products for x in (a, b)):
+                found[access.array].add(binding)
     return found
+
+
+def _is_thin(product: Binding) -> bool:
+    """Whether it reads whole operands, each element so few times that a copy would be felt."""
+    operands = (x for a, b, _ in summarise(product).products for x in (a, b))
+    return all(
+        x.count <= THIN * volume(x.array.type.shape)
+        and set(zip(x.indices, x.array.type.shape)) <= set(x.loops)
+        for x in operands
+    )
+
+
+def _has_long_strides(index_map: Binding) -> bool:
+    """Whether its axes split into long ones that have strides, as the GEMM routine needs."""
+    *_, split = tidy_domains(index_map)
+    parts = [n for i, n in loops_of(split) if i not in index_map.blocks[0].params]
+    loads = (each for each in split.blocks[0].bindings if each.op is LOAD)
+    is_long = bool(parts) and typical(parts[-1]) >= TUNING.long_axis
+    return is_long and not any(divisions_in(offset_of(x)) for x in loads)
 
 
 class _Sweep:
@@ -157,9 +185,14 @@ class _Sweep:
     def offer(self, index_map: Binding) -> None:
         """Lets the kernels that follow read through it."""
         array, loads = index_map.result, [b for b in index_map.blocks[0].bindings if b.op is LOAD]
-        if array in self.progress.strided and any(divisions_in(offset_of(x)) for x in loads):
-            self.store(array, "a matrix product reads its operands from memory, with fixed strides")
-            return
+        products = self.progress.strided.get(array, ())
+        if any(divisions_in(offset_of(x)) for x in loads if products):
+            cuts = {divisor for x in loads for _, divisor in divisions(offset_of(x))}
+            agree = all(self.progress.cuts.get(each, cuts) == cuts for each in products)
+            if not (agree and all(map(_is_thin, products)) and _has_long_strides(index_map)):
+                reason = "a matrix product reads its operands from memory, with fixed strides"
+                return self.store(array, reason)
+            self.progress.cuts.update(dict.fromkeys(products, cuts))
         self.maps[array] = index_map
         for load in loads:
             self.maps_of[load.operands[0]].append(array)
