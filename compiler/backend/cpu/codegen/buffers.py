@@ -10,10 +10,12 @@ that lasts as long. The empty tape is null.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 
 from compiler.backend.cpu import runtime
+from compiler.backend.cpu.runtime.memory import needs_a_piece, take_room
 from compiler.backend.cpu.runtime.state import ALIGNMENT, BUFFER, buffer_of
 from compiler.backend.llvm.arithmetic import type_in_register
 from compiler.backend.llvm.builder import I1, I8, I64, PTR, VOID, Register
@@ -24,6 +26,7 @@ from compiler.lowering.loops import is_array
 from compiler.lowering.memory.buffers import ASSIGN, MARK, PLACE, REWIND, SWAP, Slot
 
 from .emitter import Emitter
+from .registers import Variables
 
 
 def slots_in(bindings: Sequence[Binding]) -> list[Slot]:
@@ -75,6 +78,7 @@ class Slots:
             for slot, offset in self.offsets.items()
             if slot in swapped
         }
+        self.variables: Variables | None = None  # while a loop keeps its state in registers
         self.writers: dict[Op, Callable[[Binding], list[Register]]] = {
             PLACE: self.place,
             ASSIGN: self.assign,
@@ -91,16 +95,42 @@ class Slots:
             return self.e.here(self.outputs[slot.number])
         return buffer_of(self.e.here(self.frame), self.numbers[slot])
 
+    def fixed(self, slot: Slot) -> Register:
+        """The address of a fixed buffer."""
+        if self.variables and slot in self.variables.now:
+            return self.variables.now[slot]
+        if slot in self.pointers:
+            return self.e.here(self.pointers[slot]).load()
+        return self.memory.at(self.offsets[slot])
+
+    @contextmanager
+    def in_registers(self, slots: Sequence[Slot]) -> Iterator[None]:
+        self.variables = Variables(self.e.f, {slot: self.fixed(slot) for slot in slots})
+        with self.variables.in_use():
+            yield
+        self.variables = None
+
+    def push(self, size: Register) -> Register:
+        """Room on the tape. A call would spill the registers, so only a new piece makes one."""
+        e = self.e
+        if not self.variables:
+            return e.allocated(runtime.PUSH, size)
+        address, is_full = e.f.stack(PTR), needs_a_piece(e.state, size)
+        with e.f.section() as go_on_if:
+            with e.f.when(is_full, rarely=True):
+                address.store(e.allocated(runtime.PUSH, size))
+                go_on_if(~is_full)
+            address.store(take_room(e.state, size))
+        return address.load()
+
     def place(self, binding: Binding) -> list[Register]:
         e, slot, type_ = self.e, binding.attrs["slot"], binding.result.type
-        if slot in self.pointers:
-            return [e.here(self.pointers[slot]).load()]
         if slot in self.offsets:
-            return [self.memory.at(self.offsets[slot])]
+            return [self.fixed(slot)]
         if slot.kind == "result":
             return [e.here(self.outputs[slot.number])]
         if slot.kind == "tape":
-            return [e.allocated(runtime.PUSH, e.bytes_of(type_))]
+            return [self.push(e.bytes_of(type_))]
         if not binding.attrs["fresh"]:
             return [self.buffer(slot).to(PTR).load()]
         return [e.reserve(self.buffer(slot), e.bytes_of(type_))]
@@ -113,6 +143,9 @@ class Slots:
 
     def swap(self, binding: Binding) -> list[Register]:
         a, b = binding.attrs["slots"]
+        if self.variables and a in self.variables.now:
+            self.variables.swap(a, b)
+            return []
         if a in self.pointers:
             pairs = [(self.e.here(self.pointers[a]), self.e.here(self.pointers[b]))]
         else:
@@ -129,14 +162,16 @@ class Slots:
 
     def rewind(self, binding: Binding) -> list[Register]:
         e, mark = self.e, self.e.operand(binding.operands[0])
-        with e.f.when(e.state.field("tape_top").to(PTR).load().ne(mark)):
+        with e.f.when(
+            e.state.field("tape_top").to(PTR).load().ne(mark), rarely=bool(self.variables)
+        ):
             e.call(VOID, runtime.REWIND, e.state.address, mark)
         return []
 
     def pack(self, binding: Binding) -> list[Register]:
         if not binding.operands:
             return [self.e.f.symbol("null")]
-        record = self.e.allocated(runtime.PUSH, 8 * len(binding.operands))
+        record = self.push(self.e.size(8 * len(binding.operands)))
         for position, value in enumerate(map(self.e.operand, binding.operands)):
             record.to(I64).at(position).to(value.type).store(value)
         return [record]

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -55,8 +55,8 @@ from compiler.lowering.loops import LOOP, PRODUCT, STORE, VIEW, is_array
 from compiler.lowering.memory.buffers import ASSIGN, SWAP
 from compiler.lowering.memory.liveness import outside_kernels
 
-from . import accesses, launch, outlining
-from .buffers import Slots
+from . import accesses, launch, outlining, registers
+from .buffers import Slots, slots_in
 from .emitter import INLINE_REPEATS, Emitter, Unit
 from .layout import CallLayout, word_dtype
 from .probes import probed
@@ -80,6 +80,11 @@ def _work(binding: Binding) -> Size:
 
 def _is_small(amount: Size) -> TypeGuard[int]:
     return isinstance(amount, int) and amount <= POLL_WORK
+
+
+def _trips(loop: Binding) -> int:
+    count = loop.operands[0] if loop.op is structured.for_loop else None
+    return count.value if isinstance(count, Const) else INLINE_REPEATS
 
 
 def _steady_work(block: Block) -> int:
@@ -116,6 +121,7 @@ class FunctionEmitter(Emitter):
         loops = (structured.for_loop, structured.while_loop, structured.call)
         self.has_loops = any(binding.op in loops for binding in bindings)
         self.is_long = len(bindings) > outlining.MAX_WHOLE
+        self.may_inline = len(bindings) <= registers.MAX_BINDINGS
         self.spills, self.parts = outlining.SpillSlots(), list[LLVMFunction]()
         self.begin(bindings)
 
@@ -191,8 +197,9 @@ class FunctionEmitter(Emitter):
         texts = [f.text() for f in (self.f, *self.parts)]
         lines = sum(text.count("\n") for text in texts)
         if lines > (MAX_LINES_WITH_LOOPS if self.has_loops else MAX_STRAIGHT_LINES):
-            return list(map(_unoptimised, texts))
-        return texts
+            texts = list(map(_unoptimised, texts))
+        inlined, self.kernels.inlined = self.kernels.inlined, []
+        return ["\n\n".join([texts[0], *inlined]), *texts[1:]]
 
     def report(self, position: int, result: Atom) -> None:
         """A scalar, or the address and the shape of an array whose size Python could not know."""
@@ -288,9 +295,11 @@ class FunctionEmitter(Emitter):
         results = []
         if binding.op is PRODUCT:
             launch.call_product(self, self.kernels, binding, self.context)
+        elif binding.attrs["threads"]:
+            results = launch.share_kernel(self, self.kernels, binding, self.context)
         else:
-            call = launch.share_kernel if binding.attrs["threads"] else launch.call_kernel
-            results = call(self, self.kernels, binding, self.context)
+            inline = bool(self.slots.variables)
+            results = launch.call_kernel(self, self.kernels, binding, self.context, inline)
         self.kernels.count += 1
         return results
 
@@ -342,25 +351,38 @@ class FunctionEmitter(Emitter):
         self, binding: Binding, params: Sequence[Register], slots: Sequence[Register]
     ) -> None:
         (body,) = binding.blocks
-        count = binding.operands[0] if binding.op is structured.for_loop else None
-        with self.scope(iterations=count.value if isinstance(count, Const) else INLINE_REPEATS):
+        with self.scope(iterations=_trips(binding)):
             self.use_fuel(_steady_work(body))
             self.values.update(zip(body.params, params, strict=True))
             self.block(body)
             self.at(binding)
             self.hand_on(slots, body.results)
+            if self.slots.variables:
+                self.slots.variables.go_home()
+
+    def state_of(self, loop: Binding) -> AbstractContextManager[None]:
+        """Where a loop keeps its arrays. A build that shows or times kernels leaves them whole."""
+        (body,), unit = loop.blocks, self.unit
+        is_hot = self.repeats * _trips(loop) >= INLINE_REPEATS
+        if not is_hot or not self.may_inline or not registers.is_straight(body, unit.target):
+            return nullcontext()
+        fixed = (slot for slot in slots_in(body.bindings) if slot in self.slots.offsets)
+        small = [slot for slot in fixed if slot.capacity <= registers.MAX_BYTES]
+        if not 0 < len(small) <= registers.MAX_BUFFERS or unit.annotated or unit.timed:
+            return nullcontext()
+        return self.slots.in_registers(small)
 
     def for_loop(self, binding: Binding) -> list[Register]:
         count = self.operand(binding.operands[0], _INT64)
         slots = [self.f.variable(self.operand(atom)) for atom in binding.operands[1:]]
-        with self.f.loop(0, count) as done:
+        with self.state_of(binding), self.f.loop(0, count) as done:
             index = count - 1 - done if binding.attrs.get("reverse") else done
             self.iteration(binding, [index, *(slot.load() for slot in slots)], slots)
         return [slot.load() for slot in slots]
 
     def while_loop(self, binding: Binding) -> list[Register]:
         go, *slots = [self.f.variable(self.operand(atom)) for atom in binding.operands]
-        with self.f.repeat() as go_on_if:
+        with self.state_of(binding), self.f.repeat() as go_on_if:
             go_on_if(go.load())
             self.iteration(binding, [slot.load() for slot in slots], [go, *slots])
         return [slot.load() for slot in slots]

@@ -43,6 +43,7 @@ class Kernels:
     names: dict[str, str] = field(default_factory=dict)  # by text
     texts: dict[int, str] = field(default_factory=dict)  # by the id of the first binding with each
     count: int = 0  # of the kernels so far, with products and repeats
+    inlined: list[str] = field(default_factory=list)  # that wait to be put beside their caller
     probes: list[Probe] = field(default_factory=list)  # of a timed build
 
     def add(self, binding: Binding, k: Emitter) -> str:
@@ -52,6 +53,12 @@ class Kernels:
             self.names[text] = f"@{_NAME}{self.count}"
             self.texts[binding.id] = text.replace(f"@{_NAME}", self.names[text], 1)
         return self.names[text]
+
+    def add_inlined(self, k: Emitter) -> str:
+        k.unit.inlined += k.inlined
+        text, name = k.f.text("internal", "alwaysinline"), f"@{_NAME}{self.count}"
+        self.inlined.append(text.replace(f"@{_NAME}", name, 1))
+        return name
 
 
 def context_words(kernel: Binding) -> int:
@@ -103,7 +110,9 @@ def _pass_in_memory(
         k.values[leaf] = there.at(position).to(value.type).load()
 
 
-def call_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Register) -> list[Register]:
+def call_kernel(
+    e: Emitter, kernels: Kernels, loop: Binding, context: Register, inline: bool
+) -> list[Register]:
     arguments, skipped = _arguments(e, loop)
     types = {f"a{position}": value.type for position, value in enumerate(arguments.values())}
     k = KernelEmitter(e.unit, _NAME, state=PTR, totals=PTR, **types)
@@ -116,7 +125,8 @@ def call_kernel(e: Emitter, kernels: Kernels, loop: Binding, context: Register) 
         totals.to(I64).at(position).to(value.type).store(value)
     k.f.ret(DONE)
 
-    status = e.f.call(I32, kernels.add(loop, k), e.state.address, context, *arguments.values())
+    name = kernels.add_inlined(k) if inline else kernels.add(loop, k)
+    status = e.f.call(I32, name, e.state.address, context, *arguments.values())
     if k.may_fail:
         e.pass_on(status)
     return [

@@ -9,6 +9,7 @@ clear(state)                   frees it all
 
 import sys
 
+from compiler.backend.llvm.arithmetic import below
 from compiler.backend.llvm.builder import (
     I32,
     I64,
@@ -101,6 +102,18 @@ def _use_piece(state: Record, piece: Register) -> Register:
     return start
 
 
+def needs_a_piece(state: Record, size: Register) -> Register:
+    return ~below(size, intrinsic("smax", state["tape_end"] - state["tape_top"], 0))
+
+
+def take_room(state: Record, size: Register) -> Register:
+    """From the piece in use, which has enough."""
+    top = state["tape_top"]
+    state["tape_top"] = end = top + (size + 31 & -32)
+    state["tape_peak"] = intrinsic("smax", state["tape_peak"], end - state["tape_origin"])
+    return top.cast("inttoptr", PTR)
+
+
 def _push() -> LLVMFunction:
     f = LLVMFunction("push", PTR, state=PTR, bytes=I64)
     state, size = Record(STATE, f.parameters[0]), f.parameters[1]
@@ -108,7 +121,7 @@ def _push() -> LLVMFunction:
         f.ret(0)
     with f.when(state["allocator"].ne(0), rarely=True):
         f.ret(f.call(PTR, state["allocator"], f.symbol("null"), size))
-    with f.when(size >= state["tape_end"] - state["tape_top"], rarely=True):
+    with f.when(needs_a_piece(state, size), rarely=True):
         old = state["tape_piece"]
         link = select(old.eq(0), state.field("tape"), old.to(PTR))
         piece = f.call(PTR, "@follow", state.address, link)
@@ -125,11 +138,7 @@ def _push() -> LLVMFunction:
                 f.ret(0)
             state["tape_held"] += state["held"] - before
         _use_piece(state, piece)
-    top = state["tape_top"]
-    state["tape_top"] = top + (size + 31 & -32)
-    used = state["tape_top"] - state["tape_origin"]
-    state["tape_peak"] = intrinsic("smax", state["tape_peak"], used)
-    f.ret(top.cast("inttoptr", PTR))
+    f.ret(take_room(state, size))
     return f
 
 
