@@ -26,7 +26,11 @@ class Tuning:
     vector_bytes: int = 32  # of a typical register
     max_shuffled_stride: int = 4  # up to here, load the whole stretch and pick from it
     light_iteration: int = 16  # one that costs less waits for the sum of the one before
-    interleave_work: int = 1 << 24  # from here, two chains of instructions repay compiling both
+    heavy_iteration: int = 64  # one that costs more is a long chain of instructions that wait
+    interleave_work = ((4, 1 << 25), (2, 1 << 21))  # from here, so many chains repay compiling
+    straight_work: int = 1 << 19  # and from here, a row of four registers does with no loop
+    max_totals: int = 8  # registers, over all the chains
+    min_column_reads: int = 1 << 14  # fewer loads with a stride do not repay a copy
     lane_sum_cost: int = 8  # of adding up a vector's lanes
     outer_loop_penalty: float = 1.15  # eight rows at a time need eight times the cache
     short_row: int = 500  # twice as many such rows still fit in the cache, and hide more waiting
@@ -35,6 +39,7 @@ class Tuning:
     max_unrolled_bindings: int = 48
     jammed_rows: int = 4  # which share their loads
     jammed_row_cost: float = 0.6  # against a row on its own
+    jammed_row_length: int = 16  # from here, each takes two registers
     min_jam_work: int = 1 << 15  # less does not repay compiling each row
     max_jammed_bindings: int = 12  # a longer body takes too long to compile for each row
     # Threads

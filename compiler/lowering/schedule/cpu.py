@@ -30,6 +30,7 @@ from .choices import (
     unroll_short_loops,
     use_threads,
 )
+from .columns import pack_columns
 from .epilogues import finish_each_tile
 from .scatters import read_before_writing, reads_only_what_it_writes
 from .scheduler import Rule, Scheduler, Steps, write_loops
@@ -56,6 +57,8 @@ class CPUScheduler(Scheduler):
     def kernel(self, kernel: Binding) -> list[Binding]:
         if view := view_in_place(kernel, self.fixed):
             return self.viewed(kernel, view)
+        if len(packed := pack_columns(kernel)) > 1:
+            return self.each(self.applied(pack_columns, kernel, packed))
         loops = [self.names.given(each, self.prefix) for each in write_loops(kernel)]
         step, arrays = self.waiting.next_for(loops), [str(var.name) for var in kernel.results]
         if step and (step.is_a(tensorize) or step.arguments.get("parts") is not None):
@@ -108,7 +111,7 @@ class CPUScheduler(Scheduler):
         if is_marked or not self.is_automatic or kernel.op is not LOOP:
             return kernel
         for rule in RULES:
-            for step in rule(kernel):
+            for step in use_vectors(kernel, self.runs) if rule is use_vectors else rule(kernel):
                 with contextlib.suppress(*[ScheduleError] if check else []):
                     (new,) = step.apply(self.as_kernel(kernel), check)
                     self.record(step, rule, [kernel], [new])

@@ -10,13 +10,25 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
+import numpy as np
+
 from ...ir.nodes import Binding, Block, Const, leaves_in, type_of
 from ...ir.polynomials import Size, leaves_of
 from ...ir.types import INT
 from ...kernels.ops import LOAD
-from ..access import indices_of, offset_of, stride_of, walk
-from ..loops import EMPTY, LOOP, STORE
+from ..access import indices_of, offset_of, remembered, stride_of, walk
+from ..loops import EMPTY, LOOP, STORE, is_array
 from .scatters import keeps_apart
+
+
+@remembered
+def lane_dtype(loop: Binding) -> np.dtype:
+    """The dtype that fills a register: the widest float, or else the widest in memory."""
+    scalars = [var.type for each in walk(loop) for var in each.results if not var.type.weak]
+    arrays = [var.type for var in loop.uses if is_array(var)]
+    dtypes = {type_.dtype: None for type_ in scalars + arrays}
+    widest = max(dtypes, key=lambda d: (d.kind == "f", d.itemsize), default=np.dtype("int64"))
+    return widest if widest.itemsize >= 4 else np.dtype("int32")
 
 
 class Varying:

@@ -21,12 +21,13 @@ from typing import Any
 from ...errors import ScheduleError
 from ...ir.module import Module
 from ...ir.names import settle_names
-from ...ir.nodes import Atom, Binding, Block, Function
+from ...ir.nodes import Atom, Binding, Block, Function, size_of_atom
 from ...ir.op import constant
 from ...ir.record import is_recording, record
-from ...ir.structured import carried_through, for_loop, unpack
+from ...ir.structured import carried_through, for_loop, unpack, while_loop
 from ...kernels.ops import COMPUTE, is_kernel
 from ...ops.externals import external
+from ..costs import TUNING, typical
 from ..externals import make_room_for_results
 from ..loops import COPY, LOOP, PRODUCT
 from ..steps.checks import check
@@ -100,6 +101,13 @@ def _not_a_kernel(loop: Binding, name: str) -> ScheduleError:
     return ScheduleError(problem, advice, loop.origin.stack)
 
 
+def _trips(control: Binding) -> int:
+    """A guess at how often it runs each of its blocks."""
+    if control.op is for_loop:
+        return typical(size_of_atom(control.operands[0]))
+    return TUNING.typical_size if control.op is while_loop else 1
+
+
 class Scheduler(ABC):
     """Walks a module. `kernel` and `loop` hold what is particular to a target."""
 
@@ -110,6 +118,7 @@ class Scheduler(ABC):
         self.waiting, self.is_automatic = Waiting(steps), ... in steps
         self.name = ""  # of the function that it is in
         self.fixed: set[Atom] = set()  # arrays that nothing ever writes
+        self.runs = 1  # about how often one call comes to this binding
 
     @abstractmethod
     def kernel(self, kernel: Binding) -> list[Binding]:
@@ -160,7 +169,9 @@ class Scheduler(ABC):
         if binding.op in (constant, unpack):
             self.fixed.update(binding.results)
         if binding.blocks and binding.op is not PRODUCT:
-            return [binding.with_blocks(tuple(map(self.block, binding.blocks)))]
+            outer, self.runs = self.runs, self.runs * _trips(binding)
+            blocks, self.runs = tuple(map(self.block, binding.blocks)), outer
+            return [binding.with_blocks(blocks)]
         return [binding]
 
     def viewed(self, kernel: Binding, view: Binding) -> list[Binding]:

@@ -18,34 +18,33 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from compiler.ir.nodes import Binding, Block
 from compiler.ir.polynomials import leaves_of
 from compiler.ir.sizes import at_most, product
 from compiler.kernels.ops import LOAD
 
-from ..access import offset_of, remembered, walk
+from ..access import offset_of, walk
 from ..costs import TUNING, iterations_of, work
 from ..loops import EMPTY, LOOP, STORE, is_array, with_bodies, with_body
 from ..steps.marking import vectorize
 from ..steps.names import name_of
 from ..steps.step import Step, loops_in
-from .legality import Varying, can_jam, can_vectorize
+from .legality import Varying, can_jam, can_vectorize, lane_dtype
 
 Costed = tuple[float, Binding]
 
 
-def use_vectors(kernel: Binding) -> list[Step]:
+def use_vectors(kernel: Binding, runs: int = 1) -> list[Step]:
     """for j: y[j] = x[j]  →  a register's worth of j in each iteration
 
     Of the loops around each statement, the one that leaves the fewest instructions takes them.
     """
-    return [_step_for(x) for x in loops_in(with_vectors(kernel)) if x.attrs["interleave"]]
+    return [_step_for(x) for x in loops_in(with_vectors(kernel, runs)) if x.attrs["interleave"]]
 
 
-def with_vectors(binding: Binding) -> Binding:
-    return _cheapest(binding)[1]
+def with_vectors(binding: Binding, runs: int = 1) -> Binding:
+    """The more often it runs in one call, the more code it is worth."""
+    return _cheapest(binding, runs)[1]
 
 
 def _step_for(loop: Binding) -> Step:
@@ -57,10 +56,11 @@ def _step_for(loop: Binding) -> Step:
     return vectorize(name_of(loop), **options)
 
 
-def _cheapest(binding: Binding) -> Costed:
+def _cheapest(binding: Binding, runs: int) -> Costed:
     if not binding.blocks:
         return binding.op.cost, binding
-    chosen = [[_cheapest(each) for each in block.bindings] for block in binding.blocks]
+    inside = runs * iterations_of(binding) if binding.op is LOOP else runs
+    chosen = [[_cheapest(each, inside) for each in block.bindings] for block in binding.blocks]
     cost = 1 + sum(cost for block in chosen for cost, _ in block)
     plain = with_bodies(binding, [[each for _, each in block] for block in chosen])
     if binding.op is not LOOP:
@@ -68,10 +68,10 @@ def _cheapest(binding: Binding) -> Costed:
     options = [(iterations_of(binding) * cost, plain)]
     if iterations_of(binding) > 1:
         if can_vectorize(binding):
-            options.append(_on_vectors(binding))
+            options.append(_on_vectors(binding, runs))
         inner = [each for each in binding.blocks[0].bindings if each.op is LOOP]
         if inner and can_vectorize(binding, inner):
-            options.append(_with_loops_per_lane(binding, chosen[0]))
+            options.append(_with_loops_per_lane(binding, chosen[0], runs))
     return _choose(options)
 
 
@@ -79,22 +79,24 @@ def _choose(options: list[Costed]) -> Costed:
     return min(options, key=lambda option: option[0])
 
 
-def _on_vectors(loop: Binding) -> Costed:
+def _on_vectors(loop: Binding, runs: int) -> Costed:
     (block,), counter = loop.blocks, _Counter(loop)
     cost = math.ceil(iterations_of(loop) / counter.lanes) * (counter.block(block) + 1)
-    interleave = 1 if counter.shuffles else _interleave_count(loop, counter.lanes)
+    interleave = 1 if counter.shuffles else _interleave_count(loop, counter.lanes, runs)
     return cost + TUNING.lane_sum_cost * len(loop.results), with_body(
         loop, block.bindings, interleave=interleave
     )
 
 
-def _with_loops_per_lane(loop: Binding, scheduled: list[Costed]) -> Costed:
+def _with_loops_per_lane(loop: Binding, scheduled: list[Costed], runs: int) -> Costed:
     iterations, (rows,), body, inner = iterations_of(loop), loop.blocks, [], {}
-    is_long = iterations >= 2 * TUNING.jammed_rows and not at_most(work(loop), TUNING.min_jam_work)
+    is_long = iterations >= 2 * TUNING.jammed_rows and not at_most(
+        work(loop) * runs, TUNING.min_jam_work
+    )
     for cost, each in scheduled:
         if each.op is LOOP:
             if is_long and _gains_from_jamming(each, rows) and can_jam(each, rows):
-                interleave = min(each.attrs["interleave"], 2)
+                interleave = 2 if iterations_of(each) >= TUNING.jammed_row_length else 1
                 each = with_body(
                     each, each.blocks[0].bindings, rows=TUNING.jammed_rows, interleave=interleave
                 )
@@ -111,16 +113,6 @@ def _with_loops_per_lane(loop: Binding, scheduled: list[Costed]) -> Costed:
 
 def _iteration_cost(loop: Binding) -> int:
     return sum(binding.op.cost for binding in loop.blocks[0].walk())
-
-
-@remembered
-def lane_dtype(loop: Binding) -> np.dtype:
-    """The dtype that fills a register: the widest float, or else the widest in memory."""
-    scalars = [var.type for each in walk(loop) for var in each.results if not var.type.weak]
-    arrays = [var.type for var in loop.uses if is_array(var)]
-    dtypes = {type_.dtype: None for type_ in scalars + arrays}
-    widest = max(dtypes, key=lambda d: (d.kind == "f", d.itemsize), default=np.dtype("int64"))
-    return widest if widest.itemsize >= 4 else np.dtype("int32")
 
 
 class _Counter:
@@ -168,7 +160,7 @@ def _gains_from_jamming(inner: Binding, rows: Block) -> bool:
     )
 
 
-def _interleave_count(loop: Binding, lanes: int) -> int:
+def _interleave_count(loop: Binding, lanes: int, runs: int) -> int:
     """How many vectors an iteration fills. Several sums at once hide the wait for each addition."""
     sums = [each for each in walk(loop) if each.op is LOOP and each.results]
     waiting = [
@@ -183,10 +175,14 @@ def _interleave_count(loop: Binding, lanes: int) -> int:
         # A short row is best done with no loop at all, and bytes would leave a register idle.
         is_narrow = any(is_array(x) and x.type.dtype.itemsize <= 2 for x in loop.uses)
         return 4 if is_narrow or iterations_of(loop) <= 8 * lanes else 1
-    iterations = product(loop.attrs["shape"])
-    return (
-        2
-        if (iterations if isinstance(iterations, int) else 1 << 18) * _iteration_cost(loop)
-        >= TUNING.interleave_work
-        else 1
-    )
+    extent = product(loop.attrs["shape"])
+    if not isinstance(extent, int):  # it needs a tail, which would be as wide
+        return 2 if _iteration_cost(loop) >= TUNING.heavy_iteration else 1
+    amount = runs * extent * _iteration_cost(loop)
+    if 2 * lanes < extent <= 4 * lanes and amount >= TUNING.straight_work:
+        return 4
+    for count, least in TUNING.interleave_work:
+        fills = extent % (count * lanes) == 0 or extent >= 8 * count * lanes
+        if amount >= least and fills and count * len(loop.results) <= TUNING.max_totals:
+            return count
+    return 1

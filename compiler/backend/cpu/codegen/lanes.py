@@ -34,7 +34,6 @@ class JammedRows:
     """Rows that go through a loop together."""
 
     values: list[dict[Any, Register]]  # what differs from row to row
-    real: list[Register]  # whether each exists; empty if all do
     lanes: Lanes = Lanes()  # of one row
 
 

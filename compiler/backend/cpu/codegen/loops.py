@@ -30,7 +30,7 @@ from compiler.kernels.ops import LOAD
 from compiler.lowering.access import offset_of
 from compiler.lowering.costs import work_of_iteration
 from compiler.lowering.loops import LOOP, STORE
-from compiler.lowering.schedule.vectors import lane_dtype
+from compiler.lowering.schedule.legality import lane_dtype
 from compiler.ops import astype
 
 from .emitter import INLINE_REPEATS, Emitter

@@ -9,7 +9,7 @@ times as long, so that only loads and stores know of it:
     w[i, k]   →   w[i, k:k + 8], w[i + 1, k:k + 8], w[i + 2, k:k + 8], w[i + 3, k:k + 8]
     x[k]      →   x[k:k + 8] four times
 
-LLVM cuts that into registers again. If the rows run out, the last one is done more than once.
+LLVM cuts that into registers again. The rows that are left over go one by one.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from compiler.backend.llvm.arithmetic import from_memory, memory_type, number, to_memory
-from compiler.backend.llvm.builder import Register, intrinsic, select
+from compiler.backend.llvm.builder import Register
 from compiler.ir.nodes import Binding, Var
 from compiler.ir.polynomials import leaves_of
 from compiler.lowering.access import offset_of
@@ -50,18 +50,25 @@ def row_by_row(
                 found[array] = start.at(lane * e.size(array.type.size))
         return found | {lanes.index: first + lane}
 
+    def run(start: Register | int, stop: Register | int, step: int) -> None:
+        with f.loop(start, stop, step) as lane, e.scope(Lanes(), lanes.count):
+            e.known = {size: x for size, x in e.known.items() if x.type.lanes == 1}
+            each = [values_of(lane + k) for k in range(step)]
+            if step == 1:
+                e.values.update(each[0])
+            else:
+                e.lanes = Lanes(jammed=JammedRows(each))
+                e.values.update(
+                    (leaf, join([x[leaf].splat(width) for x in each])) for leaf in spilled
+                )
+            for slot, total in zip(totals, write(loop)):
+                slot[lane] = to_memory(total)
+
     e.per_lane = set()
-    with f.loop(0, rows, jammed, empty=False) as lane, e.scope(Lanes(), lanes.count):
-        e.known = {size: x for size, x in e.known.items() if x.type.lanes == 1}
-        if jammed == 1:
-            e.values.update(values_of(lane))
-        else:
-            wanted, whole = [lane + k for k in range(jammed)], isinstance(rows, int)
-            each = [values_of(k if whole else intrinsic("smin", k, rows - 1)) for k in wanted]
-            e.lanes = Lanes(jammed=JammedRows(each, [] if whole else [k < rows for k in wanted]))
-            e.values.update((leaf, join([x[leaf].splat(width) for x in each])) for leaf in spilled)
-        for slot, total in zip(totals, write(loop)):
-            slot[lane] = to_memory(total)
+    whole = rows & -jammed
+    run(0, whole, jammed)
+    if jammed > 1 and isinstance(rows, Register):
+        run(whole, rows, 1)
     e.values.update(outer)
     e.per_lane = per_lane
     return [from_memory(x.load(lanes.count), d) for x, d in zip(totals, dtypes)]
@@ -116,6 +123,5 @@ def store(e: Emitter, rows: JammedRows, binding: Binding) -> None:
         access = accesses.Access(e, binding)
         total = access.read()
         for position, part in enumerate(parts):
-            new = e.add_to(how, total, part, [x[position] for x in factors], access.dtype)
-            total = select(rows.real[position], new, total) if rows.real and position else new
+            total = e.add_to(how, total, part, [x[position] for x in factors], access.dtype)
         access.write(total)
