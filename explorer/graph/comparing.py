@@ -16,13 +16,13 @@ from dataclasses import dataclass, field
 from compiler.batching.modules import drop_the_loop
 from compiler.ir.nodes import Binding
 from compiler.kernels.ops import is_kernel
+from compiler.tooling.text.words import plural
 
 from ..model.program import Program
 from .differences import TUPLES, Pair, changes, differences
 from .ladders import Data, Drawn, bar_legend, gathered, heading, reads, skeleton
 from .outline import Row
 from .places import Place, outline, places_at
-from .words import plural
 
 LOWERED = "A kernel is a formula for one element; [… for i, j] is the array."
 ALL_AT_ONCE = "the whole batch at once"

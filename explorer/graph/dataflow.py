@@ -13,12 +13,12 @@ from compiler.ir.nodes import Binding, Var
 from compiler.kernels.ops import is_kernel
 from compiler.ops.externals import external
 from compiler.text.formulas import shorten
+from compiler.tooling.records.lineage import NONE, Lineage, is_backward, outputs, within
+from compiler.tooling.text.words import Words, columns, few, show_type, unmarked
 
-from ..model.provenance import NONE, Lineage, is_backward, outputs, within
 from .outline import CONTROL
 from .places import variables
 from .placing import Size, place
-from .words import Words, columns, few, show_type, unmarked
 
 CHARACTER, LINE = 7.25, 14  # pixels, in the 12 px monospaced font
 WIDEST = 380  # pixels: half of the explorer, less the margins

@@ -12,10 +12,10 @@ from compiler.ir.nodes import Var
 from compiler.ir.structured import field, if_
 from compiler.text.formulas import Formula
 from compiler.text.statements import WIDTH, Statements
+from compiler.tooling.text.words import few, type_text, written_out
 
 from ..model.program import Program
 from .places import outline, words
-from .words import few, type_text, written_out
 
 TERMS = {
     r"_old(\b|_adjoint)": "x_old is the earlier of two values of x.",

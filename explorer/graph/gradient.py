@@ -9,6 +9,7 @@ from compiler.derive import Derivation
 from compiler.ir.structured import if_
 from compiler.ops.externals import external
 from compiler.text.formulas import Formula
+from compiler.tooling.text.words import DRAW, few, type_text, written_out
 
 from ..model.program import Program, memoized
 from .glossary import glossary
@@ -27,7 +28,6 @@ from .ladders import (
 from .outline import Row
 from .places import Place, derivation, outline, words
 from .steps import subject_of
-from .words import DRAW, few, type_text, written_out
 
 HEADS = {
     "loop": "the iterations, last to first",

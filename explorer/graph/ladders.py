@@ -21,14 +21,14 @@ from compiler.ir.structured import call, field
 from compiler.ir.types import is_differentiable
 from compiler.ops.externals.calls import called_through, external
 from compiler.text.formulas import shorten
+from compiler.tooling.records.lineage import roots
+from compiler.tooling.text.words import DRAW, few, show_type, tag_of
 
 from ..model.program import Program, memoized
-from ..model.provenance import roots
 from ..model.widening import Widening, widenings, written_as
 from .outline import Row
 from .places import Place, flows, outline, places_at, words
 from .syntax import text_at
-from .words import DRAW, few, show_type, tag_of
 
 Data = dict[str, Any]
 MOST_LINES = 20  # that a closed group takes over from the rows in it

@@ -26,9 +26,9 @@ from compiler.ir.structured import call, for_loop, if_, make_tuple, while_loop
 from compiler.ir.structured import field as read_field
 from compiler.ops.externals.calls import called_through, external
 from compiler.text import parser
+from compiler.tooling.text.words import Words, few
 
 from . import syntax
-from .words import Words, few
 
 CONTROL = (if_, for_loop, while_loop)
 METHODS = ("__call__", "forward")

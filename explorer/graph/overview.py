@@ -6,15 +6,15 @@ from compiler.ir.nodes import Binding, Var
 from compiler.ir.structured import field as read_field
 from compiler.ir.structured import make_tuple
 from compiler.text.formulas import shorten
+from compiler.tooling.records.lineage import NONE, lineage
+from compiler.tooling.text.words import few, show_type
 
 from ..model.program import Program, memoized
-from ..model.provenance import NONE, lineage
 from .changes import by_id
 from .dataflow import Node, drawn, fits, graph_of
 from .ladders import Data, opened, subjects
 from .outline import Row
 from .places import Place, flows, outline, places_at, words
-from .words import few, show_type
 
 ROOM = 460, 480  # pixels, at a size at which the text is 11 px or more when it is shown
 FEW_OPERATIONS = 9  # A program this small is drawn operation by operation.

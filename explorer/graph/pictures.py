@@ -10,9 +10,9 @@ from compiler.derive.masks import not_finite_among
 from compiler.ir.nodes import Binding
 from compiler.ir.structured import make_tuple
 from compiler.kernels.ops import is_kernel
+from compiler.tooling.records.lineage import lineage
 
 from ..model.program import Program, memoized
-from ..model.provenance import lineage
 from .changes import by_id, reached
 from .comparing import comparison
 from .dataflow import WIDEST, fits, graph_of

@@ -16,12 +16,12 @@ from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.record import Stage
 from compiler.ir.structured import call, for_loop, if_, make_tuple, while_loop
 from compiler.kernels.ops import is_kernel
+from compiler.tooling.records.lineage import is_backward
+from compiler.tooling.text.words import Words
 
 from ..model.program import Program, memoized
-from ..model.provenance import is_backward
 from .changes import by_id, copies, operations, reached
 from .outline import Outline, Row
-from .words import Words
 
 
 class Place(NamedTuple):

@@ -18,12 +18,12 @@ from compiler.ir.polynomials import Size, show_size
 from compiler.ir.pytrees.trees import tree_refill
 from compiler.ir.types import StaticType, Tensor, tree_of_type
 from compiler.passes import default_passes
+from compiler.tooling.calls.example import Example
+from compiler.tooling.calls.freezing import frozen
 from compiler.transforms import as_loops
 
 from . import pipeline, schedules
 from .editing import editable_text, edited
-from .example import Example
-from .freezing import frozen
 from .program import describe
 from .session import (
     Session,

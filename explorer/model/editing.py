@@ -20,8 +20,8 @@ from typing import Any
 from compiler import parse
 from compiler.errors import ArgumentError, CompilerError, Source, Stack
 from compiler.ir.module import Module
+from compiler.tooling.records.lineage import bindings_of
 
-from .provenance import bindings_of
 from .session import Session
 
 _edits = itertools.count(1)

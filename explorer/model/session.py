@@ -32,10 +32,10 @@ from compiler.ir.pytrees.records import as_tree_like
 from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.record import Stage
 from compiler.ir.types import is_differentiable
+from compiler.tooling.calls.example import Example, snapshot, zeros_of
+from compiler.tooling.calls.freezing import frozen
 from compiler.transforms import as_loops
 
-from .example import Example, snapshot, zeros_of
-from .freezing import frozen
 from .pipeline import Target, choose_target, plan, with_vmap
 from .program import Program
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from compiler.errors import ArgumentError
+from compiler.tooling.records.forward import in_forward_mode
 
-from .forward import in_forward_mode
 from .session import Session
 
 

@@ -18,9 +18,9 @@ from compiler.ir.module import Module
 from compiler.ir.nodes import Atom, Binding, Block, Const, type_of
 from compiler.ir.structured import call, field, if_
 from compiler.ir.types import Tensor
+from compiler.tooling.records.lineage import bindings_of
 
 from .program import Program, memoized
-from .provenance import bindings_of
 
 
 class Widening(NamedTuple):

@@ -25,11 +25,11 @@ from compiler.gradcheck.report import Remark, summary, telling
 from compiler.ir.nodes import Binding
 from compiler.ir.pytrees.records import as_object
 from compiler.ir.record import Rewrite
+from compiler.tooling.calls.freezing import frozen
 
 from ..graph.ladders import source_picture
 from ..graph.places import outline, words
 from ..model.editing import editable_text
-from ..model.freezing import frozen
 from ..model.program import Program, memoized
 from ..model.session import Session
 from .comparison import result_at

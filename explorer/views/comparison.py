@@ -12,11 +12,11 @@ import numpy as np
 from compiler import build
 from compiler.errors import CompilerError
 from compiler.ir.pytrees.trees import tree_leaves
+from compiler.tooling.builds.build import general
 
 from ..model.program import Program, describe, memoized
 from ..model.session import PATIENCE, Session, evaluate_briefly
 from .jobs import briefly
-from .native import general
 
 
 @memoized

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from compiler.ir.module import Module
+from compiler.tooling.records.lineage import Lineage, is_backward
 
 from ..graph.outline import CONTROL
-from ..model.provenance import Lineage, is_backward
 
 
 def lines_of(module: Module, lineage: Lineage) -> list[dict[str, Any]]:

@@ -13,6 +13,7 @@ from compiler.errors import ArgumentError, CompilerError
 from compiler.ir.interpreter import run
 from compiler.ir.nodes import Binding
 from compiler.ir.record import Refusal, Rewrite
+from compiler.tooling.records.lineage import lineage, outputs, within
 
 from ..graph.changes import operations as operations_of
 from ..graph.differences import changes
@@ -25,7 +26,6 @@ from ..graph.pictures import operations_in, picture, row_of, step_picture
 from ..graph.places import words
 from ..graph.steps import subject_of
 from ..model.program import Program
-from ..model.provenance import lineage, outputs, within
 from ..model.session import Session
 from . import lowering
 from . import run as run_view

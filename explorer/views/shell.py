@@ -16,11 +16,11 @@ from compiler.ir.pytrees.records import Same, links_in
 from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor
 from compiler.text.formulas import shorten
+from compiler.tooling.records.lineage import lineage, parameters, roots
 
 from ..graph.places import words
 from ..model.editing import editable_text, sources_of
 from ..model.program import Program, memoized
-from ..model.provenance import lineage, parameters, roots
 from ..model.session import Session
 from ..model.sides import both
 from .listing import lines_of

@@ -18,10 +18,10 @@ import numpy as np
 from compiler.autodiff.wrt import is_float
 from compiler.errors import Location
 from compiler.ir.pytrees.trees import tree_leaves
+from compiler.tooling.training.measuring import ABSENT, Measured, Plan
+from compiler.tooling.training.series import Series
 
 from ..views.adjoints.sizes import STRIKING
-from .measuring import ABSENT, Measured, Plan
-from .series import Series
 
 GROWTH = 100
 EXAMPLES = 200

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import Location
+from compiler.tooling.training.measuring import ABSENT
+from compiler.tooling.training.series import Series
 
 from .marks import Mark
-from .measuring import ABSENT
 from .record import QUANTILES
 from .run import Run
-from .series import Series
 
 MOST_POINTS = 512
 NO_VALUE = -1e4  # in place of the logarithm of a size that is absent

@@ -20,12 +20,12 @@ from compiler.ir.pytrees.trees import tree_paths
 from compiler.named import looking_inside
 from compiler.ops.externals.holding import hold_at
 from compiler.ops.externals.runs import noting_states
+from compiler.tooling.calls.freezing import frozen
+from compiler.tooling.training.measuring import Plan, measured
 
 from ..model.commands import moved_to
-from ..model.freezing import frozen
 from ..model.session import Session, evaluate_briefly, open_session
 from .marks import Marks
-from .measuring import Plan, measured
 from .moments import Moments
 from .record import Record
 

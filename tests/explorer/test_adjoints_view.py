@@ -11,9 +11,10 @@ from checking.examples import power, scalar
 from walking import Walk, levels, numbers
 
 import compiler as C
+from compiler.tooling.sweeps import frames
 from explorer.model.session import open_session
 from explorer.views import adjoints, snapshot
-from explorer.views.adjoints import frames, replay
+from explorer.views.adjoints import replay
 from explorer.views.adjoints.summaries import size_of, summarise
 from explorer.views.view import OPTIONAL, plain
 

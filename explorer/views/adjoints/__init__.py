@@ -13,13 +13,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from compiler.tooling.sweeps.sweep import directions
 from explorer.model.session import Session
 
 from ..view import OPTIONAL, Options, Question, View
 from .replay import attempt_replay
 from .sizes import sizes
 from .still import still
-from .sweep import directions
 from .walk import EXPORTED_DIRECTIONS, PAGE, close_up, page, walk
 
 

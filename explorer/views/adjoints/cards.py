@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from compiler.text.formulas import Formula
+from compiler.tooling.sweeps.kernels import as_loops, has_kernels
+from compiler.tooling.sweeps.names import masked_name
+from compiler.tooling.sweeps.rules import rule_of
+from compiler.tooling.sweeps.sweep import Sweep
+from compiler.tooling.sweeps.walker import Move
+from compiler.tooling.sweeps.working import run, worked_entry
 
-from .kernels import as_loops, has_kernels
-from .names import masked_name
-from .rules import rule_of
 from .summaries import NUMBERS
-from .sweep import Sweep
-from .walker import Move
-from .working import run, worked_entry
 
 Tile = tuple[str, Any, str]  # a name, its numbers, and "value" or "derivative"
 

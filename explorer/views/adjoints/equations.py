@@ -17,13 +17,13 @@ from compiler.ir.types import is_differentiable
 from compiler.kernels.ops import COMPUTE
 from compiler.text.expressions import Expr, leaf
 from compiler.text.formulas import Formula
+from compiler.tooling.sweeps.frames import Frame
+from compiler.tooling.sweeps.rules import rule_of, varied_operands
+from compiler.tooling.sweeps.sweep import Sweep
+from compiler.tooling.sweeps.walker import Move
 
-from .frames import Frame
 from .ladder import Row
 from .replay import Replay
-from .rules import rule_of, varied_operands
-from .sweep import Sweep
-from .walker import Move
 
 LONGEST_PART = 12  # operations of a temporary's tangent, for it to be written in its reader's place
 

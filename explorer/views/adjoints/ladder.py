@@ -20,13 +20,13 @@ from typing import Any
 from compiler.ir.names import is_index
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.types import StaticType, TupleType
+from compiler.tooling.sweeps.frames import Frame
+from compiler.tooling.sweeps.sweep import Sweep
+from compiler.tooling.sweeps.walker import Move
 
 from ...graph import outline
-from .frames import Frame
 from .region_cards import skipped_title
 from .slots import Slot, Slots
-from .sweep import Sweep
-from .walker import Move
 
 HOLDERS = ("loop", "branch", "call")  # the outline's rows whose last binding runs a block
 

@@ -7,11 +7,11 @@ import numpy as np
 from compiler.ir.nodes import Binding
 from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.structured import call
+from compiler.tooling.sweeps.kernels import kernel_loops, own_loops
+from compiler.tooling.sweeps.sweep import Sweep
+from compiler.tooling.sweeps.walker import Move
 
 from .cards import Card, conclude, left_side, work_out
-from .kernels import kernel_loops, own_loops
-from .sweep import Sweep
-from .walker import Move
 
 _SELECTS = "Only the operand that was chosen moves the result."
 _EXTREME = "Only the extreme entry moves the result, so it gets all of the adjoint. Ties split it."

@@ -15,12 +15,12 @@ from compiler import ops
 from compiler.ir.nodes import Var, type_of
 from compiler.text.expressions import Expr, leaf, number
 from compiler.text.formulas import Formula
+from compiler.tooling.sweeps import working
+from compiler.tooling.sweeps.names import masked_name
+from compiler.tooling.sweeps.sweep import Sweep, masks_a_factor
+from compiler.tooling.sweeps.walker import Move
 
-from . import working
 from .cards import Card, left_side
-from .names import masked_name
-from .sweep import Sweep, masks_a_factor
-from .walker import Move
 
 # By the step's name: the card's title, and the names of a mask that keeps and of one that drops.
 KINDS = {

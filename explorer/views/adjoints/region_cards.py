@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from compiler.gradcheck.compare import tensors
+from compiler.tooling.sweeps.frames import DEEPEST, Frame
+from compiler.tooling.sweeps.kernels import kernel_loops
+from compiler.tooling.sweeps.sweep import Sweep
+from compiler.tooling.sweeps.walker import Move
 
 from .cards import Card, Tile
-from .frames import DEEPEST, Frame
-from .kernels import kernel_loops
-from .sweep import Sweep
-from .walker import Move
 
 MOST_NAMED = 8
 

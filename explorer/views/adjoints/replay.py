@@ -13,14 +13,14 @@ from compiler.derive import Derivation, derive_stage
 from compiler.errors import ArgumentError
 from compiler.gradcheck.nonfinite import Trouble, find_trouble
 from compiler.ir.pytrees.trees import tree_leaves
+from compiler.tooling.sweeps.frames import Place, place_of, trace
+from compiler.tooling.sweeps.sweep import Sweep, arguments, sweep_of
+from compiler.tooling.sweeps.walker import Walker
 from explorer.model.program import memoized
 from explorer.model.session import Session
 
 from ...graph.places import derivation, outline
-from .frames import Place, place_of, trace
 from .ladder import Ladder
-from .sweep import Sweep, arguments, sweep_of
-from .walker import Walker
 
 MOST_STEPS = 20_000  # in the record of a sweep
 KEPT = 3  # replays of one session. Each holds every value of its run.

@@ -15,10 +15,9 @@ from compiler.gradcheck.compare import tensors
 from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.structured import field
 from compiler.ir.types import Tensor
-
-from .frames import Frame
-from .sweep import Sweep
-from .walker import Move, definition_of, like_the_value, same
+from compiler.tooling.sweeps.frames import Frame
+from compiler.tooling.sweeps.sweep import Sweep
+from compiler.tooling.sweeps.walker import Move, definition_of, like_the_value, same
 
 
 @dataclass(eq=False)

@@ -7,20 +7,20 @@ from typing import Any
 
 from compiler.gradcheck.nonfinite import Trouble
 from compiler.text.formulas import Formula, shorten
+from compiler.tooling.records.lineage import subject_of
+from compiler.tooling.sweeps.frames import DEEPEST, Place, place_of
+from compiler.tooling.sweeps.names import derivative_name
+from compiler.tooling.sweeps.sweep import Sweep, directions
+from compiler.tooling.sweeps.walker import FOLLOWERS, Move
 from explorer.model.program import memoized
-from explorer.model.provenance import subject_of
 from explorer.model.session import Session
 
 from . import local_cards, masks, region_cards
 from .equations import formulas_of
-from .frames import DEEPEST, Place, place_of
 from .ladder import Row, WalkStep
-from .names import derivative_name
 from .replay import Replay, attempt_replay, replay_of
 from .slots import Slot
 from .summaries import CLOSE_UP_CELLS, NUMBERS, Shelf, summarise
-from .sweep import Sweep, directions
-from .walker import FOLLOWERS, Move
 
 PAGE = 200  # cards
 LONGEST_NAME = 16

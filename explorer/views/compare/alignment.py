@@ -20,11 +20,11 @@ from compiler.errors import Location
 from compiler.ir.nodes import Binding
 from compiler.kernels.ops import is_kernel
 from compiler.text import parser
+from compiler.tooling.records.lineage import parameters, roots, within
 from explorer.graph import syntax
 from explorer.graph.outline import Row
 from explorer.graph.places import outline, places_at
 from explorer.model.program import Program, memoized
-from explorer.model.provenance import parameters, roots, within
 from explorer.model.session import Session
 from explorer.model.sides import both
 

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 from compiler import passes
 from compiler.ir.nodes import Binding
 from compiler.kernels.ops import is_kernel
+from compiler.tooling.records.lineage import lineage
+from compiler.tooling.text.words import show_type
 from explorer.graph.changes import by_id
 from explorer.graph.fusion import swallowed
 from explorer.graph.places import flows, places_at, words
-from explorer.graph.words import show_type
 from explorer.model.program import Program, memoized
-from explorer.model.provenance import lineage
 from explorer.model.session import Session
 from explorer.model.sides import both
 

@@ -14,7 +14,7 @@ import numpy as np
 from compiler import passes
 from compiler.ir.pytrees.trees import tree_leaves
 from compiler.pipeline import pass_name
-from explorer.graph.words import few, type_text
+from compiler.tooling.text.words import few, type_text
 from explorer.model.session import Session
 from explorer.model.sides import opened
 

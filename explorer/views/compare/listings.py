@@ -11,14 +11,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from explorer.graph.words import few
+from compiler.tooling.builds.nests import Node
+from compiler.tooling.text.words import few
 from explorer.model.program import memoized
 from explorer.model.session import Session
 from explorer.model.sides import both
 
 from .. import shell
 from ..diff import Line, diff
-from ..lowering.nests import Node
 from ..run.code import code as code_of
 from ..run.code import kernels
 from .alignment import shared

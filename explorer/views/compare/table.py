@@ -9,12 +9,12 @@ import numpy as np
 
 from compiler.backend.inspection import together
 from compiler.errors import CompilerError
+from compiler.tooling.builds.build import general
 from explorer.model.program import describe
 from explorer.model.session import Session
 from explorer.model.sides import both
 
 from ..comparison import compare, result_at
-from ..native import general
 from ..run.costs import Measured, by_subject, measured
 from ..run.results import MOST_RESULTS, gap, leaves, shape_of, summary
 from ..run.timing import comparison, heat

@@ -19,12 +19,12 @@ from compiler.backend.gpu import inspection
 from compiler.backend.gpu.inspection import Touch, Trace
 from compiler.errors import ArgumentError, KernelError
 from compiler.lowering.grids import SCRATCH, WARP
-from explorer.model.provenance import within
+from compiler.tooling.builds.build import general
+from compiler.tooling.builds.reading import Reader
+from compiler.tooling.records.lineage import within
 from explorer.model.session import Session
 
 from ..jobs import Job
-from ..lowering.reading import Reader
-from ..native import general
 from .code import kernels_of
 
 MOST_WARPS = 8

@@ -9,16 +9,16 @@ from compiler.backend import inspection
 from compiler.backend.target import AARCH64, host
 from compiler.ir.nodes import Binding
 from compiler.lowering.loops import PRODUCT
+from compiler.tooling.builds.build import Build, build_of
+from compiler.tooling.builds.grids import grid
+from compiler.tooling.builds.nests import nest
+from compiler.tooling.builds.reading import Reader, readers
+from compiler.tooling.records.lineage import outputs
 from explorer.model.pipeline import targets_of
 from explorer.model.program import memoized
-from explorer.model.provenance import outputs
 from explorer.model.session import Session
 
 from ..listing import lines_of
-from ..lowering.grids import grid
-from ..lowering.nests import nest
-from ..lowering.reading import Reader, readers
-from ..native import Build, build_of
 from . import gpu
 
 Kernel = tuple[Reader, Binding]

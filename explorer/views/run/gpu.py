@@ -11,10 +11,9 @@ from compiler.errors import DeviceError
 from compiler.ir.nodes import Binding
 from compiler.lowering.loops import LOOP
 from compiler.lowering.steps.step import Step
-from explorer.model.provenance import outputs
-
-from ..lowering.nests import owners_at
-from ..native import Build
+from compiler.tooling.builds.build import Build
+from compiler.tooling.builds.nests import owners_at
+from compiler.tooling.records.lineage import outputs
 
 
 def before_the_steps(build: Build, launch: Binding) -> tuple[Binding, str]:

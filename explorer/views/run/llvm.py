@@ -6,10 +6,10 @@ import itertools
 from typing import Any
 
 from compiler.backend import inspection
+from compiler.tooling.builds.build import general
 from explorer.model.session import Session
 
 from ..diff import diff
-from ..native import general
 
 PURPOSES = {
     "AlwaysInliner": "Writes out each small routine, such as a vector `exp`, where it is called.",

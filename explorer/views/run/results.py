@@ -19,11 +19,11 @@ from compiler.ir.module import Module
 from compiler.ir.pytrees.records import Same, as_object, as_tree_like
 from compiler.ir.pytrees.trees import tree_paths
 from compiler.ops.externals.calls import has_ordered, rehearsal_of_text
+from compiler.tooling.builds.build import build_of
 from explorer.model.session import Session
 
 from ..comparison import compare
 from ..jobs import Job, Stopped
-from ..native import build_of
 from .accesses import emulate
 from .timing import comparison, heat
 

@@ -11,15 +11,15 @@ from compiler.ir.record import Rewrite
 from compiler.lowering.costs import typical, work
 from compiler.lowering.steps.names import name_of
 from compiler.lowering.steps.step import loops_in
+from compiler.tooling.builds.build import Build
+from compiler.tooling.builds.nests import nest
+from compiler.tooling.builds.reading import Reader, readers
+from compiler.tooling.records.lineage import advance, lineage, outputs
 from explorer.model import schedules
 from explorer.model.program import Program, memoized
-from explorer.model.provenance import advance, lineage, outputs
 from explorer.model.schedules import Course, Scheduled, accepted, before_scheduling
 from explorer.model.session import Session
 
-from ..lowering.nests import nest
-from ..lowering.reading import Reader, readers
-from ..native import Build
 from ..run.still import lines_of
 from ..sheet import text_sheet
 from ..view import Options

@@ -23,8 +23,7 @@ from compiler.text.expressions import ELLIPSIS, Expr, leaf
 from compiler.text.formulas import Formula, shorten
 from compiler.text.infix import symbol_of
 from compiler.text.statements import WIDTH, Statements
-
-from .syntax import without_np
+from explorer.graph.syntax import without_np
 
 PLUMBING = ("load", "astype", "constant", "check", "check_python", "alias")
 DRAW = "random draw"

@@ -12,11 +12,18 @@ from compiler.backend.llvm.locations import Annotated
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block
 from compiler.ir.record import Stage
-
-from ..model.pipeline import remaining
-from ..model.program import Program, memoized
-from ..model.provenance import NONE, SCHEDULED, Lineage, Subjects, advance, bindings_of, lineage
-from ..model.session import Session
+from compiler.tooling.records.lineage import (
+    NONE,
+    SCHEDULED,
+    Lineage,
+    Subjects,
+    advance,
+    bindings_of,
+    lineage,
+)
+from explorer.model.pipeline import remaining
+from explorer.model.program import Program, memoized
+from explorer.model.session import Session
 
 
 @dataclass(frozen=True)

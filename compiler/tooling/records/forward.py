@@ -25,9 +25,8 @@ from compiler.ir.substitute import splice
 from compiler.ir.types import StaticType
 from compiler.ir.value import Value
 from compiler.passes import Pass
-
-from .program import Program, memoized
-from .session import Session
+from explorer.model.program import Program, memoized
+from explorer.model.session import Session
 
 
 class ForwardMode(Pass):

@@ -16,8 +16,7 @@ from compiler.ir.nodes import Atom, Binding, Var
 from compiler.text.expressions import Expr, leaf
 from compiler.text.formulas import Formula
 from compiler.text.statements import WIDTH
-
-from ...graph.words import Words
+from compiler.tooling.text.words import Words
 
 
 class Names:

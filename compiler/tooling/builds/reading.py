@@ -21,11 +21,18 @@ from compiler.lowering.loops import PRODUCT, is_array
 from compiler.lowering.memory.buffers import ASSIGN
 from compiler.text.formulas import shorten
 from compiler.text.statements import Statements
+from compiler.tooling.records.lineage import (
+    NONE,
+    SCHEDULED,
+    bindings_of,
+    is_backward,
+    outputs,
+    within,
+)
+from compiler.tooling.text.lines import Line, lines_of
 from explorer.model.program import memoized
-from explorer.model.provenance import NONE, SCHEDULED, bindings_of, is_backward, outputs, within
 
-from ..native import Build, kernels_in
-from .lines import Line, lines_of
+from .build import Build, kernels_in
 
 LONGEST_FORMULA = 240
 

@@ -19,12 +19,12 @@ from compiler.kernels.ops import is_kernel
 from compiler.lowering.grids import LAUNCH, axis_of
 from compiler.lowering.loops import LOOP, PRODUCT
 from compiler.lowering.steps.names import name_of
+from compiler.tooling.records.lineage import within
 from explorer.model.program import memoized
-from explorer.model.provenance import within
 from explorer.model.session import Session
 
-from ..native import Build, general
 from . import grids
+from .build import Build, general
 from .reading import Reader, readers
 from .tiles import tiled
 

@@ -17,10 +17,10 @@ from compiler.ir.structured import call, for_loop, if_, while_loop
 from compiler.lowering.loops import LOOP, PRODUCT
 from compiler.lowering.memory.buffers import ASSIGN, SWAP
 from compiler.lowering.memory.liveness import Liveness, outside_kernels
-from explorer.model.provenance import outputs
+from compiler.tooling.records.lineage import outputs
 from explorer.model.session import Session
 
-from ..native import build_of
+from .build import build_of
 from .reading import Reader, readers
 
 EVENTS = (LOOP, PRODUCT, ASSIGN, SWAP, call, for_loop, while_loop, if_)

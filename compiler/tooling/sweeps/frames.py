@@ -25,8 +25,8 @@ from compiler.ir.pytrees.trees import split, tree_map
 from compiler.ir.structured import call, for_loop, if_, while_loop
 from compiler.ir.types import TAPE, TupleType, Type
 from explorer.model.session import time_limit
+from explorer.views.adjoints.summaries import size_of
 
-from .summaries import size_of
 from .sweep import Sweep
 from .working import number as as_text
 

@@ -22,11 +22,10 @@ from compiler.ir.nodes import Binding, Var
 from compiler.ir.record import Rewrite, Stage
 from compiler.lowering.grids import LAUNCH
 from compiler.lowering.loops import LOOP, PRODUCT, written
-
-from .program import Program, memoized
+from explorer.model.program import Program, memoized
 
 if TYPE_CHECKING:
-    from .session import Session
+    from explorer.model.session import Session
 
 Subjects = frozenset[int]
 NONE: Subjects = frozenset()

@@ -25,14 +25,14 @@ from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.record import Rewrite, Stage
 from compiler.ir.structured import pack
 from compiler.ir.types import derivative_types
-from explorer.model.example import shape_of
+from compiler.tooling.calls.example import shape_of
+from compiler.tooling.records.lineage import bindings_of
+from compiler.tooling.text.words import Words
+from explorer.graph.outline import CONTROL
+from explorer.graph.places import words
 from explorer.model.program import memoized
-from explorer.model.provenance import bindings_of
 from explorer.model.session import Session
 
-from ...graph.outline import CONTROL
-from ...graph.places import words
-from ...graph.words import Words
 from .names import Names
 
 
