@@ -15,7 +15,7 @@ from pygments.lexers import PythonLexer
 from pygments.style import Style
 from pygments.token import Comment, Keyword, Name
 
-from compiler.ir.module import DISPLAYS, Module
+from compiler.tooling.ir import DISPLAYS, Module
 
 from .export import image
 from .model.program import Program

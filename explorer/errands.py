@@ -12,7 +12,7 @@ import ctypes
 import threading
 from collections.abc import Callable
 
-from compiler.stacks import RoomyThread
+from compiler.tooling.calls import RoomyThread
 
 SLOW_SECONDS = 2
 

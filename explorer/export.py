@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from compiler.errors import ArgumentError
-from compiler.ir.builder import collector_paused
+from compiler.tooling.calls import collector_paused
 
 from . import assets
 from .model.session import Session

@@ -17,11 +17,10 @@ import numpy as np
 import traitlets
 from IPython.display import display
 
-from compiler.autodiff.registry import using_rules
 from compiler.errors import ArgumentError, CompilerError
-from compiler.frontend.entry.keywords import is_of, is_wrt, passes_keywords
-from compiler.ir.module import Module
-from compiler.ir.record import Stage
+from compiler.tooling.calls import is_of, is_wrt, passes_keywords, using_rules
+from compiler.tooling.ir import Module
+from compiler.tooling.records import Stage
 
 from . import assets, export
 from .errands import Errands

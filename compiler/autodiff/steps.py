@@ -6,13 +6,22 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..ir.builder import current
 from ..ir.names import variables
 from ..ir.nodes import Atom, Binding, Function, Var
 from ..ir.record import is_recording, record
 from ..ir.substitute import Substitution
+
+
+class Emitted(NamedTuple):
+    """A step as it was taken, before its bindings were put on a tape's copies, or dropped."""
+
+    inputs: tuple[Any, ...]
+    operands: tuple[Atom, ...]  # that a reverse rule was given, of which one may be masked
+    bindings: Sequence[Binding]
+    outcome: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +36,7 @@ class AdjointStep:
     inputs: tuple[Any, ...]  # the incoming derivatives; to accumulate, the total and the new one
     outcome: Any
     rule_name: str
+    emitted: Emitted
     # Of a loop or a branch: the forward variables whose derivatives `outcome` lists, in its order.
     owners: tuple[Var, ...] = ()
     rule: Callable[..., Any] | None = None  # the function that took the step
@@ -35,6 +45,11 @@ class AdjointStep:
     @property
     def reason(self) -> str:
         return (self.rule.__doc__ or "").strip().split("\n")[0]
+
+    @property
+    def masks_a_factor(self) -> bool:
+        """A product sums before it could be masked, so the other factor is masked in its place."""
+        return self.kind == "mask" and bool(self.binding and self.binding.op.pattern == "product")
 
 
 @dataclass
@@ -72,19 +87,23 @@ class Journal:
         target: Var | None = None,
         inputs: Iterable[Any] = (),
         outcome: Any = None,
-        produced: Iterable[Binding] = (),
+        produced: Sequence[Binding] = (),
         *,
         name: str = "",
         consumed: Sequence[Binding] = (),
         at: int | None = None,
         owners: Sequence[Var] = (),
         keeps: bool = True,
+        operands: Sequence[Any] = (),
+        shared: Sequence[Binding] = (),
     ) -> None:
+        """`shared` are the bindings of a rule that serves several steps, of which one has them."""
         if self.enabled:
             given, result = _atoms([tuple(map(_single, inputs)), _single(outcome)], lambda x: x)
             name = name or rule.__name__
+            emitted = Emitted(given, tuple(x.atom for x in operands), shared or produced, result)
             step = AdjointStep(
-                kind, binding, target, given, result, name, tuple(owners), rule, keeps
+                kind, binding, target, given, result, name, emitted, tuple(owners), rule, keeps
             )
             entry = _Entry(step, [b.id for b in produced], consumed, self.function)
             self.entries.insert(len(self.entries) if at is None else at, entry)

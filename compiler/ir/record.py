@@ -16,6 +16,7 @@ from typing import Any
 
 from .module import Module
 from .nodes import Atom, Binding, Var, type_of
+from .substitute import Substitution
 
 
 def _rank(atom: Atom) -> int:
@@ -37,6 +38,10 @@ class Rewrite:
     def equals(self) -> dict[Var, Atom]:
         """`replaced`, without the values of one example that gave way to a batch of them."""
         return {old: new for old, new in self.replaced if _rank(old) == _rank(new)}
+
+    def redirected(self, reader: Binding) -> Binding:
+        """A binding that read what is replaced, as it is afterwards."""
+        return Substitution(self.equals).binding(reader)
 
     @property
     def source(self) -> str:

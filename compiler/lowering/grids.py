@@ -74,7 +74,7 @@ def _write_scratch(printer: Any, binding: Binding) -> None:
     what = f"{show_shape(printer, type_.shape)}, {show_dtype(type_.dtype)}"
     owner = "thread" if attrs["private"] else " and ".join(("block", *attrs["owners"]))
     array = f"{attrs['space']}_memory({what})"
-    printer.line(f"{printer.define(binding.result)} = {array}  # one for each {owner}")
+    printer.line(f"{printer.define(binding.result)} = {array}", f"one for each {owner}")
 
 
 # `blocks` and `threads` are the counts along x, y and z, without trailing ones. Its results are

@@ -113,9 +113,8 @@ def _write_loop(printer: Any, binding: Binding) -> None:
     start, shape = attrs["start"], attrs["shape"]
     bounds = ", ".join(map(printer.size, shape if start == 0 else (start, start + shape[0])))
     indices = ", ".join(map(printer.define, block.params))
-    note = describe(binding)
     over = "range" if len(shape) == 1 else "np.ndindex"
-    printer.line(f"for {indices} in {over}({bounds}):{'  # ' * bool(note)}{note}")
+    printer.line(f"for {indices} in {over}({bounds}):", describe(binding))
     with printer.indented():
         printer.bindings(block)
         for result, combine, item in zip(binding.results, attrs["combine"], block.results):
@@ -131,7 +130,7 @@ def _write_product(printer: Any, binding: Binding) -> None:
     printer.bindings(binding.blocks[0])
     for epilogue in binding.blocks[1:]:
         corner = ", ".join(map(printer.define, epilogue.params))
-        printer.line(f"for {corner} in tiles:  # each as soon as it is finished")
+        printer.line(f"for {corner} in tiles:", "each as soon as it is finished")
         with printer.indented():
             printer.bindings(epilogue)
 

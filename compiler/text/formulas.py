@@ -45,6 +45,12 @@ class Formula:
         return tuple(x for x in self.expr.reads() if isinstance(x, Var))
 
     @property
+    def mentions(self) -> list[str]:
+        """The names of its variables, and of the module's functions that it calls."""
+        callees = (x.attrs["callee"] for x in self.expr.walk() if x.op is ops.call)
+        return [*map(self.names, (*self.targets, *self.expr.reads())), *callees]
+
+    @property
     def right(self) -> Formula:
         return Formula(self.expr, self.names)
 
@@ -76,6 +82,13 @@ class Formula:
     @cached
     def text(self) -> str:
         return self.written_by(Infix(self.names, Globals(()), terse=True))
+
+    @cached
+    def written_out(self) -> str:
+        """The text, with every `keepdims`: for a line that a reader might run."""
+        infix = Infix(self.names, Globals(()), terse=True)
+        infix.spells_keepdims = True
+        return self.written_by(infix)
 
     def cut(self, width: int) -> str:
         """The text, with an ellipsis for as many inner parts as it takes to fit."""

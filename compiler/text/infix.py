@@ -97,6 +97,7 @@ class Infix:
     """With `terse`, it leaves out what a label can do without: `np.` and casts."""
 
     writes_calls_out = True  # `rng.random()`, and not the stored `external("draw", ...)`
+    spells_keepdims = False  # even if it is terse
 
     def __init__(self, names: Names, globals_: Globals, terse: bool = False) -> None:
         self.names, self.terse = names, terse
@@ -166,7 +167,8 @@ class Infix:
             axes = e.attrs.get("axis") if e.attrs.get("keepdims") else ()
             are_first = axes == tuple(range(len(axes or ())))  # then it changes no broadcast
             kept = "" if are_first else ", keepdims"
-            text = re.sub(r", keepdims=True(?=\)$)", kept, text.removeprefix("np."))
+            text = text.removeprefix("np.")
+            text = text if self.spells_keepdims else re.sub(r", keepdims=True(?=\)$)", kept, text)
         return text, Binds.ATOM if operands else binding_of(text)
 
     def size(self, e: Expr, operands: list[Text]) -> Text:

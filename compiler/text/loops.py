@@ -14,11 +14,11 @@ name of the user's is called by its role, or by a letter.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from ..ir.names import Namer, is_index, variables
+from ..ir.names import Namer, variables
 from ..ir.nodes import Atom, Binding, Block, Var
 from ..ir.polynomials import Size
 from ..kernels.evaluate import identity_of
@@ -27,7 +27,6 @@ from .expressions import Expr
 from .folding import Folding, is_nameless, is_scalar
 from .idioms import idiomatic
 from .infix import Binds, Infix
-from .naming import index_names
 from .printer import Listing, Printer
 from .spelling import Globals, Operand
 
@@ -51,11 +50,11 @@ class LoopPrinter(Printer):
         own = tuple(b for b in block.bindings[:stop] if folded.keys().isdisjoint(b.results))
         super().bindings(Block(block.params, own, block.results))
 
-    def line(self, text: str) -> None:
+    def line(self, text: str, comment: str = "") -> None:
         for part in self._parts:
             self.listing.lines[self.function_name, part.id] = (len(self.out), len(self.out))
         self._parts = []
-        super().line(text)
+        super().line(text, comment)
 
     def explain(self, forward: Binding) -> None:
         if not self._is_in_kernel:
@@ -159,18 +158,3 @@ class LoopPrinter(Printer):
             *position, element = map(self.atom, body.results)
             combine = "sum" if kernel.attrs["combine"] == "add" else None
             self.line(show_update(f"{name}[{', '.join(position) or '()'}]", combine, element))
-
-
-def list_bindings(bindings: Sequence[Binding], names: Mapping[Any, str]) -> Listing:
-    """Lowered bindings on their own, with these names for some variables. No function is named."""
-    block, out = Block((), tuple(bindings), ()), list[str]()
-    printer = LoopPrinter(Globals(()), out, Listing())
-    others = [*block.reads, *(var for var in variables(block) if not is_index(var))]
-    printer.names.update(index_names(block, {str(var.name) for var in others}).items())
-    printer.names.update(names)
-    printer.fold(block)
-    if not any(binding.op.write and binding.blocks for binding in block.walk()):
-        printer.name_scalars([block], block.reads)  # Each kernel names its own.
-    printer.bindings(block)
-    printer.listing.text = "\n".join(out)
-    return printer.listing

@@ -62,8 +62,8 @@ class Printer(Speller):
         loose = text.startswith("-") or (isinstance(atom, Poly) and not is_tight(atom))
         return Operand(text, isinstance(atom, Const), loose)
 
-    def line(self, text: str) -> None:
-        self.out.append("    " * self.depth + text)
+    def line(self, text: str, comment: str = "") -> None:
+        self.out.append("    " * self.depth + text + (comment and f"  # {comment}"))
 
     def explain(self, forward: Binding) -> None:
         """Says whose derivative the next lines are."""

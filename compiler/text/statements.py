@@ -268,13 +268,18 @@ class Statements:
             return outer.name(var)
         if var in self._returned:
             return shorten(self._returned[var].text, WIDTH)
-        derived = _DERIVED.fullmatch(var.name or "")
-        if derived and derived[1] != var.name:
-            scopes = (each for each in (self, outer) if each and derived[1] in each._by_name)
-            if (scope := next(scopes, None)) is not None:
-                of = scope.name(scope._by_name[derived[1]])
-                return f"{derived[2]} of {of}" if derived[2] else of
+        noun, of = self.derived_from(var)
+        if of:
+            return f"{noun} of {of}" if noun else of
         return self._description(var, binding) if binding else "value"
+
+    def derived_from(self, var: Var) -> tuple[str | None, str | None]:
+        """Of a temporary's derivative or copy: "adjoint", "tangent" or None, and what it is of."""
+        derived = _DERIVED.fullmatch(var.name or "")
+        for scope in (self, self.outer) if derived and derived[1] != var.name else ():
+            if derived and scope and derived[1] in scope._by_name:
+                return derived[2], scope.name(scope._by_name[derived[1]])
+        return None, None
 
     def _description(self, var: Var, binding: Binding) -> str:
         """What a temporary computes."""

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from compiler import CompilerError, Tensor, capture
-from compiler.ir.types import DTYPE_NAMES
+from compiler.tooling.ir import DTYPE_NAMES
 
 from ..export import check_page_path
 from ..widget import explore

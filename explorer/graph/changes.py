@@ -9,12 +9,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-from compiler.ir.module import Module
-from compiler.ir.nodes import Binding, Block
-from compiler.ir.record import Rewrite, Stage
-from compiler.ir.structured import call, for_loop
-
-from .outline import CONTROL
+from compiler.tooling.ir import CONTROL, Binding, Block, Module, call, for_loop
+from compiler.tooling.records import Rewrite, Stage
 
 
 def operations(block: Block) -> Iterator[Binding]:

@@ -13,16 +13,14 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from compiler.batching.modules import drop_the_loop
-from compiler.ir.nodes import Binding
-from compiler.kernels.ops import is_kernel
-from compiler.tooling.text.words import plural
+from compiler.tooling.ir import Binding, is_kernel
 
 from ..model.program import Program
 from .differences import TUPLES, Pair, changes, differences
 from .ladders import Data, Drawn, bar_legend, gathered, heading, reads, skeleton
 from .outline import Row
 from .places import Place, outline, places_at
+from .words import plural
 
 LOWERED = "A kernel is a formula for one element; [… for i, j] is the array."
 ALL_AT_ONCE = "the whole batch at once"
@@ -64,7 +62,7 @@ def _in_running_order(program: Program, used: Collection[Place]) -> dict[Place, 
 def _batched_loops(program: Program, index: int) -> set[int]:
     """The loops of the source that `Vmap` has taken away by that stage."""
     rewrites = (x for k in range(index + 1) for x in program.stage(k).rewrites)
-    return {x.consumed[-1].id for x in rewrites if x.code is drop_the_loop}
+    return {x.consumed[-1].id for x in rewrites if x.rule == "drop_the_loop"}
 
 
 def comparison(program: Program, index: int) -> Drawn:

@@ -8,17 +8,23 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from compiler.ir.effects import effect
-from compiler.ir.nodes import Binding, Var
-from compiler.kernels.ops import is_kernel
-from compiler.ops.externals import external
-from compiler.text.formulas import shorten
-from compiler.tooling.records.lineage import NONE, Lineage, is_backward, outputs, within
-from compiler.tooling.text.words import Words, columns, few, show_type, unmarked
+from compiler.tooling.ir import (
+    CONTROL,
+    Binding,
+    Var,
+    effect,
+    external,
+    is_backward,
+    is_kernel,
+    outputs,
+    within,
+)
+from compiler.tooling.records import Lineage
+from compiler.tooling.text import Words, shorten
 
-from .outline import CONTROL
 from .places import variables
 from .placing import Size, place
+from .words import columns, few, show_type, unmarked
 
 CHARACTER, LINE = 7.25, 14  # pixels, in the 12 px monospaced font
 WIDEST = 380  # pixels: half of the explorer, less the margins
@@ -132,5 +138,5 @@ def _values(group: list[Var], words: Words, lineage: Lineage) -> Node:
     joined = ", ".join(names)
     lines = [joined] if columns(joined) <= 28 else few(names, 3)
     side = "adjoint" if all(name.endswith("_adjoint") for name in names) else "forward"
-    subjects = NONE.union(*map(lineage.of_parameter, group))
+    subjects = frozenset().union(*map(lineage.of_parameter, group))
     return Node(lines, "", "value", side, "", subjects, "\n".join(names))

@@ -12,17 +12,24 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from compiler.ir.effects import effect
-from compiler.ir.module import Module
-from compiler.ir.nodes import Atom, Binding, Block, Var
-from compiler.ir.structured import field, make_tuple
-from compiler.text.expressions import Expr, leaf
-from compiler.tooling.text.words import Words, show_type
+from compiler.tooling.ir import (
+    Atom,
+    Binding,
+    Block,
+    Module,
+    Var,
+    effect,
+    field,
+    make_tuple,
+    memoized,
+)
+from compiler.tooling.text import Expr, Words, leaf
 
-from ..model.program import Program, memoized
+from ..model.program import Program
 from .changes import Changes, changes_of, copies, operations
 from .ladders import Data
 from .places import Place, Places, places_at, words
+from .words import show_type
 
 Pair = tuple[Data, Data]  # a line of each side
 LARGEST = 6  # operations in one line

@@ -13,21 +13,28 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 
-from compiler.ir.nodes import Binding, Block, Var
-from compiler.ir.polynomials import Size, show_size
-from compiler.ir.record import Stage
-from compiler.kernels.ops import is_kernel
-from compiler.ops.externals import external
-from compiler.text.formulas import shorten
-from compiler.tooling.records.lineage import is_backward, lineage, within
-from compiler.tooling.text.words import few, plural, tag_of
+from compiler.tooling.ir import (
+    CONTROL,
+    Binding,
+    Block,
+    Size,
+    Var,
+    external,
+    is_backward,
+    is_kernel,
+    show_size,
+    within,
+)
+from compiler.tooling.records import Stage
+from compiler.tooling.text import shorten
 
 from ..model.program import Program
+from ..model.provenance import lineage
 from .changes import operations, reached
 from .differences import changes
 from .ladders import Data, Drawn, bar_legend, heading, opened, short_name
-from .outline import CONTROL
 from .places import Place, flows, places_at, words
+from .words import few, plural, tag_of
 
 MOST_PARTS = 10  # statements that a kernel names
 WIDEST = 60  # characters in a call of Python

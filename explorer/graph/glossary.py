@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from compiler import ops
-from compiler.ir.names import variables
-from compiler.ir.nodes import Var
-from compiler.ir.structured import field, if_
-from compiler.text.formulas import Formula
-from compiler.text.statements import WIDTH, Statements
-from compiler.tooling.text.words import few, type_text, written_out
+from compiler.tooling.ir import Var, bindings_of, field, if_
+from compiler.tooling.text import WIDTH, Formula, Statements, type_text
 
 from ..model.program import Program
 from .places import outline, words
+from .words import few
 
 TERMS = {
     r"_old(\b|_adjoint)": "x_old is the earlier of two values of x.",
-    r"_backward\(": "f_backward gives the gradients of f's arguments, from the tape (what f saved)"
+    r"_backward$": "f_backward gives the gradients of f's arguments, from the tape (what f saved)"
     " and out_adjoint (the gradient of f's result).",
-    r"back_through_this_line\(": "back_through_this_line stands for loops: open it to see them.",
+    r"back_through_this_line": "back_through_this_line stands for loops: open it to see them.",
 }
 NUMBERED = "x_1, x_2, … are the values of x that one row needs, from the earliest."
 SEEDED = "The result is no scalar, so its own gradient is given: the cotangent."
@@ -29,9 +25,8 @@ MOST_NAMES = 12
 
 
 def glossary(program: Program, formulas: Sequence[Formula], seeds: Sequence[Formula]) -> list[str]:
-    text = " ".join(map(written_out, formulas))
-    found = [meaning for term, meaning in TERMS.items() if re.search(term, text)]
-    names = {formula.names(x) for formula in formulas for x in _variables(formula)}
+    names = {name for formula in formulas for name in formula.mentions}
+    found = [text for term, text in TERMS.items() if any(re.search(term, x) for x in names)]
     users = {
         word for each in set(words(program).statements.values()) for word in each.users.written
     }
@@ -42,15 +37,11 @@ def glossary(program: Program, formulas: Sequence[Formula], seeds: Sequence[Form
     starts = [x for x in seeds if x.reads or x.names(x.targets[0]) in unassigned]
     if starts:
         found.append(
-            f"The sweep starts from {', '.join(few([*map(written_out, starts)], MOST_NAMES))}."
+            f"The sweep starts from {', '.join(few([x.written_out for x in starts], MOST_NAMES))}."
         )
     if meanings := list(dict.fromkeys(_meanings(program, formulas))):
         found.append("; ".join(few(meanings, MOST_NAMES)) + ".")
     return found
-
-
-def _variables(formula: Formula) -> list[Any]:
-    return [*formula.targets, *formula.expr.reads()]
 
 
 def _is_assigned_by_the_user(var: Var, owner: Statements) -> bool:
@@ -66,14 +57,14 @@ def _is_assigned_by_the_user(var: Var, owner: Statements) -> bool:
 def _meanings(program: Program, formulas: Sequence[Formula]) -> Iterator[str]:
     """Of the forward values that neither a formula nor one of the user's statements assigns."""
     known, assigned = words(program).statements, {x for f in formulas for x in f.targets}
-    forward = {x for f in program.source.functions.values() for x in variables(f.body)}
+    forward = {x for binding in bindings_of(program.source) for x in binding.results}
     results = {x for f in program.source.functions.values() for x in f.body.results}
     headings = (
         row.text.partition(" in ")[0] for row in outline(program).rows if row.kind == "loop"
     )
     looped = {word for heading in headings for word in re.findall(r"\w+", heading)}
     for formula in formulas:
-        for var in _variables(formula):
+        for var in (*formula.targets, *formula.reads):
             owner, name = known.get(var), formula.names(var)
             binding = owner and owner.definitions.get(var)
             if not (owner and binding and var in forward) or var in assigned:

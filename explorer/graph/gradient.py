@@ -5,13 +5,11 @@ from __future__ import annotations
 import graphlib
 from collections.abc import Sequence
 
-from compiler.derive import Derivation
-from compiler.ir.structured import if_
-from compiler.ops.externals import external
-from compiler.text.formulas import Formula
-from compiler.tooling.text.words import DRAW, few, type_text, written_out
+from compiler.tooling.ir import external, if_, memoized
+from compiler.tooling.sweeps import Derivation
+from compiler.tooling.text import Formula, type_text
 
-from ..model.program import Program, memoized
+from ..model.program import Program
 from .glossary import glossary
 from .ladders import (
     Data,
@@ -28,6 +26,7 @@ from .ladders import (
 from .outline import Row
 from .places import Place, derivation, outline, words
 from .steps import subject_of
+from .words import DRAW, few
 
 HEADS = {
     "loop": "the iterations, last to first",
@@ -85,8 +84,9 @@ def gradient_picture(
         """A forward value that only the formulas name is defined on the forward side."""
         lead, formulas = backward(row, is_open)
         later = dict.fromkeys(_backward_among(formulas))
-        adjoints = [{"text": written_out(x)} for x in later]
-        named = dict.fromkeys(map(written_out, _in_order([x for x in formulas if x not in later])))
+        adjoints = [{"text": x.written_out} for x in later]
+        earlier = _in_order([x for x in formulas if x not in later])
+        named = dict.fromkeys(x.written_out for x in earlier)
         # A helper's result that has no name of the user's is among those named here.
         kept = [x for x in forward.get("lines", ()) if not named or " = " in x["text"]]
         asides = [*kept, *({"text": x, "mark": "aside-of"} for x in named)]
@@ -161,7 +161,7 @@ def _targets(formula: Formula) -> list[str]:
 
 def _is_backward(formula: Formula) -> bool:
     is_of_a_rule = formula.expr.op is external  # A forward one is its row's own text.
-    return is_of_a_rule or "_adjoint" in formula.python or "_backward(" in formula.python
+    return is_of_a_rule or any("_adjoint" in x or "_backward" in x for x in formula.mentions)
 
 
 def _backward_among(formulas: Sequence[Formula]) -> list[Formula]:

@@ -15,20 +15,26 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 from compiler.errors import CompilerError
-from compiler.ir.effects import effects_of
-from compiler.ir.nodes import Var, type_of
-from compiler.ir.structured import call, field
-from compiler.ir.types import is_differentiable
-from compiler.ops.externals.calls import called_through, external
-from compiler.text.formulas import shorten
-from compiler.tooling.records.lineage import roots
-from compiler.tooling.text.words import DRAW, few, show_type, tag_of
+from compiler.tooling.ir import (
+    Var,
+    call,
+    called_through,
+    effects_of,
+    external,
+    field,
+    is_differentiable,
+    memoized,
+    type_of,
+)
+from compiler.tooling.text import shorten
 
-from ..model.program import Program, memoized
+from ..model.program import Program
+from ..model.provenance import roots
 from ..model.widening import Widening, widenings, written_as
 from .outline import Row
 from .places import Place, flows, outline, places_at, words
 from .syntax import text_at
+from .words import DRAW, few, show_type, tag_of
 
 Data = dict[str, Any]
 MOST_LINES = 20  # that a closed group takes over from the rows in it

@@ -17,20 +17,32 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from compiler.errors import Location, Stack
-from compiler.frontend.control.growth.rows import GATHERING, STORING
-from compiler.ir.effects import effect, effects_of, places_changed
-from compiler.ir.module import Module
-from compiler.ir.names import is_temporary
-from compiler.ir.nodes import Binding, Block, Var
-from compiler.ir.structured import call, for_loop, if_, make_tuple, while_loop
-from compiler.ir.structured import field as read_field
-from compiler.ops.externals.calls import called_through, external
-from compiler.text import parser
-from compiler.tooling.text.words import Words, few
+from compiler.tooling.ir import (
+    CONTROL,
+    GATHERING,
+    PARSED_FILE,
+    STORING,
+    Binding,
+    Block,
+    Module,
+    Var,
+    call,
+    called_through,
+    effect,
+    effects_of,
+    external,
+    for_loop,
+    if_,
+    is_temporary,
+    make_tuple,
+    places_changed,
+)
+from compiler.tooling.ir import field as read_field
+from compiler.tooling.text import Words
 
 from . import syntax
+from .words import few
 
-CONTROL = (if_, for_loop, while_loop)
 METHODS = ("__call__", "forward")
 MOST_NESTED = 3  # calls of one function inside each other; deeper ones stand side by side
 WIDEST = 14  # rows side by side; more are folded into runs
@@ -187,7 +199,7 @@ class _Grower:
                 continue  # They stand with whatever reads them.
             path = list(_path(binding.origin.stack[depth:]))
             is_written = path and not binding.origin.adjoint_of
-            if not is_written or binding.origin.stack[-1].source.file == parser.FILE:
+            if not is_written or binding.origin.stack[-1].source.file == PARSED_FILE:
                 # With no source of the user's, a statement ends where a value gets a name.
                 path = [_Level(self.words.statement_of(binding), "statement", "")]
             elif (chore := binding.origin.composite) in (STORING, GATHERING):
@@ -283,7 +295,7 @@ def _effects(module: Module, words: Words) -> list[Row]:
 def _call_row(binding: Binding, words: Words) -> Row:
     """A function goes by the name that it is called by: a lambda has no other."""
     at = binding.origin.stack[-1:]
-    text = syntax.without_np(at[0].text) if at and at[0].source.file != parser.FILE else ""
+    text = syntax.without_np(at[0].text) if at and at[0].source.file != PARSED_FILE else ""
     name = text.partition("(")[0] if text.endswith(")") else binding.attrs["callee"]
     if text and (targets := words.names(binding.results)):
         text = f"{targets} = {text}"

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from compiler.ir.nodes import Binding, Var
-from compiler.ir.structured import field as read_field
-from compiler.ir.structured import make_tuple
-from compiler.text.formulas import shorten
-from compiler.tooling.records.lineage import NONE, lineage
-from compiler.tooling.text.words import few, show_type
+from compiler.tooling.ir import Binding, Var, make_tuple, memoized
+from compiler.tooling.ir import field as read_field
+from compiler.tooling.text import shorten
 
-from ..model.program import Program, memoized
+from ..model.program import Program
+from ..model.provenance import lineage
 from .changes import by_id
 from .dataflow import Node, drawn, fits, graph_of
 from .ladders import Data, opened, subjects
 from .outline import Row
 from .places import Place, flows, outline, places_at, words
+from .words import few, show_type
 
 ROOM = 460, 480  # pixels, at a size at which the text is 11 px or more when it is shown
 FEW_OPERATIONS = 9  # A program this small is drawn operation by operation.
@@ -72,7 +71,7 @@ def _statements(program: Program) -> Data | None:
     for targets, group in groups.items():
         texts = [f"{names.name(var)} {show_type([var])}" for var in group]
         edges += [(len(nodes), rows.index(row)) for row in targets]
-        ids = NONE.union(*map(known.of_parameter, group))
+        ids = frozenset().union(*map(known.of_parameter, group))
         lines = [shorten(text, 28) for text in few(texts, 3)]
         nodes.append(Node(lines, kind="value", subjects=ids, full="\n".join(few(texts, 30))))
     return drawn(nodes, edges, ROOM[0])

@@ -6,13 +6,11 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from compiler import passes
-from compiler.derive.masks import not_finite_among
-from compiler.ir.nodes import Binding
-from compiler.ir.structured import make_tuple
-from compiler.kernels.ops import is_kernel
-from compiler.tooling.records.lineage import lineage
+from compiler.tooling.ir import Binding, is_kernel, make_tuple, memoized
+from compiler.tooling.sweeps import not_finite_among
 
-from ..model.program import Program, memoized
+from ..model.program import Program
+from ..model.provenance import lineage
 from .changes import by_id, reached
 from .comparing import comparison
 from .dataflow import WIDEST, fits, graph_of

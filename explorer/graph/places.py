@@ -10,16 +10,26 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from compiler.derive import Derivation
-from compiler.ir.module import Module
-from compiler.ir.nodes import Atom, Binding, Block, Var
-from compiler.ir.record import Stage
-from compiler.ir.structured import call, for_loop, if_, make_tuple, while_loop
-from compiler.kernels.ops import is_kernel
-from compiler.tooling.records.lineage import is_backward
-from compiler.tooling.text.words import Words
+from compiler.tooling.ir import (
+    Atom,
+    Binding,
+    Block,
+    Module,
+    Var,
+    call,
+    for_loop,
+    if_,
+    is_backward,
+    is_kernel,
+    make_tuple,
+    memoized,
+    while_loop,
+)
+from compiler.tooling.records import Stage
+from compiler.tooling.sweeps import Derivation
+from compiler.tooling.text import Words
 
-from ..model.program import Program, memoized
+from ..model.program import Program
 from .changes import by_id, copies, operations, reached
 from .outline import Outline, Row
 

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from compiler.ir.nodes import Atom, Binding, Var
-from compiler.ir.record import Rewrite
-from compiler.ir.structured import make_tuple
-from compiler.ir.substitute import Substitution
+from compiler.tooling.ir import CONTROL, Atom, Binding, Var, make_tuple, memoized
+from compiler.tooling.records import Rewrite
 
-from ..model.program import Program, memoized
+from ..model.program import Program
 from .changes import by_id
-from .outline import CONTROL
 
 MOST_READERS = 2
 
@@ -66,7 +63,7 @@ def replay(program: Program, index: int) -> list[Sides]:
         mapping = rewrite.equals
         batched.update(var for var, _ in rewrite.replaced if var not in mapping)
         users = {b.id: b for var in mapping for b in readers[var].values() if b.id not in gone}
-        redirected = [Substitution(mapping).binding(b) for b in users.values()]
+        redirected = list(map(rewrite.redirected, users.values()))
         for old, new in zip(users.values(), redirected):
             remove(old)
             add(new)

@@ -9,10 +9,10 @@ from __future__ import annotations
 import ast
 import copy
 import functools
-import re
 from collections.abc import Hashable
 
 from compiler.errors import Location, Source
+from compiler.tooling.text import without_np
 
 LOOPS = (ast.For, ast.While)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -78,10 +78,6 @@ class _Brackets(ast.NodeTransformer):
         if isinstance(left := node.left, ast.BinOp) and (type(left.op), type(node.op)) in UNCLEAR:
             node.left = ast.Name(f"({ast.unparse(left)})")
         return node
-
-
-def without_np(code: str) -> str:
-    return re.sub(r"(?<![\w.'\"])np\.", "", code)
 
 
 def text_at(at: Location) -> str:

@@ -11,30 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from compiler.autodiff.registry import using_rules
 from compiler.errors import ArgumentError, BoundsError, CompilerError, ShapeError, Stack
-from compiler.ir.module import Module
-from compiler.ir.polynomials import Size, show_size
-from compiler.ir.pytrees.trees import tree_refill
-from compiler.ir.types import StaticType, Tensor, tree_of_type
 from compiler.passes import default_passes
-from compiler.tooling.calls.example import Example
-from compiler.tooling.calls.freezing import frozen
-from compiler.transforms import as_loops
+from compiler.tooling.calls import (
+    Example,
+    as_loops,
+    capture_call,
+    frozen,
+    parameter_names,
+    rules_of,
+    using_rules,
+)
+from compiler.tooling.ir import Module, Size, StaticType, Tensor, show_size
 
 from . import pipeline, schedules
 from .editing import editable_text, edited
 from .program import describe
-from .session import (
-    Session,
-    capture_for_gradient,
-    checked,
-    evaluate_briefly,
-    in_place,
-    open_session,
-    parameter_names,
-    rules_of,
-)
+from .session import Session, checked, evaluate_briefly, open_session
 
 Axes = dict[tuple[str, int], str]
 MOST_TRIES = 12  # captures, in the search for the axes that must be symbolic together
@@ -109,8 +102,9 @@ def edit(session: Session, text: str) -> Session:
             kwargs = {name: rest[name] for name in keywords}
             fn, wrt = frozen(target), _renamed(session, parameter_names(target, len(args)))
             variables = {name: rest[name] for name in session.variables}
-            module, args, floats = capture_for_gradient(fn, args, kwargs, wrt, variables)
-            given = in_place(module, args, {**floats, **variables})
+            if (call := capture_call(fn, args, kwargs, wrt, variables)).failure:
+                raise call.failure
+            module, given = call.module, call.values
         if module.interface.result == StaticType(None):
             raise ArgumentError(f"`{module.entry}` returns nothing", "End it with a `return`.")
         program = replace(old, wrt=wrt, rules=rules_of(module), failure=None)
@@ -234,21 +228,13 @@ def _candidates(session: Session, path: str, axis: int) -> Iterator[list[tuple[s
 def _with_axes(session: Session, axes: Axes) -> Session:
     module, given = session.concrete, session.example.given
     assert module is not None
-    inputs = list(Example(module.interface, given).inputs())
+    concrete = Example(module.interface, given)
     # An edit may have renamed an input: its axes are known by its position too.
-    paths = dict(zip((x.path for x in session.example.inputs()), (x.path for x in inputs)))
+    paths = {x.path: y.path for x, y in zip(session.example.inputs(), concrete.inputs())}
     axes = {(paths[path], i): name for (path, i), name in axes.items() if path in paths}
     scalars = {paths[path]: x for path, x in session.example.scalars.items() if path in paths}
     if axes:
-        leaves: list[Any] = []
-        for path, type_, _ in inputs:
-            if isinstance(type_, StaticType):
-                leaves.append(type_.value)
-            else:
-                shape = [axes.get((path, i), size) for i, size in enumerate(type_.shape)]
-                leaves.append(Tensor(shape, type_.dtype, type_.weak))
-        types = tree_refill(tuple(map(tree_of_type, module.interface.types)), leaves)
-        module = session.captured_on(types[: len(given) or None], module)
+        module = session.captured_on(concrete.types(axes)[: len(given) or None], module)
     sizes = {name: size for name, size in session.example.sizes.items() if name in module.symbols}
     example = replace(session.example, interface=module.interface, sizes=sizes, scalars=scalars)
     program = replace(session.program, source=module)

@@ -19,8 +19,7 @@ from typing import Any
 
 from compiler import parse
 from compiler.errors import ArgumentError, CompilerError, Source, Stack
-from compiler.ir.module import Module
-from compiler.tooling.records.lineage import bindings_of
+from compiler.tooling.ir import Module, bindings_of
 
 from .session import Session
 

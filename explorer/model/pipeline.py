@@ -14,9 +14,9 @@ from typing import Any
 
 from compiler import passes
 from compiler.errors import ArgumentError
-from compiler.ir.module import Module
-from compiler.pipeline import pass_name
 from compiler.steps import barrier, bind, stage
+from compiler.tooling.ir import Module
+from compiler.tooling.records import pass_name
 
 
 @dataclass(frozen=True)

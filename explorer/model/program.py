@@ -5,40 +5,18 @@ A program does not depend on the numbers in the example, so moving a slider comp
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any
 
 from compiler import history, passes
-from compiler.autodiff.registry import Rules, registered, using_rules
 from compiler.errors import ArgumentError, CompilerError
-from compiler.ir.module import Module
-from compiler.ir.record import Stage
-from compiler.ir.types import Tensor, is_differentiable
-from compiler.ops.externals.holding import held
+from compiler.tooling.calls import Rules, held, registered, using_rules
+from compiler.tooling.ir import Module, Tensor, is_differentiable
+from compiler.tooling.records import Stage
 
 from .pipeline import Pipeline, PipelineEntry, Target, remaining, retarget
-
-Owner = TypeVar("Owner")
-Params = ParamSpec("Params")
-Result = TypeVar("Result")
-
-
-def memoized(
-    fn: Callable[Concatenate[Owner, Params], Result],
-) -> Callable[Concatenate[Owner, Params], Result]:
-    """Keeps each result on the first argument, so that it is freed along with that."""
-
-    @functools.wraps(fn)
-    def lookup(owner: Any, /, *args: Params.args, **kwargs: Params.kwargs) -> Result:
-        key = (fn, args, tuple(kwargs.items()))
-        if key in owner.memo:
-            return owner.memo[key]
-        return owner.memo.setdefault(key, fn(owner, *args, **kwargs))
-
-    return lookup
 
 
 @dataclass(frozen=True, eq=False)

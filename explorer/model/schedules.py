@@ -1,62 +1,23 @@
-"""A CPU's schedule, kernel by kernel, and how to change one kernel's steps and no other's.
-
-    c = compute(...)  →  for i: for j: for k  →  split("i", 4)  →  vectorize("j")
-        its formula         its plain loops        the steps, found in the record of `Schedule`
-
-A kernel is known by its position before `Schedule`, which no step changes.
-"""
+"""A CPU's schedule, kernel by kernel, and how to change one kernel's steps and no other's."""
 
 from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import compiler.steps
 from compiler import history, passes
 from compiler.errors import ArgumentError, ScheduleError
-from compiler.ir.nodes import Binding, Block
-from compiler.ir.record import Rewrite, Stage
-from compiler.kernels.ops import is_kernel
-from compiler.lowering.loops import LOOP, PRODUCT
-from compiler.lowering.steps.step import Step
+from compiler.tooling.ir import memoized
+from compiler.tooling.records import Course, Stage, Step, courses_of
 
 from .pipeline import remaining
-from .program import Program, memoized
+from .program import Program
 
 Steps = Sequence[Any]  # in which `...` stands for the automatic ones
-
-
-@dataclass
-class Course:
-    """What `Schedule` does to a kernel, and to those that `compute_at` moves into it."""
-
-    function: str
-    formulas: dict[int, Binding]  # by position. The last is its own.
-    rewrites: list[Rewrite] = field(default_factory=list)
-
-    @property
-    def stepped(self) -> list[Rewrite]:
-        return [each for each in self.rewrites if isinstance(each.detail, Step)]
-
-    @property
-    def steps(self) -> list[Step]:
-        return [each.detail for each in self.stepped]
-
-    def after(self, count: int) -> list[Binding]:
-        """Its kernels once the first so many steps are taken, and the arrays between them."""
-        bindings, later = list(self.formulas.values()), self.stepped[count:]
-        for rewrite in (each for each in self.rewrites if each not in later):
-            gone = {(x.id, x.op) for x in rewrite.consumed}
-            if places := [k for k, x in enumerate(bindings) if (x.id, x.op) in gone]:
-                bindings[places[-1] + 1 : places[-1] + 1] = rewrite.produced
-                bindings = [x for k, x in enumerate(bindings) if k not in places]
-        return bindings
-
-    def kernels(self, count: int) -> list[Binding]:
-        return [each for each in self.after(count) if each.op in (LOOP, PRODUCT)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +55,7 @@ def _is_early(run: Any) -> bool:
 def scheduled(program: Program, steps: Steps) -> Scheduled:
     if (key := (Scheduled, str(list(steps)))) not in program.memo:
         stage = _stage(program, steps)
-        program.memo[key] = Scheduled(stage, _courses(stage))
+        program.memo[key] = Scheduled(stage, courses_of(stage))
     return program.memo[key]
 
 
@@ -120,32 +81,6 @@ def accepted(program: Program) -> tuple[Scheduled, ScheduleError | None]:
             return scheduled(program, steps), refusal
         except ScheduleError as error:
             steps, refusal = steps[: steps.index(error.step)], error.with_traceback(None)
-
-
-def _formulas(block: Block) -> Iterator[Binding]:
-    for binding in block.bindings:
-        if is_kernel(binding):
-            yield binding
-        else:
-            yield from (kernel for inner in binding.blocks for kernel in _formulas(inner))
-
-
-def _courses(stage: Stage) -> dict[int, Course]:
-    found = [(name, x) for name, f in stage.before.functions.items() for x in _formulas(f.body)]
-    courses = {k: Course(name, {k: x}) for k, (name, x) in enumerate(found)}
-    owners = {(name, x.id): k for k, (name, x) in enumerate(found)}
-    for rewrite in stage.rewrites:
-        keys = ((rewrite.function, x.id) for x in rewrite.consumed)
-        positions = list(dict.fromkeys(owners[key] for key in keys if key in owners))
-        if not positions or rewrite.consumed == rewrite.produced:  # It only moved them.
-            continue
-        course = courses[positions[-1]]
-        for producer in [courses.pop(k) for k in positions[:-1] if k in courses]:
-            course.formulas = dict(sorted((producer.formulas | course.formulas).items()))
-            course.rewrites[:0] = producer.rewrites
-        course.rewrites.append(rewrite)
-        owners.update({(rewrite.function, x.id): positions[-1] for x in rewrite.produced})
-    return courses
 
 
 def with_steps(program: Program, kernel: int, steps: Sequence[Step] | None) -> list[Any]:

@@ -7,9 +7,7 @@ the one still in use.
 
 from __future__ import annotations
 
-import contextlib
 import inspect
-import time
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,24 +15,21 @@ from typing import Any
 
 import numpy as np
 
-from compiler import capture
-from compiler.autodiff.parts import choose_parts, require_untied
-from compiler.autodiff.registry import Rules, registered
-from compiler.autodiff.wrt import call_with_floats, ints_as_floats
 from compiler.errors import ArgumentError, CompilerError
-from compiler.frontend.entry.capture import capture_with, variables_in
-from compiler.frontend.entry.parameters import Signature
-from compiler.gradcheck.compare import random_cotangent
-from compiler.ir.interpreter import Observer, run
-from compiler.ir.module import Module
-from compiler.ir.pytrees.arguments import bind_arguments
-from compiler.ir.pytrees.records import as_tree_like
-from compiler.ir.pytrees.trees import tree_leaves
-from compiler.ir.record import Stage
-from compiler.ir.types import is_differentiable
-from compiler.tooling.calls.example import Example, snapshot, zeros_of
-from compiler.tooling.calls.freezing import frozen
-from compiler.transforms import as_loops
+from compiler.tooling.calls import (
+    Call,
+    Example,
+    as_loops,
+    capture_call,
+    capture_with,
+    frozen,
+    interpret,
+    rules_of,
+    snapshot,
+    time_limit,
+)
+from compiler.tooling.ir import Module, is_differentiable, tree_leaves
+from compiler.tooling.records import Stage
 
 from .pipeline import Target, choose_target, plan, with_vmap
 from .program import Program
@@ -92,14 +87,6 @@ class Session:
             return self.example.values(positive=True)  # It may take a logarithm or a root.
         return args
 
-    @cached_property
-    def cotangent(self) -> Any:
-        if self.gradient is None or not self.program.is_seeded:
-            return None
-        return random_cotangent(
-            zeros_of(self.source.interface.result, self.example.current_sizes())
-        )
-
     @property
     def active(self) -> tuple[str, ...]:
         """What is differentiated, in the order of the gradients."""
@@ -122,8 +109,7 @@ class Session:
 
     def inputs(self, module: Module) -> tuple[Any, ...]:
         """The arguments of a module of the history, which may take a cotangent or tangents too."""
-        more, sizes = module.interface.types[len(self.args) :], self.example.current_sizes()
-        return (*self.args, *(random_cotangent(zeros_of(type_, sizes)) for type_ in more))
+        return (*self.args, *map(self.example.cotangent, module.interface.types[len(self.args) :]))
 
     @property
     def notes(self) -> list[str]:
@@ -133,20 +119,9 @@ class Session:
         return notes
 
 
-def time_limit(seconds: float) -> Observer:
-    """For the interpreter: an endless loop in the program must not keep the kernel busy."""
-    deadline = time.thread_time() + seconds
-
-    def watch(*_: object) -> None:
-        if time.thread_time() > deadline:
-            raise TimeoutError(f"the interpreter needs over {seconds} s for this example")
-
-    return watch
-
-
 def evaluate_briefly(module: Module, args: Sequence[Any]) -> Any:
     """For what runs unasked."""
-    return run(module, tuple(args), {}, time_limit(PATIENCE))
+    return interpret(module, args, time_limit(PATIENCE))
 
 
 def _is_finite_on(module: Module, args: Sequence[Any]) -> bool:
@@ -171,97 +146,37 @@ def open_session(
     masked: bool = True,
     kwargs: Mapping[str, Any] | None = None,
 ) -> Session:
-    kwargs, variables = kwargs or {}, dict[str, Any]()
+    kwargs = kwargs or {}
     wrt = tuple(wrt) if isinstance(wrt, (list, range)) else wrt
     if isinstance(target, Module):
-        fn, module, failure = None, target, None
-        if len(args) > len(module.interface.names):
-            takes = ", ".join(module.interface.names)
-            raise ArgumentError(f"`{module.entry}({takes})` cannot take {len(args)} arguments")
+        fn, call = None, Call(target, args, kwargs, {})
+        if len(args) > len(target.interface.names):
+            takes = ", ".join(target.interface.names)
+            raise ArgumentError(f"`{target.entry}({takes})` cannot take {len(args)} arguments")
     elif callable(target):
-        Signature(target).check_sizes(args, kwargs)
         if wrt in (None, ()) and (loops := as_loops(target)):  # so that batching is a pass to see
             target, wrt, passes = loops, (), with_vmap(passes)
-        fn, failure = frozen(target), None
-        try:
-            variables = variables_in(None if wrt == () else wrt, target, args, kwargs)
-            module, args, kwargs = capture_for_gradient(target, args, kwargs, wrt, variables)
-        except CompilerError as error:
-            if error.captured is None or not error.stack:
-                raise
-            module, failure = error.captured, error.with_traceback(None)
+        call = capture_call(target, args, kwargs, wrt)
+        fn = frozen(target)
     else:
         advice = "Pass the function itself, and then its arguments: `explore(f, x)`."
         raise ArgumentError(f"cannot explore a {type(target).__name__}", advice)
-    if wrt not in (None, ()):
-        wrt = tuple(dict.fromkeys(part.text for part in choose_parts(wrt, module.interface)))
-    if wrt != () and fn and not failure and any(map(is_differentiable, module.interface.types)):
-        require_untied(wrt, module, in_place(module, args, {**kwargs, **variables}))
+    module, failure, wrt = call.module, call.failure, call.parts(wrt, untied=fn is not None)
     program = Program(module, wrt, plan(module, passes, rules), rules_of(module), masked, failure)
     if (chosen := choose_target(module, program.pipeline, machine, steps)) != Target():
         program = program.for_target(chosen)
-    example = Example(module.interface, snapshot(in_place(module, args, {**kwargs, **variables})))
+    example = Example(module.interface, snapshot(call.values))
     notebook = getattr(inspect.unwrap(target), "__globals__", {}) if fn else {}
     session = Session(fn, program, example, concrete=module, notebook=notebook)
-    return checked(
-        replace(session, keywords=tuple(kwargs), positional=len(args), variables=tuple(variables))
-    )
-
-
-def rules_of(module: Module) -> Rules:
-    """The gradients that are registered now. Those that the module names are frozen."""
-    bodies = (function.body for function in module.functions.values())
-    named = {binding.attrs.get("rule") for body in bodies for binding in body.walk()}
-    return {name: frozen(rule) if name in named else rule for name, rule in registered().items()}
+    session = replace(session, keywords=tuple(call.kwargs), variables=tuple(call.variables))
+    return checked(replace(session, positional=len(args)))
 
 
 def checked(session: Session) -> Session:
     """Raises now if the example does not fit the program, before any view meets that."""
     if session.program.failure:
         return session
-    interface = session.source.interface
     if not session.example.drawn() and not session.axes:
-        bind_arguments(interface, session.example.given, {})
-    bind_arguments(interface, session.args, {})
+        session.example.require_fit(session.example.given)
+    session.example.require_fit(session.args)
     return session
-
-
-def capture_for_gradient(
-    fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], wrt: Any, variables: Mapping[str, Any]
-) -> tuple[Module, Sequence[Any], Mapping[str, Any]]:
-    """The module, and the arguments with each differentiated Python int as a float."""
-    if wrt not in (None, ()):
-        args, kwargs = call_with_floats(fn, args, kwargs, wrt)
-    module = capture_with(fn, args, kwargs, variables)
-    if wrt is None and not any(map(is_differentiable, module.interface.types)):
-        floats, more = ints_as_floats((args, kwargs))
-        with contextlib.suppress(CompilerError):  # They are counts, then, or indices.
-            return capture(fn, *floats, **more), floats, more
-    return module, args, kwargs
-
-
-def in_place(module: Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
-    """The arguments, with each keyword's value at the position of its parameter.
-
-    Objects become records.
-    """
-    face = module.interface
-    rest = face.names[len(args) :] if kwargs else ()
-    for name in kwargs.keys() - set(rest):
-        takes = f"It takes ({', '.join(face.names)})."
-        raise ArgumentError(f"`{module.entry}` has no parameter `{name}` left to give", takes)
-    values = (*args, *(kwargs.get(name, face.defaults.get(name)) for name in rest))
-    return tuple(map(as_tree_like, values, face.types, face.names))
-
-
-def parameter_names(fn: Any, count: int) -> list[str]:
-    """As the module will name them: `*args` becomes args0, args1 and so on."""
-    try:
-        parameters = inspect.signature(fn).parameters.values()
-    except ValueError:  # a function written in C
-        return [f"args{i}" for i in range(count)]
-    names: list[str] = []
-    for p in parameters:
-        is_rest = p.kind is p.VAR_POSITIONAL
-        names += [f"{p.name}{i}" for i in range(count - len(names))] if is_rest else [p.name]
-    return names

@@ -13,14 +13,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from compiler import ops
 from compiler.errors import Stack
-from compiler.ir.module import Module
-from compiler.ir.nodes import Atom, Binding, Block, Const, type_of
-from compiler.ir.structured import call, field, if_
-from compiler.ir.types import Tensor
-from compiler.tooling.records.lineage import bindings_of
+from compiler.tooling.ir import (
+    Atom,
+    Binding,
+    Block,
+    Const,
+    Module,
+    Tensor,
+    bindings_of,
+    call,
+    field,
+    if_,
+    memoized,
+    type_of,
+)
 
-from .program import Program, memoized
+from .program import Program
 
 
 class Widening(NamedTuple):
@@ -38,7 +48,7 @@ def _is(atom: Any, dtype: type) -> bool:
 
 
 def _promotes(atom: Atom, binding: Binding) -> bool:
-    is_operand = binding.op.kind == "elementwise" and binding.op.name != "astype"
+    is_operand = binding.op.kind == "elementwise" and binding.op is not ops.astype
     wide_integers = (np.int32, np.int64, np.uint32, np.uint64) if is_operand else ()
     return any(_is(atom, dtype) for dtype in (np.float64, *wide_integers))
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from compiler.autodiff.registry import using_rules
-from compiler.ir.builder import collector_paused
+from compiler.tooling.calls import collector_paused, using_rules
 
 from ..model.program import describe
 from ..model.session import Session

@@ -17,20 +17,26 @@ from typing import Any
 
 import numpy as np
 
-from compiler.autodiff.registry import registered
-from compiler.gradcheck import Report, check_gradient
-from compiler.gradcheck.plain import NotRun, by_position, compare_with_python
-from compiler.gradcheck.probes import Input, Probe
-from compiler.gradcheck.report import Remark, summary, telling
-from compiler.ir.nodes import Binding
-from compiler.ir.pytrees.records import as_object
-from compiler.ir.record import Rewrite
-from compiler.tooling.calls.freezing import frozen
+from compiler import check_gradient
+from compiler.tooling.calls import as_object, frozen
+from compiler.tooling.checks import (
+    Input,
+    NotRun,
+    Probe,
+    Remark,
+    Report,
+    by_position,
+    compare_with_python,
+    summary,
+    telling,
+)
+from compiler.tooling.ir import memoized
+from compiler.tooling.sweeps import rule_source
 
 from ..graph.ladders import source_picture
 from ..graph.places import outline, words
 from ..model.editing import editable_text
-from ..model.program import Program, memoized
+from ..model.program import Program
 from ..model.session import Session
 from .comparison import result_at
 from .sheet import text_sheet
@@ -236,7 +242,7 @@ def _where(program: Program, found: Report) -> dict[str, Any] | None:
 
 def _rules(session: Session, found: Report) -> list[dict[str, Any]]:
     """Those at fault, as they are written, and where the editor has each."""
-    sources = {fault.rule: _source(fault.binding) for fault in found.faults}
+    sources = {fault.rule: rule_source(fault.binding) for fault in found.faults}
     text = editable_text(session) or ""
     headings = {name: re.search(r"def \w+\(", source) for name, source in sources.items()}
     return [
@@ -244,13 +250,6 @@ def _rules(session: Session, found: Report) -> list[dict[str, Any]]:
         for name, at in headings.items()
         if sources[name]
     ]
-
-
-def _source(binding: Binding) -> str:
-    rules: Any = registered().get(binding.attrs.get("rule", ""), binding.op.vjp)
-    rules = rules if isinstance(rules, (tuple, list)) else [rules]
-    texts = (Rewrite("", "", "", code=rule).source for rule in rules)
-    return "\n".join(dict.fromkeys(filter(None, texts)))
 
 
 def _questions(session: Session, looks: int) -> Iterator[Question]:

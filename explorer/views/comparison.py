@@ -11,12 +11,12 @@ import numpy as np
 
 from compiler import build
 from compiler.errors import CompilerError
-from compiler.ir.pytrees.trees import tree_leaves
-from compiler.tooling.builds.build import general
+from compiler.tooling.ir import memoized, tree_leaves
 
-from ..model.program import Program, describe, memoized
+from ..model.program import Program, describe
 from ..model.session import PATIENCE, Session, evaluate_briefly
 from .jobs import briefly
+from .native import general
 
 
 @memoized
@@ -39,7 +39,7 @@ def result_at(session: Session, stage: int) -> Any:
 
 def _native(program: Program, stage: int) -> Any:
     """To build a scheduled module is to plan its memory, which the Run view's build has done."""
-    is_same = all(later.name == "PlanMemory" for later in program.lowered[stage + 1 :])
+    is_same = all(x.before.level == "loops" != x.after.level for x in program.lowered[stage + 1 :])
     is_whole = len(program.history) == len(program.names)
     return general(program).native if is_same and is_whole else build(program.stage(stage).after)
 

@@ -20,9 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from compiler.backend.cpu.native import Native
-from compiler.backend.cpu.runtime.state import OUT_OF_MEMORY
-from compiler.backend.cpu.workspace import Workspace
+from compiler.tooling.builds import Workspace
 
 
 class Stopped(Exception):
@@ -60,7 +58,7 @@ class Job:
         if self.is_stopping:
             raise Stopped
 
-    def call_native(self, native: Native, args: Sequence[Any]) -> tuple[Any, Workspace]:
+    def call_native(self, native: Any, args: Sequence[Any]) -> tuple[Any, Workspace]:
         """The result, and the workspace as the call left it."""
         self._workspace = workspace = native.new_workspace()
         workspace.keep = sys.maxsize
@@ -94,11 +92,10 @@ class Job:
     def _watch(self) -> None:
         self._stopping.wait(self.limit)
         self.stop()
-        # Native code polls this word for a failure on another thread. A call that is just starting
-        # clears it, so it is set until the work ends.
+        # A call that is just starting forgets an interrupt, so it is repeated until the work ends.
         while not futures.wait([self._outcome], 0.01).done:
             if workspace := self._workspace:
-                workspace.set(stop=OUT_OF_MEMORY)
+                workspace.interrupt()
 
 
 def briefly(emulated: Callable[..., Any], args: Sequence[Any], limit: float) -> Any:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from compiler.ir.module import Module
-from compiler.tooling.records.lineage import Lineage, is_backward
-
-from ..graph.outline import CONTROL
+from compiler.tooling.ir import CONTROL, Module, is_backward
+from compiler.tooling.records import Lineage
 
 
 def lines_of(module: Module, lineage: Lineage) -> list[dict[str, Any]]:

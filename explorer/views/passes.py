@@ -10,22 +10,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from compiler.errors import ArgumentError, CompilerError
-from compiler.ir.interpreter import run
-from compiler.ir.nodes import Binding
-from compiler.ir.record import Refusal, Rewrite
-from compiler.tooling.records.lineage import lineage, outputs, within
+from compiler.tooling.calls import interpret
+from compiler.tooling.ir import CONTROL, Binding, outputs, within
+from compiler.tooling.records import Refusal, Rewrite
 
 from ..graph.changes import operations as operations_of
 from ..graph.differences import changes
 from ..graph.files import graph_file, listing_file
 from ..graph.gradient import gradient_picture
 from ..graph.ladders import Data, with_error
-from ..graph.outline import CONTROL
 from ..graph.overview import overview
 from ..graph.pictures import operations_in, picture, row_of, step_picture
 from ..graph.places import words
 from ..graph.steps import subject_of
 from ..model.program import Program
+from ..model.provenance import lineage
 from ..model.session import Session
 from . import lowering
 from . import run as run_view
@@ -171,7 +170,7 @@ def failure(session: Session, stage: int) -> Data | None:
         return None
     finished: set[int] = set()
     with contextlib.suppress(CompilerError):  # It is run again, to see how far it comes.
-        run(program.source, session.args, {}, lambda binding, *_: finished.add(binding.id))
+        interpret(program.source, session.args, lambda binding, *_: finished.add(binding.id))
     drawn = picture(program, stage, session.args)
     return with_error(program, drawn, error, finished) if error.stack else None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from compiler.text.formulas import shorten
+from compiler.tooling.text import shorten
 
 from .. import assets
 

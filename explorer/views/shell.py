@@ -11,16 +11,14 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import Source
-from compiler.ir.polynomials import show_size
-from compiler.ir.pytrees.records import Same, links_in
-from compiler.ir.pytrees.trees import tree_leaves
-from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor
-from compiler.text.formulas import shorten
-from compiler.tooling.records.lineage import lineage, parameters, roots
+from compiler.tooling.calls import Same, links_in
+from compiler.tooling.ir import DTYPE_NAMES, StaticType, Tensor, memoized, show_size, tree_leaves
+from compiler.tooling.text import shorten
 
 from ..graph.places import words
 from ..model.editing import editable_text, sources_of
-from ..model.program import Program, memoized
+from ..model.program import Program
+from ..model.provenance import lineage, parameters, roots
 from ..model.session import Session
 from ..model.sides import both
 from .listing import lines_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from compiler import passes
-from compiler.ir.record import Stage
+from compiler.tooling.records import Stage
 
 from ..graph.changes import by_id
 from ..model import pipeline

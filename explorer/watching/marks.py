@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compiler.autodiff.wrt import is_float
 from compiler.errors import Location
-from compiler.ir.pytrees.trees import tree_leaves
-from compiler.tooling.training.measuring import ABSENT, Measured, Plan
-from compiler.tooling.training.series import Series
+from compiler.tooling.calls import is_float
+from compiler.tooling.ir import tree_leaves
+from compiler.tooling.training import ABSENT, Measured, Plan, Series
 
 from ..views.adjoints.sizes import STRIKING
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from compiler.tooling.calls.freezing import Copier
+from compiler.tooling.calls import Copier
 
 MOST_MOMENTS = 1024
 MOST_BYTES = 32 * 2**20  # besides the first moment's

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import Location
-from compiler.tooling.training.measuring import ABSENT
-from compiler.tooling.training.series import Series
+from compiler.tooling.training import ABSENT, Series
 
 from .marks import Mark
 from .record import QUANTILES

@@ -14,8 +14,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from compiler.tooling.training.measuring import ABSENT, PLACES, Measured, Plan
-from compiler.tooling.training.series import Series
+from compiler.tooling.training import ABSENT, PLACES, Measured, Plan, Series
 
 MOST_STEPS, MOST_NUMBERS = 2**14, 2**20  # of the table of sizes
 MOST_SAMPLED = 64  # steps whose distributions are kept

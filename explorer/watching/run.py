@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator
@@ -12,16 +11,9 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import ArgumentError, CompilerError
-from compiler.frontend.entry.parameters import Signature, name_for
-from compiler.ir.effects import places_changed
-from compiler.ir.module import Module, interface_of
-from compiler.ir.nodes import Block, Function
-from compiler.ir.pytrees.trees import tree_paths
-from compiler.named import looking_inside
-from compiler.ops.externals.holding import hold_at
-from compiler.ops.externals.runs import noting_states
-from compiler.tooling.calls.freezing import frozen
-from compiler.tooling.training.measuring import Plan, measured
+from compiler.tooling.calls import Signature, first_of_two, frozen, name_for
+from compiler.tooling.ir import places_changed, tree_paths
+from compiler.tooling.training import Plan, hold_at, measured_step, noting_states
 
 from ..model.commands import moved_to
 from ..model.session import Session, evaluate_briefly, open_session
@@ -35,7 +27,7 @@ class Run:
         self.fn, self.wrt, self.has_aux = fn, wrt, has_aux
         self._numbers: dict[Plan, int] = {}
         self._plans: dict[int, tuple[Plan, Any]] = {}  # by number, with their columns
-        self._step = looking_inside(fn, wrt, has_aux, functools.partial(measured, self._numbers))
+        self._step = measured_step(fn, wrt, has_aux, self._numbers)
         self.name, self.count = name_for(fn), 0
         self.record, self.marks, self.moments = Record(), Marks(), Moments()
 
@@ -108,19 +100,11 @@ class Run:
 
 def _without_extras(session: Session) -> Session:
     """The function returns `(loss, extras)`, and only the loss was differentiated."""
-    module = session.source
-    body, old = module.main.body, module.interface
-    (pair,) = (binding for binding in body.bindings if binding.results == body.results)
-    bindings = tuple(binding for binding in body.bindings if binding is not pair)
-    main = Function(module.entry, Block(body.params, bindings, pair.operands[:1]))
-    interface = interface_of(main, old.names, old.defaults)
-    cut: Module = module.replace(
-        functions={**module.functions, main.name: main}, interface=interface
-    )
+    cut = first_of_two(session.source)
     return replace(
         session,
         fn=None,
         program=replace(session.program, source=cut),
-        example=replace(session.example, interface=interface),
+        example=replace(session.example, interface=cut.interface),
         concrete=cut,
     )

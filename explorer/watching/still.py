@@ -11,10 +11,10 @@ import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 
-from compiler.tooling.text.words import plural
-from compiler.tooling.training.measuring import spread
+from compiler.tooling.training import spread
 
 from ..export import image
+from ..graph.words import plural
 from .picture import describe, drawn_rows
 from .record import Sizes
 from .run import Run

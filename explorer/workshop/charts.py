@@ -20,8 +20,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from compiler.backend import inspection
-from compiler.backend.roofline import place
+from compiler.tooling.builds import inspection
+from compiler.tooling.builds import roofline as roofs
 
 from ..export import image
 
@@ -76,7 +76,7 @@ def roofline(builds: Mapping[str, Any], /, *args: Any) -> Chart:
     Left of the roof's corner a program waits for memory, and right of it for arithmetic.
     """
     costs = {name: inspection.costs(native, *args).values() for name, native in builds.items()}
-    points = {name: place(inspection.together(each)) for name, each in costs.items()}
+    points = {name: roofs.place(inspection.together(each)) for name, each in costs.items()}
     if not points or not all(0 < p.intensity < math.inf and p.rate for p in points.values()):
         raise ValueError("`roofline` takes programs that do arithmetic on arrays of floats")
     peak = max(point.peak for point in points.values()) / 1e9

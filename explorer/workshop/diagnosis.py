@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from compiler.gradcheck.mistakes import find_mistake, swapped
+from compiler.tooling.checks import find_mistake, swapped
 
 from .trials import Outcome, Trial, close, differences, is_same, numbers
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from compiler import Module
-from compiler.derive import Derivation
 from compiler.errors import ArgumentError
+from compiler.tooling.sweeps import Derivation
 
 
 def listing(module: Module | Derivation, *names: str) -> str:

@@ -17,7 +17,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from compiler.rewrite.engine import Rule
+from compiler.tooling.records import Rule
 
 from . import evidence
 from .trials import Trial

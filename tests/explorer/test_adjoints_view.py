@@ -11,11 +11,11 @@ from checking.examples import power, scalar
 from walking import Walk, levels, numbers
 
 import compiler as C
-from compiler.tooling.sweeps import frames
+from compiler.tooling.sweeps import frames, size_of
 from explorer.model.session import open_session
 from explorer.views import adjoints, snapshot
 from explorer.views.adjoints import replay
-from explorer.views.adjoints.summaries import size_of, summarise
+from explorer.views.adjoints.summaries import summarise
 from explorer.views.view import OPTIONAL, plain
 
 rng = np.random.default_rng(0)
@@ -228,7 +228,7 @@ def test_a_registered_rule_is_named_and_written_in_the_callers_names():
 def test_a_module_that_has_tapes_of_its_own_can_be_walked():
     adjoint = C.passes.Gradient()(C.capture(lambda x, n: power(x, n), 2.0, np.int64(3)))
     walk = Walk(adjoint, 2.0, np.int64(3))
-    a, (b,) = walk.session.cotangent
+    a, (b,) = walk.session.inputs(walk.session.gradient.after)[-1]
     assert walk.history("x")[-1] == pytest.approx(a * 12 + b * 12)
 
 
@@ -244,7 +244,7 @@ def test_a_long_walk_opens_with_its_first_cards_and_has_the_others_on_demand():
 
 def test_a_sweep_with_too_many_steps_is_not_run(monkeypatch):
     monkeypatch.setattr(replay, "MOST_STEPS", 20)
-    monkeypatch.delattr(replay, "trace")
+    monkeypatch.delattr(replay, "replayed")
     data = adjoints.walk(open_session(examples.chain(10), (np.ones(2),)), "reverse", 0, ())
     assert "a walk holds 20 at most" in data["absent"]
 
@@ -258,7 +258,7 @@ def test_an_endless_loop_is_given_up_once(monkeypatch):
     monkeypatch.setattr(frames, "SECONDS", 0.05)
     session = open_session(endless, (1.0,))
     assert "Try smaller inputs or fewer iterations" in snapshot(session, OPENING)
-    monkeypatch.delattr(replay, "trace")
+    monkeypatch.delattr(replay, "replayed")
     assert "A walk reads every value" in adjoints.VIEW.picture(session, OPENING)
 
 

@@ -12,9 +12,10 @@ ROOT = Path(compiler.__file__).parent.parent
 ORDERS = {
     "compiler": """errors stacks ir kernels ops library nn printed text frontend rewrite autodiff
         batching lowering backend steps passes pipeline odes jit transforms directions named
-        derive gradcheck __init__""",
+        derive gradcheck __init__ tooling""",
     "compiler.frontend": "state arrays control python effects entry __init__",
     "compiler.backend": "failures machine target llvm gpu cpu inspection roofline guard __init__",
+    "compiler.tooling": "ir text calls records sweeps checks builds training __init__",
     "explorer": """assets errands model graph views export displays widget
         watching magic workshop __init__ cli""",
 }
@@ -47,6 +48,20 @@ def test_the_compiler_needs_no_jupyter_and_only_its_back_end_llvm():
         used = {name.partition(".")[0] for name in imports(path)}
         assert not used & {"explorer", "IPython", "ipywidgets", "anywidget", "jax", "torch"}, path
         assert "llvmlite" not in used or "backend" in path.parts, path
+
+
+def test_the_explorer_reads_the_compiler_through_one_door():
+    public = {f"compiler.{name}" for name in compiler.__all__}
+    open_modules = ("compiler.errors.", "compiler.passes.", "compiler.steps.")
+    offered = {
+        f"compiler.tooling.{room.parent.name}.{alias.asname or alias.name}"
+        for room in (ROOT / "compiler" / "tooling").glob("*/__init__.py")
+        for node in ast.parse(room.read_text(encoding="utf-8")).body[1:]
+        for alias in node.names  # A room holds nothing but its docstring and its imports.
+    }
+    used = {name for path in (ROOT / "explorer").rglob("*.py") for name in imports(path)}
+    used = {x for x in used - public if x.startswith("compiler.")}
+    assert {x for x in used if not x.startswith(open_modules)} == offered
 
 
 def test_no_folder_is_a_heap():

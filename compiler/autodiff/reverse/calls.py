@@ -12,6 +12,7 @@ that the caller ignores, and it takes and gives a mask where one is needed.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
@@ -199,9 +200,10 @@ def _by_registered_rule(sweep: Reverse, old: Binding, incoming: Derivatives) -> 
     name, masks = old.attrs["rule"], list(map(mask_of, incoming))
     g = instantiate_zeros(incoming, old.result.type)
     contributions, made = watch(lambda: apply_rule(old, g))
+    note = functools.partial(sweep.journal.note, name=name, shared=made)
     for operand, own in zip(old.operands, contributions):
         if isinstance(operand, Var) and operand in sweep.active:
-            sweep.journal.note("rule", find_rule(name), old, operand, [g], own, made, name=name)
+            note("rule", find_rule(name), old, operand, [g], own, made)
             leaves: Derivatives = [
                 None
                 if x is None

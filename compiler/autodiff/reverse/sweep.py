@@ -68,7 +68,7 @@ def by_rules(sweep: Reverse, binding: Binding, incoming: list[Derivatives]) -> N
             x, made = watch(lambda: rule(g, z, *operands, **binding.attrs))
             x = None if x is None else value(x)
             step = binding, operand, incoming, x, made
-            sweep.journal.note("rule", rule, *step, name=binding.op.name)
+            sweep.journal.note("rule", rule, *step, name=binding.op.name, operands=operands)
             return x
 
         contribution = masking.pass_back(binding, position, g, masks, apply_rule)

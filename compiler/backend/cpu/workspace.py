@@ -24,7 +24,7 @@ from compiler.backend.failures import MAX_NUMBERS, PYTHONS_OWN, Site, exception_
 from compiler.backend.machine import memory_limit
 
 from . import runtime
-from .runtime.state import ALIGNMENT, FAILED, FIELDS, FIRST_WORD
+from .runtime.state import ALIGNMENT, FAILED, FIELDS, FIRST_WORD, OUT_OF_MEMORY
 
 RECYCLED_BYTES = 1 << 16  # from here up, malloc may hand out pages that must each be faulted in
 LIMIT_SECONDS = 0.1  # for which a reading of the free memory is trusted; one takes 0.1 ms
@@ -60,6 +60,10 @@ class Workspace:
     def set(self, **fields: int) -> None:
         for name, value in fields.items():
             self.fields[FIELDS[name]] = value
+
+    def interrupt(self) -> None:
+        """From another thread, ends the call that works here, as if one of its own had failed."""
+        self.set(stop=OUT_OF_MEMORY)
 
     @property
     def used_bytes(self) -> int:

@@ -8,6 +8,7 @@ buffer 1             [logits     ▴    ]      `loss` takes the buffer of `h`, w
 from __future__ import annotations
 
 import bisect
+from collections.abc import Mapping
 from typing import Any
 
 from compiler.backend.cpu.timeline import Buffer, timeline
@@ -17,20 +18,17 @@ from compiler.ir.structured import call, for_loop, if_, while_loop
 from compiler.lowering.loops import LOOP, PRODUCT
 from compiler.lowering.memory.buffers import ASSIGN, SWAP
 from compiler.lowering.memory.liveness import Liveness, outside_kernels
-from compiler.tooling.records.lineage import outputs
-from explorer.model.session import Session
+from compiler.tooling.ir.walks import outputs
 
-from .build import build_of
+from .build import Build
 from .reading import Reader, readers
 
 EVENTS = (LOOP, PRODUCT, ASSIGN, SWAP, call, for_loop, while_loop, if_)
 
 
-def buffers(session: Session, stage: int | None = None, bound: bool = False) -> dict[str, Any]:
+def buffer_charts(build: Build, index: int, sizes: Mapping[str, int]) -> list[dict[str, Any]]:
     """The plan of each function after `PlanMemory`, and the arrays that each rewrite placed."""
-    build = build_of(session, bound)
-    index = len(build.stages) - 1 if stage is None else stage
-    found, sizes = build.stages[index], session.example.current_sizes()
+    found = build.stages[index]
     read, module = readers(build, index, sizes), found.after
     planned, steps = timeline(module, {Symbol(name): size for name, size in sizes.items()})
     placed_in = {b.id: step for step, r in enumerate(found.rewrites, 1) for b in r.produced}
@@ -39,7 +37,7 @@ def buffers(session: Session, stage: int | None = None, bound: bool = False) -> 
         _chart(read(name), [b for b in planned if b.function == name], starts[name], placed_in)
         for name in sorted(starts, key=lambda name: name != module.entry)
     ]
-    return {"charts": [chart for chart in charts if chart["buffers"]], "sizes": sizes}
+    return [chart for chart in charts if chart["buffers"]]
 
 
 def _chart(

@@ -1,29 +1,21 @@
-"""The native code of a program: one build for all sizes, or one with its sizes bound."""
+"""A build, with the stages that led to it."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from compiler import build, history, passes
+from compiler import build
 from compiler.backend.llvm.locations import Annotated
+from compiler.ir.cached import memoized
 from compiler.ir.module import Module
-from compiler.ir.nodes import Binding, Block
+from compiler.ir.nodes import Binding
 from compiler.ir.record import Stage
-from compiler.tooling.records.lineage import (
-    NONE,
-    SCHEDULED,
-    Lineage,
-    Subjects,
-    advance,
-    bindings_of,
-    lineage,
-)
-from explorer.model.pipeline import remaining
-from explorer.model.program import Program, memoized
-from explorer.model.session import Session
+from compiler.lowering.steps.step import Step
+from compiler.tooling.ir.walks import bindings_of, kernels_in
+from compiler.tooling.records.lineage import NONE, Lineage, Subjects
 
 
 @dataclass(frozen=True)
@@ -50,6 +42,24 @@ class Build:
         functions = self.stages[stage].after.functions.items()
         return [(name, kernel) for name, f in functions for kernel in kernels_in(f.body)]
 
+    @memoized
+    def owners_at(self, stage: int) -> dict[int, int]:
+        """For each form that a kernel took during `Schedule`, the position of the one it led to."""
+        owners = {binding.id: place for place, (_, binding) in enumerate(self.kernels_at(stage))}
+        for rewrite in reversed(self.stages[stage].rewrites):
+            if led_to := [owners[b.id] for b in rewrite.produced if b.id in owners]:
+                owners.update({b.id: led_to[-1] for b in rewrite.consumed if b.id not in owners})
+        return owners
+
+    def steps_of(self, kernel: int) -> list[str]:
+        """Those that led to it, as one would write them."""
+        owners = self.owners_at(-1)
+        return [
+            str(each.detail)
+            for each in self.stages[-1].rewrites
+            if isinstance(each.detail, Step) and owners.get(each.consumed[0].id) == owners[kernel]
+        ]
+
     def module_at(self, level: str) -> Module | None:
         """The last module at that level."""
         return next((s.after for s in reversed(self.stages) if s.after.level == level), None)
@@ -66,35 +76,3 @@ class Build:
             for code in codes
             for text, id_ in zip(code.text.split("\n"), code.bindings)
         ]
-
-
-def kernels_in(block: Block) -> Iterator[Binding]:
-    for binding in block.bindings:
-        if binding.op in SCHEDULED:
-            yield binding
-        else:
-            yield from (kernel for inner in binding.blocks for kernel in kernels_in(inner))
-
-
-@memoized
-def general(program: Program) -> Build:
-    program.stage(len(program.names) - 1)  # If a pass failed, no other may stand in for it.
-    return Build(program.lowered, [lineage(program, i) for i in range(len(program.lowered))])
-
-
-@memoized
-def specialised(session: Session) -> Build:
-    """The same passes, after the sliders' sizes are bound. `Gradient` is not run again, so that
-    both builds have the same subjects."""
-    program = session.program
-    start, runs = program.first_stages[-1].after, [step.run for step in program.steps]
-    stages = history(start, [passes.BindSymbols(session.example.current_sizes()), *runs])
-    stages = [*stages, *history(stages[-1].after, remaining(stages[-1].after, program.target))]
-    lineages = [lineage(program, 0)]
-    for stage in stages:
-        lineages.append(advance(lineages[-1], stage))
-    return Build(stages, lineages[1:])
-
-
-def build_of(session: Session, bound: bool) -> Build:
-    return specialised(session) if bound else general(session.program)

@@ -15,66 +15,19 @@ from compiler.backend.target import host
 from compiler.ir.nodes import Binding
 from compiler.ir.polynomials import show_size
 from compiler.ir.sizes import product
-from compiler.kernels.ops import is_kernel
+from compiler.kernels.ops import LOAD, is_kernel
+from compiler.lowering.access import offset_of, stride_of
 from compiler.lowering.grids import LAUNCH, axis_of
-from compiler.lowering.loops import LOOP, PRODUCT
+from compiler.lowering.loops import LOOP, PRODUCT, STORE
 from compiler.lowering.steps.names import name_of
-from compiler.tooling.records.lineage import within
-from explorer.model.program import memoized
-from explorer.model.session import Session
+from compiler.lowering.steps.step import index_of
+from compiler.tooling.ir.walks import within
 
 from . import grids
-from .build import Build, general
-from .reading import Reader, readers
+from .reading import Reader
 from .tiles import tiled
 
 Node = dict[str, Any]
-
-
-def nests(session: Session, stage: int) -> dict[str, Any]:
-    """Each kernel before and after `Schedule`, and each of that pass's rewrites.
-
-    A program with no kernel is all scalar code, which is then its picture.
-    """
-    build = general(session.program)
-    found, read = build.stages[stage], readers(build, stage, session.example.current_sizes())
-    kernels = build.kernels_at(stage)
-    owners = owners_at(build, stage)
-    table: dict[tuple[Binding, ...], int] = {}
-    drawn: list[list[Node]] = []
-
-    def place_of(function: str, bindings: Sequence[Binding]) -> int:
-        """What one step makes, the next one takes, so each nest is sent once."""
-        if tuple(bindings) not in table:
-            table[tuple(bindings)] = len(drawn)
-            drawn.append(nest(read(function), bindings))
-        return table[tuple(bindings)]
-
-    rows = [
-        {**read(function).heading(binding), "nest": place_of(function, [binding])}
-        for function, binding in kernels
-    ]
-    steps = [
-        {
-            "kernel": next((owners[b.id] for b in r.produced[::-1] if b.id in owners), None),
-            "before": place_of(r.function, r.consumed),
-            "after": place_of(r.function, r.produced),
-        }
-        for r in found.rewrites
-    ]
-    entry = found.after.main
-    scalars = None if kernels else _boxes(read(entry.name), entry.body.bindings)
-    return {"kernels": rows, "steps": steps, "nests": drawn, "scalars": scalars}
-
-
-@memoized
-def owners_at(build: Build, stage: int) -> dict[int, int]:
-    """For each form that a kernel took during `Schedule`, the position of the kernel it led to."""
-    owners = {binding.id: place for place, (_, binding) in enumerate(build.kernels_at(stage))}
-    for rewrite in reversed(build.stages[stage].rewrites):
-        if led_to := [owners[b.id] for b in rewrite.produced if b.id in owners]:
-            owners.update({b.id: led_to[-1] for b in rewrite.consumed if b.id not in owners})
-    return owners
 
 
 def nest(reader: Reader, bindings: Sequence[Binding]) -> list[Node]:
@@ -87,11 +40,11 @@ def nest(reader: Reader, bindings: Sequence[Binding]) -> list[Node]:
         elif is_kernel(binding):
             nodes.append({"text": reader.formula(binding), "subjects": reader.subjects(binding)})
         else:
-            nodes += _boxes(reader, [binding])
+            nodes += boxes(reader, [binding])
     return nodes
 
 
-def _boxes(reader: Reader, bindings: Sequence[Binding]) -> list[Node]:
+def boxes(reader: Reader, bindings: Sequence[Binding]) -> list[Node]:
     bodies: list[list[Node]] = [[]]  # the open ones, outermost first
     inner = {each.id: each for each in within(bindings)}
     for line, subjects in reader.lines(bindings):
@@ -109,8 +62,19 @@ def _boxes(reader: Reader, bindings: Sequence[Binding]) -> list[Node]:
     return bodies[0]
 
 
+def lanes_here(loop: Binding) -> int:
+    """How many of its iterations run at once on this processor."""
+    return lanes_of(loop, host())
+
+
+def gathers_in(loop: Binding) -> Iterator[Binding]:
+    """The loads and stores whose elements, from one iteration to the next, are not neighbours."""
+    accesses = (x for x in within([loop]) if x.op in (LOAD, STORE))
+    return (x for x in accesses if stride_of(offset_of(x), index_of(loop)) not in (0, 1))
+
+
 def _loop(reader: Reader, loop: Binding) -> Node:
-    extent, lanes = product(loop.attrs["shape"]), lanes_of(loop, host())
+    extent, lanes = product(loop.attrs["shape"]), lanes_here(loop)
     return {
         "extent": show_size(extent, reader.name),
         "count": reader.size(extent),

@@ -11,28 +11,30 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from compiler.ir.cached import memoized
 from compiler.ir.names import is_index, variables
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.polynomials import Size, Symbol
 from compiler.ir.sizes import substitute_size
 from compiler.ir.structured import call
 from compiler.kernels.ops import is_kernel
+from compiler.lowering.costs import typical
 from compiler.lowering.loops import PRODUCT, is_array
 from compiler.lowering.memory.buffers import ASSIGN
 from compiler.text.formulas import shorten
 from compiler.text.statements import Statements
-from compiler.tooling.records.lineage import (
-    NONE,
+from compiler.tooling.ir.walks import (
     SCHEDULED,
     bindings_of,
     is_backward,
+    kernels_in,
     outputs,
     within,
 )
+from compiler.tooling.records.lineage import NONE
 from compiler.tooling.text.lines import Line, lines_of
-from explorer.model.program import memoized
 
-from .build import Build, kernels_in
+from .build import Build
 
 LONGEST_FORMULA = 240
 
@@ -76,6 +78,10 @@ class Reader:
         """On the example, unless only the running program knows."""
         found = substitute_size(size, self.sizes)
         return max(found, 0) if isinstance(found, int) else None
+
+    def estimate(self, size: Size) -> int:
+        known = self.size(size)
+        return typical(size) if known is None else known
 
     def subjects(self, binding: Binding) -> list[int]:
         return sorted(self.lineage.whole(binding))

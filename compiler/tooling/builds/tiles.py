@@ -7,9 +7,8 @@ from typing import Any
 
 from compiler.backend.cpu.gemm.tiling import tiling
 from compiler.ir.nodes import Binding, type_of
-from compiler.ir.polynomials import Size, show_size
+from compiler.ir.polynomials import show_size
 from compiler.ir.sizes import product
-from compiler.lowering.costs import typical
 
 from .reading import Reader
 
@@ -18,9 +17,7 @@ def tiled(reader: Reader, call: Binding, epilogues: Sequence[Any]) -> dict[str, 
     """`epilogues` holds the nest that finishes each tile, if there is one."""
     rows, columns, depth = (call.attrs[name] for name in ("rows", "columns", "depth"))
 
-    def number(size: Size) -> int:
-        known = reader.size(size)
-        return typical(size) if known is None else known
+    number = reader.estimate
 
     sizes = m, n, k = number(rows.size), number(columns.size), number(depth.size)
     strides = (number(rows.a), number(depth.a)), (number(depth.b), number(columns.b))

@@ -16,8 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compiler.errors import ArgumentError
+from compiler.gradcheck.compare import random_cotangent
 from compiler.ir.module import Interface
 from compiler.ir.polynomials import Symbol, leaves_of
+from compiler.ir.pytrees.arguments import bind_arguments
 from compiler.ir.pytrees.trees import split, tree_map, tree_paths, tree_refill
 from compiler.ir.signatures import all_sizes, solve_symbols
 from compiler.ir.sizes import substitute_size
@@ -77,6 +79,23 @@ class Example:
                 leaves.append(draw(type_, sizes, seed, positive))
             else:
                 leaves.append(resize(given, shape_of(type_, sizes)))
+        return tree_refill(tuple(map(tree_of_type, self.interface.types)), leaves)
+
+    def cotangent(self, type_: Type) -> Any:
+        return random_cotangent(zeros_of(type_, self.current_sizes()))
+
+    def require_fit(self, args: Sequence[Any]) -> None:
+        bind_arguments(self.interface, args, {})
+
+    def types(self, axes: Mapping[tuple[str, int], str]) -> tuple[Any, ...]:
+        """Those of the arguments, in which these axes of these paths have symbolic sizes."""
+        leaves: list[Any] = []
+        for path, type_, _ in self.inputs():
+            if isinstance(type_, StaticType):
+                leaves.append(type_.value)
+            else:
+                shape = [axes.get((path, i), size) for i, size in enumerate(type_.shape)]
+                leaves.append(Tensor(shape, type_.dtype, type_.weak))
         return tree_refill(tuple(map(tree_of_type, self.interface.types)), leaves)
 
     def _refuse_if_vast(self, sizes: Mapping[str, int]) -> None:

@@ -34,7 +34,7 @@ ABOUT = ("__name__", "__file__", "__package__", "__spec__", "__loader__", "__bui
 def frozen(thing: T) -> T:
     try:
         return Copier()(thing)
-    except RecursionError:  # `commands` notices if what stays shared changes the program.
+    except RecursionError:  # A second capture shows if what stays shared changes the program.
         return thing
 
 

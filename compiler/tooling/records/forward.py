@@ -1,4 +1,4 @@
-"""A session's gradient by forward mode, so that its cost can be set beside reverse mode's.
+"""A gradient by forward mode, so that its cost can be set beside reverse mode's.
 
 reverse    one sweep from the result gives every entry of the gradient
 forward    one sweep from each entry of the inputs gives that entry
@@ -6,7 +6,6 @@ forward    one sweep from each entry of the inputs gives that entry
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ import numpy as np
 from compiler.autodiff.replaying import run_once
 from compiler.autodiff.staged import floats_of, trace_call
 from compiler.batching.jacobians import jacobian_of
-from compiler.errors import ArgumentError
 from compiler.ir.builder import Builder
 from compiler.ir.module import Module, interface_of
 from compiler.ir.names import settle_names
@@ -25,8 +23,6 @@ from compiler.ir.substitute import splice
 from compiler.ir.types import StaticType
 from compiler.ir.value import Value
 from compiler.passes import Pass
-from explorer.model.program import Program, memoized
-from explorer.model.session import Session
 
 
 class ForwardMode(Pass):
@@ -73,19 +69,3 @@ def _packed(tree: Any, type_: Any) -> Value:
     if (parts := split(tree)) is None:
         return tree
     return make_tuple(*map(_packed, parts[1], type_.fields), container=type_.container)
-
-
-@memoized
-def in_forward_mode(session: Session) -> Session:
-    """The same source and passes, with `ForwardMode` in the place of `Gradient`."""
-    if session.gradient is None:
-        return session
-    program = _forward_program(session.program, session.active)
-    if isinstance(program.gradient, str):
-        raise ArgumentError(f"`{session.source.entry}` has no forward mode", program.gradient)
-    return replace(session, program=program, pinned=None)
-
-
-@memoized
-def _forward_program(program: Program, wrt: tuple[str, ...]) -> Program:
-    return replace(program, differentiation=ForwardMode(program.stage(1).after, wrt))

@@ -24,20 +24,16 @@ from compiler.ir.pytrees.arguments import bind_arguments, pack_arguments
 from compiler.ir.pytrees.trees import split, tree_map
 from compiler.ir.structured import call, for_loop, if_, while_loop
 from compiler.ir.types import TAPE, TupleType, Type
-from explorer.model.session import time_limit
-from explorer.views.adjoints.summaries import size_of
+from compiler.tooling.calls.running import time_limit
 
-from .sweep import Sweep
-from .working import number as as_text
+from .sweep import Place, Sweep
+from .working import short_number, size_of
 
 FIRST_ITERATIONS, LAST_ITERATIONS = 2, 3
 SECONDS = 10  # for both runs
 DEEPEST = 200  # frames within frames
 MOST_BINDINGS = 2000  # in all the frames that are kept, beyond the entry's
 MOST_SIZES = 200  # iterations of a loop at which the size of its adjoints is noted
-
-# Of a frame: a forward binding's id and a number, for each level.
-Place = tuple[tuple[int, int], ...]
 
 
 @dataclass(eq=False)
@@ -74,7 +70,7 @@ class Frame:
             return self.function
         if self.is_call:
             numbers = [x for x in map(self.read, self.block.params) if x is not None]
-            shown = [as_text(x) if np.isscalar(x) else "…" for x in numbers]
+            shown = [short_number(x) if np.isscalar(x) else "…" for x in numbers]
             return f"{self.function}({', '.join(shown) if len(shown) <= 3 else '…'})"
         if self.binding.op is if_:
             return ("then", "else")[self.number]
@@ -120,10 +116,6 @@ def _no_tapes(value: Any, type_: Type) -> Any:
         items = list(map(_no_tapes, parts[1], type_.fields))
         return value if all(map(operator.is_, items, parts[1])) else parts[0].build(items)
     return None if type_ == TAPE else value
-
-
-def place_of(sweep: Sweep, path: Path) -> Place:
-    return tuple((sweep.forward_of(b).id, number) for b, number in path)
 
 
 class _Visitor(Interpreter):

@@ -14,12 +14,10 @@ from compiler.text.statements import Statements
 from .sweep import Sweep
 
 
-def has_kernels(block: Block) -> bool:
-    return any(binding.op is COMPUTE for binding in block.walk())
-
-
 def as_loops(block: Block, names: Mapping[Any, str] | None = None) -> str:
-    """With `names` for some of its variables."""
+    """With `names` for some of its variables. A block with no kernel has none."""
+    if not any(binding.op is COMPUTE for binding in block.walk()):
+        return ""
     found, names, lines = Statements(block), names or {}, []
     for statement in found.within(block):
         root, formula = statement.root, statement.formula
@@ -35,10 +33,9 @@ def as_loops(block: Block, names: Mapping[Any, str] | None = None) -> str:
     return "\n".join(lines)
 
 
-def own_loops(sweep: Sweep, rewrite: Rewrite) -> str:
+def own_loops(rewrite: Rewrite) -> str:
     """The kernels that one step made, if it made any."""
-    block = Block((), rewrite.produced, ())
-    return as_loops(block) if has_kernels(block) else ""
+    return as_loops(Block((), rewrite.produced, ()))
 
 
 def kernel_loops(sweep: Sweep, binding: Binding) -> str:

@@ -8,45 +8,63 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from compiler import history, passes
 from compiler.autodiff.leaves import as_tree, by_value, from_like
 from compiler.autodiff.parts import Part, choose_parts, variables_of
-from compiler.autodiff.steps import AdjointStep
 from compiler.gradcheck.compare import tensors
+from compiler.ir.cached import memoized
+from compiler.ir.interpreter import Path
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.record import Rewrite, Stage
 from compiler.ir.structured import pack
 from compiler.ir.types import derivative_types
 from compiler.tooling.calls.example import shape_of
-from compiler.tooling.records.lineage import bindings_of
+from compiler.tooling.ir.walks import CONTROL, bindings_of
 from compiler.tooling.text.words import Words
-from explorer.graph.outline import CONTROL
-from explorer.graph.places import words
-from explorer.model.program import memoized
-from explorer.model.session import Session
 
 from .names import Names
+
+# Of one run of a block: a forward binding's id and a number, for each level.
+Place = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
     mode: str  # "reverse" or "forward"
     stage: Stage
-    parts: Sequence[Part]  # that are differentiated
+    wrt: tuple[str, ...]
     words: Words
     memo: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def source(self) -> Module:
         return self.stage.before
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return choose_parts(self.wrt, self.source.interface)
+
+    @property
+    def directions(self) -> list[str]:
+        """The inputs along which forward mode may move."""
+        every = (x for part in self.parts for x in tensors(part.type, None, part.text))
+        return [name for name, type_, _ in every if type_.is_float]
+
+    def tangents(self, along: int, sizes: Mapping[str, int]) -> list[Any]:
+        """One for each part: ones in that direction, and zeros in the others."""
+        numbers = itertools.count()
+
+        def tangent(type_: Any) -> Any:
+            return np.full(shape_of(type_, sizes), next(numbers) == along, type_.dtype)[()]
+
+        return [as_tree([*map(tangent, derivative_types(x.type))], x.type) for x in self.parts]
 
     @cached_property
     def inputs(self) -> list[Var]:
@@ -92,6 +110,9 @@ class Sweep:
         forward = binding.origin.adjoint_of if self.is_derived(binding) else None
         return self._originals.get((forward or binding).id, binding)
 
+    def place_of(self, path: Path) -> Place:
+        return tuple((self.forward_of(b).id, number) for b, number in path)
+
     def _enclosing(self, block: Block, around: Block | None) -> Iterator[tuple[int, Block | None]]:
         """Each binding's id, and the forward block that it stands in. None is a function's body."""
         for binding in block.bindings:
@@ -122,7 +143,7 @@ class Sweep:
             elif step.binding is None or step.binding.id in around:
                 found[rewrite.function, step.binding and around[step.binding.id]].append(rewrite)
         for own in found.values():  # The record has a product first, and then its factor's mask.
-            for k in [k for k, rewrite in enumerate(own) if k and masks_a_factor(rewrite.detail)]:
+            for k in [k for k, rewrite in enumerate(own) if k and rewrite.detail.masks_a_factor]:
                 own[k - 1], own[k] = own[k], own[k - 1]
         return found
 
@@ -159,11 +180,6 @@ class Sweep:
         return self.memo[code]
 
 
-def masks_a_factor(step: AdjointStep) -> bool:
-    """A product sums before it could be masked, so the other factor is masked in its place."""
-    return step.kind == "mask" and step.binding is not None and step.binding.op.pattern == "product"
-
-
 def carried(rewrite: Rewrite) -> dict[Var, list[int | None]]:
     """For the step of a loop or a branch: each forward variable whose derivative it hands on, and
     where that is among its results. A total that nothing reads was dropped, and has no place.
@@ -179,36 +195,3 @@ def _nested(block: Block) -> Iterator[Block]:
     for binding in block.bindings:
         for inner in binding.blocks if binding.op in CONTROL else ():
             yield from _nested(inner)
-
-
-def _parts(session: Session) -> list[Part]:
-    return choose_parts(session.active, session.source.interface)
-
-
-@memoized
-def sweep_of(session: Session, mode: str) -> Sweep:
-    stage, names = session.gradient, words(session.program)
-    if mode == "forward":
-        (stage,) = history(session.source, [passes.Tangent(session.wrt)])
-        names = Words(stage.before, stage.after)
-    assert stage is not None
-    return Sweep(mode, stage, _parts(session), names)
-
-
-def directions(session: Session) -> list[str]:
-    """The inputs along which forward mode may move."""
-    every = (x for part in _parts(session) for x in tensors(part.type, None, part.text))
-    return [name for name, type_, _ in every if type_.is_float]
-
-
-def arguments(session: Session, sweep: Sweep, along: int) -> tuple[Any, ...]:
-    """What the derived module is run on. In forward mode one input has a tangent of ones."""
-    if sweep.mode == "reverse":
-        return session.inputs(sweep.stage.after)
-    sizes, numbers = session.example.current_sizes(), itertools.count()
-
-    def tangent(type_: Any) -> Any:
-        return np.full(shape_of(type_, sizes), next(numbers) == along, type_.dtype)[()]
-
-    types = (part.type for part in sweep.parts)
-    return (*session.args, *(as_tree([*map(tangent, derivative_types(t))], t) for t in types))

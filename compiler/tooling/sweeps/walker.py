@@ -18,13 +18,15 @@ from compiler.autodiff.activity import rule_for
 from compiler.autodiff.leaves import as_tree
 from compiler.autodiff.steps import AdjointStep
 from compiler.gradcheck.compare import tensors
+from compiler.gradcheck.nonfinite import Trouble, find_trouble
 from compiler.ir.nodes import Atom, Binding, Var, type_of
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.record import Rewrite
 from compiler.ir.structured import carried_through
 from compiler.ir.types import TupleType, derivative_types
 
-from .frames import Frame
-from .sweep import Sweep, carried, masks_a_factor
+from .frames import Frame, trace
+from .sweep import Place, Sweep, carried
 
 Definition = tuple[Frame, Var]  # a variable, in the frame that defines it
 FOLLOWERS = ("mask", "unbroadcast", "cast", "accumulate")
@@ -45,6 +47,12 @@ class Move:
     skipped: range = range(0)
     sets: dict[Definition, Any] = field(default_factory=dict)
     masked: dict[Var, Any] = field(default_factory=dict)  # a factor, as the rule gets it
+
+    @property
+    def differentiated(self) -> list[Atom]:
+        """The operands that a rule is about. One that is an operand twice has one tangent."""
+        assert self.binding is not None
+        return list(dict.fromkeys(self.binding.operands[k] for k in self.operands))
 
 
 def definition_of(frame: Frame, var: Atom | None) -> Definition | None:
@@ -105,7 +113,7 @@ class Walker:
             step: AdjointStep = rewrite.detail
             inputs, outcome = frame.read(step.inputs), frame.read(step.outcome)
             move = self.move(step.kind, frame, step.binding, step.target, inputs, outcome, rewrite)
-            if masks_a_factor(step):
+            if step.masks_a_factor:
                 move.target, move.outcome = None, _with_mask(step, *inputs)
                 masked = {step.inputs[0]: move.outcome}
                 continue
@@ -252,3 +260,16 @@ def like_the_value(derivative: Any, atom: Atom | None) -> Any:
         return derivative
     leaves = derivative if isinstance(derivative, list) else [derivative]
     return as_tree(leaves, type_) if len(leaves) == len(derivative_types(type_)) else derivative
+
+
+def replayed(sweep: Sweep, args: Sequence[Any], pin: Place) -> tuple[Walker, Trouble | None]:
+    """The moves of one run, which do not leave out `pin`, and the cause of what is not finite."""
+    root, result = trace(sweep, args, [pin])
+    seen = tree_leaves([result, [frame.read(x) for frame in root.walk() for x in frame.defines]])
+    floats = (x for x in seen if isinstance(x, (float, np.ndarray, np.floating)))
+    is_finite = all(np.isfinite(x).all() for x in floats)
+    trouble = None if is_finite else find_trouble(sweep.stage.after, args)
+    place = sweep.place_of(trouble.path) if trouble else ()
+    if all(frame.place != place for frame in root.walk()):  # Nor may they leave that out.
+        root, result = trace(sweep, args, [pin, place])
+    return Walker(sweep, root, result), trouble

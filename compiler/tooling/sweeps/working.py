@@ -7,6 +7,7 @@ Of an array it works out the entry of greatest size.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,8 +16,11 @@ import numpy as np
 from compiler import ops
 from compiler.ir.interpreter import evaluate_atom, evaluate_binding
 from compiler.ir.nodes import Atom, Binding, Block, Var, type_of
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.text.expressions import Expr, leaf
 from compiler.text.formulas import Formula
+
+NUMBERS = (int, float, np.ndarray, np.number, np.bool_)
 
 
 def run(block: Block, values: Mapping[Any, Any]) -> dict[Any, Any] | None:
@@ -50,7 +54,10 @@ def worked_entry(block: Block, env: Mapping[Any, Any]) -> tuple[str, str]:
         working = Formula(worked(end), lambda var: var.name).text
     elif not (working := _terms(definitions[end], env, at)) and outcome.shape:
         return "", ""  # It only moves entries about, which the pictures show better.
-    entry, result = f"at {[int(i) for i in at]}:" if outcome.shape else "", number(outcome[at])
+    entry, result = (
+        f"at {[int(i) for i in at]}:" if outcome.shape else "",
+        short_number(outcome[at]),
+    )
     return entry, result if working.strip("()") in ("", result) else f"{working} = {result}"
 
 
@@ -73,7 +80,7 @@ def _terms(binding: Binding, env: Mapping[Any, Any], at: tuple[Any, ...]) -> str
     return " + ".join(terms + [f"… ({count} terms)"] * (shown < count))
 
 
-def number(x: Any) -> str:
+def short_number(x: Any) -> str:
     x = np.asarray(x).item()
     return (
         f"{x + 0.0:.4g}".replace("e-0", "e-").replace("e+0", "e+") if type(x) is float else str(x)
@@ -81,5 +88,18 @@ def number(x: Any) -> str:
 
 
 def _operand(x: Any) -> str:
-    text = number(x)
+    text = short_number(x)
     return f"({text})" if text.startswith("-") else text
+
+
+def size_of(value: Any) -> float | None:
+    """The root mean square of all the floats in a tree, which does not grow with their number."""
+    arrays = (np.asarray(x) for x in tree_leaves(value) if isinstance(x, NUMBERS))
+    floats = [x.ravel().astype(float) for x in arrays if x.dtype.kind == "f" and x.size]
+    if not floats:
+        return None
+    entries = abs(np.concatenate(floats))
+    most = float(entries.max())
+    if not 0 < most < math.inf:
+        return most
+    return most * float(np.sqrt(np.mean((entries / most) ** 2)))  # squares alone would overflow

@@ -1,33 +1,31 @@
-"""What the pictures call things. The compiler's expression printer writes every formula.
+"""What values and operations are called. The expression printer writes every formula.
 
 A value keeps the name that it has where it first appears, so it is the same in every stage:
-the user's name, or else what it computes. The page draws a bar over what precedes `_adjoint`.
+the user's name, or else what it computes. The adjoint of such a value is `⟦x @ w⟧_adjoint`.
 """
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from compiler import ops
 from compiler.ir.module import Module
 from compiler.ir.names import is_index
 from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.pytrees.trees import Record
 from compiler.ir.structured import call, for_loop, if_, while_loop
 from compiler.ir.types import StaticType, TupleType, Type
-from compiler.kernels.ops import COMPUTE, is_kernel
-from compiler.ops.externals.calls import Callee, external, label_of
+from compiler.kernels.ops import COMPUTE, LOAD, is_kernel
+from compiler.ops.externals.calls import external, label_of
 from compiler.text.expressions import ELLIPSIS, Expr, leaf
-from compiler.text.formulas import Formula, shorten
+from compiler.text.formulas import Formula, shorten, written_part
 from compiler.text.infix import symbol_of
 from compiler.text.statements import WIDTH, Statements
-from explorer.graph.syntax import without_np
 
-PLUMBING = ("load", "astype", "constant", "check", "check_python", "alias")
-DRAW = "random draw"
-SIGNS = {"transpose": ".T", "index": "[]"}
+PLUMBING = (LOAD, ops.astype, ops.constant, ops.check, ops.check_python, ops.alias)
+SIGNS = {ops.transpose: ".T", ops.index: "[]"}
 
 
 class Words:
@@ -62,9 +60,7 @@ class Words:
 
     def _find_name(self, var: Any) -> str:
         if var in self.statements:
-            return re.sub(
-                r"^adjoint of (.*)", r"⟦\1⟧_adjoint", _first_name(var, self.statements[var])
-            )
+            return _first_name(var, self.statements[var])
         if self.is_named(var):
             return re.sub(r"(_\d+)+$", "", str(var.name))
         if var in self.replaces:
@@ -103,7 +99,7 @@ class Words:
     def statement(self, binding: Binding) -> str:
         """What a binding of the source or the gradient computes, with its temporaries inlined."""
         found = self.statements[binding.id].formula(binding)
-        return _as_assignment(written_out(found)) if found else self.operation(binding)
+        return _as_assignment(found).written_out if found else self.operation(binding)
 
     def operation(self, binding: Binding, whole: Expr | None = None) -> str:
         """That one op, or the `whole` that ends in it; of a kernel, how it computes an element."""
@@ -113,8 +109,9 @@ class Words:
         if binding not in self._operations:
             names, right = self.names(binding.results), self._right_side(binding)
             is_equation = names and names != right and binding.op not in (if_, for_loop, while_loop)
-            text = f"{names} = {right}" if is_equation else right
-            self._operations[binding] = _as_assignment(text)
+            if binding.op is ops.update and not is_equation:
+                right = _as_assignment(Formula(_applied(binding), self.name)).text
+            self._operations[binding] = f"{names} = {right}" if is_equation else right
         return self._operations[binding]
 
     def _right_side(self, binding: Binding) -> str:
@@ -154,28 +151,20 @@ class Words:
             return label_of(binding.attrs["callee"], binding.attrs["arguments"])
         if not is_kernel(binding):
             name = binding.attrs["callee"] if binding.op is call else binding.op.name
-            name = SIGNS.get(name, name)
+            name = SIGNS.get(binding.op, name)
             return (not binding.blocks and symbol_of(_applied(binding))) or name
         found = _steps(binding, self)
-        reads = any(b.op.name == "load" for b in binding.blocks[0].walk())
+        reads = any(b.op is LOAD for b in binding.blocks[0].walk())
         found = found if len(found) <= 6 else list(dict.fromkeys(found))
         return " ".join(found) or ("copy" if reads else "fill")
 
 
-def tag_of(callee: Callee) -> str:
-    if callee.kind == "output":
-        return "assertion" if ".assert_" in callee.name else "output"
-    return DRAW if callee.kind == "draw" else "external call"
-
-
-def written_out(formula: Formula) -> str:
-    """The short form leaves out `keepdims`, without which the line would mean something else."""
-    return without_np(formula.python) if "keepdims" in formula.python else formula.text
-
-
-def _as_assignment(text: str) -> str:
+def _as_assignment(formula: Formula) -> Formula:
     """updated(y, np.s_[i], v)  →  y[i] = v, for a write whose result has no name"""
-    return re.sub(r"^updated\((\w+), np\.s_(\[\w+\]), (.*)\)$", r"\1\2 = \3", text)
+    e = formula.expr
+    base = e.operands[0].atom if e.op is ops.update and not formula.left else None
+    is_plain = isinstance(base, Var) and formula.names(base).isidentifier()
+    return written_part(e.operands[0], e, formula.names) if is_plain else formula
 
 
 def _first_name(var: Var, statements: Statements) -> str:
@@ -183,7 +172,9 @@ def _first_name(var: Var, statements: Statements) -> str:
     is_parameter = any(own == param.name for param in statements.body.params)
     if statements.is_named(var) and own in statements.users.written and not is_parameter:
         return own  # `w`, as the statement says, for `layers[7][0]`
-    name = statements.name(var)
+    name, (noun, of) = statements.name(var), statements.derived_from(var)
+    if noun == "adjoint":
+        return f"⟦{of}⟧_adjoint"
     if name == ELLIPSIS and binding:  # It was too long to keep any of its parts.
         return shorten(statements.expression(binding).text, WIDTH)
     return name
@@ -199,11 +190,7 @@ def _steps(binding: Binding, words: Words) -> list[str]:
     if is_kernel(binding):
         combine = binding.attrs["combine"]
         return inner + [way for way in (combine if binding.op is COMPUTE else [combine]) if way]
-    return inner if binding.op.name in PLUMBING else [*inner, words.brief(binding)]
-
-
-def show_type(variables: Sequence[Var]) -> str:
-    return type_text(variables[0].type) if len(variables) == 1 else ""
+    return inner if binding.op in PLUMBING else [*inner, words.brief(binding)]
 
 
 def type_text(type_: Type) -> str:
@@ -216,25 +203,5 @@ def type_text(type_: Type) -> str:
     return str(type_).removesuffix("[()]")
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)
-
-
-def few(texts: Sequence[str], most: int) -> list[str]:
-    """The first of them, and how many more there are."""
-    if len(texts) <= most:
-        return list(texts)
-    return [*texts[: most - 1], f"and {len(texts) - most + 1} more"]
-
-
-@functools.lru_cache(maxsize=4096)
-def unmarked(text: str) -> str:
-    """For where no bar can be drawn."""
-    return re.sub(r"⟦([^⟧]*)⟧_adjoint", r"adjoint(\1)", text).replace("⟦", "adjoint(")
-
-
-@functools.lru_cache(maxsize=4096)
-def columns(text: str) -> int:
-    """How many characters wide it is on the page."""
-    shown = re.sub(r"⟦|⟧|(?<=[\w⟧])_adjoint(_\d+)*\b", "", text)
-    return len(shown) + sum(c >= "\u2e80" for c in shown)  # East Asian letters take two.
+def without_np(code: str) -> str:
+    return re.sub(r"(?<![\w.'\"])np\.", "", code)

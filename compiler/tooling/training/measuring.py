@@ -20,7 +20,7 @@ from compiler.ir.op import value
 from compiler.ir.sizes import at_most
 from compiler.ir.structured import branch
 from compiler.ir.value import Value
-from compiler.named import Inside
+from compiler.named import Inside, looking_inside
 
 from .series import Followed, Series, followed
 
@@ -68,8 +68,12 @@ def spread(items: Sequence[T], most: int) -> list[T]:
     return [items[round(k * (len(items) - 1) / max(count - 1, 1))] for k in range(count)]
 
 
-def measured(plans: dict[Plan, int], inside: Inside) -> tuple[Any, Any, Any, Measured]:
-    """Stages the step's results. `plans` learns what they mean."""
+def measured_step(fn: Any, wrt: Any, has_aux: bool, plans: dict[Plan, int]) -> Any:
+    """`fn`'s signature, for `(output, aux, gradients, Measured)`. `plans` learns their numbers."""
+    return looking_inside(fn, wrt, has_aux, functools.partial(_measured, plans))
+
+
+def _measured(plans: dict[Plan, int], inside: Inside) -> tuple[Any, Any, Any, Measured]:
     every = followed(inside)
     series = tuple(each.series for each in every)
     weights = [k for k, x in enumerate(series) if x.is_weight]

@@ -6,7 +6,7 @@ from collections.abc import Container
 from functools import partial
 
 from compiler.errors import ArgumentError
-from compiler.ir.module import Module
+from compiler.tooling.ir import Module
 
 from .formats import to_dot, to_figure, to_svg
 from .sheet import MOST_ROWS, Data, sheet_of

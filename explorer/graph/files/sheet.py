@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
-from compiler.tooling.text.words import few, plural, unmarked
+from ..words import few, plural, unmarked
 
 MOST_ROWS = 120
 WIDTH = 72  # characters in a line

@@ -1,10 +1,8 @@
 """The Adjoints view: how each derivative came to be, step by step, on the example's numbers.
 
-sweep, frames        the steps of the derivative, and the numbers of one run
-walker, replay       the one replayed on the other, as a list of moves
-ladder, slots        the user's statements as rows, to which the moves and the numbers belong
-equations, rules     the formulas of a row, and of one move; `working` puts numbers into them
-*cards, masks        what is said about each move; `kernels` writes their loops
+replay               the compiler's recorded sweep on one run, as a list of moves
+ladder, equations    the user's statements as rows, to which the moves belong, and their formulas
+*cards, masks        what is said about each move
 walk, sizes, still   the parts of the view, as plain data; `summaries` shrinks arrays
 """
 
@@ -13,11 +11,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from compiler.tooling.sweeps.sweep import directions
 from explorer.model.session import Session
 
 from ..view import OPTIONAL, Options, Question, View
-from .replay import attempt_replay
+from .replay import attempt_replay, sweep_of
 from .sizes import sizes
 from .still import still
 from .walk import EXPORTED_DIRECTIONS, PAGE, close_up, page, walk
@@ -44,7 +41,8 @@ def _exported(session: Session) -> Iterator[Question]:
     yield "adjoints.sizes", {}
     yield from _walk(session, "forward", 0)
     yield OPTIONAL
-    for along in range(1, min(len(directions(session)), EXPORTED_DIRECTIONS)):
+    directions = sweep_of(session, "reverse").directions if session.gradient else ()
+    for along in range(1, min(len(directions), EXPORTED_DIRECTIONS)):
         yield from _walk(session, "forward", along)
 
 

@@ -8,15 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from compiler.text.formulas import Formula
-from compiler.tooling.sweeps.kernels import as_loops, has_kernels
-from compiler.tooling.sweeps.names import masked_name
-from compiler.tooling.sweeps.rules import rule_of
-from compiler.tooling.sweeps.sweep import Sweep
-from compiler.tooling.sweeps.walker import Move
-from compiler.tooling.sweeps.working import run, worked_entry
-
-from .summaries import NUMBERS
+from compiler.tooling.sweeps import NUMBERS, Move, Sweep, masked_name, rule_of
+from compiler.tooling.text import Formula
 
 Tile = tuple[str, Any, str]  # a name, its numbers, and "value" or "derivative"
 
@@ -39,9 +32,7 @@ class Card:
 def work_out(sweep: Sweep, move: Move, card: Card, left: str) -> None:
     """Puts on the card how `left` is computed, if the move has a rule that can be written out."""
     rule, names = rule_of(sweep, move), sweep.names(move.binding)
-    if rule and has_kernels(rule.block):
-        read = {var: names(var) for var in rule.block.reads}
-        card.loops = as_loops(rule.block, {**read, rule.block.results[0]: left})
+    card.loops = rule.loops(names, left) if rule else ""
     if not rule or not rule.expression:
         return
     inputs = move.inputs
@@ -52,8 +43,7 @@ def work_out(sweep: Sweep, move: Move, card: Card, left: str) -> None:
     values = ChainMap(given, move.masked, move.frame.values)
     renamed = {var: masked_name(names(var)) for var in move.masked}
     card.formula = formula = names.equation(left, rule.expression).renamed(renamed.get)
-    if (env := run(rule.block, values)) is not None:
-        card.entry, card.numbers = worked_entry(rule.block, env)
+    card.entry, card.numbers = rule.worked(values)
     for var in formula.reads:
         name = "before" if move.kind == "accumulate" and not card.tiles else formula.names(var)
         role = "derivative" if var in given and var.type.is_float else "value"

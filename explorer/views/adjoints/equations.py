@@ -11,16 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from compiler import ops
-from compiler.ir.nodes import Binding, Var, type_of
-from compiler.ir.structured import call
-from compiler.ir.types import is_differentiable
-from compiler.kernels.ops import COMPUTE
-from compiler.text.expressions import Expr, leaf
-from compiler.text.formulas import Formula
-from compiler.tooling.sweeps.frames import Frame
-from compiler.tooling.sweeps.rules import rule_of, varied_operands
-from compiler.tooling.sweeps.sweep import Sweep
-from compiler.tooling.sweeps.walker import Move
+from compiler.tooling.ir import COMPUTE, Binding, Var, call, is_differentiable, type_of
+from compiler.tooling.sweeps import Frame, Move, Sweep, rule_of
+from compiler.tooling.text import Expr, Formula, leaf
 
 from .ladder import Row
 from .replay import Replay
@@ -88,7 +81,7 @@ def _tangents(sweep: Sweep, moves: list[Move]) -> Iterator[Formula]:
 
     for move in moves:
         assert move.binding is not None and move.target is not None
-        rule, varied = rule_of(sweep, move), varied_operands(move)
+        rule, varied = rule_of(sweep, move), move.differentiated
         if rule and rule.expression:
             counts = Counter(x for binding in rule.block.bindings for x in binding.operands)
             given = {leaf(p): tangent_of(x, counts[p]) for p, x in zip(rule.block.params, varied)}

@@ -17,16 +17,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from compiler.ir.names import is_index
-from compiler.ir.nodes import Binding, Block, Var
-from compiler.ir.types import StaticType, TupleType
-from compiler.tooling.sweeps.frames import Frame
-from compiler.tooling.sweeps.sweep import Sweep
-from compiler.tooling.sweeps.walker import Move
+from compiler.tooling.ir import Binding, Block, StaticType, TupleType, Var, is_index
+from compiler.tooling.sweeps import Frame, Move, Slot, Slots, Sweep
 
 from ...graph import outline
 from .region_cards import skipped_title
-from .slots import Slot, Slots
 
 HOLDERS = ("loop", "branch", "call")  # the outline's rows whose last binding runs a block
 

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from compiler.ir.nodes import Binding
-from compiler.ir.pytrees.trees import tree_leaves
-from compiler.ir.structured import call
-from compiler.tooling.sweeps.kernels import kernel_loops, own_loops
-from compiler.tooling.sweeps.sweep import Sweep
-from compiler.tooling.sweeps.walker import Move
+from compiler import ops
+from compiler.tooling.ir import Binding, call, sort_op, tree_leaves
+from compiler.tooling.sweeps import Move, Sweep, kernel_loops, own_loops
 
 from .cards import Card, conclude, left_side, work_out
 
@@ -18,21 +15,23 @@ _EXTREME = "Only the extreme entry moves the result, so it gets all of the adjoi
 _MOVES = "The entries were only moved about, so their adjoints are moved back."
 # Why a reverse rule is what it is, where that is more than the derivative of one function.
 REASONS = {
-    "add": "A sum moves one for one with each term, so the adjoint passes on unchanged.",
-    "where": "The adjoint goes to the side that was taken, and the other side gets 0.",
-    "maximum": _SELECTS,
-    "minimum": _SELECTS,
-    "max": _EXTREME,
-    "min": _EXTREME,
-    "sum": "Each entry went into the sum once, so each gets the whole adjoint of that sum.",
-    "prod": "Each factor is weighed by the product of all the others.",
-    "cumsum": "Each entry went into all the sums from its place on, so it collects their adjoints.",
-    "matmul": "Each entry met a whole row or column of the other factor, which weighs its adjoint.",
-    "index": "The adjoint goes back to the entries that were read. The others get 0.",
-    "update": "What was written gets the adjoint of its place. What it overwrote gets 0.",
-    "add_at": "The array keeps its adjoint, and what was added gets the adjoint of its place.",
-    "broadcast_to": "Each entry was copied to many places, so it gets the sum over them.",
-    **dict.fromkeys(("reshape", "transpose", "concatenate", "split", "sort"), _MOVES),
+    ops.add: "A sum moves one for one with each term, so the adjoint passes on unchanged.",
+    ops.where: "The adjoint goes to the side that was taken, and the other side gets 0.",
+    ops.maximum: _SELECTS,
+    ops.minimum: _SELECTS,
+    ops.max: _EXTREME,
+    ops.min: _EXTREME,
+    ops.sum: "Each entry went into the sum once, so each gets the whole adjoint of that sum.",
+    ops.prod: "Each factor is weighed by the product of all the others.",
+    ops.cumsum: "Each entry went into all the sums from its place on, "
+    "so it collects their adjoints.",
+    ops.matmul: "Each entry met a whole row or column of the other factor, "
+    "which weighs its adjoint.",
+    ops.index: "The adjoint goes back to the entries that were read. The others get 0.",
+    ops.update: "What was written gets the adjoint of its place. What it overwrote gets 0.",
+    ops.add_at: "The array keeps its adjoint, and what was added gets the adjoint of its place.",
+    ops.broadcast_to: "Each entry was copied to many places, so it gets the sum over them.",
+    **dict.fromkeys((ops.reshape, ops.transpose, ops.concatenate, ops.split, sort_op), _MOVES),
 }
 
 
@@ -76,7 +75,7 @@ def rule(sweep: Sweep, move: Move) -> Card:
     work_out(sweep, move, card, left)
     if move.outcome is None and move.pending:
         card.text += " The compiled code adds it in place, and never builds this array."
-    card.loops = card.loops or own_loops(sweep, rewrite)
+    card.loops = card.loops or own_loops(rewrite)
     return conclude(card, left, move)
 
 
@@ -86,8 +85,8 @@ def _reason(sweep: Sweep, move: Move, binding: Binding, start: str) -> str:
     if "rule" in binding.attrs:
         how = f"in place of the body of `{binding.attrs['callee']}`" if reverse else "turned round"
         return f"By the registered rule `{name}`, {how}."
-    if reverse and name in REASONS:
-        reason = REASONS[name]
+    if reverse and binding.op in REASONS:
+        reason = REASONS[binding.op]
     elif binding.op.kind == "elementwise":
         result, operand = (start, _target(sweep, move))[:: 1 if reverse else -1]
         reason = (

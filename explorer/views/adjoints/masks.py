@@ -12,13 +12,9 @@ from typing import Any
 import numpy as np
 
 from compiler import ops
-from compiler.ir.nodes import Var, type_of
-from compiler.text.expressions import Expr, leaf, number
-from compiler.text.formulas import Formula
-from compiler.tooling.sweeps import working
-from compiler.tooling.sweeps.names import masked_name
-from compiler.tooling.sweeps.sweep import Sweep, masks_a_factor
-from compiler.tooling.sweeps.walker import Move
+from compiler.tooling.ir import Var, type_of
+from compiler.tooling.sweeps import Move, Sweep, masked_name, short_number
+from compiler.tooling.text import Expr, Formula, leaf, number
 
 from .cards import Card, left_side
 
@@ -47,7 +43,7 @@ def card(sweep: Sweep, move: Move) -> Card:
     assert move.rewrite is not None
     step, names, changed = move.rewrite.detail, sweep.names(move.binding), _changed(move)
     title, text, role = KINDS[step.rule_name][0], step.reason, "derivative"
-    if masks_a_factor(step):
+    if step.masks_a_factor:
         given, role = names(step.inputs[0]), "value"
         left = masked_name(given)
         text += f" A product adds its terms at once, so `{given}` is masked before it."
@@ -70,7 +66,7 @@ def card(sweep: Sweep, move: Move) -> Card:
     if count:
         at = np.unravel_index(np.argmax(np.where(changed, abs(x), -1)), changed.shape)
         dropped = leaf(Var(test.type, str(not step.keeps)))
-        worked = chosen(dropped, working.number(np.broadcast_to(x, changed.shape)[at]))
+        worked = chosen(dropped, short_number(np.broadcast_to(x, changed.shape)[at]))
         made.entry = f"at {[int(i) for i in at]}:" if at else ""
         made.numbers = f"{Formula(worked, names).text} = 0"
     return made

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from compiler.gradcheck.compare import tensors
-from compiler.tooling.sweeps.frames import DEEPEST, Frame
-from compiler.tooling.sweeps.kernels import kernel_loops
-from compiler.tooling.sweeps.sweep import Sweep
-from compiler.tooling.sweeps.walker import Move
+from compiler.tooling.ir import call, if_
+from compiler.tooling.sweeps import DEEPEST, Frame, Move, Sweep, kernel_loops, tensors
 
 from .cards import Card, Tile
 
@@ -111,7 +108,7 @@ def skip(sweep: Sweep, move: Move) -> Card:
 
 def leave(sweep: Sweep, move: Move) -> Card:
     assert move.binding is not None
-    what = {"call": "call", "if": "branch"}.get(move.binding.op.name, "loop")
+    what = {call: "call", if_: "branch"}.get(move.binding.op, "loop")
     text = "Its results leave with their tangents."
     if sweep.mode == "reverse":
         text = (

@@ -7,19 +7,22 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from compiler.derive import Derivation, derive_stage
+from compiler import history, passes
 from compiler.errors import ArgumentError
-from compiler.gradcheck.nonfinite import Trouble, find_trouble
-from compiler.ir.pytrees.trees import tree_leaves
-from compiler.tooling.sweeps.frames import Place, place_of, trace
-from compiler.tooling.sweeps.sweep import Sweep, arguments, sweep_of
-from compiler.tooling.sweeps.walker import Walker
-from explorer.model.program import memoized
+from compiler.tooling.ir import memoized
+from compiler.tooling.sweeps import (
+    Derivation,
+    Place,
+    Sweep,
+    Trouble,
+    Walker,
+    not_finite_among,
+    replayed,
+)
+from compiler.tooling.text import Words
 from explorer.model.session import Session
 
-from ...graph.places import derivation, outline
+from ...graph.places import derivation, outline, words
 from .ladder import Ladder
 
 MOST_STEPS = 20_000  # in the record of a sweep
@@ -74,28 +77,20 @@ def _attempt(session: Session, mode: str, along: int, pin: Place) -> Replay | st
 
 
 def _replay(session: Session, sweep: Sweep, along: int, pin: Place) -> Replay:
-    args = arguments(session, sweep, along)
-    root, result = trace(sweep, args, [pin])
-    trouble = None
-    seen = [frame.read(var) for frame in root.walk() for var in frame.defines]
-    if not _is_finite([result, seen]):
-        trouble = find_trouble(sweep.stage.after, args)
-    place = place_of(sweep, trouble.path) if trouble else ()
-    if all(frame.place != place for frame in root.walk()):  # The walk must not leave that out.
-        root, result = trace(sweep, args, [pin, place])
-    walker = Walker(sweep, root, result)
-    ladder = Ladder(sweep, outline(session.program), root, walker.moves)
-    return Replay(_derivation(session), sweep, walker, ladder, trouble)
+    program, args = session.program, session.inputs(sweep.stage.after)
+    if sweep.mode == "forward":
+        args = (*session.args, *sweep.tangents(along, session.example.current_sizes()))
+    walker, trouble = replayed(sweep, args, pin)
+    ladder = Ladder(sweep, outline(program), walker.root, walker.moves)
+    derived = derivation(program, not_finite_among(session.args))
+    return Replay(derived, sweep, walker, ladder, trouble)
 
 
 @memoized
-def _derivation(session: Session) -> Derivation:
-    """Formulas leave out the masks that finite inputs do not need."""
-    if _is_finite(session.args):
-        return derivation(session.program)
-    return derive_stage(session.program.stage(1), session.args)
-
-
-def _is_finite(tree: Any) -> bool:
-    floats = (x for x in tree_leaves(tree) if isinstance(x, (float, np.ndarray, np.floating)))
-    return all(np.isfinite(x).all() for x in floats)
+def sweep_of(session: Session, mode: str) -> Sweep:
+    stage, names = session.gradient, words(session.program)
+    if mode == "forward":
+        (stage,) = history(session.source, [passes.Tangent(session.wrt)])
+        names = Words(stage.before, stage.after)
+    assert stage is not None
+    return Sweep(mode, stage, session.active, names)

@@ -15,15 +15,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from compiler import ops
-from compiler.ir.nodes import Var
-from compiler.ir.structured import call
-from compiler.tooling.records.lineage import subject_of
-from compiler.tooling.sweeps.sweep import carried
+from compiler.tooling.ir import Var, call
+from compiler.tooling.sweeps import carried, size_of
+from explorer.model.provenance import subject_of
 from explorer.model.session import Session
 
 from .ladder import Page, Row
 from .replay import Replay, attempt_replay
-from .summaries import size_of
 
 STRIKING = 1e3  # a change in size from one end to the other that is worth a word
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from compiler.text.formulas import shorten
+from compiler.tooling.sweeps import size_of
+from compiler.tooling.text import shorten
 from explorer.model.session import Session
 
 from ..sheet import text_sheet
 from ..view import Options
 from .equations import formulas_of
 from .replay import Replay, attempt_replay
-from .summaries import size_of
 
 WIDEST = 60  # characters of code
 

@@ -15,13 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from compiler.ir.pytrees.trees import tree_leaves
-
 MOST_BARS, MOST_SLICES, MOST_CHANNELS = 96, 36, 4
 MOST_CELLS, CLOSE_UP_CELLS = 1024, 16_384
 MOST_EXACT = 100  # entries that are sent as numbers too
 LEVELS, NOT_FINITE = 127, -128  # a cell is a signed byte: its share of the largest size
-NUMBERS = (int, float, np.ndarray, np.number, np.bool_)
 
 
 class Shelf:
@@ -75,19 +72,6 @@ def summarise(value: Any, cells: int, only_slice: int | None = None) -> dict[str
     if slices.size == small.size <= MOST_EXACT:
         found["entries"] = [float(f"{x:.5g}") for x in small.flat]
     return found
-
-
-def size_of(value: Any) -> float | None:
-    """The root mean square of all the floats in a tree, which does not grow with their number."""
-    arrays = (np.asarray(x) for x in tree_leaves(value) if isinstance(x, NUMBERS))
-    floats = [x.ravel().astype(float) for x in arrays if x.dtype.kind == "f" and x.size]
-    if not floats:
-        return None
-    entries = abs(np.concatenate(floats))
-    most = float(entries.max())
-    if not 0 < most < math.inf:
-        return most
-    return most * float(np.sqrt(np.mean((entries / most) ** 2)))  # squares alone would overflow
 
 
 def _extremes(array: np.ndarray) -> dict[str, Any]:

@@ -5,22 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from compiler.gradcheck.nonfinite import Trouble
-from compiler.text.formulas import Formula, shorten
-from compiler.tooling.records.lineage import subject_of
-from compiler.tooling.sweeps.frames import DEEPEST, Place, place_of
-from compiler.tooling.sweeps.names import derivative_name
-from compiler.tooling.sweeps.sweep import Sweep, directions
-from compiler.tooling.sweeps.walker import FOLLOWERS, Move
-from explorer.model.program import memoized
+from compiler.tooling.ir import memoized
+from compiler.tooling.sweeps import (
+    DEEPEST,
+    FOLLOWERS,
+    NUMBERS,
+    Move,
+    Place,
+    Slot,
+    Sweep,
+    Trouble,
+    derivative_name,
+)
+from compiler.tooling.text import Formula, shorten
+from explorer.model.provenance import subject_of
 from explorer.model.session import Session
 
 from . import local_cards, masks, region_cards
 from .equations import formulas_of
 from .ladder import Row, WalkStep
 from .replay import Replay, attempt_replay, replay_of
-from .slots import Slot
-from .summaries import CLOSE_UP_CELLS, NUMBERS, Shelf, summarise
+from .summaries import CLOSE_UP_CELLS, Shelf, summarise
 
 PAGE = 200  # cards
 LONGEST_NAME = 16
@@ -55,7 +60,7 @@ def walk(session: Session, mode: str, along: int, pin: Pin) -> dict[str, Any]:
     return {
         "name": root.function,
         "mode": mode,
-        "directions": directions(session) if mode == "forward" else [],
+        "directions": run.sweep.directions if mode == "forward" else [],
         "exported": EXPORTED_DIRECTIONS,
         "rows": [_row(run, row) for row in ladder.rows],
         "slots": [_slot(session, run, slot, shelf) for slot in ladder.slots.all],
@@ -187,7 +192,7 @@ def _through(sweep: Sweep, move: Move) -> str:
 
 def _trouble(run: Replay, trouble: Trouble) -> dict[str, Any]:
     sweep, moves = run.sweep, [step.move for step in run.ladder.steps]
-    place, binding = place_of(sweep, trouble.path), trouble.binding
+    place, binding = sweep.place_of(trouble.path), trouble.binding
 
     def nearness(position: int) -> tuple[bool, bool, int]:
         move = moves[position]

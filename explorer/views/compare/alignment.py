@@ -17,14 +17,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from compiler.errors import Location
-from compiler.ir.nodes import Binding
-from compiler.kernels.ops import is_kernel
-from compiler.text import parser
-from compiler.tooling.records.lineage import parameters, roots, within
+from compiler.tooling.ir import PARSED_FILE, Binding, is_kernel, memoized, within
 from explorer.graph import syntax
 from explorer.graph.outline import Row
 from explorer.graph.places import outline, places_at
-from explorer.model.program import Program, memoized
+from explorer.model.program import Program
+from explorer.model.provenance import parameters, roots
 from explorer.model.session import Session
 from explorer.model.sides import both
 
@@ -65,7 +63,7 @@ def statements(program: Program) -> list[Statement]:
     paths: dict[int, list[Statement]] = {}
     for row in outline(program).rows:
         for binding in row.bindings:
-            stack = [at for at in binding.origin.stack if at.source.file != parser.FILE]
+            stack = [at for at in binding.origin.stack if at.source.file != PARSED_FILE]
             paths[binding.id] = [at_place(at, i) for i, at in enumerate(stack)] or [of_row(row)]
             for statement in paths[binding.id]:
                 statement.ops[binding.op.name] += 1

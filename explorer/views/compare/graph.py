@@ -12,15 +12,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from compiler import passes
-from compiler.ir.nodes import Binding
-from compiler.kernels.ops import is_kernel
-from compiler.tooling.records.lineage import lineage
-from compiler.tooling.text.words import show_type
+from compiler import ops, passes
+from compiler.tooling.ir import Binding, is_kernel, make_tuple, memoized
 from explorer.graph.changes import by_id
 from explorer.graph.fusion import swallowed
 from explorer.graph.places import flows, places_at, words
-from explorer.model.program import Program, memoized
+from explorer.graph.words import show_type
+from explorer.model.program import Program
+from explorer.model.provenance import lineage
 from explorer.model.session import Session
 from explorer.model.sides import both
 
@@ -29,7 +28,7 @@ from .alignment import Pair, Statement, pairs, shared, statement_of
 Data = dict[str, Any]
 Place = tuple[Statement, bool]  # and whether it is the backward sweep
 MOST_GROUPS = 24  # in one box
-NO_WORK = ("constant", "tuple", "field", "alias", "barrier", "check", "check_python")
+NO_WORK = (ops.constant, make_tuple, ops.field, ops.alias, ops.barrier, ops.check, ops.check_python)
 
 
 class Group(NamedTuple):
@@ -68,8 +67,8 @@ def graph_of(program: Program) -> Graph:
             if (place := places[old.id]) and _is_shown(old):
                 parts[place].append(_callee(old, "name") or names.brief(old))
         number = next(numbers) if len(parts) > 1 else 0
-        for place, ops in parts.items():
-            found.groups[place].append(Group(tuple(ops), is_kernel(binding), number))
+        for place, own in parts.items():
+            found.groups[place].append(Group(tuple(own), is_kernel(binding), number))
     for id_, binding in before.items():
         if (place := places[id_]) and not place[1] and _is_shown(binding):
             found.types[place] = show_type(binding.results)
@@ -81,7 +80,7 @@ def graph_of(program: Program) -> Graph:
 
 
 def _is_shown(binding: Binding) -> bool:
-    return binding.op.name not in NO_WORK and _callee(binding, "kind") != "marker"
+    return binding.op not in NO_WORK and _callee(binding, "kind") != "marker"
 
 
 def _callee(binding: Binding, attribute: str) -> str:

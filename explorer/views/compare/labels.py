@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from compiler import passes
-from compiler.ir.pytrees.trees import tree_leaves
-from compiler.pipeline import pass_name
-from compiler.tooling.text.words import few, type_text
+from compiler.tooling.ir import tree_leaves
+from compiler.tooling.records import pass_name
+from compiler.tooling.text import type_text
+from explorer.graph.words import few
 from explorer.model.session import Session
 from explorer.model.sides import opened
 

@@ -11,9 +11,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from compiler.tooling.builds.nests import Node
-from compiler.tooling.text.words import few
-from explorer.model.program import memoized
+from compiler.tooling.builds import Node
+from compiler.tooling.ir import memoized
+from explorer.graph.words import few
 from explorer.model.session import Session
 from explorer.model.sides import both
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from compiler.text.formulas import shorten
+from compiler.tooling.text import shorten
 from explorer.model.session import Session
 
 from ..sheet import text_sheet

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from compiler.backend.inspection import together
 from compiler.errors import CompilerError
-from compiler.tooling.builds.build import general
+from compiler.tooling.builds import inspection
 from explorer.model.program import describe
 from explorer.model.session import Session
 from explorer.model.sides import both
 
 from ..comparison import compare, result_at
+from ..native import general
 from ..run.costs import Measured, by_subject, measured
 from ..run.results import MOST_RESULTS, gap, leaves, shape_of, summary
 from ..run.timing import comparison, heat
@@ -87,7 +87,7 @@ def _run(session: Session) -> Data:
         run = measured(session)
     except CompilerError as error:
         return found | {"remark": describe(error)}
-    whole = together(run.costs.values())
+    whole = inspection.together(run.costs.values())
     found |= {"Time": run.seconds, "Memory": run.workspace, "result": run.result}
     found |= {"Operations": whole.flops, "Bytes moved": whole.bytes}
     return found | {"estimates": () if whole.exact else ("Operations", "Bytes moved")}

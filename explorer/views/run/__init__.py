@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from compiler.tooling.builds.buffers import buffers
-from compiler.tooling.builds.nests import nests
 from explorer.model.session import Session
 
+from ..lowering import buffers, nests
 from ..strip import reaches_llvm
 from ..view import OPTIONAL, Question, View
 from .accesses import threads

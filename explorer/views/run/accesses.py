@@ -15,16 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from compiler.backend.gpu import inspection
-from compiler.backend.gpu.inspection import Touch, Trace
 from compiler.errors import ArgumentError, KernelError
-from compiler.lowering.grids import SCRATCH, WARP
-from compiler.tooling.builds.build import general
-from compiler.tooling.builds.reading import Reader
-from compiler.tooling.records.lineage import within
+from compiler.tooling.builds import SCRATCH, WARP, Reader, gpu_inspection
+from compiler.tooling.ir import within
 from explorer.model.session import Session
 
 from ..jobs import Job
+from ..native import general
 from .code import kernels_of
 
 MOST_WARPS = 8
@@ -34,7 +31,9 @@ BANKS, BANK_BYTES = 32, 4  # of shared memory
 def emulate(session: Session, job: Job, args: Sequence[Any]) -> tuple[Any, dict[str, Any] | None]:
     """The result, or else what the emulator found. The traces are kept for `threads`."""
     build = general(session.program)
-    traces = session.memo[Trace] = job.call_python(inspection.trace, [build.native, *args])
+    traces = session.memo[gpu_inspection.Trace] = job.call_python(
+        gpu_inspection.trace, [build.native, *args]
+    )
     error = next((trace.finding for trace in traces.values() if trace.finding), None)
     if error is None:
         return job.call_python(build.native, args), None
@@ -59,14 +58,17 @@ def threads(session: Session, kernel: int | None) -> dict[str, Any]:
         return {"remark": "Choose a kernel, to see which of its threads touches which element."}
     if session.program.target.name != "cuda-emulator":
         return {"remark": "Only the emulator sees each access. Choose it as the target."}
-    if Trace not in session.memo:
+    if gpu_inspection.Trace not in session.memo:
         raise ArgumentError("the emulator has not finished a run of this example")
-    if kernel not in session.memo[Trace]:
+    if kernel not in session.memo[gpu_inspection.Trace]:
         return {"remark": "This kernel was not launched on this example."}
-    trace, (reader, launch) = session.memo[Trace][kernel], kernels_of(session, False)[kernel]
+    trace, (reader, launch) = (
+        session.memo[gpu_inspection.Trace][kernel],
+        kernels_of(session, False)[kernel],
+    )
     # Two threads that name the same element of one of these may mean different copies.
     apart = {x.result for x in within([launch]) if x.op is SCRATCH and x.attrs["owners"]}
-    copies: dict[int, list[Touch]] = {}
+    copies: dict[int, list[gpu_inspection.Touch]] = {}
     for touch in trace.touches:
         copies.setdefault(touch.binding.id, []).append(touch)
     count = math.prod(launch.attrs["threads"])
@@ -78,7 +80,7 @@ def threads(session: Session, kernel: int | None) -> dict[str, Any]:
     }
 
 
-def _access(reader: Reader, copies: list[Touch], is_apart: bool) -> dict[str, Any]:
+def _access(reader: Reader, copies: list[gpu_inspection.Touch], is_apart: bool) -> dict[str, Any]:
     touch = copies[0]
     warps = range(min(-(-len(touch.elements) // WARP), MOST_WARPS))
     times = range(min(int(touch.counts.max()), touch.elements.shape[1]))
@@ -94,7 +96,7 @@ def _access(reader: Reader, copies: list[Touch], is_apart: bool) -> dict[str, An
     }
 
 
-def _moment(touch: Touch, warp: int, time: int) -> dict[str, Any]:
+def _moment(touch: gpu_inspection.Touch, warp: int, time: int) -> dict[str, Any]:
     """One access by one warp: what it costs, in sectors or in turns, and the least it could."""
     elements = touch.elements[WARP * warp : WARP * (warp + 1), time]
     is_shared = touch.space == "shared"

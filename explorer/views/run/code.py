@@ -5,20 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from compiler.backend import inspection
-from compiler.backend.target import AARCH64, host
-from compiler.ir.nodes import Binding
-from compiler.lowering.loops import PRODUCT
-from compiler.tooling.builds.build import Build, build_of
-from compiler.tooling.builds.grids import grid
-from compiler.tooling.builds.nests import nest
-from compiler.tooling.builds.reading import Reader, readers
-from compiler.tooling.records.lineage import outputs
+from compiler.tooling.builds import (
+    AARCH64,
+    PRODUCT,
+    Build,
+    Reader,
+    grid,
+    host,
+    inspection,
+    nest,
+    readers,
+)
+from compiler.tooling.ir import Binding, memoized, outputs
 from explorer.model.pipeline import targets_of
-from explorer.model.program import memoized
 from explorer.model.session import Session
 
 from ..listing import lines_of
+from ..native import build_of
 from . import gpu
 
 Kernel = tuple[Reader, Binding]
@@ -78,7 +81,7 @@ def code(session: Session, kernel: int | None, form: str, bound: bool = False) -
         found = _listing([(reader, [reader.before_scheduling(x)]) for reader, x in chosen])
     elif form == "scheduled":
         found = {"nest": [node for reader, binding in chosen for node in nest(reader, [binding])]}
-        found |= {"steps": gpu.steps_of(build, kernel)} if build.is_gpu else {}
+        found |= {"steps": build.steps_of(kernel)} if build.is_gpu else {}
     elif build.is_gpu:
         return gpu.machine_code(build, [kernel], form)
     else:

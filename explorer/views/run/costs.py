@@ -17,15 +17,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from compiler.backend import inspection, roofline
-from compiler.backend.cpu.threads import get_num_threads
-from compiler.backend.inspection import Cost
 from compiler.errors import ArgumentError
-from compiler.ir.nodes import Binding
-from compiler.tooling.builds.build import general
+from compiler.tooling.builds import Cost, get_num_threads, inspection, roofline
+from compiler.tooling.ir import Binding
 from explorer.model.session import Session
 
 from ..jobs import Job, Stopped
+from ..native import general
 from .code import kernels_of
 from .results import LIMIT
 from .timing import heat

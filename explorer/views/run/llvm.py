@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from compiler.backend import inspection
-from compiler.tooling.builds.build import general
+from compiler.tooling.builds import inspection
 from explorer.model.session import Session
 
 from ..diff import diff
+from ..native import general
 
 PURPOSES = {
     "AlwaysInliner": "Writes out each small routine, such as a vector `exp`, where it is called.",

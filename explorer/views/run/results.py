@@ -7,23 +7,20 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from compiler.backend import inspection
-from compiler.ir.effects import effects_of
-from compiler.ir.module import Module
-from compiler.ir.pytrees.records import Same, as_object, as_tree_like
-from compiler.ir.pytrees.trees import tree_paths
-from compiler.ops.externals.calls import has_ordered, rehearsal_of_text
-from compiler.tooling.builds.build import build_of
+from compiler.tooling.builds import inspection
+from compiler.tooling.calls import Same, as_object, as_tree_like, under_numpy
+from compiler.tooling.ir import tree_paths
 from explorer.model.session import Session
 
 from ..comparison import compare
 from ..jobs import Job, Stopped
+from ..native import build_of
 from .accesses import emulate
 from .timing import comparison, heat
 
@@ -128,15 +125,6 @@ def _beside_numpy(
         with contextlib.suppress(Stopped):  # The results stand without their times.
             found |= comparison([heat(calls, job.check) for _ in range(2)])
     return found
-
-
-def under_numpy(module: Module) -> Callable[..., Any]:
-    """The function that the module's text defines, which is plain Python on plain NumPy."""
-    names = dict(module.constants)
-    exec(compile(str(module), "<printed module>", "exec", dont_inherit=True), names)
-    entry = names[module.entry]
-    entry = entry.__wrapped__ if effects_of(module) else entry  # which applies none
-    return rehearsal_of_text()(entry) if has_ordered(module.main.body, module.functions) else entry
 
 
 def _results(session: Session, ours: Any, theirs: Any) -> dict[str, Any]:

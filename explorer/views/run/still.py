@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from compiler.tooling.builds.build import general
-from compiler.tooling.builds.nests import Node, nest
+from compiler.tooling.builds import Node, nest
 from explorer.model.session import Session
 
+from ..native import general
 from ..sheet import text_sheet
 from ..view import Options
 from .code import kernels_of

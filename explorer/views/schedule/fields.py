@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from compiler import steps
-from compiler.lowering.steps.marking import INTERLEAVE_COUNTS, ROW_COUNTS
+from compiler.tooling.records import INTERLEAVE_COUNTS, ROW_COUNTS
 
 PURPOSES: dict[Callable[..., Any], str] = {
     steps.split: "Cuts a loop in two. The inner one has `factor` iterations.",

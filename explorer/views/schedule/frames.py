@@ -6,18 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from compiler.errors import ArgumentError
-from compiler.ir.nodes import Binding
-from compiler.ir.record import Rewrite
-from compiler.lowering.costs import typical, work
-from compiler.lowering.steps.names import name_of
-from compiler.lowering.steps.step import loops_in
-from compiler.tooling.builds.build import Build
-from compiler.tooling.builds.nests import nest
-from compiler.tooling.builds.reading import Reader, readers
-from compiler.tooling.records.lineage import advance, lineage, outputs
+from compiler.tooling.builds import Build, Reader, loops_in, name_of, nest, readers, work
+from compiler.tooling.ir import memoized, outputs
+from compiler.tooling.records import Course, Rewrite
 from explorer.model import schedules
-from explorer.model.program import Program, memoized
-from explorer.model.schedules import Course, Scheduled, accepted, before_scheduling
+from explorer.model.program import Program
+from explorer.model.provenance import lineage
+from explorer.model.schedules import Scheduled, accepted, before_scheduling
 from explorer.model.session import Session
 
 from ..run.still import lines_of
@@ -32,7 +27,7 @@ def build_of(program: Program, schedule: Scheduled) -> Build:
     known = min(len(stages) - 1, len(program.names))
     lineages = [lineage(program, index) for index in range(known)]
     for stage in stages[known:]:
-        lineages.append(advance(lineages[-1], stage))
+        lineages.append(lineages[-1].after(stage))
     return Build(stages, lineages)
 
 
@@ -40,11 +35,6 @@ def course_of(session: Session, kernel: int) -> tuple[Course, Reader]:
     schedule, _ = accepted(session.program)
     read = readers(build_of(session.program, schedule), -1, session.example.current_sizes())
     return schedule.courses[kernel], read(schedule.courses[kernel].function)
-
-
-def size_of_work(reader: Reader, kernel: Binding) -> int:
-    known = reader.size(work(kernel))
-    return typical(work(kernel)) if known is None else known
 
 
 @memoized
@@ -60,7 +50,7 @@ def kernels(session: Session) -> dict[str, Any]:
         course, reader = course_of(session, position)
         if plain := course.kernels(0):
             is_own = position in changed
-            sizes[position] = is_own and bool(course.steps), size_of_work(reader, plain[-1])
+            sizes[position] = is_own and bool(course.steps), reader.estimate(work(plain[-1]))
             rows.append(reader.heading(plain[-1]) | {"id": position, "by_hand": is_own})
     return {
         "kernels": rows,

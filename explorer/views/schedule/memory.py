@@ -10,19 +10,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from compiler.backend.cpu.codegen.loops import lanes_of
-from compiler.backend.target import host
-from compiler.lowering.counting.touches import Touches, touches
-from compiler.lowering.loops import LOOP
-from compiler.lowering.steps.names import name_of
+from compiler.tooling.builds import LOOP, Touches, lanes_here, name_of, touches, work
 from explorer.model.session import Session
 
-from .frames import course_of, size_of_work
+from .frames import course_of
 
 ROWS, COLUMNS = 20, 32  # of a corner
 MOST_ARRAYS, MOST_MOMENTS, MOST_TOUCHES = 6, 200, 3000
@@ -34,8 +29,8 @@ def memory(session: Session, kernel: int, count: int) -> dict[str, Any]:
     loops = [each for each in course.kernels(count) if each.op is LOOP]
     if not loops:
         return {"remark": "The GEMM routine goes tile by tile, as the picture above shows."}
-    main = max(reversed(loops), key=partial(size_of_work, reader))
-    found = touches(main, reader.sizes, partial(lanes_of, target=host()))  # type: ignore[arg-type]
+    main = max(reversed(loops), key=lambda loop: reader.estimate(work(loop)))
+    found = touches(main, reader.sizes, lanes_here)  # type: ignore[arg-type]
     seen = [array for array, own in found.items() if len(own.moments)]
     largest = sorted(seen, key=lambda array: -math.prod(found[array].shape))[:MOST_ARRAYS]
     corners = {array: _corner(found[array]) for array in seen if array in largest}

@@ -10,9 +10,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from compiler.backend import inspection
-from compiler.backend.cpu.threads import get_num_threads
-from compiler.backend.inspection import Cost
+from compiler.tooling.builds import Cost, get_num_threads, inspection
 from explorer.model import schedules
 from explorer.model.schedules import Scheduled
 from explorer.model.session import Session

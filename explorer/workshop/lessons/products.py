@@ -5,15 +5,19 @@ import functools
 from typing import NamedTuple
 
 import compiler as C
-from compiler.ir.nodes import Binding
-from compiler.kernels.ops import LOAD
-from compiler.lowering.access import offset_of, stride_of, walk
-from compiler.lowering.costs import work
-from compiler.lowering.counting.touches import Touches, touches
-from compiler.lowering.loops import LOOP, PRODUCT, STORE
-from compiler.lowering.steps.names import name_of
-from compiler.lowering.steps.step import extent_of, index_of, loops_in
 from compiler.steps import parallel, reorder, split, unroll, vectorize
+from compiler.tooling.builds import (
+    LOOP,
+    PRODUCT,
+    Touches,
+    extent_of,
+    gathers_in,
+    loops_in,
+    name_of,
+    touches,
+    work,
+)
+from compiler.tooling.ir import Binding
 
 from .. import Exercise
 from .steps import RIGHT, schedule_exercise
@@ -76,12 +80,11 @@ def _unless_in_vectors(loops):
         return "The multiplications still come one at a time. `vectorize` a loop around them."
     if extent_of(loop) < LANES:
         return f"`{name_of(loop)}` is too short to fill a vector of {LANES}."
-    for access in (x for x in walk(loop) if x.op in (LOAD, STORE)):
-        if stride_of(offset_of(access), index_of(loop)) not in (0, 1):
-            return (
-                f"The lanes of `{name_of(loop)}` are not neighbours in "
-                f"`{access.operands[0].name}`, so each is fetched by itself."
-            )
+    for access in gathers_in(loop):
+        return (
+            f"The lanes of `{name_of(loop)}` are not neighbours in "
+            f"`{access.operands[0].name}`, so each is fetched by itself."
+        )
     return None
 
 

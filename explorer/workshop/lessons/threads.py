@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 import compiler as C
-from compiler.backend.gpu import inspection
 from compiler.steps import barrier, bind, reorder, rfactor, split
+from compiler.tooling.builds import gpu_inspection
 
 from .. import Exercise
 from .steps import RIGHT, schedule_exercise
@@ -19,7 +19,7 @@ def _emulated(fn, x, steps):
     """The last kernel's grid, as (blocks, threads), and its trace."""
     passes = [C.passes.Legalize(), C.passes.Fuse(), C.passes.Schedule(list(steps), target="cuda")]
     native = C.build(C.history(C.capture(fn, x), passes)[-1].after, target="cuda-emulator")
-    traces, last = inspection.trace(native, x), inspection.kernels(native)[-1]
+    traces, last = gpu_inspection.trace(native, x), gpu_inspection.kernels(native)[-1]
     trace = next((each for each in traces.values() if each.finding), None) or traces[last.id]
     return (math.prod(trace.blocks), math.prod(last.threads)), trace
 
