@@ -18,7 +18,7 @@ from ..ir.names import variables
 from ..ir.nodes import Binding, Block, Var, type_of
 from ..ir.op import value
 from ..ir.polynomials import size_of
-from ..ir.structured import for_loop, if_, pack, repeat, unpack_as, while_loop
+from ..ir.structured import CONTROL, if_, pack, repeat, unpack_as
 from ..ir.types import INT, TAPE, Tensor, derivative_types
 from ..ir.value import Value
 from .leaves import Derivatives, Masked
@@ -26,8 +26,6 @@ from .reverse.logs import log_entry
 from .reverse.pullback import pull_back
 from .reverse.residuals import with_parts
 from .staged import Traced, like
-
-CONTROL = (if_, for_loop, while_loop)
 
 
 class Probe(NamedTuple):

@@ -18,7 +18,7 @@ from ..ir.nodes import Atom, Binding, Block, Var, leaves_in, static, type_of
 from ..ir.op import Op
 from ..ir.polynomials import Poly, Size, symbol
 from ..ir.record import record, refuse
-from ..ir.structured import call_function, pack, unpack
+from ..ir.structured import LOOPS, call_function, pack, unpack
 from ..ir.substitute import Substitution
 from ..ir.types import INT, Tensor, Type, leaf_types
 from ..ir.value import Value
@@ -26,7 +26,7 @@ from ..kernels.ops import COMPUTE
 from ..ops.batching import Mapped, on_the_whole_batch
 from .kernels import one_more_index
 from .loops import one_by_one, row
-from .plan import IN_BETWEEN, LOOPS, TUPLES, Plan, last_uses
+from .plan import IN_BETWEEN, TUPLES, Plan, last_uses
 from .trees import Flags, batched_type, put_together, take_apart
 
 
@@ -98,9 +98,7 @@ class Batcher:
         return new
 
     def of(self, atom: Atom) -> Value:
-        if isinstance(atom, Poly) and self.plan.varies(
-            atom
-        ):  # in a loop, which checks for overflow
+        if isinstance(atom, Poly) and self.plan.varies(atom):  # a loop checks it for overflow
 
             def size(example: Value) -> list[Value]:
                 return [Value(self.one_example(leaves_in(atom), example).atom(atom))]

@@ -10,6 +10,7 @@ The last chunk overlaps the one before it, so that all have one size and one pie
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -82,9 +83,7 @@ def _split(plan: Plan) -> tuple[list[Binding], Block]:
                 each.add(binding)
                 held.update(binding.results)
         if len(each) == count:
-            rest = Block(
-                plan.block.params, tuple(b for b in bindings if b in each), plan.block.results
-            )
+            rest = replace(plan.block, bindings=tuple(b for b in bindings if b in each))
             return [binding for binding in bindings if binding not in each], rest
 
 

@@ -16,7 +16,7 @@ from .. import ops
 from ..ir.builder import current
 from ..ir.nodes import Atom, Binding, Block, Function, Var, leaves_in, type_of
 from ..ir.polynomials import Poly
-from ..ir.structured import carried_through, pack, reachable, unpack
+from ..ir.structured import LOOPS, carried_through, pack, reachable, unpack
 from ..ir.substitute import Substitution
 from ..ir.types import INT, TAPE, StaticType, leaf_types
 from ..kernels.ops import COMPUTE, LOAD
@@ -24,7 +24,6 @@ from ..ops import externals
 from .tapes import families, fields_of, outline, tapes_of, with_tapes_in_sight
 from .trees import Flags, width
 
-LOOPS = (ops.for_loop, ops.while_loop)
 TUPLES = (ops.make_tuple, ops.field, ops.barrier)
 TAPES = (pack, unpack)
 PARTIAL = (ops.index, ops.update, ops.add_at)  # these may cost far less than their array

@@ -165,7 +165,7 @@ class _Storage:
         line.values = tuple(values)
 
 
-def _augment(unit: Unit, written: dict[Var, Var]) -> None:
+def _augment(unit: Unit) -> None:
     """`total = total + x` may be `total += x` if nothing else can hold that array."""
 
     def start(line: Assign, e: Expr) -> Var | None:
@@ -214,4 +214,4 @@ def write_in_place(unit: Unit) -> None:
         line.is_move |= line.is_equation and variable(line.value) is not None
     storage = _Storage(unit)
     each_line_and_what_is_live_after_it(unit, storage.visit)
-    _augment(unit, storage.webs)
+    _augment(unit)

@@ -25,6 +25,7 @@ from ..frontend.state.slots import CELL, UNBOUND, Slot
 from ..frontend.state.source import all_codes
 from ..ir.effects.statements import refill
 from ..ir.pytrees.trees import base_of
+from ..ops.externals.draws import set_state, shared_generator, state_of
 
 
 @contextlib.contextmanager
@@ -44,7 +45,8 @@ class Snapshot:
         self.draws: list[Callable[[], Any]] = []  # and each of these, one generator
         self.names: set[str] = set()  # that the code mentions: the globals that it may reach
         self.modules: dict[int, tuple[dict, set[str]]] = {}  # each with the names seen to so far
-        self.pending, self.seen = [*roots, np.random, random], dict[int, Any]()
+        self.pending = [*roots, *map(shared_generator, ("np.random", "random"))]
+        self.seen: dict[int, Any] = {}
         while self.pending:
             while self.pending:
                 x = self.pending.pop()
@@ -62,13 +64,10 @@ class Snapshot:
     def visit(self, x: Any) -> None:
         if isinstance(x, np.ndarray):
             self.keep_array(x)
-        elif x is np.random or isinstance(x, np.random.RandomState):
-            self.draws.append(functools.partial(x.set_state, x.get_state(legacy=False)))
-        elif x is random or type(x) is random.Random:
-            self.draws.append(functools.partial(x.setstate, x.getstate()))
-        elif isinstance(x, np.random.Generator):
-            bits = x.bit_generator
-            self.draws.append(functools.partial(setattr, bits, "state", bits.state))
+        elif type(x) is random.Random or isinstance(
+            x, (np.random.RandomState, np.random.Generator)
+        ):
+            self.draws.append(functools.partial(set_state, x, state_of(x)))
         elif isinstance(x, (dict, list, deque, set)):
             self.keep_items(x)
         elif isinstance(x, (tuple, frozenset)):

@@ -224,3 +224,7 @@ def reachable(functions: Mapping[str, Function], roots: Collection[str]) -> set[
             found.add(name)
             waiting += callees(functions[name])
     return found
+
+
+LOOPS = (for_loop, while_loop)
+CONTROL = (if_, *LOOPS)

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..autodiff.activity import downstream
-from ..autodiff.intermediates import CONTROL, Probe
+from ..autodiff.intermediates import Probe
 from ..frontend.arrays.names import Name
 from ..ir.nodes import Binding, Block, Var
-from ..ir.structured import if_
+from ..ir.structured import CONTROL, if_
 from ..ir.types import Tensor
 from .found import numbered
 

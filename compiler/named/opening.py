@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import functools
 
-from ..autodiff.intermediates import CONTROL
 from ..frontend.arrays.names import Name
 from ..ir.builder import current
 from ..ir.nodes import Binding, Block, Var
 from ..ir.rewriting import inherit
-from ..ir.structured import bind_call, call, callees, reachable
+from ..ir.structured import CONTROL, bind_call, call, callees, reachable
 from ..ir.substitute import Substitution
 
 MAX_BINDINGS = 20_000  # calls may double at each level

@@ -31,7 +31,7 @@ TOO_LARGE = "the result is too large for a float"
 COMPLEX = "a fractional power of a negative number is complex"
 
 
-def _is_pole(x: Any) -> Any:
+def is_pole(x: Any) -> Any:
     return (x <= 0) & (x == np.floor(x))
 
 
@@ -46,8 +46,8 @@ OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
     "acosh": lambda x: x < 1,
     "atanh": lambda x: abs(x) >= 1,
     "fmod": lambda x, y: (np.isinf(x) | (y == 0)) & (x == x) & (y == y),
-    "gamma": _is_pole,
-    "lgamma": lambda x: _is_pole(x) & np.isfinite(x),
+    "gamma": is_pole,
+    "lgamma": lambda x: is_pole(x) & np.isfinite(x),
 }
 GROWING = ("exp", "exp2", "expm1", "sinh", "cosh")  # these overflow past some size
 DIVISIONS = {"/": operator.truediv, "//": operator.floordiv, "%": operator.mod}

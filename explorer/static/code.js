@@ -52,11 +52,11 @@ export function walkLines(box, event) {
 
 /** The first of the lines that are most about the selection. A loop's header is about much else. */
 export function closestTo(selection, lines) {
-  let best = { share: 0 };
+  let best = { fraction: 0 };
   for (const line of lines) {
     const subjects = line.dataset.subjects?.split(" ") ?? [];
-    const share = subjects.filter((id) => selection.has(Number(id))).length / subjects.length;
-    if (share > best.share) best = { line, share };
+    const fraction = subjects.filter((id) => selection.has(Number(id))).length / subjects.length;
+    if (fraction > best.fraction) best = { line, fraction };
   }
   return best.line;
 }

@@ -122,3 +122,16 @@ export function download(name, type, text) {
   h("a", { href: url, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(url), 10_000);
 }
+
+/** The kernel's refusal, as an answer that holds only a `remark`. */
+export function asRemark(error) {
+  if (!error.answered) throw error;
+  return { remark: error.message };
+}
+
+export function onResize(el, signal, action) {
+  const observer = new ResizeObserver(action);
+  observer.observe(el);
+  signal.addEventListener("abort", () => observer.disconnect());
+  return observer;
+}

@@ -1,6 +1,6 @@
 // Fitting into whichever page holds a widget, knowing nothing of its classes or its variables.
 
-import { button, h, note } from "./dom.js";
+import { button, h, note, onResize } from "./dom.js";
 
 const channels = (colour) => colour.match(/[\d.]+/g).map(Number);
 const isDark = ([red, green, blue]) => 0.3 * red + 0.59 * green + 0.11 * blue < 128;
@@ -27,9 +27,7 @@ function followTheme(el, signal) {
   // A new theme changes the colour of the text that this inherits, which starts a transition.
   const style = "position: absolute; transition: color 1ms";
   el.append(h("span", { style, ontransitionend: read }));
-  const shown = new ResizeObserver(read);
-  shown.observe(el);
-  signal.addEventListener("abort", () => shown.disconnect());
+  onResize(el, signal, read);
 }
 
 /** The picture that a saved notebook keeps is another output, which hides while this one lives. */

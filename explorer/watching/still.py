@@ -20,6 +20,8 @@ from .record import Sizes
 from .run import Run
 
 MOST_LINES = 8
+LEGEND: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
+LEGEND |= {"handlelength": 1, "fontsize": 9}
 
 
 def _drawable(numbers: np.ndarray) -> np.ndarray:
@@ -38,11 +40,8 @@ def _figure(run: Run) -> Figure:
     first, *others = charts = figure.subplots(1, 3, sharex=True)
     dot: dict[str, Any] = {"marker": "o"} if len(steps) == 1 else {}
     first.plot(steps, losses, color="#14181f", **dot)
-    if (
-        np.any(losses > 0)
-        and not np.any(losses <= 0)
-        and np.nanmax(losses) > 30 * np.nanmin(losses)
-    ):
+    known = losses[~np.isnan(losses)]
+    if known.size and 0 < 30 * known.min() < known.max():
         first.set_yscale("log")
     for axes, colours in zip(others, ("Blues", "Oranges")):
         sizes = Sizes(record, of_adjoints=colours == "Oranges")
@@ -51,16 +50,7 @@ def _figure(run: Run) -> Figure:
             axes.plot(steps, line, color=colormaps[colours](depth), label=x.key, **dot)
         if any(np.any(line.get_ydata() > 0) for line in axes.lines):
             axes.set_yscale("log", nonpositive="mask")
-        keys = [x.key for x in layers]
-        legend = axes.legend(
-            axes.lines,
-            keys,
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            frameon=False,
-            handlelength=1,
-            fontsize=9,
-        )
+        legend = axes.legend(axes.lines, [x.key for x in layers], **LEGEND)
         for text in legend.get_texts():
             text.set(parse_math=False)
     for axes, title in zip(charts, ("Loss", "Size of the values", "Size of their gradients")):

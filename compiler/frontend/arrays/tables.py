@@ -181,11 +181,11 @@ def run(
     return Callbacks.adopt(result) if lifted else result
 
 
-def _staged_or_run(staged: Any, plain: Any, what: str, args: Any, kwargs: Any = None) -> Any:
+def _staged_or_run(staged: Any, plain: Any, what: str, args: Any) -> Any:
     try:
-        return staged(*args, **kwargs or {})
+        return staged(*args)
     except NotStaged:
-        return run(plain, what, args, **kwargs or {})
+        return run(plain, what, args)
 
 
 def cannot_change() -> UnsupportedError:

@@ -97,9 +97,7 @@ def in_a_loop(size: Size, run: Callable[[Size], Any]) -> Any:
             x, old = found.get(path), leaves.get(path)
             if path in stacks and _is_numeric(x) and _form(x) == _form(old):
                 writes.set_item(stacks[path], wrap(i), x)
-            elif not (
-                _is_nothing(x) and _is_nothing(old)
-            ):  # the gradient of a cache may come or go
+            elif not (_is_nothing(x) and _is_nothing(old)):  # a cache's gradient may come or go
                 raise UnsupportedError(f"`{path}` has another shape or dtype for a later example")
 
     store(0, first)

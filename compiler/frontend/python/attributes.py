@@ -113,9 +113,8 @@ def _read_cached(x: Any, name: str) -> Any:
             test = array_truth(now.present)
             return choose(test, lambda: read(now.value), lambda: read(now.otherwise))
         if now is UNTOUCHED and name in vars(x):
-            capture_state().guards.expect(
-                f"{name!r} in vars({capture_state().guards.root(x).variable})"
-            )
+            guards = capture_state().guards
+            guards.expect(f"{name!r} in vars({guards.root(x).variable})")
             return held(shadows.read_attribute(x, name))
         if now is UNTOUCHED:
             _expect_unset(x, name)
@@ -136,9 +135,8 @@ def _is_at_hand(x: Any, name: str) -> bool:
 
 def _expect_unset(x: Any, name: str) -> None:
     if not capture_state().is_inside(x) and type(x).__dictoffset__:
-        capture_state().guards.expect(
-            f"{name!r} not in vars({capture_state().guards.root(x).variable})"
-        )
+        guards = capture_state().guards
+        guards.expect(f"{name!r} not in vars({guards.root(x).variable})")
 
 
 def _read_attribute(x: Any, name: str, owner: type, stored: bool) -> Any:

@@ -14,9 +14,7 @@ from typing import Any
 
 from compiler.ir.builder import current
 from compiler.ir.nodes import Binding, Block, leaves_in
-from compiler.ir.structured import for_loop, if_, while_loop
-
-STRUCTURED = (if_, for_loop, while_loop)
+from compiler.ir.structured import CONTROL, if_, while_loop
 
 
 def prune(bindings: Sequence[Binding], results: Iterable[Any], ours: set[int]) -> list[Binding]:
@@ -43,7 +41,7 @@ def _columns(binding: Binding) -> list[tuple[Any, ...]]:
 
 def _link(bindings: Iterable[Binding], ours: set[int], needs: dict, roots: list[Any]) -> None:
     for binding in bindings:
-        if binding.id in ours and binding.op in STRUCTURED:
+        if binding.id in ours and binding.op in CONTROL:
             roots.extend(leaves_in(binding.operands[0]))
             for column in _columns(binding):
                 needs[column[0]] = list(leaves_in(column))
@@ -62,7 +60,7 @@ def _link(bindings: Iterable[Binding], ours: set[int], needs: dict, roots: list[
 def _rebuild(bindings: Iterable[Binding], ours: set[int], live: set[Any]) -> list[Binding]:
     kept = []
     for binding in bindings:
-        if binding.id in ours and binding.op in STRUCTURED:
+        if binding.id in ours and binding.op in CONTROL:
             binding = _narrow(binding, ours, live)
             idle = not binding.results and not any(block.bindings for block in binding.blocks)
             if not idle or binding.op is while_loop:

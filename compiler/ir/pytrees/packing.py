@@ -58,11 +58,8 @@ def _columns(items: Sequence[Any], depth: int) -> tuple[Any, list[np.ndarray]] |
         return None if numbers is None else (layout, [numbers])
     if kind not in (list, tuple) or not depth or len(set(map(len, items))) > 1:
         return None
-    if (
-        not 0
-        < (width := len(items[0]))
-        <= (MAX_NUMBERS // len(items) if kind is list else MAX_FIELDS)
-    ):
+    width = len(items[0])
+    if not 0 < width <= (MAX_NUMBERS // len(items) if kind is list else MAX_FIELDS):
         return None
     if kind is list:
         inner = _columns(list(itertools.chain.from_iterable(items)), depth - 1)

@@ -12,6 +12,7 @@ from typing import Any
 from compiler.ir.offered import np
 from compiler.ir.op import value
 from compiler.ir.value import Value, implements
+from compiler.ops.python_checks import is_pole
 from compiler.ops.transcendental import erf
 
 from ..arguments import asarray, common_dtype, inexact
@@ -55,15 +56,11 @@ def huber(delta: Value, r: Value) -> Value:
     return np.where(delta < 0, np.inf, loss)
 
 
-def _is_pole(x: Value) -> Value:
-    return (x <= 0) & (x == np.floor(x))
-
-
 def _off_the_poles(a: Value, b: Value) -> tuple[Value, Value, Value, Value]:
     """Other arguments, where B is infinite, and its sign: B(p, k) = (-1)^k B(1 - p - k, k) for a
     pole p of gamma and a whole k."""
-    at_pole = _is_pole(a) | _is_pole(b)
-    p, k = np.where(_is_pole(a), a, b), np.where(_is_pole(a), b, a)
+    at_pole = is_pole(a) | is_pole(b)
+    p, k = np.where(is_pole(a), a, b), np.where(is_pole(a), b, a)
     reflects = at_pole & (k == np.floor(k)) & (1 - p - k > 0) & np.isfinite(p + k)
     is_infinite = at_pole & ~(reflects & (k > 0))
     a, b = np.where(at_pole, 1 - p - k, a), np.where(at_pole, k, b)

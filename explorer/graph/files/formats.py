@@ -55,23 +55,14 @@ def to_figure(sheet: Sheet, kind: str) -> bytes:
     for shape in drawing.shapes:
         match shape:
             case Rectangle(x, y, across, down, wash, outline):
-                paints: dict[str, Any] = {
-                    "facecolor": wash or "none",
-                    "edgecolor": outline or "none",
-                }
-                axes.add_artist(
-                    FancyBboxPatch((x, y), across, down, "round,pad=0,rounding_size=4", **paints)
-                )
+                box = FancyBboxPatch((x, y), across, down, "round,pad=0,rounding_size=4")
+                axes.add_artist(box).set(facecolor=wash or "none", edgecolor=outline or "none")
             case Path(points, ink, style):
                 pen = {"color": ink, "linestyle": ":" if style == "dotted" else "-"}
                 axes.add_artist(Polygon(points, closed=False, fill=style == "filled", **pen))
             case Text(x, y, text, ink, is_bold):
-                font: dict[str, Any] = {
-                    "family": "monospace",
-                    "size": FONT,
-                    "weight": 700 if is_bold else 400,
-                }
-                axes.text(x, y, text, color=ink, parse_math=False, **font)
+                label = axes.text(x, y, text, color=ink, parse_math=False, family="monospace")
+                label.set(size=FONT, weight=700 if is_bold else 400)
     figure.savefig(file := io.BytesIO(), format=kind, dpi=min(DPI, MOST_PIXELS / max(inches)))
     return file.getvalue()
 

@@ -1,6 +1,6 @@
 // The walk: the ladder, the card of the current step, and the stepper. It needs no kernel to step.
 
-import { button, choice, failure, h, put, s, scrollWithin } from "../dom.js";
+import { button, choice, failure, h, onResize, put, s, scrollWithin } from "../dom.js";
 import { stepper } from "../stepper.js";
 import { moveCard, overviewCard, statementCard, troubleNote } from "./card.js";
 import { closeUp } from "./closeup.js";
@@ -242,9 +242,7 @@ export function walkPane(/** @type {App} */ app, onpin) {
     if (!behind && !explaining && !card.contains(origin) && followSelection()) change(() => {});
   });
 
-  const resizing = new ResizeObserver(() => state && el.offsetParent && app.attempt(show));
-  resizing.observe(el);
-  app.signal.addEventListener("abort", () => resizing.disconnect());
+  onResize(el, app.signal, () => state && el.offsetParent && app.attempt(show));
 
   function onKey(event) {
     const vertical = { ArrowUp: -1, ArrowDown: 1 }[event.key];

@@ -1,7 +1,7 @@
 // All the comparisons of a check in one plot, and a close look at the one that is picked.
 
 import { lineKey } from "../chart.js";
-import { choice, formatNumber, h, isNumber, note, pane, plural, put } from "../dom.js";
+import { choice, formatNumber, h, isNumber, note, onResize, pane, plural, put } from "../dom.js";
 import { badge, errorCurve, legend, profile, scatter } from "./plots.js";
 
 const MEANINGS = {
@@ -86,9 +86,7 @@ export function comparisons(/** @type {App} */ app, onpick) {
     return draw(find(...report.featured));
   }
 
-  const resizing = new ResizeObserver(() => picked && el.offsetParent && app.attempt(() => draw(picked)));
-  resizing.observe(all.area);
-  app.signal.addEventListener("abort", () => resizing.disconnect());
+  onResize(all.area, app.signal, () => picked && el.offsetParent && app.attempt(() => draw(picked)));
 
   function key(event) {
     const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];

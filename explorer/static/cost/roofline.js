@@ -1,7 +1,7 @@
 // The roofline: each kernel is a dot, and the open one's roof says what it waits for.
 
 import { chart, logarithmic } from "../chart.js";
-import { button, formatNumber, h, pane, plural, put, s } from "../dom.js";
+import { button, formatNumber, h, onResize, pane, plural, put, s } from "../dom.js";
 import { showBytes, showFlops, showRate, showTime } from "../run/units.js";
 import { ESTIMATE, figure, percent } from "./figures.js";
 
@@ -110,9 +110,7 @@ export function rooflinePane(/** @type {App} */ app, again) {
   const { el, head, body } = pane("Roofline", app.live && button("Measure again", again));
   const [words, room] = [h("div.ae-verdict-of-cost"), h("div.ae-roofline")];
   let draw = () => {};
-  const observer = new ResizeObserver(() => draw());
-  observer.observe(room);
-  app.signal.addEventListener("abort", () => observer.disconnect());
+  onResize(room, app.signal, () => draw());
 
   /** `open` is one of the `dots`, or the whole program. */
   function show(dots, open, { threads, between }) {

@@ -5,7 +5,7 @@
 // goes to the first rows; and if nothing fits, the last rows are folded into one.
 
 import { barred, box } from "./boxes.js";
-import { h, note, plural, put, s, scrollWithin } from "../dom.js";
+import { h, note, onResize, plural, put, s, scrollWithin } from "../dom.js";
 import { Overview } from "./overview.js";
 import { wires } from "./wires.js";
 
@@ -73,11 +73,9 @@ export class Ladder {
       });
     }
     // It has no size until it is on the page, and has a new one when the window changes.
-    const observer = new ResizeObserver(() => {
+    onResize(main, app.signal, () => {
       if (this.picture && this.room !== `${main.offsetWidth} ${main.offsetHeight}`) this.settle();
     });
-    observer.observe(main);
-    app.signal.addEventListener("abort", () => observer.disconnect());
     app.onSelect((origin) => {
       if (!this.el.contains(origin)) this.reveal(".ae-node.ae-lit");
       this.overview.show();

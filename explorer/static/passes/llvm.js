@@ -2,7 +2,7 @@
 
 import { Listing } from "../code.js";
 import { Diff, tally } from "../diff.js";
-import { h, note, pane, plural, prose, put } from "../dom.js";
+import { asRemark, h, note, pane, plural, prose, put } from "../dom.js";
 import { KernelList } from "../run/kernels.js";
 
 const CALLER = { id: null, name: "The code that calls them", subjects: [] };
@@ -38,10 +38,7 @@ export function llvmForm(/** @type {App} */ app) {
   async function draw() {
     const mine = ++turn;
     const kernel = list.kernels[list.current].id;
-    const found = await app.request("run.llvm", { kernel }).catch((error) => {
-      if (!error.answered) throw error;
-      return { remark: error.message };
-    });
+    const found = await app.request("run.llvm", { kernel }).catch(asRemark);
     if (mine !== turn) return;
     steps = found.passes ? [...found.passes.filter((pass) => pass.diff), CODEGEN] : [];
     const pass = steps.find(({ name }) => name === chosen) ?? steps[0];

@@ -5,8 +5,8 @@ import { showBytes, showTime } from "./units.js";
 
 const NAMES = { native: "Native code", bound: "Native, sizes bound", numpy: "NumPy" };
 
-export function bar(share) {
-  return h("span.ae-meter", {}, h("span", { style: `width: ${Math.max(100 * share, 0.5)}%` }));
+export function bar(fraction) {
+  return h("span.ae-meter", {}, h("span", { style: `width: ${Math.max(100 * fraction, 0.5)}%` }));
 }
 
 function speed({ speedup }) {

@@ -2,7 +2,7 @@
 
 import { figures } from "../cost/figures.js";
 import { rooflinePane } from "../cost/roofline.js";
-import { choice, failure, h, menu, note, pane, plural, put } from "../dom.js";
+import { asRemark, choice, failure, h, menu, note, pane, plural, put } from "../dom.js";
 import { buffersPicture } from "./buffers.js";
 import { codePane } from "./forms.js";
 import { gridWords } from "./grid.js";
@@ -132,10 +132,7 @@ export function mount(el, /** @type {App} */ app, banner) {
     const kernel = list.kernels[list.current];
     // What cannot be had is said in its place: the last kernel's code must not stay.
     const ask = (bound) =>
-      question(kernel.id, bound).catch((error) => {
-        if (!error.answered) throw error;
-        return { remark: error.message };
-      });
+      question(kernel.id, bound).catch(asRemark);
     const [plain, bound] = await Promise.all([ask(false), at.bound && ask(true)]);
     if (mine !== turn) return;
     general.show(

@@ -2,7 +2,7 @@
 
 import { rooflinePlot } from "../cost/roofline.js";
 import { percent } from "../cost/figures.js";
-import { h, note, put } from "../dom.js";
+import { h, note, onResize, put } from "../dom.js";
 import { showTime } from "../run/units.js";
 
 /** Times are filed under the steps that led to them, so a change keeps those of the steps before. */
@@ -70,9 +70,7 @@ export function verdict(times, count, isOn, isLive) {
 export function rooflineOf(/** @type {App} */ app, open) {
   const el = h("div.ae-roofline");
   let draw = () => {};
-  const observer = new ResizeObserver(() => draw());
-  observer.observe(el);
-  app.signal.addEventListener("abort", () => observer.disconnect());
+  onResize(el, app.signal, () => draw());
 
   function show(times, current, isLive) {
     const found = times[current];

@@ -1,6 +1,6 @@
 // The Schedule view: go through a kernel's steps, change them, and see what each one does.
 
-import { button, choice, h, menu, note, pane, prose, put, scrollWithin } from "../dom.js";
+import { asRemark, button, choice, h, menu, note, pane, prose, put, scrollWithin } from "../dom.js";
 import { selectedAmong } from "../run/kernels.js";
 import { nestPicture } from "../run/nest.js";
 import { stepper } from "../stepper.js";
@@ -150,10 +150,7 @@ export function mount(el, /** @type {App} */ app, banner) {
     roof.el.hidden = isMemory;
     drawTimes();
     const asked = app.request("schedule.memory", { kernel: at.kernel, count: at.count });
-    const touched = await asked.catch((error) => {
-      if (!error.answered) throw error;
-      return { remark: error.message };
-    });
+    const touched = await asked.catch(asRemark);
     if (mine === turn) memory.show(touched);
   }
 
@@ -183,10 +180,7 @@ export function mount(el, /** @type {App} */ app, banner) {
       times.forget();
       undos = [];
     }
-    program = await app.request("schedule.kernels", {}).catch((error) => {
-      if (!error.answered) throw error;
-      return { kernels: [], remark: error.message };
-    });
+    program = await app.request("schedule.kernels", {}).catch((error) => ({ kernels: [], ...asRemark(error) }));
     bench.hidden = tools.hidden = status.hidden = !program.kernels.length;
     remark.hidden = !bench.hidden;
     if (bench.hidden) return put(remark, note(program.remark));

@@ -6,7 +6,7 @@
 import { mount as adjoints } from "../adjoints/view.js";
 import { mount as check } from "../check/view.js";
 import { mount as compare } from "../compare/view.js";
-import { button, h, note, put, s } from "../dom.js";
+import { button, h, note, onResize, put, s } from "../dom.js";
 import { fullWindow, keepFocus } from "./frame.js";
 import { GONE } from "../host.js";
 import { inputsPane } from "./inputs.js";
@@ -201,9 +201,7 @@ export function openShell(host, signal) {
   const fullButton = icon(corners(), "Fill the window", fill);
   const toggleFull = fullWindow(root, signal);
   // Until the user says otherwise, the source shows if the picture loses nothing by it.
-  const sizing = new ResizeObserver(() => setAside(root.offsetWidth >= WIDE));
-  sizing.observe(root);
-  signal.addEventListener("abort", () => sizing.disconnect());
+  const sizing = onResize(root, signal, () => setAside(root.offsetWidth >= WIDE));
 
   function setAside(on) {
     aside.hidden = !on;

@@ -2,7 +2,7 @@
 //
 // Opening a step folds it to its top bar, and the explorer takes its place (see watch.css).
 
-import { button, choice, h, note, prose, put } from "../dom.js";
+import { button, choice, h, note, onResize, prose, put } from "../dom.js";
 import { layersPane } from "./layers.js";
 import { plotPane, SIGNS } from "./plots.js";
 import { amount, count, nearest } from "./run.js";
@@ -155,9 +155,7 @@ export function openPanel(ask, signal) {
     else return;
     event.preventDefault();
   });
-  const sizing = new ResizeObserver(() => run && draw());
-  sizing.observe(charts);
-  signal.addEventListener("abort", () => sizing.disconnect());
+  onResize(charts, signal, () => run && draw());
 
   return {
     el: root,

@@ -15,7 +15,7 @@ from compiler import passes
 from compiler.tooling.ir import tree_leaves
 from compiler.tooling.records import pass_name
 from compiler.tooling.text import type_text
-from explorer.graph.words import few
+from explorer.graph.words import few, plural
 from explorer.model.session import Session
 from explorer.model.sides import opened
 
@@ -83,7 +83,7 @@ def _settings(own: Session, other: Session) -> Iterator[str]:
     elif repr(own.program.target.steps) != repr(other.program.target.steps):
         count = sum(step is not ... for step in own.program.target.steps)
         if count:
-            yield f"{count} step{'s' * (count > 1)} by hand"
+            yield f"{plural(count, 'step')} by hand"
         else:
             yield "automatic schedule" if own.program.target.steps else "plain loops"
     ours, theirs, usual = (

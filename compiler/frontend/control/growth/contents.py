@@ -113,8 +113,8 @@ def _form_of(like: Any, shapes: Iterator[Shape]) -> AbstractValue:
     return joins.AbstractValue("node", LIST, (joins.AbstractValue("grown", outline),))
 
 
-def item_from(form: AbstractValue, leaves: list[Value], name: str | None = None) -> Any:
-    return freezing.freeze(joins.rebuild(form, iter(leaves), name))
+def item_from(form: AbstractValue, leaves: list[Value]) -> Any:
+    return freezing.freeze(joins.rebuild(form, iter(leaves), None))
 
 
 def leaves_of_item(form: AbstractValue, item: Any, is_row: bool = True) -> list[Value]:

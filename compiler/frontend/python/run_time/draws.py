@@ -181,9 +181,7 @@ class NumPy(_Drawer):
         if len(args) > len(names) or given.keys() & kwargs.keys() or kwargs.keys() - set(names):
             raise TypeError(f"`{self.method}` takes ({', '.join(names)})")
         given |= kwargs
-        for name in (
-            name for name, default in defaults.items() if not default and name not in given
-        ):
+        for name in (x for x, default in defaults.items() if not default and x not in given):
             raise TypeError(f"`{self.method}` needs its argument `{name}`")
         parameters = {name: given.pop(name) for name in defaults if name in given}
         size, out = given.pop("size", None), given.pop("out", None)
@@ -210,34 +208,27 @@ class NumPy(_Drawer):
         harmless |= {"low": 0, "high": 1} if "low" in parameters else {}
         trial = None if size is None and not shape else 1
         type_ = type_like(getattr(self.scratch, method)(**harmless, size=trial, **options), shape)
-        names = parameters.keys() & (
-            {"mean", "sigma"} if method == "lognormal" else LOCATION_AND_SCALE
-        )
-        is_family = type_.is_float and method != "wald"
-        moved = (
-            {n: parameters.pop(n) for n in names}
-            if is_family and is_varied([parameters[n] for n in names])
-            else {}
-        )
+        names = {"mean", "sigma"} if method == "lognormal" else LOCATION_AND_SCALE
+        names = parameters.keys() & names if type_.is_float and method != "wald" else set()
+        names = names if is_varied([parameters[n] for n in names]) else set()
+        moved = {n: parameters.pop(n) for n in names}
         sizes = {} if trial is None or (size is None and not moved) else {"size": shape}
         fixed = {name: operand(x) for name, x in parameters.items()}
         if not moved:
             return self.emit(method, type_, **fixed, **sizes, **options)
         z = self.emit("normal" if method == "lognormal" else method, type_, **fixed, **sizes)
         if method == "uniform":
-            low, high = (
-                ops.cast(value(operand(moved.get(n, k))), np.float64)
-                for k, n in enumerate(("low", "high"))
-            )
+            ends = moved.get("low", 0), moved.get("high", 1)
+            low, high = (ops.cast(value(operand(x)), np.float64) for x in ends)
             if isinstance(self.scratch, np.random.Generator):
                 require_not_negative(high - low, "high - low")
             return stretched(z, low, high - low)
         for name in moved.keys() & {"scale", "sigma"}:
             require_not_negative(moved[name], name)
-        x = stretched(
-            z, moved.get("loc", moved.get("mean")), moved.get("scale", moved.get("sigma"))
-        )
-        return x if method != "lognormal" else ops.weaken(np.exp(x)) if type_.weak else np.exp(x)
+        if method != "lognormal":
+            return stretched(z, moved.get("loc"), moved.get("scale"))
+        x = np.exp(stretched(z, moved.get("mean"), moved.get("sigma")))
+        return ops.weaken(x) if type_.weak else x
 
     def vectors(self, *args: Any, **kwargs: Any) -> Any:
         last, harmless = VECTORS[self.method]
@@ -245,10 +236,8 @@ class NumPy(_Drawer):
             self.method, [last, "nsample"]
         )
         given = dict(zip([*names, "size", "method"], args)) | kwargs
-        size, parameters = (
-            given.pop("size", None),
-            {name: operand(given.pop(name)) for name in names},
-        )
+        size = given.pop("size", None)
+        parameters = {name: operand(given.pop(name)) for name in names}
         *outer, length = value(parameters[last]).shape
         counts = value(parameters.get("n", 0)).shape
         shape = ops.broadcast_shapes(tuple(outer), counts) if size is None else shape_for(size, ())
@@ -257,22 +246,17 @@ class NumPy(_Drawer):
         return wrap(self.emit(self.method, type_, **parameters, **sizes, **given))
 
     def draw_rand(self, *shape: Any) -> Any:
-        return self.by_shape(shape)
+        shape = ops.as_shape(plain(shape))
+        return wrap(self.emit(self.method, type_like(0.0, shape), *shape))
 
     draw_randn = draw_rand
-
-    def by_shape(self, sizes: Any) -> Any:
-        shape = ops.as_shape(plain(sizes))
-        return wrap(self.emit(self.method, type_like(0.0, shape), *shape))
 
     def draw_multivariate_normal(
         self, mean: Any, cov: Any, size: Any = None, *rest: Any, **options: Any
     ) -> Any:
         centre, shape = value(operand(mean)), shape_for(size, ())
-        type_, sizes = (
-            Tensor((*shape, *centre.shape[-1:]), np.float64),
-            None if size is None else shape,
-        )
+        type_ = Tensor((*shape, *centre.shape[-1:]), np.float64)
+        sizes = None if size is None else shape
         start = ops.zeros(centre.shape, np.float64) if is_varied(mean) else centre
         z = self.emit(self.method, type_, start, operand(cov), sizes, *rest, **options)
         return wrap(stretched(z, centre, None) if is_varied(mean) else z)
@@ -291,12 +275,8 @@ class NumPy(_Drawer):
         if items is not None and items.ndim > 1 and isinstance(self.scratch, np.random.RandomState):
             raise ValueError("a must be 1-dimensional")
         type_ = type_like(self.scratch.choice(1, None if size is None else 1), shape)
-        given = {
-            "size": None if size is None else shape,
-            "replace": operand(replace),
-            "p": operand(p),
-        }
-        given["shuffle"] = operand(shuffle)
+        given = {"size": None if size is None else shape, "replace": operand(replace)}
+        given |= {"p": operand(p), "shuffle": operand(shuffle)}
         options = {name: x for name, x in given.items() if x is not None and x is not True}
         picked = wrap(self.emit("choice", type_, operand(count), **options))
         return picked if items is None else operations.apply(np.take, (items, picked, axis))

@@ -13,6 +13,7 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import Parameter
 from typing import Any
 
 from compiler.ir.offered import np
@@ -72,13 +73,9 @@ class Family:
     def _method(self, run: Formula, first: str) -> Formula:
         shapes = list(inspect.signature(self.log_density).parameters)[1:]
         defaults = {"loc": 0} if self.is_discrete else {"loc": 0, "scale": 1}
-        names, kind = [*filter(None, [first]), *shapes, *defaults], inspect.Parameter
-        signature = inspect.Signature(
-            [
-                kind(n, kind.POSITIONAL_OR_KEYWORD, default=defaults.get(n, kind.empty))
-                for n in names
-            ]
-        )
+        names, kind = [*filter(None, [first]), *shapes, *defaults], Parameter.POSITIONAL_OR_KEYWORD
+        own = [Parameter(name, kind, default=defaults.get(name, Parameter.empty)) for name in names]
+        signature = inspect.Signature(own)
 
         def staged(*args: Any, **kwargs: Any) -> Any:
             given = defaults | signature.bind(*args, **kwargs).arguments
@@ -108,9 +105,8 @@ class Member:
         """NaN for wrong parameters, in the shape of all the arguments together."""
         known = [s if s.constant is None else s.constant for s in (self.scale, *self.shapes)]
         x = _where(known[0] > 0, _where(self.family.is_valid(*known[1:]), x, np.nan), np.nan)
-        return np.broadcast_arrays(asarray(x, float), self.loc, self.scale, *self.shapes, *others)[
-            0
-        ]
+        others = self.loc, self.scale, *self.shapes, *others
+        return np.broadcast_arrays(asarray(x, float), *others)[0]
 
     def _standard(self, x: Value) -> Value:
         z = x if self.loc.constant == 0 else x - self.loc
