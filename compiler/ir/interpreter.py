@@ -114,7 +114,7 @@ def evaluate_binding(binding: Binding, env: dict) -> Sequence[Any]:
     else:
         operands = [evaluate_atom(atom, env) for atom in binding.operands]
         if op is unpack:
-            return operands[0] or [_zeros(var.type, env) for var in binding.results]
+            return operands[0] or [zeros_of(var.type, env) for var in binding.results]
         if op.on_ints.exact and binding.result.type == INT:
             return [_fit(op.on_ints.exact(*operands))]
         if op.kind == "elementwise":
@@ -128,9 +128,9 @@ def evaluate_binding(binding: Binding, env: dict) -> Sequence[Any]:
     return [_as_type(x, var.type) for x, var in zip(results, binding.results, strict=True)]
 
 
-def _zeros(type_: Type, env: dict) -> Any:
+def zeros_of(type_: Type, env: dict) -> Any:
     if isinstance(type_, TupleType):
-        return type_.container.build([_zeros(field, env) for field in type_.fields])
+        return type_.container.build([zeros_of(field, env) for field in type_.fields])
     if isinstance(type_, Tensor):
         shape = [evaluate_size(size, env) for size in type_.shape]
         return _as_type(np.zeros(shape, type_.dtype), type_)

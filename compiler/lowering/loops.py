@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import VerifyError
+from ..ir.interpreter import zeros_of
 from ..ir.nodes import Atom, Binding, Block, Origin, Var, atom_of_size, type_of
 from ..ir.op import Op, always
 from ..ir.polynomials import Size
@@ -160,7 +161,9 @@ def _verify_loop(binding: Binding) -> None:
     _require(fits, f"a loop that combines {items} cannot give {totals}")
 
 
-EMPTY = Op("empty", write=_write_empty)
+EMPTY = Op(
+    "empty", write=_write_empty, run=lambda binding, env: [zeros_of(binding.result.type, env)]
+)
 COPY = Op("copy", write=_write_copy, verify=_verify_alias)
 # view(x, offset): a stretch of x's memory, from that element on, in the result's shape.
 VIEW = Op("view", write=_write_view, verify=_verify_alias)

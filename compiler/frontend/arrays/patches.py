@@ -3,7 +3,7 @@
     self.keys[position] = k         effect("self.keys[{}] = {}", position, k)
 
 Each is a slot, which is UNTOUCHED on a path without it. After a write in a loop, or into the whole
-array, the call hands back all of it.
+array, the effect is on all of it, and `lowering/legalize/paging` finds the rows that have changed.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ def note(x: arrays.Array, contents: Any) -> None:
     write = _write_that_gives(contents, x.buffer.cell_contents)
     if write is None or state.is_in_a_loop() or len(source.patches) >= MAX_PATCHES:
         state.store(source.is_rewritten, True)
+        source.has_more_patches |= write is not None
     else:
         source.patches.append(Slot(CellType(UNTOUCHED), CELL, 0, None))
         state.store(source.patches[-1], _patch(write, x))

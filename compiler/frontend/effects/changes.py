@@ -18,13 +18,14 @@ import numpy as np
 
 from compiler.errors import CompilerError, UnsupportedError
 from compiler.ir.builder import current
+from compiler.ir.effects import WHOLE
 from compiler.ir.nodes import Origin
 from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.pytrees.trees import split
 from compiler.ir.sizes import at_most
 
 from ..arrays import patches
-from ..arrays.arrays import Array, Scalar, staged_in
+from ..arrays.arrays import Array, Scalar, stage, staged_in
 from ..arrays.logs import GROWS, IS_READ, Log, Run
 from ..arrays.padding import length_key
 from ..control.addresses import has_identity
@@ -272,10 +273,10 @@ class _Writer(Speller):
     def source(self, source: Source) -> None:
         x, place = source.stand_in, self.place(source.path())
         if isinstance(x, Array):
+            x.contents()  # it may be lost
             found = patches.patches_of(source)
             if found is None or any(isinstance(_inner(each), Deferred) for each in found):
-                found = [("@[...] = {}", x)]
-            x.contents()  # it may be lost
+                return self.all_of(source, place)
             for each in found:
                 statement, *values = _inner(each)
                 text = statement.format(*map(self.operand, values)).replace("@", place)
@@ -296,6 +297,11 @@ class _Writer(Speller):
             )
         else:
             self.items_in(x, place, source.before)
+
+    def all_of(self, source: Source, place: str) -> None:
+        self.say(self.writing, text := place + WHOLE.format(self.operand(source.stand_in)))
+        if source.has_more_patches and self.state.guards.stores and not self.is_counting:
+            self.was[text] = stage(source.before, source.stand_in.buffer)
 
     def if_assigned(self, holder: Any, key: Any, x: Any) -> Any:
         """What an entry holds, as something optional if only some paths assign it."""

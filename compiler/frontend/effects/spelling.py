@@ -21,7 +21,7 @@ import numpy as np
 from compiler import ops
 from compiler.errors import UnsupportedError
 from compiler.ir.builder import current
-from compiler.ir.effects import effect
+from compiler.ir.effects import emit_effect
 from compiler.ir.nodes import Origin, static
 from compiler.ir.op import value
 from compiler.ir.pytrees.records import attributes_of
@@ -78,6 +78,7 @@ class Speller:
         self.names: dict[tuple[int, bool], tuple[Any, str]] = {}
         self.known: str | None = None  # the name of what is known by its address
         self.operands: list[Value] = []
+        self.was: dict[str, Value] = {}  # by a statement, what the array that it writes held before
         if self.is_counting:
             self.uses.clear()
         self.making: list[tuple[str, Origin, bool]] = []  # statements that change nothing old
@@ -91,7 +92,8 @@ class Speller:
             parts = re.split("\0([0-9]+)\0", text.replace("{", "{{").replace("}", "}}"))
             with current().at(origin):
                 operands = (self.operands[int(k)] for k in parts[1::2])
-                effect(*operands, statement="{}".join(parts[::2]), outside=is_outside)
+                was = self.was.get(text)
+                emit_effect("{}".join(parts[::2]), *operands, outside=is_outside, was=was)
 
     def operand(self, x: Any) -> str:
         if not self.is_counting:

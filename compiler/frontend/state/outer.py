@@ -35,6 +35,7 @@ class Source:
     origin: Origin | None = None  # of the latest change
     patches: list[Slot] = field(default_factory=list)  # see `arrays/patches`
     is_rewritten: Slot | None = None  # a flag: whether the patches are not all that has changed
+    has_more_patches: bool = False  # whether a write into a part of it is not among them
 
 
 @dataclass(eq=False)

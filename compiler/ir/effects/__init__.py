@@ -16,6 +16,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from ...errors import ParseError
 from ..module import Effect, Interface, Module
 from ..nodes import Atom, Binding, Block, Var, type_of
 from ..op import Op, always
@@ -25,16 +26,28 @@ from ..structured import make_tuple
 from ..types import TupleType
 from .statements import parse_statement, targets_in
 
+WHOLE = "[...] = {}"  # how a statement ends that writes all of an array
 
-def _infer(*operands: Any, statement: str, outside: bool, held: bool = False) -> list:
+
+def _infer(*operands: Any, statement: str, outside: bool, **flags: bool) -> list:
     if not outside:
-        parse_statement(statement, len(operands))
+        parse_statement(statement, len(operands) - ("was" in flags))
+    if "was" in flags and not (statement.endswith(WHOLE) and len(operands) == 2):
+        raise ParseError("only an effect that writes all of an array can say what that `was`")
     return []
 
 
-def _show(show: Any, _: Any, *operands: str, statement: str, outside: bool, **__: bool) -> str:
-    parts = [repr(statement), *operands, *["outside=True"] * outside]
+def _show(show: Any, _: Any, *operands: str, statement: str, outside: bool, **flags: bool) -> str:
+    values = [operands[0], f"was={operands[1]}"] if "was" in flags else operands
+    parts = [repr(statement), *values, *["outside=True"] * outside]
     return f"{show.helper('effect')}({', '.join(parts)})"
+
+
+def emit_effect(statement: str, *values: Any, outside: bool = False, was: Any = None) -> list:
+    """With what an array `was` before the call, a pass can find which rows have changed."""
+    if was is None:
+        return effect(*values, statement=statement, outside=outside)
+    return effect(*values, was, statement=statement, outside=outside, was=True)
 
 
 # One that is `outside` the arguments changes a snapshot's own copy, so no call applies it.
@@ -45,11 +58,7 @@ effect: Op = Op(
     evaluate=lambda *_, **__: [],
     has_many_results=True,
     show=_show,
-    read={
-        "effect": lambda statement, *operands, outside=False: effect(
-            *operands, statement=statement, outside=outside
-        )
-    },
+    read={"effect": emit_effect},
     effect=always,
 )
 
@@ -105,7 +114,7 @@ def effects_as_results(module: Module) -> Module:
         record(return_the_effect, module.entry, [binding])
     module = without_effects(module)
     body = module.main.body
-    values = _tuple_of(x for b in found for x in b.operands)
+    values = _tuple_of(x for b in found for x in _values_of(b))
     pair = _tuple_of((*body.results, values.result))
     main = replace(
         module.main, body=Block(body.params, (*body.bindings, values, pair), pair.results)
@@ -116,7 +125,11 @@ def effects_as_results(module: Module) -> Module:
 
 def _described(binding: Binding) -> Effect:
     is_applied = not binding.attrs["outside"] and "held" not in binding.attrs
-    return Effect(binding.attrs["statement"], tuple(map(type_of, binding.operands)), is_applied)
+    return Effect(binding.attrs["statement"], tuple(map(type_of, _values_of(binding))), is_applied)
+
+
+def _values_of(binding: Binding) -> tuple[Atom, ...]:
+    return binding.operands[:-1] if "was" in binding.attrs else binding.operands
 
 
 def _tuple_of(atoms: Iterable[Atom]) -> Binding:
