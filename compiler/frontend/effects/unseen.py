@@ -21,7 +21,7 @@ from compiler.errors import UnsupportedError
 from compiler.ir.effects.calls import share_memory
 
 from ..control import shadows
-from ..state.holders import CHANGES, CONTAINERS, Attribute, entries_of, is_holder, parts_of
+from ..state.holders import ATOMS, CHANGES, CONTAINERS, Attribute, entries_of, is_holder, items_of
 from ..state.libraries import is_library
 from ..state.slots import CELL, Slot
 from ..state.source import all_codes
@@ -40,7 +40,8 @@ def require_unaffected(name: str, roots: Iterable[Any]) -> None:
     state = capture_state()
     arrays = {key for each in state.variations for key in (*each.arrays, *each.found)}
     changed = (source.thing for source in state.outer.all_sources() if source.origin)
-    written, reads = [x for x in changed if type(x) is np.ndarray], _Reads(roots)
+    written = [x for x in changed if type(x) is np.ndarray]
+    reads = _Reads(roots, with_data=bool(written or state.variations))
     for holder, key, x in list(reads):
         if isinstance(key, Attribute) and may_change(reads.stores, key.name, x):
             shadows.forbid_reads(holder, key.name, name)
@@ -84,7 +85,8 @@ def stores_of(fn: FunctionType) -> set[tuple[str, bool]]:
 class _Reads:
     """Each holder, key and item that some code may read: of attributes, those that it names."""
 
-    def __init__(self, roots: Iterable[Any]) -> None:
+    def __init__(self, roots: Iterable[Any], with_data: bool) -> None:
+        self.skipped = () if with_data else {*ATOMS, np.ndarray}  # among the items of a data set
         self.pending: list[tuple[Any, Any, Any]] = [(None, None, x) for x in roots]
         self.names, self.stores = set(IMPLICIT), set[tuple[str, bool]]()
         self.unnamed: list[tuple[Any, Any, Any]] = []
@@ -109,8 +111,8 @@ class _Reads:
             return []
         if isinstance(x, FunctionType):
             return self.read_by(x)
-        if type(x) in (list, tuple) and not capture_state().variations and not parts_of(x):
-            return []
+        if type(x) in (list, tuple, dict):
+            return [(x, k, y) for k, y in items_of(x).items() if type(y) not in self.skipped]
         if isinstance(x, (ModuleType, type)):
             entries = {Attribute(k): item for k, item in vars(x).items() if k != "__builtins__"}
         elif is_holder(x) or isinstance(x, tuple):
