@@ -60,6 +60,10 @@ class Opaque:
     def leaves(self) -> dict[Symbol | Variable, None]:
         return {leaf: None for arg in self.args for leaf in leaves_of(arg)}
 
+    @cached
+    def weight(self) -> int:
+        return sum(map(weight_of, self.args))
+
 
 Factor = Symbol | Variable | Opaque
 Monomial = tuple[Factor, ...]  # sorted; a power repeats its factor
@@ -147,6 +151,14 @@ def terms_of(size: Size) -> tuple[tuple[Monomial, int], ...]:
 def leaves_of(size: Size) -> tuple[Symbol | Variable, ...]:
     """The symbols and variables that a size mentions, inside opaque terms too."""
     return size.leaves if isinstance(size, Poly) else ()
+
+
+def weight_of(size: Size) -> int:
+    """How long it is, written out: the number of symbols, variables and constants."""
+    return sum(
+        sum(f.weight if type(f) is Opaque else 1 for f in monomial) or 1
+        for monomial, _ in terms_of(size)
+    )
 
 
 def order_of(size: Size) -> tuple:

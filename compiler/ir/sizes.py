@@ -3,12 +3,14 @@
     x[1:]   has size  max(n - min(1, n), 0)  →  max(n - 1, 0)
     x[:-1]  has size  max(max(n - 1, 0), 0)  →  max(n - 1, 0)
 
-The prover is sound and incomplete. "No" means "not shown", and costs a check at run time.
+The prover is sound and incomplete, and gives up after a fixed number of steps.
+"No" means "not shown", and costs a check at run time.
 What it shows of `a % b` holds only if `b` is not 0, so whoever makes one must see to that.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -28,9 +30,12 @@ from .polynomials import (
     order_of,
     size_of,
     terms_of,
+    weight_of,
 )
 
-PROOF_DEPTH = 8
+PROOF_DEPTH, PROOF_STEPS = 8, 200
+MAX_SPREAD = 16  # A sum of k maxima is one maximum of 2**k sums.
+MAX_WEIGHT = 24  # of a size that others are built on; each use computes it again
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -39,7 +44,8 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def at_most(a: Size, b: Size) -> bool:
     """Whether `a <= b` can be shown."""
-    return _nonnegative(b - a, PROOF_DEPTH)
+    claim = b - a
+    return _search(claim, PROOF_DEPTH)[0] if isinstance(claim, Poly) else claim >= 0
 
 
 def in_range(index: Size, extent: Size) -> bool:
@@ -47,18 +53,30 @@ def in_range(index: Size, extent: Size) -> bool:
 
 
 @lru_cache(maxsize=8192)
-def _nonnegative(size: Size, depth: int) -> bool:
-    """Replaces one factor by its bounds, the most recently defined first, until none is left."""
-    if not isinstance(size, Poly):
-        return size >= 0
+def _search(size: Poly, depth: int) -> tuple[bool, int]:
+    """Whether `size >= 0` is shown, and in how many steps.
+
+    A remembered claim counts in full, so that no answer depends on what was asked before.
+    """
     if all(c > 0 and all(isinstance(f, Symbol) for f in m) for m, c in size.terms):
-        return True
-    if depth == 0:
-        return False
+        return True, 1
+    steps = 1
 
     def holds(claim: Size) -> bool:
-        return _nonnegative(claim, depth - 1)
+        nonlocal steps
+        if not isinstance(claim, Poly):
+            return claim >= 0
+        if steps > PROOF_STEPS:
+            return False
+        is_shown, taken = _search(claim, depth - 1)
+        steps += taken
+        return is_shown
 
+    return depth > 0 and _nonnegative(size, holds), steps
+
+
+def _nonnegative(size: Poly, holds: Callable[[Size], bool]) -> bool:
+    """Replaces the most recently defined factor by its bounds, and asks whether the rest holds."""
     # A case split loses nothing, so it goes before any bound that is only a guess.
     splits = [
         m[0]
@@ -112,20 +130,24 @@ def _extreme(kind: str, sizes: tuple[Size, ...]) -> Size:
     def beats(a: Size, b: Size) -> bool:
         return at_most(b, a) if kind == "max" else at_most(a, b)
 
+    parts: set[Size] = set()
+    for given in sizes:
+        spread = list(itertools.islice(_spread(kind, given), MAX_SPREAD + 1))
+        parts.update(spread if len(spread) <= MAX_SPREAD else [given])
     kept: list[Size] = []
-    for size in sorted({part for given in sizes for part in _spread(kind, given)}, key=order_of):
+    for size in sorted(parts, key=order_of):
         if not any(beats(other, size) for other in kept):
             kept = [other for other in kept if not beats(size, other)] + [size]
     return kept[0] if len(kept) == 1 else size_of(Opaque(kind, tuple(kept)))
 
 
-def _spread(kind: str, size: Size) -> list[Size]:
+def _spread(kind: str, size: Size) -> Iterable[Size]:
     """The arguments of a `max` that equals `size`: `c + max(a, b)` is `max(c + a, c + b)`."""
     for monomial, c in terms_of(size):
         match monomial:
             case (Opaque("min" | "max" as inner, args) as factor,) if (c > 0) == (inner == kind):
                 rest = size - c * size_of(factor)
-                return [part for arg in args for part in _spread(kind, rest + c * arg)]
+                return (part for arg in args for part in _spread(kind, rest + c * arg))
     return [size]
 
 
@@ -223,3 +245,7 @@ def substitute_size(size: Size, values: Mapping[Any, Size]) -> Size:
 def is_static(size: Size) -> bool:
     """Whether the size is a plain polynomial of symbols, which no run-time value can change."""
     return all(isinstance(f, Symbol) for monomial, _ in terms_of(size) for f in monomial)
+
+
+def is_short(size: Size) -> bool:
+    return weight_of(size) <= MAX_WEIGHT

@@ -18,7 +18,7 @@ from compiler import ops
 from compiler.ir.nodes import leaves_in
 from compiler.ir.op import value
 from compiler.ir.polynomials import Size, leaves_of
-from compiler.ir.sizes import at_most, maximum
+from compiler.ir.sizes import at_most, is_short, maximum
 from compiler.ir.structured import branch
 from compiler.ir.types import BOOL, INT, Tensor
 from compiler.ir.value import Value
@@ -52,7 +52,9 @@ class Outline:
     plan: Plan | None = None  # of what a loop carries, and then it decides all the sizes
 
     def outside(self, size: Size | None) -> Size | None:
-        return None if size is None or any(x in self.local for x in leaves_of(size)) else size
+        """The size, if what follows may build on it. A long one would grow with each join."""
+        is_usable = size is not None and is_short(size)
+        return size if is_usable and not any(x in self.local for x in leaves_of(size)) else None
 
 
 def describe(
