@@ -32,6 +32,7 @@ from compiler.ir.value import (
 
 from ..state import known, traps
 from ..state.failures import WHY_NONE, advised
+from ..state.long_sizes import with_short_sizes
 from ..state.slots import StandIn
 from ..state.state import capture_state
 from . import arrays, promotion, sparse, table_maths, tables, views, weak_paths, writes
@@ -149,7 +150,7 @@ def stage(operation: Any, staged: Any, args: Sequence[Any], kwargs: Mapping[str,
         _refuse_own_meaning(x, name)
     args, kwargs = arrays.map_staged(operand, (args, kwargs))
     try:
-        return run_composite(name, staged, *args, **kwargs)
+        return with_short_sizes(run_composite(name, staged, *args, **kwargs))
     except CompilerError as error:
         given = (x.atom for x in tree_leaves((args, kwargs)) if isinstance(x, Value))
         error.operands = error.operands or tuple(given)

@@ -257,10 +257,10 @@ class Staging:
         params = (*self.index, *itertools.chain(*(self.params[slot] for slot in self.forms)))
         block = Block(params, tuple(region.bindings), tuple(result.atom for result in results))
         doubling, inner = [plan for plan in self.plans() if plan.doubles], block
-        if any(plan.entry[1].storage for plan in doubling):
+        if any(plan.entry.storage for plan in doubling):
             block = with_doubling(block, doubling)
         for plan in doubling:
-            plan.reserved.longest = None
+            plan.box()
         start = self.operands(self.first)
         self.lists.is_over = True
         if self.plans() and self.is_pythons_work(inner, start):

@@ -7,6 +7,7 @@
 rows, contents     the items of such a list: in arrays, or on a tape while their number is open
 forms              its abstract value where paths meet, which is where new items are stored
 plans, doubling    the room that a loop reserves for it
+boxes              its arrays, where their capacity may change
 freezing           a stored item is a copy, so nothing may change it
 imports, exports   a list that comes in as arrays, and one that goes back to Python
 histories          a log from outside that is read whole

@@ -27,7 +27,7 @@ from ...arrays import promotion
 from ...state.slots import UNSET
 from ...state.state import Poison, capture_state
 from .. import joins
-from . import contents, freezing
+from . import boxes, contents, freezing
 from .rows import GATHERING, STORING, Rows, doing, storage_types
 
 if TYPE_CHECKING:
@@ -139,7 +139,8 @@ def join(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
         lengths = {side.outside(side.length) for side in (old, new)}
         most = _larger(old.outside(old.most), new.outside(new.most))
         capacity = _larger(*(_room(form, count) for form in (a, b)))
-        reserved = old.reserved if old.reserved is new.reserved else None
+        elastic = (side.reserved for side in (old, new) if is_boxed(side.reserved))
+        reserved = old.reserved if old.reserved is new.reserved else next(elastic, None)
         length = lengths.pop() if len(lengths) == 1 else None
         outline = Outline(item, length, most, capacity, reserved, sides=(old, new))
     sizes = operator.attrgetter("length", "most", "capacity", "reserved")
@@ -175,6 +176,15 @@ def capacity_of(form: AbstractValue) -> Size | None:
     return reserved.room(len(form.parts)) if reserved else form.detail.capacity
 
 
+def is_boxed(reserved: Reservation | None) -> bool:
+    return reserved is not None and reserved.is_boxed
+
+
+def _storage_types(form: AbstractValue) -> list[Any]:
+    of = boxes.box_types if is_boxed(form.detail.reserved) else storage_types
+    return of(types_of(form.detail.item), capacity_of(form))
+
+
 def depth_of(form: AbstractValue) -> int:
     return form.detail.reserved.depth if form.detail.reserved else 0
 
@@ -189,15 +199,16 @@ def leaves(form: AbstractValue, x: Any, is_row: bool = False) -> Iterator[tuple[
     for k, part in enumerate(form.parts):
         yield from joins.leaves(part, x if x is UNSET else x.head[k], is_row)
     counts = [INT] * ((outline.plan or outline).length is None)
-    types = [*counts, *storage_types(types_of(outline.item), capacity_of(form))]
+    types = [*counts, *_storage_types(form)]
     types += types_of(recent_form(form)) * depth if depth else ()
     if x is UNSET:
         yield from ((type_, UNSET) for type_ in types)
         return
+    # These are read first, so that the rows are dead afterwards and can be written in place.
+    recent = [y for back in range(depth, 0, -1) for y in _from_the_end(x, back, recent_form(form))]
     rows = stored(form, x)
-    found = [*[value(rows.count)] * len(counts), *rows.storage]
-    for back in range(depth, 0, -1):
-        found += _from_the_end(x, back, recent_form(form))
+    storage = boxes.boxed(rows, capacity_of(form)) if is_boxed(outline.reserved) else rows.storage
+    found = [*[value(rows.count)] * len(counts), *storage, *recent]
     yield from zip(types, found, strict=True)
 
 
@@ -210,6 +221,12 @@ def stored(form: AbstractValue, x: Contents) -> Rows:
     """All that follows the head of `form`, as rows of its kind."""
     item, capacity, extra = form.detail.item, capacity_of(form), x.head[len(form.parts) :]
     is_alike = x.rows is not None and joins.join_values(x.form, item, "") is x.form
+    if is_boxed(form.detail.reserved):  # any capacity will do
+        has_arrays = x.rows is not None and x.rows.capacity is not None
+        is_kept = has_arrays and is_alike and not extra
+        if x.rows and is_kept and (capacity is not None or not x.tail):
+            return _with_items(boxes.with_room(x.rows, len(x.tail)), item, x.tail)
+        capacity = maximum(x.length - len(form.parts), 0)
     is_own = x.reserved is form.detail.reserved or capacity is not None  # a tape is read only once
     if x.rows and is_alike and is_own and not extra and x.rows.capacity == capacity:
         rows = x.rows
@@ -275,28 +292,38 @@ def rebuild(form: AbstractValue, operands: Iterator[Value], name: str | None) ->
     counts = take(now.length is None, "_count")
     count = maximum(ops.as_size(counts[0]), 0) if counts else now.length - len(head)
     types, capacity = types_of(outline.item), capacity_of(form)
-    storage = take(len(storage_types(types, capacity)), "_tape" * (capacity is None))
-    rows, recent = Rows(types, count, capacity, tuple(storage)), []
+    plan, in_a_box, recent = outline.plan, is_boxed(outline.reserved), []
+    storage = take(1, "_room") + take(1, "_tape") if in_a_box and types else []
+    arrays = take(len(_storage_types(form)) - len(storage), "_tape" * (capacity is None))
+    rows, storage = Rows(types, count, capacity, tuple(arrays)), storage + arrays
     for back in range(depth_of(form), 0, -1):
         last = recent_form(form)
         found = take(len(types_of(last)), "_last" if back == 1 else f"_last{back}")
         recent.append(contents.item_from(last, found))
-    reserved = outline.plan.enter(counts, rows) if outline.plan else outline.reserved
-    if capacity is None and reserved is None:
+    reserved = plan.in_force if plan else outline.reserved
+    if plan and not plan.loop.is_over:  # an iteration begins only while the rows are in the slots
+        plan.begin(len(head), counts, storage, rows)
+    elif in_a_box or (capacity is None and reserved is None):
         with doing(GATHERING):
-            rows = rows.in_arrays(count)
+            if in_a_box:
+                rows = boxes.unboxed(types, count, capacity, storage)
+            rows = rows if reserved else rows.trimmed() if in_a_box else rows.in_arrays(count)
         for column in rows.storage:
             column.named(name)
     most = len(head) + count if now.most is None and reserved is None else now.most
     return contents.Contents(tuple(head), rows, outline.item, (), tuple(recent), most, reserved)
 
 
+def cover_of(x: Contents, name: str, *others: Any) -> AbstractValue:
+    forms = [joins.describe(item, name) for item in (*x.head, *x.tail, *others)]
+    return _cover([x.form or joins.NOTHING, *forms], name)
+
+
 def as_rows(x: Contents, name: str, *others: Any) -> Contents:
     """The same items, all of them in rows, which could hold these others too."""
     if x.rows:
         x.readable()
-    forms = [joins.describe(item, name) for item in (*x.head, *x.tail, *others)]
-    if (item := _cover([x.form or joins.NOTHING, *forms], name)).kind == "lost":
+    if (item := cover_of(x, name, *others)).kind == "lost":
         item.detail.force()
     freezing.freeze((*x.head, *x.tail, *others))
     reserved = None if x.head else x.reserved

@@ -18,17 +18,18 @@ import numpy as np
 from compiler import ops
 from compiler.ir.op import value
 from compiler.ir.polynomials import Size
-from compiler.ir.sizes import is_static, maximum
-from compiler.ops.keys import resolve_slice
+from compiler.ir.sizes import is_static, maximum, minimum
+from compiler.ops.keys import Span, resolve_slice
 
 from ...arrays import operations
 from ...arrays.arrays import wrap
 from ...arrays.callbacks import Callbacks
+from ...state.long_sizes import as_variable
 from ...state.slots import UNBOUND, force, real
 from ...state.state import capture_state
 from ..branches import Exits
 from ..joins import describe
-from ..loops import Loop, run_for
+from ..loops import SHORT, Loop, run_for
 from ..sequences import Indexable, is_walkable
 from . import forms
 from .contents import Contents, contents_of, leaves_of_item
@@ -100,16 +101,37 @@ def sliced(items: GrownList, key: slice) -> Any:
     first, count = span.start, span.size
     if not isinstance(first, int):  # as sizes, these would nest deeper with each slice
         first, count = _as_variable(first), _as_variable(count)
+    is_few = isinstance(count, int) and count <= SHORT
+    if not is_few and (found := _rows_at(x, Span(first, count, span.step), items.name)):
+        return _new(found)
     made = GrownList.of(capture_state().register([]))
     extend(made, Indexable(count, lambda i: items.item(first + span.step * i)))
     return force(made.real)
 
 
 def _as_variable(size: Size) -> Size:
-    if is_static(size):
-        return size
-    with capture_state().scaffold():
-        return ops.as_size(ops.cast(value(size), np.int64))
+    return size if is_static(size) else maximum(as_variable(size), 0)
+
+
+def _rows_at(x: Contents, span: Span, name: str) -> Contents | None:
+    """A slice as one operation on each array, if the items that it may take are alike."""
+    first, count, step = span
+    if x.rows is None or not isinstance(step, int):
+        return None
+    if step > 0 and isinstance(first, int):
+        skipped = min(first, len(x.head))
+        x, first = replace(x, head=x.head[skipped:]), first - skipped
+    if x.head or x.tail:
+        if forms.cover_of(x, name).kind == "lost":
+            return None
+        # Only the rows in between are copied, to join the other items.
+        ends = first - len(x.head), first - len(x.head) + step * (count - 1)
+        low, high = ends if step > 0 else ends[::-1]
+        low = _as_variable(minimum(maximum(low, 0), x.rows.count))
+        size = _as_variable(maximum(minimum(high + 1, x.rows.count) - low, 0))
+        between = Contents(x.head, x.readable().within(Span(low, size, 1)), x.form, x.tail)
+        x, first = forms.as_rows(between, name), first - low
+    return Contents((), x.readable().within(Span(first, count, step)), x.form, most=count)
 
 
 def _edit(items: GrownList, change: Callable[[Contents, Rows], Rows], *new: Any) -> None:

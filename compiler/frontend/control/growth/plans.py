@@ -3,20 +3,20 @@
     a counted loop adds the same number of items each time      arrays of the final length
     any other, if it reads no more than the last few items      a tape, made into arrays afterwards
     any other, if what an iteration adds has a bound            arrays that double when full
-    any other                                                   a tape, copied in each iteration
+    any other                                                   elastic ones, which may at any time
 
-An inner loop uses what the outer one has reserved.
+An inner loop uses what the outer one has reserved. If that is elastic, it reserves for itself.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from compiler.ir.nodes import Var
 from compiler.ir.polynomials import Size, leaves_of, size_of
-from compiler.ir.sizes import at_most, maximum, substitute_size
+from compiler.ir.sizes import at_most, is_short, maximum, substitute_size
 from compiler.ir.types import INT
 from compiler.ir.value import Value
 
@@ -38,6 +38,7 @@ class Reservation:
     longest: Size | None = None  # the length that there is room for; None on a tape
     depth: int = 0  # how many of the last items are carried
     is_read: bool = False
+    is_boxed: bool = False  # whether the rows may have another capacity, and `longest` is a guess
 
     def room(self, head: int) -> Size | None:
         return None if self.longest is None else self.longest - head
@@ -48,7 +49,7 @@ class Reservation:
             raise Replan(self)
 
     def will_look_back(self, depth: int) -> None:
-        if self.depth < depth <= MAX_RECENT:
+        if self.depth < depth <= MAX_RECENT and not self.is_boxed:
             self.depth = depth
             raise Replan(self)
 
@@ -59,15 +60,28 @@ class Mark(Var):
     __slots__ = ()
 
 
+class Entry(NamedTuple):
+    """A list as an iteration begins."""
+
+    head: int
+    counts: list[Value]
+    storage: list[Value]
+    rows: Rows
+
+
 class Plan:
     """How one list grows in one loop."""
 
     def __init__(self, loop: Plans, outline: Outline, head: int) -> None:
         self.loop, self.head = loop, head
         start, end = (outline.sides[0], outline.sides[1]) if outline.sides else (None, outline)
+        if start:
+            start = replace(start, length=start.outside(start.length))
         self.start: Any = start  # the outline before the loop, if the list is there by then
         inherited = start.reserved if start else None
-        self.reserved, self.is_owner = inherited or Reservation(), not inherited
+        self.outer = inherited if inherited and inherited.is_boxed else None
+        self.is_owner = inherited is self.outer
+        self.reserved: Any = Reservation(is_read=bool(self.outer)) if self.is_owner else inherited
         self.mark, self.capacity = Mark(INT, low=0), Var(INT, "capacity")
         self.end: Outline | None = None  # as the latest pass has left it
         # The first pass saw the first iteration. That the others are like it is for now a guess.
@@ -79,7 +93,7 @@ class Plan:
             self.rise = loop.bound(end.most - start.most)
         if self.step is not None and self.rise is None:
             self.rise = self.step
-        self.entry: tuple[list[Value], Rows]  # the count and the rows, as an iteration begins
+        self.entry: Entry
 
     @property
     def length(self) -> Size | None:
@@ -89,7 +103,8 @@ class Plan:
     def most(self) -> Size | None:
         if not self.loop.is_over:
             return size_of(self.mark)
-        start, iterations = self.start and self.start.most, self.loop.most_iterations()
+        start = self.start and self.start.outside(self.start.most)
+        iterations = self.loop.most_iterations()
         if start is None or self.rise is None or (iterations is None and self.rise != 0):
             return None
         return start + self.rise * (iterations or 0)
@@ -100,42 +115,48 @@ class Plan:
 
     @property
     def doubles(self) -> bool:
-        is_open = self.is_owner and not self.is_exact
-        return is_open and self.reserved.is_read and self.rise is not None
+        return self.is_owner and self.reserved.is_read and (bool(self.outer) or not self.is_exact)
+
+    @property
+    def is_elastic(self) -> bool:
+        return self.doubles and self.rise is None
 
     @property
     def headroom(self) -> Size:
         """What an iteration needs, of a list that doubles."""
-        assert self.rise is not None
-        return self.rise
+        return self.rise or 0
 
     def reserve(self) -> None:
         if not self.is_owner:
             return
-        self.reserved.longest = None
-        if self.is_exact:
+        self.reserved.longest, self.reserved.is_boxed = None, self.is_elastic
+        if self.doubles:
+            self.reserved.longest = maximum(size_of(self.capacity), 0) + self.head
+        elif self.is_exact:
             assert self.step is not None and self.loop.iterations is not None
             self.reserved.longest = self.start.length + self.step * self.loop.iterations
-        elif self.doubles:
-            self.reserved.longest = maximum(size_of(self.capacity), 0) + self.head
 
-    def enter(self, counts: list[Value], rows: Rows) -> Reservation | None:
+    def begin(self, head: int, counts: list[Value], storage: list[Value], rows: Rows) -> None:
+        self.entry = Entry(head, counts, storage, rows)
+
+    def box(self) -> None:
+        """Before and after a loop that doubles it, the list is in a box."""
+        self.reserved.longest, self.reserved.is_boxed = self.outer and self.outer.longest, True
+
+    @property
+    def in_force(self) -> Reservation | None:
         """What the list has reserved, as an iteration begins or after the last."""
-        if self.loop.is_over:
-            return None if self.is_owner else self.reserved
-        self.entry = counts, rows
-        is_copied = self.is_owner and self.reserved.is_read and self.reserved.longest is None
-        return None if is_copied else self.reserved
+        return self.outer if self.loop.is_over and self.is_owner else self.reserved
 
     def review(self) -> bool:
         """Learns from a pass, and says whether that still stands."""
-        before, length = (self.step, self.is_exact, self.doubles), self.length
+        before, length = (self.step, self.is_exact, self.doubles, self.is_elastic), self.length
         end = self.end or Outline(None, length, self.most, None)  # type: ignore[arg-type]
         expected = None if length is None or self.step is None else length + self.step
         if self.loop.may_stop or end.length != expected:
             self.step = None
         self.rise = None if end.most is None else self.loop.bound(end.most - size_of(self.mark))
-        return before == (self.step, self.is_exact, self.doubles)
+        return before == (self.step, self.is_exact, self.doubles, self.is_elastic)
 
 
 class Plans:
@@ -189,5 +210,6 @@ class Plans:
         inner = [x for x in local if x.high is not None]
         ends = ({x: x.high for x in inner}, {x: x.low or 0 for x in inner})
         guesses = (substitute_size(size, marks | end) for end in ends)
-        fitting = (g for g in (*guesses, *STEPS) if self.is_outside(g) and at_most(size, g))
+        usable = (g for g in (*guesses, *STEPS) if self.is_outside(g) and is_short(g))
+        fitting = (g for g in usable if at_most(size, g))
         return next((maximum(guess, 0) for guess in fitting), None)

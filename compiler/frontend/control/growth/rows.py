@@ -19,7 +19,7 @@ from compiler import ops
 from compiler.ir.builder import current
 from compiler.ir.op import value
 from compiler.ir.polynomials import Size, size_of
-from compiler.ir.sizes import at_most
+from compiler.ir.sizes import at_most, maximum, minimum
 from compiler.ir.structured import pack, repeat, unpack_as
 from compiler.ir.types import TAPE, Tensor
 from compiler.ir.value import Value
@@ -90,12 +90,15 @@ class Rows:
     def followed_by(self, other: Rows) -> Rows:
         """With the rows of another, whose items have the same leaves."""
         assert other.capacity is not None
-        if self.capacity is None or not at_most(self.count + other.capacity, self.capacity):
+        if self.capacity is None:
             return self.extended(other.count, other.get)
-        span = Span(self.count, other.capacity, 1)
+        size, room = other.capacity, maximum(self.capacity - self.count, 0)
+        if not at_most(size, room):  # the items do fit, and in this form the prover sees it
+            size = minimum(maximum(other.count, 0), size, room)
+        span = Span(self.count, size, 1)
         with capture_state().scaffold():
             storage = [
-                ops.update(ours, theirs, key=(span, *map(whole, ours.shape[1:])))
+                ops.update(ours, theirs[Span(0, size, 1)], key=(span, *map(whole, ours.shape[1:])))
                 for ours, theirs in zip(self.storage, other.storage)
             ]
         return replace(self, count=self.count + other.count, storage=tuple(storage))
@@ -121,6 +124,14 @@ class Rows:
         with capture_state().scaffold():
             positions = np.clip(source(ops.iota(size=self.capacity)), 0, value(self.capacity - 1))
             return replace(self, count=count, storage=tuple(x[positions] for x in self.storage))
+
+    def within(self, span: Span) -> Rows:
+        """Those at these positions, with no room to spare."""
+        with capture_state().scaffold():
+            return Rows(self.leaves, span.size, span.size, tuple(x[span] for x in self.storage))
+
+    def trimmed(self) -> Rows:
+        return self.within(Span(0, maximum(self.count, 0), 1))
 
     def columns(self) -> list[Value]:
         """Without the room that is not used."""
