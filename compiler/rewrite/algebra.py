@@ -13,6 +13,8 @@ import numpy as np
 
 from .. import ops
 from ..ir.nodes import Binding
+from ..ir.polynomials import Poly
+from ..ir.sizes import is_short
 from ..ir.value import Value
 from .engine import rule, rule_where
 
@@ -152,7 +154,8 @@ def cancel_casts(x: Value, binding: Binding) -> Any:
     """int(np.int64(n))  →  n"""
     match x.definition:
         case (ops.astype, a) if a.type == binding.result.type and a.dtype == x.dtype:
-            return a
+            is_long = isinstance(a.atom, Poly) and not is_short(a.atom)
+            return None if is_long else a  # every size that mentions `x` would spell it out
     return x if x.type == binding.result.type else None
 
 

@@ -10,6 +10,8 @@ from frontend.agree import VECTORS, Cases, agree, ops_of, refusal
 from oracle import assert_same, numeric_gradient
 
 import compiler as C
+from compiler.lowering.loops import LOOP, STORE
+from compiler.lowering.memory.buffers import ASSIGN
 
 ANY = C.f64["n"]
 EXAMPLES = [*VECTORS, VECTORS[0][:3]]
@@ -313,6 +315,41 @@ def new_items_may_change(x):
     return np.array(snapshots)
 
 
+@loops
+def breadth_first(x):
+    queue = [x[0]]
+    for i in range(len(x)):
+        parent = queue[i // 2 % len(queue)]
+        for j in range(int(abs(x[i]) * 20)):
+            queue.append(np.sin(parent) + x[j % 3])
+    return np.array(queue)
+
+
+@loops
+def bursts(x):
+    stack, total = [x[:2] * 1], 0.0
+    for v in x:
+        total, k = total + stack.pop()[0], 0
+        stack.append(x[:2] * v)
+        while k < 20 * v:
+            stack.append(np.sin(stack[len(stack) // 2]))
+            k += 1
+        if len(stack) > 45:
+            stack = stack[-5:]
+    return np.array(stack) * total
+
+
+@loops
+def slices_across_the_first_and_last_items(x):
+    items = [x[0], x[1] * 2]
+    for v in x[x > 0]:
+        items.append(v * v)
+    items += [x[2], x[0] * 3]
+    k = int(abs(x[0]) * 3)
+    parts = items[1:], items[-3:], items[k:-1:2], items[::-1], items[-2:k:-2], items[k + 20 :]
+    return np.concatenate([np.array(part) for part in parts])
+
+
 @pytest.mark.parametrize("fn", loops)
 def test_one_module_serves_every_length(fn):
     module = agree(fn, EXAMPLES, ANY)
@@ -323,7 +360,7 @@ def total_of(fn):
     return lambda x: np.sum(np.sin(fn(x)))
 
 
-NATIVE = (euler, newton, counter_in_a_while, filtered, a_stack)
+NATIVE = (euler, newton, counter_in_a_while, filtered, a_stack, breadth_first)
 
 
 @pytest.mark.parametrize("fn", loops)
@@ -347,6 +384,20 @@ def test_a_long_history_is_one_loop_with_a_known_length():
     assert ops_of(module).count("for") == 1 and len(ops_of(module)) < 16
 
 
+def test_an_iteration_that_adds_any_number_of_items_copies_none():
+    """The hot path takes the first side of each test of a capacity."""
+
+    def hot(block, depth):
+        for binding in block.bindings:
+            yield binding, depth
+            for inner in binding.blocks[:1]:
+                yield from hot(inner, depth + (binding.op.name == "while"))
+
+    planned = C.history(C.capture(breadth_first, ANY))[-1].after
+    inside = {binding.op for binding, depth in hot(planned.main.body, 0) if depth > 1}
+    assert STORE in inside and not inside & {ASSIGN, LOOP}
+
+
 def test_items_that_nothing_reads_are_not_stored():
     def root(a):
         guesses = [a]
@@ -367,7 +418,9 @@ def test_a_discarded_item_passes_nothing_back():
     assert_same(C.grad(roots)(np.array([2.25, 4, 0])), np.array([1 / 3, 1 / 4, 0]))
 
 
-@pytest.mark.parametrize("fn", [euler, newton, counter_in_a_while])
+@pytest.mark.parametrize(
+    "fn", [euler, newton, counter_in_a_while, pytest.param(bursts, marks=pytest.mark.exhaustive)]
+)
 def test_other_transforms(fn):
     loss, x, v = total_of(fn), VECTORS[0][:3], np.array([1.0, 2, 3])
     (want,) = numeric_gradient(loss, (x,), (0,))

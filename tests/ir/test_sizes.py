@@ -2,16 +2,18 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import compiler as C
+from compiler.ir import sizes
 from compiler.ir.interpreter import evaluate_size
 from compiler.ir.nodes import index_var
-from compiler.ir.polynomials import Symbol, show_size, size_of, symbol
+from compiler.ir.polynomials import Symbol, show_size, size_of, symbol, weight_of
 from compiler.ir.sizes import at_most, floordiv, in_range, maximum, minimum, mod, recombine
-from compiler.ir.types import read_size
+from compiler.ir.types import INT, read_size
 from compiler.ops.keys import resolve_slice
 
 n, m = symbol("n"), symbol("m")
@@ -72,8 +74,8 @@ def test_a_symbolic_slice_selects_what_python_selects(step):
 
 
 def test_slices_of_equal_length_have_equal_sizes():
-    sizes = {resolve_slice(a, b, 1, n).size for a, b in [(2, None), (1, -1), (None, -2)]}
-    assert sizes == {maximum(n - 2, 0)}
+    found = {resolve_slice(a, b, 1, n).size for a, b in [(2, None), (1, -1), (None, -2)]}
+    assert found == {maximum(n - 2, 0)}
 
 
 def test_loop_indices_are_known_to_be_in_range():
@@ -81,6 +83,33 @@ def test_loop_indices_are_known_to_be_in_range():
     assert in_range(i * m + j, n * m) and not in_range(i + 1, n)
     assert (floordiv(i * m + j, m), mod(i * m + j, m)) == (i, j)
     assert recombine(4 * floordiv(i, 4) + mod(i, 4)) == i
+
+
+def test_a_sum_of_many_maxima_is_not_multiplied_out():
+    total = sum(maximum(symbol(f"n{k}") - 1, 0) for k in range(40))
+    assert maximum(total, total + 1) == total + 1
+    assert weight_of(maximum(total, n)) == weight_of(total) + 1
+
+
+def test_a_hard_claim_is_given_up():
+    sizes._search.cache_clear()
+    total = sum(minimum(*(symbol(f"n{k}_{j}") for j in range(8))) for k in range(8))
+    at_most(0, total)  # its 8**8 cases all hold, but are too many
+    assert sizes._search.cache_info().misses < 2 * sizes.PROOF_DEPTH * sizes.PROOF_STEPS
+
+
+def test_slices_of_slices_stay_short():
+    def f(x, k, depth=12):
+        for _ in range(depth):
+            x = np.concatenate([x[k:-k], x[len(x) // 2 :][:k]])
+        return x * x
+
+    module = C.capture(f, C.f64["n"], INT)
+    for one in C.passes.default_passes(module):
+        module = one(module)
+        assert len(str(module)) < 500_000
+    x = np.arange(40.0)
+    assert np.array_equal(C.evaluate(C.capture(f, C.f64["n"], INT), x, 2), f(x, 2))
 
 
 @pytest.mark.parametrize("text", ["n +", "2.5", "-1", "f(n)", "__import__('os')"])

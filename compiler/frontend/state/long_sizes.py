@@ -1,7 +1,7 @@
 """A variable for each size that has become long, so that the next ones are short again.
 
-    for _ in range(8):               Each slice mentions the size before it three times. Written
-        x = x[k:-k]                  out in `n` and `k`, the last size would fill pages.
+for _ in range(8):               Each slice mentions the size before it three times. Written
+    x = x[k:-k]                  out in `n` and `k`, the last size would fill pages.
 """
 
 from __future__ import annotations

@@ -14,9 +14,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ... import ops
-from ...ir.nodes import Atom, Binding, Const, type_of
+from ...ir.nodes import Atom, Binding, Const, size_of_atom, type_of
 from ...ir.op import Op
-from ...ir.sizes import at_most
+from ...ir.sizes import at_most, is_short
 from ...ir.types import INT, Tensor
 from ..legalize.bounds import margin_of
 
@@ -54,10 +54,12 @@ def _uncast(x: Atom, type_: Tensor, definitions: Mapping[Atom, Binding]) -> Atom
 
 
 def _as_int(x: Atom, definitions: Mapping[Atom, Binding]) -> Atom:
-    """The Python int of which `x` is a copy in int64, or else `x`."""
+    """The Python int of which `x` is a copy in int64, or else `x`. A long size keeps its name."""
     made = definitions.get(x)
     is_copy = made is not None and made.op is ops.astype and type_of(x).dtype == INT.dtype
-    return made.operands[0] if made and is_copy and type_of(made.operands[0]) == INT else x
+    if not made or not is_copy or type_of(found := made.operands[0]) != INT:
+        return x
+    return found if is_short(size_of_atom(found)) else x
 
 
 def _compare(op: Op, operands: list[Atom], type_: Tensor) -> Atom | None:
