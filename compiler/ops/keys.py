@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ..errors import DTypeError, ShapeError
 from ..ir.polynomials import Opaque, Poly, Size
-from ..ir.sizes import at_most, floordiv, maximum, minimum
+from ..ir.sizes import at_most, floordiv, is_short, maximum, minimum
 from ..ir.types import Shape, Tensor
 from .checks import broadcast_shapes
 
@@ -77,6 +77,7 @@ def show_span(show: Any, span: Span, n: Size) -> str:
     start, size, step = span
     if span == whole(n):
         return ":"
+    is_worth_a_search = step != 0 and all(map(is_short, (start, size, n)))
     sizes = [size]
     if isinstance(size, Poly) and isinstance(size.factor, Opaque):
         sizes = [*size.factor.args, size]
@@ -89,7 +90,7 @@ def show_span(show: Any, span: Span, n: Size) -> str:
         ":".join("" if part is None else show(part) for part in (a, b, step)[: 2 + (step != 1)])
         for a in starts
         for b in stops
-        if step != 0 and resolve_slice(a, b, step, n) == span
+        if is_worth_a_search and resolve_slice(a, b, step, n) == span
     ]
     spelled = (show(part) for part in span)
     return min(texts, key=len) if texts else f"{show.helper('span')}({', '.join(spelled)})"

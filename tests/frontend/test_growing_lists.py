@@ -316,7 +316,7 @@ def new_items_may_change(x):
 
 
 @loops
-def breadth_first(x):
+def any_number_of_children(x):
     queue = [x[0]]
     for i in range(len(x)):
         parent = queue[i // 2 % len(queue)]
@@ -360,7 +360,7 @@ def total_of(fn):
     return lambda x: np.sum(np.sin(fn(x)))
 
 
-NATIVE = (euler, newton, counter_in_a_while, filtered, a_stack, breadth_first)
+NATIVE = (euler, newton, counter_in_a_while, filtered, a_stack, any_number_of_children)
 
 
 @pytest.mark.parametrize("fn", loops)
@@ -393,7 +393,7 @@ def test_an_iteration_that_adds_any_number_of_items_copies_none():
             for inner in binding.blocks[:1]:
                 yield from hot(inner, depth + (binding.op.name == "while"))
 
-    planned = C.history(C.capture(breadth_first, ANY))[-1].after
+    planned = C.history(C.capture(any_number_of_children, ANY))[-1].after
     inside = {binding.op for binding, depth in hot(planned.main.body, 0) if depth > 1}
     assert STORE in inside and not inside & {ASSIGN, LOOP}
 

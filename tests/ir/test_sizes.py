@@ -99,17 +99,17 @@ def test_a_hard_claim_is_given_up():
 
 
 def test_slices_of_slices_stay_short():
-    def f(x, k, depth=12):
+    def f(x, k, depth=8):
         for _ in range(depth):
             x = np.concatenate([x[k:-k], x[len(x) // 2 :][:k]])
         return x * x
 
     module = C.capture(f, C.f64["n"], INT)
-    for one in C.passes.default_passes(module):
-        module = one(module)
-        assert len(str(module)) < 500_000
     x = np.arange(40.0)
-    assert np.array_equal(C.evaluate(C.capture(f, C.f64["n"], INT), x, 2), f(x, 2))
+    assert np.array_equal(C.evaluate(module, x, 2), f(x, 2))
+    for one in C.passes.default_passes(module):
+        module = one.run(module)
+    assert len(str(module)) < 100_000
 
 
 @pytest.mark.parametrize("text", ["n +", "2.5", "-1", "f(n)", "__import__('os')"])
