@@ -11,24 +11,24 @@ No adjoint is merged into another statement's formula here, and there are no tap
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..ir.nodes import Var
+from ..ir.nodes import Binding, Var
 from ..ir.structured import call
 from ..ir.types import TAPE, TupleType
 from ..text.expressions import COPY, Expr, leaf
 from ..text.formulas import Formula
-from ..text.statements import Statement, is_control
+from ..text.statements import Statement, is_control, is_library_loop
 from .formulas import added_to, formulas_of
 from .identities.products import is_constant
-from .program import EMPTY, WRITES, Assign, Line, Nest, Unit, needed_variables, walk
+from .program import EMPTY, WRITES, Assign, Line, Nest, Unit, assignments, needed_variables, walk
 from .rung_names import RungNames
 from .storage import shared_by
 from .sweep_record import SweepRecord
 
+THROUGH = {"callee": "back_through_this_line"}
 FARTHEST = 3  # definitions that are followed back, before another statement's result ends them
 
 
@@ -59,7 +59,7 @@ class Rungs:
         """Gives each line to its statement, or else to the side of the branch that it is in."""
         for line in body:
             if isinstance(line, Nest):
-                self._sort_nest(line)
+                self._sort_nest(line, body)
             elif not line.is_backward:
                 is_assignment = line.is_equation or line.unpacks
                 own = [x for x in line.targets if is_assignment and not self.record.is_users(x)]
@@ -91,13 +91,28 @@ class Rungs:
         first, second = (self.unit.owners.get(line.targets[0]) for line in (one, other))
         return first is second and one.value == other.value
 
-    def _sort_nest(self, nest: Nest) -> None:
+    def _sort_nest(self, nest: Nest, around: list[Line]) -> None:
         root = nest.about and self.record.source_of[nest.about].of(nest.about).root
-        if root and is_control(root):
+        if root and is_library_loop(root):
+            if nest.is_backward and (line := self._as_one_call(root, nest, around)).targets:
+                self.lines[nest.about].append(line)
+        elif root and is_control(root):
             for side, body in enumerate(nest.bodies):
                 self._sort(body, nest, side)
         elif nest.is_backward and any(self.needed.intersection(x.targets) for x in walk([nest])):
             self.looping.add(nest.about)
+
+    def _as_one_call(self, loop: Binding, nest: Nest, around: list[Line]) -> Assign:
+        """From the adjoints of a loop's results, unless they are 0, to those of what it read."""
+        owners, own = self.unit.owners, {*loop.results, *loop.blocks[0].params}
+        moves = (x for x in assignments(around) if x.is_move and x.about == nest.about)
+        pairs = [(x, e) for move in moves for x, e in zip(move.targets, move.values) if x in owners]
+        totals = tuple(x for x, e in pairs if e.atom in nest.results and x in self.needed)
+        adds = own.isdisjoint(owners[x] for x in totals)  # and replaces no carried adjoint
+        starts = [e for x, e in pairs if x in nest.results and (owners[x] in own or not adds)]
+        given = (e for e in starts if not is_constant(e) or any(x.constant for x in e.walk()))
+        through = Expr(call, tuple(given), THROUGH, None)
+        return Assign(totals, (through,), nest.about, is_backward=True, in_place=adds)
 
     def _is_shown(self, line: Assign) -> bool:
         if _is_plumbing(line):
@@ -123,9 +138,8 @@ class Rungs:
         own = {var for binding in statement.bindings for var in binding.results}
         used = {var for binding in statement.bindings for var in binding.uses} - own
         totals = self._adjoints([x for x in self.record.receivers[statement.id] if x in used])
-        callee = {"callee": "back_through_this_line"}
-        through = Expr(call, tuple(map(leaf, self._adjoints(statement.results))), callee, None)
-        return Assign(totals, (through, *map(leaf, totals)), statement.id, is_backward=True)
+        through = Expr(call, tuple(map(leaf, self._adjoints(statement.results))), THROUGH, None)
+        return Assign(totals, (through, *map(leaf, totals)), statement.id, True, in_place=True)
 
     def _adjoints(self, values: Sequence[Var]) -> tuple[Var, ...]:
         owners = {Var(var.type): var for var in values}
@@ -144,12 +158,7 @@ class Rungs:
         }
         shared, found = self.names.across(groups), list[Formula]()
         for statement, lines in groups.items():
-            names = self.names.within(lines, statement, shared)
-            if statement.id in self.looping:
-                left = tuple(map(leaf, lines[0].targets))
-                found.append(Formula(lines[0].value, names.__getitem__, left, "+="))
-            else:
-                found += self._formulas(lines, names)
+            found += self._formulas(lines, self.names.within(lines, statement, shared))
         return found
 
     def of_side(self, branch: Statement, side: int) -> list[Formula]:
@@ -160,21 +169,15 @@ class Rungs:
         lines = self._prepared(self.lines[None], None)
         return list(self._formulas(lines, self.names.within(lines, None, {})))
 
-    def _as_it_is_called(self, e: Expr) -> Expr | None:
-        """`double_backward`, where the compiler has made up a name for the lambda `double`."""
-        half = e.op is call and re.fullmatch(r"(\w+)(_(?:for|back)ward\w*)", e.attrs["callee"])
-        name, suffix = half.groups() if half else (e.op is call and e.attrs["callee"], "")
-        if name not in self.record.lambdas:
-            return None
-        return Expr(call, e.operands, {"callee": self.record.lambdas[name] + suffix}, e.type)
-
     def _formulas(self, lines: list[Assign], names: Mapping[Any, str]) -> Iterator[Formula]:
         last_write = {names[x.targets[0]]: k for k, x in enumerate(lines) if x.value.op in WRITES}
         for k, line in enumerate(lines):
+            if line.in_place and line.value.attrs is THROUGH:
+                yield Formula(line.value, names.__getitem__, tuple(map(leaf, line.targets)), "+=")
+                continue
             total = added_to(line)
             adds = total in self.unit.owners and names[total] == names[line.targets[0]]
-            values = tuple([e.replaced(self._as_it_is_called) for e in line.values])
-            shown = dataclasses.replace(line, values=values, in_place=adds)
+            shown = dataclasses.replace(line, in_place=adds)
             for formula in formulas_of(shown, names.__getitem__):
                 e = formula.expr
                 shared = (names[var] for var in (*shared_by(e), *formula.targets))

@@ -8,29 +8,14 @@ from typing import Any
 
 from .. import ops
 from ..autodiff.steps import AdjointStep
-from ..ir.module import Module
 from ..ir.names import variables
 from ..ir.nodes import Binding, Var
 from ..ir.record import Rewrite, Stage
-from ..ir.structured import call
 from ..ir.types import Tensor
 from ..text.statements import Statement, Statements
 from .sides import branch_totals
 
 _FOLLOW_A_RULE = ("mask", "unbroadcast", "cast", "accumulate")
-
-
-def _names_of_lambdas(module: Module) -> dict[str, str]:
-    """By the name of each function that was a lambda, the name that the user calls it by."""
-    found: dict[str, str] = {}
-    for binding in (b for f in module.functions.values() for b in f.body.walk() if b.op is call):
-        callee = module.functions[binding.attrs["callee"]]
-        depth, stacks = len(binding.origin.stack), (b.origin.stack for b in callee.body.bindings)
-        inside = {at.source.function for stack in stacks for at in stack[depth : depth + 1]}
-        called = depth and re.match(r"(\w+)\(", binding.origin.stack[-1].text)
-        if called and inside == {"<lambda>"}:
-            found.setdefault(callee.name, called[1])
-    return found
 
 
 class SweepRecord:
@@ -39,7 +24,6 @@ class SweepRecord:
         self.source_of = {b.id: each for each in self.sources for b in each.body.walk()}
         self._owner = {x: each for each in self.sources for x in variables(each.body)}
         self.words = {word for each in self.sources for word in each.users.written}
-        self.lambdas = _names_of_lambdas(stage.before)
         self.masks: dict[int, AdjointStep] = {}  # by the id of the binding that applies it
         self.forward_of: dict[int, Binding] = {}  # by the id of a backward binding
         self.produced: set[int] = set()  # the ids of all the backward steps' bindings

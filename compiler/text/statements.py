@@ -23,6 +23,7 @@ from ..ir.names import is_index, is_temporary
 from ..ir.nodes import Atom, Binding, Block, Function, Var
 from ..ir.structured import field as field_op
 from ..ir.structured import if_, make_tuple, pack
+from ..ir.types import TAPE
 from ..kernels.ops import COMPUTE, LOAD, is_kernel
 from ..ops import update
 from ..ops.externals import external
@@ -310,3 +311,12 @@ class Statements:
 
 def is_control(binding: Binding) -> bool:
     return bool(binding.blocks) and not is_kernel(binding)
+
+
+def is_library_loop(binding: Binding) -> bool:
+    """Whether it is all the work of one call, such as `np.cumprod`, on values with no names."""
+    if not is_control(binding) or binding.op is if_ or not binding.origin.composite:
+        return False
+    is_unnamed = any(is_temporary(var.name) and var.type != TAPE for var in binding.results)
+    stacks = {inner.origin.stack for inner in binding.blocks[0].walk()}
+    return is_unnamed and stacks <= {binding.origin.stack}

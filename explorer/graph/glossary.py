@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from compiler import ops
 from compiler.tooling.ir import Var, bindings_of, field, if_
-from compiler.tooling.text import WIDTH, Formula, Statements, type_text
+from compiler.tooling.text import WIDTH, Formula, Statements, is_library_loop, type_text, without_np
 
 from ..model.program import Program
 from .places import outline, words
@@ -76,6 +76,8 @@ def _meanings(program: Program, formulas: Sequence[Formula]) -> Iterator[str]:
                 continue
             elif var in results:
                 yield f"{name} is the result"
+            elif is_library_loop(binding):
+                yield f"{name} is {without_np(owner.of(binding).source)}"
             elif binding.op is ops.constant:
                 yield f"{name} is a constant {type_text(var.type)}"
             elif binding.op is if_ or owner.formula(binding):

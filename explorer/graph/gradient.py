@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from compiler.tooling.ir import external, if_, memoized
 from compiler.tooling.sweeps import Derivation
-from compiler.tooling.text import Formula, type_text
+from compiler.tooling.text import Formula, is_library_loop, type_text
 
 from ..model.program import Program
 from .glossary import glossary
@@ -38,6 +38,7 @@ CONSTANT = "what was drawn counts as a constant"
 STORED = "no gradient comes back from what is stored"
 UNCHANGED = "the gradient passes through unchanged"
 MERGED = "no formula is left once it is tidied"
+IN_A_LIBRARY_LOOP = "part of back_through_this_line"
 MOST_INPUTS = 8
 
 
@@ -70,6 +71,8 @@ def gradient_picture(
             if not active.isdisjoint(b.id for b in row.whole):
                 return UNCHANGED, []
             return CONSTANT if DRAW in python_calls(program, row) else NO_GRADIENT, []
+        if any(is_library_loop(b) for x in row.ancestry() if x is not row for b in x.bindings):
+            return IN_A_LIBRARY_LOOP, []
         if not derived:
             return "deriving…", []
         if is_open:

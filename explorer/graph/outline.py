@@ -293,7 +293,7 @@ def _effects(module: Module, words: Words) -> list[Row]:
 
 
 def _call_row(binding: Binding, words: Words) -> Row:
-    """A function goes by the name that it is called by: a lambda has no other."""
+    """A function goes by the name that it is called by, whichever copy of it this is."""
     at = binding.origin.stack[-1:]
     text = syntax.without_np(at[0].text) if at and at[0].source.file != PARSED_FILE else ""
     name = text.partition("(")[0] if text.endswith(")") else binding.attrs["callee"]

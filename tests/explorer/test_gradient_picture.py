@@ -66,12 +66,7 @@ def undefined_names(drawn):
     return {name for formula in formulas for name in read_by(formula)} - defined
 
 
-UNNAMED = pytest.mark.xfail(strict=True, reason="what np.cumprod's own loop carries has no name")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(x, marks=[UNNAMED] * (x == "cumulative")) for x in PROGRAMS]
-)
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_every_name_that_a_formula_reads_is_defined(name):
     assert not undefined_names(ladder_of(name))
 
@@ -171,6 +166,30 @@ def test_a_lambda_goes_by_the_name_that_it_is_called_by():
 
     found = adjoints(ladder(f, np.ones(2)))
     assert found["y = double(x)"] == ["x_adjoint = double_backward(tape, y_adjoint)"]
+
+
+def test_a_lambda_has_that_name_in_the_module_too():
+    double, layers = C.function(lambda a: 2 * a), [C.checkpoint(lambda a: a * a)]
+    module = C.capture(lambda x: C.function(lambda a: -a)(layers[0](double(x))), np.ones(2))
+    assert set(module.functions) == {"f", "double", "layers", "anonymous"}
+    assert C.parse(str(module)) == module
+    assert C.capture(double, 1.0).entry == "f"
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: np.sum(np.cumprod(2 * x) ** 2),
+        lambda x: np.maximum.accumulate(x) * x,
+        lambda x: np.polyval(x, np.sin(x[:3])) * 2,
+    ],
+)
+def test_a_loop_of_the_librarys_is_one_call(fn):
+    drawn = ladder(fn, np.arange(1.0, 41))
+    lines = [line["text"] for _, cell in cells(drawn) for line in cell["lines"]]
+    assert not undefined_names(drawn)
+    assert "back_through_this_line" in str(drawn["legend"])
+    assert sum("+= back_through_this_line(" in line for line in lines) == 1
 
 
 def test_zeros_before_an_unrolled_loop_leave_it_one_row():

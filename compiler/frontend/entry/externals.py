@@ -9,7 +9,6 @@ It gets copies of its arguments, so whatever it does to them stays with it.
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import CellType, FunctionType
@@ -18,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from compiler.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from compiler.ir.builder import current, is_staging
+from compiler.ir.builder import is_staging
 from compiler.ir.nodes import leaves_in
 from compiler.ir.op import value
 from compiler.ir.polynomials import Symbol
@@ -38,7 +37,7 @@ from ..state.known import UNKNOWN, find
 from ..state.slots import CELL, UNBOUND, Slot, force
 from ..state.state import capture_state
 from .functions import Marked
-from .parameters import name_for, pickled, require_function
+from .parameters import name_at_call, name_for, pickled, require_function
 from .scopes import enter
 
 TYPES = "A type is written as `f64[3]`, `Tensor(x.shape, x.dtype)`, `float` or `int`; `()` is none."
@@ -84,7 +83,7 @@ class External:
         return f"<external {self.__name__}>"
 
     def __inline__(self, /, *args: Any, **kwargs: Any) -> Any:
-        name, (args, kwargs) = self.name_here(), texts.snapshot((args, kwargs))
+        name, (args, kwargs) = name_at_call(self), texts.snapshot((args, kwargs))
         for x in tree_leaves((args, kwargs)):
             if isinstance(x, Made) or capture_state().birth(x):
                 _refuse_what_is_staged(name, x)
@@ -96,14 +95,6 @@ class External:
             fn = _Flattened(fn, name, type_of_tree(returns, lambda _: FLOAT))
         emit = functools.partial(call_external, Callee(name, fn, "user"), tree_leaves(returns))
         return wrap(tree_refill(returns, run_composite(name, lambda: emit(*args, **kwargs))))
-
-    def name_here(self) -> str:
-        """A lambda goes by the name that the user's line calls it by."""
-        stack = current().origin.stack
-        found = re.match(r"(?:\w+\.)*?(\w+)(?:\.with_gradient)?\(", stack[-1].text if stack else "")
-        if self.__name__ != "<lambda>":
-            return self.__name__
-        return found[1] if found and found[1] != "external" else "function"
 
     def result_types(self, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if self.returns is None:

@@ -25,7 +25,6 @@ from compiler.errors import ArgumentError, CompilerError, UnsupportedError
 from compiler.ir.builder import current, is_staging
 from compiler.ir.equality import function_key
 from compiler.ir.interpreter import evaluate
-from compiler.ir.names import identifier
 from compiler.ir.nodes import Block, Function, Var, type_of
 from compiler.ir.op import value
 from compiler.ir.pytrees.trees import tree_leaves, tree_refill
@@ -45,7 +44,7 @@ from ..state.slots import tick
 from ..state.state import capture_state, sealed
 from . import capture
 from .interfaces import Arguments, close
-from .parameters import Signature, call_with, pickled, require_function
+from .parameters import Signature, call_with, name_at_call, pickled, require_function
 from .results import ResultSharing, parts_in
 from .scopes import enter, pack_result, run_sealed
 
@@ -180,8 +179,7 @@ class _Copies:
 
     def __init__(self, fn: Callable[..., Any], is_kernel: bool) -> None:
         self.signature, self.is_kernel = Signature(fn), is_kernel
-        # An external lambda goes by the name that the user's line calls it by.
-        self.name = identifier(fn.name_here()) if hasattr(fn, "name_here") else self.signature.name
+        self.name = name_at_call(fn)
         self.needs_constants = False
         self.is_inlined = False  # at the moment
         self.by_key: dict[Hashable, _Copy] = {}

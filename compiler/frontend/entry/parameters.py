@@ -5,16 +5,19 @@ def f(x: f64["n"], *rest, eps=0.1)        f(a, b, c)   →   x, rest0, rest1, ep
 
 from __future__ import annotations
 
+import builtins
 import functools
 import inspect
 import math
 import operator
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from compiler.errors import ArgumentError, CompilerError
+from compiler.ir.builder import current
 from compiler.ir.module import Module
 from compiler.ir.names import Namer, identifier
 from compiler.ir.pytrees.trees import split, tree_leaves
@@ -55,6 +58,17 @@ def pickled(fn: Any, recipe: tuple[Any, ...]) -> Any:
 def name_for(fn: Any) -> str:
     name = getattr(fn, "__name__", None) or getattr(innermost(fn), "__name__", type(fn).__name__)
     return "f" if name == "<lambda>" else identifier(name)
+
+
+def name_at_call(fn: Any) -> str:
+    """A lambda goes by the name that the user's line calls it by."""
+    origin, is_entry = current().origin, not current().functions
+    if getattr(fn, "__name__", "") != "<lambda>" or (is_entry and not origin.stack):
+        return name_for(fn)
+    text = origin.stack[-1].text if origin.stack and not origin.composite else ""
+    # `f(x)`, `self.f(x)` or `f[0](x)`; but `grad(f)(x)` and `map(f, xs)` call something else.
+    found = re.match(r"(?:\w+\.)*?(\w+)(?:\[.*?\]|\.with_gradient\(.*?\))?\((?!.*\)\()", text)
+    return identifier(found[1]) if found and not hasattr(builtins, found[1]) else "anonymous"
 
 
 def require_function(fn: Any) -> None:

@@ -2,6 +2,6 @@
 
 from compiler.text.expressions import Expr, leaf, number
 from compiler.text.formulas import Formula, shorten
-from compiler.text.statements import WIDTH, Statements
+from compiler.text.statements import WIDTH, Statements, is_library_loop
 
 from .words import Words, type_text, without_np
