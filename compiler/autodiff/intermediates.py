@@ -158,11 +158,8 @@ def _joined(tape: Value, type_: Tensor, reverse: bool, count: Value, total: Valu
         rest, *_, x = unpack_as(rest, [TAPE, *sizes, Tensor(shape, type_.dtype)])
         size = math.prod(shape)
         places = ops.iota(size=size) + (total - done - value(size) if reverse else done)
-        return [
-            rest,
-            done + value(size),
-            ops.assign(entries, places, ops.reshape(x, shape=(size,))),
-        ]
+        entries = ops.assign(entries, places, ops.reshape(x, shape=(size,)))
+        return [rest, done + value(size), entries]
 
     empty = ops.zeros((ops.as_size(total),), type_.dtype)
     return repeat(ops.as_size(count), [tape, 0, empty], run)[2]

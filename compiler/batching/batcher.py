@@ -18,7 +18,7 @@ from ..ir.nodes import Atom, Binding, Block, Var, leaves_in, static, type_of
 from ..ir.op import Op
 from ..ir.polynomials import Poly, Size, symbol
 from ..ir.record import record, refuse
-from ..ir.structured import LOOPS, call_function, pack, unpack
+from ..ir.structured import LOOPS, call_function, pack, put_together, unpack
 from ..ir.substitute import Substitution
 from ..ir.types import INT, Tensor, Type, leaf_types
 from ..ir.value import Value
@@ -27,7 +27,7 @@ from ..ops.batching import Mapped, on_the_whole_batch
 from .kernels import one_more_index
 from .loops import one_by_one, row
 from .plan import IN_BETWEEN, TUPLES, Plan, last_uses
-from .trees import Flags, batched_type, put_together, take_apart
+from .trees import Flags, batched_type, take_apart
 
 
 class Batcher:

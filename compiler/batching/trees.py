@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ..ir.nodes import static
 from ..ir.polynomials import Size
-from ..ir.structured import field, make_tuple
+from ..ir.structured import field
 from ..ir.types import StaticType, Tensor, TupleType, Type, leaf_types
 from ..ir.value import Value
 
@@ -39,10 +39,3 @@ def take_apart(x: Value) -> list[Value]:
         for k, type_ in enumerate(x.type.fields)
     )
     return [leaf for item in fields for leaf in take_apart(item)]
-
-
-def put_together(like: Type, leaves: Iterator[Value]) -> Value:
-    """Emits a value with the containers of `like`, out of the next leaves."""
-    if not isinstance(like, TupleType):
-        return next(leaves)
-    return make_tuple(*[put_together(f, leaves) for f in like.fields], container=like.container)

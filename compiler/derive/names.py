@@ -144,13 +144,8 @@ def choose_names(unit: Unit, reserved: Collection[str], given: dict[Any, str]) -
         for other in members[family[param]].difference(params):
             clashes[other].add(param)
     sources = _sources(unit)
-    carried = {
-        var
-        for line in unit.lines()
-        if isinstance(line, Nest)
-        for var in line.results
-        if line.kind != "if"
-    }
+    loops = (line for line in unit.lines() if isinstance(line, Nest) and line.kind != "if")
+    carried = {var for line in loops for var in line.results}
     holders = dict.fromkeys(reserved, "") | {x: x for x in members if x not in reserved}
     names = dict(given)
 

@@ -182,11 +182,8 @@ def _augment(unit: Unit) -> None:
     lines = list(assignments(unit.lines()))
     sums = [x for x in lines if x.value.op in _AUGMENTED and not x.is_move and x.targets]
     sums = [x for x in sums if isinstance(x.targets[0], Var) and start(x, x.value)]
-    webs = _webs(
-        unit,
-        [x.targets[0] for x in sums],
-        lambda x, e: isinstance(x.targets[0], Var) and start(x, e),
-    )
+    totals = [x.targets[0] for x in sums]
+    webs = _webs(unit, totals, lambda x, e: isinstance(x.targets[0], Var) and start(x, e))
     unsafe = {webs[var] for var in webs.keys() - {var for x in lines for var in x.targets}}
 
     def visit(line: Line, live: set[Any]) -> None:

@@ -117,11 +117,8 @@ def _on_ladder(line: Line, ladder: list[float]) -> Finding:
     best = _most_trusted(derivatives, errors)
     derivative, error = float(derivatives[best]), float(errors[best]) + claim_noise
     steepest = float(np.maximum(abs(right), abs(left))[: best + 2].max())
-    miss = (
-        abs(derivative - line.claim) - TOLERANCE * line.size
-        if math.isfinite(line.claim)
-        else math.inf
-    )
+    miss = abs(derivative - line.claim) - TOLERANCE * line.size
+    miss = miss if math.isfinite(line.claim) else math.inf
 
     if abs(rises[:, 1:]).max() <= 4 * noise:  # as far as float64 can tell, a constant
         if abs(line.claim) <= min(4 * claim_noise, 100 * noise / steps[0]):

@@ -110,7 +110,7 @@ class Snapshot:
 
     def keep_items(self, x: Any) -> None:
         base: Any = set if isinstance(x, set) else base_of(type(x))
-        items = dict(base.items(x)) if isinstance(x, dict) else list(base.__iter__(x))
+        items: Any = dict(base.items(x)) if isinstance(x, dict) else list(base.__iter__(x))
         self.steps.append(functools.partial(refill, x, items))
         self.pending += items.values() if isinstance(x, dict) else items
 

@@ -12,7 +12,7 @@ What a block hands out has a type that makes sense outside it: no size that the 
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import RUN_TIME_ERRORS, ShapeError
@@ -139,6 +139,13 @@ def from_tree(tree: Any) -> Value:
     if parts is not None:
         return make_tuple(*map(from_tree, parts[1]), container=parts[0])
     return Value(static(tree)) if tree is None or isinstance(tree, str) else value(tree)
+
+
+def put_together(like: Type, leaves: Iterator[Value]) -> Value:
+    """Emits a value with the containers of `like`, out of the next leaves."""
+    if not isinstance(like, TupleType):
+        return next(leaves)
+    return make_tuple(*[put_together(f, leaves) for f in like.fields], container=like.container)
 
 
 def to_tree(x: Value, name: str | None = None) -> Any:

@@ -84,11 +84,6 @@ def _read(x: Value, *indices: Any) -> Value:
     for axis, i in enumerate(indices):
         if (ok := i >= 0).constant is not True:  # unlike NumPy's, a kernel's indices never wrap
             message = OUT_OF_BOUNDS.format(axis=axis)
-            require(
-                ok if ok.constant is None else cast(i, "int64") >= 0,
-                message,
-                i,
-                x.shape[axis],
-                error="index",
-            )
+            ok = ok if ok.constant is None else cast(i, "int64") >= 0
+            require(ok, message, i, x.shape[axis], error="index")
     return index(x, *indices, key=(TAKE,) * len(indices))

@@ -14,9 +14,9 @@ from ..ir.builder import current
 from ..ir.module import Module
 from ..ir.nodes import Binding, Block, Function, static
 from ..ir.op import value
-from ..ir.structured import call, make_tuple, to_tree
+from ..ir.structured import call, put_together, to_tree
 from ..ir.substitute import splice
-from ..ir.types import StaticType, Tensor, TupleType, Type
+from ..ir.types import StaticType, leaf_types
 from ..ir.value import Value
 
 
@@ -31,7 +31,8 @@ def emit_module(module: Module, tensors: Iterable[Any]) -> Any:
         name = names[f.name]
         builder.functions[name] = Function(name, _calling(names, f.body), f.is_kernel)
     remaining = iter(tensors)
-    args = [_packed(param.type, remaining) for param in module.main.params]
+    leaves = (_leaf(t, remaining) for x in module.main.params for t in leaf_types(x.type))
+    args = [put_together(param.type, leaves) for param in module.main.params]
     (result,) = splice(_calling(names, module.main.body), args)
     return to_tree(result)
 
@@ -45,12 +46,8 @@ def _calling(names: Mapping[str, str], block: Block) -> Block:
     return Block(block.params, tuple(map(renamed, block.bindings)), block.results)
 
 
-def _packed(type_: Type, tensors: Iterator[Any]) -> Value:
-    if isinstance(type_, TupleType):
-        fields = [_packed(field, tensors) for field in type_.fields]
-        return make_tuple(*fields, container=type_.container)
+def _leaf(type_: Any, tensors: Iterator[Any]) -> Value:
     if isinstance(type_, StaticType):
         return Value(static(type_.value))
-    assert isinstance(type_, Tensor), "a tape cannot enter a module"
     x = value(next(tensors))
     return ops.weaken(x, type_) if type_.weak else x

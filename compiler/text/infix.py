@@ -199,11 +199,8 @@ class Infix:
             return f"{op}({texts[0]})"
         if op in FILLS:
             shape, dtype = attrs["shape"], e.type.dtype
-            rest = (
-                texts
-                if op == "np.full"
-                else [show(dtype)] * (dtype != np.float64 and not self.terse)
-            )
+            shows_dtype = dtype != np.float64 and not self.terse
+            rest = texts if op == "np.full" else [show(dtype)] * shows_dtype
             return f"{op}({', '.join([show(shape[0] if len(shape) == 1 else shape), *rest])})"
         if op is ops.constant and self.terse and attrs["data"].array.size:
             numbers = [f"{x:.3g}" for x in attrs["data"].array.flat[:5]]

@@ -50,11 +50,8 @@ def parse(text: str, constants: Mapping[str, Any] | None = None) -> Module:
         ) from None
     with Builder() as builder:
         try:
-            return verify(
-                _Parser(tuple(text.split("\n")), {} if constants is None else constants).module(
-                    tree
-                )
-            )
+            parser = _Parser(tuple(text.split("\n")), {} if constants is None else constants)
+            return verify(parser.module(tree))
         except ParseError as error:
             raise error.at(builder.origin.stack) from None
         except CompilerError as error:
@@ -244,11 +241,8 @@ class _Parser(Reader):
 
     def branch(self, node: ast.If) -> None:
         test, first, second = self.read(node.test), _stored(node.body), _stored(node.orelse)
-        names = [
-            n
-            for n in dict.fromkeys(first + second)
-            if n in self.env or (n in first and n in second)
-        ]
+        assigned = dict.fromkeys(first + second)
+        names = [n for n in assigned if n in self.env or (n in first and n in second)]
         blocks = [self.block({}, side, names) for side in (node.body, node.orelse)]
         self.bind(names, emit(if_, map(type_of, blocks[0].results), [test], blocks))
 

@@ -66,11 +66,8 @@ def _batched_loops(program: Program, index: int) -> set[int]:
 
 
 def comparison(program: Program, index: int) -> Drawn:
-    stage, changed, places = (
-        program.stage(index),
-        changes(program, index),
-        places_at(program, index),
-    )
+    stage, changed = program.stage(index), changes(program, index)
+    places = places_at(program, index)
     rungs = _in_running_order(program, {places[id_] for id_ in changed.before | changed.after})
     pairs = differences(program, index)
     has_kernels = any(map(is_kernel, changed.after.values()))

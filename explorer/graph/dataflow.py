@@ -112,13 +112,8 @@ def _operation(binding: Binding, words: Words, lineage: Lineage, mark: str, open
     lines = [text] if columns(text) <= LONGEST else _wrapped(text)
     subjects = lineage.own(binding) if binding.op in CONTROL else lineage.whole(binding)
     side = "adjoint" if is_backward(binding) else "forward"
-    kind = (
-        "kernel"
-        if is_kernel(binding)
-        else "python"
-        if binding.op in (external, effect)
-        else "operation"
-    )
+    is_python = binding.op in (external, effect)
+    kind = "kernel" if is_kernel(binding) else "python" if is_python else "operation"
     more = {"loops": [b.id for b in within([binding])]} if opens and is_kernel(binding) else {}
     type_ = shorten(show_type(binding.results), LONGEST)
     return Node(lines, type_, kind, side, mark, subjects, text, more)

@@ -11,19 +11,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from compiler.tooling.ir import (
+    CONTROL,
     Atom,
     Binding,
     Block,
     Module,
     Var,
     call,
-    for_loop,
-    if_,
     is_backward,
     is_kernel,
     make_tuple,
     memoized,
-    while_loop,
 )
 from compiler.tooling.records import Stage
 from compiler.tooling.sweeps import Derivation
@@ -111,7 +109,7 @@ def _settle(bindings: list[Binding], found: dict[int, Place], end: Place) -> Non
             found.setdefault(binding.id, Place(found[forward.id].row, True))
     for binding in reversed(bindings):
         if binding.id in found:
-            own = binding.operands if binding.op in (if_, for_loop, while_loop) else binding.uses
+            own = binding.operands if binding.op in CONTROL else binding.uses
             results = [x for block in binding.blocks for x in block.results]
             readers.update(dict.fromkeys(variables([*own, *results]), found[binding.id]))
     definers = {var: b for b in bindings for var in b.results}
@@ -141,7 +139,7 @@ def flows(module: Module) -> Iterator[tuple[Binding | Var, Binding]]:
     definers = {var: b for b in bindings for var in b.results}
     passed: dict[Var, list[Atom]] = defaultdict(list)
     for binding in bindings:
-        for block in binding.blocks if binding.op in (if_, for_loop, while_loop) else ():
+        for block in binding.blocks if binding.op in CONTROL else ():
             for result, atom in zip(reversed(binding.results), reversed(block.results)):
                 passed[result].append(atom)
             carried = block.params[len(block.params) - len(binding.results) :]
@@ -150,7 +148,7 @@ def flows(module: Module) -> Iterator[tuple[Binding | Var, Binding]]:
     for binding in bindings:
         if binding.op is make_tuple:
             continue
-        is_control = binding.op in (if_, for_loop, while_loop)
+        is_control = binding.op in CONTROL
         waiting = variables(binding.operands[:1] if is_control else binding.uses)
         for var in waiting:
             waiting += [x for x in variables(passed.get(var, ())) if x not in waiting]

@@ -174,12 +174,8 @@ def _matrices_onward(link: Link, mask: Mask) -> Mask:
 def _place(link: Link) -> Place:
     binding = link.binding
     indices = binding.operands[1 if binding.op is ops.index else 2 :]
-    return Place(
-        type_of(binding.operands[0]).shape,
-        binding.attrs["key"],
-        [*map(Value, indices)],
-        link.aranges,
-    )
+    shape = type_of(binding.operands[0]).shape
+    return Place(shape, binding.attrs["key"], [*map(Value, indices)], link.aranges)
 
 
 def _stretch(shape: Shape, axis: int, sizes: Sequence, k: int) -> Place:

@@ -82,11 +82,8 @@ def root_of_zero(e: Expr, scope: Scope) -> Expr | None:
 
 
 def _selection(test: Expr, x: Expr, y: Expr, like: Expr, scope: Scope) -> Expr:
-    x = (
-        x
-        if y.type == Tensor(y.shape, like.type.dtype)
-        else scope.fit(x, Tensor(x.shape, like.type.dtype))
-    )
+    if y.type != Tensor(y.shape, like.type.dtype):
+        x = scope.fit(x, Tensor(x.shape, like.type.dtype))
     found = apply(ops.where, test, x, y)
     return scope.fit(found, Tensor(found.shape, like.type.dtype))
 

@@ -18,7 +18,7 @@ from compiler.ir.builder import current
 from ..arrays.outside import Outside, reference
 from ..state.holders import Attribute, is_object
 from ..state.outer import Shadow
-from ..state.slots import UNBOUND, UNTOUCHED, Slot, force
+from ..state.slots import CELL, UNBOUND, UNTOUCHED, Slot, force
 from ..state.state import Poison, capture_state
 from .branches import array_truth, choose
 from .joins import OptionalValue, held
@@ -121,9 +121,7 @@ def read_attribute(x: Any, name: str) -> Any:
 def read_cell(cell: CellType, name: str) -> Any:
     def outside() -> Any:
         guards = capture_state().guards
-        try:
-            found = cell.cell_contents
-        except ValueError:
+        if (found := Slot(cell, CELL, 0, name).read()) is UNBOUND:
             return UNBOUND
         path = guards.follow(guards.root(cell, name), "{}.cell_contents", name)
         return Outside(found, path._replace(text=name))

@@ -68,7 +68,7 @@ def stores_of(fn: FunctionType) -> set[tuple[str, bool]]:
     """Each attribute or outer variable that it seems to change, and whether it does so in place."""
     found = set()
     for code in all_codes(fn.__code__):
-        loaded = {}  # by where an expression begins, the name that it has come to
+        loaded: dict[Any, str] = {}  # by where an expression begins, its latest name
         for step in dis.get_instructions(code):
             action, _, kind = step.opname.partition("_")
             start = step.positions and (step.positions.lineno, step.positions.col_offset)

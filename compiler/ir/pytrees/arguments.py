@@ -49,12 +49,8 @@ def overridden(x: Any) -> list[str]:
     """The operators and methods of an array that `x` defines in its own way."""
     storage = (np.memmap, np.recarray, *np.ndarray.__mro__, *np.float64.__mro__)
     own = [vars(kind) for kind in type(x).__mro__ if kind not in storage]
-    return [
-        name
-        for names in (*own, getattr(x, "__dict__", ()))
-        for name in names
-        if name in ARRAY_MEMBERS
-    ]
+    every = (*own, getattr(x, "__dict__", ()))
+    return [name for names in every for name in names if name in ARRAY_MEMBERS]
 
 
 def reads_as_array(x: Any) -> bool:

@@ -249,11 +249,8 @@ def finite(a: np.ndarray) -> np.ndarray:
 def _infer_svd(a: Tensor, full_matrices: bool) -> list[Tensor]:
     m, n = a.shape[-2:]
     k = sizes.minimum(m, n)
-    return [
-        stack_of(a, m, m if full_matrices else k),
-        stack_of(a, k),
-        stack_of(a, n if full_matrices else k, n),
-    ]
+    left, right = (m, n) if full_matrices else (k, k)
+    return [stack_of(a, m, left), stack_of(a, k), stack_of(a, right, n)]
 
 
 svd_op: Op = routine_op(

@@ -74,7 +74,8 @@ def call_with(run: Run, binding: Binding, operands: Sequence[Any], shapes: Itera
     operands = [lend(x) if isinstance(x, np.ndarray) else x for x in operands]
     expected = [(shape, type_.dtype) for shape, type_ in zip(shapes, attrs["returns"])]
     site = CallSite(attrs["callee"], binding.origin.stack)
-    return run.call(site, *attrs["arguments"].fill(operands), expected)
+    args, keywords = attrs["arguments"].fill(operands)
+    return run.call(site, args, keywords, expected)
 
 
 def _read_only(x: np.ndarray) -> np.ndarray:

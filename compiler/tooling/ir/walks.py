@@ -7,12 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
-from compiler.ir.structured import for_loop, if_, while_loop
 from compiler.kernels.ops import is_kernel
 from compiler.lowering.grids import LAUNCH
 from compiler.lowering.loops import LOOP, PRODUCT, written
 
-CONTROL = (if_, for_loop, while_loop)
 SCHEDULED = (LOOP, PRODUCT, LAUNCH)  # what a kernel is after `Schedule`
 ADJOINT_NAME = re.compile(r"_adjoint(_\d+)*$")  # Later passes number the copies and the parts.
 

@@ -99,11 +99,9 @@ class Frame:
 
         def one(atom: Any) -> Any:
             try:
-                return (
-                    None
-                    if atom is None
-                    else _no_tapes(evaluate_atom(atom, self.values), type_of(atom))
-                )
+                if atom is None:
+                    return None
+                return _no_tapes(evaluate_atom(atom, self.values), type_of(atom))
             except KeyError:
                 return None
 

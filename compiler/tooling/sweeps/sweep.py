@@ -23,10 +23,10 @@ from compiler.ir.interpreter import Path
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.record import Rewrite, Stage
-from compiler.ir.structured import pack
+from compiler.ir.structured import CONTROL, pack
 from compiler.ir.types import derivative_types
 from compiler.tooling.calls.example import shape_of
-from compiler.tooling.ir.walks import CONTROL, bindings_of
+from compiler.tooling.ir.walks import bindings_of
 from compiler.tooling.text.words import Words
 
 from .names import Names

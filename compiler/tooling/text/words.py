@@ -15,7 +15,7 @@ from compiler.ir.module import Module
 from compiler.ir.names import is_index
 from compiler.ir.nodes import Atom, Binding, Block, Var
 from compiler.ir.pytrees.trees import Record
-from compiler.ir.structured import call, for_loop, if_, while_loop
+from compiler.ir.structured import CONTROL, call, for_loop, if_, while_loop
 from compiler.ir.types import StaticType, TupleType, Type
 from compiler.kernels.ops import COMPUTE, LOAD, is_kernel
 from compiler.ops.externals.calls import external, label_of
@@ -108,7 +108,7 @@ class Words:
             return f"{names} = {right}" if names else right
         if binding not in self._operations:
             names, right = self.names(binding.results), self._right_side(binding)
-            is_equation = names and names != right and binding.op not in (if_, for_loop, while_loop)
+            is_equation = names and names != right and binding.op not in CONTROL
             if binding.op is ops.update and not is_equation:
                 right = _as_assignment(Formula(_applied(binding), self.name)).text
             self._operations[binding] = f"{names} = {right}" if is_equation else right

@@ -38,11 +38,8 @@ def sizes(session: Session) -> dict[str, Any]:
         bars = [_bar(names[r], _size(r), [b.id for b in r.bindings]) for r in rows]
         groups.append({"title": title, "rows": bars})
         courses.append([(f"`{names[row]}`", _size(row)) for row in _layers(rows)])
-    inputs = [
-        x
-        for x in run.ladder.slots.of(run.walker.root, *run.sweep.inputs)
-        if x.derivative is not None
-    ]
+    slots = run.ladder.slots.of(run.walker.root, *run.sweep.inputs)
+    inputs = [x for x in slots if x.derivative is not None]
     bars = [_bar(x.name, size_of(x.derivative), [subject_of(session, x.var)]) for x in inputs]
     groups.append({"title": "Inputs", "rows": bars})
     findings = [_finding(course) for course in courses]
@@ -152,11 +149,8 @@ def _levels(run: Replay) -> Iterator[dict[str, Any]]:
             title = f"Down the recursion of {function}"
             if (total := run.walker.root.depths[function]) > len(calls) + 1:
                 title += f": the first {len(points)} of its {total:,} levels"
-            yield {
-                "title": title,
-                "unit": "level",
-                "lines": [{"name": "its result", "points": points}],
-            }
+            line = {"name": "its result", "points": points}
+            yield {"title": title, "unit": "level", "lines": [line]}
 
 
 def _finding(course: Course) -> str:
