@@ -176,7 +176,7 @@ class Staging:
         return values
 
     def has_converged(self, region: Region) -> bool:
-        """Widens the forms by what this pass found, and says whether the pass still stands."""
+        """One fixed-point step over the loop-carried types. Returns whether they have converged."""
         local = {*self.index, *itertools.chain(*self.params.values())}
         local.update(var for binding in region.bindings for var in binding.results)
         plans = self.plans()

@@ -149,7 +149,7 @@ class Plan:
         return self.outer if self.loop.is_over and self.is_owner else self.reserved
 
     def review(self) -> bool:
-        """Learns from a pass, and says whether that still stands."""
+        """One fixed-point step over the growth. Returns whether it has converged."""
         before, length = (self.step, self.is_exact, self.doubles, self.is_elastic), self.length
         end = self.end or Outline(None, length, self.most, None)  # type: ignore[arg-type]
         expected = None if length is None or self.step is None else length + self.step
