@@ -48,12 +48,12 @@ def _define(variables: tuple[Var, ...], local: dict[Var, int]) -> Hashable:
 
 
 def _key(thing: Any, local: dict[Var, int]) -> Hashable:
+    if isinstance(thing, (tuple, list)):
+        return tuple([x if type(x) is int else _key(x, local) for x in thing])
     if isinstance(thing, Var):
         return ("local", local[thing]) if thing in local else thing
     if thing is None or isinstance(thing, (int, str, Const)):
         return thing
-    if isinstance(thing, (tuple, list)):
-        return tuple([_key(item, local) for item in thing])
     if isinstance(thing, Poly):
         # Terms are sorted by when their variables were made, which equal programs need not share.
         return frozenset(

@@ -16,6 +16,7 @@ from .nodes import Binding, Block, Function, Var
 
 # What printed text needs from NumPy and from Python.
 RESERVED = frozenset(["np", "abs", "bool", "float", "int", "max", "min", "range", "reversed"])
+_CARRYING = ("for", "while")  # the ops that carry values from one iteration to the next
 
 
 @functools.lru_cache(maxsize=1024)
@@ -46,6 +47,7 @@ class Namer:
         return name
 
 
+@functools.lru_cache(maxsize=1024)
 def is_temporary(name: str | None) -> bool:
     return name is None or (name[:1] == "t" and name[1:].isdecimal())
 
@@ -77,17 +79,18 @@ def is_index(var: Var) -> bool:
 
 def carried_pairs(binding: Binding) -> Iterator[tuple[Var, Var]]:
     """Each value that a loop carries: its parameter inside, and its result after."""
-    if binding.op.name in ("for", "while") and binding.results:
+    if binding.op.name in _CARRYING and binding.results:
         yield from zip(binding.blocks[0].params[-len(binding.results) :], binding.results)
 
 
 def settle_names(function: Function) -> Function:
     """Names the variables that are new in this function. A loop's carried value has one name."""
-    everything = list(variables(function.body))
+    everything = variables(function.body)
     new = [var for var in everything if not var.settled]
     if not new:
         return function
-    pairs = [pair for each in function.body.walk() if each.blocks for pair in carried_pairs(each)]
+    loops = [each for each in function.body.walk() if each.op.name in _CARRYING]
+    pairs = [pair for each in loops for pair in carried_pairs(each)]
     shared = {param: result for param, result in pairs if not param.settled}
     for param, result in shared.items():
         result.name = result.name or param.name
@@ -96,7 +99,7 @@ def settle_names(function: Function) -> Function:
     namer = Namer([str(var.name) for var in everything if var.settled and not is_index(var)])
     namer.taken.update(symbol.name for symbol in function.symbols)
     # Counting on from the last temporary keeps a removed one's name from coming back.
-    numbers = [int(name[1:]) for name in namer.taken if is_temporary(name)]
+    numbers = [int(name[1:]) for name in filter(is_temporary, namer.taken)]
     namer.counters[""] = max(numbers, default=-1) + 1
     # Of those that hint at one name, the outermost gets it. Temporaries count up through the text.
     hinted = [var for var in _outermost_first(function.body) if var.name and not var.settled]

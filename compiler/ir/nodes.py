@@ -136,11 +136,7 @@ class Origin:
     adjoint_of: Binding | None = None  # the forward binding whose derivative this is part of
 
 
-_ids = itertools.count()
-
-
-def fresh_id() -> int:
-    return next(_ids)
+fresh_id = itertools.count().__next__
 
 
 @dataclass(eq=False)  # never changed, but a frozen one takes three times as long to make
@@ -182,7 +178,7 @@ class Binding(Leaf):
                 if leaf not in self.results:
                     found[leaf] = None
         for block in self.blocks:
-            found.update(block.reads)
+            found |= block.reads
         return found
 
     @cached
@@ -213,10 +209,11 @@ class Block(Leaf):
         """The variables and symbols that it takes from outside, in order."""
         found = {leaf: None for param in self.params for leaf in param.size_leaves}
         for binding in self.bindings:
-            found.update(binding.reads)
+            found |= binding.reads
         _collect(self.results, found)
         for var in self.defined():
-            found.pop(var, None)
+            if var in found:
+                del found[var]
         return found
 
     def defined(self) -> list[Var]:

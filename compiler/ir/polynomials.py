@@ -102,7 +102,13 @@ class Poly:
     def __add__(self, other: Any) -> Size:
         if not _is_size(other):
             return NotImplemented
-        return from_terms((*self.terms, *terms_of(other)))
+        if isinstance(other, Poly):
+            return from_terms(self.terms + other.terms)
+        *terms, (last, constant) = self.terms  # a constant comes last, and the rest stay in order
+        if last:
+            return Poly((*self.terms, ((), int(other)))) if other else self
+        constant += int(other)
+        return Poly((*terms, ((), constant)) if constant else tuple(terms))
 
     def __sub__(self, other: Any) -> Size:
         return self + -other if _is_size(other) else NotImplemented
@@ -114,7 +120,9 @@ class Poly:
         if not _is_size(other):
             return NotImplemented
         if not isinstance(other, Poly):  # the terms keep their order
-            return Poly(tuple([(a, c * int(other)) for a, c in self.terms])) if other else 0
+            if other == 1 or not other:
+                return self if other else 0
+            return Poly(tuple([(a, c * int(other)) for a, c in self.terms]))
         return from_terms(
             (tuple(sorted(a + b, key=_ORDER)), c * d) for a, c in self.terms for b, d in other.terms
         )

@@ -102,7 +102,13 @@ def _work_of_block(block: Block) -> Size:
 
 
 def total(sizes: Iterable[Size]) -> Size:
-    return from_terms([term for size in sizes for term in terms_of(size)])
+    constant, terms = 0, []
+    for size in sizes:
+        if isinstance(size, int):
+            constant += size
+        else:
+            terms += terms_of(size)
+    return from_terms([*terms, ((), constant)]) if terms else constant
 
 
 def iterations_of(loop: Binding) -> int:

@@ -136,29 +136,25 @@ def _write_product(printer: Any, binding: Binding) -> None:
             printer.bindings(epilogue)
 
 
-def _require(holds: bool, problem: str) -> None:
-    if not holds:
-        raise VerifyError(problem)
-
-
 def _verify_alias(binding: Binding) -> None:
     old, new = type_of(binding.operands[0]), binding.result.type
-    same = old.dtype == new.dtype if binding.op is VIEW else old == new
-    _require(same, f"a {binding.op.name} of {old} cannot be {new}")
+    if old.dtype != new.dtype if binding.op is VIEW else old != new:
+        raise VerifyError(f"a {binding.op.name} of {old} cannot be {new}")
 
 
 def _verify_store(binding: Binding) -> None:
     target, item, *indices = map(type_of, binding.operands)
-    fits = len(indices) == target.ndim and (item.shape, item.dtype) == ((), target.dtype)
-    _require(fits, f"cannot store {item} in {target} at {len(indices)} indices")
+    if len(indices) != target.ndim or (item.shape, item.dtype) != ((), target.dtype):
+        raise VerifyError(f"cannot store {item} in {target} at {len(indices)} indices")
 
 
 def _verify_loop(binding: Binding) -> None:
     (block,), attrs = binding.blocks, binding.attrs
-    _require(len(block.params) == len(attrs["shape"]), "a loop needs one index for each extent")
+    if len(block.params) != len(attrs["shape"]):
+        raise VerifyError("a loop needs one index for each extent")
     items, totals = ([type_of(x).dtype for x in xs] for xs in (block.results, binding.results))
-    fits = items == totals and len(totals) == len(attrs["combine"])
-    _require(fits, f"a loop that combines {items} cannot give {totals}")
+    if items != totals or len(totals) != len(attrs["combine"]):
+        raise VerifyError(f"a loop that combines {items} cannot give {totals}")
 
 
 EMPTY = Op(

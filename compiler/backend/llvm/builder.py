@@ -15,6 +15,7 @@ nothing here writes a phi. Text is nine times quicker to build than `llvmlite.ir
 
 from __future__ import annotations
 
+import functools
 import itertools
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -45,14 +46,15 @@ class Type(NamedTuple):
         return _BITS.get(self.element) or int(self.element[1:])
 
     def times(self, lanes: int) -> Type:
-        return self if lanes == self.lanes else Type(self.element, lanes, self.pointee)
+        return self if lanes == self.lanes else _interned(self.element, lanes, self.pointee)
 
 
+_interned = functools.lru_cache(maxsize=256)(Type)  # quicker to find than to make
 VOID, I1, I8, I32, I64, F32, F64 = map(Type, ("void", "i1", "i8", "i32", "i64", "float", "double"))
 
 
 def pointer(pointee: Type) -> Type:
-    return Type("ptr", 1, pointee)
+    return _interned("ptr", 1, pointee)
 
 
 PTR = pointer(I8)
@@ -83,7 +85,8 @@ class Register:
     name: str
 
     def __str__(self) -> str:
-        return f"{self.type!s} {self.name}"
+        element, lanes, _ = self.type
+        return f"{element} {self.name}" if lanes == 1 else f"<{lanes} x {element}> {self.name}"
 
     def __bool__(self) -> bool:
         raise TypeError(f"{self} is not known until the code runs: use `when` or `select`")
@@ -130,8 +133,8 @@ class Register:
 
     def shuffle(self, other: Register, lanes: Iterable[int]) -> Register:
         """Pick lanes from `self` followed by `other`."""
-        picks = [f"i32 {lane}" for lane in lanes]
-        text = f"shufflevector {self}, {other}, <{len(picks)} x i32> <{', '.join(picks)}>"
+        picks = list(map(str, lanes))
+        text = f"shufflevector {self}, {other}, <{len(picks)} x i32> <i32 {', i32 '.join(picks)}>"
         return self.function.emit(self.type.times(len(picks)), text)
 
     # The rest is for pointers.
@@ -303,7 +306,7 @@ class LLVMFunction:
 
     def call(self, result: Type, callee: Register | str, *arguments: Register | int) -> Register:
         """Call a name or a pointer. A Python int is passed as i64."""
-        listed = ", ".join(str(x) if isinstance(x, Register) else f"i64 {x}" for x in arguments)
+        listed = ", ".join([str(x) if isinstance(x, Register) else f"i64 {x}" for x in arguments])
         name = callee if isinstance(callee, str) else callee.name
         return self.emit(result, f"call {result} {name}({listed})")
 

@@ -37,7 +37,7 @@ def may_overwrite(binding: Binding) -> frozenset[Var]:
 
 
 def _arrays(atoms: tuple[Atom, ...]) -> list[Var]:
-    return [x for x in atoms if isinstance(x, Var) and is_array(x)]
+    return [x for x in atoms if type(x) is Var and is_array(x)]
 
 
 def may_run_early(binding: Binding) -> bool:

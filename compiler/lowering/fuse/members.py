@@ -48,7 +48,7 @@ class Member:
     def shape(self) -> Shape:
         return tuple(extent for _, extent in self.loops)
 
-    @property
+    @cached
     def points(self) -> int:
         return volume(self.kernel.attrs["shape"]) * self.summary.inner_iterations
 
@@ -73,11 +73,11 @@ class Member:
         shared = [index for index, extent in self.loops[:depth] if extent != 1]
         largest, crosses = 0, False
         for access in self.summary.accesses if shared else ():
-            inner = [i for i, n in access.loops if n != 1 and i not in shared]
-            moving = [axis for i in inner if (axis := access.axis_along(i)) is not None]
-            along, size = access.axis_along(shared[-1]), volume(access.array.type.shape)
-            if moving and along is not None and size > largest:
-                largest, crosses = size, along > max(moving)
+            size = volume(access.array.type.shape)
+            if size > largest and (along := access.axis_along(shared[-1])) is not None:
+                inner = [i for i, n in access.loops if n != 1 and i not in shared]
+                if moving := [axis for i in inner if (axis := access.axis_along(i)) is not None]:
+                    largest, crosses = size, along > max(moving)
         return crosses
 
 

@@ -13,7 +13,8 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 
-from ...ir.nodes import Binding, Block, Var, size_of_atom
+from ...ir.nodes import Binding, Block, Var
+from ...ir.polynomials import Poly
 from ...ir.record import record
 from ...ir.structured import barrier
 from ...ir.substitute import Substitution
@@ -225,8 +226,8 @@ def _too_often(producer: Formula, readers: Readers) -> str | None:
 
 
 def _reshapes(producer: Formula, accesses: list[Access]) -> int:
-    indices = (size_of_atom(index) for access in accesses for index in access.indices)
-    return producer.reshapes + any(map(divisions_in, indices))
+    computed = [i for access in accesses for i in access.indices if isinstance(i, Poly)]
+    return producer.reshapes + any(map(divisions_in, computed))
 
 
 def _too_large(producer: Formula, readers: Readers) -> str | None:

@@ -8,7 +8,6 @@ division at each point. All these figures are estimates. They decide speed, neve
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -130,7 +129,10 @@ def mentions(index: Atom, var: Var) -> bool:
 
 
 def volume(shape: Iterable[Size]) -> int:
-    return math.prod([size if isinstance(size, int) else typical(size) for size in shape])
+    points = 1
+    for size in shape:
+        points *= size if isinstance(size, int) else typical(size)
+    return points
 
 
 @lru_cache(maxsize=256)

@@ -9,7 +9,7 @@ moves out. The attribute `position` then says where each element goes in the res
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from compiler.ir.nodes import Atom, Binding, Block, Var, atom_of_size, index_var
 from compiler.ir.polynomials import Size, size_of, terms_of
@@ -96,8 +96,10 @@ def _divides(divisor: Size, size: Size) -> bool:
     return quotient * divisor == size and at_most(0, quotient)
 
 
-def _factors(extent: Size, divisors: Iterable[Size]) -> list[Size]:
+def _factors(extent: Size, divisors: Collection[Size]) -> list[Size]:
     """The extents of the axes that one axis splits into, outermost first."""
+    if not divisors:
+        return [extent]
     factors: list[Size] = []
     done: Size = 1
     for divisor in sorted(divisors, key=typical):
