@@ -243,7 +243,7 @@ def _check_result(callee: Callee, x: Any, shape: tuple[int, ...], dtype: np.dtyp
             return
         got = Tensor(x.shape, found) if found in DTYPE_NAMES else f"an array of {found}"
         kind = ShapeError if x.shape != shape else DTypeError
-    elif type(x) in (bool, int, float) and not shape and _takes(dtype, type(x)):
+    elif type(x) in (bool, int, float) and not shape and _takes(dtype, type(x)()):
         if dtype.kind not in "iu" or x in _range_of(dtype):
             return
         got, kind = "an int that does not fit", DTypeError
@@ -255,9 +255,9 @@ def _check_result(callee: Callee, x: Any, shape: tuple[int, ...], dtype: np.dtyp
     )
 
 
-@functools.cache
-def _takes(dtype: np.dtype, number: type) -> bool:
-    return np.result_type(number(), dtype) == dtype
+@functools.lru_cache(maxsize=None, typed=True)
+def _takes(dtype: np.dtype, zero: float) -> bool:
+    return np.result_type(zero, dtype) == dtype
 
 
 @functools.cache
