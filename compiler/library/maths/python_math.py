@@ -104,7 +104,7 @@ def prod(iterable: Any, /, *, start: Any = 1) -> Any:
     return functools.reduce(operator.mul, iterable, start)
 
 
-_exact_sum = named("fsum")(lambda x: math.fsum(x))
+_exact_sum = named("fsum")(lambda x: math.fsum(x.astype(float).data))  # gives Python's floats
 
 
 @implements(math.fsum)

@@ -122,9 +122,12 @@ def ndtr(x: Value) -> Value:
 
 
 def log_ndtr(x: Value) -> Value:
-    left, right = np.where(x < 0, x, 0), np.where(x < 0, 0, x)
-    tail = np.log(erfcx(left * -math.sqrt(0.5)) / 2) - left * left / 2
-    return np.where(x < 0, tail, np.log1p(-ndtr(-right)))
+    """Both sides need only the tail beyond `abs(x)`."""
+    t = np.where(x < 0, -x, np.minimum(x, 42)) * math.sqrt(0.5)
+    near, far = np.where(t < FAR, t, 0), np.where(t < FAR, FAR, t)
+    scaled = np.where(t < FAR, 1 - erf(near), _scaled_tail(far)) / 2
+    exponent = np.where(t < FAR, 0, -far * far)
+    return np.where(x < 0, np.log(scaled) + exponent, np.log1p(-scaled * np.exp(exponent)))
 
 
 def _probit(q: Value, tail: Value) -> Value:
