@@ -278,6 +278,20 @@ class Simulator:
         self.w = self.w + x
         return x
 
+    def by_an_alias(self, x):
+        w = self.w
+        w += x
+        return x
+
+    def by_name(self, x):
+        setattr(self, "w", x)  # noqa: B010
+        return x
+
+    def in_a_copy(self, x):
+        w, v = 0, self.w * 1
+        v[0] = w
+        return v
+
     def clear(self, x):
         self.w[:] = 0
         return x
@@ -308,7 +322,7 @@ def test_every_way_by_which_python_could_read_a_change(reader):
         C.jit(step)(Simulator(), np.ones(3))
 
 
-@pytest.mark.parametrize("method", ["advance", "clear"])
+@pytest.mark.parametrize("method", ["advance", "clear", "by_an_alias", "by_name"])
 def test_compiled_code_may_not_miss_what_python_changes(method):
     def after(model, x):
         return C.external(getattr(model, method))(x) * model.w
@@ -324,6 +338,7 @@ def test_compiled_code_may_not_miss_what_python_changes(method):
     model = Simulator()
     C.jit(lambda model, x: C.external(model.advance)(x))(model, np.ones(3))
     assert list(model.w) == [2, 2, 2]
+    assert C.jit(lambda m, x: C.external(m.in_a_copy)(x) @ m.w)(model, np.ones(3)) == 8
 
 
 def test_python_may_not_change_a_copy_of_a_local():

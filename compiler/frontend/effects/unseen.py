@@ -69,16 +69,28 @@ def stores_of(fn: FunctionType) -> set[tuple[str, bool]]:
     found = set()
     for code in all_codes(fn.__code__):
         loaded: dict[Any, str] = {}  # by where an expression begins, its latest name
+        aliases: dict[str, str] = {}  # as after `w = self.w`, or in `for w in self.weights`
+        latest = None  # the name last read, unless something new has been made since
         for step in dis.get_instructions(code):
             action, _, kind = step.opname.partition("_")
             start = step.positions and (step.positions.lineno, step.positions.col_offset)
             is_store, is_named = action in ("STORE", "DELETE"), kind in NAMED
+            is_in_place = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
+            local = step.argrepr.partition(",")[0] if kind.startswith("FAST") else None
             if is_store and is_named and (kind != "DEREF" or step.argval in code.co_freevars):
                 found.add((step.argval, False))
-            elif start in loaded and (is_store or (is_named and step.argval in CHANGES)):
+            elif is_store and local:
+                aliases |= {local: latest} if latest else {}
+            elif start in loaded and (
+                is_store or is_in_place or (is_named and step.argval in CHANGES)
+            ):
                 found.add((loaded[start], True))
-            elif action == "LOAD" and is_named:
-                loaded[start] = step.argval
+            elif action == "LOAD" and (is_named or local in aliases):
+                latest = loaded[start] = aliases[local] if local else step.argval
+            elif step.opname == "LOAD_CONST" and "setattr" in code.co_names:
+                found.add((str(step.argval), False))
+            if is_store or action == "CALL" or (kind == "OP" and step.argrepr != "[]"):
+                latest = None
     return found
 
 
