@@ -47,7 +47,9 @@ from .transforms import Function, trace_of
 def _call_on(fn: Function, primals: Sequence[Any], varied: Sequence[int], ints: bool) -> Any:
     parameters = Signature(fn).bind(primals, {})[: len(primals)]
     targets = [Target(parameters[k].name, parameters[k].name) for k in varied]
-    return Differentiated(fn, parameters, targets, ints)
+    call = Differentiated(fn, parameters, targets, ints)
+    call.gives_output = True
+    return call
 
 
 def _in_places(trees: Sequence[Any], places: Sequence[int], count: int) -> tuple[Any, ...]:
@@ -67,7 +69,8 @@ def _jvp(fn: Function, primals: tuple, tangents: tuple) -> Any:
     traced = trace_of(call)
     given = ints_as_floats(call.tangents([tangents[k] for k in varied]))
     given, inputs = (_in_places(trees, varied, len(primals)) for trees in (given, traced.inputs))
-    return call.leave(push(traced, matching(given, inputs, "tangent")))
+    output, tangent = push(traced, matching(given, inputs, "tangent"))
+    return call.leave((call.as_given(output), tangent))
 
 
 def _forward(fn: Function) -> Jitted:
@@ -153,7 +156,7 @@ def _staged_vjp(fn: Function, primals: tuple) -> tuple[Any, Function]:
         found = pull(again, lambda: matching(ints_as_floats(cotangent), output, "cotangent"))[2]
         return _in_places(call.finished(found), varied, len(primals))
 
-    return call.leave(emitted(traced.output)), pullback
+    return call.leave(call.as_given(emitted(traced.output))), pullback
 
 
 _built = functools.lru_cache(maxsize=8)(build)

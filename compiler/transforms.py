@@ -50,7 +50,7 @@ def _targets(wrt: Any, parameters: Sequence[Parameter]) -> list[Target]:
 
 def trace_of(call: Differentiated, has_aux: bool = False) -> Traced:
     """Its inputs have a tree for each target."""
-    traced = trace_call(lambda _: call.run(), (), has_aux)
+    traced = trace_call(lambda _: call.run(has_aux), (), has_aux)
     require_arrays(traced.output)
     params, trees = call.inputs(traced.block)
     return traced._replace(block=replace(traced.block, params=params), inputs=tuple(trees))

@@ -1,6 +1,5 @@
 """What a call stores under a test or a loop on data is the very array that NumPy would store."""
 
-import functools
 import textwrap
 
 import numpy as np
@@ -9,6 +8,7 @@ from effects.worlds import Watcher, difference
 from fuzz.programs import run_source
 
 import compiler as C
+from compiler.frontend.state.ties import tie_of
 from explorer import explore
 
 WORLD = """
@@ -178,26 +178,121 @@ class Tied:
         return np.sum(x @ self.w @ self.v)
 
 
-@pytest.mark.parametrize("wrt", [0, "self.w", "self.v"])
-def test_a_view_that_is_held_beside_its_array_gets_no_partial_gradient(wrt):
-    native, x = C.grad(Tied.loss, wrt), np.ones(2)
-    native(Tied(lambda w: w[::-1].copy()), x)
-    for view in (np.flipud, np.transpose):
-        assert C.jit(Tied.loss)(Tied(view), x) == Tied(view).loss(x)
-        others = (
-            functools.partial(f, Tied.loss, wrt=wrt) for f in (C.check_gradient, C.derive, explore)
-        )
-        for ask in (native, *others):
-            with pytest.raises(C.CompilerError, match=r"(?s)shares memory.*x @ self.w @ self.v"):
-                ask(Tied(view), x)
+def total(view, x):
+    """The gradient by `w`, with the view taken where it is used."""
+    return C.grad(lambda w: np.sum(x @ w @ view(w)))(np.arange(4.0).reshape(2, 2))
 
 
-def test_a_part_of_a_flat_array_has_a_gradient_only_by_itself():
+@pytest.mark.parametrize("owns", [True, False])
+def test_a_view_that_is_held_beside_its_array_is_the_same_parameter(owns):
+    native, x = C.grad(Tied.loss), np.array([1.0, 2.0])
+    views = [np.transpose, lambda w: w[:, 1]] if owns else [np.flipud, lambda w: w.reshape(4)[1:3]]
+    for view in views:
+        model = Tied(np.copy)
+        native(model, x)
+        model.w = model.w.copy() if owns else model.w
+        model.v = view(model.w)
+        found, expected = native(model, x), total(view, x)
+        assert np.allclose(found.w, expected) and np.allclose(found.v, view(expected))
+
+
+def test_every_derivative_takes_them_for_one():
+    model, x = Tied(np.transpose), np.array([1.0, 2.0])
+    expected = total(np.transpose, x)
+    assert np.allclose(C.grad(Tied.loss, "self.w")(model, x), expected)
+    assert np.allclose(C.grad(Tied.loss, "self.v")(model, x), expected.T)
+    assert np.allclose(C.jit(lambda: C.grad(Tied.loss)(Tied(np.transpose), x).w)(), expected)
+    both = C.jacobian(lambda m: m.loss(x) * x)(model)
+    assert np.allclose(both.w[1], 2 * expected) and np.allclose(both.v[1], 2 * expected.T)
+    with pytest.raises(C.CompilerError, match="view of an array that has no tangent"):
+        C.jvp(Tied.loss, (model, x), (model, None))
+    model.v = (w := model.w.copy()).T
+    model.w = w
+    assert np.isclose(C.jvp(Tied.loss, (model, x), (model, None))[1], np.sum(expected * w))
+
+
+def test_a_step_on_tied_weights_changes_both():
+    @C.jit
+    def step(model, x):
+        gradient = C.grad(Tied.loss)(model, x)
+        model.w -= 0.01 * gradient.v.T
+        model.last = model.v
+        return model.loss(x)
+
+    model, plain, x = Tied(np.transpose), Tied(np.transpose), np.array([1.0, 2.0])
+    for _ in range(3):
+        plain.w -= 0.01 * C.grad(lambda w: np.sum(x @ w @ w.T))(plain.w)
+        assert np.isclose(step(model, x), plain.loss(x))
+    assert np.allclose(model.v, plain.v) and model.last is model.v and len(step.builds) <= 2
+
+
+def test_a_flat_array_gets_the_gradients_of_its_parts():
     model, x = Tied(np.copy), np.ones(2)
     model.flat = model.w.base
-    assert C.grad(Tied.loss, "self.w")(model, x).tolist() == [[1, 5], [1, 5]]
-    with pytest.raises(C.CompilerError, match="shares memory with another array"):
-        C.grad(Tied.loss)(model, x)
+    found = C.grad(Tied.loss)(model, x)
+    assert found.flat.tolist() == [1, 5, 1, 5] and found.w.tolist() == [[1, 5], [1, 5]]
+
+
+def test_a_gradient_is_never_split_between_them():
+    x = np.ones(2)
+    for ask in (C.check_gradient, C.derive, explore):
+        with pytest.raises(C.CompilerError, match=r"(?s)shares memory.*x @ self.w @ self.v"):
+            ask(Tied.loss, Tied(np.transpose), x)
+    with pytest.raises(C.CompilerError, match=r"(?s)shares memory.*x @ self.w @ self.v"):
+        C.grad(Tied.loss)(Tied(np.diagonal), x)
+
+
+def test_the_extras_of_a_gradient_are_the_arrays_that_the_call_has_stored():
+    def loss(model, x):
+        model.h = x @ model.w
+        return model.h.sum(), (model.h, model.v)
+
+    @C.jit
+    def step(model, x):
+        _, (h, v) = C.grad(loss, has_aux=True)(model, x)
+        h += 1
+        model.kept = h, v
+
+    step(model := Tied(np.copy), np.ones(2))
+    assert model.h.tolist() == [3, 5] and model.kept[0] is model.h and model.kept[1] is model.v
+
+
+def test_so_is_the_result_of_jvp_and_vjp():
+    def forward(x):
+        model.h = x @ model.w
+        return model.h
+
+    model, x = Tied(np.copy), np.ones(2)
+    for through in (lambda x: C.jvp(forward, (x,), (x,))[0], lambda x: C.vjp(forward, x)[0]):
+        assert C.jit(through)(x) is model.h
+
+
+def test_a_row_of_an_array_that_the_call_writes_compiles_once_for_all_rows():
+    def step(m, x):
+        m.t += 1
+        m.w[m.t] = np.tanh(m.v + x)
+        m.v = m.w[m.t]
+
+    ours, theirs, native = Tied(np.copy), Tied(np.copy), C.jit(step)
+    for m, f in ((ours, native), (theirs, step)):
+        m.w, m.v, m.t = np.zeros((12, 2)), np.ones(2), 0
+        for _ in range(10):
+            f(m, np.ones(2))
+    assert np.allclose(ours.w, theirs.w) and ours.v.base is ours.w and len(native.builds) <= 4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tie_makes_the_same_view_of_another_base(seed):
+    rng, base, found = np.random.default_rng(seed), np.arange(120.0).reshape(4, 30).copy(), 0
+    for _ in range(200):
+        x = base.reshape([(4, 30), (120,), (4, 5, 6), (10, 12), (1, 120, 1)][rng.integers(5)])
+        keys = [0, -1, np.s_[:], np.s_[1:], np.s_[:2], np.s_[::-1], np.s_[1::2]]
+        x = x[(*(keys[k] for k in rng.integers(7, size=x.ndim)), ...)]
+        x = x.transpose(rng.permutation(x.ndim))
+        if tie := tie_of(x):
+            found += 1
+            assert np.array_equal(tie(-base), -x)
+    assert found > 120
 
 
 def test_a_module_stores_the_view_too():

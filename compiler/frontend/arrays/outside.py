@@ -16,7 +16,7 @@ import operator
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from types import BuiltinMethodType, MethodType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -36,8 +36,10 @@ from ..state.holders import is_object
 from ..state.known import find
 from ..state.libraries import is_library
 from ..state.limits import MAX_UNROLLED
-from ..state.slots import Deferred
-from ..state.state import capture_state
+from ..state.outer import Source
+from ..state.slots import Deferred, force
+from ..state.state import Kind, capture_state
+from ..state.ties import Tie, is_tied, tie_of
 from . import logs, padding
 from .arrays import Array, MemoryOrder, Scalar, Staged, fresh, read_only, staged_in
 from .callbacks import Callbacks
@@ -171,6 +173,8 @@ def _import(thing: Any, path: Path) -> Any:
     if not is_imported(thing):
         (guards.locate if is_object(thing) else guards.expect_same)(path, thing)
         return thing
+    if is_tied(thing):
+        return _import_view(thing, path)
     guards.imported[id(thing)] = path, thing, thing  # a container may hold itself
     if is_array_like(thing) and not split(thing):
         made = _import_array(thing, path)
@@ -210,6 +214,27 @@ def _import_array(thing: Any, path: Path) -> Any:
             for inner in () if isinstance(item, PLAIN) else staged_in(reference(item)):
                 find(inner)  # which pins it
     return _stand_in(contents, thing, path)
+
+
+def _import_view(thing: np.ndarray, path: Path) -> Array:
+    """Which row it is may become an input, like any number, unless a helper is the first to ask."""
+    state, tie = capture_state(), cast(Tie, tie_of(thing))
+    guards = state.guards
+    at = guards.follow(path, f"{guards.constant(tie_of)}({{}})", path.name)
+    if all(scope.is_inline for scope in state.scopes[1:]):
+        guards.expect(f"{at.variable}.outline == {guards.constant(tie.outline)}")
+        key = Outside(tie, at).attribute("key")
+        items = (force(key.item(k)) if type(i) is int else i for k, i in enumerate(tie.key))
+        tie = tie._replace(key=tuple(items))
+    else:
+        guards.expect(f"{at.variable} == {guards.constant(tie)}")
+    base = Outside(thing.base, guards.attribute(path, "base")._replace(name=path.name)).force()
+    with state.region(Kind.TRIAL):  # it is read where it is used
+        made = tie(base)
+    made.born = 0
+    guards.imported[id(thing)] = path, made, thing
+    state.outer.views[id(made)] = Source(made, thing, lambda: path, None)
+    return made
 
 
 def _stand_in(contents: Any, thing: Any, path: Path) -> Array:

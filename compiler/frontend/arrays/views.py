@@ -53,6 +53,22 @@ def view(
     return made
 
 
+def whole_of(x: Any) -> Any:
+    while isinstance(x, arrays.Array) and x.parent is not None:
+        x = x.parent
+    return x
+
+
+def likewise(x: arrays.Array, old: arrays.Array, new: arrays.Array) -> arrays.Array:
+    """What is to `new` as the view `x` is to `old`. It is read when it is used."""
+    if x is old:
+        return new
+    assert x.parent is not None and x.step is not None
+    made = view(likewise(x.parent, old, new), x.step, x.layout, x.last_read[2])
+    made.dtype, made.last_read = new.dtype, (None, *made.last_read[1:])
+    return made
+
+
 def key_items(key: Any) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 
@@ -288,7 +304,9 @@ def note_shared_memory(
     suspect = suspect or (name == "meshgrid" and not kwargs.get("copy", True))
     held = [x for x in operands if suspect or name in MAY_DO_NOTHING or arrays.is_known(x)]
     for part, made in enumerate(arrays.staged_in(result) if held else ()):
-        for x in held if isinstance(made, arrays.Array) else ():
+        if not isinstance(made, arrays.Array):
+            continue
+        for x in held:
             a, b = made.contents(), x.contents()
             if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
                 shares = np.may_share_memory(a, b)

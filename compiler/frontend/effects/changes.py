@@ -28,6 +28,7 @@ from ..arrays import patches
 from ..arrays.arrays import Array, Scalar, stage, staged_in
 from ..arrays.logs import GROWS, IS_READ, Log, Run
 from ..arrays.padding import length_key
+from ..arrays.views import whole_of
 from ..control.addresses import has_identity
 from ..control.collecting import StagedList
 from ..control.growth.contents import contents_of
@@ -42,7 +43,7 @@ from ..state.slots import CELL, UNBOUND, UNTOUCHED, Deferred, Slot, force, is_un
 from ..state.state import capture_state
 from .gradients import Later
 from .overlaps import keep_apart
-from .spelling import ORDINARY, Speller, attribute_target, whole_of
+from .spelling import ORDINARY, Speller, attribute_target
 from .twins import is_float
 
 

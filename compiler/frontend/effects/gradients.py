@@ -8,8 +8,9 @@ long container that the call did not read gets None.
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,12 @@ from ..arrays import operations
 from ..arrays.arrays import Array, Staged
 from ..arrays.logs import Log
 from ..arrays.outside import Outside, reference
+from ..arrays.views import likewise, whole_of
 from ..control.joins import OptionalValue
 from ..state.holders import entries_of, is_holder, put
 from ..state.slots import Deferred, tick
 from ..state.state import capture_state
+from ..state.ties import tie_of
 from .twins import is_float
 from .variations import Place, Variation
 
@@ -49,6 +52,10 @@ class Gradients:
         if isinstance(x, tuple):
             return tuple.__new__(type(x), (self.of(y, (*place, k)) for k, y in enumerate(x)))
         key = self.variation.identity(x) if isinstance(x, Array) or is_holder(x) else place
+        if key not in self.made and (whole := self.variation.around(x)) is not None:
+            same_view = functools.partial(likewise, x, whole)
+            positions = functools.partial(operations.apply, np.arange, (whole.size,))
+            self.made[key] = _part_of(self.of(whole, place), whole.shape, same_view, positions)
         if isinstance(x, Array) and is_float(x):
             keep_apart(x)
         if key in self.found:
@@ -131,7 +138,9 @@ class Later(Deferred):
 
     def as_call(self) -> tuple[Any, ...]:
         own = self.gradients
-        return gradient_like, self.outside, own.leading, *own.table(), own.memo
+        tied = dict.fromkeys(id(whole_of(x.stand_in)) for x in own.state.outer.views.values())
+        bases = tuple(own.state.outer.sources[key].stand_in for key in tied)
+        return gradient_like, self.outside, own.leading, *own.table(), bases, own.memo
 
 
 def keep_apart(x: Array) -> None:
@@ -140,6 +149,13 @@ def keep_apart(x: Array) -> None:
     source = state.outer.sources.get(id(state.outer.original(x)))
     if source and not source.is_argument:
         state.guards.apart[source.path().variable] = None
+
+
+def _part_of(gradient: Any, shape: tuple, view: Callable, positions: Callable) -> Any:
+    """What a view gets of the gradient of its array. A Jacobian has more axes in front."""
+    if leading := gradient.shape[: gradient.ndim - len(shape)]:
+        return gradient.reshape(*leading, -1)[..., view(positions().reshape(shape))]
+    return view(gradient)
 
 
 def _empty_like(x: Any) -> Any:
@@ -154,7 +170,7 @@ def _is_long(x: Any) -> bool:
 
 
 def gradient_like(
-    model: Any, leading: tuple, arrays: tuple, numbers: tuple, read: tuple, made: dict
+    model: Any, leading: tuple, arrays: tuple, numbers: tuple, read: tuple, bases: tuple, made: dict
 ) -> Any:
     """Runs at the end of a call, before its changes are stored."""
     made.update((id(x), gradient) for x, gradient in arrays)
@@ -169,6 +185,12 @@ def gradient_like(
             return made[id(x)]
         if isinstance(x, np.ndarray):
             is_float = x.dtype.kind == "f"
+            if is_float and any(x.base is base for base in bases) and (tie := tie_of(x)):
+                base: Any = x.base
+                part = _part_of(
+                    of(base, place), base.shape, tie.__call__, lambda: np.arange(base.size)
+                )
+                return made.setdefault(id(x), part)
             return made.setdefault(
                 id(x), np.zeros(leading + x.shape, x.dtype) if is_float else None
             )

@@ -2,6 +2,7 @@
 
     step(w, w)            one array, reached in two ways: captured again, with one stand-in
     step(w, w[::-1])      two arrays over one memory: refused
+    self.w, self.w.T      the same in an object or a global: see `state/ties`
 
 What was apart when compiling is guarded to stay so.
 """
@@ -20,6 +21,7 @@ from ..arrays.logs import IS_READ
 from ..state.holders import is_holder
 from ..state.outer import Source
 from ..state.state import capture_state
+from ..state.ties import start_again_tied
 from .arguments import SHARED
 
 
@@ -38,6 +40,8 @@ def keep_untied(held: Sequence[np.ndarray], lasting: Collection[int], varied: se
     read = {id(s.thing): s for s in state.outer.all_sources() if id(s.thing) in ids}
     unread = [x for x in held if id(x) not in read and id(x) in lasting]
     arrays = [source.thing for source in read.values()]
+    if any([start_again_tied(*pair) for pair in _splits(arrays, unread, varied)]):
+        return
     require_untied(arrays, unread, varied, lambda x: read[id(x)].path().text, state.returned_at)
     if arrays[1:]:
         count, ties = len(list(_ties(arrays, len(arrays)))), state.guards.constant(_ties)
@@ -52,6 +56,21 @@ def require_untied(
     name: Callable[[np.ndarray], str],
     stack: Stack,
 ) -> None:
+    for part, whole in _splits(read, unread, varied):
+        is_read = any(whole is x for x in read)
+        other = f"`{name(whole)}`" if is_read else "another array of the model"
+        raise GradientError(
+            f"`{name(part)}` shares memory with {other}, so each would get only a part of "
+            "the gradient",
+            "Hold one array, and take the view where it is used, as in `h @ self.w.T`. "
+            "If they are data, name the weights in `wrt`, or hold a `.copy()`.",
+            stack,
+        )
+
+
+def _splits(
+    read: Sequence[np.ndarray], unread: Sequence[np.ndarray], varied: set[int]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """An array that is all a part of another would take its part of that one's gradient."""
     ids = set(map(id, read))
     for part, whole in _ties([*read, *unread], len(read)):
@@ -60,14 +79,7 @@ def require_untied(
         else:
             is_split = id(whole) in varied and part.base is not None
         if is_split and id(part) in ids:
-            other = f"`{name(whole)}`" if id(whole) in ids else "another array of the model"
-            raise GradientError(
-                f"`{name(part)}` shares memory with {other}, so each would get only a part of "
-                "the gradient",
-                "Hold one array, and take the view where it is used, as in `h @ self.w.T`. "
-                "If they are data, name the weights in `wrt`, or hold a `.copy()`.",
-                stack,
-            )
+            yield part, whole
 
 
 def _ties(arrays: Sequence[np.ndarray], count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -121,5 +133,9 @@ def _make_one(changed: Source, other: Source) -> None:
     state, hint = capture_state(), (SHARED, id(changed.thing))
     if changed.thing is other.thing and hint not in state.hints:
         return state.start_again(hint)
+    if not (changed.is_argument or other.is_argument) and start_again_tied(
+        changed.thing, other.thing
+    ):
+        return None
     problem = f"`{changed.path().text}` is changed, and shares memory with `{other.path().text}`"
     raise ArgumentError(problem, APART, changed.origin.stack if changed.origin else ())

@@ -34,6 +34,7 @@ from ..arrays.arrays import Array, Scalar, staged_in, unwrap
 from ..arrays.outside import Outside
 from ..arrays.promotion import forbid_variant, variant_of
 from ..arrays.tables import Labelled
+from ..arrays.views import whole_of
 from ..control.addresses import LOST, Steps, address_of, note_row, number_of
 from ..control.collecting import CollectedList, StagedList
 from ..control.growth.exports import exported, holds_things
@@ -117,7 +118,7 @@ class Speller:
         return f"x{guards.wanted.setdefault(path.variable, len(guards.wanted))}"
 
     def path_of(self, x: Any) -> Path | None:
-        if source := self.state.outer.sources.get(id(x)):
+        if source := self.state.outer.source_of(x):
             path: Path | None = source.path()
         else:
             path = x.path if isinstance(x, Outside) else self.state.guards.located.get(id(x))
@@ -318,12 +319,6 @@ class Speller:
                 "Arrays, numbers, containers and your own objects can. Make it outside.",
             )
         return self.constant(x)
-
-
-def whole_of(x: Any) -> Any:
-    while isinstance(x, Array) and x.parent is not None:
-        x = x.parent
-    return x
 
 
 def attribute_target(holder: Any, place: str, name: str) -> str | None:

@@ -17,10 +17,12 @@ import numpy as np
 
 from ..arrays.arrays import Array
 from ..arrays.outside import Outside
+from ..arrays.views import likewise, whole_of
 from ..control import shadows
 from ..control.joins import OptionalValue
 from ..state.holders import Attribute, bound_in, entries_of, is_holder, parts_of, put, reachable
 from ..state.slots import CELL, UNBOUND, Slot, force, is_unlisted
+from ..state.ties import is_tied
 from . import overlaps
 from .arguments import number_name
 from .twins import Twin, Twins, is_float, is_int
@@ -39,6 +41,7 @@ class Variation:
         self.whole: set[int] = set()  # the holders whose numbers do
         self.places: set[Place] = set()  # and what `wrt` names itself
         self.found: dict[int | Place, Twin | None] = {}  # None for a number that is fixed
+        self.views: dict[int, Array] = {}  # of twins, by the id of the same view of the original
         self.before: dict[int, dict[Any, Any]] = {}  # the entries of holders when it began
         self.swapped: list[Any] = []  # the stand-ins that hold twins
         self.is_pristine = True  # whether the real model was then what the capture saw
@@ -48,6 +51,19 @@ class Variation:
         x = x.thing if isinstance(x, Outside) else x.value if isinstance(x, OptionalValue) else x
         return self.state.guards.imported.get(id(x), (x, x))[1]
 
+    def untied(self, x: Any) -> Any:
+        """The same, but for a view that is tied it is the array which that is of."""
+        if is_tied(x := self.now(x)):
+            return self.now(x.base)
+        return whole_of(x) if id(self.state.outer.original(x)) in self.state.outer.views else x
+
+    def around(self, x: Any) -> Array | None:
+        """The largest varied array that `x` is a view of. Then it is no parameter of its own."""
+        found = None
+        while isinstance(x, Array) and (x := x.parent) is not None:
+            found = x if (key := self.identity(x)) in self.arrays or key in self.found else found
+        return found
+
     def entries(self, x: Any) -> dict[Any, Any]:
         assigned = {Attribute(name): item for name, item in shadows.assigned(x).items()}
         return {k: item for k, item in (entries_of(x) | assigned).items() if item is not UNBOUND}
@@ -55,10 +71,10 @@ class Variation:
     def reach(self, x: Any) -> Iterator[Any]:
         def parts(x: Any) -> list[Any]:
             return list(
-                map(self.now, self.entries(x).values() if shadows.assigned(x) else parts_of(x))
+                map(self.untied, self.entries(x).values() if shadows.assigned(x) else parts_of(x))
             )
 
-        return reachable(self.now(x), parts)
+        return reachable(self.untied(x), parts)
 
     def add(self, root: Any, target: Any, place: Place | None, by_any_name: bool) -> bool:
         """Varies `target`, wherever `root` holds its arrays. Says whether it holds a float."""
@@ -155,6 +171,11 @@ class Variation:
                 return x
             self.twins.stands_for(made := tuple.__new__(type(x), items), x)
             return made
+        if (whole := self.around(x)) is not None:
+            if id(x) not in self.views and (varied := self.vary(whole, place)) is not whole:
+                self.views[id(x)] = likewise(x, whole, varied)
+                self.twins.stands_for(self.views[id(x)], x)
+            return self.views.get(id(x), x)
         key = self.identity(x) if isinstance(x, Array) else place
         if key not in self.found:
             if not (key in self.arrays if isinstance(x, Array) else self.is_varied(x, place)):

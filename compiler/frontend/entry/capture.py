@@ -213,7 +213,8 @@ def _capture(
                 if not state.is_void:
                     break
             except CompilerError as error:
-                if state.wanted_hints <= hints:  # it may be for lack of a whole list
+                can_unroll = getattr(error, "is_sealed", False) and not state.fallbacks <= hints
+                if state.wanted_hints <= hints and not can_unroll:  # it may need a whole list
                     logs = (s for s in state.outer.all_sources() if isinstance(s.stand_in, Log))
                     state.start_again(*((IS_READ, id(log.thing)) for log in logs))
                 if state.wanted_hints <= hints and not state.fallbacks <= hints:

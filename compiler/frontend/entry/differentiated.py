@@ -14,7 +14,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from types import CellType
 from typing import Any
@@ -24,13 +24,15 @@ import numpy as np
 from compiler.errors import GradientError
 from compiler.ir.builder import current
 from compiler.ir.nodes import Block, Var, const
+from compiler.ir.op import value
 from compiler.ir.pytrees.packing import Packed
-from compiler.ir.pytrees.trees import split, tree_leaves, tree_map
+from compiler.ir.pytrees.trees import split, tree_leaves, tree_map, tree_refill
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
 
 from ..arrays.arrays import Array, unwrap, wrap
 from ..arrays.outside import Outside
+from ..arrays.views import whole_of
 from ..control import shadows
 from ..control.collecting import StagedList
 from ..control.growth.contents import Contents
@@ -75,10 +77,16 @@ class Differentiated:
         self.born, self.twins = tick(), Twins()
         self.variation = Variation(self.twins)
         self.paths, self.has_tangents = Paths(self.variation), False
+        self.gives_output = False  # whether the transform hands on a result that holds arrays
 
-    def run(self) -> Any:
+    def run(self, has_aux: bool = False) -> Any:
         """Emits the call, and gives its result as Values."""
-        state, escapes = self.state, Escapes(self.twins)
+        state, escapes, given = self.state, Escapes(self.twins), dict[int, Any]()
+
+        def staged(x: Any) -> Value:
+            given[id(made := Value(value(x).atom))] = x
+            return made
+
         try:
             self.enter()
             state.variations.append(self.variation)
@@ -88,6 +96,7 @@ class Differentiated:
                     call_with(call, self.parameters, self.values.values()),
                     no_method,
                     opens_lists=False,
+                    stage=staged,
                 )
                 self.variation.keep_untied()
         finally:
@@ -103,10 +112,28 @@ class Differentiated:
         region.changes = {slot: escapes(x) for slot, x in region.changes.items()}
         escapes(tuple(x for x in tree_leaves(result) if not isinstance(x, Value)))
         escapes.finish(region.resized)
+        if has_aux and type(result) in (tuple, list) and len(result) == 2:
+            result = result[0], self.extras(result[1], given, escapes)
+        self.output = self.extras(result, given, escapes) if self.gives_output else None
         self.escaped = escapes.atoms
         kept = [*atoms_in(tree_leaves(result)), *self.escaped]
         current().bindings.extend(prune(region.bindings, kept, state.scaffolding))
         return result
+
+    def extras(self, tree: Any, given: dict[int, Any], escapes: Escapes) -> Any:
+        """An array among them stays itself, and is no Value, if anything else can see it."""
+        arrays = {id(x): y for x in tree_leaves(tree) if isinstance(y := given.get(id(x)), Array)}
+        uses = Counter(x.buffer for x in arrays.values())
+        uses.update(x.buffer for x in escapes.seen.values() if isinstance(x, Array))
+        for key, x in list(arrays.items()):
+            if uses[x.buffer] == 1 and x.buffer.born > self.twins.start and not x.buffer.aliases:
+                del arrays[key]
+        return tree_map(lambda x: escapes(arrays[id(x)]) if id(x) in arrays else x, tree)
+
+    def as_given(self, output: Any) -> Any:
+        """The output that has been emitted, with those arrays in their places."""
+        pairs = zip(tree_leaves(self.output), tree_leaves(output), strict=True)
+        return tree_refill(output, (x if isinstance(x, Array) else y for x, y in pairs))
 
     def enter(self) -> None:
         variables: list[tuple[Any, str]] = []
@@ -247,7 +274,13 @@ class Differentiated:
     def tangents(self, given: Sequence[Any]) -> list[Any]:
         """A tangent for each target, in the shape of its tree of inputs."""
         by_text = {target.text: tangent for target, tangent in zip(self.targets, given)}
-        ways = map(self.paths.steps_to, self.variation.own_twins())
+        twins = self.variation.own_twins()
+        ways = list(map(self.paths.steps_to, twins))
+        for view in self.state.outer.views.values():
+            key = self.variation.identity(whole_of(view.stand_in))
+            if key in twins and not self.paths.steps_to(key):
+                problem = f"`{view.path().text}` is a view of an array that has no tangent"
+                raise GradientError(problem, "Let the object hold that array too, or a `.copy()`.")
         found = [way and unwrap(follow(by_text[way[0]], *way)) for way in ways]
         first = dict(enumerate([*found, None]))
         return [

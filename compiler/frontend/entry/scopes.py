@@ -105,11 +105,16 @@ def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def handed_out(result: Any, leaf: Callable[[Any], Any], opens_lists: bool = True) -> Any:
+def handed_out(
+    result: Any,
+    leaf: Callable[[Any], Any],
+    opens_lists: bool = True,
+    stage: Callable[[Any], Value] = value,
+) -> Any:
     """A function's result as Values. What is wrong with it is reported at the `return`."""
     try:
         check_tree(result, "the result", MAX_ITEMS)
-        return tree_map(leaf, map_staged(value, result, opens_lists))
+        return tree_map(leaf, map_staged(stage, result, opens_lists))
     except (CompilerError, TypeError) as error:
         raise located(error).at(capture_state().returned_at) from None  # type: ignore[attr-defined]
 

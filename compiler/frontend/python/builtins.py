@@ -191,7 +191,7 @@ def _vars(x: Any) -> Any:
 def _id(x: Any) -> int:
     """An optimiser may keep its state by the `id` of each parameter."""
     outer, guards = capture_state().outer, capture_state().guards
-    if source := outer.sources.get(id(x := outer.original(x))):
+    if source := outer.source_of(x := outer.original(x)):
         guards.expect_same(source.path(), x := source.thing)
     elif id(x) in guards.located:
         guards.constant(x)

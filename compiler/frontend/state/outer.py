@@ -53,6 +53,7 @@ class Shadow:
 class Outer:
     def __init__(self) -> None:
         self.sources: dict[int, Source] = {}  # by the id of the stand-in, and of an array's buffer
+        self.views: dict[int, Source] = {}  # by the same, of those that are tied: see `ties`
         self.shadows: dict[int, Shadow] = {}  # by the id of the holder
         self.altered: set[int] = set()  # the ids of the real containers that are changed
         self.appended: set[int] = set()  # and of the lists that were first met in an `append`
@@ -81,6 +82,9 @@ class Outer:
 
     def all_sources(self) -> list[Source]:
         return list(dict.fromkeys(self.sources.values()))
+
+    def source_of(self, x: Any) -> Source | None:
+        return self.sources.get(id(x)) or self.views.get(id(x))
 
     def note_change(self, stand_in: Any, origin: Origin) -> bool:
         """Says whether the change will get through to what it stands for."""
