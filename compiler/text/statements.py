@@ -68,15 +68,6 @@ class Statement:
     def source(self) -> str:
         return self.location.text if self.location else ""
 
-    @property
-    def calls(self) -> Stack:
-        """The calls of helpers that it is inside, the outermost first."""
-        return self.root.origin.stack[:-1]
-
-    @property
-    def is_adjoint(self) -> bool:
-        return self.root.origin.adjoint_of is not None
-
     def __repr__(self) -> str:
         return f"<{self.formula or self.root}>"
 
@@ -126,18 +117,13 @@ class Statements:
             self._names[var] = self._find_name(var) if isinstance(var, Var) else var.name
         return self._names[var]
 
-    def expression(self, thing: Atom | Binding, names: Mapping[Any, str] | None = None) -> Formula:
-        """What computes a value, with temporaries inlined. Those in `names` stay, so named."""
+    def expression(self, thing: Atom | Binding) -> Formula:
+        """What computes a value, with temporaries inlined."""
         if isinstance(thing, Binding):
             found = self._applied(thing, self._inlined)
         else:
             found = self._inlined.get(thing) or leaf(thing)  # type: ignore[arg-type]
-        formula = Formula(found, self.name)
-        if not names:
-            return formula
-        kept = {self._inlined[var]: leaf(var) for var in names if var in self._inlined}
-        kept.pop(found, None)
-        return Formula(found.replaced(kept.get), self.name).renamed(names.get)
+        return Formula(found, self.name)
 
     def value_of(self, var: Var) -> Formula:
         """What computes it, though it be one result of a branch or of a kernel."""

@@ -1,6 +1,6 @@
 """The one door through which a tool, such as the explorer, reads the compiler.
 
-    ir         the data types of the IR, and the ops that give it its structure
+    ir         the data types of the IR, and walks over them
     calls      from a Python call to a module and an example, and running them
     records    what each pass did, and what each binding stands for afterwards
     sweeps     the recorded steps of a derivative, replayed on the numbers of one run

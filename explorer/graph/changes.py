@@ -6,19 +6,12 @@ Only the functions that the entry reaches count: a function that nothing calls i
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 
-from compiler.tooling.ir import CONTROL, Binding, Block, Module, call, for_loop
+from compiler import ops
+from compiler.tooling.ir import CONTROL, Binding, Block, Module, operations
 from compiler.tooling.records import Rewrite, Stage
-
-
-def operations(block: Block) -> Iterator[Binding]:
-    """The bindings that are drawn: all but those inside kernels."""
-    for binding in block.bindings:
-        yield binding
-        for inner in binding.blocks if binding.op in CONTROL else ():
-            yield from operations(inner)
 
 
 def reached(module: Module) -> dict[str, list[Binding]]:
@@ -28,7 +21,7 @@ def reached(module: Module) -> dict[str, list[Binding]]:
     for name in names:
         if name not in found:
             found[name] = list(operations(module.functions[name].body))
-            names += [b.attrs["callee"] for b in found[name] if b.op is call]
+            names += [b.attrs["callee"] for b in found[name] if b.op is ops.call]
     return found
 
 
@@ -43,7 +36,7 @@ def copies(rewrite: Rewrite) -> dict[int, int]:
         return b.op, id(b.origin), *(getattr(var.type, "ndim", None) for var in b.results)
 
     made = defaultdict(list)
-    for loop in (b for b in rewrite.produced if b.op is for_loop):
+    for loop in (b for b in rewrite.produced if b.op is ops.for_loop):
         for binding in operations(*loop.blocks):
             made[key(binding)].append(binding.id)
     consumed = operations(Block((), rewrite.consumed, ()))

@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from compiler import ops
 from compiler.tooling.ir import (
     CONTROL,
     Binding,
     Var,
     effect,
-    external,
     is_backward,
     is_kernel,
     outputs,
@@ -112,7 +112,7 @@ def _operation(binding: Binding, words: Words, lineage: Lineage, mark: str, open
     lines = [text] if columns(text) <= LONGEST else _wrapped(text)
     subjects = lineage.own(binding) if binding.op in CONTROL else lineage.whole(binding)
     side = "adjoint" if is_backward(binding) else "forward"
-    is_python = binding.op in (external, effect)
+    is_python = binding.op in (ops.external, effect)
     kind = "kernel" if is_kernel(binding) else "python" if is_python else "operation"
     more = {"loops": [b.id for b in within([binding])]} if opens and is_kernel(binding) else {}
     type_ = shorten(show_type(binding.results), LONGEST)

@@ -12,28 +12,19 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 
-from compiler.tooling.ir import (
-    Atom,
-    Binding,
-    Block,
-    Module,
-    Var,
-    effect,
-    field,
-    make_tuple,
-    memoized,
-)
+from compiler import ops
+from compiler.tooling.ir import Atom, Binding, Block, Module, Var, effect, memoized, operations
 from compiler.tooling.text import Expr, Words, leaf
 
 from ..model.program import Program
-from .changes import Changes, changes_of, copies, operations
+from .changes import Changes, changes_of, copies
 from .ladders import Data
 from .places import Place, Places, places_at, words
 from .words import show_type
 
 Pair = tuple[Data, Data]  # a line of each side
 LARGEST = 6  # operations in one line
-TUPLES = make_tuple, field
+TUPLES = ops.make_tuple, ops.field
 
 
 @memoized

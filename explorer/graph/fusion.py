@@ -13,15 +13,16 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
 
+from compiler import ops
 from compiler.tooling.ir import (
     CONTROL,
     Binding,
     Block,
     Size,
     Var,
-    external,
     is_backward,
     is_kernel,
+    operations,
     show_size,
     within,
 )
@@ -30,7 +31,7 @@ from compiler.tooling.text import shorten
 
 from ..model.program import Program
 from ..model.provenance import lineage
-from .changes import operations, reached
+from .changes import reached
 from .differences import changes
 from .ladders import Data, Drawn, bar_legend, heading, opened, short_name
 from .places import Place, flows, places_at, words
@@ -114,8 +115,8 @@ class _Fusion:
             return self.statement(binding), self.names.brief(binding)
         if not is_kernel(binding):
             return binding
-        ops = tuple((self.statement(b)[:2], self.names.brief(b)) for b in self.olds(binding))
-        return ops, tuple(var.type for var in binding.results)
+        parts = tuple((self.statement(b)[:2], self.names.brief(b)) for b in self.olds(binding))
+        return parts, tuple(var.type for var in binding.results)
 
     def add(self, parent: int, name: str, cells: list[Data], **more: object) -> int:
         row = {"index": len(self.rows), "parent": parent, "name": name, "cells": cells}
@@ -192,7 +193,7 @@ class _Fusion:
 
 
 def _calls_python(binding: Binding) -> bool:
-    return binding.op is external and binding.attrs["callee"].kind != "marker"
+    return binding.op is ops.external and binding.attrs["callee"].kind != "marker"
 
 
 def _is_drawn(binding: Binding) -> bool:

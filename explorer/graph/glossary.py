@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from compiler import ops
-from compiler.tooling.ir import Var, bindings_of, field, if_
+from compiler.tooling.ir import Var, bindings_of
 from compiler.tooling.text import WIDTH, Formula, Statements, is_library_loop, type_text, without_np
 
 from ..model.program import Program
@@ -48,7 +48,7 @@ def _is_assigned_by_the_user(var: Var, owner: Statements) -> bool:
     """What a conditional expression gives may have its name from a helper's parameter alone."""
     binding = owner.definitions[var]
     ends = [
-        side.results[binding.results.index(var)] for side in binding.blocks if binding.op is if_
+        side.results[binding.results.index(var)] for side in binding.blocks if binding.op is ops.if_
     ]
     is_chosen = bool(ends) and not any(isinstance(x, Var) and owner.is_named(x) for x in ends)
     return owner.is_named(var) and owner.name(var) in owner.users.written and not is_chosen
@@ -69,7 +69,7 @@ def _meanings(program: Program, formulas: Sequence[Formula]) -> Iterator[str]:
             binding = owner and owner.definitions.get(var)
             if not (owner and binding and var in forward) or var in assigned:
                 continue
-            if binding.op is field:
+            if binding.op is ops.field:
                 item = owner.expression(binding).cut(2 * WIDTH)
                 yield from [f"{name} is {item}"] * (name.isidentifier() and name not in looped)
             elif _is_assigned_by_the_user(var, owner):
@@ -80,5 +80,5 @@ def _meanings(program: Program, formulas: Sequence[Formula]) -> Iterator[str]:
                 yield f"{name} is {without_np(owner.of(binding).source)}"
             elif binding.op is ops.constant:
                 yield f"{name} is a constant {type_text(var.type)}"
-            elif binding.op is if_ or owner.formula(binding):
+            elif binding.op is ops.if_ or owner.formula(binding):
                 yield f"{name} is {owner.value_of(var).cut(3 * WIDTH)}"

@@ -5,7 +5,8 @@ from __future__ import annotations
 import graphlib
 from collections.abc import Sequence
 
-from compiler.tooling.ir import external, if_, memoized
+from compiler import ops
+from compiler.tooling.ir import memoized
 from compiler.tooling.sweeps import Derivation
 from compiler.tooling.text import Formula, is_library_loop, type_text
 
@@ -49,11 +50,8 @@ def gradient_picture(
     """Unless `derived`, the formulas are still to come: those of a large program take seconds."""
     rows, source = outline(program).rows, source_picture(program)
     wires = reads(program, 1, lambda place: place.row.index)
-    own = (
-        _formulas(program, derivation(program, not_finite))
-        if derived
-        else {row: [] for row in rows}
-    )
+    found = derivation(program, not_finite)
+    own = _formulas(program, found) if derived else {row: [] for row in rows}
     whole: dict[Row, list[Formula]] = {}
     for row in reversed(rows):
         whole[row] = [x for child in reversed(row.children) for x in whole[child]] + own[row]
@@ -106,7 +104,7 @@ def gradient_picture(
         return {**old, **both, "reads": [*old["reads"], wires.get(Place(row, True), [])]}
 
     shown = [x for formulas in own.values() for x in formulas]
-    seeds = _seeds(program, derivation(program, not_finite)) if derived else []
+    seeds = _seeds(program, found) if derived else []
     return {
         "titles": [
             ("Forward", "your statements, top to bottom"),
@@ -132,7 +130,7 @@ def _formulas(program: Program, derived: Derivation) -> dict[Row, list[Formula]]
         statements[row].append(statement)
     found = {row: derived.adjoints(*own) for row, own in statements.items()}
     for row in rows:
-        for branch in (b for b in row.bindings if b.op is if_):
+        for branch in (b for b in row.bindings if b.op is ops.if_):
             for side, child in enumerate(row.children):
                 found[child] += derived.handed_on(branch, side)
     return found
@@ -163,7 +161,7 @@ def _targets(formula: Formula) -> list[str]:
 
 
 def _is_backward(formula: Formula) -> bool:
-    is_of_a_rule = formula.expr.op is external  # A forward one is its row's own text.
+    is_of_a_rule = formula.expr.op is ops.external  # A forward one is its row's own text.
     return is_of_a_rule or any("_adjoint" in x or "_backward" in x for x in formula.mentions)
 
 

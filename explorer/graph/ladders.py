@@ -14,14 +14,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
+from compiler import ops
 from compiler.errors import CompilerError
 from compiler.tooling.ir import (
     Var,
-    call,
     called_through,
     effects_of,
-    external,
-    field,
     is_differentiable,
     memoized,
     type_of,
@@ -169,7 +167,7 @@ def reads(
     places = places_at(program, stage)
     found: dict[Place, dict[int, None]] = defaultdict(dict)
     for source, reader in flows(program.stage(stage).after):
-        if isinstance(source, Var) or (source.op is field and not source.origin.stack):
+        if isinstance(source, Var) or (source.op is ops.field and not source.origin.stack):
             continue  # an input
         if places[source.id] != places[reader.id]:
             start, end = places[source.id], places[reader.id]
@@ -189,8 +187,8 @@ def _is_wired(start: Place, end: Place) -> bool:
 
 def statement_cell(program: Program, row: Row) -> Data:
     cell = heading(program, Place(row, False))
-    if any(b.op is call for b in row.bindings) and row.kind != "call":
-        callees = {b.attrs["callee"] for b in row.bindings if b.op is call}
+    if any(b.op is ops.call for b in row.bindings) and row.kind != "call":
+        callees = {b.attrs["callee"] for b in row.bindings if b.op is ops.call}
         around = (b for x in row.ancestry() if x.kind == "call" for b in x.bindings)
         if any(b.attrs.get("callee") in callees for b in around):
             cell["tag"] = f"{cell['tag']}, recursion".removeprefix(", ")
@@ -208,7 +206,7 @@ def statement_cell(program: Program, row: Row) -> Data:
 def python_calls(program: Program, row: Row) -> list[str]:
     """What a row has Python do while the program runs."""
     found = (called_through(b, program.source.functions) or b for b in row.whole)
-    return list(dict.fromkeys(tag_of(b.attrs["callee"]) for b in found if b.op is external))
+    return list(dict.fromkeys(tag_of(b.attrs["callee"]) for b in found if b.op is ops.external))
 
 
 def _closed_cell(program: Program, row: Row) -> Data:

@@ -16,6 +16,7 @@ from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from compiler import ops
 from compiler.errors import Location, Stack
 from compiler.tooling.ir import (
     CONTROL,
@@ -26,18 +27,12 @@ from compiler.tooling.ir import (
     Block,
     Module,
     Var,
-    call,
     called_through,
     effect,
     effects_of,
-    external,
-    for_loop,
-    if_,
     is_temporary,
-    make_tuple,
     places_changed,
 )
-from compiler.tooling.ir import field as read_field
 from compiler.tooling.text import Words
 
 from . import syntax
@@ -186,7 +181,7 @@ class _Grower:
         self.entered.add(name)
         body = self.module.functions[name].body
         # The calls that led to all of a function, such as its first caller's, group nothing.
-        own = (b for b in body.bindings if b.op not in (read_field, make_tuple))
+        own = (b for b in body.bindings if b.op not in (ops.field, ops.make_tuple))
         depths = [len(b.origin.stack) - 1 for b in own if b.origin.stack]
         self.block(row, body, min(depths, default=0) if name != self.module.entry else 0, [])
 
@@ -195,7 +190,7 @@ class _Grower:
         for binding in _in_source_order(block):
             if binding.op is effect:
                 continue
-            if binding.op in (read_field, make_tuple) or _is_literal(binding):
+            if binding.op in (ops.field, ops.make_tuple) or _is_literal(binding):
                 continue  # They stand with whatever reads them.
             path = list(_path(binding.origin.stack[depth:]))
             is_written = path and not binding.origin.adjoint_of
@@ -211,9 +206,9 @@ class _Grower:
             row = self.descend(top, path[shared:], binding, previous)
             previous = binding
             if binding.op in CONTROL:
-                made = Row("branch" if binding.op is if_ else "loop", bindings=[binding])
+                made = Row("branch" if binding.op is ops.if_ else "loop", bindings=[binding])
                 for side, inner in zip(("then", "else"), binding.blocks):
-                    holder = Row("side", tag=side) if binding.op is if_ else made
+                    holder = Row("side", tag=side) if binding.op is ops.if_ else made
                     self.block(holder, inner, depth, path)
                     if holder is not made:
                         holder.text = self.words.atoms(inner.results)
@@ -221,7 +216,7 @@ class _Grower:
                 row.children.append(made)
             elif only := self.wrapped(binding):
                 row.children.append(Row("part", bindings=[only, binding]))
-            elif binding.op is call and (callee := binding.attrs["callee"]) not in self.entered:
+            elif binding.op is ops.call and (callee := binding.attrs["callee"]) not in self.entered:
                 row.children.append(_call_row(binding, self.words))
                 self.function(row.children[-1], callee)
             elif row.children and row.children[-1].kind == "part":
@@ -309,7 +304,7 @@ def _is_literal(binding: Binding) -> bool:
 
 def _is_constant(binding: Binding) -> bool:
     is_closed = not binding.uses and not binding.blocks
-    return bool(binding.results) and is_closed and binding.op is not external
+    return bool(binding.results) and is_closed and binding.op is not ops.external
 
 
 def _in_source_order(block: Block) -> list[Binding]:
@@ -398,7 +393,7 @@ def _label(row: Row, words: Words, helper: str) -> None:
         row.text = words.statement(row.whole[-1])
     if row.whole and not row.name and row.kind not in ("loop", "branch"):
         row.name = words.names(row.results)
-    if row.kind == "loop" and row.bindings and row.bindings[-1].op is for_loop:
+    if row.kind == "loop" and row.bindings and row.bindings[-1].op is ops.for_loop:
         row.tag = f"×{words.atoms(row.bindings[-1].operands[:1])}"
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from compiler.tooling.ir import Binding, Var, make_tuple, memoized
-from compiler.tooling.ir import field as read_field
+from compiler import ops
+from compiler.tooling.ir import Binding, Var, memoized
 from compiler.tooling.text import shorten
 
 from ..model.program import Program
@@ -22,7 +22,9 @@ MOST_ROWS = 14
 
 @memoized
 def overview(program: Program) -> Data | None:
-    bindings = [b for b in by_id(program.source).values() if b.op not in (make_tuple, read_field)]
+    bindings = [
+        b for b in by_id(program.source).values() if b.op not in (ops.make_tuple, ops.field)
+    ]
     is_flat = len(program.source.functions) == 1 and not any(b.blocks for b in bindings)
     if is_flat and len(bindings) <= FEW_OPERATIONS:
         found = graph_of(bindings, words(program), lineage(program, 0), {}, widest=ROOM[0])
@@ -44,9 +46,9 @@ def _statements(program: Program) -> Data | None:
     links: list[tuple[Row, Row]] = []
     inputs: dict[Var, dict[Row, None]] = {}
     for source, reader in flows(program.source):
-        if reader.op is read_field:
+        if reader.op is ops.field:
             continue
-        if isinstance(source, Var) or (source.op is read_field and not source.origin.stack):
+        if isinstance(source, Var) or (source.op is ops.field and not source.origin.stack):
             var = source if isinstance(source, Var) else source.result
             inputs.setdefault(var, {})[shown(reader)] = None
         elif shown(source) is not shown(reader):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from compiler import passes
-from compiler.tooling.ir import Binding, is_kernel, make_tuple, memoized
+from compiler import ops, passes
+from compiler.tooling.ir import Binding, is_kernel, memoized
 from compiler.tooling.sweeps import not_finite_among
 
 from ..model.program import Program
@@ -55,7 +55,7 @@ def _by_row(program: Program, index: int) -> list[dict[int | None, list[Binding]
     sides = [list(by_id(module).values()) for module in (stage.before, stage.after)]
     repeats: Collection[int] = ()
     if index < len(program.first_stages):
-        shown = [b for b in sides[1] if b.op is not make_tuple]
+        shown = [b for b in sides[1] if b.op is not ops.make_tuple]
         sides = [[b for b in shown if places[b.id].backward == way] for way in (False, True)]
     else:
         repeats = _of_pass(program, index).repeats

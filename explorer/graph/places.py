@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from compiler import ops
 from compiler.tooling.ir import (
     CONTROL,
     Atom,
@@ -17,18 +18,17 @@ from compiler.tooling.ir import (
     Block,
     Module,
     Var,
-    call,
     is_backward,
     is_kernel,
-    make_tuple,
     memoized,
+    operations,
 )
 from compiler.tooling.records import Stage
 from compiler.tooling.sweeps import Derivation
 from compiler.tooling.text import Words
 
 from ..model.program import Program
-from .changes import by_id, copies, operations, reached
+from .changes import by_id, copies, reached
 from .outline import Outline, Row
 
 
@@ -49,13 +49,9 @@ def words(program: Program) -> Words:
     return Words(*(stage.after for stage in program.first_stages))
 
 
-def derivation(program: Program, not_finite: frozenset[int] = frozenset()) -> Derivation:
-    """`not_finite` are the positions of the arguments that may hold a NaN or an infinity."""
-    return _derivation(program, not_finite)
-
-
 @memoized
-def _derivation(program: Program, not_finite: frozenset[int]) -> Derivation:
+def derivation(program: Program, not_finite: frozenset[int]) -> Derivation:
+    """`not_finite` are the positions of the arguments that may hold a NaN or an infinity."""
     return Derivation(program.stage(1), not_finite)
 
 
@@ -89,7 +85,7 @@ def _follow(stage: Stage, found: dict[int, Place], names: Words) -> None:
         for old, new in rewrite.equals.items():
             if any(new in b.results for b in made):
                 names.replaces.setdefault(new, old)
-        if len(known) == 1 and not known[0].blocks and known[0].op is not call:
+        if len(known) == 1 and not known[0].blocks and known[0].op is not ops.call:
             names.lowered.update((b.id, known[0]) for b in made if is_kernel(b))
         for old_id, new_id in copies(rewrite).items():
             if old_id in found:
@@ -146,7 +142,7 @@ def flows(module: Module) -> Iterator[tuple[Binding | Var, Binding]]:
             for param, *atoms in zip(*map(reversed, (carried, binding.operands, block.results))):
                 passed[param] += atoms
     for binding in bindings:
-        if binding.op is make_tuple:
+        if binding.op is ops.make_tuple:
             continue
         is_control = binding.op in CONTROL
         waiting = variables(binding.operands[:1] if is_control else binding.uses)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from compiler.tooling.ir import CONTROL, Atom, Binding, Var, make_tuple, memoized
+from compiler import ops
+from compiler.tooling.ir import CONTROL, Atom, Binding, Var, memoized
 from compiler.tooling.records import Rewrite
 
 from ..model.program import Program
@@ -44,7 +45,7 @@ def replay(program: Program, index: int) -> list[Sides]:
 
     def add(binding: Binding) -> None:
         definers.update(dict.fromkeys(binding.results, binding))
-        if not binding.blocks and binding.op is not make_tuple:
+        if not binding.blocks and binding.op is not ops.make_tuple:
             for var in binding.uses:
                 readers[var][binding.id] = binding
 

@@ -15,10 +15,10 @@ from compiler.errors import ArgumentError, BoundsError, CompilerError, ShapeErro
 from compiler.passes import default_passes
 from compiler.tooling.calls import (
     Example,
+    Signature,
     as_loops,
     capture_call,
     frozen,
-    parameter_names,
     rules_of,
     using_rules,
 )
@@ -100,7 +100,8 @@ def edit(session: Session, text: str) -> Session:
                 target = as_loops(target) or target
             args, rest = session.as_call(given)
             kwargs = {name: rest[name] for name in keywords}
-            fn, wrt = frozen(target), _renamed(session, parameter_names(target, len(args)))
+            names = [parameter.name for parameter in Signature(target).bind(args, kwargs)]
+            fn, wrt = frozen(target), _renamed(session, names)
             variables = {name: rest[name] for name in session.variables}
             if (call := capture_call(fn, args, kwargs, wrt, variables)).failure:
                 raise call.failure

@@ -13,8 +13,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from compiler.errors import ArgumentError, CompilerError
 from compiler.tooling.calls import (
     Call,
@@ -24,11 +22,12 @@ from compiler.tooling.calls import (
     capture_with,
     frozen,
     interpret,
+    is_finite,
     rules_of,
     snapshot,
     time_limit,
 )
-from compiler.tooling.ir import Module, is_differentiable, tree_leaves
+from compiler.tooling.ir import Module, is_differentiable
 from compiler.tooling.records import Stage
 
 from .pipeline import Target, choose_target, plan, with_vmap
@@ -128,10 +127,9 @@ def _is_finite_on(module: Module, args: Sequence[Any]) -> bool:
     if module.level not in ("graph", "kernels"):
         return True
     try:
-        leaves = tree_leaves(evaluate_briefly(module, args))
+        return is_finite(evaluate_briefly(module, args))
     except (CompilerError, TimeoutError, RecursionError):
         return False
-    return all(np.isfinite(x).all() for x in leaves if np.asarray(x).dtype.kind == "f")
 
 
 def open_session(

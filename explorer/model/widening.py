@@ -23,9 +23,6 @@ from compiler.tooling.ir import (
     Module,
     Tensor,
     bindings_of,
-    call,
-    field,
-    if_,
     memoized,
     type_of,
 )
@@ -66,14 +63,14 @@ class _Search:
     def block(self, block: Block) -> None:
         for binding in block.bindings:
             self.definitions.update(dict.fromkeys(binding.results, binding))
-            if binding.op is field and binding.operands[0] in self.inputs:
+            if binding.op is ops.field and binding.operands[0] in self.inputs:
                 self.inputs.update(binding.results)
             (self.nested if binding.blocks else self.plain)(binding)
 
     def nested(self, binding: Binding) -> None:
         """The last of a loop's operands, parameters and results are what it carries."""
         for block in binding.blocks:
-            starts = () if binding.op is if_ else binding.operands[::-1]
+            starts = () if binding.op is ops.if_ else binding.operands[::-1]
             self.widened.update(p for p, x in zip(block.params[::-1], starts) if x in self.widened)
             self.block(block)
             ends = zip(binding.results[::-1], block.results[::-1])
@@ -86,7 +83,11 @@ class _Search:
         if not follows and not starts:
             return
         self.widened.update(binding.results if not starts else wide)
-        if binding.op is call or not binding.origin.stack or not any(x.type.shape for x in wide):
+        if (
+            binding.op is ops.call
+            or not binding.origin.stack
+            or not any(x.type.shape for x in wide)
+        ):
             return
         causes = [x for x in operands if x not in self.widened and _promotes(x, binding)]
         if follows:

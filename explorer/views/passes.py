@@ -12,9 +12,9 @@ from typing import Any
 from compiler.errors import ArgumentError, CompilerError
 from compiler.tooling.calls import interpret
 from compiler.tooling.ir import CONTROL, Binding, outputs, within
+from compiler.tooling.ir import operations as operations_of
 from compiler.tooling.records import Refusal, Rewrite
 
-from ..graph.changes import operations as operations_of
 from ..graph.differences import changes
 from ..graph.files import graph_file, listing_file
 from ..graph.gradient import gradient_picture

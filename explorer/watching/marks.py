@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compiler.errors import Location
-from compiler.tooling.calls import is_float
-from compiler.tooling.ir import tree_leaves
+from compiler.tooling.calls import is_finite, is_float
 from compiler.tooling.training import ABSENT, Measured, Plan, Series
 
 from ..views.adjoints.sizes import STRIKING
@@ -72,9 +71,8 @@ class Marks:
         self, step: int, loss: float, gradients: Any, found: Measured, plan: Plan, args: Any
     ) -> None:
         sizes = found.sizes.tolist()
-        if math.isfinite(loss + sum(sizes[1 : 2 * len(plan.weights) : 2])) or _is_finite(
-            loss, gradients
-        ):
+        total = loss + sum(sizes[1 : 2 * len(plan.weights) : 2])  # It may overflow by itself.
+        if math.isfinite(total) or is_finite([loss, gradients]):
             findings = [
                 _across_layers(plan, sizes) or self._over_steps(plan, sizes, loss),
                 self._dead_units(plan, found),
@@ -137,11 +135,6 @@ class Marks:
                 )
                 self._dying = _Finding("dead", series.key, series.made_at, text)
         return self._dying
-
-
-def _is_finite(*tree: Any) -> bool:
-    """A sum of sizes may overflow where none of them does."""
-    return all(np.isfinite(x).all() for x in tree_leaves(tree) if is_float(x))
 
 
 def _times(factor: float) -> str:

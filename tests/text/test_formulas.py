@@ -32,7 +32,9 @@ def network(w1, b1, x):
 def test_a_statement_ends_at_a_name_or_where_a_helper_returns():
     main = C.capture(network, M, V, M).main
     found = Statements(main)
-    assert [(s.name, s.formula.text, len(s.calls)) for s in found.within(main.body)] == [
+    assert [
+        (s.name, s.formula.text, len(s.root.origin.stack[:-1])) for s in found.within(main.body)
+    ] == [
         ("h", "h = tanh(x @ w1 + b1)", 0),
         ("", "h / sqrt(mean(h * h, axis=1, keepdims) + 1e-06)", 1),
         ("h", "h = h + rms_norm(h) @ w1", 0),

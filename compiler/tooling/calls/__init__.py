@@ -11,7 +11,7 @@ from compiler.ops.externals.holding import held
 from compiler.stacks import RoomyThread
 from compiler.transforms import as_loops
 
-from .capturing import Call, capture_call, first_of_two, parameter_names, rules_of
+from .capturing import Call, capture_call, first_of_two, rules_of
 from .example import Example, snapshot
 from .freezing import Copier, frozen
-from .running import interpret, time_limit, under_numpy
+from .running import interpret, is_finite, time_limit, under_numpy

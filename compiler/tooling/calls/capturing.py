@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -76,19 +75,6 @@ def rules_of(module: Module) -> Rules:
     bodies = (function.body for function in module.functions.values())
     named = {binding.attrs.get("rule") for body in bodies for binding in body.walk()}
     return {name: frozen(rule) if name in named else rule for name, rule in registered().items()}
-
-
-def parameter_names(fn: Any, count: int) -> list[str]:
-    """As the module will name them: `*args` becomes args0, args1 and so on."""
-    try:
-        parameters = inspect.signature(fn).parameters.values()
-    except ValueError:  # a function written in C
-        return [f"args{i}" for i in range(count)]
-    names: list[str] = []
-    for p in parameters:
-        is_rest = p.kind is p.VAR_POSITIONAL
-        names += [f"{p.name}{i}" for i in range(count - len(names))] if is_rest else [p.name]
-    return names
 
 
 def first_of_two(module: Module) -> Module:

@@ -6,9 +6,13 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+from compiler.autodiff.wrt import is_float
 from compiler.ir.effects import effects_of
 from compiler.ir.interpreter import Observer, run
 from compiler.ir.module import Module
+from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ops.externals.calls import has_ordered, rehearsal_of_text
 
 
@@ -35,3 +39,8 @@ def under_numpy(module: Module) -> Callable[..., Any]:
     entry = names[module.entry]
     entry = entry.__wrapped__ if effects_of(module) else entry  # which applies none
     return rehearsal_of_text()(entry) if has_ordered(module.main.body, module.functions) else entry
+
+
+def is_finite(tree: Any) -> bool:
+    floats = (x for x in tree_leaves(tree) if is_float(x))
+    return all(np.isfinite(x).all() for x in floats)

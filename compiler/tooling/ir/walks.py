@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from compiler.ir.module import Module
 from compiler.ir.nodes import Binding, Block, Var
+from compiler.ir.structured import CONTROL
 from compiler.kernels.ops import is_kernel
 from compiler.lowering.grids import LAUNCH
 from compiler.lowering.loops import LOOP, PRODUCT, written
@@ -47,3 +48,11 @@ def kernels_in(block: Block) -> Iterator[Binding]:
             yield binding
         else:
             yield from (kernel for inner in binding.blocks for kernel in kernels_in(inner))
+
+
+def operations(block: Block) -> Iterator[Binding]:
+    """All the bindings but those inside kernels."""
+    for binding in block.bindings:
+        yield binding
+        for inner in binding.blocks if binding.op in CONTROL else ():
+            yield from operations(inner)

@@ -26,7 +26,7 @@ from compiler.ir.record import Rewrite, Stage
 from compiler.ir.structured import CONTROL, pack
 from compiler.ir.types import derivative_types
 from compiler.tooling.calls.example import shape_of
-from compiler.tooling.ir.walks import bindings_of
+from compiler.tooling.ir.walks import bindings_of, operations
 from compiler.tooling.text.words import Words
 
 from .names import Names
@@ -92,10 +92,11 @@ class Sweep:
         return Names(self.words, self.noun, statement.bindings if statement else ())
 
     @cached_property
-    def blocks(self) -> dict[Block, str]:
-        """Every forward block outside kernels, in the order of the text, and its function."""
-        functions = sorted(self.source.functions.values(), key=lambda f: f is not self.source.main)
-        return {block: f.name for f in functions for block in _nested(f.body)}
+    def blocks(self) -> list[Block]:
+        """Every forward block outside kernels."""
+        bodies = [function.body for function in self.source.functions.values()]
+        control = (b for body in bodies for b in operations(body) if b.op in CONTROL)
+        return bodies + [block for binding in control for block in binding.blocks]
 
     @cached_property
     def _originals(self) -> dict[int, Binding]:
@@ -188,10 +189,3 @@ def carried(rewrite: Rewrite) -> dict[Var, list[int | None]]:
     totals = step.outcome if isinstance(step.outcome, list) else [step.outcome]
     places = [None if var is None else derived.results.index(var) for var in totals]
     return dict(zip(step.owners, by_value(places, [var.type for var in step.owners])))
-
-
-def _nested(block: Block) -> Iterator[Block]:
-    yield block
-    for binding in block.bindings:
-        for inner in binding.blocks if binding.op in CONTROL else ():
-            yield from _nested(inner)

@@ -20,10 +20,10 @@ from compiler.autodiff.steps import AdjointStep
 from compiler.gradcheck.compare import tensors
 from compiler.gradcheck.nonfinite import Trouble, find_trouble
 from compiler.ir.nodes import Atom, Binding, Var, type_of
-from compiler.ir.pytrees.trees import tree_leaves
 from compiler.ir.record import Rewrite
 from compiler.ir.structured import carried_through
 from compiler.ir.types import TupleType, derivative_types
+from compiler.tooling.calls.running import is_finite
 
 from .frames import Frame, trace
 from .sweep import Place, Sweep, carried
@@ -265,10 +265,8 @@ def like_the_value(derivative: Any, atom: Atom | None) -> Any:
 def replayed(sweep: Sweep, args: Sequence[Any], pin: Place) -> tuple[Walker, Trouble | None]:
     """The moves of one run, which do not leave out `pin`, and the cause of what is not finite."""
     root, result = trace(sweep, args, [pin])
-    seen = tree_leaves([result, [frame.read(x) for frame in root.walk() for x in frame.defines]])
-    floats = (x for x in seen if isinstance(x, (float, np.ndarray, np.floating)))
-    is_finite = all(np.isfinite(x).all() for x in floats)
-    trouble = None if is_finite else find_trouble(sweep.stage.after, args)
+    seen = [frame.read(var) for frame in root.walk() for var in frame.defines]
+    trouble = None if is_finite([result, seen]) else find_trouble(sweep.stage.after, args)
     place = sweep.place_of(trouble.path) if trouble else ()
     if all(frame.place != place for frame in root.walk()):  # Nor may they leave that out.
         root, result = trace(sweep, args, [pin, place])

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from compiler import ops
-from compiler.tooling.ir import COMPUTE, Binding, Var, call, is_differentiable, type_of
+from compiler.tooling.ir import COMPUTE, Binding, Var, is_differentiable, type_of
 from compiler.tooling.sweeps import Frame, Move, Sweep, rule_of
 from compiler.tooling.text import Expr, Formula, leaf
 
@@ -64,7 +64,7 @@ def _adjoints(run: Replay, frame: Frame, root: Binding) -> list[Formula]:
 
     left = adjoints(var for binding in bindings for var in binding.uses if var not in own)
     callee = f"back_through_{_name_of(kernels[-1]) if kernels[-1] is root else 'this_line'}"
-    right = Expr(call, adjoints(root.results), {"callee": callee}, None)
+    right = Expr(ops.call, adjoints(root.results), {"callee": callee}, None)
     return [Formula(right, names, left, "+=")] if left and right.operands else []
 
 
@@ -89,7 +89,7 @@ def _tangents(sweep: Sweep, moves: list[Move]) -> Iterator[Formula]:
         else:
             varied = varied or [x for x in move.binding.uses if is_differentiable(x.type)]
             attrs = {"callee": f"tangent_of_{_name_of(move.binding)}"}
-            term = Expr(call, tuple(map(tangent_of, varied)), attrs, move.target.type)
+            term = Expr(ops.call, tuple(map(tangent_of, varied)), attrs, move.target.type)
         before = found.get(move.target)
         found[move.target] = _plus(before, term) if before else term
     for var, expression in found.items():

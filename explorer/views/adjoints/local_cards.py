@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from compiler import ops
-from compiler.tooling.ir import Binding, call, sort_op, tree_leaves
+from compiler.tooling.ir import Binding, sort_op, tree_leaves
 from compiler.tooling.sweeps import Move, Sweep, kernel_loops, own_loops
 
 from .cards import Card, conclude, left_side, work_out
@@ -59,7 +59,7 @@ def rule(sweep: Sweep, move: Move) -> Card:
     binding, rewrite = move.binding, move.rewrite
     assert binding is not None and rewrite is not None
     name, target, left = sweep.names(binding), _target(sweep, move), left_side(sweep, move)
-    if binding.op is call and "rule" not in binding.attrs:
+    if binding.op is ops.call and "rule" not in binding.attrs:
         text = f"This is what the backward sweep of `{binding.attrs['callee']}` found for it."
         card = Card(f"Back from the call, to {target}", text, loops=kernel_loops(sweep, binding))
         return conclude(card, left, move)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from compiler.tooling.ir import call, if_
+from compiler import ops
 from compiler.tooling.sweeps import DEEPEST, Frame, Move, Sweep, kernel_loops, tensors
 
 from .cards import Card, Tile
@@ -108,7 +108,7 @@ def skip(sweep: Sweep, move: Move) -> Card:
 
 def leave(sweep: Sweep, move: Move) -> Card:
     assert move.binding is not None
-    what = {call: "call", if_: "branch"}.get(move.binding.op, "loop")
+    what = {ops.call: "call", ops.if_: "branch"}.get(move.binding.op, "loop")
     text = "Its results leave with their tangents."
     if sweep.mode == "reverse":
         text = (

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from compiler import ops
-from compiler.tooling.ir import Var, call
+from compiler.tooling.ir import Var
 from compiler.tooling.sweeps import carried, size_of
 from explorer.model.provenance import subject_of
 from explorer.model.session import Session
@@ -113,7 +113,7 @@ def _layers(rows: list[Row]) -> list[Row]:
         last = before[last]
     forms = {row: tuple(binding.op for binding in row.bindings) for row in chain}
     counts = Counter(forms.values())
-    is_layer = [counts[x] > 1 or ops.matmul in x or call in x for x in forms.values()]
+    is_layer = [counts[x] > 1 or ops.matmul in x or ops.call in x for x in forms.values()]
     return chain[is_layer.index(True) :][::-1] if any(is_layer) else []
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from compiler import ops, passes
-from compiler.tooling.ir import Binding, is_kernel, make_tuple, memoized
+from compiler.tooling.ir import Binding, is_kernel, memoized
 from explorer.graph.changes import by_id
 from explorer.graph.fusion import swallowed
 from explorer.graph.places import flows, places_at, words
@@ -28,7 +28,8 @@ from .alignment import Pair, Statement, pairs, shared, statement_of
 Data = dict[str, Any]
 Place = tuple[Statement, bool]  # and whether it is the backward sweep
 MOST_GROUPS = 24  # in one box
-NO_WORK = (ops.constant, make_tuple, ops.field, ops.alias, ops.barrier, ops.check, ops.check_python)
+CHECKS = (ops.check, ops.check_python)
+NO_WORK = (ops.constant, ops.make_tuple, ops.field, ops.alias, ops.barrier, *CHECKS)
 
 
 class Group(NamedTuple):
