@@ -215,6 +215,8 @@ class Staging:
                 stands = stands and (unread or isinstance(slot, Flag))
                 self.forms[slot], self.params[slot] = new, _variables(new)
         stands &= all([plan.review() for plan in plans])
+        if self.loop.is_for_lists and any(plan.could_be_pythons for plan in self.plans()):
+            raise UnsupportedError("it makes a list whose items Python needs")
         if self.plans() and self.loop.can_unroll:
             self.state.fallbacks.add((UNROLL, self.loop.key))
         grew = self.sharing.note(self.forms, {slot: self.first(slot) for slot in self.forms})

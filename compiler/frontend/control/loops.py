@@ -48,6 +48,7 @@ class Loop:
     is_constant: bool = False  # a `while` whose first tests were decided when compiling
     endless: bool = False  # `while True`
     may_leave: bool = True  # whether its text has a `break` or a `return`
+    is_for_lists: bool = False  # whether to unroll it if that keeps a list in Python
     retyped: dict[Slot, Poison] = field(default_factory=dict)  # by the first iteration
     resized: dict[Slot, Poison] = field(
         default_factory=dict
@@ -79,7 +80,21 @@ def run_for(iterable: Any, loop: Loop, iterate: Callable[[Any], Iterator[Any]]) 
         is_hinted = not {loop.key, (UNROLL, loop.key)}.isdisjoint(capture_state().hints)
         if not isinstance(count, int) or (count > SHORT and not is_hinted):
             return _keep_or_unroll(replace(loop, walk=as_walk(iterable)), True)
+        if count > SHORT and loop.key not in capture_state().hints:
+            return _unroll_for_lists(loop, as_walk(iterable), count)
     _unroll(loop, iterate(iterable))
+
+
+def _unroll_for_lists(loop: Loop, walk: Indexable, count: int) -> None:
+    """So that Python holds their items. If it cannot anyway, the middle stays one loop.
+
+    The last iteration is always unrolled, since what it appends may still be changed.
+    """
+    middle = Indexable(count - 3, lambda i: walk.item(i + 2))
+    rest = replace(loop, walk=middle, is_for_lists=True)
+    _unroll(loop, map(walk.item, range(2)))
+    loop.exits.unless(loop.exits.stop, lambda: _keep_or_unroll(rest, True))
+    loop.exits.unless(loop.exits.stop, lambda: _unroll(loop, map(walk.item, [count - 1])))
 
 
 def run_while(loop: Loop) -> None:

@@ -30,8 +30,10 @@ from ...state.slots import StandIn
 from ...state.state import capture_state
 from ..branches import array_truth, choose
 from ..collecting import MAX_LISTED, StagedList
+from ..picks import Picked
 from ..sequences import Indexable
 from .contents import Contents, contents_of
+from .forms import ONE_TYPE
 from .rows import Rows
 
 
@@ -138,6 +140,9 @@ class GrownList(StagedList, StandIn):
 def _pick(items: tuple[Any, ...], position: Size) -> Any:
     if isinstance(position := 0 if len(items) == 1 else position, int):
         return items[position]
+    if all(isinstance(item, Array) for item in items):  # the position needs no check
+        problem = "this index is known only at run time, and the items that it may pick differ"
+        return Picked(items, wrap(position), UnsupportedError(problem, ONE_TYPE)).force()
     return Callbacks.call(operator.getitem, (items, wrap(position)), {})
 
 

@@ -110,6 +110,11 @@ class Plan:
         return start + self.rise * (iterations or 0)
 
     @property
+    def could_be_pythons(self) -> bool:
+        """Whether Python might hold the new items, if the loop were unrolled."""
+        return not self.start or isinstance(self.start.length, int) or self.step is not None
+
+    @property
     def is_exact(self) -> bool:
         return self.step is not None and self.rise is not None and at_most(self.rise, self.step)
 
