@@ -21,7 +21,7 @@ from .errors import ArgumentError, GradientError
 from .frontend.arrays.arrays import unwrap, wrap
 from .frontend.effects.targets import Target
 from .frontend.effects.twins import is_int
-from .frontend.entry.capture import capture, copy_arrays
+from .frontend.entry.capture import capture_with, copy_arrays
 from .frontend.entry.differentiated import Differentiated, holds_floats
 from .frontend.entry.examples import with_objects
 from .frontend.entry.parameters import Signature, without_annotations
@@ -130,11 +130,11 @@ def vjp(fn: Function, *primals: Any) -> tuple[Any, Function]:
     It has no effects.
     """
     Signature(fn).check_sizes(primals, {})
-    Signature(fn).bind(primals, {})
+    names = [p.name for p in Signature(fn).bind(primals, {})]  # a list's cotangent is a list
     if is_staging():
         return _staged_vjp(fn, wrap(primals))
     compiled = _jitted(_value, fn)
-    snapshot = without_effects(capture(compiled, *primals))
+    snapshot = without_effects(capture_with(compiled, primals, {}, {}, True, names))
     converted = with_floats(primals, (), None)
     trees = copy_arrays(tuple(map(as_tree_like, converted, snapshot.interface.types)))
     with runs.recorded() as draws:

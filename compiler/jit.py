@@ -27,7 +27,13 @@ from .frontend.arrays.arrays import unwrap, wrap
 from .frontend.effects.arguments import Passed
 from .frontend.entry.capture import capture_typed, types_of
 from .frontend.entry.fast_path import FastPath, Retry, fast_path
-from .frontend.entry.generalising import Lists, generalised, holds_short_lists, note_sizes
+from .frontend.entry.generalising import (
+    Lists,
+    generalised,
+    holds_short_lists,
+    note_sizes,
+    suspects_among,
+)
 from .frontend.entry.parameters import (
     EMPTY,
     Parameter,
@@ -216,9 +222,7 @@ class Jitted:
         self, signature: Signature, args: tuple, kwargs: dict, lists: Lists, failure: CompilerError
     ) -> tuple[_Call, _Build]:
         """Python may need the items of a list that has been taken for data."""
-        keys = lists.found
-        singles = [[key] for key in keys] if 1 < len(keys) <= MAX_SUSPECTS else []
-        for fixed in [*singles, keys] if keys else ():
+        for fixed in suspects_among(lists.found):
             try:
                 call = self._call_of(signature, args, kwargs, Lists(lists.history, fixed))
                 made = self._find(call, lists.history)

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import html
 import textwrap
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..autodiff.parts import require_untied
 from ..autodiff.wrt import call_with_floats
 from ..errors import ArgumentError
-from ..frontend.entry.capture import capture_with, copy_arrays, variables_in
+from ..frontend.entry.capture import (
+    capture_with,
+    check_call,
+    copy_arrays,
+    picked_from,
+    variables_in,
+)
 from ..frontend.entry.keywords import is_wrt, passes_keywords
 from ..frontend.entry.parameters import Signature
 from ..ir.builder import collector_paused
@@ -20,6 +26,7 @@ from ..ir.effects import places_changed, without_effects
 from ..ir.module import Module
 from ..ir.names import Namer
 from ..ir.nodes import Binding, Var
+from ..ir.pytrees.packing import lists_in, with_arrays
 from ..ir.pytrees.records import as_object, as_tree_like
 from ..ir.record import Stage
 from ..ir.structured import call
@@ -39,7 +46,7 @@ from .names import choose_names, name_the_unnamed
 from .program import Nest, Routine, Unit, remove_dead_lines
 from .rungs import Rungs
 from .sharing import merge, share
-from .source import WIDTH, Python, function_text, numpy_scalars
+from .source import INDENT, WIDTH, Python, function_text, numpy_scalars
 from .storage import write_in_place
 from .tapes import add_tapes
 from .translate import Translation
@@ -117,8 +124,10 @@ class Derivation:
         not_finite: Collection[int] = (),
         variables: Mapping[str, Any] | None = None,
         changed: Sequence[str] = (),
+        examples: Sequence[Any] = (),
     ) -> None:
         """The last parameters stand for `variables`. The function's effects are on `changed`."""
+        self._lists = [list(lists_in(*x)) for x in zip(examples, stage.before.interface.types)]
         self._stage, self._variables, self._changed = stage, dict(variables or {}), changed
         self._not_finite = not_finite_parameters(stage.before, not_finite)
 
@@ -145,10 +154,21 @@ class Derivation:
                 program.numpy_scalars,
             )
             lines = function_text(routine, python, defaults, variables)
+            lines[1:1] = self._conversions(routine, python) if is_entry else []
             note = textwrap.wrap(self._note * is_entry, WIDTH, **COMMENT)
             blocks.append("\n".join([*note, *lines]))
         text = "\n\n\n".join(["\n".join(globals_.imports()), *blocks]) + "\n"
         return text, program.constants | globals_.constants
+
+    def _conversions(self, routine: Routine, python: Python) -> Iterator[str]:
+        """The source takes the caller's lists, but computes on arrays."""
+        for param, paths in zip(routine.params, self._lists):
+            name, keys = python.names(param), (python.show(list(path)) for path in paths)
+            if paths and isinstance(param.type, Tensor):
+                yield f"{INDENT}{name} = np.asarray({name})"
+            elif paths:
+                helper = python.show.globals.constant(with_arrays, "with_arrays")
+                yield f"{INDENT}{name} = {helper}({name}, {', '.join(keys)})"
 
     def _defaults(self) -> tuple[list[Any], dict[Var, Any]]:
         """Of the entry's own parameters, and of those that stand for variables."""
@@ -271,10 +291,12 @@ def derive(
             )
         module, given, variables = fn, [], {}
     else:
-        Signature(fn).check_sizes(args, kwargs)
+        check_call(fn, args, kwargs)
         args, kwargs = call_with_floats(fn, args, kwargs, wrt)
         variables = variables_in(wrt, fn, args, kwargs)
-        module = capture_with(fn, args, kwargs, variables)
+        module = capture_with(
+            fn, args, kwargs, variables, by_item=picked_from(wrt, fn, args, kwargs)
+        )
         given = [*(p.value for p in Signature(fn).bind(args, kwargs)), *variables.values()]
         require_untied(wrt, module, given)
         given = list(map(as_tree_like, given, module.interface.types))
@@ -283,4 +305,4 @@ def derive(
     result = module.interface.result
     is_scalar = isinstance(result, StaticType) or (isinstance(result, Tensor) and not result.shape)
     stage = run_stage(Gradient(wrt, seeded=not is_scalar), without_effects(module))
-    return Derivation(stage, not_finite_among(given), variables, places_changed(module))
+    return Derivation(stage, not_finite_among(given), variables, places_changed(module), given)

@@ -12,7 +12,7 @@ from ..autodiff.masks import Masks
 from ..autodiff.parts import choose_parts, require_untied, variables_of
 from ..autodiff.wrt import call_with_floats
 from ..errors import ArgumentError, CompilerError, GradientError
-from ..frontend.entry.capture import capture_with, variables_in
+from ..frontend.entry.capture import capture_with, check_call, picked_from, variables_in
 from ..frontend.entry.keywords import is_of, is_wrt, passes_keywords
 from ..frontend.entry.parameters import Parameter, Signature, require_function
 from ..ir.effects import without_effects
@@ -188,7 +188,7 @@ def _prepare(
 ) -> tuple[Module, tuple, dict[str, Any], dict[str, Any]]:
     """The module, its arguments, and the variables from outside that it takes as well."""
     if callable(fn) and not isinstance(fn, Module):
-        Signature(fn).check_sizes(args, kwargs)
+        check_call(fn, args, kwargs)
     if any(isinstance(leaf, Tensor) for leaf in tree_leaves((args, kwargs))):
         advice = "Pass example arrays. `explore` also takes types, and draws inputs for them."
         raise ArgumentError("a gradient is checked at a point, and a type has no numbers", advice)
@@ -200,7 +200,9 @@ def _prepare(
     elif callable(fn):
         args, kwargs = call_with_floats(fn, args, kwargs, wrt)
         variables = variables_in(wrt, fn, args, kwargs)
-        module = capture_with(fn, args, kwargs, variables)
+        module = capture_with(
+            fn, args, kwargs, variables, by_item=picked_from(wrt, fn, args, kwargs)
+        )
     else:
         advice = "Pass the function itself, and then its arguments: `check_gradient(f, x)`."
         raise ArgumentError(f"cannot check the gradient of a {type(fn).__name__}", advice)

@@ -179,11 +179,12 @@ def _holds_staged(items: Sequence[Any]) -> bool:
     )
 
 
+# A `shape` is given for a captured array whose lengths vary, and has variables for those.
 constant = Op(
     "constant",
-    infer=lambda data: Tensor(data.array.shape, data.array.dtype),
-    evaluate=lambda data: np.asarray(data.array, as_dtype(data.array.dtype)),
-    show=lambda show, types, data: show(data),
+    infer=lambda data, shape=None: Tensor(shape or data.array.shape, data.array.dtype),
+    evaluate=lambda data, shape=None: np.asarray(data.array, as_dtype(data.array.dtype)),
+    show=lambda show, types, data, shape=None: show(data),
     vjp=(),
     traits=Trait.FINITE,
 )

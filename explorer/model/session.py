@@ -23,9 +23,11 @@ from compiler.tooling.calls import (
     frozen,
     interpret,
     is_finite,
+    picked_from,
     rules_of,
     snapshot,
     time_limit,
+    with_lists,
 )
 from compiler.tooling.ir import Module, is_differentiable
 from compiler.tooling.records import Stage
@@ -92,11 +94,15 @@ class Session:
         names, types = self.source.interface.names, self.source.interface.types
         return self.wrt or tuple(n for n, type_ in zip(names, types) if is_differentiable(type_))
 
+    def as_given(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        """With a list again for each one that the module takes as an array."""
+        return with_lists(tuple(values), self.example.given)
+
     def as_call(
         self, values: Sequence[Any], module: Module | None = None
     ) -> tuple[Sequence[Any], dict[str, Any]]:
         """Values in the order of the parameters, as arguments and keywords."""
-        names = (module or self.source).interface.names
+        names, values = (module or self.source).interface.names, self.as_given(values)
         count = self.positional if self.keywords or self.variables else len(values)
         return values[:count], dict(zip(names[count:], values[count:]))
 
@@ -104,7 +110,8 @@ class Session:
         """The function, on examples or types in the order of the parameters."""
         args, kwargs = self.as_call(values, module)
         variables = {name: kwargs.pop(name) for name in self.variables}
-        return capture_with(self.fn, args, kwargs, variables)
+        by_item = picked_from(self.wrt, self.fn, args, kwargs)
+        return capture_with(self.fn, args, kwargs, variables, by_item=by_item)
 
     def inputs(self, module: Module) -> tuple[Any, ...]:
         """The arguments of a module of the history, which may take a cotangent or tangents too."""

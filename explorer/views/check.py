@@ -65,7 +65,9 @@ def _mismatch(session: Session, value: Any) -> str | None:
     if session.variables and (session.axes or session.example.scalars):
         raise NotRun("Python would read its variables as they were given")
     fn = session.fn and by_position(frozen(session.fn), list(session.as_call(args)[1]))
-    return fn and compare_with_python(fn, frozen(as_object(args)), value, session.source)
+    return fn and compare_with_python(
+        fn, frozen(as_object(session.as_given(args))), value, session.source
+    )
 
 
 def python(session: Session) -> str | None:

@@ -201,14 +201,14 @@ def test_a_namespace_crosses_joins():
         assert (ours.state is start) == (theirs.state is start)
 
 
-def test_a_cache_outgrows_its_room():
+def test_a_cache_grows_in_one_build():
     def f(cache, x):
         cache.keys = np.concatenate([cache.keys, x])
         return cache.keys.sum()
 
     native, cache = C.jit(f), types.SimpleNamespace(keys=np.zeros(0))
     assert [native(cache, np.ones(100)) for _ in range(12)] == list(range(100, 1300, 100))
-    assert len(native.builds) == 3
+    assert len(native.builds) == 1
 
 
 def test_a_row_costs_a_row():

@@ -15,6 +15,7 @@ from explorer import explore
 from explorer.model import commands
 from explorer.model.editing import editable_text
 from explorer.model.session import open_session
+from explorer.views import check
 
 
 def value_of(session):
@@ -30,6 +31,22 @@ def test_types_get_the_same_random_values_each_time_and_it_says_so():
     assert first.args[0].shape == (5, 3) and first.args[0].dtype == np.float32
     np.testing.assert_array_equal(first.args[0], second.args[0])
     assert first.notes == ["Seeded random values stand in for x."]
+
+
+def test_a_long_list_is_shown_as_an_array_and_stays_a_list():
+    def f(w: C.f64[70], xs, data):
+        return w.sum() * len(xs + xs) + np.sum(np.array(xs) ** 2) + data[-1][0] * data[-1][1][1]
+
+    xs = np.linspace(0, 1, 20_000).tolist()
+    args = xs[:70], xs, [(k, [0.5, k / 4]) for k in range(90)]
+    session = open_session(f, args)
+    assert session.source.interface.types[1] == C.f64[20_000]
+    gradients = C.evaluate(session.gradient.after, *session.args)[1]
+    np.testing.assert_allclose(gradients[1], 2 * np.array(xs))
+    assert session.as_given(session.args) == args and check.python(session) is None
+    session = commands.toggle_axis(session, "xs", 0)
+    shorter = commands.resize(session, session.axes["xs", 0], 5)
+    assert value_of(shorter) == pytest.approx(f(np.array(xs[:70]), xs[:5], args[2]))
 
 
 def test_random_values_suit_a_logarithm():

@@ -5,7 +5,7 @@ import statistics
 import numpy as np
 import pytest
 from frontend.agree import ops_of
-from oracle import assert_same
+from oracle import assert_same, numeric_gradient
 
 import compiler as C
 
@@ -135,6 +135,91 @@ def test_axes_that_were_equal_by_chance_come_apart():
     for n, m in [(2, 2), (3, 3), (4, 4), (5, 6), (8, 2), (3, 9)]:
         assert_same(f(np.ones(n), np.ones(m)), np.full(m, float(n)))
     assert len(f.builds) == 4
+
+
+def test_lengths_from_outside_become_symbolic_too():
+    def loss(w):
+        residual = np.zeros(len(y))
+        for _ in range(20):
+            residual = 0.5 * residual + x @ w - y
+        return np.mean(residual**2) + extra.sum(axis=0) @ extra[0] / extra.size
+
+    f, w = C.value_and_grad(loss), TABLE[0]
+    for n, m in [(4, 2), (7, 3), (5, 9), (20, 1), (1, 4), (4, 2), (50, 3)]:
+        x, y, extra = TABLE[:n], TABLE[:n, 0], np.cos(np.arange(m * (m + 1.0))).reshape(m, -1)
+        assert_same(f(w), (loss(w), *numeric_gradient(loss, (w,), (0,))), tol=1e-6)
+    assert len(f.builds) == 3
+    y = y[1:]
+    with pytest.raises(C.CompilerError, match=r"f64\[49\] and f64\[50\]"):
+        f(w)
+
+
+def test_an_array_from_outside_is_written_and_differentiated_at_any_length():
+    held = {}
+
+    def step(rate):
+        slope = C.grad(lambda: np.sum(held["w"] ** 3), wrt="held['w']")()
+        held["w"] -= rate * slope
+        held["w"][0] = len(slope)
+        return slope
+
+    f = C.jit(step)
+    for n in (2, 3, 4, 9, 1, 30):
+        held["w"] = w = np.arange(n, dtype=float)
+        assert_same(f(0.5), 3 * np.arange(n, dtype=float) ** 2)
+        assert held["w"] is w and list(w) == [n, *(k - 1.5 * k * k for k in range(1, n))]
+    assert len(f.builds) <= 3
+
+
+def test_a_length_from_outside_that_python_needs():
+    f = C.jit(lambda k: {len(x): k * x.sum(), "all": tuple(x), "flat": np.squeeze(x) * k})
+    for n in (2, 3, 4, 5, 1, 4):
+        x = TABLE[:n, 0] + n
+        assert_same(f(2.0), f.__wrapped__(2.0))
+
+
+def squared_error(w, readings, more=None):
+    pairs = sum((w * a - b) ** 2 for a, b in more["pairs"]) / 1e4 if more else 0
+    return np.mean((w * np.array(readings + readings[:2]) - 1) ** 2) + pairs
+
+
+def test_a_module_takes_a_long_list_as_an_array():
+    more = {"pairs": list(enumerate(FLOATS[:70]))}
+    module = C.capture(squared_error, 0.5, FLOATS, more)
+    assert module.interface.types[1] == C.f64[20_000] and len(ops_of(module)) < 50
+    assert C.parse(str(module), module.constants) == module
+    assert_same(C.evaluate(module, 0.5, FLOATS, more), squared_error(0.5, FLOATS, more))
+
+
+def test_a_long_list_is_checked_and_derived():
+    args = 0.5, FLOATS[:300], {"pairs": list(enumerate(FLOATS[:70]))}
+    want = C.grad(squared_error, wrt=(0, 1))(*args)
+    derivation = C.derive(squared_error, *args, wrt=(0, 1))
+    exec(derivation.python, names := dict(derivation.constants))
+    assert_same(names["squared_error_adjoint"](*args)[1], (want[0], np.array(want[1])))
+
+    def backward(factor):
+        return lambda w, xs: [factor * w * x for x in xs]
+
+    def loss(w, xs):
+        return w * np.sum(np.array(xs) ** 2)
+
+    for factor, verdict in [(2, "pass"), (1, "fail")]:
+        report = C.check_gradient(loss, 0.5, FLOATS, wrt="xs", gradient=backward(factor))
+        assert report.verdict == verdict and not report.not_run
+
+
+def test_a_module_takes_the_items_that_python_needs():
+    ids, words = list(range(70)), {str(k): k / 2 for k in range(70)}
+
+    def f(ids, xs):
+        return sum(words[str(k)] for k in ids) * np.sum(np.array(xs))
+
+    module = C.capture(f, ids, FLOATS)
+    assert module.interface.types[1] == C.f64[20_000]
+    assert_same(C.evaluate(module, ids, FLOATS), f(ids, FLOATS))
+    assert "xs[3]" in str(C.check_gradient(lambda xs: xs[3] ** 2, FLOATS[:70], wrt="xs[3]"))
+    assert_same(C.vjp(lambda xs: xs[0] * 2, FLOATS[:65])[1](1.0), ([2.0] + [0.0] * 64,))
 
 
 def test_a_length_that_python_needs_stays_a_constant():

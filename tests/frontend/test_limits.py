@@ -91,7 +91,7 @@ def test_what_cannot_be_foreseen_ends_at_the_limit(monkeypatch):
 def test_a_long_list_is_an_argument_only_as_data():
     assert C.jit(lambda data: np.mean(data))([0.5] * 10_001) == 0.5
     with pytest.raises(C.CompilerError, match=r"(?s)`data` holds more than 10,000.*np.array"):
-        C.capture(lambda data: np.mean(data), [0.5] * 10_001)
+        C.capture(lambda data: np.mean(data), (0.5,) * 10_001)
 
 
 def test_a_recursion_that_stays_below_the_limit_is_not_refused(monkeypatch):

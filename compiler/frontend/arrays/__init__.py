@@ -6,5 +6,5 @@ weak_paths, mixed      a number whose type depends on the path
 tables, table_maths    pandas
 inputs, outside        arguments, and external state such as globals
 logs, patches          additions to a list from outside, and writes into part of an array
-padding                an array from outside that keeps growing
+lengths                an array from outside whose length keeps changing
 """

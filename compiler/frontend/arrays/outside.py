@@ -40,7 +40,7 @@ from ..state.outer import Source
 from ..state.slots import Deferred, force
 from ..state.state import Kind, capture_state
 from ..state.ties import Tie, is_tied, tie_of
-from . import logs, padding
+from . import lengths, logs
 from .arrays import Array, MemoryOrder, Scalar, Staged, fresh, read_only, staged_in
 from .callbacks import Callbacks
 
@@ -203,8 +203,8 @@ def is_imported(thing: Any) -> bool:
 def _import_array(thing: Any, path: Path) -> Any:
     require_plain(thing, f"`{path.name}`")
     guards = capture_state().guards
-    if type(thing) is np.ndarray and (axis := padding.growing_axis(thing, path)) is not None:
-        return _stand_in(padding.import_padded(thing, path, axis), thing, path)
+    if type(thing) is np.ndarray and (axes := lengths.varying_axes(thing, path)):
+        return _stand_in(lengths.import_varying(thing, path, axes), thing, path)
     data = guards.hidden_input(path, thing)
     contents: Any = data
     if data.array.dtype.newbyteorder("=") not in DTYPE_NAMES:  # only NumPy itself can use it

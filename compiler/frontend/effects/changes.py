@@ -26,8 +26,8 @@ from compiler.ir.sizes import at_most
 
 from ..arrays import patches
 from ..arrays.arrays import Array, Scalar, stage, staged_in
+from ..arrays.lengths import length_key
 from ..arrays.logs import GROWS, IS_READ, Log, Run
-from ..arrays.padding import length_key
 from ..arrays.views import whole_of
 from ..control.addresses import has_identity
 from ..control.collecting import StagedList

@@ -21,11 +21,20 @@ from compiler.ir.module import Interface, Module, interface_of
 from compiler.ir.names import settle_names
 from compiler.ir.nodes import Binding, Block, Function, Var, static
 from compiler.ir.pytrees.arguments import bind_arguments, type_of_argument
+from compiler.ir.pytrees.packing import Packed, as_arrays, packed
 from compiler.ir.pytrees.tables import is_pandas
-from compiler.ir.pytrees.trees import tree_leaves, tree_map
+from compiler.ir.pytrees.trees import split, tree_leaves, tree_map
 from compiler.ir.signatures import all_sizes, plan_symbols
 from compiler.ir.structured import call, reachable
-from compiler.ir.types import StaticType, Tensor, TupleType, Type, leaf_types
+from compiler.ir.types import (
+    StaticType,
+    Tensor,
+    TupleType,
+    Type,
+    leaf_types,
+    tree_of_type,
+    type_of_tree,
+)
 from compiler.ir.value import Value
 
 from ..arrays import inputs
@@ -39,10 +48,11 @@ from ..effects.variations import FIXED
 from ..python import calls
 from ..python.run_time.outputs import show_what_was_printed
 from ..state.guards import Guards
-from ..state.holders import is_model
+from ..state.holders import entries_of, is_model
 from ..state.limits import MAX_SUSPECTS, LimitError
 from ..state.stack import with_room
 from . import functions
+from .generalising import Lists, suspects_among
 from .parameters import EMPTY, Parameter, Signature, call_with
 from .scopes import capturing, pack_result, run_sealed, unpack_argument
 
@@ -71,11 +81,60 @@ def capture_with(
     kwargs: Mapping[str, Any],
     variables: Mapping[str, Any],
     stores: bool = False,
+    by_item: Collection[str] = (),
 ) -> Module:
     """`capture`, with a last parameter for each of these variables, by its example or its type.
 
-    Unless it `stores`, its effects are only for showing, and so it keeps no addresses.
+    Unless it `stores`, its effects are only for showing, and so it keeps no addresses. A long list
+    of numbers is an array, unless Python needs its items, or it is in a parameter named `by_item`.
     """
+    attempt = functools.partial(_capture_with, fn, args, kwargs, variables, stores, by_item)
+    try:
+        return attempt(lists := Lists(None))
+    except CompilerError as error:
+        failure = error
+    for fixed in suspects_among(list(dict.fromkeys(lists.found))):
+        try:
+            return attempt(Lists(None, fixed))
+        except CompilerError as error:  # the first comes with the smaller program
+            is_no_news = isinstance(error, LimitError) or error.stack == failure.stack
+            failure = failure if is_no_news else error
+    raise failure
+
+
+def check_call(fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """Refuses an argument that is past a limit. A long list of numbers counts as one input."""
+    signature = Signature(fn)
+    signature.check_sizes(*signature.map(Lists(None), args, kwargs))
+
+
+def picked_from(wrt: Any, fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
+    """The parameters and variables in which `wrt` names an item of a list."""
+    if wrt in (None, ()):
+        return []
+    values = {p.name: p.value for p in Signature(fn).bind(args, kwargs)}
+    targets = [x for x in targets_of(wrt, list(values)) if x.steps]
+    values |= variables_in(wrt, fn, args, kwargs) if targets else {}
+    return [x.root for x in targets if _enters_a_list(values[x.root], x.steps)]
+
+
+def _enters_a_list(x: Any, steps: Sequence[Any]) -> bool:
+    for step in steps:
+        if packed(x) is not None:
+            return True
+        x = entries_of(x).get(step) if split(x) else None
+    return False
+
+
+def _capture_with(
+    fn: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    variables: Mapping[str, Any],
+    stores: bool,
+    by_item: Collection[str],
+    lists: Lists,
+) -> Module:
     signature = Signature(fn)
     own = signature.bind(args, kwargs)
     names, given = [p.name for p in own], [p.value for p in own]
@@ -84,13 +143,22 @@ def capture_with(
 
     def attempt(fixed: Collection[str]) -> Module:
         def tree(p: Parameter) -> Any:
-            return as_tree(p.value, p.name, fixed) if is_model(p.value) else p.value
+            if is_model(p.value):
+                return as_tree(p.value, p.name, fixed)
+            if p.annotation:
+                return _as_shown(p.value)
+            return p.value if p.name in by_item else lists(p)
+
+        def variable(name: str, x: Any) -> Parameter:
+            p = Parameter(name, x, None, True)
+            is_packed = not is_model(x) and (made := tree(p)) is not x
+            return p._replace(value=made if is_packed else as_tree(x, name, fixed))
 
         trees = signature.map(tree, args, kwargs)
         signature.check_sizes(*trees)
         transform = getattr(fn, "_transform", None)
         parameters = signature.bind(*transform.convert(*trees) if transform else trees)
-        parameters += [Parameter(k, as_tree(x, k, fixed), None, True) for k, x in variables.items()]
+        parameters += [variable(name, x) for name, x in variables.items()]
         guards = Guards()
         guards.stores = stores
         return capture_typed(signature, parameters, types_of(parameters), guards, given)
@@ -178,7 +246,7 @@ def _capture(
     varied: dict[str, None],
 ) -> Module:
     plan_symbols(all_sizes(types))
-    shown = types if guards.history is None else map(_without_objects, types)
+    shown = map(_with_arrays if guards.history is None else _without_objects, types)
     fn, params = signature.fn, tuple(Var(t, p.name) for p, t in zip(parameters, shown))
 
     def argument(k: int) -> Any:
@@ -186,7 +254,7 @@ def _capture(
         if p.value is Passed.BY_REFERENCE:
             return Outside(given[k], path).force()
         objects = [getattr(t, "value", None) for t in leaf_types(types[k])]
-        tree, real = unpack_argument(params[k], objects, p.value), given[k]
+        tree, real = unpack_argument(params[k], objects, p.value, types[k]), given[k]
         if isinstance(real, Variable):
             return tie_variable(tree, real, p.name, types[k])
         return tie(tree, None if real is EMPTY else real, types[k], lambda: path)
@@ -248,6 +316,24 @@ def _so_far(name: str, params: tuple[Var, ...], emitted: list[Binding], builder:
     main = settle_names(Function(name, Block((*params, *free), bindings, (static(None),))))
     finished = {n: settle_names(f) for n, f in builder.functions.items() if f.body.results}
     return Module(finished | {name: main}, name, interface_of(main))
+
+
+def _with_arrays(type_: Type) -> Type:
+    """The type that a module shows for a list that is packed."""
+    if not isinstance(type_, TupleType):
+        return type_
+    if type_.container.kind is Packed:
+        return type_of_tree(as_arrays(tree_of_type(type_)))
+    return TupleType(type_.container, tuple(map(_with_arrays, type_.fields)))
+
+
+def _as_shown(x: Any) -> Any:
+    """An annotation makes arrays of lists anyway."""
+    if type(x) is Packed:
+        return as_arrays(x)
+    parts = split(x)
+    has_lists = parts and any(isinstance(y, Tensor) for y in tree_leaves(x))
+    return parts[0].build(map(_as_shown, parts[1])) if parts and has_lists else x
 
 
 def _without_objects(type_: Type) -> Type:

@@ -10,11 +10,10 @@ Each has a key. If the capture then fails, `jit` tries again with that key among
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from compiler.ir.names import Namer
 from compiler.ir.polynomials import Size, leaves_of, symbol
@@ -24,13 +23,10 @@ from compiler.ir.signatures import all_sizes
 from compiler.ir.types import INT, StaticType, Tensor, TupleType, Type
 
 from ..arrays.outside import LONG
-from ..state.guards import Guards, SeenValues
-from ..state.limits import MAX_INPUTS, MAX_UNROLLED
+from ..state.guards import LENGTHS, Guards, SeenValues, lengths_before_symbolic
+from ..state.limits import MAX_INPUTS, MAX_SUSPECTS, MAX_UNROLLED
 from .parameters import Parameter
 
-LENGTHS = 3  # after which an axis is symbolic
-# Code for one shape is faster, which matters more than compiling does once the arrays are large.
-LARGE, LENGTHS_IF_LARGE = 2**16, 9
 MAX_SAMPLES = 64
 MAX_DEPTH = 8  # at which a list is looked for
 
@@ -51,7 +47,12 @@ class Lists:
 
     def within(self, x: Any, path: Key) -> Any:
         parts = split(x) if len(path) < MAX_DEPTH else None
-        if parts is None or parts[0].is_table or next(self.visits) > MAX_INPUTS:
+        if (
+            parts is None
+            or parts[0].is_table
+            or type(x) is Packed
+            or next(self.visits) > MAX_INPUTS
+        ):
             return x
         if (columns := packed(x)) is not None:
             self.shapes[path] = max((column.shape for column in columns.values()), key=len)
@@ -76,6 +77,12 @@ class Lists:
         )
         seen = [x.tobytes() if y else x.shape for x, y in zip(columns.values(), are_constants)]
         return self.history is not None and self.history.varies(key, hash(tuple(seen)))
+
+
+def suspects_among(keys: Sequence[Key]) -> list[list[Key]]:
+    """The lists to take item by item after a failure: each one alone, and then all."""
+    singles = [[key] for key in keys] if 1 < len(keys) <= MAX_SUSPECTS else []
+    return [*singles, list(keys)] if keys else []
 
 
 def _is_long(columns: Packed) -> bool:
@@ -127,13 +134,12 @@ def _symbolic(shapes: dict[Key, Any], guards: Guards, names: Namer) -> dict[Key,
     groups: dict[tuple[int | None, ...], list[Key]] = defaultdict(list)
     for key, size in now.items():
         offsets = tuple(sample[key] - size if key in sample else None for sample in samples)
-        is_large = np.prod(shapes[key[:-2]]) >= LARGE
         if len(set(offsets) - {None}) >= LENGTHS:
-            groups[offsets].append((*key, is_large))
+            groups[offsets].append(key)
     found = {}
-    for offsets, members in groups.items():
-        keys, is_large = [x[:-1] for x in members], any(x[-1] for x in members)
-        is_due = len(set(offsets) - {None}) >= (LENGTHS_IF_LARGE if is_large else LENGTHS)
+    for offsets, keys in groups.items():
+        largest = max(math.prod(shapes[key[:-2]]) for key in keys)
+        is_due = len(set(offsets) - {None}) >= lengths_before_symbolic(largest)
         if is_due and guards.may_vary((*keys[0], "size")):
             n, least = symbol(names.fresh("n")), min(map(now.__getitem__, keys))
             found.update({key: n + (now[key] - least) for key in keys})

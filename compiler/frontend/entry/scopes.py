@@ -24,7 +24,7 @@ from compiler.ir.nodes import Binding, Origin, Var, static
 from compiler.ir.op import value
 from compiler.ir.pytrees.trees import tree_leaves, tree_map, tree_paths, tree_refill
 from compiler.ir.structured import from_tree, to_tree
-from compiler.ir.types import FLOAT
+from compiler.ir.types import FLOAT, Type, tree_of_type
 from compiler.ir.value import Value
 from compiler.library import register_optional
 
@@ -152,16 +152,19 @@ def enter(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return callee.__inline__(*wrap(args), **wrap(kwargs))
 
 
-def unpack_argument(param: Var, objects: Iterable[Any], given: Any) -> Any:
+def unpack_argument(
+    param: Var, objects: Iterable[Any], given: Any, like: Type | None = None
+) -> Any:
     """What the user's code gets for a parameter: stand-ins for its arrays and containers.
 
     Where the parameter's type has None, the leaf is the one of `objects` in that place. `given` is
-    what the caller passed.
+    what the caller passed. `like` has the containers, if they are not those of the parameter.
     """
     name = str(param.name)
     with capture_state().scaffold():
         tree = to_tree(Value(param), name)
-    tree = tree_refill(tree, (y if x is None else x for x, y in zip(tree_leaves(tree), objects)))
+    leaves = (y if x is None else x for x, y in zip(tree_leaves(tree), objects))
+    tree = tree_refill(tree if like is None else tree_of_type(like), leaves)
     pairs = zip(tree_leaves(given), tree_leaves(tree))
     inputs.note((x, staged) for x, staged in pairs if isinstance(staged, Value))
     for path, leaf in tree_paths(tree, ""):

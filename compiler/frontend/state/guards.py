@@ -13,7 +13,7 @@ from __future__ import annotations
 import keyword
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -26,6 +26,15 @@ from compiler.ir.pytrees.strides import is_large, strided
 
 from .holders import objects_in
 from .limits import check_reads
+
+LENGTHS = 3  # after which an axis is symbolic
+# Code for one shape is faster, which matters more than compiling does once the arrays are large.
+LARGE, LENGTHS_IF_LARGE = 2**16, 9
+MAX_SHAPES = 16  # that are remembered of one array
+
+
+def lengths_before_symbolic(size: int) -> int:
+    return LENGTHS_IF_LARGE if size >= LARGE else LENGTHS
 
 
 class Path(NamedTuple):
@@ -42,7 +51,7 @@ class HiddenInput(Data):
     """Several builds may share one, so each thread points it at an array of its own."""
 
     def __init__(self, array: np.ndarray, name: str) -> None:
-        self._own = threading.local()
+        self._own, self.lengths = threading.local(), dict[int, Data]()
         super().__init__(array, name, external=True)
 
     def __hash__(self) -> int:
@@ -57,6 +66,20 @@ class HiddenInput(Data):
         self._own.array = self._latest = array
 
 
+class Length(Data):
+    """That of one axis of a hidden input, whatever array that now is."""
+
+    def __init__(self, of: HiddenInput, axis: int) -> None:
+        self.of, self.axis, self.name, self.external = of, axis, f"{of.name}_size", True
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def array(self) -> np.ndarray:  # type: ignore[override]
+        return np.array(self.of.array.shape[self.axis], np.int64)
+
+
 class SeenValues:
     """The numbers that earlier captures of one function have read, and their hidden inputs."""
 
@@ -65,9 +88,18 @@ class SeenValues:
         self.inputs: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self.seen: dict[Hashable, set[str]] = {}
         self.sizes: list[dict[Any, int]] = []  # of the axes of the arguments, call by call
+        self.shapes: dict[Hashable, list[tuple[int, ...]]] = {}  # of the arrays from outside
         self.fixed: set[Hashable] = set()  # those that Python needs to know, such as an axis
         self.written: set[Hashable] = set()  # those that the function itself changes
         self.by_reference: set[Hashable] = set()  # the parameters that hold a log or a counter
+
+    def note_shape(self, key: Hashable, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+        """The latest shapes of the array in that place, with as many axes as it has now."""
+        if len(self.shapes) > 10_000:
+            self.shapes.clear()
+        others = [x for x in self.shapes.get(key, ()) if len(x) == len(shape) and x != shape]
+        self.shapes[key] = [*others[1 - MAX_SHAPES :], shape]
+        return self.shapes[key]
 
     def varies(self, key: Hashable, number: Any) -> bool:
         """An integer gets one more chance than a float, since it may be a size."""
@@ -110,6 +142,7 @@ class Guards:
         self.takes_any_order = False  # whether the capture holds for arguments in any order
         self.inputs: dict[Data, np.ndarray] = {}  # with the arrays that this capture found
         self.unpinned: dict[int, str] = {}  # the variable of each hidden input
+        self.axes: dict[Hashable, tuple[str, Any]] = {}  # that vary, by their lengths so far
         self.in_order: list[str] = []  # and of those that are in C order
         self.relies_on_order = False  # whether inputs in another order might give another result
         self.asks_for_order = False  # whether it calls what NumPy documents to give C order
@@ -196,27 +229,36 @@ class Guards:
         self.varying[key] = None
         return True
 
-    def hidden_input(self, path: Path, thing: Any) -> Data:
+    def hidden_input(self, path: Path, thing: Any, varying: Collection[int] = ()) -> Data:
+        """It may have any length on the `varying` axes."""
         array, x = np.asarray(thing), path.variable
         if self.history is None:
             array = np.array(array, array.dtype.newbyteorder("="), order="C")
             array.flags.writeable = False
             return Data(array, path.name)
-        key = len(self.inputs), path.name, array.shape, array.dtype
+        shape = tuple(None if k in varying else n for k, n in enumerate(array.shape))
+        key = len(self.inputs), path.name, shape, array.dtype
         data = self.history.inputs.setdefault(key, HiddenInput(array, path.name))
         data.array = self.inputs[data] = array
         self.expect(f"type({x}) is {self.constant(type(thing))}")
         if type(thing) is not np.ndarray:
             x = self.follow(path, "np.asarray({})", path.name).variable
-        self.expect(f"{x}.shape == {array.shape} and {x}.dtype == {self.constant(array.dtype)}")
+        sizes = [f"{x}.shape[{k}] == {n}" for k, n in enumerate(shape) if n is not None]
+        fits = [f"{x}.ndim == {array.ndim}", *sizes] if varying else [f"{x}.shape == {shape}"]
+        self.expect(" and ".join([*fits, f"{x}.dtype == {self.constant(array.dtype)}"]))
         if strided(array):  # a build reads it where it lies
             self.expect(f"{x}.strides == {array.strides}")
-        elif is_large(array.shape):
+        elif varying or is_large(array.shape):
             self.expect(f"{x}.flags.c_contiguous or not {self.constant(strided)}({x})")
         self.updates.append(f"{self.constant(data)}.array = {x}")
         self.unpinned[id(data)] = x
         self.in_order += [x] if array.ndim > 1 and array.flags.c_contiguous else []
         return data
+
+    def length_of(self, data: HiddenInput, path: Path, axis: int) -> Data:
+        length = data.lengths.setdefault(axis, Length(data, axis))
+        self.unpinned[id(length)] = f"np.int64({path.variable}.shape[{axis}])"
+        return length
 
     def point(self, holder: Any, name: str, thing: Any) -> None:
         """Sets an attribute now and for each call, on something that several builds may share."""

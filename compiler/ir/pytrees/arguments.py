@@ -18,6 +18,7 @@ from ..polynomials import Symbol, leaves_of
 from ..signatures import all_sizes, plan_symbols, solve_symbols
 from ..sizes import substitute_size
 from ..types import FLOAT, StaticType, Tensor, TupleType, Type, as_dtype
+from .packing import is_taken_as_arrays, with_arrays
 from .records import as_tree_like
 from .tables import Table
 from .trees import split
@@ -130,6 +131,7 @@ def _match(x: Any, type_: Type, name: str) -> Iterator[tuple[str, Tensor, np.nda
         yield name, type_, _match_tensor(x, type_, name)
     elif isinstance(type_, TupleType):
         container, fields = type_.container, type_.fields
+        x = with_arrays(x, ()) if is_taken_as_arrays(x, type_) else x
         found, items = split(x) or (None, [])
         same_keys = found and set(found.keys or ()) == set(container.keys or ())
         if container.kind is Table and found and found != container:
@@ -208,12 +210,18 @@ def pack_arguments(interface: Interface, leaves: Iterable[np.ndarray]) -> list[A
     return [_pack(type_, remaining) for type_ in interface.types]
 
 
+def _has_fixed_sizes(array: np.ndarray, type_: Tensor) -> bool:
+    """The other sizes are read from the array itself."""
+    pairs = zip(array.shape, type_.shape)
+    return array.ndim == type_.ndim and all(n == m for n, m in pairs if isinstance(m, int))
+
+
 def captured_array(data: Data, type_: Tensor) -> np.ndarray:
     """An array of the user's, as it is now, in the layout that kernels need."""
     array = data.array
     if type(array) is not np.ndarray or array.dtype != type_.dtype or not array.flags.carray:
         array = np.require(array, type_.dtype, ["C", "A", "E"])
-    if array.shape != type_.shape:
+    if array.shape != type_.shape and not _has_fixed_sizes(array, type_):
         problem = f"`{data.name}` now has shape {array.shape}, but the module was made for {type_}"
         raise ShapeError(problem, "Capture the function again.")
     return array

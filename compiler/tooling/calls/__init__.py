@@ -2,10 +2,11 @@
 
 from compiler.autodiff.registry import Rules, registered, using_rules
 from compiler.autodiff.wrt import is_float
-from compiler.frontend.entry.capture import capture_with
+from compiler.frontend.entry.capture import capture_with, picked_from
 from compiler.frontend.entry.keywords import is_of, is_wrt, passes_keywords
 from compiler.frontend.entry.parameters import Signature, name_for
 from compiler.ir.builder import collector_paused
+from compiler.ir.pytrees.packing import with_lists
 from compiler.ir.pytrees.records import Same, as_object, as_tree_like, links_in
 from compiler.ops.externals.holding import held
 from compiler.stacks import RoomyThread

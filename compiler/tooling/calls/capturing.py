@@ -11,8 +11,7 @@ from compiler.autodiff.parts import choose_parts, require_untied
 from compiler.autodiff.registry import Rules, registered
 from compiler.autodiff.wrt import call_with_floats, ints_as_floats
 from compiler.errors import ArgumentError, CompilerError
-from compiler.frontend.entry.capture import capture_with, variables_in
-from compiler.frontend.entry.parameters import Signature
+from compiler.frontend.entry.capture import capture_with, check_call, picked_from, variables_in
 from compiler.ir.module import Module, interface_of
 from compiler.ir.nodes import Block, Function
 from compiler.ir.pytrees.records import as_tree_like
@@ -53,12 +52,12 @@ def capture_call(
     fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any], wrt: Any, variables: Any = None
 ) -> Call:
     """Each differentiated Python int becomes a float. With a `wrt` of (), nothing is."""
-    Signature(fn).check_sizes(args, kwargs)
+    check_call(fn, args, kwargs)
     try:
         if variables is None:
             variables = variables_in(None if wrt == () else wrt, fn, args, kwargs)
         floats = (args, kwargs) if wrt in (None, ()) else call_with_floats(fn, args, kwargs, wrt)
-        module = capture_with(fn, *floats, variables)
+        module = capture_with(fn, *floats, variables, by_item=picked_from(wrt, fn, args, kwargs))
     except CompilerError as error:
         if error.captured is None or not error.stack:
             raise

@@ -20,6 +20,7 @@ from compiler.gradcheck.compare import random_cotangent
 from compiler.ir.module import Interface
 from compiler.ir.polynomials import Symbol, leaves_of
 from compiler.ir.pytrees.arguments import bind_arguments
+from compiler.ir.pytrees.packing import is_taken_as_arrays, with_arrays
 from compiler.ir.pytrees.trees import split, tree_map, tree_paths, tree_refill
 from compiler.ir.signatures import all_sizes, solve_symbols
 from compiler.ir.sizes import substitute_size
@@ -131,6 +132,7 @@ def some(names: Sequence[str]) -> str:
 
 
 def _leaves_like(type_: Type, given: Any) -> Iterator[Any]:
+    given = with_arrays(given, ()) if is_taken_as_arrays(given, type_) else given
     if isinstance(type_, TupleType):
         parts = split(given)
         items = parts[1] if parts else [None] * len(type_.fields)

@@ -16,8 +16,8 @@ import numpy as np
 from compiler import ops
 from compiler.ir.types import DTYPE_NAMES, Tensor
 
+from ...arrays.lengths import import_varying, length_key
 from ...arrays.logs import Log, Run
-from ...arrays.padding import import_padded, length_key
 from ...arrays.weak_paths import NEVER, UNKNOWN
 from ...state.slots import force
 from ...state.state import capture_state
@@ -67,7 +67,7 @@ def _imported(log: Log) -> Contents | None:
     if is_odd or not guards.varies(key, len(items)):
         return None
     code = "{}({{}}, {}, {})".format(*map(guards.constant, (stacked, kind, dtype)))
-    column = import_padded(rows, guards.follow(path, code, path.name), 0)
+    column = import_varying(rows, guards.follow(path, code, path.name), [0])
     item, count = Tensor(rows.shape[1:], dtype, kind in (int, float)), column.shape[0]
     form = AbstractValue(
         "array" if item.shape else "number", item, weak=UNKNOWN if item.weak else NEVER

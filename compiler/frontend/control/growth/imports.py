@@ -7,7 +7,7 @@ from typing import Any
 
 from compiler.errors import UnsupportedError
 from compiler.ir.op import value
-from compiler.ir.pytrees.packing import Packed
+from compiler.ir.pytrees.packing import Packed, width_of
 from compiler.ir.pytrees.trees import LIST, TUPLE
 from compiler.ir.types import FLOAT, INT, Tensor
 
@@ -38,11 +38,11 @@ def _form_of(layout: Any, columns: Iterator[Any], axis: int) -> AbstractValue:
         case ("tuple", *parts):
             return AbstractValue("node", TUPLE, tuple(_form_of(p, columns, axis) for p in parts))
         case ("list", inner):
-            own = [next(columns) for _ in range(_width(inner))]
+            own = [next(columns) for _ in range(width_of(inner))]
             item, length = _form_of(inner, iter(own), axis + 1), own[0].shape[axis]
             grown = AbstractValue("grown", forms.Outline(item, length, length, length))
             return AbstractValue("node", LIST, (grown,))
-    *_, column = (next(columns) for _ in range(_width(layout)))
+    *_, column = (next(columns) for _ in range(width_of(layout)))
     if column.ndim != axis:  # as in a Jacobian
         raise UnsupportedError("this derivative by a list is no list of numbers")
     if layout == "mixed":
@@ -51,10 +51,6 @@ def _form_of(layout: Any, columns: Iterator[Any], axis: int) -> AbstractValue:
     return AbstractValue(
         "number", Tensor((), column.dtype, is_weak), weak=UNKNOWN if is_weak else NEVER
     )
-
-
-def _width(layout: Any) -> int:
-    return sum(map(_width, layout[1:])) if type(layout) is tuple else 1 + (layout == "mixed")
 
 
 def packed_floats(x: Any) -> Packed | None:

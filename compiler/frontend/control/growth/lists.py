@@ -30,10 +30,11 @@ from ...state.slots import StandIn
 from ...state.state import capture_state
 from ..branches import array_truth, choose
 from ..collecting import MAX_LISTED, StagedList
+from ..joins import AbstractValue
 from ..picks import Picked
 from ..sequences import Indexable
 from .contents import Contents, contents_of
-from .forms import ONE_TYPE
+from .forms import ONE_TYPE, is_grown
 from .rows import Rows
 
 
@@ -161,9 +162,17 @@ def _array(items: Any) -> Any:
     return Callbacks.call(np.array, (capture_state().register(list(items)),), {})
 
 
+def _is_full(inner: AbstractValue) -> bool:
+    """Whether an inner list is all of its array."""
+    return not inner.parts and inner.detail.length == inner.detail.capacity is not None
+
+
 def _rows_as_array(x: Contents) -> Array:
     rows = x.readable()
-    if isinstance(x.form.detail, Tensor):
+    form = x.form
+    while form.kind == "node" and is_grown(form) and _is_full(form.parts[0]):
+        form = form.parts[0].detail.item
+    if isinstance(form.detail, Tensor):
         return fresh(rows.columns()[-1])  # any others are flags
     with capture_state().region():  # only for its type
         like: Staged = Callbacks.call(np.array, (x.row(0),), {})
