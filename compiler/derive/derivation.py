@@ -165,7 +165,7 @@ class Derivation:
         for param, paths in zip(routine.params, self._lists):
             name, keys = python.names(param), (python.show(list(path)) for path in paths)
             if paths and isinstance(param.type, Tensor):
-                yield f"{INDENT}{name} = np.asarray({name})"
+                yield f"{INDENT}{name} = np.asarray({name}, {python.show(param.type.dtype)})"
             elif paths:
                 helper = python.show.globals.constant(with_arrays, "with_arrays")
                 yield f"{INDENT}{name} = {helper}({name}, {', '.join(keys)})"
