@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import GradientError
 from ..frontend.effects import overlaps
 from ..frontend.effects.targets import Target, key_in, targets_of, unknown
 from ..frontend.state.holders import Attribute
@@ -101,8 +102,11 @@ def _type_at(place: Place, face: Interface) -> Any:
     return found
 
 
-def _followed(place: Place, face: Interface) -> Place:
+def _followed(place: Place, face: Interface, target: Target) -> Place:
     held = getattr(_type_at(place, face), "value", None)
+    if isinstance(held, Same) and held.transposed:
+        problem = f"wrt={target.text!r} has the transpose of a matrix that is held elsewhere"
+        raise GradientError(problem, "They are one parameter. Name the place that comes first.")
     return held.place(place) if isinstance(held, Same) else place
 
 
@@ -113,13 +117,16 @@ def _part(target: Target, face: Interface) -> Part:
     for step in target.steps:
         entries, kind = _entries(_type_at(place, face))
         key = key_in(entries, kind, step, target)
-        place = _followed((*place, entries[key]), face)  # type: ignore[assignment]
+        place = _followed((*place, entries[key]), face, target)  # type: ignore[assignment]
         keys.append(key.name if isinstance(key, Attribute) else key)
     first: dict[Place, Place] = {}  # where in the part each thing is met first
     floats: list[Place] = []
 
     def copy(old: Place, new: Place) -> Type:
-        type_ = _type_at(old := _followed(old, face), face)
+        held = getattr(_type_at(old, face), "value", None)
+        if isinstance(held, Same) and held.place(old) in first:
+            return StaticType(link(new, first[held.place(old)], held.transposed))
+        type_ = _type_at(old := _followed(old, face, target), face)
         if first.setdefault(old, new) != new:
             return StaticType(link(new, first[old]))
         if isinstance(type_, TupleType):

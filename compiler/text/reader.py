@@ -276,8 +276,8 @@ class Reader:
                 return Span(*map(ops.as_size, args))
             case "record", [type() as kind]:
                 return Container(kind, tuple(named)).build(named.values())
-            case "same", [int(up), tuple(down)]:
-                return Same(up, down)
+            case "same", [int(up), tuple(down)] | [int(up), tuple(down), True]:
+                return Same(up, down, len(args) > 2)
             case "linked", [tree]:
                 return tree
             case "instance", [type() as kind]:

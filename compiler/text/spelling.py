@@ -113,7 +113,8 @@ class Speller:
         if isinstance(thing, np.generic) and thing.dtype in DTYPE_NAMES:
             return f"{self(thing.dtype)}({show_number(thing)})"
         if kind is Same:
-            return f"{self.helper('same')}({thing.up}, {self(thing.down)})"
+            parts = thing.up, thing.down, *[True] * thing.transposed
+            return f"{self.helper('same')}({', '.join(map(self, parts))})"
         if isinstance(thing, Data):
             return self._array(thing)
         name = getattr(thing, "__name__", None)

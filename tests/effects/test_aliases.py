@@ -233,11 +233,36 @@ def test_a_flat_array_gets_the_gradients_of_its_parts():
     assert found.flat.tolist() == [1, 5, 1, 5] and found.w.tolist() == [[1, 5], [1, 5]]
 
 
+def test_a_module_takes_a_transpose_for_its_matrix():
+    model, x = Tied(np.transpose), np.array([1.0, 2.0])
+    expected = total(np.transpose, x)
+    module = C.passes.Gradient("self")(C.capture(Tied.loss, model, x))
+    native = C.build(C.parse(str(module), module.constants))
+    _, (found,) = native(model, x)
+    assert np.allclose(found.w, expected) and np.allclose(found.v, expected.T)
+    with pytest.raises(C.CompilerError, match="was shared with another place"):
+        native(Tied(lambda w: w.T.copy()), x)
+    assert C.check_gradient(Tied.loss, model, x)
+    assert np.allclose(C.build(C.capture(C.grad(Tied.loss), model, x))(model, x).v, expected.T)
+    derivation = C.derive(Tied.loss, model, x, wrt="self")
+    exec(derivation.python, names := dict(derivation.constants))
+    assert np.allclose(names["loss_adjoint"](model, x)[1][0].v, expected.T)
+    with pytest.raises(C.CompilerError, match="transpose of a matrix that is held elsewhere"):
+        C.check_gradient(Tied.loss, model, x, wrt="self.v")
+
+
+def test_so_does_an_explorer():
+    model, x = Tied(np.transpose), np.array([1.0, 2.0])
+    session = explore(model.loss, x, wrt="self.w").session
+    _, (found,) = C.evaluate(session.gradient.after, *session.args)
+    assert np.allclose(found, total(np.transpose, x))
+
+
 def test_a_gradient_is_never_split_between_them():
     x = np.ones(2)
     for ask in (C.check_gradient, C.derive, explore):
         with pytest.raises(C.CompilerError, match=r"(?s)shares memory.*x @ self.w @ self.v"):
-            ask(Tied.loss, Tied(np.transpose), x)
+            ask(Tied(np.flipud).loss, x, wrt="self")
     with pytest.raises(C.CompilerError, match=r"(?s)shares memory.*x @ self.w @ self.v"):
         C.grad(Tied.loss)(Tied(np.diagonal), x)
 

@@ -13,8 +13,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from compiler import ops
 from compiler.ir.op import value
 
 from ..arrays import operations
-from ..arrays.arrays import Array, map_staged, staged_in, wrap
+from ..arrays.arrays import Array, Staged, staged_in, wrap
 from ..arrays.callbacks import Callbacks
 from ..arrays.views import is_position
 from ..state.holders import is_holder
@@ -33,7 +32,6 @@ from ..state.state import Kind, Region, capture_state
 WANTED = "what has passed a join is stored outside"  # a hint
 MAX_LENGTH = 20
 LOST = -1  # in place of the steps, if they do not fit
-INDEX = object()  # in a step, for what the address gives
 
 
 def are_wanted() -> bool:
@@ -142,31 +140,34 @@ class Steps:
     """The steps of views, by their numbers. At the end of a call it takes them again."""
 
     def __init__(self) -> None:
-        blank = lambda tree: map_staged(lambda _: INDEX, tree)  # noqa: E731
         self.steps = [
-            (blank(shape), replace(step, args=blank(step.args), kwargs=blank(step.kwargs)))
+            (_filler(shape), _filler(step.args), _filler(step.kwargs), step.operation, step.part)
             for step, (_, shape) in capture_state().outer.steps.items()
         ]
 
     def __call__(self, array: Any, numbers: Iterable[int]) -> Any:
-        rest = iter(numbers)
-        for shape, step in (self.steps[number - 1] for number in rest if number):
-            *_, args, kwargs = _filled((INDEX, shape, step.args, step.kwargs), rest)
-            array = operations.run(step.operation, (array, *args), kwargs)
-            array = array if step.part is None else array[step.part]
+        for number in filter(None, rest := iter(numbers)):
+            shape, args, kwargs, operation, part = self.steps[number - 1]
+            _ = next(rest), shape(rest)  # its iteration, and the shape that it starts from
+            array = operations.run(operation, (array, *args(rest)), kwargs(rest))
+            array = array if part is None else array[part]
         return array
 
     def whole_shape(self, numbers: Iterable[int]) -> tuple[int, ...] | None:
         """Of the array that they start from, unless that is from outside."""
-        rest = iter(numbers)
-        return _filled((INDEX, self.steps[next(filter(None, rest)) - 1][0]), rest)[1]
+        number, _ = next(filter(None, rest := iter(numbers))), next(rest)
+        return self.steps[number - 1][0](rest)
 
 
-def _filled(x: Any, indices: Iterator[int]) -> Any:
-    if type(x) is slice:
-        return slice(*_filled((x.start, x.stop, x.step), indices))
+def _filler(x: Any) -> Callable[[Iterator[int]], Any]:
+    """What makes `x` again, with the next integer in place of each staged one."""
+    if isinstance(x, Staged):
+        return next
+    if not staged_in(x):
+        return lambda _: x
     if type(x) is dict:
-        return {name: _filled(item, indices) for name, item in x.items()}
-    if type(x) in (list, tuple):
-        return type(x)([_filled(item, indices) for item in x])
-    return next(indices) if x is INDEX else x
+        named = {name: _filler(item) for name, item in x.items()}
+        return lambda indices: {name: fill(indices) for name, fill in named.items()}
+    parts = list(map(_filler, (x.start, x.stop, x.step) if type(x) is slice else x))
+    make: Any = (lambda ends: slice(*ends)) if type(x) is slice else type(x)
+    return lambda indices: make([fill(indices) for fill in parts])

@@ -18,7 +18,15 @@ from compiler.errors import ArgumentError
 from compiler.ir.names import identifier
 from compiler.ir.pytrees.arguments import reads_as_array
 from compiler.ir.pytrees.packing import Packed
-from compiler.ir.pytrees.records import Kept, as_object, attributes_of, has_objects, link
+from compiler.ir.pytrees.records import (
+    Kept,
+    as_object,
+    attributes_of,
+    has_objects,
+    is_matrix,
+    link,
+    memory_key,
+)
 from compiler.ir.pytrees.tables import is_pandas
 from compiler.ir.pytrees.trees import Container, Record, split
 from compiler.ir.types import DTYPE_NAMES, StaticType, Tensor, TupleType, Type
@@ -56,8 +64,13 @@ class Passed(Enum):
 def as_tree(x: Any, name: str, fixed: Collection[str] = ()) -> Any:
     """A model with records for its objects. Floats whose names are `fixed` stay constants."""
     first: dict[int, tuple[int, ...]] = {}
+    matrices: dict[Any, tuple[int, ...]] = {}  # the same, by where their elements are
 
     def convert(x: Any, place: tuple[int, ...], key: Any) -> Any:
+        if is_matrix(x):
+            if (before := matrices.get(memory_key(x.T))) is not None:
+                return link(place, before, transposed=True)
+            matrices.setdefault(memory_key(x), place)
         has_identity = isinstance(x, np.ndarray) or is_holder(x)
         if has_identity and (before := first.setdefault(id(x), place)) is not place:
             return link(place, before)
@@ -147,6 +160,8 @@ def _tie(x: Any, real: Any, type_: Type, where: Where, in_model: bool) -> Any:
     guards, is_array = state.guards, isinstance(x, Array)
     if isinstance(type_, StaticType) and isinstance(type_.value, Kept):
         return x if type(x) is float else Outside(x, where())
+    if is_array and x.parent is not None:  # a transpose, which is written through its matrix
+        return x
     if not is_array and (not isinstance(type_, TupleType) or type_.container.is_table):
         return x
     is_shared = (SHARED, id(real)) in state.hints

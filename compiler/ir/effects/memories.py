@@ -30,14 +30,17 @@ def wholes(*things: tuple[Address, Any]) -> dict[Any, Any]:
 def found(contents: Any, known: dict[Any, Any], address: Address, steps: Any = None) -> Any:
     if not address[0]:
         return contents
-    key = address
-    while len(key) > 2 and not key[-1]:
-        key = key[:-1]
-    if key not in known:
-        known[key] = _view(contents, known, address, steps) if key[2:] else contents
-        if (in_parts := known.get((key, IN_PARTS))) is not None:
-            in_parts[...], known[key] = contents, in_parts
-    return known[key]
+    end = len(address)
+    while end > 2 and not address[end - 1]:
+        end -= 1
+    if (thing := known.get(key := address[:end])) is not None:
+        return thing
+    if end > 2:
+        contents = _view(contents, known, address, steps)
+    elif (in_parts := known.get((key, IN_PARTS))) is not None:
+        in_parts[...], contents = contents, in_parts
+    known[key] = contents
+    return contents
 
 
 def _view(contents: np.ndarray, known: dict[Any, Any], address: Address, steps: Any) -> np.ndarray:

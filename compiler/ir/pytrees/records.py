@@ -4,7 +4,7 @@
     net.params = [net.layer.w]    →           params=[Same(2, (0, 0))])
 
 An array or an object that is met again is a `Same`: so many levels up, and then down by these
-positions. That makes it one parameter, and cuts every cycle.
+positions. That makes it one parameter, and cuts every cycle. So is the transpose of a matrix.
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from types import MemberDescriptorType
 from typing import Any
+
+import numpy as np
 
 from compiler.errors import ArgumentError
 
@@ -26,6 +28,7 @@ AGAIN = "Capture again, or use `jit`."
 class Same(Leaf):
     up: int
     down: tuple[int, ...]
+    transposed: bool = False
 
     def __repr__(self) -> str:
         return "..."
@@ -34,10 +37,30 @@ class Same(Leaf):
         """The positions that lead from the root to its target, given those that lead to it."""
         return (*own[: len(own) - self.up], *self.down)
 
+    def of(self, target: Any) -> Any:
+        """What stands in its place. The gradients of a batch have more axes in front."""
+        if not self.transposed or target is None:
+            return target
+        return target.T if target.ndim == 2 else target.mT
 
-def link(place: tuple[int, ...], target: tuple[int, ...]) -> Same:
+    def holds(self, x: Any, target: Any) -> bool:
+        if not self.transposed:
+            return x is target
+        return is_matrix(x) and is_matrix(target) and memory_key(x.T) == memory_key(target)
+
+
+def is_matrix(x: Any) -> bool:
+    return type(x) is np.ndarray and x.ndim == 2 and x.size > 1 and x.dtype.kind == "f"
+
+
+def memory_key(x: np.ndarray) -> tuple[Any, ...]:
+    """Equal for arrays that have every element in the same place."""
+    return x.ctypes.data, x.shape, x.strides, x.dtype
+
+
+def link(place: tuple[int, ...], target: tuple[int, ...], transposed: bool = False) -> Same:
     common = next((k for k, (a, b) in enumerate(zip(place, target)) if a != b), len(target))
-    return Same(len(place) - common, target[common:])
+    return Same(len(place) - common, target[common:], transposed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +114,7 @@ def links_in(tree: Any, name: str) -> dict[str, str]:
     def visit(x: Any, place: tuple[int, ...], path: str) -> None:
         paths[place] = path
         if isinstance(x, Same):
-            links[path] = paths[x.place(place)]
+            links[path] = paths[x.place(place)] + ".T" * x.transposed
         elif parts := split(x):
             for k, item in enumerate(parts[1]):
                 visit(item, (*place, k), path + parts[0].show_key(k))
@@ -117,7 +140,8 @@ def as_tree_like(x: Any, type_: Type, name: str = "") -> Any:
     def convert(x: Any, type_: Type, place: tuple[int, ...], path: str) -> Any:
         found[place] = x
         if isinstance(type_, StaticType) and not isinstance(x, (Same, Kept)):
-            if isinstance(link := type_.value, Same) and x is not found.get(link.place(place)):
+            link = type_.value
+            if isinstance(link, Same) and not link.holds(x, found.get(link.place(place))):
                 problem = f"`{path}` was shared with another place when the module was made"
                 raise ArgumentError(f"{problem}, and is not now", AGAIN)
             return link if isinstance(link, Same) else Kept(x) if isinstance(link, Kept) else x
@@ -148,7 +172,7 @@ def as_object(tree: Any, made_one: Callable[[Any, Any], None] = lambda part, mad
 
     def convert(x: Any, place: tuple[int, ...]) -> Any:
         if isinstance(x, (Same, Kept)):
-            return x.thing if isinstance(x, Kept) else found.get(x.place(place))
+            return x.thing if isinstance(x, Kept) else x.of(found.get(x.place(place)))
         container, items = split(x) or (None, [])
         parts = (convert(item, (*place, k)) for k, item in enumerate(items))
         if container is None or container.is_table:

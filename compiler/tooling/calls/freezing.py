@@ -21,6 +21,7 @@ from typing import Any, TypeVar
 from compiler.frontend.entry.functions import Marked
 from compiler.frontend.state.holders import is_holder
 from compiler.frontend.state.libraries import is_library
+from compiler.frontend.state.ties import tie_of
 from compiler.ir.pytrees.records import attributes_of
 from compiler.ir.pytrees.trees import blank
 from compiler.jit import Jitted
@@ -29,6 +30,7 @@ T = TypeVar("T")
 
 # What a module's globals say about the module itself.
 ABOUT = ("__name__", "__file__", "__package__", "__spec__", "__loader__", "__builtins__")
+SMALL_BASE = 1 << 22  # elements that are copied beside those of a view
 
 
 def frozen(thing: T) -> T:
@@ -72,6 +74,8 @@ class Copier:
             for key in list(x) if isinstance(x, dict) else range(len(x)):
                 made[key] = self(x[key])
             return made
+        if (tie := tie_of(x)) and x.base.size <= x.size + SMALL_BASE:
+            return tie(self(x.base))  # so that `w` and `w.T` stay one parameter
         if hasattr(type(x), "__array__") or isinstance(x, set):
             return copy.copy(x)
         if isinstance(x, deque):
