@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import copy
 import dataclasses
 import functools
 import inspect
@@ -149,11 +148,13 @@ def _defaults(fn: FunctionType, given: Outside) -> tuple[Any, ...]:
 @functools.lru_cache(maxsize=512)
 def _binder(definition: Definition) -> CodeType:
     """A function with the same parameters, which returns them by name: Python matches them."""
-    args = copy.deepcopy(definition.node.args)
-    args.defaults, args.kw_defaults = [], [None] * len(args.kwonlyargs)
-    names = [node for node in ast.walk(args) if isinstance(node, ast.arg)]
-    for node in names:
-        node.annotation = None
+    old = definition.node.args
+    first, second, last = (
+        [ast.arg(x.arg) for x in xs] for xs in (old.posonlyargs, old.args, old.kwonlyargs)
+    )
+    rest, keywords = (x and ast.arg(x.arg) for x in (old.vararg, old.kwarg))
+    args = ast.arguments(first, second, rest, last, [None] * len(last), keywords, [])
+    names = filter(None, (*first, *second, rest, *last, keywords))
     pairs = ", ".join(f"{node.arg!r}: {node.arg}" for node in names)
     code = eval(f"lambda {ast.unparse(args)}: {{{pairs}}}").__code__
     return code.replace(co_qualname=definition.code.co_name)

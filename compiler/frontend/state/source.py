@@ -69,6 +69,8 @@ class Definition:
 
     @cached
     def last_return(self) -> ast.AST:
+        if isinstance(self.body[-1], ast.Return):
+            return self.body[-1]
         nodes = [part for statement in self.body for part in own_nodes(statement)]
         return [self.node, *(node for node in nodes if isinstance(node, ast.Return))][-1]
 
