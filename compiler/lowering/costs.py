@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ..ir.nodes import Binding, Block
-from ..ir.polynomials import Size, from_terms, leaves_of, terms_of
+from ..ir.polynomials import Monomial, Size, from_terms, leaves_of, terms_of
 from ..ir.sizes import floordiv, product, substitute_size
 from .access import remembered
 from .loops import PRODUCT
@@ -102,7 +102,7 @@ def _work_of_block(block: Block) -> Size:
 
 
 def total(sizes: Iterable[Size]) -> Size:
-    constant, terms = 0, []
+    constant, terms = 0, list[tuple[Monomial, int]]()
     for size in sizes:
         if isinstance(size, int):
             constant += size

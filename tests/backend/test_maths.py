@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+import compiler as C
 from benchmarks.maths_error import loop_text, native, numpy_function, samples, ulp_errors
 from compiler.backend import target
 from compiler.backend.llvm import engine, maths
@@ -119,3 +120,16 @@ def test_the_common_functions_are_vector_code_on_other_processors(other, dtype):
     for name in ["exp", "expm1", "log", "log1p", "tanh", "sin"]:
         text, _ = loop_text(name, dtype, other.lanes(dtype), other)
         assert ("zmm" if other.is_x86 else "fmla\tv") in engine.assembly(text, other)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_the_everyday_functions_are_one_library(dtype):
+    def f(x):
+        return [g(y) for g in (np.exp, np.log, np.tanh, np.sin, np.cos) for y in (x, x[1])]
+
+    x = np.array([0.3, 1.5, 20, 0.01, 7], dtype)
+    built = C.build(C.capture(f, x))
+    for found, expected in zip(built(x), f(x), strict=True):
+        np.testing.assert_allclose(found, expected, 4 * np.finfo(dtype).eps)
+    libraries = [each.library() for each in built.unit.routines if ".shared" in each.name]
+    assert len(libraries) == 10 and len(set(libraries)) == 1

@@ -223,3 +223,17 @@ def test_a_recursion_that_mixes_python_floats_and_numpys_settles():
 def test_an_argument_that_is_none_on_some_paths():
     scaled = C.function(lambda x, gain: x if gain is None else x * gain)
     agree(lambda x: scaled(x, x[1] if x[0] > 0 else None), VECTORS)
+
+
+def test_every_kind_of_parameter():
+    def g(a, b: float = 2.0, /, c=3.0, *rest, d, e: int = 5, **more):
+        return a * b + c * sum(rest) + d * e + more.get("a", 0.0)
+
+    def h(a, *, b):
+        return a - b
+
+    def f(x):
+        return g(x, d=x) + g(x, x, x, x, 1.0, d=2.0, e=3, a=x) + h(b=x, a=1.0)
+
+    x = np.arange(3.0)
+    assert np.array_equal(C.jit(f)(x), f(x))

@@ -116,3 +116,10 @@ def test_slices_of_slices_stay_short():
 def test_text_that_is_no_size_is_refused(text):
     with pytest.raises(C.CompilerError, match="is not a size"):
         C.f64[text]
+
+
+@pytest.mark.parametrize("size", [n, n + 2, n * m - 2, floordiv(n, 2) + m])
+@pytest.mark.parametrize("k", [0, 1, -2, 2, np.int64(3)])
+def test_a_constant_keeps_the_normal_form(size, k):
+    assert size + k == size + (m + k) - m
+    assert size * k == size * (m + k) - size * m

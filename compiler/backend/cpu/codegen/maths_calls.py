@@ -15,13 +15,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from compiler import ops
 from compiler.backend.llvm import maths
-from compiler.backend.llvm.builder import LLVMFunction, Register, float_type
-from compiler.backend.llvm.engine import Routine, shared
+from compiler.backend.llvm.builder import LLVMFunction, Register, Type, float_type
+from compiler.backend.llvm.engine import Library, Routine, prelude, shared
 from compiler.backend.target import Target
 from compiler.ir.op import Op
 
 from .vectors import join
+
+EVERYDAY = (ops.exp, ops.log, ops.tanh, ops.sin, ops.cos)  # compiled together
 
 
 def apply(
@@ -50,9 +53,28 @@ def apply(
 
 @functools.cache
 def _shared_copy(op: Op, dtype: np.dtype, lanes: int, arity: int, target: Target) -> Routine:
-    routine, type_ = maths.routine(op, dtype, lanes, target), float_type(dtype).times(lanes)
+    routine = maths.routine(op, dtype, lanes, target)
     if routine.address is not None:
         return routine
+    f = _caller(routine, float_type(dtype).times(lanes), arity)
+    if op in EVERYDAY:
+        return _everyday(dtype, target).routine(f.name, f.declaration())
+    return shared(f.name, f.declaration(), f.text, [routine])
+
+
+@functools.cache
+def _everyday(dtype: np.dtype, target: Target) -> Library:
+    """On vectors and on scalars. Apart, each would pay again for a module and a link."""
+
+    def text(lanes: int) -> str:
+        routines = [maths.routine(op, dtype, lanes, target) for op in EVERYDAY]
+        callers = (_caller(each, float_type(dtype).times(lanes), 1).text() for each in routines)
+        return prelude(routines) + "\n".join(callers)
+
+    return Library(lambda: [text(target.lanes(dtype)), text(1)])
+
+
+def _caller(routine: Routine, type_: Type, arity: int) -> LLVMFunction:
     f = LLVMFunction(f"{routine.name[1:]}.shared", type_, **dict.fromkeys("xy"[:arity], type_))
     f.ret(f.call(type_, routine.name, *f.parameters))
-    return shared(f.name, f.declaration(), f.text, [routine])
+    return f
