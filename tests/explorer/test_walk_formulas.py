@@ -5,6 +5,7 @@ import pytest
 from browser import examples
 
 from explorer.model.session import open_session
+from explorer.views import adjoints
 from explorer.views.adjoints.equations import formulas_of
 from explorer.views.adjoints.replay import replay_of
 
@@ -60,3 +61,16 @@ def test_the_formulas_give_the_numbers(fn, args, wrt):
                 np.testing.assert_allclose(ours, shown, atol=1e-12, err_msg=row.code)
                 compared += 1
     assert compared > 8
+
+
+def test_a_cards_formula_is_the_rule_without_what_forward_mode_adds():
+    def f(x, w, b):
+        e = np.exp(x)
+        y = e @ w
+        z = y + b
+        return np.sum(np.tanh(z))
+
+    session = open_session(f, (np.ones((2, 2)), np.ones((2, 2)), np.ones(2)))
+    cards = adjoints.page(session, "forward", 0, [], 0)["cards"]
+    texts = {card["formula"]["text"] for card in cards if card["formula"]}
+    assert {"y_tangent = e_tangent @ w + e @ w_tangent", "contribution = b_tangent"} <= texts

@@ -8,7 +8,7 @@ is taken from the record, which has each rule's bindings as they were emitted.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -72,16 +72,24 @@ def _block(step: Any, names: list[str]) -> Block:
     if step.kind == "accumulate":  # It is a sum, though it may have been made in place.
         total = (Var(params[0].type),)
         return Block(params, (Binding(total, ops.add, params, {}),), total)
-    is_fitted = step.target in step.binding.results and step.binding.op.kind == "elementwise"
-    if is_fitted and bindings and bindings[-1].op is ops.broadcast_to:
-        outcome = bindings[-1].operands[0]  # That is forward mode's doing, and not the rule's.
     pairs = [*zip(given, params), *zip(operands, step.binding.operands)]
+    if step.target in step.binding.results:  # in forward mode
+        plain = dict(pairs)
+        pairs += [(var, plain.get(x, x)) for var, x in _dressing(step.binding, bindings)]
     own = {id(old): new for old, new in pairs}  # by identity: a seed of 1 is not the rule's own 1
     renaming = Substitution({old: new for old, new in pairs if isinstance(old, Var)})
     named = (replace(b, operands=tuple(own.get(id(x), x) for x in b.operands)) for b in bindings)
     result = const(0.0) if outcome is None else own.get(id(outcome), outcome)
     block = Block(params, tuple(map(renaming.binding, named)), (result,))
     return remove_dead(block, lambda _: False)
+
+
+def _dressing(forward: Binding, bindings: Sequence[Binding]) -> list[tuple[Var, Atom]]:
+    """What forward mode makes of a rule's outcome: it fits its shape, or masks a product."""
+    if forward.op.kind == "elementwise":
+        return [(b.result, b.operands[0]) for b in bindings[-1:] if b.op is ops.broadcast_to]
+    terms = {b.result for b in bindings if b.op is forward.op and b.op.pattern == "product"}
+    return [(b.result, x) for b in bindings if b.op is ops.where for x in b.operands if x in terms]
 
 
 def _inputs(sweep: Sweep, move: Move) -> list[str]:
