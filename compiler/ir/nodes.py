@@ -169,6 +169,11 @@ class Binding(Leaf):
             self.results, self.op, self.operands, self.attrs, blocks, self.origin, self.id
         )
 
+    def with_id(self, id_: int) -> Binding:
+        return Binding(
+            self.results, self.op, self.operands, self.attrs, self.blocks, self.origin, id_
+        )
+
     @cached
     def reads(self) -> dict[Var | Symbol, None]:
         """Every outer variable and symbol that it needs, in its sizes and blocks too, in order."""

@@ -85,5 +85,6 @@ def in_batches(texts: Iterable[str], width: int) -> list[list[str]]:
 
 def _cost(text: str, inlined: Mapping[str, int]) -> int:
     """About how long LLVM takes over a function, in lines."""
-    lines = text.count("\n") + INLINED_WEIGHT * sum(inlined.get(name, 0) for name in names_in(text))
+    called = [inlined[name] for name in names_in(text) if name in inlined] if inlined else []
+    lines = text.count("\n") + INLINED_WEIGHT * sum(called)
     return FUNCTION_LINES + (lines // 5 if " optnone {" in text else lines)

@@ -118,7 +118,7 @@ def place_arrays(kernel: Binding) -> Binding:
         elif not private and isinstance(together, int) and together <= room:
             space, room = "shared", room - together
         made = scratch(array, binding.origin, space, owners, private)
-        return [dataclasses.replace(made, id=binding.id)]
+        return [made.with_id(binding.id)]
 
     return within_axes(kernel, place)
 

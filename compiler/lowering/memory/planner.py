@@ -190,11 +190,11 @@ class _Planner:
         if slot != TAPE_TOP:
             owned[old.result] = slot
         if old.op is EMPTY:
-            return [dataclasses.replace(place(old.result, slot, old.origin), id=old.id)]
+            return [place(old.result, slot, old.origin).with_id(old.id)]
         reason = "the old array is read later, or belongs to the caller or the tape"
         refuse(self.update_in_place, self.source.name, reason, old)
         first, second = copy_to(slot, old.operands[0], old.result, old.origin)
-        return [dataclasses.replace(first, id=old.id), second]
+        return [first.with_id(old.id), second]
 
     def update_in_place(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """y = x.copy()  →  y = x, if nothing reads x again"""
@@ -204,7 +204,7 @@ class _Planner:
     def overwrite_an_input(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """y[i] = f(x[i])  →  y in the buffer of x, if nothing reads x again"""
         owned[old.result] = slot = dying.popitem()[1]
-        return [dataclasses.replace(place(old.result, slot, old.origin, fresh=False), id=old.id)]
+        return [place(old.result, slot, old.origin, fresh=False).with_id(old.id)]
 
     def reuse_a_buffer(self, old: Binding, owned: Owned, dying: Owned) -> list[Binding]:
         """np.empty(...)  →  a buffer whose last array is dead"""

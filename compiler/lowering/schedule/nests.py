@@ -130,7 +130,7 @@ def _nest(
             loop(block, shape[k], origin, results, combine, starts[k] if k < len(starts) else 0)
         ]
         items = results
-    return [*bodies[0], dataclasses.replace(inner[0], id=binding.id)]
+    return [*bodies[0], inner[0].with_id(binding.id)]
 
 
 def _only_term(result: Var, combine: str, item: Atom, origin: Origin) -> Binding:

@@ -54,7 +54,7 @@ def in_parts(kernel: Binding, parts: int) -> list[Binding]:
     block = Block((part,), tuple(compute_loops(inner, places, [start])), tuple(scalars.values()))
     combine = tuple(how for result, how in pairs if result in scalars)
     outer = loop(block, parts, origin, tuple(scalars), combine)
-    return [*arrays, dataclasses.replace(outer, id=kernel.id), *sums]
+    return [*arrays, outer.with_id(kernel.id), *sums]
 
 
 def _sum_of_parts(result: Var, combine: str, partial: Var, kernel: Binding) -> Binding:

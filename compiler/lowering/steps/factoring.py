@@ -115,7 +115,7 @@ def _in_place(kernel: Kernel, loop: Binding) -> list[Binding]:
             kernel, loop, array.type.shape, "row", _add(kernel, loop, array, row, how)
         )
     arrays = [empty(array, origin) for array in (*partials, *(row for row, _ in rows.values()))]
-    return [*arrays, dataclasses.replace(first, id=loop.id), *second]
+    return [*arrays, first.with_id(loop.id), *second]
 
 
 def _partial(total: Var, loops: Sequence[Binding]) -> Var:

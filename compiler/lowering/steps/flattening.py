@@ -89,5 +89,5 @@ def normalized(kernel: Kernel, names: Iterable[str]) -> Kernel:
         renaming = Substitution(dict(zip(block.params, map(atom_of_size, values))))
         body = renaming.block(Block((), block.bindings, block.results))
         new = around((body.bindings, body.results), index, extent, old, old.results)
-        kernel = kernel.at(*kernel.replace(old, [dataclasses.replace(new, id=old.id)]))
+        kernel = kernel.at(*kernel.replace(old, [new.with_id(old.id)]))
     return kernel

@@ -51,4 +51,4 @@ def tensorize(kernel: Kernel, loop: str, *others: str, epilogue: bool = False) -
     # Nothing is left to do, so the product itself is the kernel.
     array, call = products
     call = Substitution({array.result: rest.result}).binding(call)
-    return [dataclasses.replace(array, results=rest.results), dataclasses.replace(call, id=rest.id)]
+    return [dataclasses.replace(array, results=rest.results), call.with_id(rest.id)]

@@ -63,7 +63,7 @@ def written_out(kernel: Binding) -> Binding:
         inner = dataclasses.replace(kernel, results=totals_for(kernel.results))
         block = Block((index_var(1),), (inner,), inner.results)
         once = plain_loop(block, 1, kernel.origin, kernel.results, kernel.attrs["combine"])
-        kernel = dataclasses.replace(once, id=kernel.id)
+        kernel = once.with_id(kernel.id)
     return jam(kernel)[0]
 
 

@@ -186,9 +186,9 @@ def _written(value: Any) -> str:
 def with_id(loop: Binding, id_: int) -> Binding:
     """The explorer follows a kernel by its id, so that stays with the outermost loop."""
     inner = next((each for each in loops_in(loop)[1:] if each.id == id_), None)
-    new = [dataclasses.replace(inner, id=fresh_id())] if inner else []
+    new = [inner.with_id(fresh_id())] if inner else []
     (loop,) = rewritten(loop, lambda each: new if each is inner else None)
-    return dataclasses.replace(loop, id=id_)
+    return loop.with_id(id_)
 
 
 def step(rule: Callable[Concatenate[Kernel, P], list[Binding]]) -> Callable[P, Step]:
