@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from compiler.backend.llvm.builder import (
+    I32,
     I64,
     PTR,
     VOID,
@@ -55,6 +56,11 @@ def scratch(shelf: Register, needed: Register) -> Iterator[Register]:
         spare = place.atomically("xchg", held.load())
         with f.when(spare.ne(0)):
             f.call(VOID, "@free", spare)
+
+
+def prefetch(address: Register) -> None:
+    f, reading, nearest, data = address.function, 0, 3, 1
+    f.call(VOID, "@llvm.prefetch", address, *(f.constant(I32, x) for x in (reading, nearest, data)))
 
 
 def square_side(element: Type, target: Target) -> int:
@@ -109,12 +115,17 @@ def pack(element: Type, target: Target) -> str:
         each_strip() as (j, slot),
         f.when(j + side <= readable),
     ):
-        put(slot, p, [source.at((p + q) * row + j).load(side) for q in range(side)])
+        rows = [source.at((p + q) * row + j) for q in range(side)]
+        for each in rows:
+            prefetch(each.at(side * row))
+        put(slot, p, [each.load(side) for each in rows])
     with each_strip() as (j, slot):
         whole = j + side <= readable
         with f.when(whole & col.ne(1) & row.eq(1)), f.loop(0, squares, side) as p:
-            columns = [source.at((j + q) * col + p).load(side) for q in range(side)]
-            put(slot, p, _transpose(columns))
+            columns = [source.at((j + q) * col + p) for q in range(side)]
+            for each in columns:
+                prefetch(each.at(side * col))
+            put(slot, p, _transpose([each.load(side) for each in columns]))
 
         done = squares * (whole & (col.eq(1) | row.eq(1))).cast("zext", I64)
         count = minimum(minimum(cols - j, width), side)

@@ -18,7 +18,6 @@ from dataclasses import dataclass
 
 from compiler.backend.llvm.builder import (
     I1,
-    I32,
     I64,
     PTR,
     VOID,
@@ -34,9 +33,7 @@ from compiler.backend.llvm.builder import (
 )
 from compiler.backend.target import Target
 
-from .packing import exchange, square_side
-
-_READ = (0, 3, 1)  # how llvm.prefetch says: for reading, into the nearest cache, data
+from .packing import exchange, prefetch, square_side
 
 
 @dataclass(frozen=True)
@@ -107,11 +104,31 @@ def _merge_tile(
     i.function.call(VOID, "@merge", c, *layout, rows, cols, block["accumulate"])
 
 
+def _hand_on_last_rows(block: Record, tile: Tile, short: Tile) -> Record:
+    """26 rows are three tiles of 6 and two of 4, with none repeated. Gives what is left to do."""
+    f, rows = block.address.function, block["rows"]
+    odd = rows % tile.rows
+    last = select(odd + tile.rows <= 2 * short.rows, odd + tile.rows, odd)
+    is_in_place = block["a_panel"].eq(block["a_row"])  # a packed A has panels of one height
+    own = Record(block.fields, f.stack(I64, len(block.fields)))
+    own.update(**{name: block[name] for name in block.fields})
+    with f.when((odd > 0) & (odd <= short.rows) & (last < rows) & is_in_place):
+        first = rows - last
+        a, c = (block[x].at(first * block[f"{x}_row"]) for x in "ac")
+        own.update(rows=last, a=a, c=c)
+        f.call(VOID, f"@{short.name}", own.address)
+        own.update(rows=first, a=block["a"], c=block["c"])
+    return own
+
+
 def outer_kernel(tile: Tile, element: Type, target: Target) -> str:
     f = LLVMFunction(tile.name, VOID, target.has_fma, block=PTR)
     block, vector = Record(block_fields(element), f.parameters[0]), element.times(tile.lanes)
     aside = f.stack(vector, tile.rows * tile.vectors).to(element)
     places = [(r, v) for r in range(tile.rows) for v in range(tile.vectors)]
+    largest, short, *_ = outer_tiles(element, target)
+    if tile == largest:
+        block = _hand_on_last_rows(block, tile, short)
 
     with _each_tile(f, block, tile) as (i, j, rows):
         start = minimum(j, block["last_col"])
@@ -120,7 +137,7 @@ def outer_kernel(tile: Tile, element: Type, target: Target) -> str:
         with f.when(depth >= 128):  # each tile fetches a little of the rows of A that come next
             ahead = block["a_panel"] * tile.rows + j * a_col
             for row in rows:
-                f.call(VOID, "@llvm.prefetch", row.at(ahead), *(f.constant(I32, n) for n in _READ))
+                prefetch(row.at(ahead))
         with f.loop(0, block["segments"]) as segment:
             offset = f.variable(segment * block["a_segment"])
             b = f.variable(block["b"].at(start * block["b_panel"] + segment * block["b_segment"]))
