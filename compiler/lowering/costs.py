@@ -29,7 +29,6 @@ class Tuning:
     heavy_iteration: int = 64  # one that costs more is a long chain of instructions that wait
     interleave_work = ((4, 1 << 25), (2, 1 << 21))  # from here, so many chains repay compiling
     straight_work: int = 1 << 19  # and from here, a row of four registers does with no loop
-    max_totals: int = 8  # registers, over all the chains
     min_column_reads: int = 1 << 14  # fewer loads with a stride do not repay a copy
     lane_sum_cost: int = 8  # of adding up a vector's lanes
     outer_loop_penalty: float = 1.15  # eight rows at a time need eight times the cache
@@ -109,6 +108,11 @@ def total(sizes: Iterable[Size]) -> Size:
         else:
             terms += terms_of(size)
     return from_terms([*terms, ((), constant)]) if terms else constant
+
+
+def iteration_cost(loop: Binding) -> int:
+    """Of its text: a loop inside it counts once."""
+    return sum(binding.op.cost for binding in loop.blocks[0].walk())
 
 
 def iterations_of(loop: Binding) -> int:

@@ -15,6 +15,7 @@ from ...ir.module import Module
 from ...ir.nodes import Binding, Block
 from ...ir.record import is_recording, record, refuse
 from ...kernels.ops import SCATTER
+from ..costs import TUNING
 from ..loops import LOOP
 from ..steps.checks import check
 from ..steps.dependence import note_collisions, without_notes
@@ -30,10 +31,10 @@ from .choices import (
     unroll_short_loops,
     use_threads,
 )
-from .columns import pack_columns
+from .columns import pack_columns, transpose_before_loop
 from .epilogues import finish_each_tile
 from .scatters import read_before_writing, reads_only_what_it_writes
-from .scheduler import Rule, Scheduler, Steps, write_loops
+from .scheduler import Rule, Scheduler, Steps, trips_of, write_loops
 from .vectors import use_vectors
 from .views import view_in_place
 
@@ -53,6 +54,12 @@ class CPUScheduler(Scheduler):
 
     def as_kernel(self, root: Binding) -> Kernel:
         return Kernel(root, self.names, is_gpu=False, producers=self.producers)
+
+    def binding(self, binding: Binding) -> list[Binding]:
+        is_hot = trips_of(binding) >= TUNING.long_axis
+        if is_hot and len(made := transpose_before_loop(binding)) > 1:
+            return self.each(self.applied(transpose_before_loop, binding, made))
+        return super().binding(binding)
 
     def kernel(self, kernel: Binding) -> list[Binding]:
         if view := view_in_place(kernel, self.fixed):

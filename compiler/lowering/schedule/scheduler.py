@@ -101,7 +101,7 @@ def _not_a_kernel(loop: Binding, name: str) -> ScheduleError:
     return ScheduleError(problem, advice, loop.origin.stack)
 
 
-def _trips(control: Binding) -> int:
+def trips_of(control: Binding) -> int:
     """A guess at how often it runs each of its blocks."""
     if control.op is for_loop:
         return typical(size_of_atom(control.operands[0]))
@@ -169,7 +169,7 @@ class Scheduler(ABC):
         if binding.op in (constant, unpack):
             self.fixed.update(binding.results)
         if binding.blocks and binding.op is not PRODUCT:
-            outer, self.runs = self.runs, self.runs * _trips(binding)
+            outer, self.runs = self.runs, self.runs * trips_of(binding)
             blocks, self.runs = tuple(map(self.block, binding.blocks)), outer
             return [binding.with_blocks(blocks)]
         return [binding]

@@ -24,7 +24,7 @@ from compiler.ir.sizes import at_most, product
 from compiler.kernels.ops import LOAD
 
 from ..access import offset_of, walk
-from ..costs import TUNING, iterations_of, work
+from ..costs import TUNING, iteration_cost, iterations_of, work
 from ..loops import EMPTY, LOOP, STORE, is_array, with_bodies, with_body
 from ..steps.marking import vectorize
 from ..steps.names import name_of
@@ -111,10 +111,6 @@ def _with_loops_per_lane(loop: Binding, scheduled: list[Costed], runs: int) -> C
     return cost + TUNING.lane_sum_cost * len(loop.results), loop
 
 
-def _iteration_cost(loop: Binding) -> int:
-    return sum(binding.op.cost for binding in loop.blocks[0].walk())
-
-
 class _Counter:
     """The cost of one iteration with vectors along a loop."""
 
@@ -167,22 +163,22 @@ def _interleave_count(loop: Binding, lanes: int, runs: int) -> int:
         s
         for s in sums
         if iterations_of(s) > TUNING.max_unrolled_iterations
-        and _iteration_cost(s) < TUNING.light_iteration
+        and iteration_cost(s) < TUNING.light_iteration
     ]
     if waiting:
         return 4 if max(len(each.results) for each in waiting) == 1 else 2
-    if _iteration_cost(loop) < TUNING.light_iteration:
+    if iteration_cost(loop) < TUNING.light_iteration:
         # A short row is best done with no loop at all, and bytes would leave a register idle.
         is_narrow = any(is_array(x) and x.type.dtype.itemsize <= 2 for x in loop.uses)
         return 4 if is_narrow or iterations_of(loop) <= 8 * lanes else 1
     extent = product(loop.attrs["shape"])
     if not isinstance(extent, int):  # it needs a tail, which would be as wide
-        return 2 if _iteration_cost(loop) >= TUNING.heavy_iteration else 1
-    amount = runs * extent * _iteration_cost(loop)
+        return 2 if iteration_cost(loop) >= TUNING.heavy_iteration else 1
+    amount = runs * extent * iteration_cost(loop)
     if 2 * lanes < extent <= 4 * lanes and amount >= TUNING.straight_work:
         return 4
     for count, least in TUNING.interleave_work:
         fills = extent % (count * lanes) == 0 or extent >= 8 * count * lanes
-        if amount >= least and fills and count * len(loop.results) <= TUNING.max_totals:
+        if amount >= least and fills:
             return count
     return 1

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -22,20 +22,20 @@ import numpy as np
 from compiler.backend.llvm.arithmetic import combine, convert, number
 from compiler.backend.llvm.builder import I1, LLVMFunction, Register, first_lanes, intrinsic, select
 from compiler.backend.target import Target
-from compiler.ir.nodes import Binding, Block, type_of
+from compiler.ir.nodes import Atom, Binding, Block, type_of
 from compiler.ir.polynomials import Opaque, leaves_of, size_of, terms_of
 from compiler.ir.sizes import product
 from compiler.kernels.evaluate import identity_of
 from compiler.kernels.ops import LOAD
 from compiler.lowering.access import offset_of
-from compiler.lowering.costs import work_of_iteration
+from compiler.lowering.costs import TUNING, iteration_cost, work_of_iteration
 from compiler.lowering.loops import LOOP, STORE
 from compiler.lowering.schedule.legality import lane_dtype
 from compiler.ops import astype
 
 from .emitter import INLINE_REPEATS, Emitter
 from .lanes import Lanes
-from .vectors import across_lanes, join
+from .vectors import across_lanes, join, split
 
 BLOCK_ITERATIONS = 32
 BYTE_LANES = 32  # from which a count is quicker in bytes
@@ -108,6 +108,11 @@ class LoopWriter:
         self.running, self.items = list(self.totals), list(loop.blocks[0].results)
         if self.count >= BYTE_LANES:
             self.count_in_bytes()
+        # A long body hides the wait for one total, and needs the registers that several would take.
+        is_heavy = not has_loops and iteration_cost(loop) >= TUNING.light_iteration
+        registers = self.count // e.unit.target.lanes(lane_dtype(loop))
+        is_plain = not self.jammed and self.running == self.totals
+        self.folds = max(registers, 1) if is_heavy and is_plain else 1
 
     def count_in_bytes(self) -> None:
         """A sum is taken in blocks, so a lane that counts booleans never passes 255."""
@@ -171,7 +176,7 @@ class LoopWriter:
     def iterations(self, start: Bound, stop: Bound) -> list[Register]:
         """From `start` up to `stop`, which is a whole number of vectors or the end."""
         f, count, extent, (block,) = self.f, self.count, self.extent, self.loop.blocks
-        self.variables = [total.start(f, self.width) for total in self.running]
+        self.variables = [total.start(f, self.width // self.folds) for total in self.running]
         # In a merged loop the last index counts on past its end, and the others stay at 0.
         self.e.values.update(dict.fromkeys(block.params[:-1], self.value(0)))
         if count == 1 or self.loop.attrs["loops_per_lane"]:
@@ -239,6 +244,14 @@ class LoopWriter:
             self.write_block(block)
             e.at(self.loop)
             for total, variable, item in zip(self.running, self.variables, self.items):
-                old = variable.load()
-                new = e.accumulate(total.how, old, item, total.dtype)
-                variable.store(new if mask is None else select(mask, new, old))
+                self.add(total, variable, item, mask)
+
+    def add(self, total: Total, variable: Register, item: Atom, mask: Register | None) -> None:
+        e, (how, dtype) = self.e, total
+        if self.folds == 1:
+            new = e.accumulate(how, old := variable.load(), item, dtype)
+            return variable.store(new if mask is None else select(mask, new, old))
+        terms = e.splat(e.operand(item))
+        if mask is not None:
+            terms = select(mask, terms, number(self.f, identity_of(how, dtype), dtype, self.width))
+        total.add(variable, reduce(partial(combine, how, dtype=dtype), split(terms, self.folds)))
