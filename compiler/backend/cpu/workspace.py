@@ -44,7 +44,7 @@ class Workspace:
         self.set(program=program, frame_size=frame_size)
         self.renew_limit()
         self.scalars = {code: self.words.view(code) for code in "?bBhHiIlLqQfd"}
-        self.spares: dict[int, list[np.ndarray]] = {}
+        self.spares: dict[int, tuple[tuple[np.ndarray, int, int], ...]] = {}  # memory, start, size
         self.keep = machine.total_memory() // 20  # more than this is given back after the call
         weakref.finalize(self, _clear, self.state).atexit = False
 
@@ -72,7 +72,7 @@ class Workspace:
 
     @property
     def kept_bytes(self) -> int:
-        spares = [memory for each in list(self.spares.values()) for memory in each]
+        spares = [memory for each in list(self.spares.values()) for memory, _, _ in each]
         return self.fields[FIELDS["held"]] + sum(map(len, spares))
 
     @property
@@ -91,18 +91,19 @@ class Workspace:
         """An array for a result of `size` bytes: an earlier one's memory, if nobody holds that."""
         if size < RECYCLED_BYTES:
             return np.empty(shape, dtype)
-        spares = self.spares.setdefault(position, [])
-        # Every view of an array counts as a reference to it.
-        unused = [k for k in range(len(spares)) if sys.getrefcount(spares[k]) == _UNUSED]
-        if unused and size <= len(spares[unused[-1]]) - ALIGNMENT <= 2 * size:
-            memory = spares[unused[-1]]
-        elif _is_modest(size):
-            memory = np.empty(size + ALIGNMENT, np.uint8)
-            spares[:] = [*spares[-1:], memory]  # two: `y = f(x)` holds the last as the next is made
-        else:
+        spares = self.spares.get(position, ())
+        for spare in spares:
+            # Every view of an array counts as a reference to it.
+            if sys.getrefcount(spare[0]) == _UNUSED and size <= spare[2] <= 2 * size:
+                return np.ndarray(shape, dtype, spare[0], spare[1])
+        if not _is_modest(size):
             _require_room(shape, dtype, size)
             return np.empty(shape, dtype)
-        return np.ndarray(shape, dtype, memory, -_address(memory) % ALIGNMENT)
+        memory = np.empty(size + ALIGNMENT, np.uint8)
+        start = -_address(memory) % ALIGNMENT
+        # Two are kept: `y = f(x)` holds the last as the next is made.
+        self.spares[position] = (memory, start, size), *spares[:1]
+        return np.ndarray(shape, dtype, memory, start)
 
     def reported(self, position: int, ndim: int, dtype: np.dtype) -> np.ndarray:
         """A copy of a result whose shape only the call could tell."""
