@@ -38,7 +38,6 @@ class Tuning:
     max_unrolled_bindings: int = 48
     jammed_rows: int = 4  # which share their loads
     jammed_row_cost: float = 0.6  # against a row on its own
-    jammed_row_length: int = 16  # from here, each takes two registers
     min_jam_work: int = 1 << 15  # less does not repay compiling each row
     max_jammed_bindings: int = 12  # a longer body takes too long to compile for each row
     # Threads

@@ -124,7 +124,7 @@ def _is_short(loop: Binding, length: int) -> bool:
 
 def prefetch_next_rows(loop: Binding) -> list[Step]:
     """for k: x[i, k]  →  also ask for x[i + 1, k], in a later pass over the row"""
-    if loop.op is not LOOP:
+    if loop.op is not LOOP or loop.attrs["interleave"]:
         return []
     own = [prefetch(name_of(loop))] if with_prefetches(loop) is not loop else []
     return own + [step for each in loop.blocks[0].bindings for step in prefetch_next_rows(each)]

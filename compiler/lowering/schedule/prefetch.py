@@ -17,15 +17,12 @@ from compiler.kernels.ops import LOAD
 from ..access import offset_of, stride_of
 from ..costs import TUNING, typical, work
 from ..loops import LOOP, PREFETCH, with_body
-from .legality import lane_dtype
 
 
 def with_prefetches(loop: Binding) -> Binding:
     """The loop with hints in its inner loops, or the same object if none has time for one."""
-    if loop.attrs["interleave"] and not loop.attrs["loops_per_lane"]:
+    if loop.attrs["interleave"]:
         return loop
-    # Each pass goes over a row for every lane before the next pass starts.
-    rows = loop.attrs["interleave"] * TUNING.vector_bytes // lane_dtype(loop).itemsize or 1
     (block,), index = loop.blocks, loop.blocks[0].params[-1]
     passes = [each for each in block.bindings if each.op is LOOP and each.attrs["interleave"]]
     streams: dict[Atom, tuple[Binding, Binding]] = {}
@@ -43,7 +40,7 @@ def with_prefetches(loop: Binding) -> Binding:
         if alike:
             inner = alike[turn % len(alike)]
             ahead = dict(zip(first.blocks[0].params, inner.blocks[0].params))
-            operands = Substitution(ahead | {index: size_of(index) + rows}).atoms(read.operands)
+            operands = Substitution(ahead | {index: size_of(index) + 1}).atoms(read.operands)
             hint = Binding((), PREFETCH, operands, {"checked": False}, (), read.origin)
             added.setdefault(inner, []).append(hint)
     body = [

@@ -96,7 +96,7 @@ def _with_loops_per_lane(loop: Binding, scheduled: list[Costed], runs: int) -> C
     for cost, each in scheduled:
         if each.op is LOOP:
             if is_long and _gains_from_jamming(each, rows) and can_jam(each, rows):
-                interleave = 2 if iterations_of(each) >= TUNING.jammed_row_length else 1
+                interleave = min(each.attrs["interleave"], 2)
                 each = with_body(
                     each, each.blocks[0].bindings, rows=TUNING.jammed_rows, interleave=interleave
                 )
