@@ -48,7 +48,7 @@ from .frontend.python import calls
 from .frontend.state.guards import Guards, Recapture, SeenValues
 from .frontend.state.holders import is_model
 from .frontend.state.limits import MAX_SUSPECTS, LimitError
-from .ir.builder import is_staging
+from .ir.builder import active_builder
 from .ir.effects.statements import write_back
 from .ir.module import Interface, Module, rich_display
 from .ir.pytrees.strides import strided, strided_among
@@ -126,7 +126,7 @@ class Jitted:
         return [made.native for made in self._builds]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if is_staging():
+        if active_builder() is not None:
             return enter(self, args, kwargs)
         try:
             try:

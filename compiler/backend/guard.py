@@ -62,7 +62,7 @@ def _run(native: Native, args: tuple, kwargs: dict[str, Any], at_end: bool) -> A
     blocks: dict[int | None, np.ndarray] = {}
 
     def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-        return fenced(shape, dtype, at_end)
+        return fenced(tuple(map(int, shape)), dtype, at_end)
 
     def copy(array: Any) -> Any:
         if not isinstance(array, np.ndarray):

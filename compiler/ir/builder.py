@@ -70,6 +70,9 @@ class Builder:
         return Namer([*RESERVED, *self.functions]).fresh(hint)
 
 
+active_builder = _active.get  # or None. It is quicker to call than `is_staging`
+
+
 def is_staging() -> bool:
     return _active.get() is not None
 

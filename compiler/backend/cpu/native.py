@@ -72,9 +72,9 @@ class Native:
         names = {"idle": Idle(), "new_workspace": new_workspace, "sites": sites}
         if callbacks.has_ordered:
             names["enter_with_a_run"] = callbacks.entry(sites)
-        allocates = runtime.RESERVE in unit.routines or runtime.PUSH in unit.routines
+        may_grow = unit.may_grow or runtime.PUSH in unit.routines or len(module.functions) > 1
         names["otherwise"] = _not_implemented
-        self.attempt = write_call(module, layout, names, allocates)
+        self.attempt = write_call(module, layout, names, may_grow)
         self.attempt_paired = with_globals(self.attempt, keep=tuple)
         self._has_effects = applies_effects(module.interface)
         convert = functools.partial(call_converted, module, self.attempt)

@@ -5,10 +5,10 @@
         s0 = a0.shape[0]
         if a0.shape != (s0, 64): return otherwise(a0)
         w = idle.pop() if idle else new_workspace()
-        r1 = empty((s0, 64), float32)
+        r1 = w.result(1, (s0, 64), float32, 256 * s0)
         status = enter(w.state, a0, s0, r1)
         ...
-        return (w.scalars["f"][3], r1)
+        return (scalar(w.words, 3, float32), r1)
 
 Straight code takes a tenth of the time of a loop over types, and native code checks the arrays of
 fixed shape. It copies a small array into C order, and leaves other conversions and complaints to
@@ -51,7 +51,7 @@ _OPAQUE: dict[str, Callable[..., str]] = {
 
 class _Source(Script):
     def __init__(self, symbols: Iterable[Symbol]) -> None:
-        super().__init__(ndarray=np.ndarray, empty=np.empty)
+        super().__init__(ndarray=np.ndarray)
         self.symbols = {symbol: f"s{k}" for k, symbol in enumerate(symbols)}
 
     def size(self, size: Size) -> str:
@@ -67,7 +67,7 @@ class _Source(Script):
 
 
 def write_call(
-    module: Module, layout: CallLayout, names: Mapping[str, Any], allocates: bool
+    module: Module, layout: CallLayout, names: Mapping[str, Any], may_grow: bool
 ) -> Callable[..., Any]:
     """A function of the leaves. `names` has `otherwise`, `idle`, `new_workspace` and `sites`."""
     main = module.main
@@ -88,20 +88,19 @@ def write_call(
         "try: w = idle.pop()",
         "except IndexError: w = new_workspace()",
         "try:",
-        *["    if now() > w.limit_expires: w.renew_limit()"] * allocates,
+        *["    if now() > w.limit_expires: w.renew_limit()"] * may_grow,
         *(f"    {line}" for line in body),
         f"    status = {enter}, {', '.join(passed)})",
         f"    if not status: return {returned}",
         f"    if status != {WRONG_LAYOUT}: w.fail(status, sites)",
         "finally:",
-        *[f"    if w.fields[{FIELDS['held']}] > w.keep: w.clear()"] * allocates,
+        *[f"    if w.fields[{FIELDS['held']}] > w.keep: w.clear()"] * may_grow,
         "    idle.append(w)",
         give_up,
     ]
     ours = {
         "keep": operator.itemgetter(0),
-        "enter": runtime.entry_point(),
-        "fit": runtime.entry_point("fit"),
+        **{name: runtime.entry_point(name) for name in ("fit", "empty", "enter", "scalar")},
         "captured_array": captured_array,
         "in_order": np.ascontiguousarray,
         "now": time.monotonic,
@@ -172,17 +171,18 @@ def _make_results(
             # A size is negative only behind a check, which has the better message.
             extents = tuple(maximum(extent, 0) for extent in type_.shape)
             shape, size = source.shape(extents), product(extents) * type_.dtype.itemsize
-            if isinstance(size, int) and size < RECYCLED_BYTES:
-                lines.append(f"r{k} = empty({shape}, {dtype})")
+            if all(isinstance(n, int) and n < RECYCLED_BYTES for n in (size, *extents)):
+                lines.append(f"r{k} = empty({source.name(np.array(extents, np.int64))}, {dtype})")
             else:
                 lines.append(f"r{k} = w.result({k}, {shape}, {dtype}, {source.size(size)})")
             results.append(f"r{k}")
         elif type_.shape:
             results.append(f"w.reported({layout.reports[k]}, {type_.ndim}, {dtype})")
-        else:
+        elif type_.weak:
             position = layout.reports[k] * 8 // type_.dtype.itemsize
-            read = f".item({position})" if type_.weak else f"[{position}]"
-            results.append(f"w.scalars[{type_.dtype.char!r}]{read}")
+            results.append(f"w.scalars[{type_.dtype.char!r}].item({position})")
+        else:
+            results.append(f"scalar(w.words, {layout.reports[k]}, {dtype})")
     return lines, results
 
 

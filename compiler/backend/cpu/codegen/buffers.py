@@ -25,7 +25,7 @@ from compiler.ir.structured import call, pack, unpack
 from compiler.lowering.loops import is_array
 from compiler.lowering.memory.buffers import ASSIGN, MARK, PLACE, REWIND, SWAP, Slot
 
-from .emitter import Emitter
+from .emitter import LITTLE_BYTES, Emitter
 from .registers import Variables
 
 
@@ -70,6 +70,7 @@ class Slots:
         # No allocation of 2**62 bytes succeeds, and a larger number might not be one of LLVM's.
         *starts, total = (min(n, 1 << 62) for n in accumulate(sizes, initial=_padded(8 * spills)))
         self.offsets = dict(zip(fixed, starts))
+        e.unit.may_grow |= bool(growing) or total > LITTLE_BYTES
         if fixed or spills:
             self.memory = e.allocated(runtime.RESERVE, buffer_of(self.frame, 0), total)
         swapped = {slot for each in bindings if each.op is SWAP for slot in each.attrs["slots"]}

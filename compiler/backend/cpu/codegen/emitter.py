@@ -36,6 +36,7 @@ from .lanes import VectorEmitter
 INLINE_REPEATS = 200  # an `exp` that runs less often is called, and not written out
 MAX_INLINED = 12  # in one function
 MANY_INLINED = 40  # in one program. After each so many, an `exp` must run twice as often.
+LITTLE_BYTES = 1 << 20  # for buffers of no more, a call does not ask how much memory is free
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Unit:
     sites: dict[Site, int] = field(default_factory=dict)  # each with its status
     externals: list[Binding] = field(default_factory=list)  # the calls of Python, by number
     frame_size: int = 1
+    may_grow: bool = False  # whether its buffers could take enough memory to matter
     inlined: int = 0  # copies of `exp` and its kind, in the kernels so far
 
     def function(self, name: str, **parameters: Type) -> LLVMFunction:

@@ -23,6 +23,7 @@ from compiler.backend.llvm.builder import I1, Register, Type, intrinsic, select
 from compiler.ir.nodes import Binding, Block, Var
 from compiler.ir.op import Op
 from compiler.ir.polynomials import leaves_of
+from compiler.ir.sizes import at_most
 from compiler.ir.structured import if_
 from compiler.kernels.ops import LOAD
 from compiler.lowering.access import walk
@@ -31,7 +32,7 @@ from compiler.lowering.loops import EMPTY, LOOP, PREFETCH, STORE
 from compiler.lowering.steps.jamming import written_out
 
 from . import accesses, rows
-from .emitter import Emitter, Unit
+from .emitter import LITTLE_BYTES, Emitter, Unit
 from .loops import LoopWriter, lanes_of
 
 MAX_STACK_BYTES = 3072  # for a kernel's rows; Windows needs a probe for larger frames
@@ -97,6 +98,7 @@ class KernelEmitter(Emitter):
         if small and not self.unit.guarded:
             self.stack_bytes += size
             return self.f.stack(memory_type(type_.dtype).times(count), max(type_.size, 1))
+        self.unit.may_grow |= not at_most(size, LITTLE_BYTES)
         link = self.state.field("threads").at(self.thread)
         frame = self.allocated(runtime.FOLLOW, link)
         buffer = buffer_of(frame, self.buffers.setdefault(array, len(self.buffers)))

@@ -13,6 +13,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from numpy._core._multiarray_umath import _ARRAY_API  # where NumPy's C headers look for it
+
 from compiler.backend.llvm.engine import Code, Library, Routine, once
 
 from . import entry, memory, signals
@@ -68,11 +70,11 @@ def _definition(name: str) -> _MethodDefinition:
 
 
 @once
-def entry_point(name: str = "enter") -> Callable[..., int]:
-    """`enter` or `fit`, as a builtin: ctypes would take ten times as long to call it."""
+def entry_point(name: str = "enter") -> Callable[..., Any]:
+    """A function of entry.py, as a builtin: ctypes would take ten times as long to call it."""
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)
     new: Any = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
-    return new(ctypes.addressof(_definition(name)), None, None)
+    return new(ctypes.addressof(_definition(name)), id(_ARRAY_API), None)
 
 
 @once

@@ -1,9 +1,12 @@
 """The way in from Python.
 
 fit(table, x, w)               whether the arrays are in C order, and of the table's types
+empty(shape, dtype)            `np.empty`, for a shape that is an array of int64
 enter(state, x, w, n, out)     fills the state's words, runs the program, and gives its status
+scalar(words, k, dtype)        the NumPy scalar that lies in word k
 
-Both are Python builtins. Arrays are read as NumPy's own macros read them, which its ABI fixes.
+All are Python builtins, which check nothing that the wrapper has made sure of.
+Arrays are read as NumPy's own macros read them, which its ABI fixes.
 """
 
 from collections.abc import Iterable
@@ -30,7 +33,10 @@ declare ptr @PyLong_FromLongLong(i64)
 declare ptr @PyBool_FromLong(i64)
 declare i64 @PyLong_AsUnsignedLongLongMask(ptr)
 declare double @PyFloat_AsDouble(ptr)
+declare ptr @PyCapsule_GetPointer(ptr, ptr)
+declare void @Py_IncRef(ptr)
 """
+_NUMPY = {"PyArray_Type": 2, "PyArray_Scalar": 60, "PyArray_NewFromDescr": 94}  # in its C API
 _ARRAY = {
     "type": I64,  # the last word of every object's header
     "data": PTR,
@@ -82,6 +88,32 @@ def _fit() -> LLVMFunction:
     return f
 
 
+def _numpys(capsule: Register, *names: str) -> list[Register]:
+    f = capsule.function
+    table = f.call(pointer(PTR), "@PyCapsule_GetPointer", capsule, f.symbol("null"))
+    return [table[_NUMPY[name]] for name in names]
+
+
+def _empty() -> LLVMFunction:
+    f = LLVMFunction("empty", PTR, self=PTR, objects=pointer(PTR), count=I64)
+    (capsule, objects, _), null = f.parameters, f.symbol("null")
+    new, kind = _numpys(capsule, "PyArray_NewFromDescr", "PyArray_Type")
+    shape, dtype = _fields(objects[0]), objects[1]
+    f.call(VOID, "@Py_IncRef", dtype)  # for the array to own
+    ndim, flags = shape["shape"][0].cast("trunc", I32), f.constant(I32, 0)
+    f.ret(f.call(PTR, new, kind, dtype, ndim, shape["data"], null, null, flags, null))
+    return f
+
+
+def _scalar() -> LLVMFunction:
+    f = LLVMFunction("scalar", PTR, self=PTR, objects=pointer(PTR), count=I64)
+    capsule, objects, _ = f.parameters
+    position = f.call(I64, "@PyLong_AsUnsignedLongLongMask", objects[1])
+    word, (new,) = _fields(objects[0])["data"].at(8 * position), _numpys(capsule, "PyArray_Scalar")
+    f.ret(f.call(PTR, new, word, objects[2], f.symbol("null")))
+    return f
+
+
 def _enter() -> LLVMFunction:
     f = LLVMFunction("enter", PTR, self=PTR, objects=pointer(PTR), count=I64)
     _, objects, count = f.parameters
@@ -107,4 +139,4 @@ def _enter() -> LLVMFunction:
     return f
 
 
-FUNCTIONS = (_fit, _enter)
+FUNCTIONS = (_fit, _empty, _enter, _scalar)
