@@ -71,3 +71,16 @@ def test_operands_that_are_cut_differently_still_make_a_product():
     native = C.build(C.capture(two_windows, x, g))
     assert "tiled matrix product" in str(native.module)
     assert_same(guarded(native.module)(x, g), two_windows(x, g))
+
+
+def iterate(w, v):
+    for _ in range(40):
+        v = np.tanh(w @ v) * 0.9
+    return v
+
+
+def test_a_loop_multiplies_by_the_transpose_of_a_small_matrix():
+    w, v = normal(19, 19) / 5, normal(19)
+    module = C.build(C.capture(iterate, w, v)).module
+    assert "transposed = " in str(module).partition("range(40)")[0]
+    assert_same(guarded(module)(w, v), iterate(w, v))
