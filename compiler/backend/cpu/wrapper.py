@@ -121,7 +121,8 @@ def _check_arguments(
             fixed[leaf] = type_
             passed.append(leaf)
         elif type_.shape:
-            kinds += [source.is_not_array(leaf, type_), f"{leaf}.ndim != {type_.ndim}"]
+            kinds.append(source.is_not_array(leaf, type_))
+            kinds += [f"{leaf}.ndim != {type_.ndim}"] * bool(param.size_leaves)
             shapes.append(f"{leaf}.shape != {source.shape((how or type_).shape)}")
             if how:  # the entry takes only an address
                 shapes.append(f"{leaf}.strides != {how.strides(type_.dtype)}")
