@@ -191,7 +191,8 @@ def open_lab(browser, server, path, size=(1400, 1000)):
         try:
             yield Lab(page)
         finally:
-            page.evaluate(f"async () => {{ await {PANEL}.sessionContext.shutdown() }}")
+            # The server refuses while it restarts a kernel. That one then ends with the server.
+            page.evaluate(f"() => {PANEL}.sessionContext.shutdown().catch(() => {{}})")
 
 
 @contextmanager
