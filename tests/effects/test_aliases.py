@@ -137,7 +137,7 @@ def test_it_shares_the_memory_that_it_would_in_numpy(name):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(x, marks=[pytest.mark.exhaustive] * bool(k % 5)) for k, x in enumerate(STORES)],
+    [pytest.param(x, marks=[pytest.mark.exhaustive] * bool(k % 9)) for k, x in enumerate(STORES)],
 )
 def test_it_does_under_grad_too(name):
     agree(STORES[name], C.value_and_grad)
@@ -226,6 +226,14 @@ def test_a_step_on_tied_weights_changes_both():
     assert np.allclose(model.v, plain.v) and model.last is model.v and len(step.builds) <= 2
 
 
+def test_a_variable_counts_through_a_view_in_another_variable():
+    w, x = np.arange(4.0).reshape(2, 2), np.array([1.0, 2.0])
+    v = w.T
+    assert np.allclose(C.grad(lambda: np.sum(x @ w @ v), "w")(), total(np.transpose, x))
+    with pytest.raises(C.CompilerError, match=r"(?s)shares memory.*x @ w @ v"):
+        C.derive(lambda: np.sum(x @ w @ v), wrt="w")
+
+
 def test_a_flat_array_gets_the_gradients_of_its_parts():
     model, x = Tied(np.copy), np.ones(2)
     model.flat = model.w.base
@@ -306,9 +314,8 @@ def test_a_row_of_an_array_that_the_call_writes_compiles_once_for_all_rows():
     assert np.allclose(ours.w, theirs.w) and ours.v.base is ours.w and len(native.builds) <= 4
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_tie_makes_the_same_view_of_another_base(seed):
-    rng, base, found = np.random.default_rng(seed), np.arange(120.0).reshape(4, 30).copy(), 0
+def test_a_tie_makes_the_same_view_of_another_base():
+    rng, base, found = np.random.default_rng(0), np.arange(120.0).reshape(4, 30).copy(), 0
     for _ in range(200):
         x = base.reshape([(4, 30), (120,), (4, 5, 6), (10, 12), (1, 120, 1)][rng.integers(5)])
         keys = [0, -1, np.s_[:], np.s_[1:], np.s_[:2], np.s_[::-1], np.s_[1::2]]

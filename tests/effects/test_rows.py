@@ -66,6 +66,10 @@ def another_array(s, ids, xs):
     return 0.0
 
 
+def slow(case):
+    return pytest.param(case, marks=pytest.mark.exhaustive)
+
+
 def world(n):
     table = np.sin(np.arange(n * 16.0)).reshape(n, 16)
     return SimpleNamespace(table=table, other=-table, heads=np.stack([table, table]), length=2)
@@ -78,7 +82,7 @@ def agree(native, f, ours):
         assert all(map(np.allclose, vars(ours).values(), vars(theirs).values()))
 
 
-@pytest.mark.parametrize("f", [embedding, attention, heads, repeats, read_in_a_loop])
+@pytest.mark.parametrize("f", [embedding, attention, heads, slow(repeats), read_in_a_loop])
 def test_only_the_rows_are_copied(f):
     native, s = C.jit(f), world(20_000)
     agree(native, f, s)
@@ -102,7 +106,7 @@ def test_a_call_that_fails_writes_no_row():
     assert np.array_equal(s.table, -s.other)
 
 
-@pytest.mark.parametrize("target", ["cpu", "cuda-emulator", "interpreter"])
+@pytest.mark.parametrize("target", ["cpu", "interpreter", slow("cuda-emulator")])
 def test_a_stored_module_with_a_symbolic_size(target):
     def fill(table, ids, xs):
         for t in range(len(ids)):

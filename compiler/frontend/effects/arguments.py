@@ -68,8 +68,8 @@ def as_tree(x: Any, name: str, fixed: Collection[str] = ()) -> Any:
 
     def convert(x: Any, place: tuple[int, ...], key: Any) -> Any:
         if is_matrix(x):
-            if (before := matrices.get(memory_key(x.T))) is not None:
-                return link(place, before, transposed=True)
+            if (turned := memory_key(x.T)) in matrices:
+                return link(place, matrices[turned], transposed=True)
             matrices.setdefault(memory_key(x), place)
         has_identity = isinstance(x, np.ndarray) or is_holder(x)
         if has_identity and (before := first.setdefault(id(x), place)) is not place:

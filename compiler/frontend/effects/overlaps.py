@@ -9,13 +9,15 @@ What was apart when compiling is guarded to stay so.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from compiler.errors import ArgumentError, GradientError, Stack
 from compiler.ir.effects.calls import APART, overlaps
+from compiler.ir.pytrees.trees import tree_leaves
 
 from ..arrays.logs import IS_READ
 from ..state.holders import is_holder
@@ -47,6 +49,15 @@ def keep_untied(held: Sequence[np.ndarray], lasting: Collection[int], varied: se
         count, ties = len(list(_ties(arrays, len(arrays)))), state.guards.constant(_ties)
         names = "".join(f"{source.path().variable}, " for source in read.values())
         state.guards.expect(f"len(list({ties}(({names}), {len(arrays)}))) == {count}")
+
+
+def require_no_views_of(variables: Iterable[Any]) -> None:
+    """A module has these as inputs, and a view in another variable as a constant."""
+    state, varied = capture_state(), {id(x) for x in tree_leaves(list(variables))}
+    sources = (s for s in state.outer.all_sources() if id(s.thing) in varied or not s.is_argument)
+    read = {id(s.thing): s for s in sources if isinstance(s.thing, np.ndarray) and varied}
+    arrays = [source.thing for source in read.values()]
+    require_untied(arrays, [], varied, lambda x: read[id(x)].path().text, state.returned_at)
 
 
 def require_untied(

@@ -107,6 +107,10 @@ class Variation:
 
         An array that it has read, but not through the model, is only an input that a layer keeps.
         """
+        if any(twin.made is twin.original for twin in self.own_twins().values()):  # by any name
+            for source in self.state.outer.all_sources():
+                if not source.is_argument:
+                    self.note_array(source.stand_in)
         if len(self.real) < 2:
             return
         varied = {id(x) for key, x in self.real.items() if key in self.arrays or key in self.found}

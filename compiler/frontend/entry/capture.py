@@ -43,6 +43,7 @@ from ..arrays.logs import IS_READ, Log
 from ..arrays.outside import PLAIN, Outside, is_array_like
 from ..effects.arguments import Passed, as_tree, float_names, tie, tie_variable
 from ..effects.changes import conclude
+from ..effects.overlaps import require_no_views_of
 from ..effects.targets import Target, Variable, targets_of, unknown, variable_of
 from ..effects.variations import FIXED
 from ..python import calls
@@ -264,6 +265,7 @@ def _capture(
         values = list(map(argument, range(len(params))))
         count = sum(not isinstance(x, Variable) for x in given)
         result = call_with(functools.partial(calls.call, fn), parameters[:count], values[:count])
+        require_no_views_of(x.value(p.name) for p, x in zip(parameters[count:], given[count:]))
         return pack_result(conclude(result))
 
     first: CompilerError | None = None
