@@ -326,6 +326,17 @@ def any_number_of_children(x):
 
 
 @loops
+def started_again_at_times(x):
+    items = [x[0]]
+    for v in x:
+        if v < 1:
+            items.append(np.sin(items[len(items) // 2]) * v)
+        else:
+            items = [x[0], v, v * v]
+    return np.array(items)
+
+
+@loops
 def bursts(x):
     stack, total = [x[:2] * 1], 0.0
     for v in x:
@@ -384,7 +395,8 @@ def test_a_long_history_is_one_loop_with_a_known_length():
     assert ops_of(module).count("for") == 1 and len(ops_of(module)) < 16
 
 
-def test_an_iteration_that_adds_any_number_of_items_copies_none():
+@pytest.mark.parametrize("fn", [any_number_of_children, started_again_at_times])
+def test_an_iteration_copies_no_items(fn):
     """The hot path takes the first side of each test of a capacity."""
 
     def hot(block, depth):
@@ -393,7 +405,7 @@ def test_an_iteration_that_adds_any_number_of_items_copies_none():
             for inner in binding.blocks[:1]:
                 yield from hot(inner, depth + (binding.op.name == "while"))
 
-    planned = C.history(C.capture(any_number_of_children, ANY))[-1].after
+    planned = C.history(C.capture(fn, ANY))[-1].after
     inside = {binding.op for binding, depth in hot(planned.main.body, 0) if depth > 1}
     assert STORE in inside and not inside & {ASSIGN, LOOP}
 

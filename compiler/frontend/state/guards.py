@@ -76,7 +76,7 @@ class Length(Data):
         return hash(self.name)
 
     @property
-    def array(self) -> np.ndarray:  # type: ignore[override]
+    def array(self) -> np.ndarray:
         return np.array(self.of.array.shape[self.axis], np.int64)
 
 

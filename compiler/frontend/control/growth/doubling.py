@@ -78,7 +78,7 @@ class _Doubled:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.rows = plan, plan.entry.rows
         self.capacity = maximum(size_of(plan.capacity), 0)
-        self.expected = plan.outer and plan.outer.room(plan.entry.head)
+        self.expected = plan.outer.room(plan.entry.head) if plan.outer else None
         self.inside = [x.atom for x in plan.entry.storage]
         self.box = list(map(Var, box_types(self.rows.leaves, self.expected)))
         self.box[0].name, self.box[1].name = "room", "tape"

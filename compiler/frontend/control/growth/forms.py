@@ -53,8 +53,9 @@ class Outline:
 
     def outside(self, size: Size | None) -> Size | None:
         """The size, if what follows may build on it. A long one would grow with each join."""
-        is_usable = size is not None and is_short(size)
-        return size if is_usable and not any(x in self.local for x in leaves_of(size)) else None
+        if size is None or not is_short(size):
+            return None
+        return None if any(x in self.local for x in leaves_of(size)) else size
 
 
 def describe(
@@ -139,8 +140,7 @@ def join(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
         lengths = {side.outside(side.length) for side in (old, new)}
         most = _larger(old.outside(old.most), new.outside(new.most))
         capacity = _larger(*(_room(form, count) for form in (a, b)))
-        elastic = (side.reserved for side in (old, new) if is_boxed(side.reserved))
-        reserved = old.reserved if old.reserved is new.reserved else next(elastic, None)
+        reserved = _common(old.reserved, new.reserved)
         length = lengths.pop() if len(lengths) == 1 else None
         outline = Outline(item, length, most, capacity, reserved, sides=(old, new))
     sizes = operator.attrgetter("length", "most", "capacity", "reserved")
@@ -148,6 +148,15 @@ def join(a: AbstractValue, b: AbstractValue, name: str) -> AbstractValue:
     if is_same and a.value is joins.VARIES and all(map(operator.is_, head, a.parts)):
         return a
     return _made(outline, head)
+
+
+def _common(a: Reservation | None, b: Reservation | None) -> Reservation | None:
+    """Only an elastic one holds both without a copy, so any other becomes that in its next pass."""
+    if a is b:
+        return a
+    for reserved in filter(None, (a, b)):
+        reserved.is_replaced = True
+    return next(filter(is_boxed, (a, b)), None)
 
 
 def _larger(a: Size | None, b: Size | None) -> Size | None:

@@ -125,11 +125,12 @@ def _rows_at(x: Contents, span: Span, name: str) -> Contents | None:
         if forms.cover_of(x, name).kind == "lost":
             return None
         # Only the rows in between are copied, to join the other items.
+        rows = x.readable()
         ends = first - len(x.head), first - len(x.head) + step * (count - 1)
         low, high = ends if step > 0 else ends[::-1]
-        low = _as_variable(minimum(maximum(low, 0), x.rows.count))
-        size = _as_variable(maximum(minimum(high + 1, x.rows.count) - low, 0))
-        between = Contents(x.head, x.readable().within(Span(low, size, 1)), x.form, x.tail)
+        low = _as_variable(minimum(maximum(low, 0), rows.count))
+        size = _as_variable(maximum(minimum(high + 1, rows.count) - low, 0))
+        between = Contents(x.head, rows.within(Span(low, size, 1)), x.form, x.tail)
         x, first = forms.as_rows(between, name), first - low
     return Contents((), x.readable().within(Span(first, count, step)), x.form, most=count)
 

@@ -38,6 +38,7 @@ class Reservation:
     longest: Size | None = None  # the length that there is room for; None on a tape
     depth: int = 0  # how many of the last items are carried
     is_read: bool = False
+    is_replaced: bool = False  # on some paths, by a list that may need another capacity
     is_boxed: bool = False  # whether the rows may have another capacity, and `longest` is a guess
 
     def room(self, head: int) -> Size | None:
@@ -124,7 +125,7 @@ class Plan:
 
     @property
     def is_elastic(self) -> bool:
-        return self.doubles and self.rise is None
+        return self.doubles and (self.rise is None or self.reserved.is_replaced)
 
     @property
     def headroom(self) -> Size:
@@ -155,7 +156,8 @@ class Plan:
 
     def review(self) -> bool:
         """One fixed-point step over the growth. Returns whether it has converged."""
-        before, length = (self.step, self.is_exact, self.doubles, self.is_elastic), self.length
+        was_elastic = self.is_owner and self.reserved.is_boxed
+        before, length = (self.step, self.is_exact, self.doubles, was_elastic), self.length
         end = self.end or Outline(None, length, self.most, None)  # type: ignore[arg-type]
         expected = None if length is None or self.step is None else length + self.step
         if self.loop.may_stop or end.length != expected:
