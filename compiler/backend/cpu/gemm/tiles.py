@@ -7,9 +7,9 @@ A 6×16 tile is twelve AVX2 registers. Each step of k loads 16 elements of B and
         for i in range(6):
             tile[i, :] += A[i, p] * B[p, :]
 
-A kernel covers a block of C with tiles of one shape. At the bottom edge a tile repeats the last
-row, and at the right edge it moves left. If it still does not fit, it is stored aside, and only its
-real part is merged into C.
+A kernel covers a block of C with tiles of one shape. At the bottom edge a shorter shape may take
+over, and a tile repeats the last row. At the right edge it moves left. If it still does not fit, it
+is stored aside, and only its real part is merged into C.
 """
 
 from collections.abc import Callable, Iterator

@@ -10,6 +10,7 @@ Arrays are read as NumPy's own macros read them, which its ABI fixes.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,9 @@ def _is_in_order(array: Register) -> Register:
 
 def table_of(types: Iterable[Tensor]) -> np.ndarray:
     """For `fit`: each dtype by its address, the number of axes, and their fixed sizes."""
-    words = (word for x in types for word in (id(as_dtype(x.dtype)), x.ndim, *x.shape))
+    words: Iterable[Any] = (
+        word for x in types for word in (id(as_dtype(x.dtype)), x.ndim, *x.shape)
+    )
     return np.array([min(word, 2**63) for word in words], np.uint64)
 
 
