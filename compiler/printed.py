@@ -6,7 +6,8 @@ These names are part of the stored format: text printed by one release must run 
     static(value)                        a compile-time value
     record, instance, dict_like          a dataclass, any other object, and a subclass of `dict`
     same(up, down), linked(result)       a second place of an object's part, so many levels up and
-                                         then down by those positions; a result with such places
+                                         then down by those positions; a result with such places.
+                                         With a third argument, `True`, it holds the transpose
     updated(x, key, v), added_at         a copy of `x` after `x[key] = v`, or after `np.add.at`
     span(start, size, step)              a slice, given by its length
     pack(...), unpack(tape, *types)      a tape
@@ -183,8 +184,11 @@ def with_gradient(function: Callable[..., Any], rule: str, /, **_: Any) -> Calla
 _effects: ContextVar[list[tuple[str, tuple]]] = ContextVar("effects")
 
 
-def effect(statement: str, *values: Any, outside: bool = False) -> None:
-    """A statement for the end of the call, with a `{}` for each value."""
+def effect(statement: str, *values: Any, outside: bool = False, was: Any = None) -> None:
+    """A statement for the end of the call, with a `{}` for each value.
+
+    `was` tells the compiler what an array held before, so that it can write only the changed rows.
+    """
     if not outside and (found := _effects.get(None)) is not None:
         own = tuple(x.copy() if isinstance(x, np.ndarray) else x for x in values)  # and no views
         found.append((statement, own))

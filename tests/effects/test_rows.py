@@ -122,3 +122,12 @@ def test_a_stored_module_with_a_symbolic_size(target):
         C.build(module, target=target)(ours, IDS, XS)
     fill(theirs, IDS, XS)
     assert np.allclose(ours, theirs)
+
+
+def test_the_text_runs_as_plain_python():
+    module = C.capture(embedding, world(800), IDS, XS)
+    assert "was=" in str(module)
+    exec(str(module), names := dict(module.constants))
+    ours, theirs = world(800), world(800)
+    assert names["embedding"](ours, IDS, XS) == pytest.approx(embedding(theirs, IDS, XS))
+    assert np.allclose(ours.table, theirs.table)
