@@ -44,7 +44,7 @@ def until(x, n):
 
 
 @pytest.mark.parametrize(
-    ("fn", "size"), [(pendulum, 8), (rotating, 3), (copied, 5), (indexed, 4), (until, 7)]
+    ("fn", "size"), [(pendulum, 4), (rotating, 4), (copied, 2), (indexed, 4), (until, 4)]
 )
 def test_value_and_gradient(fn, size):
     x = np.linspace(0.1, 1, size)

@@ -175,7 +175,7 @@ def _interleave_count(loop: Binding, lanes: int, runs: int) -> int:
     if not isinstance(extent, int):  # it needs a tail, which would be as wide
         return 2 if iteration_cost(loop) >= TUNING.heavy_iteration else 1
     amount = runs * extent * iteration_cost(loop)
-    if 2 * lanes < extent <= 4 * lanes and amount >= TUNING.straight_work:
+    if extent == 4 * lanes and amount >= TUNING.straight_work:
         return 4
     for count, least in TUNING.interleave_work:
         fills = extent % (count * lanes) == 0 or extent >= 8 * count * lanes

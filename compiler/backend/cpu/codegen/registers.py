@@ -23,6 +23,7 @@ from compiler.lowering.access import walk
 from compiler.lowering.externals import CALL_PYTHON
 from compiler.lowering.loops import EMPTY, LOOP
 from compiler.lowering.memory.buffers import Slot
+from compiler.lowering.schedule.legality import lane_dtype
 
 from .loops import lanes_of
 
@@ -44,7 +45,9 @@ def _is_straight(binding: Binding, target: Target) -> bool:
     attrs, extent = binding.attrs, product(binding.attrs["shape"])
     if attrs["threads"] or attrs["loops_per_lane"] or not isinstance(extent, int):
         return False
-    return attrs["unrolled"] or extent < 2 * lanes_of(binding, target)
+    # Several registers of which the last is part full would be shuffled together and apart.
+    whole, one = lanes_of(binding, target), target.lanes(lane_dtype(binding))
+    return attrs["unrolled"] or extent == whole or extent < min(whole, one)
 
 
 class Variables:
