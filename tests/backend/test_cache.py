@@ -78,3 +78,15 @@ def test_processes_may_share_a_folder(compiled, tmp_path):
     runs = [subprocess.Popen([sys.executable, "-c", script], cwd=root) for _ in range(3)]
     assert [run.wait() for run in runs] == [0, 0, 0]
     assert {file.name for file in tmp_path.glob("objects/*")} == {"0.o", "1.o"}
+
+
+def test_a_second_process_compiles_nothing(compiled):
+    script = """if True:
+        import sys, numpy as np, compiler as C
+        from compiler.backend.llvm import engine
+        if sys.argv[1] == "again":
+            engine._compile = None
+        assert C.grad(lambda w: np.sum(np.sin(w @ w)))(np.zeros((99, 99))).sum() == 0"""
+    for run in ("first", "again"):
+        root = Path(engine.__file__).parents[3]
+        subprocess.run([sys.executable, "-c", script, run], cwd=root, check=True)

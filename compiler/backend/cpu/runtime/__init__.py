@@ -32,6 +32,8 @@ def _set_up(code: Code) -> None:
         is_real = main in sys._current_frames()  # with green threads it is not, and 0 means any
         ctypes.c_uint32.from_address(code["main_thread"]).value = main if main and is_real else 0
 
+    for name, kind in entry.TYPES.items():
+        ctypes.c_uint64.from_address(code[name]).value = id(kind)
     name_main_thread()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=name_main_thread)

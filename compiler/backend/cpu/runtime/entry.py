@@ -29,7 +29,12 @@ from compiler.ir.types import Tensor, as_dtype
 
 from .state import FIRST_WORD, INTERRUPTED, STATE, WRONG_LAYOUT
 
+# Their addresses are filled in on loading. In the text, they would make it differ in each process.
+TYPES = {"type_ndarray": np.ndarray, "type_float": float, "type_int": int}
 DECLARATIONS = """
+@type_ndarray = global i64 0
+@type_float = global i64 0
+@type_int = global i64 0
 declare ptr @PyLong_FromLongLong(i64)
 declare ptr @PyBool_FromLong(i64)
 declare i64 @PyLong_AsUnsignedLongLongMask(ptr)
@@ -55,7 +60,7 @@ def _fields(thing: Register) -> Record:
 
 
 def _is_a(thing: Register, kind: type) -> Register:
-    return _fields(thing)["type"].eq(id(kind))
+    return _fields(thing)["type"].eq(thing.function.symbol(f"@type_{kind.__name__}", I64).load())
 
 
 def _is_in_order(array: Register) -> Register:
