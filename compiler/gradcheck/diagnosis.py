@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
+from types import MethodType
 from typing import Any
 
 from .. import ops
@@ -91,6 +92,14 @@ def check_gradient(
     cotangent = delivered.args[-1] if whole.seeded else 1.0
     backward = Backward(gradient, fn, _parameters(fn, args, kwargs), cotangent, whole.seeded)
     judge = Judge(backward, whole, delivered, is_chosen=wrt is not None)
+    if wrt is None and isinstance(gradient, MethodType):  # `layer.forward` and `layer.backward`
+        owner = gradient.__self__
+        method: Any = fn.__call__ if fn is owner else fn  # type: ignore[union-attr]
+        if getattr(method, "__self__", None) is owner and backward.is_about(
+            owner, judge.reading.after_forward
+        ):
+            options = {"masked": masked, "gradient": gradient.__func__, "kwargs": kwargs}
+            return check_gradient(method.__func__, owner, *args, **options)
     inputs, mistakes = judge.verdict(report.inputs)
     return dataclasses.replace(report, inputs=inputs, backward=judge.name, mistakes=mistakes)
 

@@ -289,3 +289,61 @@ def test_a_wrong_sign_is_not_taken_for_the_adjoint_of_a_negation():
 
     report = C.check_gradient(cost, np.arange(3.0), np.ones(3), gradient=backprop)
     assert "delta = a * (a - 1)" in str(report)
+
+
+class Scaling:
+    def __init__(self, sign):
+        self.W, self.sign = PARAMS["W2"].copy(), sign
+
+    def __call__(self, x):
+        self.x = x
+        return x @ self.W
+
+    def backward(self, dout):
+        self.dW = self.sign * self.x.T @ dout
+        return dout @ self.W.T
+
+    def loss(self, x):
+        return np.sum(self(x))
+
+    def gradients(self, x):
+        return {"W": self.sign * x.T @ np.ones((len(x), 2))}
+
+    def input_gradient(self, x):
+        return np.ones((len(x), 2)) @ self.W.T
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_bound_methods_are_judged_on_the_gradients_of_their_object(sign):
+    layer = Scaling(sign)
+    for forward, backward in [(layer, layer.backward), (layer.loss, layer.gradients)]:
+        report = C.check_gradient(forward, X, gradient=backward)
+        assert report.ok == (sign == 1)
+        assert ("`self.W` has the wrong sign" in words(report)) == (sign == -1)
+    assert C.check_gradient(layer.loss, X, gradient=layer.input_gradient).ok
+
+
+def test_a_small_entry_beside_a_large_one_is_judged_on_its_own_scale():
+    def loss(w):
+        return 1e5 * w[0] ** 2 + w[1] ** 2
+
+    assert C.check_gradient(loss, np.ones(2), gradient=lambda w: w * [2e5, 2]).ok
+    assert C.check_gradient(loss, np.ones(2), gradient=lambda w: w * [2e5, 1]).verdict == "fail"
+
+
+def test_the_cotangent_is_known_by_its_name_when_the_others_are_renamed():
+    assert C.check_gradient(lambda x: np.sin(x), X, gradient=lambda dA, Z: dA * np.cos(Z)).ok
+    assert C.check_gradient(lambda x: np.sin(x), X, gradient=lambda Z, dA: dA * np.cos(Z)).ok
+
+
+def test_a_line_is_explained_by_the_factor_that_its_gradient_is_off_by():
+    def loss(W, b):
+        return np.sum(np.log(np.sum(np.exp(X @ W + b), 1)) - (X @ W + b)[:, 0])
+
+    def backward(W, b):
+        dz = np.exp(X @ W + b) / np.sum(np.exp(X @ W + b), 1, keepdims=True) - [1, 0]
+        db = dz.mean(0)  # with two classes, that is a multiple of every row of `dW` too
+        return X.T @ dz, db
+
+    report = C.check_gradient(loss, PARAMS["W2"], PARAMS["b2"], gradient=backward)
+    assert "`db`: it is 0.2 times the adjoint of `b`" in words(report)

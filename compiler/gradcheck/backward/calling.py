@@ -12,18 +12,24 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import MethodType
 from typing import Any
 
+import numpy as np
+
 from ...errors import ArgumentError
 from ...frontend.entry.parameters import EMPTY, Parameter, Signature, call_with, name_for
 from ...ir.module import Module
+from ...ir.pytrees.trees import tree_leaves
 from ..plain import quietly
 from ..undoing import Snapshot, undone
-from .matching import Node, node_of
+from .matching import MARK, Matching, Node, Wanted, node_of
 from .tracing import Tracer
+
+COTANGENT = re.compile(rf".*({MARK}).*|d_?(out.*|[a-z]\d?)|g|upstream", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,20 @@ class Backward:
             left = Node(dict(self.holders(note)), is_left=True)
             return left if result is None else replace(node_of(result, note), beside=left)
 
+    def is_about(self, owner: Any, after_forward: bool) -> bool:
+        """Whether it gives gradients for an object's arrays: by their names, or shape for shape."""
+        found = node_of(owner, lambda _: None).leaves(("self",))
+        wanted = [
+            Wanted(keys, x.array) for keys, x in found if x.array is not None and x.array.ndim
+        ]
+        given, matching = self.run(after_forward), Matching(wanted, lambda *_: False)
+        if not wanted or matching.of(given.beside or given, is_single=False):
+            return bool(wanted)
+        shapes = [np.shape(x.array) for _, x in given.leaves() if np.ndim(x.array)]
+        of_arguments = {np.shape(x) for x in tree_leaves([p.value for p in self.parameters])}
+        of_owner = {x.exact.shape for x in wanted}
+        return bool(given.parts) and of_owner >= set(shapes) and not of_arguments >= set(shapes)
+
     def holders(self, note: Callable[[Any], Any]) -> Iterator[tuple[str, Node]]:
         """The objects in which it may have left the gradients."""
         if isinstance(self.function, MethodType):
@@ -73,7 +93,11 @@ class Backward:
                 if args[-1] is not self.parameters[len(args) - 1].default:
                     break
                 args.pop()
-            args += [self.cotangent] * self.needs_cotangent
+            if self.needs_cotangent:
+                marked = [
+                    k for k, n in enumerate(own) if n not in values and COTANGENT.fullmatch(n)
+                ]
+                args.insert(marked[0] if len(marked) == 1 else len(args), self.cotangent)
             if _binds(signature, args, kwargs):
                 return args, kwargs
         more = ", and then the result's cotangent, since that is no scalar" * self.needs_cotangent

@@ -29,6 +29,9 @@ from .tracing import Tracer
 
 # Wide enough for the 1e-7 in a textbook's `np.log(p + 1e-7)`, which its backward pass leaves out.
 TOLERANCE, IN_FLOAT32 = 1e-4, 5e-4
+FEW = (
+    32  # entries. A small one among these has a scale of its own; among more, its terms may cancel
+)
 MOST_PROBED = 12  # entries of one array that are put to finite differences
 MOST_TOLD = 6
 
@@ -66,8 +69,10 @@ class Judge:
         self.reading = self.read()
 
     def close(self, wanted: np.ndarray, got: np.ndarray) -> np.ndarray:
-        slack = self.tolerance * _largest(wanted) / 5 + self.floor
-        return np.isclose(got, wanted, self.tolerance, slack, equal_nan=True)
+        slack: Any = self.tolerance * _largest(wanted) / 5
+        if wanted.size <= FEW:
+            slack = np.where(abs(wanted) > self.floor, np.fmin(slack, abs(wanted) / 20), slack)
+        return np.isclose(got, wanted, self.tolerance, slack + self.floor, equal_nan=True)
 
     def agrees(self, place: int, got: np.ndarray | None) -> bool:
         exact = self.wanted[place].exact

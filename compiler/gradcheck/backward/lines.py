@@ -39,7 +39,7 @@ def first_astray(
         found = truth.find(line.shape, line.sketches)
         is_wrong = any(np.array_equal(line.sketches[0], x.sketches[0]) for x in wrong)
         # `2 * z` is a step on the way to an adjoint, and minus an adjoint may be that of `-z`.
-        if found and found.factor == 1 and (is_wrong or found.role is Role.STEP):
+        if found and (is_wrong or (found.factor == 1 and found.role is Role.STEP)):
             return truth.find(line.shape, line.sketches, factors) or found
         return found
 
