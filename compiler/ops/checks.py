@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..ir.builder import current
 from ..ir.nodes import size_of_atom
 from ..ir.op import OPS, value
 from ..ir.polynomials import Poly, Size, leaves_of
+from ..ir.pytrees.trees import Leaf
 from ..ir.sizes import at_most, is_static, maximum
 from ..ir.structured import check, fail_unless
 from ..ir.types import INT, Shape, Tensor
@@ -35,6 +37,15 @@ def require(ok: Any, message: str, *integers: Any, error: str = "shape") -> None
     else:
         sizes = () if ok.constant else map(as_size, integers)
         fail_unless(ok.constant, *sizes, error=error, message=message)
+
+
+@dataclass(frozen=True, eq=False)
+class Provided(Leaf):
+    """One of several results, which is an error unless `ok`, but only if the user reads it."""
+
+    result: Value
+    ok: Value
+    problem: str
 
 
 def as_size(x: Any) -> Size:

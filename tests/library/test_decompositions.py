@@ -197,3 +197,28 @@ def test_large_systems_and_their_errors():
     assert_same(native(a, b), solved(a, b))
     with pytest.raises(np.linalg.LinAlgError, match=r"(?s)not positive.*cholesky\(a\)"):
         native(-a, b)
+
+
+def test_scipys_residual_of_a_deficient_fit_is_an_error_only_where_it_is_read():
+    def solution(a, b):
+        x, _residual, rank, _ = linalg.lstsq(a, b)
+        return x, rank
+
+    whole = C.jit(lambda a, b: linalg.lstsq(a, b))
+    full, deficient, b = np.vander(np.arange(4.0), 2), np.ones((4, 2)), np.arange(4.0) ** 2
+    assert_same(C.jit(solution)(deficient, b), solution(deficient, b))
+    assert_same(whole(full, b), linalg.lstsq(full, b))
+    with pytest.raises(ValueError, match="no residual"):
+        whole(deficient, b)
+
+
+def test_scipys_residual_is_carried_by_loops_and_branches():
+    def best_fit(a, b):
+        best = np.inf
+        for shift in range(20):
+            _, residual, _, _ = linalg.lstsq(a, np.roll(b, shift))
+            if residual < best:
+                best = residual
+        return best, residual
+
+    assert_same(C.jit(best_fit)(G[:, :2], G[0]), best_fit(G[:, :2], G[0]))

@@ -134,3 +134,16 @@ def test_the_tails_keep_their_digits():
 
     args = np.geomspace(1e-3, 1e12, 300), np.geomspace(1e-300, 0.49, 3000)
     np.testing.assert_allclose(np.hstack(C.jit(tails)(*args)), np.hstack(tails(*args)), 2e-14)
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1.2e-9, 8e-10, 1e-13])
+def test_a_nearly_singular_covariance_is_refused_where_scipy_refuses_it(gap):
+    def density(cov):
+        try:
+            return stats.multivariate_normal.logpdf(np.zeros(2), cov=cov)
+        except np.linalg.LinAlgError:
+            return np.float64(-1)
+
+    cov = np.array([[1, 1], [1, 1 + gap]])
+    assert (density(cov) == -1) == (gap < 1e-9)
+    assert np.isclose(interpreted(density, cov), density(cov))

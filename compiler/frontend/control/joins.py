@@ -18,7 +18,8 @@ import numpy as np
 
 from compiler import ops
 from compiler.errors import UnsupportedError
-from compiler.ir.nodes import Data, const, leaves_in
+from compiler.ir.builder import current
+from compiler.ir.nodes import Data, Origin, const, leaves_in
 from compiler.ir.op import value
 from compiler.ir.pytrees.arguments import has_own_operators
 from compiler.ir.pytrees.records import attributes_of
@@ -26,6 +27,7 @@ from compiler.ir.pytrees.trees import Container, split
 from compiler.ir.structured import pack
 from compiler.ir.types import BOOL, DTYPE_NAMES, INT, TAPE, Shape, Tensor
 from compiler.ir.value import Value
+from compiler.ops.checks import Provided
 from compiler.ops.operators import fit_python_int
 
 from ..arrays import promotion, resizing
@@ -64,6 +66,25 @@ class OptionalValue(Kept):
             advice = "The branch or the loop that sets it did not run."
             ops.require(self.present.value, f"{self.name} {problem} here\n{advice}", error="value")
         return self.value
+
+
+@dataclass(frozen=True, eq=False)
+class OptionalResult(OptionalValue):
+    """One that a library gives only for some data, as `ops.checks.Provided` says."""
+
+    problem: str
+    origin: Origin
+
+    def unwrap(self) -> Any:
+        with current().at(self.origin):
+            ops.require(self.present.value, self.problem, error="value")
+        return self.value
+
+
+def optional_result(x: Any) -> Any:
+    if not isinstance(x, Provided):
+        return x
+    return OptionalResult(Scalar(x.ok), wrap(x.result), UNBOUND, "", x.problem, current().origin)
 
 
 def held(x: Any) -> Any:

@@ -28,6 +28,7 @@ from compiler.ir.builder import current
 from compiler.ir.offered import np
 from compiler.ir.value import CALLS_BACK, FUNCTIONS, name_of, unsupported
 from compiler.library import register_optional
+from compiler.ops.checks import Provided
 
 from ..arrays import distributions, inputs, operations, sparse, table_maths
 from ..arrays.arrays import Array, MemoryOrder, Staged, map_staged, staged_in, unwrap, wrap
@@ -37,6 +38,7 @@ from ..control import collecting
 from ..control.growth import methods
 from ..control.growth.histories import to_read
 from ..control.growth.lists import GrownList
+from ..control.joins import optional_result
 from ..control.sequences import Indexable, ranges_as_arrays
 from ..state.failures import advised, better_peeled
 from ..state.holders import CHANGES, entries_of, is_holder
@@ -168,6 +170,8 @@ def _apply(callee: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         args = [_on_plain_arrays(x, name_of(callee)) for x in args]
         kwargs = {key: _on_plain_arrays(x, name_of(callee)) for key, x in kwargs.items()}
     made = operations.apply(callee, args, kwargs)
+    if type(made) is tuple and any(isinstance(x, Provided) for x in made):
+        return tuple(map(optional_result, made))
     return capture_state().register(made) if isinstance(made, Iterator) else made
 
 

@@ -15,7 +15,7 @@ from compiler.ir.value import Value
 from compiler.ops.algorithms.decompositions import eigh_op
 from compiler.ops.algorithms.matrices import substitute
 from compiler.ops.casts import cast, stop_gradient, weaken
-from compiler.ops.checks import conform, require
+from compiler.ops.checks import Provided, conform, require
 
 from ..arguments import asarray, choose_from, expect_ndim, promoted
 from ..arrays.creation import finite
@@ -108,7 +108,10 @@ def lstsq(a: Any, b: Any, cond: Any = None, *, check_finite: Any = True) -> tupl
     x, misfit, rank, s = fit(a, b, float(np.finfo(a.dtype).eps) if cond is None else cond)
     if b.ndim == 1 and not sizes.at_most(*a.shape):
         # SciPy gives a number or else an empty array, but a rank is fixed when compiling.
-        misfit = np.where(value(misfit.size) > 0, np.sum(misfit), np.nan)
+        problem = "this fit has no residual: the matrix is not tall, or not of full rank"
+        advice = "Compute it as `np.sum((a @ x - b) ** 2)`."
+        residual = Provided(np.sum(misfit), value(misfit.size) > 0, f"{problem}\n{advice}")
+        return x, residual, weaken(rank), s
     return x, misfit, weaken(rank), s
 
 

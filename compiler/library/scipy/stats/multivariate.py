@@ -49,17 +49,32 @@ def _deviations(x: Any, mean: Value) -> Value:
     return (x[..., None] if mean.size == 1 and x.ndim == 1 else x) - mean
 
 
-def _whitened(deviations: Value, cov: Value) -> tuple[Value, Value]:
+def _whitened(deviations: Value, low: Value) -> tuple[Value, Value]:
     """The squares of the Mahalanobis distances, and the logarithm of the determinant."""
-    low, points = np.linalg.cholesky(cov), deviations.shape[:-1]
-    rows = np.reshape(deviations, (math.prod(points), cov.shape[0]))
+    points = deviations.shape[:-1]
+    rows = np.reshape(deviations, (math.prod(points), low.shape[0]))
     white = substitute(low, rows.T, lower=True)
     return np.reshape(np.sum(white * white, 0), points), 2 * np.sum(np.log(np.diagonal(low)))
 
 
-def _regular(deviations: Value, cov: Value) -> Value:
-    squares, logdet = _whitened(deviations, cov)
-    return -(squares + logdet + value(cov.shape[0]) * LOG_2_PI) / 2
+def _regular(deviations: Value, low: Value) -> Value:
+    squares, logdet = _whitened(deviations, low)
+    return -(squares + logdet + value(low.shape[0]) * LOG_2_PI) / 2
+
+
+def _factor(cov: Value) -> Value:
+    """Cholesky's, or zeros, which no solve takes, if the smallest variance is negligible."""
+    low = np.linalg.cholesky(cov)
+    # The determinant and the trace bound it from below, which spares most matrices their spectrum.
+    logs = np.log(np.diagonal(low) ** 2 / np.mean(np.diagonal(cov)))
+    is_clear = np.exp(np.sum(logs) - 1) / value(cov.shape[0]) > NEGLIGIBLE
+
+    def by_spectrum() -> list[Value]:
+        spectrum = np.linalg.eigvalsh(cov)
+        return [spectrum[0] > NEGLIGIBLE * spectrum[-1]]
+
+    (is_regular,) = branch(is_clear, lambda: [is_clear], by_spectrum)
+    return np.where(is_regular, low, 0)
 
 
 def _spectrum(cov: Value) -> tuple[Value, Value]:
@@ -83,13 +98,16 @@ def _perhaps_singular(deviations: Value, cov: Value) -> Value:
         is_on = np.linalg.norm(deviations - solved @ whole, axis=-1) < 1e3 * small
         return [np.where(is_on, -(np.sum(solved * deviations, -1) + logdet) / 2, -np.inf)]
 
-    return branch(np.all(kept), lambda: [_regular(deviations, cov)], singular)[0]
+    return branch(np.all(kept), lambda: [_regular(deviations, np.linalg.cholesky(cov))], singular)[
+        0
+    ]
 
 
 def normal_logpdf(x: Any, mean: Any = None, cov: Any = 1, allow_singular: Any = False) -> Value:
     mean, cov = _parameters(mean, cov)
-    density = _perhaps_singular if allow_singular else _regular
-    return np.squeeze(density(_deviations(x, mean), cov))
+    if allow_singular:
+        return np.squeeze(_perhaps_singular(_deviations(x, mean), cov))
+    return np.squeeze(_regular(_deviations(x, mean), _factor(cov)))
 
 
 def normal_entropy(mean: Any = None, cov: Any = 1) -> Value:
@@ -101,7 +119,7 @@ def student_logpdf(x: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Valu
     loc, shape = _parameters(loc, shape)
     df, n = asarray(1 if df is None else df, float), asarray(value(loc.size), float)
     require(df > 0, "`df` must be greater than zero", error="value")
-    squares, logdet = _whitened(_deviations(x, loc), shape)
+    squares, logdet = _whitened(_deviations(x, loc), np.linalg.cholesky(shape))
     nu = np.where(np.isinf(df), 1, df)
     scale = gammaln((nu + n) / 2) - gammaln(nu / 2) - n / 2 * np.log(nu * math.pi)
     heavy = scale - (nu + n) / 2 * np.log1p(squares / nu)
