@@ -166,6 +166,7 @@ class _OtherThreadsOnly:
 def quietly() -> Iterator[None]:
     with (
         np.errstate(all="ignore"),
+        np.printoptions(),
         warnings.catch_warnings(action="ignore"),
         contextlib.redirect_stdout(_OtherThreadsOnly(sys.stdout)),
         contextlib.redirect_stderr(_OtherThreadsOnly(sys.stderr)),

@@ -197,3 +197,27 @@ def test_a_namespace_and_a_log_print_as_the_call_has_changed_them(capsys):
         return capsys.readouterr().out
 
     assert printed(C.jit(step)) == printed(step)
+
+
+def test_print_options_reach_what_is_printed_under_them(capsys):
+    def show(x, digits):
+        with np.printoptions(precision=digits):
+            text = f"{x} and {np.ones(2) / 3}"
+            with np.printoptions(sign="+"):
+                print(x, [x], repr(x))
+        print(text, x)
+        if x[0] > 0:
+            np.set_printoptions(precision=digits + 1)
+        print(x)
+
+    def printed(fn):
+        for scale, digits in [(1, 2), (2, 2), (-1, 2), (1, 3)]:
+            with np.printoptions():
+                fn(scale * X / 7, digits)
+                print(X / 3)
+        return capsys.readouterr().out
+
+    assert printed(C.jit(show)) == printed(show)
+    before = np.get_printoptions()
+    C.check_gradient(lambda x: show(x, 2) or x.sum(), X)
+    assert np.get_printoptions() == before

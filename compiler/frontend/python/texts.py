@@ -59,6 +59,8 @@ class Text(Kept):
     __slots__ = ("applied",)
 
     def __init__(self, function: str, /, *args: Any, **kwargs: Any) -> None:
+        if (options := capture_state().print_options) and function not in ("choose", "item"):
+            function, args = "printoptions", (options, function, *args)
         self.applied = Applied(function, snapshot(args), snapshot(kwargs))
 
     def force(self) -> str:

@@ -59,7 +59,7 @@ def sealed(problem: str, advice: str) -> UnsupportedError:
 
 class Kind(Enum):
     DATA = "a test or a loop that depends on data"
-    SEALED = "a kernel, a gradient rule, or a `@function` that recurses or has one"
+    SEALED = "a kernel, a gradient rule, an ODE, or a `@function` that recurses or has one"
     DIFFERENTIATED = "a differentiated function"
     TRIAL = "a stretch of plain code that may be taken back"
 
@@ -129,6 +129,7 @@ class State:
         self.depth = 0  # of calls
         self.in_library: Location | None = None  # the line being walked, if it is a library's
         self.warning_filters = list(warnings.filters)  # before the function adds its own
+        self.print_options: dict[str, Any] = {}  # of the `np.printoptions` blocks that are open
         self.displaying = False  # whether the text being made is the message of an exception
 
     def register(self, thing: Any) -> Any:

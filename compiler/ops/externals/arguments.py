@@ -43,6 +43,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "as_list": as_list,
     "choose": lambda test, then, otherwise: then if test else otherwise,
     "item": lambda items, position: items[position],
+    "printoptions": lambda *args, **keywords: _with_options(*args, **keywords),
     "shown": lambda text: _Shown(text),
     "sys.stdout": lambda: sys.stdout,  # a notebook or a test may have replaced it
     "sys.stderr": lambda: sys.stderr,
@@ -53,6 +54,11 @@ class _Shown(str):
     """An object of which only its text is left."""
 
     __repr__ = str.__str__
+
+
+def _with_options(options: Mapping[str, Any], name: str, /, *args: Any, **keywords: Any) -> Any:
+    with np.printoptions(**options):
+        return function_named(name)(*args, **keywords)
 
 
 def function_named(name: str) -> Callable[..., Any]:

@@ -13,10 +13,12 @@ import re
 import warnings
 from typing import Any
 
+import numpy as np
+
 from .runs import Callee, CallSite, caller_at
 
 NAMES = re.compile(
-    r"print|pprint\.pp(rint)?|warnings\.warn"
+    r"print|pprint\.pp(rint)?|warnings\.warn|np\.set_printoptions"
     r"|logging\.(Logger(Adapter)?\.)?(debug|info|warn|warning|error|critical|fatal|log)"
     r"|np\.testing\.assert_(?!raises|warns|no_)\w*"
 )
@@ -35,7 +37,10 @@ def function_of(name: str) -> Any:
 
 
 def _show(name: str, site: CallSite, /, *args: Any, **keywords: Any) -> None:
-    """`filters` are those that the compiled function has set up for its own warnings."""
+    """`filters` and `printoptions` are those that the compiled function has set up around it."""
+    if options := keywords.pop("printoptions", None):
+        with np.printoptions(**options):
+            return _show(name, site, *args, **keywords)
     level, filters = keywords.pop("stacklevel", 1), keywords.pop("filters", ())
     outer = site.stack[-level:] if level > 1 else ()
     caller = caller_at(outer[0]) if outer else site.caller

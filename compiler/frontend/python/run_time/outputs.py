@@ -9,30 +9,41 @@ type in place of each value.
 from __future__ import annotations
 
 import functools
+import inspect
 import logging
 import sys
 import warnings
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
+
+from compiler.errors import UnsupportedError
 from compiler.ir.nodes import Binding, type_of
 from compiler.ir.value import run_composite
 from compiler.ops.externals import call_external, external, outputs
 from compiler.ops.externals.arguments import Applied
 
-from ...state.libraries import module_of
+from ...arrays.arrays import map_staged
+from ...state.known import need
+from ...state.libraries import module_of, replaces
 from ...state.slots import force
 from ...state.state import capture_state
 from .. import texts
 
 STREAMS = ("stdout", "stderr")
+NAMED = {
+    id(print): "print",
+    id(warnings.warn): "warnings.warn",
+    id(np.set_printoptions): "np.set_printoptions",
+}
 
 
 def name_of_output(callee: Any) -> str:
     """Its name as an external call, if it is one of these functions."""
-    if callee is print or callee is warnings.warn:
-        return "print" if callee is print else "warnings.warn"
+    if id(callee) in NAMED:
+        return NAMED[id(callee)]
     function = getattr(callee, "__func__", callee)
     package = module_of(function).replace("numpy.testing._private.utils", "np.testing")
     name = f"{package}.{getattr(function, '__qualname__', '')}"
@@ -67,8 +78,32 @@ def _output(name: str, /, *args: Any, **kwargs: Any) -> None:
         kwargs |= {"filters": filters} if (filters := _own_filters()) else {}
     elif not name.startswith("np.testing"):
         args = tuple(x if isinstance(x, logging.Logger) else texts.for_showing(x) for x in args)
+    if options := capture_state().print_options:
+        if name == "np.set_printoptions":
+            advice = "Give the options to that block."
+            raise UnsupportedError("cannot set print options inside `np.printoptions`", advice)
+        kwargs["printoptions"] = options
     callee = outputs.find(name)
     run_composite(name, call_external, callee, (), *texts.snapshot(args), **texts.snapshot(kwargs))
+
+
+@replaces(np.printoptions)
+def _printoptions(*args: Any, **kwargs: Any) -> Any:
+    given = inspect.signature(np.set_printoptions).bind(*args, **kwargs).arguments
+    options = map_staged(lambda x: need(x, "a print option"), dict(given))
+    return capture_state().register(_with_options(options))
+
+
+@contextmanager
+def _with_options(options: dict[str, Any]) -> Iterator[None]:
+    """The block is over by the time that its outputs run, so each takes the options along."""
+    state = capture_state()
+    before, state.print_options = state.print_options, state.print_options | options
+    try:
+        with np.printoptions(**options):  # for text that is made when compiling
+            yield
+    finally:
+        state.print_options = before
 
 
 def _as_message(message: Any, kwargs: dict[str, Any]) -> Any:
@@ -107,5 +142,6 @@ def show_what_was_printed(bindings: Iterable[Binding]) -> None:
             for attempt in (arguments, worded):
                 with suppress(Exception):
                     args, keywords = attempt.fill(types)
+                    keywords.pop("printoptions", None)
                     print(*args, **keywords)
                     break
