@@ -1,5 +1,6 @@
 """A call leaves everything as Python would, and soon stops compiling."""
 
+import collections
 import dataclasses
 import statistics
 import textwrap
@@ -465,3 +466,15 @@ def test_arguments_with_the_names_that_effects_use():
     args = np.zeros(2), np.zeros(2), np.zeros(2)
     assert C.build(C.capture(f, *args))(*args).tolist() == [3, 1]
     assert [x[0] for x in args] == [1, 2, 3]
+
+
+def test_numpy_reads_a_window_that_is_kept_in_a_deque():
+    def attend(window, x):
+        window.append(x)
+        return np.array(window) @ x + np.mean(window) + np.concatenate(window)[0]
+
+    ours, theirs = collections.deque(maxlen=2), collections.deque(maxlen=2)
+    compiled = C.jit(attend)
+    for x in np.arange(8.0).reshape(4, 2):
+        assert np.allclose(compiled(ours, x), attend(theirs, x))
+    assert np.array_equal(ours, theirs)

@@ -22,6 +22,7 @@ GRID = np.linspace(-4, 4, 5)
 SCALER = preprocessing.StandardScaler().fit(DATA)
 CLASSIFIER = linear_model.LogisticRegression().fit(DATA, LABELS)
 PIPELINE = pipeline.make_pipeline(decomposition.PCA(2), linear_model.Ridge()).fit(DATA, LABELS)
+STEPS = PIPELINE[:1]
 POLYNOMIAL = np.polynomial.Polynomial([1, 2, 3])
 
 
@@ -41,6 +42,7 @@ CALLS = {name: activated(name) for name in _base.ACTIVATIONS} | {
     "a copy is scaled": lambda x: SCALER.transform(x) * x,
     "classifier": lambda x: CLASSIFIER.predict_proba(x),
     "pipeline": lambda x: PIPELINE.predict(x),
+    "steps of a pipeline": lambda x: STEPS.transform(x),
     "kernel": lambda x: RBF(1.5)(x, DATA),
     "polynomial": lambda x: POLYNOMIAL(x),
     "an object made of data": lambda x: np.polynomial.Chebyshev(x[0])(DATA),

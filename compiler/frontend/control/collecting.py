@@ -9,6 +9,7 @@ The list holds the rows of that array, and `np.array` or `sum` of the list takes
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -250,6 +251,7 @@ def for_numpy(function: Any, args: list[Any], kwargs: dict[str, Any]) -> tuple[A
 
 
 def as_arrays(x: Any) -> Any:
+    x = list(x) if isinstance(x, deque) else x
     if type(x) not in (list, tuple) and not isinstance(x, StagedList):
         return x
     if (rows := rows_of(x)) is not None:

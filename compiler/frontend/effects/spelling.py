@@ -314,8 +314,9 @@ class Speller:
             is_constant = type(x).__hash__ not in (None, object.__hash__)
         is_ours = module_of(type(x)).startswith("compiler.frontend") and not callable(x)
         if is_ours or isinstance(x, operations.Method) or (self.state.birth(x) and not is_constant):
+            kind = type(x.__example__() if hasattr(type(x), "__example__") else x)
             raise UnsupportedError(
-                f"this {type(x).__name__} is made in the compiled function, and cannot outlive it",
+                f"this {kind.__name__} is made in the compiled function, and cannot outlive it",
                 "Arrays, numbers, containers and your own objects can. Make it outside.",
             )
         return self.constant(x)

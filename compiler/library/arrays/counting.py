@@ -102,8 +102,12 @@ def unique(
     return_inverse: Any = False,
     return_counts: Any = False,
     axis: Any = None,
+    *,
+    equal_nan: Any = True,
 ) -> Any:
     choose_from("axis", axis, (None,))
+    if value(ar).dtype.kind == "f":
+        choose_from("equal_nan", equal_nan, (True,))
     x = ravel(ar)
     order, i = argsort(x) if return_index or return_inverse else None, count_up(x.size)
     ordered = np.sort(x) if order is None else x[order]

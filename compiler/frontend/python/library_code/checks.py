@@ -27,6 +27,7 @@ ASK_FOR_KINDS = {
     "scipy._lib": "array_namespace xp_device xp_result_type is_lazy_array issparse",
     "sklearn.utils._array_api": "get_namespace get_namespace_and_device device"
     " check_same_namespace _find_matching_floating_dtype",
+    "sklearn.utils._metadata_requests": "process_routing",
     "sklearn.utils._param_validation": "validate_parameter_constraints",
     "sklearn.utils._tags": "get_tags",
     "sklearn.utils.validation": "check_is_fitted",
