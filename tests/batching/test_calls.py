@@ -162,6 +162,26 @@ def test_the_side_that_is_not_taken_passes_nothing_back():
     assert_same(by_x[1], np.array([1.0, 0, 0]))
 
 
+def clear(row):
+    row[0] = 0.0
+    return row.sum()
+
+
+def clear_weights(p):
+    p["w"][0] = 0.0
+    return p["w"].sum()
+
+
+@pytest.mark.parametrize(
+    ("fn", "batch", "name"),
+    [(clear, X, "row"), (C.grad(clear), X, "row"), (clear_weights, {"w": X}, "p['w']")],
+)
+def test_a_write_into_an_example_is_refused_by_its_name(fn, batch, name):
+    with pytest.raises(C.CompilerError) as refusal:
+        C.vmap(fn)(batch)
+    assert refusal.value.problem == f"cannot write into the argument `{name}`"
+
+
 def test_a_write_to_what_is_outside_happens_for_each_example_in_turn():
     total = np.zeros(3)
 

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from .weak_paths import WeakPath
 
 
+ARGUMENT = "the argument"  # an owner; alone, that of one which has come with no name
 ANY_ORDER = "any order"  # a hint, which `inputs` explains
 PYTHONS = frozenset({int, float, bool, str, type(None), np.float64, np.int64})
 
@@ -310,7 +311,7 @@ def wrap(x: Any, layout: MemoryOrder = MemoryOrder.CONTIGUOUS, owner: str | None
             )
         layout = MemoryOrder.UNKNOWN if owner and ANY_ORDER in capture_state().hints else layout
         layout = layout if x.ndim > 1 else MemoryOrder.CONTIGUOUS
-        return fresh(x, layout, name=name, owner=owner and f"{owner} `{name or x.type}`")
+        return fresh(x, layout, name=name, owner=f"{owner} `{name}`" if name else owner)
     if isinstance(x, np.ndarray):
         require_plain(x, "this")
         layout = MemoryOrder.CONTIGUOUS if x.flags.c_contiguous else MemoryOrder.UNKNOWN
@@ -371,6 +372,8 @@ def suggest_name(x: Any, name: str) -> None:
     """Gives the user's name to a value that has none yet, or only one such as `params_0`."""
     if type(x) is list and capture_state().is_inside(x):
         capture_state().list_names.setdefault(id(x), name)
+    if id(x) in capture_state().arguments:
+        capture_state().argument_names.setdefault(id(x), (name, x))
     if isinstance(x, Array):
         held = x.buffer.cell_contents if x.parent is None else x.last_read[2]
     else:

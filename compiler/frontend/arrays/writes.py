@@ -17,7 +17,7 @@ from compiler import ops
 from compiler.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from compiler.ir.builder import current
 from compiler.ir.op import value
-from compiler.ir.pytrees.trees import tree_leaves
+from compiler.ir.pytrees.trees import tree_leaves, tree_paths
 from compiler.ir.sizes import minimum
 from compiler.ir.types import INT, Tensor
 from compiler.ir.value import Value, run_composite
@@ -129,15 +129,26 @@ def _replace(x: arrays.Array, contents: Any) -> None:
         state.store(twin.slot, Poison(problem, "Use one name for it, or write into a `.copy()`."))
 
 
+def _owner(buffer: arrays.Buffer) -> str | None:
+    """An argument that a transform has made, as `vmap` does a row, goes by its parameter's name."""
+    if buffer.owner != arrays.ARGUMENT:
+        return buffer.owner
+    named = capture_state().argument_names.values()
+    leaves = (pair for name, tree in named for pair in tree_paths(tree, name))
+    paths = (path for path, x in leaves if isinstance(x, arrays.Array) and x.buffer is buffer)
+    name = next(paths, buffer.name)
+    return f"{buffer.owner} `{name}`" if name else "an argument"
+
+
 def _check_writable(x: Any) -> None:
     if not isinstance(x, arrays.Array):
         what = x.describe() if isinstance(x, arrays.Staged) else f"a {type(x).__name__}"
         raise ArgumentError(f"cannot write into {what}: it is not an array")
     for buffer in (x.buffer, *x.buffer.aliases):
         if buffer.owner is not None and not (buffer is x.buffer and buffer.keeps_writes):
-            problem = f"cannot write into {buffer.owner}"
+            problem = f"cannot write into {_owner(buffer)}"
             if buffer is not x.buffer:
-                problem = f"cannot write into {x.describe()}, which may be {buffer.owner}"
+                problem = f"cannot write into {x.describe()}, which may be {_owner(buffer)}"
             raise sealed(
                 problem,
                 "The change would not get through to it. Make a copy first, as in `x = x.copy()`, "

@@ -24,7 +24,7 @@ from compiler.ir.types import FLOAT, INT, Tensor
 from compiler.ir.value import Value
 
 from ..arrays import writes
-from ..arrays.arrays import Array, Scalar, Staged, fresh, wrap
+from ..arrays.arrays import ARGUMENT, Array, Scalar, Staged, fresh, wrap
 from ..arrays.tables import Labelled
 from ..control.collecting import CollectedList
 from ..control.growth.contents import Contents
@@ -61,7 +61,9 @@ class Twins:
         variable = self.variable_for(x, name)
         if isinstance(x, Array):
             name = variable.atom.name  # type: ignore[union-attr]
-            owner = x.buffer.owner or f"the argument `{name or variable.type}`"
+            if name and x.buffer.owner == ARGUMENT:
+                self.state.argument_names.setdefault(id(x), (name, x))
+            owner = x.buffer.owner or (f"{ARGUMENT} `{name}`" if name else ARGUMENT)
             made: Any = fresh(variable, x.layout, name=name, owner=owner)
             made.born = made.buffer.born = self.start
             made.buffer.keeps_writes = True

@@ -19,7 +19,7 @@ from compiler.ir.pytrees.records import as_object, link
 from compiler.ir.pytrees.trees import Record, split, tree_paths, tree_refill
 
 from ..arrays import operations, writes
-from ..arrays.arrays import Array, Staged, unwrap, wrap
+from ..arrays.arrays import ARGUMENT, Array, Staged, unwrap, wrap
 from ..control import loops
 from ..control.branches import Exits
 from ..control.sequences import Indexable
@@ -81,7 +81,7 @@ class OnRecords:
 
 def run_open(fn: OnRecords, /, *args: Any, **kwargs: Any) -> Any:
     """As `Hooks.invoke`, but it may change what is outside it, and gives the user's arrays."""
-    return calls.call(fn, *wrap((args, kwargs), owner="the argument"))
+    return calls.call(fn, *wrap((args, kwargs), owner=ARGUMENT))
 
 
 def in_a_loop(size: Size, run: Callable[[Size], Any]) -> Any:

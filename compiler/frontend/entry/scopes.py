@@ -29,7 +29,7 @@ from compiler.ir.value import Value
 from compiler.library import register_optional
 
 from ..arrays import inputs
-from ..arrays.arrays import map_staged, wrap
+from ..arrays.arrays import ARGUMENT, map_staged, wrap
 from ..arrays.operations import Method, check_operand
 from ..arrays.outside import is_imported, read_entry, reference
 from ..arrays.promotion import forbid_variant, is_subclassed, variant_of
@@ -98,7 +98,7 @@ def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             return invoke(fn, *args, **kwargs)
 
     def body() -> Any:
-        return handed_out(calls.call(fn, *wrap((args, kwargs), owner="the argument")), no_method)
+        return handed_out(calls.call(fn, *wrap((args, kwargs), owner=ARGUMENT)), no_method)
 
     bindings, result = run_sealed(body)
     current().bindings.extend(bindings)
@@ -170,7 +170,7 @@ def unpack_argument(
     for path, leaf in tree_paths(tree, ""):
         if re.search(r"\[\d+\]$", path) and isinstance(var := getattr(leaf, "atom", None), Var):
             capture_state().made_up_names[var.name] = var
-    return wrap(tree_map(functools.partial(_imported, name), tree), owner="the argument")
+    return wrap(tree_map(functools.partial(_imported, name), tree), owner=ARGUMENT)
 
 
 def _imported(name: str, x: Any) -> Any:

@@ -100,6 +100,7 @@ class State:
         self.scopes: list[Scope] = []
         self.births: dict[int, tuple[int, Any]] = {}  # of the Python objects made in this capture
         self.arguments: set[int] = set()  # the ids of the containers that are arguments
+        self.argument_names: dict[int, tuple[str, Any]] = {}  # the first of each, and what has it
         self.fleeting: set[int] = set()  # and of the items of a list that is kept as arrays
         self.memories: dict[int, Memory] = {}  # of the containers that have met at a join
         self.scaffolding: set[int] = set()  # bindings of our own, dropped if nothing needs them
