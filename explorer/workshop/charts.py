@@ -18,6 +18,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 from tqdm import tqdm
 
 from compiler.tooling.builds import inspection
@@ -46,6 +47,13 @@ class Chart(Figure):
         return f"<Picture of {self.get_label()}>"
 
 
+class _PlainNumbers(LogFormatter):
+    """0.2 and 4, where matplotlib would write 2 × 10⁻¹ and 4 × 10⁰."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and f"{x:g}"
+
+
 def plot(lines: Any, x: Any = None, *, xlabel: str = "", ylabel: str = "", log: str = "") -> Chart:
     """A chart of one sequence of numbers, or of a dict of them by name.
 
@@ -56,6 +64,8 @@ def plot(lines: Any, x: Any = None, *, xlabel: str = "", ylabel: str = "", log: 
     axes = chart.subplots()
     for name in set(log) & {"x", "y"}:
         getattr(axes, f"set_{name}scale")("log", nonpositive="mask")
+        axis = getattr(axes, f"{name}axis")
+        axis.set(major_formatter=_PlainNumbers(), minor_formatter=_PlainNumbers())
     for y, (colour, dashes) in zip(named.values(), itertools.cycle(STROKES)):
         y = np.asarray(y, float)
         y = np.where(abs(y) < 1e250, y, np.nan)  # a loss that explodes would overflow the ticks

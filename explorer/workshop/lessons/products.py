@@ -227,7 +227,7 @@ tile = schedule_exercise(
         'Four rows at once: `split("i", 4)`, and `unroll("i_inner", jam=True)`.',
         'Sixteen columns at once: `vectorize("j", interleave=2)`.',
     ],
-    explanation="A tile of 4 × 16 loads 4 numbers of `a` and 16 of `b`, and makes 64 products.",
+    explanation="A 4 × 16 tile, for one, makes 64 products from 4 numbers of `a` and 16 of `b`.",
 )
 
 cores = schedule_exercise(
