@@ -188,7 +188,8 @@ class Fuse(Pass):
 
 
 class Schedule(Pass):
-    """Chooses the loops of each kernel: their order, vectors, tiles and threads.
+    """Chooses the loops of each kernel: their order, vectors, tiles and threads. It may cut
+    a kernel in two.
 
     The choice is a list of `steps`, in which `...` stands for the automatic ones.
     """

@@ -11,18 +11,18 @@ read. The grouping follows the data, so it holds after any pass.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import Location, Stack
 from ..ir.cached import cached
 from ..ir.effects import effect
-from ..ir.names import is_index, is_temporary
+from ..ir.names import Namer, is_index, is_temporary
 from ..ir.nodes import Atom, Binding, Block, Function, Var
+from ..ir.structured import LOOPS, carried_through, if_, make_tuple, pack
 from ..ir.structured import field as field_op
-from ..ir.structured import if_, make_tuple, pack
 from ..ir.types import TAPE
 from ..kernels.ops import COMPUTE, LOAD, is_kernel
 from ..ops import update
@@ -93,6 +93,26 @@ class Statements:
     @cached
     def users(self) -> UserNames:
         return UserNames(self.body)
+
+    @cached
+    def _carried(self) -> dict[Var, str]:
+        loops = (binding for binding in self.body.walk() if binding.op in LOOPS)
+        return {var: name for loop in loops for var, name in self._names_in(loop)}
+
+    def _names_in(self, loop: Binding) -> Iterator[tuple[Var, str]]:
+        """What a loop carries with no name is `so_far`, or `filled` if it writes into it."""
+        namer = Namer(self.users.written)
+        for param, last in zip(*carried_through(loop)):
+            if is_temporary(param.name) and param.type != TAPE and not loop.origin.adjoint_of:
+                maker = self.definitions.get(last)  # type: ignore[arg-type]
+                name = namer.fresh("filled" if maker and maker.op is update else "so_far")
+                yield param, name
+                if isinstance(last, Var) and maker and maker.op is if_:
+                    yield last, name
+
+    def is_carried(self, var: Var) -> bool:
+        """Whether it has its name from a loop, for want of one of the user's."""
+        return var in self._carried and not self.is_named(var)
 
     def of(self, binding: Binding | int) -> Statement:
         return self._of[binding if isinstance(binding, int) else binding.id]
@@ -248,17 +268,28 @@ class Statements:
         if is_index(var) or self.is_named(var):
             if binding is None and outer and var not in self.body.params:
                 return outer.name(var)
-            if binding and binding.op is field_op and var.name not in self.users.written:
+            if binding and binding.op is field_op and not self._has_its_own_name(var):
                 return self.expression(binding).cut(2 * WIDTH)
             return self.users(str(var.name))
         if outer and var in outer.definitions:
             return outer.name(var)
+        if var in self._carried:
+            return self._carried[var]
         if var in self._returned:
             return shorten(self._returned[var].text, WIDTH)
         noun, of = self.derived_from(var)
         if of:
             return f"{noun} of {of}" if noun else of
         return self._description(var, binding) if binding else "value"
+
+    def _has_its_own_name(self, item: Var) -> bool:
+        """Of the `w` of several layers, none has: the first goes by its path as the others do."""
+        return item.name in self.users.written and self._items_called[item.name] == 1
+
+    @cached
+    def _items_called(self) -> Counter[str | None]:
+        items = (var for var, binding in self.definitions.items() if binding.op is field_op)
+        return Counter(self.users(str(var.name)) for var in items)
 
     def derived_from(self, var: Var) -> tuple[str | None, str | None]:
         """Of a temporary's derivative or copy: "adjoint", "tangent" or None, and what it is of."""
@@ -272,7 +303,7 @@ class Statements:
         """What a temporary computes."""
         origin = binding.origin
         if binding.op is if_ and var not in self._inlined and not origin.adjoint_of:
-            return "branch result"  # Its source text is only its test.
+            return self.value_of(var).cut(WIDTH)  # Its source text is only its test.
         if binding.op is COMPUTE and var.type.shape:  # it may have swallowed other statements
             element = binding.blocks[0].results[binding.results.index(var)]
             origin = self.definitions.get(element, binding).origin  # type: ignore[arg-type]
@@ -282,9 +313,16 @@ class Statements:
                 return Formula(self._inlined[var], self.name).cut(WIDTH)
         elif origin.adjoint_of is not None:
             return f"adjoint from {written}" if written else "adjoint"
-        elif written and binding.op.has_many_results:
+        elif written and binding.op.has_many_results and not self._is_only_result(var, binding):
             return f"{written}[{binding.results.index(var)}]"
         return "total" if "combine" in binding.attrs and not var.type.shape else written or "value"
+
+    def _is_only_result(self, var: Var, binding: Binding) -> bool:
+        """Whether it is all that a loop of the library's gives: the rest is that loop's own."""
+        if not is_library_loop(binding):
+            return False
+        read = {*self.body.results, *(x for each in self.body.walk() for x in each.uses)}
+        return read.intersection(binding.results) == {var}
 
     def _ends_composite(self, binding: Binding) -> bool:
         """Whether it is the last of several bindings that one call, such as `np.var(x)`, made."""

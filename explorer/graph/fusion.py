@@ -39,7 +39,7 @@ from .words import few, plural, tag_of
 
 MOST_PARTS = 10  # statements that a kernel names
 WIDEST = 60  # characters in a call of Python
-LEGEND = "Each black outline is one kernel: one loop, whose results go to memory."
+LEGEND = "Each heavy outline is one kernel: one loop, whose results go to memory."
 
 
 def swallowed(stage: Stage, before: dict[int, Binding]) -> dict[int, list[int]]:

@@ -14,7 +14,6 @@ from .places import outline, words
 from .words import few
 
 TERMS = {
-    r"_old(\b|_adjoint)": "x_old is the earlier of two values of x.",
     r"_backward$": "f_backward gives the gradients of f's arguments, from the tape (what f saved)"
     " and out_adjoint (the gradient of f's result).",
     r"back_through_this_line": "back_through_this_line stands for loops: open it to see them.",
@@ -26,7 +25,10 @@ MOST_NAMES = 12
 
 def glossary(program: Program, formulas: Sequence[Formula], seeds: Sequence[Formula]) -> list[str]:
     names = {name for formula in formulas for name in formula.mentions}
-    found = [text for term, text in TERMS.items() if any(re.search(term, x) for x in names)]
+    olds = sorted({x[1] for name in names if (x := re.search(r"(\w+)_old(\b|_adjoint)", name))})
+    found = [f"{x}_old is the earlier of two values of {x}." for x in olds[:1]]
+    found += [f"Likewise {', '.join(few([f'{x}_old' for x in olds[1:]], 4))}."] * len(olds[1:2])
+    found += [text for term, text in TERMS.items() if any(re.search(term, x) for x in names)]
     users = {
         word for each in set(words(program).statements.values()) for word in each.users.written
     }

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from compiler import ops
 from compiler.tooling.ir import memoized
 from compiler.tooling.sweeps import Derivation
-from compiler.tooling.text import Formula, is_library_loop, type_text
+from compiler.tooling.text import Formula, type_text
 
 from ..model.program import Program
 from .glossary import glossary
@@ -69,7 +69,7 @@ def gradient_picture(
             if not active.isdisjoint(b.id for b in row.whole):
                 return UNCHANGED, []
             return CONSTANT if DRAW in python_calls(program, row) else NO_GRADIENT, []
-        if any(is_library_loop(b) for x in row.ancestry() if x is not row for b in x.bindings):
+        if not (row.is_the_users or row.is_library_loop):
             return IN_A_LIBRARY_LOOP, []
         if not derived:
             return "deriving…", []

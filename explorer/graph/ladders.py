@@ -65,7 +65,7 @@ def subjects(program: Program) -> dict[Place, list[int]]:
 def opened(program: Program) -> set[Row]:
     """The rows that start open."""
     rows = outline(program).rows
-    found = {row for row in rows if row.kind in NESTS}
+    found = {row for row in rows if row.kind in NESTS and not _is_one_call(row)}
 
     def shown(row: Row) -> list[Row]:
         return [x for child in row.children for x in (shown(child) if child in found else [child])]
@@ -78,9 +78,16 @@ def opened(program: Program) -> set[Row]:
     return found
 
 
+def _is_one_call(row: Row) -> bool:
+    """Whether it is a statement, such as `k = np.searchsorted(a, v)`, that is just one loop."""
+    is_a_loop = row.kind == "loop" and row.node and row.bindings
+    is_composite = is_a_loop and row.bindings[-1].origin.composite
+    return bool(is_composite) and len({b.origin.stack for b in row.whole}) == 1
+
+
 def _is_rich(row: Row) -> bool:
     """Whether there is more inside than the one formula of a helper, which a closed row can say."""
-    inner = list(row.walk())[1:]
+    inner = [x for x in row.walk() if x is not row and x.is_the_users]
     return any(x.kind in NESTS for x in inner) or sum(x.kind == "statement" for x in inner) > 1
 
 
@@ -214,6 +221,8 @@ def _closed_cell(program: Program, row: Row) -> Data:
     inner = [x for x in row.walk() if x is not row and not x.children]
     # The arguments of a helper count too, but not what the statement then does with its result.
     inner = inner[:-1] if inner and inner[-1].kind == "part" else inner
+    if any(x.is_library_loop for x in row.walk()):  # Its own text says all that they compute.
+        inner = [x for x in inner if x.is_the_users and x.kind != "part"]
     lines = [
         {"text": x.text, "mark": "aside-of", "note": x.helper and f"in {x.helper}"} for x in inner
     ]

@@ -33,7 +33,7 @@ from compiler.tooling.ir import (
     is_temporary,
     places_changed,
 )
-from compiler.tooling.text import Words
+from compiler.tooling.text import Words, is_library_loop
 
 from . import syntax
 from .words import few
@@ -87,8 +87,21 @@ class Row:
         return self.kind == "statement" and bool(helper) and helper in inner
 
     @property
+    def is_library_loop(self) -> bool:
+        """Whether it is the loop of one call, such as `np.cumprod`, which the user never wrote."""
+        return any(map(is_library_loop, self.bindings))
+
+    @property
+    def is_the_users(self) -> bool:
+        return not any(row.is_library_loop for row in self.ancestry())
+
+    @property
     def results(self) -> tuple[Var, ...]:
-        return self.whole[-1].results if self.whole else ()
+        if not self.whole:
+            return ()
+        found = self.whole[-1].results
+        named = tuple(var for var in found if not is_temporary(var.name))
+        return named if named and is_library_loop(self.whole[-1]) else found
 
 
 class Outline:
@@ -207,8 +220,10 @@ class _Grower:
             previous = binding
             if binding.op in CONTROL:
                 made = Row("branch" if binding.op is ops.if_ else "loop", bindings=[binding])
+                made.bindings[:0] = _take_test(row, binding)
+                target = self.words.carried(binding.results)
                 for side, inner in zip(("then", "else"), binding.blocks):
-                    holder = Row("side", tag=side) if binding.op is ops.if_ else made
+                    holder = Row("side", name=target, tag=side) if binding.op is ops.if_ else made
                     self.block(holder, inner, depth, path)
                     if holder is not made:
                         holder.text = self.words.atoms(inner.results)
@@ -274,6 +289,19 @@ class _Grower:
             loop.children.append(Row("iteration"))
         else:
             (loop or row).seen.clear()
+
+
+def _take_test(row: Row, branch: Binding) -> list[Binding]:
+    """The test of a branch of the library's leaves the row before it, as that of an `if` does."""
+    part = row.children[-1] if row.children else None
+    if not (branch.op is ops.if_ and branch.origin.composite and part and part.kind == "part"):
+        return []
+    if part.bindings[-1].results != branch.operands[:1]:
+        return []
+    test = part.bindings.pop()
+    if not part.bindings:
+        row.children.pop()
+    return [test]
 
 
 def _effects(module: Module, words: Words) -> list[Row]:
@@ -357,9 +385,12 @@ def _tidy(row: Row, words: Words, helper: str = "") -> list[Row]:
             child.text = f"iteration {len(rows) + 1}"
         elif child.kind == "side" and len(child.children) == 1:
             child.children[0].tag = child.tag
+            child.children[0].text = _assigning(child.name, child.children[0].text)
             child = child.children[0]
         elif child.kind == "side" and child.children:
             child.text = ""
+        elif child.kind == "side":
+            child.text, child.helper = _assigning(child.name, child.text), helper
         else:
             _label(child, words, helper)
         rows.append(child)
@@ -370,6 +401,10 @@ def _tidy(row: Row, words: Words, helper: str = "") -> list[Row]:
     if is_unrolled and len(rows) == 2 and rows[0].kind == "run" and rows[1].kind == "iteration":
         rows[1:] = rows[1].children
     return _fold_long(rows)
+
+
+def _assigning(name: str, text: str) -> str:
+    return f"{name} = {text}" if name else text
 
 
 def _absorb(row: Row) -> None:

@@ -10,7 +10,7 @@ from ..model.program import Program
 from ..model.provenance import lineage
 from .changes import by_id
 from .dataflow import Node, drawn, fits, graph_of
-from .ladders import Data, opened, subjects
+from .ladders import Data, opened, python_calls, subjects
 from .outline import Row
 from .places import Place, flows, outline, places_at, words
 from .words import few, show_type
@@ -63,7 +63,10 @@ def _statements(program: Program) -> Data | None:
         type_ = "" if row.kind in ("run", "loop") else shorten(show_type(row.results), 24)
         ids = subjects(program).get(Place(row, False), [])
         text = shorten(row.name if is_named else row.text, 26)
-        return Node([text], type_, "statement", subjects=ids, full=row.text)
+        is_python = row.kind == "effect" or (not row.children and python_calls(program, row))
+        return Node(
+            [text], type_, "python" if is_python else "statement", subjects=ids, full=row.text
+        )
 
     groups: dict[tuple[Row, ...], list[Var]] = {}
     for var, readers in inputs.items():

@@ -59,7 +59,7 @@ def undefined_names(drawn):
         *re.findall("cotangent", legend),
     ]
     defined = {x for text in targets for x in re.findall(r"\w+", re.sub(r"\[.*?\]", "", text))}
-    if "x_old is" in legend:
+    if "_old is the earlier" in legend:
         defined |= {f"{name}_old" for name in defined}
     if "x_1, x_2" in legend:
         defined |= {f"{name}_{k}" for name in defined for k in range(1, 10)}
@@ -190,6 +190,48 @@ def test_a_loop_of_the_librarys_is_one_call(fn):
     assert not undefined_names(drawn)
     assert "back_through_this_line" in str(drawn["legend"])
     assert sum("+= back_through_this_line(" in line for line in lines) == 1
+
+
+def test_a_loop_of_the_librarys_starts_closed_and_names_what_it_carries():
+    def growth(r):
+        wealth = np.cumprod(1 + r)
+        k = np.searchsorted(wealth, r)
+        return np.sum(wealth * k)
+
+    rows = picture(open_session(growth, (np.ones(6),), None).program, 0)["rows"]
+    assert rows[0]["cells"][0]["type"] == "f64[6]"
+    tops = [(row["open"], row["cells"][0].get("lines", [])) for row in rows if row["parent"] == -1]
+    assert tops == [(False, [])] * 3
+    assert [row["cells"][0]["head"] for row in rows[2:8]] == [
+        "for i in range(6):",
+        "(1 + r)[i]",
+        "if i == 0:",
+        "so_far = (1 + r)[i]",
+        "so_far = so_far * (1 + r)[i]",
+        "wealth[i] = so_far",
+    ]
+
+
+def test_what_a_loop_or_a_branch_gives_is_called_by_what_it_computes():
+    def fn(x):
+        return 2 * np.cumprod(x) + (x if x[0] else -x)
+
+    head = cells(ladder(fn, np.ones(3)))[-1][0]["head"]
+    assert head == "out = 2 * cumprod(x) + (x if x[0] != 0 else -x)"
+
+
+def test_the_first_of_several_layers_goes_by_its_path_as_the_others_do():
+    def layer(x, p):
+        return np.tanh(x @ p["w"])
+
+    def fn(layers, x):
+        h = layer(x, layers[0])
+        return np.sum(layer(h, layers[1]))
+
+    drawn = ladder(fn, [{"w": np.eye(2)}, {"w": np.eye(2)}], np.ones((3, 2)), wrt="layers")
+    lines = [line["text"] for row in drawn["rows"] for line in row["cells"][1]["lines"]]
+    targets = {line.partition(" = ")[0] for line in lines if "layers_adjoint" in line}
+    assert targets == {"layers_adjoint[0]['w']", "layers_adjoint[1]['w']"}
 
 
 def test_zeros_before_an_unrolled_loop_leave_it_one_row():

@@ -86,7 +86,7 @@ def use_threads(kernel: Binding) -> list[Step]:
 
 def reason_for_one_thread(kernel: Binding) -> str:
     if _is_small(work(kernel)):
-        return "it ends before a second thread would have started"
+        return "it ends before a second would start"
     return "" if can_use_threads(kernel) else "two iterations may write the same element"
 
 

@@ -130,9 +130,9 @@ class CPUScheduler(Scheduler):
     def explain(self, kernel: Binding) -> None:
         if not any(each.attrs["interleave"] for each in loops_in(kernel)):
             reason = "its elements lie far apart, are too few, or must be written in order"
-            refuse(use_vectors, self.name, reason, kernel)
+            refuse(use_vectors, self.name, f"no vectors, since {reason}", kernel)
         if not kernel.attrs["threads"] and (reason := reason_for_one_thread(kernel)):
-            refuse(use_threads, self.name, reason, kernel)
+            refuse(use_threads, self.name, f"one thread, since {reason}", kernel)
 
     def record(self, step: Step, rule: Rule | None, old: list[Binding], new: list[Binding]) -> None:
         if step.is_a(compute_at):

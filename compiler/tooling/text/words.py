@@ -81,6 +81,11 @@ class Words:
     def names(self, variables: Sequence[Var]) -> str:
         return ", ".join(self.name(var) for var in variables if self.is_named(var))
 
+    def carried(self, variables: Sequence[Var]) -> str:
+        """The name of a branch's one result, if it has that only from the loop around it."""
+        is_carried = len(variables) == 1 and self.statements[variables[0]].is_carried(variables[0])
+        return self.name(variables[0]) if is_carried else ""
+
     def atoms(self, atoms: Sequence[Atom]) -> str:
         return ", ".join(Formula(leaf(atom), self.name).text for atom in atoms)
 

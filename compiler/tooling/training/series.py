@@ -21,6 +21,7 @@ from compiler.frontend.entry.differentiated import Inputs
 from compiler.ir.nodes import Binding, Var
 from compiler.ir.op import Trait, value
 from compiler.ir.pytrees.trees import tree_leaves, tree_paths
+from compiler.ir.structured import CONTROL
 from compiler.kernels.ops import COMPUTE
 from compiler.named import Inside
 from compiler.named.found import unnumbered
@@ -142,10 +143,12 @@ class _Flow:
         )
         first = next(iter(readers), None)
         assigned = entries[0].name.stack[-1] if entries else None
+        maker = self.makers.get(var)
+        is_control = maker and maker.op in CONTROL  # whose place is only its range or its test
         return Series(
             key,
             names=tuple(dict.fromkeys([*keys, *(unnumbered(key)[0] for key in keys)])),
-            made_at=_place(self.makers.get(var) or first) or assigned,
+            made_at=(is_control and assigned) or _place(maker or first) or assigned,
             read_at=_place(next(singular, first)),
             entries=var.type.size if isinstance(var.type.size, int) else 1,
         )

@@ -95,7 +95,7 @@ export function drawRows(state, look, cards, act) {
       ...row.formulas.map((formula) => equation(formula, look.typeset)),
       ...own.map((move) => equation(cards(move).formula, look.typeset, now(move))),
     ];
-    if (row.kind === "loop" && lines.length) lines.unshift(h("span.ae-caption", {}, lead(row)));
+    if (row.repeats && lines.length) lines.unshift(h("span.ae-caption", {}, lead(row)));
     if (lines.length <= look.lines || look.unfolded.has(row.key) || around.has(row)) return lines;
     const more = `and ${plural(lines.length - look.lines + 1, "more line")}`;
     const rest = button(more, () => act.unfold(row.key), { class: "ae-more" });
@@ -135,7 +135,7 @@ export function drawRows(state, look, cards, act) {
         "div.ae-forward-side",
         { style: `padding-left: ${Math.min(depth, 6) * 12}px` },
         opener(row),
-        h("code", {}, highlight(row.code), row.tag && h("span.ae-where", {}, row.tag)),
+        h("code", {}, row.kind === "effect" ? row.code : highlight(row.code), row.tag && h("span.ae-where", {}, row.tag)),
         h(
           "div.ae-outputs",
           {},

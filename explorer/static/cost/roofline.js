@@ -6,6 +6,7 @@ import { showBytes, showFlops, showRate, showTime } from "../run/units.js";
 import { ESTIMATE, figure, percent } from "./figures.js";
 
 const GIGA = 1e9;
+const LETTER = 7; // pixels, about
 const NEAR = 0.25; // of the roof. Further below it, the kernel waits for something else too.
 const BRIEF = 1e-6; // seconds, in which starting and ending a kernel is much of its time
 
@@ -36,6 +37,9 @@ export function rooflinePlot(dots, open, threads, width, height) {
   const turn = (Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI;
   const zone = { x: box.left, y: box.top, width: x1 - box.left, height: box.bottom - box.top };
   const said = (text, at, anchor) => plot.text(text, ...at, { class: "ae-roof-name", "text-anchor": anchor });
+  const rate = showRate(bandwidth, "B");
+  const long = `${rate} for ${showBytes(working_set)} of data`;
+  const onSlope = [long, rate].find((text) => LETTER * text.length < Math.hypot(x1 - x0, y1 - y0)) ?? rate;
   plot.behind.append(s("rect.ae-zone", zone));
   plot.add(
     plot.line(corners, "ae-central"),
@@ -43,7 +47,8 @@ export function rooflinePlot(dots, open, threads, width, height) {
     s(
       "g",
       { transform: `translate(${(x0 + x1) / 2} ${(y0 + y1) / 2}) rotate(${turn})` },
-      said(`${showRate(bandwidth, "B")} for ${showBytes(working_set)} of data`, [0, -7], "middle"),
+      s("title", {}, long),
+      said(onSlope, [0, -7], "middle"),
     ),
     said("● waits for memory", [box.left + 6, box.top + 14], "start"),
     said("◆ waits for arithmetic", [box.right - 2, box.bottom - 7], "end"),
@@ -69,9 +74,13 @@ export function rooflinePlot(dots, open, threads, width, height) {
       ),
   );
   for (const dot of shown.filter(({ tag }) => tag)) {
-    // A rival's tag stands on the side with less room, so that the two never meet.
+    // A rival's tag stands on the side away from the open dot, and that one's on the other.
     const [cx, cy] = at(dot);
-    const isLeft = cx > (box.left + box.right) / 2 !== Boolean(dot.isRival);
+    const rival = shown.find(({ isRival }) => isRival);
+    const gap = rival && isPlotted(open.cost) ? at(open)[0] - at(rival)[0] : 0;
+    const isOpenLeft = Math.abs(gap) > 5 ? gap < 0 : cx > (box.left + box.right) / 2;
+    const room = isOpenLeft !== Boolean(dot.isRival) ? cx - box.left : box.right - cx;
+    const isLeft = (isOpenLeft !== Boolean(dot.isRival)) === room > 14 + LETTER * dot.tag.length;
     plot.add(said(dot.tag, [cx + (isLeft ? -14 : 14), Math.max(cy, y1 + 9) + 4], isLeft ? "end" : "start"));
   }
   return plot.el;

@@ -38,7 +38,7 @@ function schedulePicture(/** @type {App} */ app) {
     const nests = rewrite
       ? [data.nests[rewrite.before], data.nests[rewrite.after]]
       : [
-          kernel ? [{ text: kernel.formula, subjects: kernel.subjects }] : [],
+          kernel ? [{ text: kernel.formula, isProse: true, subjects: kernel.subjects }] : [],
           data.nests[kernel?.nest] ?? [],
         ];
     const titles = rewrite

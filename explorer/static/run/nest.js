@@ -49,7 +49,7 @@ export function nestPicture(nodes, { since = null, finding = null } = {}) {
   function draw(node) {
     if (node.tiles) return tilesPicture(node, (inner) => inner.map(draw));
     const subjects = node.subjects?.length ? node.subjects : null;
-    const line = h("div.ae-line", { subjects }, h("code", {}, highlight(node.text)));
+    const line = h("div.ae-line", { subjects }, h("code", {}, node.isProse ? node.text : highlight(node.text)));
     line.append(...marks(node));
     for (const [, thread] of threadsAt(node)) {
       line.classList.add("ae-at-fault");
@@ -90,13 +90,24 @@ export function nestPicture(nodes, { since = null, finding = null } = {}) {
   );
 }
 
+/** Of sketches that follow each other and look alike, the first, with their number. */
+function distinct(sketches) {
+  const runs = [];
+  for (const el of sketches) {
+    if (runs.at(-1)?.[0].isEqualNode(el)) runs.at(-1).push(el);
+    else runs.push([el]);
+  }
+  for (const run of runs) if (run.length > 1) run[0].prepend(`${run.length} loops of `);
+  return runs.map(([first]) => first);
+}
+
 /** The same nest in one line: only its loops, by their extents. */
 export function nestSketch(nodes) {
   function draw(node) {
     if (node.tiles)
       return h("span.ae-sketch.ae-tiled", {}, "tiles ", node.tiles.tile.slice(0, 2).join("×"));
     if (node.grid) return h("span.ae-sketch.ae-tiled", {}, gridWords(node.grid));
-    const inner = (node.body ?? []).map(draw);
+    const inner = distinct((node.body ?? []).flatMap(draw));
     if (!isLoop(node)) return inner;
     const kinds = Object.keys(WAYS).filter((kind) => has(node, kind));
     const attrs = { class: kinds.map((kind) => `ae-${kind}`).join(" ") };

@@ -136,7 +136,7 @@ export function openPanel(ask, signal) {
     for (const side of [0, 1]) {
       plots[1 + side].sizes(run, lines, one, side, [`${WORDS[tab][side]} `, h("small", {}, "root mean square")]);
       const what = [side ? "Gradient of " : "Entries of ", h("code", {}, one.key)];
-      plots[3 + side].spread(run, one, side, [h("span", {}, what), " ", h("small", {}, "median, middle 50% and 90%")]);
+      plots[3 + side].spread(run, one, side, [h("span", {}, what), " ", h("small", {}, "median, 50%, 90%")]);
     }
     point(pointed);
   }

@@ -43,9 +43,11 @@ function smoothed(sizes) {
   });
 }
 
-/** A path loses its first parts: `self.layers[0].w` is `[0].w`. */
+/** A path loses its first parts: `self.layers[0].w` is `[0].w`. And `h (2) (last)` is `last h`. */
 function shortened(key) {
   if (key.length <= LABEL_LETTERS) return key;
+  const [, name, end] = key.match(/^(.*?)(?: \(\d+\))? \((first|last)\)$/) ?? [];
+  if (end) return end.length + name.length < LABEL_LETTERS ? `${end} ${name}` : end;
   return key.slice(-LABEL_LETTERS).match(/[.[].*/)?.[0] ?? `…${key.slice(1 - LABEL_LETTERS)}`;
 }
 
@@ -72,10 +74,12 @@ export function plotPane(name, events) {
     put(title, heading);
     const [width, height] = [area.clientWidth, area.clientHeight];
     plot = chart({ x, y, width, height, label: title.textContent, margins: { ...MARGINS, ...margins } });
-    for (const { step, kind } of run.marks.filter((mark) => mark.step <= last)) {
-      const at = plot.px(step);
+    const flags = run.marks.filter((mark) => mark.step <= last).map(({ step, kind }) => [plot.px(step), kind]);
+    for (const [k, [at, kind]] of flags.entries()) {
+      const crowd = flags.slice(0, k).filter(([other]) => Math.abs(other - at) < LABEL_HEIGHT).length;
+      const height = plot.box.top + 4 + LABEL_HEIGHT * Math.min(crowd, 4);
       plot.behind.append(s("path.ae-flag", { d: `M${at} ${plot.box.top}V${plot.box.bottom}` }));
-      if (name === "loss") plot.add(plot.text(SIGNS[kind], at, plot.box.top + 4, { class: "ae-alarm", "text-anchor": "middle" }));
+      if (name === "loss") plot.add(plot.text(SIGNS[kind], at, height, { class: "ae-alarm", "text-anchor": "middle" }));
     }
     put(area, plot.el);
     plot.add(cursor);

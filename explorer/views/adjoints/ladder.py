@@ -19,6 +19,7 @@ from typing import Any
 
 from compiler.tooling.ir import Binding, Block, StaticType, TupleType, Var, is_index
 from compiler.tooling.sweeps import Frame, Move, Slot, Slots, Sweep
+from compiler.tooling.text import is_library_loop
 
 from ...graph import outline
 from .region_cards import skipped_title
@@ -53,8 +54,15 @@ class Row:
     first: int | None = None  # of all the moves under it
 
     @property
+    def repeats(self) -> bool:
+        """Whether its formulas are those of an iteration. A loop of the library's is one call."""
+        return self.kind == "loop" and not any(map(is_library_loop, self.bindings[-1:]))
+
+    @property
     def holds_frames(self) -> bool:
-        """Whether a loop, a branch or a call has its pages in it."""
+        """Whether a loop, a branch or a call of the user's has its pages in it."""
+        if self.kind == "loop" and not self.repeats:
+            return False
         return any(page.title or any(x.holds_frames for x in page.rows) for page in self.pages)
 
     @property

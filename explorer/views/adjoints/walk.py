@@ -135,7 +135,7 @@ def _left_out(run: Replay, move: Move) -> dict[str, Any] | None:
 
 
 def _formula(formula: Formula) -> dict[str, str]:
-    return {"text": formula.text, "mathml": formula.mathml}
+    return {"text": formula.written_out, "mathml": formula.mathml}
 
 
 def _row(run: Replay, row: Row) -> dict[str, Any]:
@@ -151,6 +151,7 @@ def _row(run: Replay, row: Row) -> dict[str, Any]:
         "pages": [{"title": p.title, "moves": p.moves, "leftOut": p.left_out} for p in row.pages],
         "link": row.link and [row.link[0].index, row.link[1].number],
         "opensFirst": row.opens_first and row.first is not None,
+        "repeats": row.repeats,
         "first": row.first,
         "subjects": [binding.id for binding in row.bindings],
         "slots": [slot.index for slot in row.slots],

@@ -166,7 +166,7 @@ def _agreement(found: list[dict[str, Any]]) -> Data:
     is_exact = not any(gap(np.asarray(left[x]), np.asarray(right[x])) for x in names)
     change = "the same" if is_exact else "same to rounding"
     if not len(names) == len(left) == len(right):
-        change = f"{len(names)} of {len(left | right)} the same"
+        change = f"{len(names)} in common: the same"
     return {"cells": cells, "change": change, "kind": "good"}
 
 
