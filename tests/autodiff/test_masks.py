@@ -365,3 +365,16 @@ def test_a_loops_mask_is_written_one_entry_at_a_time():
     )
     assert {b.op.name for b in arrays} == {"if", "add_at", "update"}
     assert list(C.evaluate(adjoint, np.array([0.0, 4, 0]), np.array([1, 0]))[1][0]) == [0, 0.25, 0]
+
+
+@pytest.mark.parametrize(
+    ("fn", "first", "second"),
+    [
+        (lambda z: max(0, z) + min(0, z), 1, 0),
+        (lambda z: max(z, 0) + min(z, 0) + z * z, 1, 2),
+        (lambda z: max(z, 0) + np.log1p(np.exp(min(z, 0) - max(z, 0))), 0.5, 0.25),
+    ],
+)
+def test_pythons_max_and_min_take_the_same_side_of_a_tie(fn, first, second):
+    assert C.grad(fn)(0.0) == C.jvp(fn, (0.0,), (1.0,))[1] == first
+    assert C.grad(C.grad(fn))(0.0) == second

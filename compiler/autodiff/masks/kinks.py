@@ -25,6 +25,7 @@ from ...ir.structured import bind_call
 from ...ir.substitute import splice
 from ...ir.value import Value
 from ..activity import downstream
+from .choices import choices_in, with_the_tie_turned
 from .pairs import as_pairwise, is_of_a_pair
 from .switches import ABOVE, SIGNS, Switch, bindings_reached, switches
 
@@ -71,7 +72,7 @@ def with_kinks_agreed(block: Block, keep_named: bool, wanted: Set[Any]) -> tuple
     def may_go(var: Var) -> bool:
         return var not in wanted and (not keep_named or is_temporary(var.name))
 
-    block = _with_pairs_as_kinks(block, may_go)
+    block = _with_pairs_as_kinks(_with_choices_agreed(block, wanted), may_go)
     if not any(binding.op.one_sided or binding.op.squared for binding in bindings_reached(block)):
         return block, {}
     negatives = {b.result: b.operands[0] for b in block.walk() if b.op is ops.negative}
@@ -105,6 +106,22 @@ def with_kinks_agreed(block: Block, keep_named: bool, wanted: Set[Any]) -> tuple
     cones = {b.result: b for b in block.walk() if b.op.squared and may_go(b.result)}
     block = _rewritten(block, lambda binding: _squared_cone(binding, cones))
     return _rewritten(block, lambda binding: _times_a_sign(binding, signs)), sides
+
+
+def _with_choices_agreed(block: Block, wanted: Set[Any]) -> Block:
+    choices = {b: test for b, test in choices_in(block).items() if b.result not in wanted}
+    if not choices:
+        return block
+    contrary = {
+        s.binding
+        for group in switches(block)
+        for above in [_side(group)]
+        for s in group
+        if s.binding.op in ABOVE and above not in (None, ABOVE[s.binding.op] == s.rising)
+    }
+    return _rewritten(
+        block, lambda b: with_the_tie_turned(b, choices[b]) if choices.get(b) in contrary else None
+    )
 
 
 def _with_pairs_as_kinks(block: Block, may_go: Callable[[Var], bool]) -> Block:
