@@ -93,13 +93,14 @@ def check_gradient(
     backward = Backward(gradient, fn, _parameters(fn, args, kwargs), cotangent, whole.seeded)
     judge = Judge(backward, whole, delivered, is_chosen=wrt is not None)
     if wrt is None and isinstance(gradient, MethodType):  # `layer.forward` and `layer.backward`
-        owner = gradient.__self__
-        method: Any = fn.__call__ if fn is owner else fn  # type: ignore[union-attr]
-        if getattr(method, "__self__", None) is owner and backward.is_about(
-            owner, judge.reading.after_forward
-        ):
-            options = {"masked": masked, "gradient": gradient.__func__, "kwargs": kwargs}
-            return check_gradient(method.__func__, owner, *args, **options)
+        owner, unbound = gradient.__self__, gradient.__func__
+        method: Any = MethodType(type(fn).__call__, fn) if fn is owner else fn
+        is_its_own = getattr(method, "__self__", None) is owner
+        if is_its_own and backward.is_about(owner, judge.reading.after_forward):
+            args = (owner, *args)
+            return check_gradient(
+                method.__func__, *args, masked=masked, gradient=unbound, kwargs=kwargs
+            )
     inputs, mistakes = judge.verdict(report.inputs)
     return dataclasses.replace(report, inputs=inputs, backward=judge.name, mistakes=mistakes)
 

@@ -52,13 +52,18 @@ scipy.special.expit(t.a * w[0]); scipy.special.logsumexp(t.b * w[0]); np.median(
 scipy.stats.norm.logpdf(t.b, w[0]); t.a * w[0] if w[1] > 0 else t.a * 2; t.a + [1, 2, 3, 4]
 np.nanmean(t.a * w[0]); np.nanstd(t); t.b // 2; np.round(t.a * w[0], 1); t.a.round()
 nn.relu(t @ w).std(); nn.softmax(t.b); nn.cross_entropy(t.fillna(0), (t.b > 4) * 1)
+t.a.shift(1) - w[0]; (t * w).shift(-3); t.a.shift(9); t.a.diff().sum(); t.a.diff(0)
+t.drop(columns="a").to_numpy(); t.drop(["b"], axis=1)
 """
-FOR_NUMBERED_ROWS = "t.b[3]; t.a[t.b > 0].sum(); t[t.b * w[0] > 2].mean(); t.a[t.a > 1] * w[0]"
+FOR_NUMBERED_ROWS = """
+t.b[3]; t.a[t.b > 0].sum(); t[t.b * w[0] > 2].mean(); t.a[t.a > 1] * w[0]; t.dropna() @ w
+t.dropna(); (t.a * w[0]).dropna()
+"""
 ONLY_WHEN_CAPTURED = """
-t.a.rolling(2).mean() * w[0]; t.a.shift(1) - w[0]; t.dropna() @ w; t.a + t.b.sort_values()
+t.a.rolling(2).mean() * w[0]; t.b.shift(1) - w[0]; t.dropna(how="all") @ w; t.a + t.b.sort_values()
 t.groupby("b").a.sum().sum() * w[0]; t.loc[:, "a"] * w[0]; t.corr() @ w; t.b // 0; t * 2
-t.apply(lambda c: c.max() - c.min()) * w; np.argmax(t.a); t.a.diff().sum(); np.flip(t.b) * w[0]
-pd.concat([t.a, t.b], axis=1) @ w; t.drop(columns="a").to_numpy(); t.a.quantile(0.3); str(t.b)
+t.apply(lambda c: c.max() - c.min()) * w; np.argmax(t.a); t.b.diff().sum(); np.flip(t.b) * w[0]
+pd.concat([t.a, t.b], axis=1) @ w; t.drop(7).to_numpy(); t.a.quantile(0.3); str(t.b)
 """
 
 

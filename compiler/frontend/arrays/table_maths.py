@@ -262,6 +262,32 @@ def _cumsum(x: Labelled) -> Labelled:
     return _like(x, operations.apply(np.where, (values != values, np.nan, sums)))
 
 
+def _shift(x: Labelled, periods: Any = 1) -> Labelled:
+    if type(periods) is not int:
+        raise NotStaged
+    values = _floats(x)
+    has_source = operations.apply(np.ones_like, (values, bool))
+    has_source[slice(periods) if periods >= 0 else slice(periods, None)] = False
+    moved = operations.apply(np.roll, (values, periods, 0))
+    return _like(x, operations.apply(np.where, (has_source, moved, np.nan)))
+
+
+def _drop(x: Labelled, labels: Any = None, *, axis: Any = 0, columns: Any = None) -> Any:
+    """Only of columns."""
+    names = columns if labels is None else labels if axis in (1, "columns") else None
+    is_staged = isinstance(axes_of(x)[-1], arrays.Array) or arrays.staged_in(names)
+    if names is None or (labels is not None and columns is not None) or ndim(x) < 2 or is_staged:
+        raise NotStaged
+    return x[list(axes_of(x)[1].drop(names))]
+
+
+def _dropna(x: Labelled) -> Any:
+    if tables.is_known(x):  # real pandas gives a length that is known when compiling
+        raise NotStaged
+    present = values_of(x) == values_of(x)
+    return x[present.all(1) if ndim(x) == 2 else present]
+
+
 def _fillna(x: Labelled, value: Any) -> Labelled:
     values, labels = values_of(x), labels_of(x)
     if type(value) not in (int, float) or np.float32 in (labels.dtypes or [values.dtype]):
@@ -287,6 +313,10 @@ tables.METHODS.update(
     clip=_clip,
     round=_round,
     cumsum=_cumsum,
+    shift=_shift,
+    diff=lambda x, periods=1: x - _shift(x, periods),
+    drop=_drop,
+    dropna=_dropna,
     fillna=_fillna,
     astype=_astype,
     abs=_operator(abs),
