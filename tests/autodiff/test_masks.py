@@ -378,3 +378,14 @@ def test_a_loops_mask_is_written_one_entry_at_a_time():
 def test_pythons_max_and_min_take_the_same_side_of_a_tie(fn, first, second):
     assert C.grad(fn)(0.0) == C.jvp(fn, (0.0,), (1.0,))[1] == first
     assert C.grad(C.grad(fn))(0.0) == second
+
+
+def test_an_abs_that_is_written_twice_has_the_curvature_of_the_whole():
+    def log_cosh(z, y):
+        return np.sum(abs(z.T - y) + np.log1p(np.exp(-2 * abs(z.T - y))))
+
+    for mode in ("forward", "reverse"):
+        assert np.array_equal(C.hessian(log_cosh, mode=mode)(np.ones(2), np.ones(2)), np.eye(2))
+    assert C.grad(C.grad(lambda z: abs(z) + np.log1p(np.exp(-2 * abs(z)))))(0.0) == 1
+    assert C.grad(lambda z: abs(z) + abs(z))(0.0) == 0
+    assert C.grad(lambda z: abs(z) * abs(C.stop_gradient(z)))(2.0) == 2

@@ -24,9 +24,11 @@ from ...ir.nodes import Binding, Block, Var
 from ...ir.structured import bind_call
 from ...ir.substitute import splice
 from ...ir.value import Value
+from ...ops.shapes import alias
 from ..activity import downstream
 from .choices import choices_in, with_the_tie_turned
 from .pairs import as_pairwise, is_of_a_pair
+from .repeats import repeated_kinks
 from .switches import ABOVE, SIGNS, Switch, bindings_reached, switches
 
 Sides = Mapping[Var, bool]  # by a kink's result: whether it takes its first operand to be above
@@ -75,6 +77,8 @@ def with_kinks_agreed(block: Block, keep_named: bool, wanted: Set[Any]) -> tuple
     block = _with_pairs_as_kinks(_with_choices_agreed(block, wanted), may_go)
     if not any(binding.op.one_sided or binding.op.squared for binding in bindings_reached(block)):
         return block, {}
+    repeats = repeated_kinks(block, may_go)
+    block = _rewritten(block, lambda b: _like(b, alias(repeats[b])) if b in repeats else None)
     negatives = {b.result: b.operands[0] for b in block.walk() if b.op is ops.negative}
     negatives = {y: x for y, x in negatives.items() if y not in wanted}
     block = _rewritten(block, lambda binding: _as_abs(binding, negatives))
@@ -180,10 +184,13 @@ def _times_a_sign(binding: Binding, signs: Mapping[Any, Sign]) -> Value | None:
         return None
     for first, other in (binding.operands, binding.operands[::-1]):
         if (sign := signs.get(first)) and other in sign.followers and sign.is_a_step:
-            product = Value(other) * sign.sided(Value(first), Value(other))
-            weak = binding.result.type.weak
-            return ops.weaken(product) if weak else ops.cast(product, binding.result.type.dtype)
+            return _like(binding, Value(other) * sign.sided(Value(first), Value(other)))
     return None
+
+
+def _like(binding: Binding, x: Value) -> Value:
+    type_ = binding.result.type
+    return ops.weaken(x) if type_.weak else ops.cast(x, type_.dtype)
 
 
 def _rewritten(block: Block, change: Callable[[Binding], Value | None]) -> Block:
