@@ -216,3 +216,14 @@ def test_a_program_with_no_kernel_shows_its_scalar_code_at_schedule():
     lines = [x["text"] for node in nodes for x in (node, *node.get("body", []))]
     assert sum(line.startswith("for ") for line in lines) == 2
     assert not re.search(r"\bt\d+\b", "\n".join(lines))
+
+
+def test_a_copy_in_the_memory_plan_is_called_by_what_it_copies():
+    def cell(h, xs):
+        for x in xs:
+            h = np.tanh(h @ x)
+        return np.sum(h)
+
+    (chart,) = run.buffers(open_session(cell, [np.ones(4), np.ones((40, 4, 4))]))["charts"]
+    names = [x["name"] for buffer in chart["buffers"] for x in buffer["arrays"]]
+    assert "copy of h" in names and not [name for name in names if name.startswith("xs #")]

@@ -64,12 +64,22 @@ class Reader:
         """The user's name, or else what it computes, with a number if another computes the like."""
         if var not in self._names:
             scopes = (self.graph, self.kernels)
-            name = next((s for s in scopes if s and var in s.definitions), self.own).name(var)
+            scope = next((s for s in scopes if s and var in s.definitions), self.own)
+            if scope is self.own and var in self._originals and not scope.is_named(var):
+                self._names[var] = f"copy of {self.name(self._originals[var])}"
+                return self._names[var]
+            name = scope.name(var)
             if isinstance(var, Var) and is_array(var) and not self.own.is_named(var):
                 self._described[name] += 1
                 name += f" #{self._described[name]}" * (self._described[name] > 1)
             self._names[var] = name
         return self._names[var]
+
+    @cached_property
+    def _originals(self) -> dict[Any, Any]:
+        """Of the arrays that are filled by copying. Their own place is only that of a loop."""
+        copies = (b.operands[:2] for b in self.function.body.walk() if b.op is ASSIGN)
+        return {copy: x for copy, x in copies if isinstance(x, Var) and x is not copy}
 
     def names(self, made: Sequence[Any]) -> str:
         return ", ".join(map(self.name, made))

@@ -89,7 +89,7 @@ function chart({ events, buffers }, step, say) {
     h("div.ae-buffer", { style: place(row, -1) }, h("b", {}, name), h("small", {}, showBytes(bytes))),
     bars(arrays, row, step, say),
   ]);
-  const corner = h("small.ae-corner", { style: place(-1, -1) }, "kernels, in order →");
+  const corner = h("small.ae-corner", { style: place(-1, -1) }, "in running order →");
   const style = `--ae-buffers: ${buffers.length}; --ae-events: ${events.length}`;
   return h("div.ae-plan", { style }, heads(events, say), rows, corner);
 }
