@@ -228,6 +228,19 @@ def test_a_call_does_not_turn_pythons_zero_into_numpys(f):
         native(-np.ones(2))
 
 
+def test_a_call_takes_a_number_for_an_integer_only_where_its_value_could_be_one():
+    square = C.function(lambda v: v * v)
+    for f, x in [
+        (lambda x: square(max(x[0], 0.5)), np.array([0])),
+        (lambda x: square(max(x[0], 0.5)), np.array([3])),
+        (lambda x: at_least_zero(x[0]) * 100, np.uint8([3])),
+    ]:
+        with np.errstate(over="ignore"):
+            assert C.jit(f)(x) == f(x)
+    with pytest.raises(ValueError, match="different results"):
+        C.jit(lambda x: square(max(x[0], 0.5)))(np.uint8([16]))
+
+
 @pytest.mark.parametrize("text", ["~found", "found + found"])
 def test_a_bool_that_is_pythons_on_one_path_is_not_taken_for_numpys(text):
     f = run_source(f"def f(x):\n    found = x[0] > 0 if x[1] > 0 else True\n    return {text}")["f"]

@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from compiler import ops
 from compiler.ir.op import value
 from compiler.ir.types import FLOAT, Tensor
+from compiler.ir.value import Value
 
 from ..state.state import capture_state
 from .arrays import Scalar
@@ -29,13 +31,21 @@ class Mixed(NamedTuple):
     def assume_of(self, x: Any) -> None:
         if not isinstance(x, Scalar):
             return
-        if self.variant:
-            x.variant = Variant(self.variant, True)
+        with capture_state().scaffold():
+            is_known = self.number not in (NEVER, UNKNOWN, EITHER) and self.number == self.number
+            may_be_pythons = x.value == self.number if is_known else value(np.True_)
+            if self.variant:
+                flag = may_be_pythons if self.variant.weak else _fits(x.value, self.variant.dtype)
+                x.variant = Variant(self.variant, Scalar(flag))
         if self.number is not NEVER and not x.value.type.weak:
-            with capture_state().scaffold():
-                is_known = self.number not in (UNKNOWN, EITHER) and self.number == self.number
-                flag = x.value == self.number if is_known else value(np.True_)
-            x.weak_path = WeakPath(Scalar(flag), EITHER)
+            x.weak_path = WeakPath(Scalar(may_be_pythons), EITHER)
+
+
+def _fits(x: Value, dtype: np.dtype) -> Value:
+    """Whether an integer of this type could have that value."""
+    number, limits = ops.cast(x, np.float64), np.iinfo(dtype)
+    is_whole = number == np.floor(number)
+    return is_whole & (number >= float(limits.min)) & (number <= float(limits.max))
 
 
 def mixed(x: Any) -> Mixed | None:

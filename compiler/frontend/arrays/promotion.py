@@ -37,7 +37,7 @@ DIFFERS = (
 
 class Variant(NamedTuple):
     type: Tensor
-    flag: Any  # a staged bool; or True, past the call of a `@function`, which hands on no flag
+    flag: Any  # a staged bool; or True, past a call that takes Values, which hands on no flag
 
 
 def variant_type(joined: Tensor, types: Iterable[Any], known: Iterable[Any] = ()) -> Tensor | None:
