@@ -342,6 +342,59 @@ def test_compiled_code_may_not_miss_what_python_changes(method):
     assert C.jit(lambda m, x: C.external(m.in_a_copy)(x) @ m.w)(model, np.ones(3)) == 8
 
 
+def add_to(step, total):
+    total += step
+
+
+def add_to_a_copy(step, total):
+    total = total.copy()
+    total += step
+    step += 1
+
+
+def hand_on(a, b):
+    add_to(b, total=a)
+
+
+@pytest.mark.parametrize(
+    "writer",
+    [
+        lambda w, held: lambda x: w.fill(0),
+        lambda w, held: lambda x: w.reshape(-1).sort(),
+        lambda w, held: lambda x: np.copyto(w, x),
+        lambda w, held: lambda x: np.add.at(w, [0], 1),
+        lambda w, held: lambda x: np.add(x, 1, out=w, casting="unsafe"),
+        lambda w, held: lambda x: add_to(x, w),
+        lambda w, held: lambda x: hand_on(w, x),
+        lambda w, held: lambda x: held["w"].fill(0),
+    ],
+)
+def test_an_array_that_python_writes_into_is_not_even_read_before(writer):
+    w = np.ones(3)
+    write = C.external(writer(w, {"w": w}), ())
+
+    def before(x):
+        old = w.copy()
+        write(x)
+        return old
+
+    with pytest.raises(C.CompilerError, match="may change"):
+        C.jit(before)(np.ones(3))
+
+
+def test_an_array_that_python_only_hands_on_may_be_read():
+    w = np.ones(3)
+
+    def read(x):
+        add_to(w, x)
+        add_to(x, w * 2)
+        add_to_a_copy(x, w)
+        np.copyto(x, np.add(x, w, out=x) - w.T)
+        return x
+
+    assert list(C.jit(lambda x: w + C.external(read)(x) + w)(np.ones(3))) == [5, 5, 5]
+
+
 def test_python_may_not_change_a_copy_of_a_local():
     def count(x):
         seen = []

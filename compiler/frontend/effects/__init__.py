@@ -7,5 +7,5 @@ overlaps             what is changed must be apart from all else that is read
 targets, twins       under `grad`: what `wrt` names, and the variables that stand for it
 variations           the same, for the arrays that objects hold
 gradients, tangents  the derivatives of an object
-unseen               what Python must not read while a call runs
+unseen, stores       what Python must not read, or change, while a call runs
 """

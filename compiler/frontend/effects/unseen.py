@@ -5,13 +5,13 @@
 
 So is a read of what is being differentiated, whose gradient would miss it. And what such
 code may change, the compiled code must not read afterwards: it took its inputs when the call began.
+An array that it may write into must not be read before either, since a read may be put off.
 """
 
 from __future__ import annotations
 
-import dis
 import functools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -21,17 +21,17 @@ from compiler.errors import UnsupportedError
 from compiler.ir.effects.calls import share_memory
 
 from ..control import shadows
-from ..state.holders import ATOMS, CHANGES, CONTAINERS, Attribute, entries_of, is_holder, items_of
+from ..state.holders import ATOMS, Attribute, entries_of, is_holder, items_of, reachable
 from ..state.libraries import is_library
 from ..state.slots import CELL, Slot
 from ..state.source import all_codes
 from ..state.state import capture_state
+from .stores import Store, is_in_place, may_change, stores_of
 
 # The methods that code runs without naming them, as `x[i]` does, and the ways to any attribute.
 IMPLICIT = {x for x in ("__call__", "__getattr__", *dir(np.ndarray)) if x.startswith("__")}
 IMPLICIT -= set(dir(object))
 REFLECTION = {"getattr", "vars", "__dict__"}
-NAMED = ("ATTR", "METHOD", "GLOBAL", "DEREF")  # the instructions whose operand is a name
 WRAPPED = ("__func__", "__self__", "__wrapped__", "func", "args", "keywords", "fget", "fn")
 
 
@@ -41,9 +41,14 @@ def require_unaffected(name: str, roots: Iterable[Any]) -> None:
     arrays = {key for each in state.variations for key in (*each.arrays, *each.found)}
     changed = (source.thing for source in state.outer.all_sources() if source.origin)
     written = [x for x in changed if type(x) is np.ndarray]
+    inputs = [s.thing for s in state.outer.all_sources() if type(s.thing) is np.ndarray]
     reads = _Reads(roots, with_data=bool(written or state.variations))
     for holder, key, x in list(reads):
         if isinstance(key, Attribute) and may_change(reads.stores, key.name, x):
+            inside = reachable(x) if is_in_place(reads.stores, key.name) else ()
+            targets = [y for y in inside if isinstance(y, np.ndarray)]
+            if any(share_memory(a, b) for a in targets for b in inputs):
+                raise shadows.changed_by(name, key.name)
             shadows.forbid_reads(holder, key.name, name)
         is_written = isinstance(x, np.ndarray) and any(share_memory(x, y) for y in written)
         is_assigned = isinstance(key, Attribute) and shadows.holds(holder, key.name)
@@ -58,49 +63,13 @@ def require_unaffected(name: str, roots: Iterable[Any]) -> None:
             raise UnsupportedError(problem, "Pass that to it as an argument.")
 
 
-def may_change(stores: Collection[tuple[str, bool]], name: str, x: Any) -> bool:
-    """`np.sort(...)` changes nothing, and `items.sort()` does."""
-    is_mutable = isinstance(x, (*CONTAINERS, np.ndarray))
-    return (name, False) in stores or (is_mutable and (name, True) in stores)
-
-
-def stores_of(fn: FunctionType) -> set[tuple[str, bool]]:
-    """Each attribute or outer variable that it seems to change, and whether it does so in place."""
-    found = set()
-    for code in all_codes(fn.__code__):
-        loaded: dict[Any, str] = {}  # by where an expression begins, its latest name
-        aliases: dict[str, str] = {}  # as after `w = self.w`, or in `for w in self.weights`
-        latest = None  # the name last read, unless something new has been made since
-        for step in dis.get_instructions(code):
-            action, _, kind = step.opname.partition("_")
-            start = step.positions and (step.positions.lineno, step.positions.col_offset)
-            is_store, is_named = action in ("STORE", "DELETE"), kind in NAMED
-            is_in_place = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
-            local = step.argrepr.partition(",")[0] if kind.startswith("FAST") else None
-            if is_store and is_named and (kind != "DEREF" or step.argval in code.co_freevars):
-                found.add((step.argval, False))
-            elif is_store and local:
-                aliases |= {local: latest} if latest else {}
-            elif start in loaded and (
-                is_store or is_in_place or (is_named and step.argval in CHANGES)
-            ):
-                found.add((loaded[start], True))
-            elif action == "LOAD" and (is_named or local in aliases):
-                latest = loaded[start] = aliases[local] if local else step.argval
-            elif step.opname == "LOAD_CONST" and "setattr" in code.co_names:
-                found.add((str(step.argval), False))
-            if is_store or action == "CALL" or (kind == "OP" and step.argrepr != "[]"):
-                latest = None
-    return found
-
-
 class _Reads:
     """Each holder, key and item that some code may read: of attributes, those that it names."""
 
     def __init__(self, roots: Iterable[Any], with_data: bool) -> None:
         self.skipped = () if with_data else {*ATOMS, np.ndarray}  # among the items of a data set
         self.pending: list[tuple[Any, Any, Any]] = [(None, None, x) for x in roots]
-        self.names, self.stores = set(IMPLICIT), set[tuple[str, bool]]()
+        self.names, self.stores = set(IMPLICIT), set[Store]()
         self.unnamed: list[tuple[Any, Any, Any]] = []
         self.seen: dict[int, Any] = {}
 

@@ -29,7 +29,8 @@ from compiler.ops.externals.calls import PYTHONS
 
 from ..arrays.arrays import map_staged, wrap
 from ..control.shadows import changed_by
-from ..effects.unseen import may_change, require_unaffected, stores_of
+from ..effects.stores import may_change, stores_of
+from ..effects.unseen import require_unaffected
 from ..python import texts
 from ..python.run_time.generators import Made
 from ..python.value_guards import pin
