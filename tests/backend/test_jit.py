@@ -115,3 +115,28 @@ def test_the_target_can_be_limited(monkeypatch):
     monkeypatch.setenv(target.LIMIT_VARIABLE, "z80")
     with pytest.raises(ValueError, match="avx2 or sse2"):
         target.host()
+
+
+def test_a_library_that_a_signal_handler_loads_in_the_middle_stays():
+    seen = []
+
+    def handler(code):
+        library.set_up = lambda code: None
+        seen.append(library["f"])
+
+    library = engine.Library(lambda: adder(7), set_up=handler)
+    assert [library["f"]] == seen
+    assert UNARY(library["f"])(1) == 8
+
+
+def test_what_a_signal_handler_builds_in_the_middle_is_kept():
+    seen = []
+
+    @engine.once
+    def build():
+        if not seen:
+            seen.append(None)
+            seen.append(build())
+        return object()
+
+    assert build() is seen[1]

@@ -102,14 +102,16 @@ class Code:
 def once(build: Callable[P, T]) -> Callable[P, T]:
     """Keep what `build` returns for the life of the process, one value for each argument list.
 
-    `functools.cache` alone lets two threads build at once, and drops one's code while it is in use.
+    `functools.cache` would drop a value that is in use, if two threads built at once, or if a
+    signal's handler built one in the middle.
     """
-    cached: Callable[..., T] = functools.cache(build)
+    kept: dict[object, T] = {}
 
     @functools.wraps(build)
     def locked(*args: P.args, **kwargs: P.kwargs) -> T:
+        key = args, tuple(kwargs.items())
         with _building:
-            return cached(*args, **kwargs)
+            return kept[key] if key in kept else kept.setdefault(key, build(*args, **kwargs))
 
     return locked
 
@@ -142,7 +144,7 @@ class Library:
                 exports = [name for text in self.texts() for name in exported(text)]
                 code = _linked([images[text] for text in self.texts()], exports, self.routines)
                 self.set_up(code)
-                self.code = code
+                self.code = self.code or code  # a signal's handler may have been first as well
 
     def routine(self, name: str, declaration: str) -> Routine:
         return Routine(name, (declaration,), lambda: self[name[1:]], lambda: self)
