@@ -16,7 +16,7 @@ from backend.staging import assert_close
 import compiler as C
 from compiler.backend import machine
 from compiler.backend.cpu import threads, workspace
-from compiler.errors import BoundsError, DomainError, ShapeError
+from compiler.errors import BoundsError, DomainError, LinAlgError, ShapeError
 
 GRID = np.arange(12.0).reshape(3, 4)
 
@@ -279,3 +279,31 @@ def test_names_stay_out_of_llvm():
     native = build(fn, GRID)
     assert native.llvm_ir.isascii() and "{ ret }" not in native.llvm_ir
     assert_close(native(GRID), GRID * 2)
+
+
+def test_a_failing_routine_leaves_the_frames_of_an_earlier_error_alone():
+    def errors():
+        while True:
+            try:
+                raise KeyError
+            except KeyError as error:
+                yield error
+
+    turn, source = np.array([[0.0, 1], [-1, 0]]), errors()
+    native = build(lambda a: np.linalg.eigvals(a), turn)
+    try:
+        raise next(source)
+    except KeyError:
+        with pytest.raises(LinAlgError):
+            native(turn)
+    assert isinstance(next(source, None), KeyError)
+
+
+def test_an_edited_module_cannot_write_past_the_positions_of_a_mask():
+    def positions(x):
+        return np.flatnonzero(x > 0)
+
+    text = str(C.capture(positions, C.f64[16000]))
+    native = C.build(C.parse(text.replace("max(count, 0)", "1")))
+    with pytest.raises(ShapeError, match="16000 true items, not 1"):
+        native(np.ones(16000))

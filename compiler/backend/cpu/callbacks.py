@@ -20,6 +20,7 @@ That is a pure call. An ordered one goes through the run, which records or repla
 from __future__ import annotations
 
 import struct
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -160,8 +161,11 @@ def _leaving_no_views(callback: Callback, site: CallSite) -> Callback:
 
 
 def _forget_locals(error: BaseException | None) -> None:
-    seen = set()
+    """Up to an error that a caller was handling already: its frames may still be in use."""
+    seen, callers = set(), {frame for frame, _ in traceback.walk_stack(sys._getframe(2))}
     while error is not None and id(error) not in seen:
+        if error.__traceback__ and error.__traceback__.tb_frame in callers:
+            break
         seen.add(id(error))
         traceback.clear_frames(error.__traceback__)
         error = error.__cause__ or error.__context__

@@ -29,6 +29,7 @@ from .bounds import drop_proven_checks
 from .counts import narrow_counts
 from .flatten import flatten
 from .forwarding import forward_writes
+from .masks import check_counts
 from .paging import page_writes
 from .singular_values import share_singular_values
 from .subnormals import flush_vanishing_adjoints
@@ -39,7 +40,8 @@ __all__ = ["legalize"]
 def legalize(module: Module) -> Module:
     paged = page_writes(inline(module, everything=True))
     flat = flush_vanishing_adjoints(flatten(effects_as_results(paged)))
-    flat = drop_proven_checks(narrow_counts(share_singular_values(forward_writes(flat))))
+    flat = check_counts(share_singular_values(forward_writes(flat)))
+    flat = drop_proven_checks(narrow_counts(flat))
     return rewrite_bindings(flat, _lower).replace(level="kernels")
 
 
