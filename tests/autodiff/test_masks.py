@@ -389,3 +389,13 @@ def test_an_abs_that_is_written_twice_has_the_curvature_of_the_whole():
     assert C.grad(C.grad(lambda z: abs(z) + np.log1p(np.exp(-2 * abs(z)))))(0.0) == 1
     assert C.grad(lambda z: abs(z) + abs(z))(0.0) == 0
     assert C.grad(lambda z: abs(z) * abs(C.stop_gradient(z)))(2.0) == 2
+
+
+def test_a_tie_that_only_rounding_makes_leaves_the_value_alone():
+    def f(z):
+        x, y = z
+        a, b = x.astype(np.float32), y.astype(np.float32)
+        return np.where(a > b, x, y) + np.where(b > a, x, y)
+
+    z = np.array([1, 1 + 1e-9])
+    assert C.value_and_grad(f)(z)[0] == f(z)

@@ -10,8 +10,10 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ... import ops
-from ...ir.nodes import Atom, Binding, Block, Const
+from ...ir.nodes import Atom, Binding, Block, Const, type_of
 from ...ir.value import Value
 from .switches import ABOVE
 
@@ -28,7 +30,7 @@ def choices_in(block: Block) -> dict[Binding, Binding]:
     definitions: dict[Any, Binding] = {var: b for b in block.walk() for var in b.results}
 
     def source(x: Atom) -> Any:
-        while (made := definitions.get(x)) and made.op is ops.astype and made.result.type.is_float:
+        while (made := definitions.get(x)) and _keeps_the_value(made):
             x = made.operands[0]
         return x.value if isinstance(x, Const) else x
 
@@ -39,6 +41,14 @@ def choices_in(block: Block) -> dict[Binding, Binding]:
         if made and made.op in ABOVE and set(map(source, sides)) == set(map(source, made.operands)):
             found[binding] = made
     return found
+
+
+def _keeps_the_value(binding: Binding) -> bool:
+    """Whether it is a cast to floats that rounds no more than a comparison would."""
+    if binding.op is not ops.astype or not binding.result.type.is_float:
+        return False
+    before = type_of(binding.operands[0])
+    return before.weak or np.can_cast(before.dtype, binding.result.type.dtype)
 
 
 def with_the_tie_turned(choice: Binding, test: Binding) -> Value:
