@@ -287,7 +287,33 @@ def test_the_extras_of_a_gradient_are_the_arrays_that_the_call_has_stored():
         model.kept = h, v
 
     step(model := Tied(np.copy), np.ones(2))
-    assert model.h.tolist() == [3, 5] and model.kept[0] is model.h and model.kept[1] is model.v
+    assert model.h.tolist() == [3, 5] and model.kept[0] is model.h
+
+
+@pytest.mark.parametrize(
+    "change", ["pass", "m.h = y", "m.h = y[1:]", "y += 1", "m.v += 1", "m.h = u", "m.h = m.v"]
+)
+def test_any_other_is_a_copy_in_compiled_code_as_outside(change):
+    step = run_source(
+        f"""
+def loss(y, m):
+    u = 2 * y
+    {change}
+    return u.sum(), (y, m.v, u, u)
+
+def step(y, m):
+    extras = C.grad(loss, has_aux=True)(y, m)[1]
+    for k in range(4):
+        extras[k][1] += 10**k
+    return y + extras[2] + m.v[1] + m.h[-1]
+"""
+    )["step"]
+    step.__globals__["C"], found = C, []
+    for f in (step, C.jit(step)):
+        model = Tied(np.copy)
+        model.h = np.zeros(2)
+        found.append(f(np.ones(2), model).tolist())
+    assert found[0] == found[1]
 
 
 def test_so_is_the_result_of_jvp_and_vjp():

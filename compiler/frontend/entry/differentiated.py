@@ -14,7 +14,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from types import CellType
 from typing import Any
@@ -30,7 +30,7 @@ from compiler.ir.pytrees.trees import split, tree_leaves, tree_map, tree_refill
 from compiler.ir.types import Tensor
 from compiler.ir.value import Value
 
-from ..arrays.arrays import Array, unwrap, wrap
+from ..arrays.arrays import Array, Buffer, unwrap, wrap
 from ..arrays.outside import Outside
 from ..arrays.views import whole_of
 from ..control import shadows
@@ -121,14 +121,24 @@ class Differentiated:
         return result
 
     def extras(self, tree: Any, given: dict[int, Any], escapes: Escapes) -> Any:
-        """An array among them stays itself, and is no Value, if anything else can see it."""
-        arrays = {id(x): y for x in tree_leaves(tree) if isinstance(y := given.get(id(x)), Array)}
-        uses = Counter(x.buffer for x in arrays.values())
-        uses.update(x.buffer for x in escapes.seen.values() if isinstance(x, Array))
-        for key, x in list(arrays.items()):
-            if uses[x.buffer] == 1 and x.buffer.born > self.twins.start and not x.buffer.aliases:
-                del arrays[key]
-        return tree_map(lambda x: escapes(arrays[id(x)]) if id(x) in arrays else x, tree)
+        """An array stays itself if the call has made and stored it, or else has changed it.
+
+        Any other is a copy, as it is for a caller that is not compiled.
+        """
+        stored = {x.buffer for x in escapes.seen.values() if isinstance(x, Array)}
+        written = {twin.made.buffer for twin in self.twins.written()}
+
+        def lasts(buffer: Buffer) -> bool:
+            if buffer.born > self.twins.start:
+                return buffer in stored
+            return buffer in written or buffer.slot in self.region.changes
+
+        def result(made: Any) -> Any:
+            x = given.get(id(made))
+            buffers = (x.buffer, *x.buffer.aliases) if isinstance(x, Array) else ()
+            return escapes(x) if any(map(lasts, buffers)) else made
+
+        return tree_map(result, tree)
 
     def as_given(self, output: Any) -> Any:
         """The output that has been emitted, with those arrays in their places."""
