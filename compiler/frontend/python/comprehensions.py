@@ -110,10 +110,8 @@ class Generator:
                 key = self._node if is_constant else None
                 rows = collecting.collect(walk, self._item, name, key) if is_long else None
                 if rows is not None:
-                    if addresses.are_wanted() and collecting.holds_arrays(
-                        rows
-                    ):  # whose rows have none
-                        frame.state.start_again(appends)
+                    if addresses.are_wanted() and collecting.holds_arrays(rows):
+                        frame.state.start_again(appends)  # since its rows have no addresses
                     self._items = frame.state.register(iter(()))
                     return rows
             except Exception as error:

@@ -94,9 +94,6 @@ class Outer:
             self.altered.add(id(source.thing))
         return source is not None
 
-    def has_changes(self) -> bool:
-        return bool(self.altered) or any(shadow.origins for shadow in self.shadows.values())
-
     def changed_contents(self) -> list[Any]:
         """What all that the call has changed holds now."""
         found = [x for shadow in self.shadows.values() for x in shadow.values.values()]

@@ -29,9 +29,7 @@ from .tracing import Tracer
 
 # Wide enough for the 1e-7 in a textbook's `np.log(p + 1e-7)`, which its backward pass leaves out.
 TOLERANCE, IN_FLOAT32 = 1e-4, 5e-4
-FEW = (
-    32  # entries. A small one among these has a scale of its own; among more, its terms may cancel
-)
+FEW = 32  # entries. A small one among these has its own scale; among more, its terms may cancel
 MOST_PROBED = 12  # entries of one array that are put to finite differences
 MOST_TOLD = 6
 
