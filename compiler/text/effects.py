@@ -49,7 +49,7 @@ class _Plain(ast.NodeTransformer):
             return ast.List([*head, ast.Starred(columns[0] if len(columns) == 1 else rows), *tail])
         args = [ast.unparse(self.visit(arg)) for arg in node.args]
         match helper, args:
-            case "_found", [first, *_]:
+            case "_found" | "_number", [first, *_]:
                 return ast.Name(first)
             case "_span", [start, size, "1"] if start.isdigit() and size.isdigit():
                 return ast.Name(f"{start}:{int(start) + int(size)}")

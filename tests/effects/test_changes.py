@@ -531,3 +531,16 @@ def test_numpy_reads_a_window_that_is_kept_in_a_deque():
     for x in np.arange(8.0).reshape(4, 2):
         assert np.allclose(compiled(ours, x), attend(theirs, x))
     assert np.array_equal(ours, theirs)
+
+
+def test_a_number_that_is_pythons_on_one_path_is_stored_as_that():
+    def count(s, x):
+        s.total += x[1] if x[0] < 0 else 1
+        s.least = max(x[0], 0)
+        return np.sum(x)
+
+    for run in (C.jit(count), C.grad(count, wrt=1)):
+        ours, theirs = (types.SimpleNamespace(total=0.5) for _ in range(2))
+        for x in np.array([[1.0, 2], [1, 2], [-1, 2], [1, 2]]):
+            run(ours, x), count(theirs, x)
+            assert repr(ours) == repr(theirs)

@@ -35,6 +35,7 @@ from ..arrays.outside import Outside
 from ..arrays.promotion import forbid_variant, variant_of
 from ..arrays.tables import Labelled
 from ..arrays.views import whole_of
+from ..arrays.weak_paths import EITHER, UNKNOWN
 from ..control.addresses import LOST, Steps, address_of, note_row, number_of
 from ..control.collecting import CollectedList, StagedList
 from ..control.growth.exports import exported, holds_things
@@ -139,6 +140,10 @@ class Speller:
             return self.shared(x, lambda: self.call(*x.as_call()), always=True)
         if isinstance(x, Deferred):
             return self(x.force())
+        if isinstance(x, Scalar) and x.weak_path and x.weak_path.number is not EITHER:
+            flag, number = x.weak_path
+            known = "" if number is UNKNOWN else f", {self(number)}"
+            return f"_number({self.operand(x)}, {self.operand(flag)}{known})"
         if isinstance(x, (Scalar, Labelled, Value)) or type(x) is float:
             return self.operand(x)
         if isinstance(x, Array):

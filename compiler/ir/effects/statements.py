@@ -53,6 +53,11 @@ def _span(start: int | None, size: int = 0, step: int = 1) -> slice:
     return slice(start, stop if stop >= 0 else None, step) if size > 0 else slice(0)
 
 
+def _number(x: Any, is_pythons: Any, constant: Any = None) -> Any:
+    """A NumPy scalar, which on some paths stands for Python's own number."""
+    return x if not is_pythons else np.asarray(x).item() if constant is None else constant
+
+
 HELPERS: dict[str, Callable[..., Any]] = {
     "_add_at": np.add.at,
     "_array": np.array,
@@ -62,6 +67,7 @@ HELPERS: dict[str, Callable[..., Any]] = {
     "_finder": memories.finder,
     "_found": memories.found,
     "_list": as_list,
+    "_number": _number,
     "_set": object.__setattr__,
     "_span": _span,
     "_tuple": tuple.__new__,
