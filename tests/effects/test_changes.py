@@ -352,6 +352,10 @@ def add_to_a_copy(step, total):
     step += 1
 
 
+def store_in(target, x):
+    target[:] = x
+
+
 def hand_on(a, b):
     add_to(b, total=a)
 
@@ -366,6 +370,7 @@ def hand_on(a, b):
         lambda w, held: lambda x: np.add(x, 1, out=w, casting="unsafe"),
         lambda w, held: lambda x: add_to(x, w),
         lambda w, held: lambda x: hand_on(w, x),
+        lambda w, held: lambda x: store_in(w, x),
         lambda w, held: lambda x: held["w"].fill(0),
     ],
 )

@@ -24,6 +24,7 @@ NAMED = ("ATTR", "METHOD", "GLOBAL", "DEREF")  # the instructions whose operand 
 WRITING_METHODS = CHANGES | {"fill", "put", "partition", "resize"}
 WRITING_FUNCTIONS = "at copyto fill_diagonal place put put_along_axis putmask shuffle"
 WRITTEN = {f"{name}(0)" for name in WRITING_FUNCTIONS.split()}
+SUBSCRIPT_STORES = ("STORE_SUBSCR", "STORE_SLICE")
 SAME_MEMORY = ("T", "flat", "ravel", "reshape")
 
 
@@ -58,15 +59,36 @@ class _Scan:
         self.is_new = False  # whether the last step surely made something
         self.keywords: tuple[str, ...] = ()  # of the coming call
         self.spans: set[Span] = set()
+        self.starts: set[Any] = set()
+        self.unplaced: str | None = None  # see `follow_second`
 
     def __iter__(self) -> Iterator[Store]:
         for k, name in enumerate(self.parameters):
             yield f"{self.code.co_name}({k})", self.aliases[name]
         for step in dis.get_instructions(self.code):
             line, last, column, end = (n or 0 for n in step.positions or [0] * 4)
-            self.spans.add(span := ((line, column), (last, end)))
+            span = (line, column), (last, end)
+            if self.unplaced and span[0] not in self.starts and step.opname in SUBSCRIPT_STORES:
+                self.loaded[span[0]] = self.unplaced
+            self.note(span)
             yield from self.stores_in(step, span)
             self.follow(step, span)
+            if "_LOAD_FAST" in step.opname:
+                self.follow_second(step.argval[1], last, end + len(", "))
+
+    def note(self, span: Span) -> None:
+        self.spans.add(span)
+        self.starts.add(span[0])
+
+    def follow_second(self, local: str, line: int, column: int) -> None:
+        """From Python 3.13 one step may read two locals, and has only the place of the first.
+
+        The second is then the next argument, or else the target in `w[i] = x`.
+        """
+        self.note(((line, column), (line, column + len(local))))
+        self.latest = self.unplaced = self.aliases.get(local)
+        if self.latest:
+            self.loaded[line, column] = self.latest
 
     def stores_in(self, step: dis.Instruction, span: Span) -> Iterator[Store]:
         action, _, kind = step.opname.partition("_")
