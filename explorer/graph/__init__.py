@@ -1,6 +1,6 @@
 """From a program to its pictures.
 
-syntax, outline   the user's statements, as a tree of rows
+syntax, outline   the user's statements, as a tree of rows, which tidying labels and folds
 places            the row of each operation of each stage
 words             what things are called
 ladders           the picture of the source; then gradient, comparing and fusion

@@ -18,8 +18,8 @@ from compiler.tooling.ir import Binding, is_kernel
 from ..model.program import Program
 from .differences import TUPLES, Pair, changes, differences
 from .ladders import Data, Drawn, bar_legend, gathered, heading, reads, skeleton
-from .outline import Row
 from .places import Place, outline, places_at
+from .rows import Row
 from .words import plural
 
 LOWERED = "A kernel is a formula for one element; [… for i, j] is the array."

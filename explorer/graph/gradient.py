@@ -24,8 +24,8 @@ from .ladders import (
     source_picture,
     subjects,
 )
-from .outline import Row
 from .places import Place, derivation, outline, words
+from .rows import Row
 from .steps import subject_of
 from .words import DRAW, few
 

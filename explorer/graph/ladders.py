@@ -29,8 +29,8 @@ from compiler.tooling.text import shorten
 from ..model.program import Program
 from ..model.provenance import roots
 from ..model.widening import Widening, widenings, written_as
-from .outline import Row
 from .places import Place, flows, outline, places_at, words
+from .rows import Row
 from .syntax import text_at
 from .words import DRAW, few, show_type, tag_of
 

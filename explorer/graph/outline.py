@@ -14,7 +14,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from compiler import ops
 from compiler.errors import Location, Stack
@@ -26,89 +25,29 @@ from compiler.tooling.ir import (
     Binding,
     Block,
     Module,
-    Var,
     called_through,
     effect,
     effects_of,
     is_temporary,
     places_changed,
 )
-from compiler.tooling.text import Words, is_library_loop
+from compiler.tooling.text import Words
 
 from . import syntax
+from .rows import Row
+from .tidying import fold_long, tidy
 from .words import few
 
 METHODS = ("__call__", "forward")
 MOST_NESTED = 3  # calls of one function inside each other; deeper ones stand side by side
-WIDEST = 14  # rows side by side; more are folded into runs
 FEW_EFFECTS = 3  # which have a row each
-RUN = 10  # rows in such a run
-
-
-@dataclass(eq=False)
-class Row:
-    # "statement"; "part" of one, around its helpers; "helper"; "loop"; "iteration"; "branch";
-    # "side" of a branch; "call" of a `@function`; an "effect"; or a "run" of rows
-    kind: str
-    text: str = ""
-    name: str = ""  # what it assigns to
-    tag: str = ""  # "×8", "else", or the helper that it is in
-    bindings: list[Binding] = field(default_factory=list)  # those that are in none of its children
-    children: list[Row] = field(default_factory=list)
-    helper: str = ""  # the innermost one that it is in
-    is_repetition: bool = False  # a run of rows that are like those after it
-    index: int = 0
-    parent: Row | None = None
-    node: ast.AST | None = None
-    key: Hashable = None  # of its place in the source
-    seen: dict[Hashable, Row | None] = field(default_factory=dict)  # while the tree grows
-
-    def walk(self) -> Iterator[Row]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
-
-    def ancestry(self) -> Iterator[Row]:
-        """Itself, and then the rows around it."""
-        row = self
-        while row.parent:
-            yield row
-            row = row.parent
-
-    @cached_property
-    def whole(self) -> list[Binding]:
-        return [b for child in self.children for b in child.whole] + self.bindings
-
-    @property
-    def is_recursive(self) -> bool:
-        """Whether it holds other calls of the helper that it is in, whose names are all alike."""
-        helper = self.tag.partition(",")[0]
-        inner = (x.tag.partition(",")[0] for x in self.walk() if x is not self)
-        return self.kind == "statement" and bool(helper) and helper in inner
-
-    @property
-    def is_library_loop(self) -> bool:
-        """Whether it is the loop of one call, such as `np.cumprod`, which the user never wrote."""
-        return any(map(is_library_loop, self.bindings))
-
-    @property
-    def is_the_users(self) -> bool:
-        return not any(row.is_library_loop for row in self.ancestry())
-
-    @property
-    def results(self) -> tuple[Var, ...]:
-        if not self.whole:
-            return ()
-        found = self.whole[-1].results
-        named = tuple(var for var in found if not is_temporary(var.name))
-        return named if named and is_library_loop(self.whole[-1]) else found
 
 
 class Outline:
     def __init__(self, module: Module, words: Words) -> None:
         self.root = Row("run")
         _Grower(module, words).function(self.root, module.entry)
-        self.root.children = _tidy(self.root, words) or [Row("statement", "return")]
+        self.root.children = tidy(self.root, words) or [Row("statement", "return")]
         self.end = self.root.children[-1]  # which gives the result
         self.root.children += _effects(module, words)
         self.rows = list(self.root.walk())[1:]
@@ -312,7 +251,7 @@ def _effects(module: Module, words: Words) -> list[Row]:
     if len(rows) <= FEW_EFFECTS:
         return rows
     text = f"changes {', '.join(few(places_changed(module), FEW_EFFECTS))}"
-    return [Row("effect", text, "the effects", f"{len(rows)} effects", children=_fold_long(rows))]
+    return [Row("effect", text, "the effects", f"{len(rows)} effects", children=fold_long(rows))]
 
 
 def _call_row(binding: Binding, words: Words) -> Row:
@@ -364,112 +303,3 @@ def _is_one_call(previous: Binding | None, binding: Binding) -> bool:
         return False  # It was assigned to a name, so its call is over.
     is_primitive = (binding.origin.composite or binding.op.name).endswith(binding.op.name)
     return not (is_primitive and previous.op is binding.op)
-
-
-def _tidy(row: Row, words: Words, helper: str = "") -> list[Row]:
-    """The rows that stand for its children: without those that group nothing."""
-    rows: list[Row] = []
-    for child in row.children:
-        child.children = _tidy(child, words, child.text if child.kind == "helper" else helper)
-        if child.kind == "helper":
-            for inner in child.children:
-                inner.tag = inner.tag or child.text
-            rows += child.children
-            continue
-        if child.kind == "iteration" and len(row.children) == 1:
-            return child.children
-        _absorb(child)
-        if child.kind == "iteration" and len(child.children) == 1:
-            child = child.children[0]
-        elif child.kind == "iteration":
-            child.text = f"iteration {len(rows) + 1}"
-        elif child.kind == "side" and len(child.children) == 1:
-            child.children[0].tag = child.tag
-            child.children[0].text = _assigning(child.name, child.children[0].text)
-            child = child.children[0]
-        elif child.kind == "side" and child.children:
-            child.text = ""
-        elif child.kind == "side":
-            child.text, child.helper = _assigning(child.name, child.text), helper
-        else:
-            _label(child, words, helper)
-        rows.append(child)
-    is_unrolled = row.kind == "loop" and row.children and row.children[0].kind == "iteration"
-    if is_unrolled:
-        row.tag = f"×{len(rows)}"
-    rows = _fold_like_rows(rows, "iterations" if is_unrolled else "statements")
-    if is_unrolled and len(rows) == 2 and rows[0].kind == "run" and rows[1].kind == "iteration":
-        rows[1:] = rows[1].children
-    return _fold_long(rows)
-
-
-def _assigning(name: str, text: str) -> str:
-    return f"{name} = {text}" if name else text
-
-
-def _absorb(row: Row) -> None:
-    """A statement that is just one loop, branch, call or run of operations becomes that."""
-    if row.kind not in ("statement", "loop") or row.bindings or not row.children:
-        return
-    *before, last = row.children
-    is_heading = isinstance(row.node, (ast.If, *syntax.LOOPS))
-    is_alone = not before or (is_heading and all(x.kind == "part" for x in before))
-    if is_alone and last.kind in ("loop", "branch", "call", "part") and last.node is None:
-        row.bindings = [b for part in (*before, last) for b in part.bindings]
-        row.kind = "statement" if last.kind == "part" else last.kind
-        row.children, row.tag = last.children, last.tag or row.tag
-
-
-def _label(row: Row, words: Words, helper: str) -> None:
-    """A helper's own names mean nothing to its caller, so its rows say what the program does."""
-    row.helper = helper
-    row.name = syntax.target_of(row.node) if row.node and not helper else ""
-    if row.whole and (not row.text or (helper and not row.children)):
-        row.text = words.statement(row.whole[-1])
-    if row.whole and not row.name and row.kind not in ("loop", "branch"):
-        row.name = words.names(row.results)
-    if row.kind == "loop" and row.bindings and row.bindings[-1].op is ops.for_loop:
-        row.tag = f"×{words.atoms(row.bindings[-1].operands[:1])}"
-
-
-def _fold_like_rows(rows: list[Row], noun: str) -> list[Row]:
-    """Of a run of like layers, the last stays in sight: there the backward sweep starts."""
-    shapes = [[b.op for b in row.whole] for row in rows]
-    least = 3 if noun == "iterations" else 5
-    folded: list[Row] = []
-    start = 0
-    while start < len(rows):
-        period, end = 1, start + 1
-        for length in (1, 2, 3):
-            stop = start + length
-            while stop < len(rows) and shapes[stop] == shapes[stop - length]:
-                stop += 1
-            if stop - start >= least * length and stop > end:
-                period, end = length, stop
-        cut = end - period
-        if cut > start:
-            text = f"{cut - start} {noun} like the next" + f" {period}" * (period > 1)
-            folded.append(
-                Row("run", text, children=_fold_long(rows[start:cut]), is_repetition=True)
-            )
-        folded += rows[cut:end]
-        start = end
-    return folded
-
-
-def _fold_long(rows: list[Row]) -> list[Row]:
-    while len(rows) > WIDEST:
-        parts = [rows[i : i + RUN] for i in range(0, len(rows), RUN)]
-        rows = [_run(part, i * RUN + 1) for i, part in enumerate(parts)]
-    return rows
-
-
-def _run(rows: list[Row], first: int) -> Row:
-    if len(rows) == 1:
-        return rows[0]
-    names = [row.name for row in rows if row.name]
-    is_named = len(names) > 1 and names[0] != names[-1]
-    text = (
-        f"{names[0]} … {names[-1]}" if is_named else f"statements {first}–{first + len(rows) - 1}"
-    )
-    return Row("run", text, tag=f"×{len(rows)}", children=rows)

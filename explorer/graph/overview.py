@@ -11,8 +11,8 @@ from ..model.provenance import lineage
 from .changes import by_id
 from .dataflow import Node, drawn, fits, graph_of
 from .ladders import Data, opened, python_calls, subjects
-from .outline import Row
 from .places import Place, flows, outline, places_at, words
+from .rows import Row
 from .words import few, show_type
 
 ROOM = 460, 480  # pixels, at a size at which the text is 11 px or more when it is shown

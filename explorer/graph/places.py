@@ -29,7 +29,8 @@ from compiler.tooling.text import Words
 
 from ..model.program import Program
 from .changes import by_id, copies, reached
-from .outline import Outline, Row
+from .outline import Outline
+from .rows import Row
 
 
 class Place(NamedTuple):

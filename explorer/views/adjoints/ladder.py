@@ -22,6 +22,7 @@ from compiler.tooling.sweeps import Frame, Move, Slot, Slots, Sweep
 from compiler.tooling.text import is_library_loop
 
 from ...graph import outline
+from ...graph.rows import Row as SourceRow
 from .region_cards import skipped_title
 
 HOLDERS = ("loop", "branch", "call")  # the outline's rows whose last binding runs a block
@@ -128,7 +129,7 @@ class Ladder:
             caption = "starts from" if not frame.is_call else "given" if holder else "inputs"
             row = self._add("inputs", caption, holder and holder.key, frame, holder)
             row.slots = [x for param in given for x in self.slots.define(frame, param, row)]
-        first, made = len(self.rows), dict[outline.Row, Row]()
+        first, made = len(self.rows), dict[SourceRow, Row]()
         for binding, path in self._paths(block):
             if binding in self.slots.shared:
                 self.slots.share(frame, binding)
@@ -158,11 +159,11 @@ class Ladder:
             row.reads = self.slots.of(frame, *(var for var in reads if var not in own))
             row.slots = self.slots.of(frame, *_results(row, uses, Counter(reads)))
 
-    def _paths(self, block: Block) -> Iterator[tuple[Binding, list[outline.Row]]]:
+    def _paths(self, block: Block) -> Iterator[tuple[Binding, list[SourceRow]]]:
         """Each binding, and the rows of the outline from its block down to it."""
         own = {b.id for b in block.bindings}
 
-        def path(row: outline.Row) -> list[outline.Row]:
+        def path(row: SourceRow) -> list[SourceRow]:
             found = []
             for level in row.ancestry():
                 if level.kind in HOLDERS and level.bindings and level.bindings[-1].id not in own:
@@ -224,12 +225,12 @@ class Ladder:
         return holder, page if holder else None
 
 
-def _holds(level: outline.Row, frame: Frame) -> bool:
+def _holds(level: SourceRow, frame: Frame) -> bool:
     """Whether its pages are frames. What it computes itself, such as a test, then has no row."""
     return level.kind in HOLDERS and bool(level.bindings and frame.inside(level.bindings[-1]))
 
 
-def _assigned_to(var: Var, path: list[outline.Row]) -> str:
+def _assigned_to(var: Var, path: list[SourceRow]) -> str:
     """The user's name for a tuple, which the compiler knows only by its fields."""
     is_whole = path and isinstance(var.type, TupleType) and path[-1].results == (var,)
     return path[-1].name if is_whole and path[-1].name.isidentifier() else ""

@@ -19,8 +19,8 @@ from dataclasses import dataclass, field
 from compiler.errors import Location
 from compiler.tooling.ir import PARSED_FILE, Binding, is_kernel, memoized, within
 from explorer.graph import syntax
-from explorer.graph.outline import Row
 from explorer.graph.places import outline, places_at
+from explorer.graph.rows import Row
 from explorer.model.program import Program
 from explorer.model.provenance import parameters, roots
 from explorer.model.session import Session
